@@ -1,0 +1,43 @@
+cmake_minimum_required(VERSION 3.18)
+project(hwtrace VERSION 0.1.0 LANGUAGES C)
+
+option(HWTRACE_WERROR "Treat compiler warnings as errors" OFF)
+set(HWTRACE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Kind of build" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64 HWTRACE_VERSION="${PROJECT_VERSION}")
+add_compile_options(
+  -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wundef -Wvla
+  -Wwrite-strings -Wpointer-arith
+  # Cycle counts become time in `double`, and must round as they do in perf.
+  -ffp-contract=off)
+if(HWTRACE_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(HWTRACE_SANITIZE)
+  add_compile_options(-fsanitize=${HWTRACE_SANITIZE} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${HWTRACE_SANITIZE})
+endif()
+
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET libelf libdw libzstd jansson)
+find_library(ZYDIS Zydis REQUIRED)
+find_library(IBERTY iberty REQUIRED)
+
+file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
+add_library(libhwtrace STATIC ${library_sources})
+set_target_properties(libhwtrace PROPERTIES OUTPUT_NAME hwtrace)
+target_include_directories(libhwtrace PUBLIC src)
+target_link_libraries(libhwtrace PUBLIC PkgConfig::DEPS ${ZYDIS} ${IBERTY})
+
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
+if(cli_sources)
+  add_executable(hwtrace ${cli_sources})
+  target_link_libraries(hwtrace PRIVATE libhwtrace)
+endif()

@@ -1,0 +1,18 @@
+/* Memory for many small objects that never move and are freed together. A zeroed one is empty. */
+#pragma once
+
+#include <stddef.h>
+
+struct arena {
+	struct arena_slab *slabs;
+	char *next;
+	size_t left;
+};
+
+/* Zeroed, and aligned for pointers and 64-bit integers. NULL when memory runs out. */
+void *arena_alloc(struct arena *arena, size_t size);
+
+/* A copy of `size` bytes with a NUL after them. NULL when memory runs out. */
+char *arena_string(struct arena *arena, const char *text, size_t size);
+
+void arena_free(struct arena *arena);

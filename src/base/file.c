@@ -1,0 +1,49 @@
+#include "base/file.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+struct hwt_error *file_map_fd(int fd, const char *name, struct bytes *contents)
+{
+	*contents = (struct bytes){0};
+
+	struct stat status;
+	if (fstat(fd, &status) < 0)
+		return error_os("%s", name);
+	if (!S_ISREG(status.st_mode))
+		return error_new(HWT_ERROR_FORMAT, "%s: not a regular file", name);
+	if (!status.st_size)
+		return NULL;
+
+	void *data = mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+	if (data == MAP_FAILED)
+		return error_os("%s: cannot map it", name);
+	*contents = (struct bytes){data, status.st_size};
+	return NULL;
+}
+
+struct hwt_error *file_map(const char *path, struct bytes *contents)
+{
+	*contents = (struct bytes){0};
+
+	/* Merely opening a device can have effects. */
+	struct stat status;
+	if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
+		return error_new(HWT_ERROR_FORMAT, "%s: not a regular file", path);
+
+	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+	if (fd < 0)
+		return error_os("%s", path);
+	struct hwt_error *error = file_map_fd(fd, path, contents);
+	close(fd);
+	return error;
+}
+
+void file_unmap(struct bytes *contents)
+{
+	if (contents->size)
+		munmap((void *)contents->data, contents->size);
+	*contents = (struct bytes){0};
+}

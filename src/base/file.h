@@ -1,0 +1,13 @@
+/* Input files, mapped whole and read-only. */
+#pragma once
+
+#include "base/error.h"
+#include "base/reader.h"
+
+/* Only regular files: a FIFO or a device is refused without blocking. An empty file is fine. */
+MUST_CHECK struct hwt_error *file_map(const char *path, struct bytes *contents);
+
+/* The same for a file that is open already. `name` is for messages. */
+MUST_CHECK struct hwt_error *file_map_fd(int fd, const char *name, struct bytes *contents);
+
+void file_unmap(struct bytes *contents);

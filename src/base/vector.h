@@ -1,0 +1,46 @@
+/* Growable arrays. A zeroed one is empty. The macros evaluate their vector more than once. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdlib.h>
+
+#include "base/compiler.h"
+
+#define VECTOR(type)                                                                               \
+	struct {                                                                                   \
+		type *items;                                                                       \
+		size_t count;                                                                      \
+		size_t capacity;                                                                   \
+	}
+
+/* Makes room for `more` items. False when memory runs out, and the vector is then unchanged. */
+#define vector_reserve(vector, more)                                                               \
+	((vector)->capacity - (vector)->count >= (size_t)(more) ||                                 \
+	 ((vector)->items = vector_grow((vector)->items, &(vector)->capacity, (vector)->count,     \
+					(more), sizeof(__typeof__(*(vector)->items))),             \
+	  (vector)->capacity - (vector)->count >= (size_t)(more)))
+
+/* False when memory runs out. */
+#define vector_push(vector, ...)                                                                   \
+	(vector_reserve(vector, 1) ? ((vector)->items[(vector)->count++] = (__VA_ARGS__), true)    \
+				   : false)
+
+#define vector_last(vector) (&(vector)->items[(vector)->count - 1])
+
+/* `item` is declared as a pointer to each element in turn. */
+#define vector_for_each(item, vector)                                                              \
+	for (__typeof__((vector)->items) item = (vector)->items;                                   \
+	     (item) && (item) < (vector)->items + (vector)->count; (item)++)
+
+#define vector_sort(vector, compare)                                                               \
+	((vector)->count ? qsort((vector)->items, (vector)->count,                                 \
+				 sizeof(__typeof__(*(vector)->items)), compare)                    \
+			 : (void)0)
+
+#define vector_free(vector)                                                                        \
+	(free((vector)->items), (vector)->items = NULL, (vector)->count = (vector)->capacity = 0)
+
+/* Returns the array at its new place, or as it was if it cannot grow. */
+MUST_CHECK void *vector_grow(void *items, size_t *capacity, size_t count, size_t more,
+			     size_t item_size);

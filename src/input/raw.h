@@ -1,0 +1,19 @@
+/* Opens bare trace bytes as a recording. What perf.data would say comes from the user. */
+#pragma once
+
+#include "input/recording.h"
+
+struct raw_options {
+	enum trace_kind kind;
+	/* Each is FILE@ADDRESS[:OFFSET:SIZE]. Where they overlap, the later one wins. */
+	VECTOR(const char *) images;
+	/* Names PREFIX.addr and PREFIX.dump, or is NULL. */
+	const char *pages;
+	struct pt_config pt;
+	bool timed;
+	struct timebase timebase;
+};
+
+/* "-" is standard input. The options need not outlive the call. */
+MUST_CHECK struct hwt_error *recording_open_raw(const char *path, const struct raw_options *options,
+						struct recording **recording);

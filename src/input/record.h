@@ -1,0 +1,83 @@
+/* One of perf's records, parsed. Its pointers lead into the recording and live as long. */
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include "base/build_id.h"
+#include "base/reader.h"
+
+/* An event that was recorded: the trace itself, a sampling event or a carrier of sideband. */
+struct event {
+	/* Cut or padded with zeros to the size that we were compiled with. */
+	struct perf_event_attr attr;
+	/* As `perf script` prints it. Never NULL. */
+	const char *name;
+};
+
+struct sample_record {
+	uint64_t ip;
+	uint64_t address;
+	/* The event's fixed period if the sample has none. */
+	uint64_t period;
+	uint64_t weight;
+	uint64_t data_source;
+	/* 64-bit entries, with PERF_CONTEXT_* markers among them. */
+	struct bytes call_chain;
+	/* Entries of struct perf_branch_entry. */
+	struct bytes branch_stack;
+	struct bytes raw;
+	/* The trace, with --aux-sample. */
+	struct bytes aux;
+};
+
+/* MMAP and MMAP2. */
+struct mmap_record {
+	int32_t pid, tid;
+	uint64_t start, size, offset;
+	/* For MMAP, made up from the record's misc bits. */
+	uint32_t protection, flags;
+	uint32_t major, minor;
+	uint64_t inode, generation;
+	struct build_id build_id;
+	const char *path;
+};
+
+struct record {
+	/* PERF_RECORD_*. It selects the member of the union. */
+	uint32_t type;
+	uint16_t misc;
+	/* The whole record. */
+	struct bytes bytes;
+
+	/* From the sample or its trailer: NULL, -1 or 0 where the record does not say. */
+	const struct event *event;
+	int32_t pid, tid, cpu;
+	uint64_t time;
+
+	union {
+		struct sample_record sample;
+		struct mmap_record mmap;
+		struct {
+			int32_t pid, tid;
+			const char *name;
+		} comm;
+		/* FORK and EXIT. */
+		struct {
+			int32_t pid, tid, parent_pid, parent_tid;
+		} task;
+		struct {
+			int32_t pid, tid;
+		} itrace_start;
+		/* SWITCH_CPU_WIDE: the next thread when switching out, else the previous one. */
+		struct {
+			int32_t pid, tid;
+		} other_thread;
+		struct {
+			uint64_t offset, size, flags;
+		} aux;
+		/* LOST and LOST_SAMPLES. */
+		uint64_t lost;
+		/* AUX_OUTPUT_HW_ID. */
+		uint64_t hardware_id;
+	};
+};

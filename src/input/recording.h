@@ -1,0 +1,164 @@
+/*
+ * A recording: buffers of trace bytes, and the sideband that says what ran, in time order. It is
+ * read-only once open, and what reads it is blind to the kind of input that it came from.
+ */
+#pragma once
+
+#include "base/arena.h"
+#include "base/error.h"
+#include "base/timebase.h"
+#include "base/vector.h"
+#include "input/record.h"
+
+/* The values are those of perf's AUXTRACE_INFO record. */
+enum trace_kind {
+	TRACE_NONE = 0,
+	TRACE_INTEL_PT = 1,
+	TRACE_INTEL_BTS = 2,
+	TRACE_CORESIGHT = 3,
+	TRACE_ARM_SPE = 4,
+	TRACE_S390_CPUMSF = 5,
+	TRACE_HISI_PTT = 6,
+};
+
+/*
+ * A point in the sideband: the count of records that have happened. Record `n` takes moment `n`
+ * to moment `n + 1`.
+ */
+typedef uint32_t moment_t;
+
+/* The bytes of one AUXTRACE record or one AUX sample, or a whole raw trace. */
+struct trace_buffer {
+	struct bytes bytes;
+	uint64_t file_offset;
+	/* AUXTRACE: where in the kernel's endless ring the bytes began. */
+	uint64_t ring_offset;
+	/* AUXTRACE: the hardware counter when they were copied out. */
+	uint64_t reference;
+	/* AUX sample: the sample's place in the sideband. */
+	moment_t sample;
+};
+
+/* All that came through one of the kernel's rings, in the order of the file. */
+struct trace_queue {
+	/* perf's number for the ring. It is not the CPU's number. */
+	uint32_t index;
+	/* Either can be -1. */
+	int32_t cpu, tid;
+	VECTOR(struct trace_buffer) buffers;
+};
+
+/* How Intel PT was set up. */
+struct pt_config {
+	bool tsc, mtc, cyc;
+	bool return_compression;
+	/* False with branch=0, and with notnt. */
+	bool branches, tnt;
+	bool ptwrite, power_events, event_trace;
+	/* The CPU has Event Trace, so its MODE.Exec packets carry the interrupt flag. */
+	bool reports_interrupt_flag;
+	uint8_t mtc_period, cyc_threshold, psb_period;
+	/* The TSC's rate over the crystal clock's. Both are 0 if unknown. */
+	uint32_t tsc_ctc_numerator, tsc_ctc_denominator;
+	/* The TSC's rate in bus clocks. 0 if unknown. */
+	uint32_t nominal_ratio;
+	/* All 0 if unknown. */
+	uint32_t family, model, stepping;
+	/* The address filters as the kernel got them, or NULL. */
+	const char *filter;
+};
+
+/* How the sideband tells which thread a CPU runs. The values are those of perf's file. */
+enum switch_source {
+	SWITCH_NONE = 0,
+	SWITCH_TRACEPOINT = 1,
+	SWITCH_PER_TASK = 2,
+	SWITCH_CPU_WIDE = 3,
+};
+
+/* An entry of the file's build-id table. */
+struct recorded_binary {
+	const char *path;
+	struct build_id build_id;
+	bool kernel;
+};
+
+/* Code that the user placed by hand, for input that has no sideband. */
+struct placed_code {
+	const char *path;
+	uint64_t address;
+	/* Where `bytes` begin in the file, for looking up symbols if it is ELF. */
+	uint64_t offset;
+	struct bytes bytes;
+};
+
+/* Where and how the recording was made. NULL or 0 where the input does not say. */
+struct recording_origin {
+	const char *host, *kernel_release, *recorder_version, *architecture;
+	const char *cpu_description, *cpu_id, *command_line;
+	uint32_t cpus_available, cpus_online;
+};
+
+struct sideband_entry {
+	/* In nanoseconds, and never less than the one before. 0 for a record without time. */
+	uint64_t time;
+	const uint8_t *record;
+};
+
+struct recording {
+	/* As the user named it, for messages. */
+	const char *path;
+	/* "perf.data file", "raw trace" and the like. */
+	const char *container;
+	/* The folder with copies of /proc/kcore, kallsyms and modules, or NULL. */
+	const char *kcore_directory;
+	struct recording_origin origin;
+
+	enum trace_kind kind;
+	/* The body of AUXTRACE_INFO, after its type word and padding. */
+	struct bytes trace_info;
+	struct pt_config pt;
+	/* The event that made the trace. NULL for a raw trace. */
+	const struct event *trace_event;
+	/* Those that hold bytes, by rising index. */
+	VECTOR(struct trace_queue) queues;
+	bool per_cpu;
+	/* In either of these modes, a buffer can repeat the end of the one before. */
+	bool snapshots, aux_samples;
+
+	/* Whether the trace's own clock converts to the sideband's, through `timebase`. */
+	bool timed;
+	struct timebase timebase;
+
+	VECTOR(struct event) events;
+	/* The kernel's records, samples included, in the order in which perf delivers them. */
+	VECTOR(struct sideband_entry) sideband;
+	enum switch_source switches;
+	VECTOR(struct recorded_binary) binaries;
+	VECTOR(struct placed_code) placed_code;
+
+	/* What was odd about the input without making it useless, a line each. */
+	VECTOR(const char *) warnings;
+
+	/* Owned storage. */
+	struct arena arena;
+	VECTOR(struct bytes) mapped_files;
+	struct perf_file *perf_file;
+};
+
+/* Opens a perf.data file, directory or pipe stream. "-" is standard input. */
+MUST_CHECK struct hwt_error *recording_open(const char *path, struct recording **recording);
+
+void recording_close(struct recording *recording);
+
+/* An error that names the cause if there are no trace bytes of a kind that we decode. */
+MUST_CHECK struct hwt_error *recording_require_trace(const struct recording *recording);
+
+/* The type of a sideband record, without the cost of parsing it. */
+static inline uint32_t recording_record_type(const struct recording *recording, moment_t index)
+{
+	return (uint32_t)load_le(recording->sideband.items[index].record, 4);
+}
+
+/* Parses a sideband record. It cannot fail, as malformed ones never enter the sideband. */
+void recording_record(const struct recording *recording, moment_t index, struct record *record);

@@ -1,0 +1,53 @@
+/*
+ * Which thread ran where and when, and what it had mapped. It is built once from the sideband, and
+ * then answers for any moment, in any order.
+ */
+#pragma once
+
+#include "code/image.h"
+#include "input/recording.h"
+
+struct history;
+
+/*
+ * What one process and the kernel had mapped for a while. Two equal values have the same mappings,
+ * and a process keeps its value until a mapping changes, so it makes a good cache key.
+ */
+typedef uint64_t space_t;
+
+/* Has no mappings, not even the kernel's. */
+#define SPACE_EMPTY ((space_t)0)
+
+/* A thread as it was at one moment. */
+struct task {
+	int32_t pid, tid;
+	/* Never NULL. Lives as long as the history. */
+	const char *comm;
+	space_t space;
+};
+
+MUST_CHECK struct hwt_error *history_build(const struct recording *recording,
+					   const struct image_search *search,
+					   struct history **history);
+
+void history_free(struct history *history);
+
+/*
+ * `pid` is -1 if the caller does not know it. An unknown thread, and tid -1, gets perf's name for
+ * it and a space with the kernel's mappings and any placed code. A thread is still found after its
+ * exit, until its id is used again.
+ */
+struct task history_task(struct history *history, int32_t pid, int32_t tid, moment_t moment);
+
+/* The thread that the switch and ITRACE_START records put on a CPU, or -1. */
+int32_t history_running(const struct history *history, int32_t cpu, moment_t moment);
+
+/* The CPU that those records last put a thread on, or -1. */
+int32_t history_cpu_of(const struct history *history, int32_t tid, moment_t moment);
+
+/* The mapping that holds an address, of the process or of the kernel. NULL if there is none. */
+const struct mapping *history_mapping(const struct history *history, space_t space,
+				      uint64_t address);
+
+/* The lowest address that counts as the kernel's. */
+uint64_t history_kernel_start(const struct history *history);
