@@ -1,0 +1,112 @@
+/* The packets of Intel PT, as chapter 33 of the Software Developer's Manual, volume 3, has them. */
+#pragma once
+
+#include "base/reader.h"
+
+enum pt_packet_type {
+	/* No packet begins this way. */
+	PT_BAD,
+	/* The bytes end inside the packet. */
+	PT_CUT,
+	PT_PAD,
+	PT_TNT,
+	PT_TIP,
+	PT_TIP_PGE,
+	PT_TIP_PGD,
+	PT_FUP,
+	PT_PSB,
+	PT_PSBEND,
+	PT_OVF,
+	PT_TRACE_STOP,
+	PT_MODE_EXEC,
+	PT_MODE_TSX,
+	PT_PIP,
+	PT_VMCS,
+	PT_TSC,
+	PT_TMA,
+	PT_MTC,
+	PT_CYC,
+	PT_CBR,
+	PT_MNT,
+	PT_PTW,
+	PT_EXSTOP,
+	PT_MWAIT,
+	PT_PWRE,
+	PT_PWRX,
+	PT_BBP,
+	PT_BIP,
+	PT_BEP,
+	PT_CFE,
+	PT_EVD,
+	PT_TRIG,
+};
+
+struct pt_packet {
+	enum pt_packet_type type;
+	uint8_t size;
+	/* PTW, EXSTOP, BEP, CFE and TRIG: a FUP follows, and gives the address. */
+	bool has_fup;
+	/*
+	 * IP packets: the compression. TMA: the fast counter. BBP: the size of its items. BIP: the
+	 * item's id. CFE and EVD: the type.
+	 */
+	uint16_t detail;
+	/* For TNT, in the form of pt_tnt_bits(). */
+	uint64_t payload;
+};
+
+enum {
+	PT_PSB_SIZE = 16,
+	PT_MAX_PACKET_SIZE = 16,
+
+	PT_IP_HEADER_MASK = 0x1f,
+	PT_TIP_HEADER = 0x0d,
+	PT_IP_SUPPRESSED = 0,
+
+	PT_MODE_64_BIT = 1,
+	PT_MODE_32_BIT = 2,
+	PT_MODE_INTERRUPTS_ON = 4,
+	PT_TSX_INSIDE = 1,
+	PT_TSX_ABORT = 2,
+	PT_PIP_NON_ROOT = 1,
+};
+
+/* TNT bits are kept oldest first from bit 63 down, and a 1 follows the last of them. */
+#define PT_TNT_EMPTY (UINT64_C(1) << 63)
+
+/* `field` is as in the packet, a 1 and then the bits, but moved up by one place. It is above 1. */
+static inline uint64_t pt_tnt_bits(uint64_t field)
+{
+	return (field | 1) << __builtin_clzll(field) << 1;
+}
+
+/* The bytes of address in an IP packet with this compression. */
+static inline unsigned pt_ip_size(unsigned compression)
+{
+	return (0x08066420 >> (4 * compression)) & 0xf;
+}
+
+/* The full address. Bits of `payload` beyond the packet's are ignored. */
+static inline uint64_t pt_expand_ip(unsigned compression, uint64_t payload, uint64_t last_ip)
+{
+	static const uint64_t masks[8] = {
+		[1] = 0xffff, [2] = 0xffffffff, [4] = 0xffffffffffff, [6] = UINT64_MAX};
+
+	if (compression == 3)
+		return (uint64_t)((int64_t)(payload << 16) >> 16);
+	return (last_ip & ~masks[compression]) | (payload & masks[compression]);
+}
+
+static inline bool pt_ip_is_whole(unsigned compression)
+{
+	return compression == 3 || compression == 6;
+}
+
+/*
+ * Parses the packet at the start of `bytes`, which is not empty. Between BBP and BEP some TNT
+ * headers mean BIP: `item_size` tracks that from one call to the next, and starts at 0.
+ */
+struct pt_packet pt_parse_packet(struct bytes bytes, uint8_t *item_size);
+
+/* The first PSB, or NULL. */
+const uint8_t *pt_find_psb(struct bytes bytes);
