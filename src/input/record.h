@@ -4,6 +4,7 @@
 #include <linux/perf_event.h>
 
 #include "base/build_id.h"
+#include "base/compiler.h"
 #include "base/reader.h"
 
 /* An event that was recorded: the trace itself, a sampling event or a carrier of sideband. */
@@ -12,6 +13,8 @@ struct event {
 	struct perf_event_attr attr;
 	/* As `perf script` prints it. Never NULL. */
 	const char *name;
+	/* For sched:sched_switch, where its raw data holds next_pid. 0 for any other event. */
+	uint32_t next_pid_offset;
 };
 
 struct sample_record {
@@ -28,6 +31,8 @@ struct sample_record {
 	struct bytes raw;
 	/* The trace, with --aux-sample. */
 	struct bytes aux;
+	/* The thread that sched:sched_switch switches to. -1 for any other event. */
+	int32_t next_pid;
 };
 
 /* MMAP and MMAP2. */
@@ -53,6 +58,7 @@ struct record {
 	const struct event *event;
 	int32_t pid, tid, cpu;
 	uint64_t time;
+	uint64_t id;
 
 	union {
 		struct sample_record sample;
@@ -79,5 +85,34 @@ struct record {
 		uint64_t lost;
 		/* AUX_OUTPUT_HW_ID. */
 		uint64_t hardware_id;
+		struct {
+			uint64_t address;
+			uint32_t size;
+			uint16_t type, flags;
+			const char *name;
+		} ksymbol;
+		struct {
+			uint64_t address;
+			struct bytes old_bytes, new_bytes;
+		} text_poke;
+		struct {
+			uint16_t type, flags;
+			uint32_t id;
+		} bpf;
+		struct {
+			uint64_t id;
+			const char *path;
+		} cgroup;
+		struct {
+			int32_t pid, tid;
+			/* Entries of struct perf_ns_link_info. */
+			struct bytes links;
+		} namespaces;
 	};
 };
+
+struct recording;
+
+/* Parses one of the kernel's records in a perf.data recording. False if it is malformed. */
+MUST_CHECK bool record_parse(const struct recording *recording, struct bytes bytes,
+			     struct record *record);

@@ -162,3 +162,9 @@ static inline uint32_t recording_record_type(const struct recording *recording, 
 
 /* Parses a sideband record. It cannot fail, as malformed ones never enter the sideband. */
 void recording_record(const struct recording *recording, moment_t index, struct record *record);
+
+/* "Intel PT" and the like. NULL for TRACE_NONE and for a kind that we have never heard of. */
+const char *trace_kind_name(enum trace_kind kind);
+
+/* The sizes of all buffers, added up. */
+uint64_t trace_queue_size(const struct trace_queue *queue);

@@ -1,0 +1,10 @@
+/* The name that perf gives an event when the file does not name it. */
+#pragma once
+
+#include <linux/perf_event.h>
+
+struct event_name {
+	char text[64];
+};
+
+struct event_name event_name_of(const struct perf_event_attr *attr);

@@ -1,0 +1,142 @@
+#include "input/opening.h"
+
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "input/spool.h"
+
+static bool is_standard_input(const char *path)
+{
+	return !strcmp(path, "-");
+}
+
+struct recording *opening_begin(const char *path)
+{
+	struct recording *recording = calloc(1, sizeof(*recording));
+	if (!recording)
+		return NULL;
+
+	recording->timebase = TIMEBASE_NS;
+	recording->path =
+		is_standard_input(path) ? "standard input" : opening_format(recording, "%s", path);
+	if (!recording->path) {
+		recording_close(recording);
+		return NULL;
+	}
+	return recording;
+}
+
+struct hwt_error *opening_end(struct recording *recording, struct hwt_error *error,
+			      struct recording **result)
+{
+	if (error)
+		recording_close(recording);
+	*result = error ? NULL : recording;
+	return error;
+}
+
+__attribute__((format(printf, 2, 0))) static const char *
+format_list(struct recording *recording, const char *format, va_list arguments)
+{
+	char *text;
+	int length = vasprintf(&text, format, arguments);
+	if (length < 0)
+		return NULL;
+	const char *copy = arena_string(&recording->arena, text, length);
+	free(text);
+	return copy;
+}
+
+const char *opening_format(struct recording *recording, const char *format, ...)
+{
+	va_list arguments;
+	va_start(arguments, format);
+	const char *text = format_list(recording, format, arguments);
+	va_end(arguments);
+	return text;
+}
+
+struct hwt_error *opening_warn(struct recording *recording, const char *format, ...)
+{
+	va_list arguments;
+	va_start(arguments, format);
+	const char *text = format_list(recording, format, arguments);
+	va_end(arguments);
+
+	const char *line = text ? opening_format(recording, "%s: %s", recording->path, text) : NULL;
+	return line && vector_push(&recording->warnings, line) ? NULL : error_no_memory();
+}
+
+static struct hwt_error *keep_mapped(struct recording *recording, struct bytes *contents)
+{
+	if (vector_push(&recording->mapped_files, *contents))
+		return NULL;
+	file_unmap(contents);
+	return error_no_memory();
+}
+
+struct hwt_error *opening_map(struct recording *recording, const char *path, struct bytes *contents)
+{
+	struct hwt_error *error = file_map(path, contents);
+	return error ? error : keep_mapped(recording, contents);
+}
+
+struct hwt_error *opening_map_fd(struct recording *recording, int fd, const char *name,
+				 struct bytes *contents)
+{
+	struct hwt_error *error = file_map_fd(fd, name, contents);
+	return error ? error : keep_mapped(recording, contents);
+}
+
+static struct hwt_error *map_stream(struct recording *recording, int fd, struct bytes *contents)
+{
+	if (isatty(fd))
+		return error_new(HWT_ERROR_USAGE,
+				 "%s: is a terminal; pipe a recording into it, or name a file",
+				 recording->path);
+
+	struct stat status;
+	if (fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && lseek(fd, 0, SEEK_CUR) == 0)
+		return opening_map_fd(recording, fd, recording->path, contents);
+
+	int spool;
+	struct hwt_error *error = spool_create(&spool);
+	if (error)
+		return error_wrap(error, "%s", recording->path);
+	error = error_wrap(spool_drain(spool, fd), "%s", recording->path);
+	if (!error)
+		error = opening_map_fd(recording, spool, recording->path, contents);
+	close(spool);
+	return error;
+}
+
+static struct hwt_error *map_any(struct recording *recording, const char *path,
+				 struct bytes *contents)
+{
+	if (is_standard_input(path))
+		return map_stream(recording, STDIN_FILENO, contents);
+
+	struct stat status;
+	if (stat(path, &status) < 0 || !S_ISFIFO(status.st_mode))
+		return opening_map(recording, path, contents);
+
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return error_os("%s", path);
+	struct hwt_error *error = map_stream(recording, fd, contents);
+	close(fd);
+	return error;
+}
+
+struct hwt_error *opening_map_input(struct recording *recording, const char *path,
+				    struct bytes *contents)
+{
+	struct hwt_error *error = map_any(recording, path, contents);
+	if (!error && !contents->size)
+		return error_new(HWT_ERROR_FORMAT, "%s: the file is empty", recording->path);
+	return error;
+}

@@ -1,0 +1,30 @@
+/* What every kind of input needs while it is being opened. */
+#pragma once
+
+#include "input/recording.h"
+
+/* An empty recording, or NULL when memory runs out. */
+struct recording *opening_begin(const char *path);
+
+/* Hands the recording to `*result`, or closes it if there is an error, which is passed on. */
+MUST_CHECK struct hwt_error *opening_end(struct recording *recording, struct hwt_error *error,
+					 struct recording **result);
+
+/* A string that lives as long as the recording. NULL when memory runs out. */
+PRINTF_LIKE(2) const char *opening_format(struct recording *recording, const char *format, ...);
+
+/* Adds a warning, with the recording's name before it. Fails only when memory runs out. */
+MUST_CHECK
+PRINTF_LIKE(2) struct hwt_error *opening_warn(struct recording *recording, const char *format, ...);
+
+/* Maps a regular file for as long as the recording lives. */
+MUST_CHECK struct hwt_error *opening_map(struct recording *recording, const char *path,
+					 struct bytes *contents);
+
+/* The same for an open file. `name` is for messages. */
+MUST_CHECK struct hwt_error *opening_map_fd(struct recording *recording, int fd, const char *name,
+					    struct bytes *contents);
+
+/* The same for the input that the user named, which can also be a FIFO or "-". Never empty. */
+MUST_CHECK struct hwt_error *opening_map_input(struct recording *recording, const char *path,
+					       struct bytes *contents);

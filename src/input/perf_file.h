@@ -1,0 +1,45 @@
+/* What a recording keeps of the perf.data container that it came from. */
+#pragma once
+
+#include "base/table.h"
+#include "input/perf_format.h"
+#include "input/recording.h"
+
+/* A run of records: the data section, or one of a directory's data.N files. */
+struct perf_part {
+	/* The file's name within the directory. NULL for the main file. */
+	const char *name;
+	struct bytes records;
+	/* Where `records` begin in the file. */
+	uint64_t offset;
+	/* What its compressed records hold, and how far each of them in turn reaches in that. */
+	struct bytes unpacked;
+	VECTOR(size_t) unpacked_ends;
+};
+
+/* One file descriptor of an event, as the kernel numbers it in records. */
+struct event_id {
+	size_t event;
+	/* From ID_INDEX: the ring that it writes to. */
+	bool has_ring;
+	uint32_t ring;
+	int32_t cpu, tid;
+};
+
+struct perf_file {
+	VECTOR(struct perf_part) parts;
+	/* From an id to its struct event_id. */
+	struct table ids;
+	/* From a ring's index to its place in the queues, while the recording is being opened. */
+	struct table queue_places;
+	/* By enum perf_feature. Empty where the file has none. */
+	struct bytes features[FEATURE_COUNT];
+	/* The body of TIME_CONV. */
+	struct bytes time_conversion;
+	/* Whether the header says that there are data.N files. */
+	bool has_data_files;
+	/* Why records are missing from the end of the main file, or NULL. */
+	const char *incomplete;
+};
+
+void perf_file_free(struct perf_file *file);

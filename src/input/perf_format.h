@@ -1,0 +1,78 @@
+/* The parts of the perf.data format that the kernel's headers do not define. */
+#pragma once
+
+#include "base/reader.h"
+
+#define PERF_MAGIC "PERFILE2"
+
+enum {
+	PERF_MAGIC_SIZE = 8,
+	PERF_PIPE_HEADER_SIZE = 16,
+	PERF_FILE_HEADER_SIZE = 104,
+	PERF_RECORD_HEADER_SIZE = 8,
+	/* In the misc bits of a build-id entry: the entry says how long its id is. */
+	PERF_BUILD_ID_HAS_SIZE = 1 << 15,
+};
+
+/* The records that the recorder writes itself. Lower types are the kernel's. */
+enum tool_record_type {
+	TOOL_RECORD_FIRST = 64,
+	TOOL_RECORD_ATTR = 64,
+	TOOL_RECORD_EVENT_TYPE = 65,
+	TOOL_RECORD_TRACING_DATA = 66,
+	TOOL_RECORD_BUILD_ID = 67,
+	TOOL_RECORD_FINISHED_ROUND = 68,
+	TOOL_RECORD_ID_INDEX = 69,
+	TOOL_RECORD_AUXTRACE_INFO = 70,
+	TOOL_RECORD_AUXTRACE = 71,
+	TOOL_RECORD_AUXTRACE_ERROR = 72,
+	TOOL_RECORD_THREAD_MAP = 73,
+	TOOL_RECORD_CPU_MAP = 74,
+	TOOL_RECORD_STAT_CONFIG = 75,
+	TOOL_RECORD_STAT = 76,
+	TOOL_RECORD_STAT_ROUND = 77,
+	TOOL_RECORD_EVENT_UPDATE = 78,
+	TOOL_RECORD_TIME_CONV = 79,
+	TOOL_RECORD_FEATURE = 80,
+	TOOL_RECORD_COMPRESSED = 81,
+	TOOL_RECORD_FINISHED_INIT = 82,
+	TOOL_RECORD_COMPRESSED2 = 83,
+};
+
+/* The optional sections that we read. */
+enum perf_feature {
+	FEATURE_TRACING_DATA = 1,
+	FEATURE_BUILD_ID = 2,
+	FEATURE_HOSTNAME = 3,
+	FEATURE_OSRELEASE = 4,
+	FEATURE_VERSION = 5,
+	FEATURE_ARCH = 6,
+	FEATURE_NRCPUS = 7,
+	FEATURE_CPUDESC = 8,
+	FEATURE_CPUID = 9,
+	FEATURE_CMDLINE = 11,
+	FEATURE_EVENT_DESC = 12,
+	FEATURE_DIR_FORMAT = 24,
+	FEATURE_COUNT = 256,
+};
+
+enum event_update_type {
+	EVENT_UPDATE_UNIT = 0,
+	EVENT_UPDATE_SCALE = 1,
+	EVENT_UPDATE_NAME = 2,
+	EVENT_UPDATE_CPUS = 3,
+};
+
+/* The record that begins here, for callers that know it to be whole. */
+static inline struct bytes perf_record_at(const uint8_t *header)
+{
+	return (struct bytes){header, load_le(header + 6, 2)};
+}
+
+/* A reader of what follows a record's header. */
+static inline struct reader perf_record_body(struct bytes record)
+{
+	struct reader reader = reader_of(record);
+	read_bytes(&reader, PERF_RECORD_HEADER_SIZE);
+	return reader;
+}

@@ -1,0 +1,21 @@
+/* Sorts the trace bytes of a perf.data into one queue a ring. */
+#pragma once
+
+#include "input/perf_walk.h"
+
+struct auxtrace_record {
+	/* As the record claims. The payload is shorter in a file that is cut. */
+	uint64_t size;
+	uint64_t ring_offset, reference;
+	uint32_t ring;
+	int32_t tid, cpu;
+};
+
+/* False if the record is malformed. */
+MUST_CHECK bool auxtrace_parse(struct bytes bytes, struct auxtrace_record *auxtrace);
+
+MUST_CHECK struct hwt_error *perf_queues_add_auxtrace(struct recording *recording,
+						      const struct file_record *record);
+
+/* Adds the AUX samples and orders the queues. The sideband and the timebase must be ready. */
+MUST_CHECK struct hwt_error *perf_queues_finish(struct recording *recording);

@@ -1,0 +1,10 @@
+/* Code that the user places by hand, for a trace that has no sideband. */
+#pragma once
+
+#include "input/recording.h"
+
+/* `spec` is FILE@ADDRESS[:OFFSET:SIZE]. A size that runs past the end of the file stops there. */
+MUST_CHECK struct hwt_error *placed_code_add_image(struct recording *recording, const char *spec);
+
+/* PREFIX.addr has the 64-bit address of each page of PREFIX.dump. Adjacent pages become one. */
+MUST_CHECK struct hwt_error *placed_code_add_pages(struct recording *recording, const char *prefix);

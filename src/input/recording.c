@@ -1,0 +1,83 @@
+#include "input/recording.h"
+
+#include "base/file.h"
+#include "input/perf_file.h"
+
+void recording_close(struct recording *recording)
+{
+	if (!recording)
+		return;
+
+	perf_file_free(recording->perf_file);
+	vector_for_each(queue, &recording->queues)
+		vector_free(&queue->buffers);
+	vector_free(&recording->queues);
+	vector_free(&recording->events);
+	vector_free(&recording->sideband);
+	vector_free(&recording->binaries);
+	vector_free(&recording->placed_code);
+	vector_free(&recording->warnings);
+	vector_for_each(file, &recording->mapped_files)
+		file_unmap(file);
+	vector_free(&recording->mapped_files);
+	arena_free(&recording->arena);
+	free(recording);
+}
+
+const char *trace_kind_name(enum trace_kind kind)
+{
+	static const char *const names[] = {
+		[TRACE_INTEL_PT] = "Intel PT",	     [TRACE_INTEL_BTS] = "Intel BTS",
+		[TRACE_CORESIGHT] = "Arm CoreSight", [TRACE_ARM_SPE] = "Arm SPE",
+		[TRACE_S390_CPUMSF] = "s390 CPU-MF", [TRACE_HISI_PTT] = "HiSilicon PTT",
+	};
+	return (size_t)kind < ARRAY_SIZE(names) ? names[kind] : NULL;
+}
+
+uint64_t trace_queue_size(const struct trace_queue *queue)
+{
+	uint64_t size = 0;
+	vector_for_each(buffer, &queue->buffers)
+		size += buffer->bytes.size;
+	return size;
+}
+
+static bool is_decodable(enum trace_kind kind)
+{
+	return kind == TRACE_INTEL_PT;
+}
+
+struct hwt_error *recording_require_trace(const struct recording *recording)
+{
+	const char *path = recording->path;
+	const char *kind = trace_kind_name(recording->kind);
+
+	if (recording->kind == TRACE_NONE && recording->queues.count)
+		return error_new(
+			HWT_ERROR_FORMAT,
+			"%s: holds trace bytes, but no AUXTRACE_INFO record to say what they are",
+			path);
+	if (recording->kind == TRACE_NONE)
+		return error_new(HWT_ERROR_FORMAT,
+				 "%s: holds no trace; record with -e intel_pt// or -e cs_etm//",
+				 path);
+	if (!kind)
+		return error_new(HWT_ERROR_UNSUPPORTED, "%s: holds a trace of unknown AUX type %u",
+				 path, (unsigned)recording->kind);
+	if (!is_decodable(recording->kind))
+		return error_new(HWT_ERROR_UNSUPPORTED,
+				 "%s: its trace is %s, which hwtrace does not decode", path, kind);
+	if (!recording->queues.count)
+		return error_new(HWT_ERROR_FORMAT,
+				 "%s: holds no trace: %s was set up, but no bytes were saved%s",
+				 path, kind,
+				 recording->snapshots ? "; take a snapshot with SIGUSR2" : "");
+	return NULL;
+}
+
+void recording_record(const struct recording *recording, moment_t index, struct record *record)
+{
+	struct bytes bytes = perf_record_at(recording->sideband.items[index].record);
+	bool sound = record_parse(recording, bytes, record);
+	(void)sound;
+}

@@ -1,0 +1,77 @@
+#include "input/sideband.h"
+
+#include "input/opening.h"
+#include "input/perf_format.h"
+
+static struct hwt_error *read_times(struct recording *recording)
+{
+	size_t kept = 0;
+	vector_for_each(entry, &recording->sideband) {
+		struct record record;
+		if (record_parse(recording, perf_record_at(entry->record), &record))
+			recording->sideband.items[kept++] =
+				(struct sideband_entry){record.time, entry->record};
+	}
+	size_t dropped = recording->sideband.count - kept;
+	recording->sideband.count = kept;
+	if (!dropped)
+		return NULL;
+	return opening_warn(recording, "skipped %zu malformed record%s", dropped,
+			    dropped == 1 ? "" : "s");
+}
+
+/* Merges the sorted runs before and after `middle`. On a tie, the earlier run goes first. */
+static void merge(struct sideband_entry *entries, size_t middle, size_t count,
+		  struct sideband_entry *spare)
+{
+	memcpy(spare, entries, middle * sizeof(*entries));
+	for (size_t left = 0, right = middle, next = 0; left < middle; next++) {
+		bool take_right = right < count && entries[right].time < spare[left].time;
+		entries[next] = take_right ? entries[right++] : spare[left++];
+	}
+}
+
+/* qsort() is not stable. This also gains from the long sorted runs that each ring gives. */
+static struct hwt_error *sort_by_time(struct sideband_entry *entries, size_t count)
+{
+	if (count < 2)
+		return NULL;
+	struct sideband_entry *spare = malloc(count * sizeof(*spare));
+	if (!spare)
+		return error_no_memory();
+
+	for (size_t run = 1; run < count; run *= 2) {
+		for (size_t start = 0; start + run < count; start += 2 * run) {
+			if (entries[start + run].time < entries[start + run - 1].time)
+				merge(entries + start, run, MIN(2 * run, count - start), spare);
+		}
+	}
+	free(spare);
+	return NULL;
+}
+
+static void keep_file_order(struct recording *recording)
+{
+	uint64_t latest = 0;
+	vector_for_each(entry, &recording->sideband) {
+		latest = MAX(latest, entry->time);
+		entry->time = latest;
+	}
+}
+
+struct hwt_error *sideband_order(struct recording *recording)
+{
+	if (recording->sideband.count >= UINT32_MAX)
+		return error_new(HWT_ERROR_UNSUPPORTED, "%s: has more than the limit of %u records",
+				 recording->path, UINT32_MAX - 1);
+	struct hwt_error *error = read_times(recording);
+	if (error)
+		return error;
+
+	/* Without sample_id_all only samples have a time, and sorting would part them from the
+	 * rest. */
+	if (recording->events.count && recording->events.items[0].attr.sample_id_all)
+		return sort_by_time(recording->sideband.items, recording->sideband.count);
+	keep_file_order(recording);
+	return NULL;
+}
