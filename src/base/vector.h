@@ -30,7 +30,7 @@
 
 /* `item` is declared as a pointer to each element in turn. */
 #define vector_for_each(item, vector)                                                              \
-	for (__typeof__((vector)->items) item = (vector)->items;                                   \
+	for (__typeof__(*(vector)->items) *item = (vector)->items;                                 \
 	     (item) && (item) < (vector)->items + (vector)->count; (item)++)
 
 #define vector_sort(vector, compare)                                                               \
