@@ -3,6 +3,7 @@
 
 #include "base/reader.h"
 
+/* Kin stand together: the packets with an address, then those of status, timing among them. */
 enum pt_packet_type {
 	/* No packet begins this way. */
 	PT_BAD,

@@ -1,0 +1,210 @@
+#include "pt/clock.h"
+
+/* The core can stop for a while without a packet, so a much slower rate is no calibration. */
+static const double slowest_credible_rate = 1.25;
+
+void pt_clock_forget(struct pt_clock *clock)
+{
+	clock->now = 0;
+	clock->crystal.aligned = false;
+}
+
+static uint64_t crystal_to_tsc(const struct pt_config *config, uint64_t ticks)
+{
+	uint64_t numerator = config->tsc_ctc_numerator, denominator = config->tsc_ctc_denominator;
+	return ticks / denominator * numerator + ticks % denominator * numerator / denominator;
+}
+
+static double nominal_ticks_a_cycle(const struct pt_clock *clock, unsigned bus_ratio)
+{
+	return (double)clock->config->nominal_ratio / bus_ratio;
+}
+
+/* Returns the TSC at an MTC packet. */
+static uint64_t advance_crystal(struct pt_crystal *crystal, const struct pt_config *config,
+				uint8_t mtc)
+{
+	/* Only the bits that both values have can be compared, and the step is at least one. */
+	unsigned bits = crystal->partial && config->mtc_period > 8 ? 16 - config->mtc_period : 8;
+	uint64_t periods = ((mtc - crystal->last_mtc - 1U) & ((1U << bits) - 1)) + 1;
+
+	crystal->ticks += periods << config->mtc_period;
+	crystal->last_mtc = mtc;
+	crystal->partial = false;
+	return crystal->origin + crystal_to_tsc(config, crystal->ticks);
+}
+
+static void restart_cycles(struct pt_clock *clock)
+{
+	clock->cycle_base = clock->now;
+	clock->cycles = 0;
+}
+
+/* Whether the core can have stopped counting cycles at this packet, or the time base changes. */
+static bool ends_measurement(enum pt_packet_type type)
+{
+	switch (type) {
+	case PT_BAD:
+	case PT_CUT:
+	case PT_TSC:
+	case PT_TMA:
+	case PT_TIP_PGD:
+	case PT_TRACE_STOP:
+	case PT_OVF:
+	case PT_EXSTOP:
+	case PT_MWAIT:
+	case PT_PWRE:
+	case PT_PWRX:
+		return true;
+	default:
+		return false;
+	}
+}
+
+struct measurement {
+	uint64_t end, cycles;
+	/* 0 if there was no CBR on the way. */
+	uint8_t bus_ratio;
+};
+
+/* Counts the cycles up to the next MTC that has a CYC before it, within this buffer as perf does.
+ */
+static bool measure_ahead(const struct pt_clock *clock, struct pt_cursor ahead,
+			  struct measurement *result)
+{
+	struct pt_crystal crystal = clock->crystal;
+	struct pt_packet packet;
+
+	*result = (struct measurement){.end = clock->now};
+	for (bool after_cyc = true; pt_cursor_read(&ahead, &packet);
+	     after_cyc = packet.type == PT_CYC) {
+		if (packet.type == PT_CYC) {
+			result->cycles += packet.payload;
+		} else if (packet.type == PT_MTC) {
+			uint64_t time = advance_crystal(&crystal, clock->config, packet.payload);
+			if (time < result->end)
+				return false;
+			result->end = time;
+			if (after_cyc)
+				return result->cycles;
+		} else if (packet.type == PT_CBR) {
+			if (result->bus_ratio && result->bus_ratio != (uint8_t)packet.payload)
+				return false;
+			result->bus_ratio = packet.payload;
+		} else if (ends_measurement(packet.type)) {
+			return false;
+		}
+	}
+	return false;
+}
+
+static void calibrate(struct pt_clock *clock, const struct pt_cursor *cursor)
+{
+	struct measurement measured;
+	if (!measure_ahead(clock, *cursor, &measured))
+		return;
+
+	double rate = (double)(measured.end - clock->now) / (double)measured.cycles;
+	unsigned bus_ratio = measured.bus_ratio ? measured.bus_ratio : clock->bus_ratio;
+	if (bus_ratio && clock->config->nominal_ratio &&
+	    rate / nominal_ticks_a_cycle(clock, bus_ratio) > slowest_credible_rate)
+		return;
+	clock->calibrated = true;
+	clock->ticks_a_cycle = rate;
+}
+
+/* The packet lacks the top byte, which is chosen to land closest to a known time. */
+static uint64_t widen_tsc(uint64_t payload, uint64_t near)
+{
+	int64_t distance = (int64_t)((payload - near) << 8) / 256;
+	return distance < 0 && (uint64_t)-distance > near ? payload : near + distance;
+}
+
+static void take_tsc(struct pt_clock *clock, uint64_t payload, uint64_t reference)
+{
+	clock->last_tsc = widen_tsc(payload, clock->now ? clock->now : reference);
+	/* It can slip behind an MTC, and a guest's has an offset. */
+	clock->now = MAX(clock->now, clock->last_tsc);
+	clock->crystal.aligned = false;
+}
+
+static void take_tma(struct pt_clock *clock, uint16_t crystal_bits, uint16_t fast_counter)
+{
+	const struct pt_config *config = clock->config;
+	if (!config->tsc_ctc_numerator || !config->tsc_ctc_denominator)
+		return;
+
+	uint64_t since_mtc = crystal_bits & ((1U << config->mtc_period) - 1);
+	clock->crystal = (struct pt_crystal){
+		.aligned = true,
+		.partial = true,
+		.last_mtc = crystal_bits >> config->mtc_period,
+		.origin = clock->last_tsc - fast_counter - crystal_to_tsc(config, since_mtc),
+	};
+}
+
+static bool take_cyc(struct pt_clock *clock, uint64_t cycles)
+{
+	clock->cycles += cycles;
+	if (!clock->cycle_base || (!clock->calibrated && !clock->bus_ratio))
+		return false;
+
+	double rate = clock->calibrated ? clock->ticks_a_cycle
+					: nominal_ticks_a_cycle(clock, clock->bus_ratio);
+	double time = (double)clock->cycle_base + (double)clock->cycles * rate;
+	if (time < 0x1p64)
+		clock->now = MAX(clock->now, (uint64_t)time);
+	return true;
+}
+
+/* The cycles so far ran at the old frequency, so only those from here on count at the new. */
+static void take_cbr(struct pt_clock *clock, uint8_t bus_ratio)
+{
+	if (bus_ratio == clock->bus_ratio)
+		return;
+	clock->bus_ratio = bus_ratio;
+	restart_cycles(clock);
+}
+
+bool pt_clock_update(struct pt_clock *clock, const struct pt_packet *packet, bool after_cyc,
+		     const struct pt_cursor *cursor)
+{
+	switch (packet->type) {
+	case PT_CYC:
+		return take_cyc(clock, packet->payload);
+	case PT_CBR:
+		take_cbr(clock, packet->payload);
+		return false;
+	case PT_TMA:
+		take_tma(clock, packet->payload, packet->detail);
+		return false;
+	case PT_TSC:
+		take_tsc(clock, packet->payload, cursor->segment->buffer->reference);
+		break;
+	case PT_MTC:
+		if (!clock->crystal.aligned)
+			return false;
+		uint64_t time = advance_crystal(&clock->crystal, clock->config, packet->payload);
+		clock->now = MAX(clock->now, time);
+		break;
+	default:
+		return false;
+	}
+
+	/* Only a CYC right before the packet places it among the cycles. */
+	if (after_cyc) {
+		restart_cycles(clock);
+		clock->calibrated = false;
+		if (packet->type == PT_MTC)
+			calibrate(clock, cursor);
+	}
+	return true;
+}
+
+uint64_t pt_clock_estimate(const struct pt_clock *clock, uint64_t instructions)
+{
+	uint64_t cycles = 2 * instructions;
+	if (!clock->bus_ratio || !clock->config->nominal_ratio)
+		return cycles;
+	return cycles * clock->config->nominal_ratio / clock->bus_ratio;
+}

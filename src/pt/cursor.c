@@ -1,0 +1,76 @@
+#include "pt/cursor.h"
+
+static void enter(struct pt_cursor *cursor, const struct pt_segment *segment)
+{
+	cursor->segment = segment;
+	cursor->next = segment->bytes.data;
+	cursor->end = segment->bytes.data + segment->bytes.size;
+}
+
+static struct bytes rest(const struct pt_cursor *cursor)
+{
+	return (struct bytes){cursor->next, cursor->end - cursor->next};
+}
+
+void pt_cursor_init(struct pt_cursor *cursor, const pt_segments_t *segments)
+{
+	*cursor = (struct pt_cursor){.last_segment = vector_last(segments)};
+	enter(cursor, segments->items);
+}
+
+bool pt_cursor_next_segment(struct pt_cursor *cursor)
+{
+	if (cursor->segment == cursor->last_segment)
+		return false;
+	enter(cursor, cursor->segment + 1);
+	return true;
+}
+
+/* Completes a cut packet from the next segment, if that continues this one. */
+static void read_across(struct pt_cursor *cursor, struct pt_packet *packet)
+{
+	const struct pt_segment *following = cursor->segment + 1;
+	struct bytes head = rest(cursor);
+
+	cursor->next = cursor->end;
+	/* After lost data the stream starts afresh with a PSB, which is no packet's tail. */
+	if (cursor->segment == cursor->last_segment || !following->continues ||
+	    pt_find_psb(
+		    (struct bytes){following->bytes.data, MIN(following->bytes.size, PT_PSB_SIZE)}))
+		return;
+
+	uint8_t joined[PT_MAX_PACKET_SIZE];
+	size_t more = MIN(sizeof(joined) - head.size, following->bytes.size);
+	memcpy(joined, head.data, head.size);
+	memcpy(joined + head.size, following->bytes.data, more);
+
+	*packet = pt_parse_packet((struct bytes){joined, head.size + more}, &cursor->item_size);
+	if (packet->size > head.size) {
+		enter(cursor, following);
+		cursor->next += packet->size - head.size;
+	}
+}
+
+bool pt_cursor_read(struct pt_cursor *cursor, struct pt_packet *packet)
+{
+	while (cursor->next < cursor->end && !*cursor->next)
+		cursor->next++;
+	if (cursor->next == cursor->end)
+		return false;
+
+	*packet = pt_parse_packet(rest(cursor), &cursor->item_size);
+	if (unlikely(packet->type == PT_CUT))
+		read_across(cursor, packet);
+	else
+		cursor->next += packet->size;
+	return true;
+}
+
+bool pt_cursor_seek_psb(struct pt_cursor *cursor)
+{
+	const uint8_t *psb = pt_find_psb(rest(cursor));
+
+	cursor->next = psb ? psb : cursor->end;
+	cursor->item_size = 0;
+	return psb;
+}

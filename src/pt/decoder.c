@@ -1,0 +1,106 @@
+#include "pt/decoder.h"
+
+#include "pt/walker.h"
+#include "walk/sideband.h"
+
+struct pt_stream {
+	pt_segments_t segments;
+	struct pt_walker walker;
+};
+
+struct pt_decoder {
+	struct decoder base;
+	struct pt_setup setup;
+	struct pt_stream streams[];
+};
+
+static struct hwt_error *next_batch(struct decoder *base, size_t stream, struct batch *batch)
+{
+	return pt_walk(&((struct pt_decoder *)base)->streams[stream].walker, batch);
+}
+
+static uint64_t record_order(const struct decoder *base, moment_t record)
+{
+	const struct pt_setup *setup = &((const struct pt_decoder *)base)->setup;
+
+	if (setup->timed)
+		return sideband_ticks(setup->inputs.recording, record);
+	return sideband_timeless_order(record + 1, 0);
+}
+
+static void close_decoder(struct decoder *base)
+{
+	struct pt_decoder *decoder = (struct pt_decoder *)base;
+
+	for (size_t i = 0; i < base->stream_count; i++)
+		vector_free(&decoder->streams[i].segments);
+	pt_filters_free(&decoder->setup.filters);
+	free(decoder);
+}
+
+static const struct decoder_ops ops = {next_batch, record_order, close_decoder};
+
+static bool is_model(const struct pt_config *config, const char *models)
+{
+	return config->family == 6 && config->model && config->model <= UINT8_MAX &&
+	       strchr(models, (int)config->model);
+}
+
+static struct hwt_error *set_up(struct pt_setup *setup, const struct decoder_inputs *inputs)
+{
+	static const char goldmont[] = "\x5c";
+	static const char skylake_and_its_kin[] = "\x4e\x55\x5e\x8e\x9e\xa5\xa6";
+	const struct recording *recording = inputs->recording;
+
+	*setup = (struct pt_setup){
+		.inputs = *inputs,
+		.timed = recording->timed,
+		.kernel_start = history_kernel_start(inputs->history),
+		.hide_guests = recording->trace_event,
+		.late_fup_erratum = is_model(&recording->pt, goldmont),
+		.cut_cyc_erratum = is_model(&recording->pt, skylake_and_its_kin),
+	};
+	if (!recording->pt.filter)
+		return NULL;
+	return error_wrap(pt_filters_parse(recording->pt.filter, &setup->filters), "%s",
+			  recording->path);
+}
+
+static struct hwt_error *open_streams(struct pt_decoder *decoder)
+{
+	const struct recording *recording = decoder->setup.inputs.recording;
+
+	for (size_t i = 0; i < recording->queues.count; i++) {
+		struct pt_stream *stream = &decoder->streams[i];
+		const struct trace_queue *queue = &recording->queues.items[i];
+		if (!pt_find_segments(recording, queue, &stream->segments))
+			return error_no_memory();
+		pt_walker_init(&stream->walker, &decoder->setup, queue, &stream->segments);
+	}
+	return NULL;
+}
+
+struct hwt_error *pt_decoder_open(const struct decoder_inputs *inputs, struct decoder **result)
+{
+	const struct recording *recording = inputs->recording;
+	size_t count = recording->queues.count;
+	struct pt_decoder *decoder = calloc(1, sizeof(*decoder) + count * sizeof(struct pt_stream));
+	if (!decoder)
+		return error_no_memory();
+
+	decoder->base = (struct decoder){
+		.ops = &ops,
+		.stream_count = count,
+		.timed = recording->timed,
+		.per_cpu = recording->per_cpu,
+		.timebase = recording->timebase,
+	};
+	struct hwt_error *error = set_up(&decoder->setup, inputs);
+	if (!error)
+		error = open_streams(decoder);
+	if (error)
+		close_decoder(&decoder->base);
+	else
+		*result = &decoder->base;
+	return error;
+}

@@ -1,0 +1,358 @@
+#include "pt/walker.h"
+#include "walk/sideband.h"
+
+static const struct recording *recording_of(const struct pt_walker *walker)
+{
+	return walker->setup->inputs.recording;
+}
+
+static bool is_hidden(const struct pt_walker *walker, const struct pt_mode *mode)
+{
+	return mode->in_guest && walker->setup->hide_guests;
+}
+
+static void choose_space(struct pt_walker *walker)
+{
+	struct trail *trail = &walker->trail;
+	space_t space = is_hidden(walker, &walker->mode) ? SPACE_EMPTY : trail->context.task.space;
+	if (space == trail->space)
+		return;
+
+	trail->space = space;
+	/* The hardware keeps addresses, and other code may lie at them now. */
+	for (size_t i = 0; i < PT_RETURN_STACK_SIZE; i++)
+		walker->returns.entries[i].block = NULL;
+}
+
+static void enter_task(struct pt_walker *walker, int32_t pid, int32_t tid, moment_t moment)
+{
+	struct history *history = walker->setup->inputs.history;
+	int32_t cpu = walker->queue->cpu;
+	struct context context = {
+		.task = history_task(history, pid, tid, moment),
+		.cpu = cpu < 0 ? history_cpu_of(history, tid, moment) : cpu,
+	};
+
+	trail_set_context(&walker->trail, &context);
+	choose_space(walker);
+}
+
+static void enter_moment(struct pt_walker *walker, moment_t moment)
+{
+	const struct trace_queue *queue = walker->queue;
+	int32_t tid = queue->tid;
+
+	if (queue->cpu >= 0 && (tid == -1 || recording_of(walker)->switches != SWITCH_NONE))
+		tid = history_running(walker->setup->inputs.history, queue->cpu, moment);
+	walker->timing.moment = moment;
+	enter_task(walker, -1, tid, moment);
+}
+
+static void catch_up_with_sideband(struct pt_walker *walker, uint64_t ticks)
+{
+	if (likely(ticks < walker->timing.next_record))
+		return;
+
+	const struct recording *recording = recording_of(walker);
+	moment_t moment = sideband_moment_at(recording, walker->timing.moment, ticks);
+	walker->timing.next_record =
+		moment < recording->sideband.count ? sideband_ticks(recording, moment) : UINT64_MAX;
+	enter_moment(walker, moment);
+}
+
+static struct trace_time time_at(const struct pt_walker *walker, uint64_t ticks)
+{
+	if (!walker->setup->timed || !ticks)
+		return (struct trace_time){0};
+	return (struct trace_time){ticks, timebase_ns(&recording_of(walker)->timebase, ticks)};
+}
+
+/* Without time, a stream is decoded in one go, at one moment of the sideband. */
+static void mark_moment(struct pt_walker *walker, moment_t moment)
+{
+	size_t stream = walker->queue - recording_of(walker)->queues.items;
+	trail_mark(&walker->trail, MARK_TIME)->time.order = sideband_timeless_order(moment, stream);
+}
+
+void pt_report_stream_start(struct pt_walker *walker)
+{
+	const struct recording *recording = recording_of(walker);
+	moment_t moment = 0;
+
+	if (!walker->setup->timed && !recording->aux_samples) {
+		moment = sideband_exit_of(recording, walker->queue->tid);
+		mark_moment(walker, moment);
+	}
+	enter_moment(walker, moment);
+}
+
+void pt_report_segment_start(struct pt_walker *walker)
+{
+	const struct recording *recording = recording_of(walker);
+	if (walker->setup->timed || !recording->aux_samples)
+		return;
+
+	moment_t moment = walker->cursor.segment->buffer->sample;
+	struct record sample;
+	recording_record(recording, moment, &sample);
+	mark_moment(walker, moment);
+	enter_task(walker, sample.pid, sample.tid, moment);
+	pt_relocate(walker, pt_ip(walker));
+}
+
+void pt_report_clock_reading(struct pt_walker *walker)
+{
+	walker->timing.is_stale = true;
+	walker->timing.read_at = trail_instructions(&walker->trail);
+	if (unlikely(walker->setup->inputs.options.clock_marks))
+		trail_mark(&walker->trail, MARK_CLOCK)->time.order = walker->clock.now;
+}
+
+static void mark_time(struct pt_walker *walker, uint64_t ticks)
+{
+	struct pt_timing *timing = &walker->timing;
+
+	timing->reported_at = timing->read_at;
+	timing->is_stale = ticks != walker->clock.now;
+	if (ticks != timing->reported && walker->setup->timed)
+		trail_mark(&walker->trail, MARK_TIME)->time = time_at(walker, ticks);
+	timing->reported = ticks;
+}
+
+static void report_time_as(struct pt_walker *walker, uint64_t ticks)
+{
+	mark_time(walker, ticks);
+	if (walker->setup->timed)
+		catch_up_with_sideband(walker, ticks);
+}
+
+void pt_report_time(struct pt_walker *walker)
+{
+	if (walker->timing.is_stale)
+		report_time_as(walker, walker->clock.now);
+}
+
+static uint64_t estimate_time(const struct pt_walker *walker, uint64_t instructions)
+{
+	return walker->timing.reported +
+	       pt_clock_estimate(&walker->clock, instructions - walker->timing.reported_at);
+}
+
+/*
+ * The last timing packet can be older than the context switch that led to this user code. So perf
+ * adds a guess for the instructions since, and picks the thread by that time.
+ */
+static void estimate_on_entering_user(struct pt_walker *walker, uint64_t from, uint64_t to,
+				      uint64_t instructions)
+{
+	uint64_t kernel_start = walker->setup->kernel_start;
+	if (!walker->setup->timed || !to || to >= kernel_start || (from && from < kernel_start))
+		return;
+
+	uint64_t ticks = estimate_time(walker, instructions);
+	trail_mark(&walker->trail, MARK_ESTIMATE)->time = time_at(walker, ticks);
+	catch_up_with_sideband(walker, ticks);
+}
+
+static uint32_t mode_flags(const struct pt_walker *walker, const struct pt_mode *mode)
+{
+	bool off = walker->clock.config->reports_interrupt_flag && !mode->interrupts_on;
+	return (mode->in_transaction ? BRANCH_IN_TX : 0) | (off ? BRANCH_INTERRUPTS_OFF : 0);
+}
+
+/* The flags that the mode adds to a branch or an event at which the next mode takes hold. */
+static uint32_t transition_flags(struct pt_walker *walker)
+{
+	uint32_t before = mode_flags(walker, &walker->mode);
+	uint32_t after = mode_flags(walker, &walker->next_mode);
+	uint32_t flags = (before & BRANCH_INTERRUPTS_OFF) | (after & BRANCH_IN_TX);
+
+	if (!((before ^ after) & BRANCH_INTERRUPTS_OFF))
+		return flags;
+	pt_add_event(walker, EVENT_INTERRUPT_FLAG, walker->next_mode.interrupts_on);
+	return flags | BRANCH_INTERRUPTS_TOGGLE;
+}
+
+/* Lets the next mode take hold, and finds a block in it. */
+static struct block *find_in_next_mode(struct pt_walker *walker, uint64_t address)
+{
+	walker->mode = walker->next_mode;
+	choose_space(walker);
+	return trail_find(&walker->trail, address, walker->mode.isa);
+}
+
+static void mark_mode(struct pt_walker *walker)
+{
+	uint32_t flags = mode_flags(walker, &walker->mode);
+	if (flags != walker->reported_mode_flags)
+		trail_mark(&walker->trail, MARK_MODE)->flags = flags;
+	walker->reported_mode_flags = flags;
+}
+
+void pt_relocate(struct pt_walker *walker, uint64_t address)
+{
+	trail_move(&walker->trail, find_in_next_mode(walker, address));
+	mark_mode(walker);
+}
+
+static void mark_details(struct pt_walker *walker)
+{
+	struct pt_events *events = &walker->events;
+
+	for (size_t i = 0; i < events->detail_count; i++) {
+		struct mark *mark = trail_mark(&walker->trail, MARK_DETAIL);
+		mark->subkind = events->details[i].type;
+		mark->payload = events->details[i].value;
+	}
+	events->detail_count = 0;
+}
+
+static void mark_event(struct pt_walker *walker, enum event_kind kind, uint64_t from, uint64_t to,
+		       uint32_t flags)
+{
+	struct pt_events *events = &walker->events;
+
+	if (kind == EVENT_CONTROL_FLOW)
+		mark_details(walker);
+
+	struct mark *mark = trail_mark(&walker->trail, MARK_EVENT);
+	mark->subkind = kind;
+	mark->from = from;
+	mark->to = to;
+	mark->flags = flags;
+	mark->payload = events->payloads[kind];
+	mark->exact_ip = events->located;
+}
+
+static void mark_events(struct pt_walker *walker, uint64_t from, uint64_t to, uint32_t flags)
+{
+	struct pt_events *events = &walker->events;
+
+	if (walker->clock.bus_ratio != walker->reported_bus_ratio)
+		pt_add_event(walker, EVENT_CBR, walker->clock.bus_ratio);
+	walker->reported_bus_ratio = walker->clock.bus_ratio;
+
+	if (events->kinds && is_hidden(walker, &walker->mode))
+		events->kinds = 1U << EVENT_NONE;
+	for (; events->kinds; events->kinds &= events->kinds - 1)
+		mark_event(walker, __builtin_ctz(events->kinds), from, to, flags);
+	events->claim_fup = events->located = false;
+}
+
+void pt_report_events(struct pt_walker *walker, uint64_t from, uint64_t to)
+{
+	/* A PSB shows the time of its own TSC, even if an MTC has overtaken that. */
+	if (pt_has_event(walker, EVENT_PSB) && walker->clock.last_tsc)
+		report_time_as(walker, walker->clock.last_tsc);
+	else
+		pt_report_time(walker);
+	estimate_on_entering_user(walker, from, to, trail_instructions(&walker->trail));
+
+	/* Only a FUP lets a new mode take hold without a branch. */
+	struct pt_mode awaited = walker->next_mode;
+	if (!walker->events.located)
+		walker->next_mode = walker->mode;
+
+	uint32_t flags = walker->last_flags | transition_flags(walker);
+	if (!walker->events.located)
+		flags &= ~BRANCH_IN_TX;
+	if (!walker->events.kinds)
+		pt_add_event(walker, EVENT_NONE, 0);
+	mark_events(walker, from, to, flags);
+
+	pt_relocate(walker, pt_ip(walker));
+	walker->next_mode = awaited;
+}
+
+void pt_report_emulated_ptwrite(struct pt_walker *walker, uint64_t payload)
+{
+	walker->events.payloads[EVENT_PTWRITE] = payload;
+	mark_event(walker, EVENT_PTWRITE, pt_ip(walker), 0, walker->last_flags);
+}
+
+/* `own` is 1 if the branch is the current block's last instruction, and else 0. */
+static void report_branch(struct pt_walker *walker, uint64_t from, uint64_t to, uint32_t flags,
+			  unsigned own)
+{
+	struct trail *trail = &walker->trail;
+	bool from_hidden = !from || is_hidden(walker, &walker->mode);
+	bool to_hidden = !to || is_hidden(walker, &walker->next_mode);
+
+	pt_report_time(walker);
+	estimate_on_entering_user(walker, from, to, trail_instructions(trail) + own);
+	flags |= transition_flags(walker) & (own ? ~0U : ~(uint32_t)BRANCH_IN_TX);
+	mark_events(walker, from, to, flags);
+
+	/* Without a target we stay at the source, which later events then show. */
+	struct block *next = find_in_next_mode(walker, to ? to : from);
+	trail->ran += own;
+	if (from_hidden && to_hidden)
+		trail_move(trail, next);
+	else
+		trail_branch(trail, from_hidden ? 0 : from, to_hidden ? 0 : to, flags, next);
+	mark_mode(walker);
+}
+
+void pt_report_async_branch(struct pt_walker *walker, uint64_t from, uint64_t to, uint32_t flags)
+{
+	report_branch(walker, from, to, flags, 0);
+}
+
+void pt_report_branch(struct pt_walker *walker, uint64_t to, uint32_t flags)
+{
+	const struct block *block = walker->trail.block;
+
+	walker->trail.ran = block->instructions - 1;
+	report_branch(walker, block_last_address(block), to, block_flags(block) | flags, 1);
+}
+
+static void recover(struct pt_walker *walker, enum fault fault)
+{
+	if (fault == FAULT_BROKEN_PTWRITE)
+		return;
+
+	walker->tnt = PT_TNT_EMPTY;
+	pt_drop_events(walker);
+	walker->overflowed = fault == FAULT_OVERFLOW;
+	walker->state = walker->clock.config->branches ? PT_SEEKING_IP : PT_IN_FLOW;
+
+	switch (fault) {
+	case FAULT_BAD_PACKET:
+		/* Only a PSB tells where a packet begins. Anything sooner would be a guess. */
+		walker->state = PT_SEEKING_PSB;
+		walker->clock.crystal.aligned = false;
+		break;
+	case FAULT_OVERFLOW:
+		walker->state = PT_IN_FLOW;
+		walker->enabled = walker->next_mode.in_transaction = false;
+		pt_relocate(walker, 0);
+		break;
+	case FAULT_NO_CODE:
+		/* As perf does, wait for a whole address: a short one is likely in the same file.
+		 */
+		walker->knows_last_ip = false;
+		pt_relocate(walker, 0);
+		break;
+	default:
+		break;
+	}
+}
+
+void pt_report_fault(struct pt_walker *walker, enum fault fault)
+{
+	const struct block *block = walker->trail.block;
+
+	/* A fault stays with the thread before it. The next sample catches up with the sideband. */
+	mark_time(walker, walker->clock.now);
+	walker->timing.is_stale = true;
+
+	struct mark *mark = trail_mark(&walker->trail, MARK_FAULT);
+	mark->subkind = fault;
+	mark->fault.ip = block->address;
+	mark->fault.offset = pt_cursor_file_offset(&walker->cursor);
+	mark->fault.time =
+		time_at(walker, estimate_time(walker, trail_instructions(&walker->trail)));
+	if (fault == FAULT_NO_CODE && block->mapping)
+		mark->fault.image = block->mapping->image;
+	recover(walker, fault);
+}

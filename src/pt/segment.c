@@ -1,0 +1,137 @@
+#include "pt/segment.h"
+
+#include "pt/packet.h"
+
+/* perf pads each buffer with zeros to a multiple of 8 bytes. */
+enum {
+	MAX_PADDING = 7
+};
+
+/* What a buffer adds to the one before. */
+struct news {
+	struct bytes bytes;
+	bool continues;
+};
+
+static struct bytes skip(struct bytes bytes, size_t count)
+{
+	return (struct bytes){bytes.data + count, bytes.size - count};
+}
+
+/* From the first PSB on. Empty if there is none. */
+static struct bytes from_psb(struct bytes bytes)
+{
+	const uint8_t *psb = pt_find_psb(bytes);
+	return skip(bytes, psb ? (size_t)(psb - bytes.data) : bytes.size);
+}
+
+static struct bytes from_next_psb(struct bytes at_psb)
+{
+	return from_psb(skip(at_psb, PT_PSB_SIZE));
+}
+
+/* The TSC in the status packets that follow a PSB. */
+static bool read_stamp(struct bytes at_psb, uint64_t *tsc)
+{
+	uint8_t item_size = 0;
+
+	while (at_psb.size) {
+		struct pt_packet packet = pt_parse_packet(at_psb, &item_size);
+		if (packet.type == PT_PSBEND || packet.type == PT_BAD || packet.type == PT_CUT)
+			return false;
+		if (packet.type == PT_TSC) {
+			*tsc = packet.payload;
+			return true;
+		}
+		at_psb = skip(at_psb, packet.size);
+	}
+	return false;
+}
+
+/* A TSC packet has 56 bits, and they wrap. */
+static bool is_later(uint64_t tsc, uint64_t than)
+{
+	return (int64_t)((tsc - than) << 8) > 0;
+}
+
+/* Whether `buffer` begins with all of `tail` but its padding. If so, the rest is news. */
+static bool repeats(struct bytes tail, struct bytes buffer, struct news *news)
+{
+	size_t size = tail.size;
+	while (tail.size - size < MAX_PADDING && !tail.data[size - 1])
+		size--;
+	if (size > buffer.size || memcmp(tail.data, buffer.data, size) != 0)
+		return false;
+
+	/* Zeros that both have were trace after all. */
+	while (size < MIN(tail.size, buffer.size) && !buffer.data[size])
+		size++;
+	*news = (struct news){skip(buffer, size), true};
+	return true;
+}
+
+/* Without time, the longest tail that the new buffer begins with is taken for the overlap. */
+static struct news find_news_by_bytes(struct bytes before, struct bytes buffer)
+{
+	struct news news = {buffer, false};
+
+	for (struct bytes tail = from_psb(before); tail.size; tail = from_next_psb(tail))
+		if (repeats(tail, buffer, &news))
+			break;
+	return news;
+}
+
+/* From the last PSB that has a TSC on. Empty if there is none. */
+static struct bytes last_stamped_tail(struct bytes bytes, uint64_t *tsc)
+{
+	struct bytes last = {0};
+
+	for (struct bytes tail = from_psb(bytes); tail.size; tail = from_next_psb(tail))
+		if (read_stamp(tail, tsc))
+			last = tail;
+	return last;
+}
+
+static struct news find_news(struct bytes before, struct bytes buffer)
+{
+	buffer = from_psb(buffer);
+
+	uint64_t last_tsc = 0;
+	struct bytes tail = last_stamped_tail(before, &last_tsc);
+	if (!tail.size)
+		return find_news_by_bytes(before, buffer);
+
+	for (; buffer.size; buffer = from_next_psb(buffer)) {
+		uint64_t tsc;
+		struct news news;
+		if (!read_stamp(buffer, &tsc))
+			continue;
+		if (is_later(tsc, last_tsc))
+			break;
+		if (tsc == last_tsc && repeats(tail, buffer, &news))
+			return news;
+	}
+	return (struct news){buffer, false};
+}
+
+bool pt_find_segments(const struct recording *recording, const struct trace_queue *queue,
+		      pt_segments_t *segments)
+{
+	const struct trace_buffer *before = NULL;
+	uint64_t offset = 0;
+
+	vector_for_each(buffer, &queue->buffers) {
+		struct news news = {buffer->bytes, before != NULL};
+		if (before && (recording->snapshots || recording->aux_samples))
+			news = find_news(before->bytes, buffer->bytes);
+		if (!news.bytes.size)
+			continue;
+
+		if (!vector_push(segments,
+				 (struct pt_segment){news.bytes, buffer, offset, news.continues}))
+			return false;
+		offset += news.bytes.size;
+		before = buffer;
+	}
+	return true;
+}

@@ -1,0 +1,20 @@
+/* Lines a queue's buffers up as one stream, without what snapshots and samples repeat. */
+#pragma once
+
+#include "input/recording.h"
+
+struct pt_segment {
+	/* Not empty. */
+	struct bytes bytes;
+	const struct trace_buffer *buffer;
+	/* The bytes of the stream before it. */
+	uint64_t stream_offset;
+	/* It goes on where the one before stopped, so the walker's state holds. */
+	bool continues;
+};
+
+typedef VECTOR(struct pt_segment) pt_segments_t;
+
+/* False when memory runs out. */
+MUST_CHECK bool pt_find_segments(const struct recording *recording, const struct trace_queue *queue,
+				 pt_segments_t *segments);

@@ -1,0 +1,164 @@
+/*
+ * The hot loop. Nearly all of a trace is short TNT and TIP packets for near branches between blocks
+ * that were met before. This loop does just that, out of registers, and leaves all else undone
+ * for the careful code to find.
+ */
+#include "pt/walker.h"
+
+/* The most that is read at a packet's start without a check. */
+enum {
+	READ_AHEAD = 9
+};
+
+struct sprint {
+	const uint8_t *next, *limit;
+	uint64_t tnt;
+	struct block *block;
+	step_t *out, *out_limit;
+	uint64_t instructions;
+};
+
+static ALWAYS_INLINE bool at_tip(const struct sprint *sprint)
+{
+	/* Which of the compressions carry an address. */
+	enum {
+		WITH_ADDRESS = 1 << 1 | 1 << 2 | 1 << 3 | 1 << 4 | 1 << 6
+	};
+
+	uint8_t header = *sprint->next;
+	return (header & PT_IP_HEADER_MASK) == PT_TIP_HEADER && (WITH_ADDRESS >> (header >> 5) & 1);
+}
+
+/* With no bits left: loads the next TNT, or stays before a TIP. False if neither is next. */
+static ALWAYS_INLINE bool find_packet(struct sprint *sprint)
+{
+	if (unlikely(sprint->out >= sprint->out_limit))
+		return false;
+
+	for (; likely(sprint->next < sprint->limit); sprint->next++) {
+		uint8_t header = *sprint->next;
+		if (header & 1)
+			return at_tip(sprint);
+		if (likely(header > 2)) {
+			sprint->tnt = pt_tnt_bits(header);
+			sprint->next++;
+			return true;
+		}
+		if (header)
+			break;
+	}
+	return false;
+}
+
+static ALWAYS_INLINE void advance(struct sprint *sprint, struct block *next, step_t step)
+{
+	sprint->instructions += sprint->block->instructions;
+	*sprint->out++ = step;
+	sprint->block = next;
+}
+
+static ALWAYS_INLINE void follow_link(struct sprint *sprint, bool taken)
+{
+	advance(sprint, sprint->block->next[taken], sprint->block->step[taken]);
+}
+
+static ALWAYS_INLINE void follow_tip(struct sprint *sprint, struct pt_walker *walker)
+{
+	unsigned compression = *sprint->next >> 5;
+	walker->last_ip = pt_expand_ip(compression, load_le(sprint->next + 1, 8), walker->last_ip);
+	sprint->next += 1 + pt_ip_size(compression);
+
+	const struct recent_target *target = graph_target(walker->trail.graph, walker->trail.space,
+							  walker->last_ip, walker->mode.isa);
+	advance(sprint, target->block, target->step);
+}
+
+static ALWAYS_INLINE bool follow_return(struct sprint *sprint, struct pt_walker *walker)
+{
+	struct pt_return_stack *returns = &walker->returns;
+
+	if (sprint->tnt == PT_TNT_EMPTY) {
+		pt_pop_return(returns);
+		follow_tip(sprint, walker);
+		return true;
+	}
+	struct block *next = returns->entries[returns->top % PT_RETURN_STACK_SIZE].block;
+	if (unlikely(!(sprint->tnt >> 63) || !next || !walker->clock.config->return_compression))
+		return false;
+	pt_pop_return(returns);
+	sprint->tnt <<= 1;
+	advance(sprint, next, step_to(next, true));
+	return true;
+}
+
+/* Steps that use no bit are not bounded by the size of a TNT, so each checks for room. */
+static ALWAYS_INLINE bool follow_without_bit(struct sprint *sprint, struct pt_walker *walker,
+					     enum gait gait)
+{
+	if (unlikely(sprint->out >= sprint->out_limit))
+		return false;
+
+	if (gait == GAIT_JUMP || gait == GAIT_CALL) {
+		if (gait == GAIT_CALL)
+			pt_push_return(&walker->returns, sprint->block);
+		follow_link(sprint, true);
+		return true;
+	}
+	/* With bits left the TIP was deferred, and is yet to be checked for. */
+	if (unlikely(sprint->next >= sprint->limit || !at_tip(sprint)))
+		return false;
+	if (gait == GAIT_INDIRECT_CALL)
+		pt_push_return(&walker->returns, sprint->block);
+	follow_tip(sprint, walker);
+	return true;
+}
+
+static ALWAYS_INLINE bool follow_block(struct sprint *sprint, struct pt_walker *walker)
+{
+	enum gait gait = sprint->block->gait;
+
+	if (likely(gait == GAIT_CONDITIONAL)) {
+		if (unlikely(sprint->tnt == PT_TNT_EMPTY))
+			return false;
+		follow_link(sprint, sprint->tnt >> 63);
+		sprint->tnt <<= 1;
+		return true;
+	}
+	if (gait == GAIT_RETURN)
+		return follow_return(sprint, walker);
+	return likely(gait != GAIT_CAREFUL) && follow_without_bit(sprint, walker, gait);
+}
+
+void pt_sprint(struct pt_walker *walker)
+{
+	struct trail *trail = &walker->trail;
+	struct pt_cursor *cursor = &walker->cursor;
+	if (cursor->end - cursor->next <= READ_AHEAD)
+		return;
+
+	step_t *steps = trail->batch->steps.items, *first = steps + trail->batch->steps.count;
+	struct sprint sprint = {
+		.next = cursor->next,
+		.limit = cursor->end - READ_AHEAD,
+		.tnt = walker->tnt,
+		.block = trail->block,
+		.out = first,
+		.out_limit = steps + BATCH_STEPS,
+		.instructions = trail->instructions,
+	};
+
+	while ((sprint.tnt != PT_TNT_EMPTY || find_packet(&sprint)) &&
+	       follow_block(&sprint, walker))
+		;
+
+	if (sprint.out > first + 1)
+		walker->last_flags =
+			block_flags(graph_block(trail->graph, step_block_id(sprint.out[-2])));
+	else if (sprint.out > first)
+		walker->last_flags = block_flags(trail->block);
+	cursor->next = sprint.next;
+	walker->tnt = sprint.tnt;
+	trail->block = sprint.block;
+	trail->instructions = sprint.instructions;
+	trail->batch->steps.count = sprint.out - steps;
+}

@@ -1,0 +1,217 @@
+/*
+ * Turns one stream of Intel PT into flow. The walker is one struct, shared by four files:
+ *
+ *   walker.c  reads packets, and knows what each means in each state;
+ *   follow.c  follows the code to the place that a packet speaks of;
+ *   sprint.c  does both of those at speed, while nothing but ordinary branches happen;
+ *   report.c  marks events and faults, each with its time and thread.
+ */
+#pragma once
+
+#include "pt/clock.h"
+#include "pt/filter.h"
+#include "walk/decoder.h"
+#include "walk/trail.h"
+
+/* What the walkers of one recording share. */
+struct pt_setup {
+	struct decoder_inputs inputs;
+	pt_filters_t filters;
+	bool timed;
+	uint64_t kernel_start;
+	/* The sideband describes the host alone, so a guest's addresses mean nothing to us. */
+	bool hide_guests;
+	/* Goldmont can give a FUP the address after an indirect branch, rather than its own. */
+	bool late_fup_erratum;
+	/* SKD007: an overflow can cut a CYC packet short. */
+	bool cut_cyc_erratum;
+};
+
+enum pt_state {
+	PT_SEEKING_PSB,
+	/* The place in the code was lost, and any packet with an address will give it back. */
+	PT_SEEKING_IP,
+	/* Between PSB and PSBEND. */
+	PT_IN_STATUS,
+	PT_IN_FLOW,
+	/* A FUP gave the source of an asynchronous branch, and its target is to come. */
+	PT_AFTER_FUP,
+	/* An indirect branch came among the bits of a TNT, so its TIP follows that packet. */
+	PT_AWAITING_TIP,
+	PT_FINISHED,
+};
+
+/* What MODE and PIP packets say. */
+struct pt_mode {
+	uint8_t isa;
+	bool interrupts_on;
+	bool in_guest;
+	bool in_transaction;
+};
+
+/* The hardware compresses a return if its call is among the last 64. */
+enum {
+	PT_RETURN_STACK_SIZE = 64
+};
+
+struct pt_return_stack {
+	/* An address of 0 is an empty entry. The block is NULL if it has to be looked up. */
+	struct pt_return {
+		uint64_t address;
+		struct block *block;
+	} entries[PT_RETURN_STACK_SIZE];
+	/* Wraps around, so that a push onto a full stack drops the oldest entry. */
+	unsigned top;
+};
+
+enum {
+	PT_MAX_EVENT_DETAILS = 16
+};
+
+/* Events that have been read, and wait to be reported. */
+struct pt_events {
+	/* A bit for each enum event_kind. */
+	uint32_t kinds;
+	uint64_t payloads[EVENT_KINDS];
+	/* The next FUP says where they happened, and begins no branch. */
+	bool claim_fup;
+	/* A FUP has done so. */
+	bool located;
+	uint8_t detail_count;
+	struct {
+		uint8_t type;
+		uint64_t value;
+	} details[PT_MAX_EVENT_DETAILS];
+};
+
+/*
+ * The time of samples lags the clock. A timing packet comes right before the packet that it
+ * stamps, so the direct branches on the way to that packet's branch keep the older time.
+ */
+struct pt_timing {
+	/* The clock has been read since the time was last reported. */
+	bool is_stale;
+	uint64_t reported;
+	/* The stream's instruction count at the last reading, and at the last reported one. */
+	uint64_t read_at, reported_at;
+	/* The sideband that has happened, and the counter value at which more does. */
+	moment_t moment;
+	uint64_t next_record;
+};
+
+struct pt_walker {
+	const struct pt_setup *setup;
+	const struct trace_queue *queue;
+	struct trail trail;
+	struct pt_cursor cursor;
+	enum pt_state state;
+
+	/* The bits of the last TNT that are still to be used. */
+	uint64_t tnt;
+	uint64_t last_ip;
+	bool knows_last_ip;
+	bool enabled;
+	bool overflowed;
+	bool after_cyc;
+	/* A new mode takes hold at the next packet with an address. */
+	struct pt_mode mode, next_mode;
+	struct pt_return_stack returns;
+
+	struct {
+		enum pt_state came_from;
+		/* From its FUP, or 0. */
+		uint64_t ip;
+		/* It says that tracing is on, though no packet has switched it on. */
+		bool resumes;
+	} psb;
+
+	struct pt_clock clock;
+	struct pt_timing timing;
+	struct pt_events events;
+	/* -1 at first. */
+	int reported_bus_ratio;
+	uint32_t reported_mode_flags;
+	/* Of the last instruction walked. perf shows them on events that are no instruction. */
+	uint32_t last_flags;
+};
+
+static inline void pt_push_return(struct pt_return_stack *stack, const struct block *call)
+{
+	stack->entries[++stack->top % PT_RETURN_STACK_SIZE] =
+		(struct pt_return){block_end(call), call->next[false]};
+}
+
+static inline struct pt_return pt_pop_return(struct pt_return_stack *stack)
+{
+	struct pt_return *entry = &stack->entries[stack->top-- % PT_RETURN_STACK_SIZE];
+	struct pt_return popped = *entry;
+	*entry = (struct pt_return){0};
+	return popped;
+}
+
+static inline uint64_t pt_ip(const struct pt_walker *walker)
+{
+	return walker->trail.block->address;
+}
+
+static inline bool pt_mode_changes(const struct pt_walker *walker)
+{
+	return memcmp(&walker->mode, &walker->next_mode, sizeof(walker->mode)) != 0;
+}
+
+static inline bool pt_has_event(const struct pt_walker *walker, enum event_kind kind)
+{
+	return walker->events.kinds & 1U << kind;
+}
+
+static inline void pt_add_event(struct pt_walker *walker, enum event_kind kind, uint64_t payload)
+{
+	walker->events.kinds |= 1U << kind;
+	walker->events.payloads[kind] = payload;
+}
+
+static inline void pt_drop_events(struct pt_walker *walker)
+{
+	walker->events.kinds = walker->events.detail_count = 0;
+	walker->events.claim_fup = walker->events.located = false;
+}
+
+/* walker.c */
+
+void pt_walker_init(struct pt_walker *walker, const struct pt_setup *setup,
+		    const struct trace_queue *queue, const pt_segments_t *segments);
+MUST_CHECK struct hwt_error *pt_walk(struct pt_walker *walker, struct batch *batch);
+
+/* follow.c. Each reports a fault if the code does not fit. */
+
+/* Uses the next TNT bit, or finds that a TIP is needed first. */
+void pt_follow_bit(struct pt_walker *walker);
+/* `target` is 0 if the packet has no address. */
+void pt_follow_tip(struct pt_walker *walker, uint64_t target);
+void pt_follow_disable(struct pt_walker *walker, uint64_t target);
+bool pt_follow_to(struct pt_walker *walker, uint64_t address);
+
+/* sprint.c */
+
+/* Stops before whatever needs care, which can be at once. */
+void pt_sprint(struct pt_walker *walker);
+
+/* report.c */
+
+void pt_report_stream_start(struct pt_walker *walker);
+void pt_report_segment_start(struct pt_walker *walker);
+void pt_report_clock_reading(struct pt_walker *walker);
+/* Brings the time of samples up to the clock, and the thread and its mappings with it. */
+void pt_report_time(struct pt_walker *walker);
+/* Moves to an address without a branch. The next mode takes hold. */
+void pt_relocate(struct pt_walker *walker, uint64_t address);
+/* Reports the waiting events, if any, as happening here. `from` and `to` are what samples show. */
+void pt_report_events(struct pt_walker *walker, uint64_t from, uint64_t to);
+/* Its bits are still to be used, so it has the time of the jump before it. */
+void pt_report_emulated_ptwrite(struct pt_walker *walker, uint64_t payload);
+/* Reports the waiting events, then a branch that no instruction of the current block made. */
+void pt_report_async_branch(struct pt_walker *walker, uint64_t from, uint64_t to, uint32_t flags);
+/* The same for the branch that ends the current block. */
+void pt_report_branch(struct pt_walker *walker, uint64_t to, uint32_t flags);
+/* Reports a fault at the current place, and goes into the state that recovers from it. */
+void pt_report_fault(struct pt_walker *walker, enum fault fault);

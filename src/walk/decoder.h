@@ -1,0 +1,37 @@
+/* What a trace protocol offers to the rest of the library: streams, and a walker for each. */
+#pragma once
+
+#include "walk/flow.h"
+#include "walk/graph.h"
+
+struct decode_options {
+	/* Leave a MARK_CLOCK at each timing packet. */
+	bool clock_marks;
+};
+
+/* The protocol's own struct begins with this one. */
+struct decoder {
+	const struct decoder_ops *ops;
+	size_t stream_count;
+	/* Whether samples have a time, and a CPU. */
+	bool timed, per_cpu;
+	/* Converts MARK_CLOCK's ticks. */
+	struct timebase timebase;
+};
+
+struct decoder_ops {
+	/* Fills the batch with the stream's next stretch of flow. An empty one is the end. */
+	struct hwt_error *(*next_batch)(struct decoder *decoder, size_t stream,
+					struct batch *batch);
+	/* Flow with a lower order comes before this sideband record. */
+	uint64_t (*record_order)(const struct decoder *decoder, moment_t record);
+	void (*close)(struct decoder *decoder);
+};
+
+/* All of these outlive the decoder. */
+struct decoder_inputs {
+	const struct recording *recording;
+	struct history *history;
+	struct graph *graph;
+	struct decode_options options;
+};

@@ -1,0 +1,37 @@
+#include "walk/flow.h"
+
+uint32_t block_flags(const struct block *block)
+{
+	switch (block->kind) {
+	case INSN_JUMP:
+		return block->conditional ? BRANCH | BRANCH_CONDITIONAL : BRANCH;
+	case INSN_INDIRECT_JUMP:
+	case INSN_FAR_JUMP:
+		return BRANCH;
+	case INSN_CALL:
+	case INSN_INDIRECT_CALL:
+	case INSN_FAR_CALL:
+		return BRANCH | BRANCH_CALL;
+	case INSN_RETURN:
+	case INSN_FAR_RETURN:
+		return BRANCH | BRANCH_RETURN;
+	case INSN_SYSTEM_CALL:
+		return BRANCH | BRANCH_CALL | BRANCH_SYSTEM;
+	case INSN_SYSTEM_RETURN:
+		return BRANCH | BRANCH_RETURN | BRANCH_SYSTEM;
+	case INSN_INTERRUPT:
+		return BRANCH | BRANCH_CALL | BRANCH_INTERRUPT;
+	case INSN_INTERRUPT_RETURN:
+		return BRANCH | BRANCH_RETURN | BRANCH_INTERRUPT;
+	case INSN_VM_ENTRY:
+		return BRANCH | BRANCH_CALL | BRANCH_VM_ENTRY;
+	default:
+		return 0;
+	}
+}
+
+void batch_free(struct batch *batch)
+{
+	vector_free(&batch->steps);
+	vector_free(&batch->marks);
+}

@@ -1,0 +1,148 @@
+/*
+ * The flow: what the hardware did, as a walker of any protocol reports it. It comes in batches of
+ * steps from block to block, with marks beside them for everything else.
+ *
+ * A reader keeps a current block. A step finishes that block and names the next. The marks that
+ * stand before a step are taken first, and some of them move to another block too.
+ */
+#pragma once
+
+#include "base/vector.h"
+#include "process/history.h"
+#include "walk/block.h"
+
+/* The bits are those of perf's sample flags, which its plugins see. */
+enum branch_flag {
+	BRANCH = 1 << 0,
+	BRANCH_CALL = 1 << 1,
+	BRANCH_RETURN = 1 << 2,
+	BRANCH_CONDITIONAL = 1 << 3,
+	BRANCH_SYSTEM = 1 << 4,
+	BRANCH_ASYNC = 1 << 5,
+	BRANCH_INTERRUPT = 1 << 6,
+	BRANCH_TX_ABORT = 1 << 7,
+	BRANCH_TRACE_BEGIN = 1 << 8,
+	BRANCH_TRACE_END = 1 << 9,
+	BRANCH_IN_TX = 1 << 10,
+	BRANCH_VM_ENTRY = 1 << 11,
+	BRANCH_VM_EXIT = 1 << 12,
+	BRANCH_INTERRUPTS_OFF = 1 << 13,
+	BRANCH_INTERRUPTS_TOGGLE = 1 << 14,
+};
+
+/* The flags of a block's last instruction. 0 if it is no branch. */
+uint32_t block_flags(const struct block *block);
+
+/* Events at one place are reported in this order. */
+enum event_kind {
+	/* Has no sample, but is a point at which the streams are merged. */
+	EVENT_NONE,
+	/* Event Trace. The payload is the type, and the vector in the byte above it. */
+	EVENT_CONTROL_FLOW,
+	/* The payload is the new value of the flag. */
+	EVENT_INTERRUPT_FLAG,
+	/* The payload is its offset in the stream. */
+	EVENT_PSB,
+	/* From here on the payload is the packet's. */
+	EVENT_CBR,
+	EVENT_MWAIT,
+	EVENT_PWRE,
+	EVENT_EXSTOP,
+	EVENT_PWRX,
+	EVENT_TRANSACTION,
+	EVENT_PTWRITE,
+	EVENT_KINDS,
+};
+
+/* The numbers are the codes that perf prints. */
+enum fault {
+	FAULT_BAD_PACKET = 3,
+	FAULT_NO_CODE = 5,
+	FAULT_MISMATCH = 6,
+	FAULT_OVERFLOW = 7,
+	FAULT_LOST_DATA = 8,
+	FAULT_ENDLESS_LOOP = 10,
+	FAULT_BROKEN_PTWRITE = 11,
+};
+
+enum mark_kind {
+	/* What follows happened at `time`. */
+	MARK_TIME,
+	/* The same, but only a guess: it sets the time even back, and the next reading wins if
+	 * later. */
+	MARK_ESTIMATE,
+	/* A timing packet was read here. Only for periods in ticks, and only if asked for. */
+	MARK_CLOCK,
+	/* What follows ran in `context`. */
+	MARK_CONTEXT,
+	/* What follows has `flags` as well as its own. */
+	MARK_MODE,
+	/* The current block is left for `block`, without a branch. */
+	MARK_MOVE,
+	/* The same, but the trace contradicts the last instruction: it counts, and has no sample.
+	 */
+	MARK_MISSTEP,
+	/* A branch that a step cannot express. It leads to `block`. */
+	MARK_BRANCH,
+	MARK_EVENT,
+	/* One more value for the event that follows. */
+	MARK_DETAIL,
+	MARK_FAULT,
+};
+
+struct context {
+	struct task task;
+	/* -1 if unknown. */
+	int32_t cpu;
+};
+
+struct trace_time {
+	/* The key that streams and sideband are merged by. Its unit is the decoder's business. */
+	uint64_t order;
+	/* 0 if the trace has no time. */
+	uint64_t ns;
+};
+
+struct mark {
+	/* How many of the batch's steps come before it. */
+	uint32_t position;
+	uint8_t kind;
+	/* enum event_kind, enum fault, or the type of a detail. */
+	uint8_t subkind;
+	/* How many instructions of the current block have run by now. */
+	uint16_t ran;
+	uint32_t flags;
+	uint32_t block;
+	union {
+		struct trace_time time;
+		struct {
+			struct context context;
+			/* In this stream so far. */
+			uint64_t instructions;
+		};
+		/* Branches, events and details. */
+		struct {
+			uint64_t from, to;
+			uint64_t payload;
+			/* The hardware gave `from`, rather than the walk. */
+			bool exact_ip;
+		};
+		struct {
+			uint64_t ip;
+			/* In the input file. */
+			uint64_t offset;
+			/* FAULT_NO_CODE: what was mapped there, or NULL. */
+			struct image *image;
+			struct trace_time time;
+		} fault;
+	};
+};
+
+struct batch {
+	VECTOR(step_t) steps;
+	VECTOR(struct mark) marks;
+	/* In this stream, up to the end of the batch. */
+	uint64_t instructions;
+};
+
+void batch_free(struct batch *batch);

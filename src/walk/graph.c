@@ -1,0 +1,225 @@
+#include "walk/graph.h"
+
+#include "code/x86.h"
+
+enum {
+	CACHE_LINE = 64,
+	BLOCKS_A_SLAB = 1023,
+	/* A longer run is split, which bounds the work that a jump into data can cause. */
+	MAX_INSTRUCTIONS = 1024,
+	MAX_BLOCKS = INT32_MAX,
+};
+
+_Static_assert(sizeof(struct block) <= CACHE_LINE, "a block should fit a cache line");
+
+static struct block *allocate_block(struct graph *graph)
+{
+	if (!graph->spare_count) {
+		char *slab = arena_alloc(&graph->arena,
+					 BLOCKS_A_SLAB * sizeof(struct block) + CACHE_LINE);
+		if (!slab)
+			return NULL;
+		graph->spare_blocks = (struct block *)(slab + (-(uintptr_t)slab % CACHE_LINE));
+		graph->spare_count = BLOCKS_A_SLAB;
+	}
+	graph->spare_count--;
+	return graph->spare_blocks++;
+}
+
+/* NULL when memory runs out. */
+static struct block *intern(struct graph *graph, const struct mapping *mapping, uint64_t address,
+			    enum isa isa)
+{
+	uint64_t key = (uintptr_t)mapping + isa;
+	struct block *block = table_get(&graph->index, address, key);
+	if (block)
+		return block;
+
+	block = graph->blocks.count < MAX_BLOCKS ? allocate_block(graph) : NULL;
+	if (!block || !vector_push(&graph->blocks, block) ||
+	    !table_put(&graph->index, address, key, block)) {
+		graph->out_of_memory = true;
+		return NULL;
+	}
+	*block = (struct block){
+		.address = address, .mapping = mapping, .isa = isa, .id = graph->blocks.count - 1};
+	return block;
+}
+
+struct graph *graph_new(const struct history *history)
+{
+	struct graph *graph = calloc(1, sizeof(*graph));
+	if (!graph)
+		return NULL;
+	graph->history = history;
+
+	struct block *nowhere = intern(graph, NULL, 0, ISA_X86_64);
+	if (!nowhere) {
+		graph_free(graph);
+		return NULL;
+	}
+	/* The only entry that an all-zero key can reach must be true. */
+	graph->recent[0] = (struct recent_target){.block = nowhere, .step = step_to(nowhere, true)};
+	return graph;
+}
+
+void graph_free(struct graph *graph)
+{
+	if (!graph)
+		return;
+	vector_free(&graph->blocks);
+	table_free(&graph->index);
+	arena_free(&graph->arena);
+	free(graph);
+}
+
+void graph_remember(struct graph *graph, struct recent_target *recent, space_t space,
+		    uint64_t address, enum isa isa)
+{
+	const struct mapping *mapping = history_mapping(graph->history, space, address);
+	struct block *block = intern(graph, mapping, address, isa);
+	if (!block)
+		block = graph_nowhere(graph);
+	*recent = (struct recent_target){address, space, block, step_to(block, true), isa};
+}
+
+static bool decode(struct bytes code, enum isa isa, struct instruction *instruction)
+{
+	return x86_decode(code, isa, instruction);
+}
+
+/* For an instruction that begins in one mapping and ends in the next. */
+static bool decode_straddling(const struct graph *graph, space_t space, const struct block *block,
+			      struct instruction *instruction)
+{
+	uint8_t joined[INSTRUCTION_MAX_SIZE];
+	size_t size = 0;
+
+	while (size < sizeof(joined)) {
+		uint64_t address = block->address + size;
+		const struct mapping *mapping = history_mapping(graph->history, space, address);
+		struct bytes code = mapping ? mapping_code(mapping, address) : (struct bytes){0};
+		if (!code.size)
+			break;
+		size_t part = MIN(code.size, sizeof(joined) - size);
+		memcpy(joined + size, code.data, part);
+		size += part;
+	}
+	return decode((struct bytes){joined, size}, block->isa, instruction);
+}
+
+static void append(struct block *block, const struct instruction *instruction, uint8_t *sizes)
+{
+	sizes[block->instructions++] = instruction->size;
+	block->size += instruction->size;
+	block->kind = instruction->kind;
+	block->conditional = instruction->conditional;
+	block->displacement = instruction->displacement;
+}
+
+/* `rest` is the code after the block. */
+static bool emulates_ptwrite(const struct block *block, struct bytes rest)
+{
+	static const char signature[16] = "\x0f\x0bperf,ptwrite  ";
+
+	return block->kind == INSN_JUMP && !block->conditional &&
+	       block->displacement == sizeof(signature) && rest.size >= sizeof(signature) &&
+	       !memcmp(rest.data, signature, sizeof(signature));
+}
+
+/* Stops short of an instruction that it cannot decode, which then begins a block of its own. */
+static void decode_block(struct graph *graph, space_t space, struct block *block)
+{
+	uint8_t sizes[MAX_INSTRUCTIONS];
+	struct instruction instruction;
+	struct reader code = reader_of(mapping_code(block->mapping, block->address));
+
+	while (block->kind == INSN_PLAIN && block->instructions < MAX_INSTRUCTIONS &&
+	       decode((struct bytes){code.next, code.left}, block->isa, &instruction)) {
+		append(block, &instruction, sizes);
+		read_bytes(&code, instruction.size);
+	}
+	if (!block->instructions && code.left < INSTRUCTION_MAX_SIZE &&
+	    decode_straddling(graph, space, block, &instruction))
+		append(block, &instruction, sizes);
+
+	block->emulates_ptwrite = emulates_ptwrite(block, (struct bytes){code.next, code.left});
+	block->sizes = (uint8_t *)arena_string(&graph->arena, (char *)sizes, block->instructions);
+	if (!block->sizes) {
+		graph->out_of_memory = true;
+		block->instructions = 0;
+	}
+}
+
+static void link_to(struct graph *graph, struct block *block, bool taken, uint64_t address)
+{
+	if (address < block->mapping->start || address >= block->mapping->end)
+		return;
+	block->next[taken] = intern(graph, block->mapping, address, block->isa);
+	if (block->next[taken])
+		block->step[taken] = step_to(block->next[taken], taken);
+}
+
+/*
+ * A cycle of direct jumps and calls consumes no trace, so a hot loop would never leave it. The
+ * block that closes one is kept out of the hot loops, which also makes this search end.
+ */
+static bool closes_cycle(const struct block *block)
+{
+	const struct block *other = block->next[true];
+	while (other->gait == GAIT_JUMP || other->gait == GAIT_CALL)
+		other = other->next[true];
+	return other == block;
+}
+
+static enum gait direct_gait(const struct block *block)
+{
+	if (!block->next[true] || block->emulates_ptwrite)
+		return GAIT_CAREFUL;
+	if (block->conditional)
+		return block->kind == INSN_JUMP && block->next[false] ? GAIT_CONDITIONAL
+								      : GAIT_CAREFUL;
+	if (closes_cycle(block))
+		return GAIT_CAREFUL;
+	if (block->kind == INSN_JUMP)
+		return GAIT_JUMP;
+	/* A call to the next instruction only fetches its address, and has a rule of its own. */
+	return block->next[false] && block->displacement ? GAIT_CALL : GAIT_CAREFUL;
+}
+
+static enum gait gait_of(const struct block *block)
+{
+	switch (block->kind) {
+	case INSN_JUMP:
+	case INSN_CALL:
+		return direct_gait(block);
+	case INSN_RETURN:
+		return GAIT_RETURN;
+	case INSN_INDIRECT_JUMP:
+		return GAIT_INDIRECT_JUMP;
+	case INSN_INDIRECT_CALL:
+		return block->next[false] ? GAIT_INDIRECT_CALL : GAIT_CAREFUL;
+	default:
+		return GAIT_CAREFUL;
+	}
+}
+
+static bool goes_on_after(const struct block *block)
+{
+	return block->conditional || block->kind == INSN_CALL || block->kind == INSN_INDIRECT_CALL;
+}
+
+void graph_read_new(struct graph *graph, space_t space, struct block *block)
+{
+	block->is_read = true;
+	if (block->mapping)
+		decode_block(graph, space, block);
+	if (!block->instructions)
+		return;
+
+	if (goes_on_after(block))
+		link_to(graph, block, false, block_end(block));
+	if (instruction_is_direct(block->kind))
+		link_to(graph, block, true, block_target(block));
+	block->gait = gait_of(block);
+}

@@ -1,0 +1,84 @@
+/*
+ * The graph of basic blocks. It grows as the trace reaches new code, and an instruction is decoded
+ * once, when its block is first walked.
+ *
+ * A block belongs to a mapping, so its links stay true for as long as it can be reached. Any way
+ * out of a mapping is looked up in the address space of the moment.
+ */
+#pragma once
+
+#include "base/arena.h"
+#include "base/table.h"
+#include "base/vector.h"
+#include "process/history.h"
+#include "walk/block.h"
+
+enum {
+	GRAPH_RECENT_BITS = 12
+};
+
+struct recent_target {
+	uint64_t address;
+	space_t space;
+	struct block *block;
+	/* Copies of the block's, to spare the hot loops a load that waits on another. */
+	step_t step;
+	uint8_t isa;
+};
+
+struct graph {
+	struct recent_target recent[1 << GRAPH_RECENT_BITS];
+	const struct history *history;
+	/* By id. */
+	VECTOR(struct block *) blocks;
+	/* By address, and by mapping and instruction set. */
+	struct table index;
+	struct arena arena;
+	struct block *spare_blocks;
+	size_t spare_count;
+	/*
+	 * Once set, new addresses all give the unreadable block at address 0. That spares the
+	 * walkers a check at each look-up: their caller checks once a batch.
+	 */
+	bool out_of_memory;
+};
+
+/* NULL when memory runs out. */
+struct graph *graph_new(const struct history *history);
+void graph_free(struct graph *graph);
+
+static inline struct block *graph_block(const struct graph *graph, uint32_t id)
+{
+	return graph->blocks.items[id];
+}
+
+/* The unreadable block at address 0, where a walker stands when it does not know its place. */
+static inline struct block *graph_nowhere(const struct graph *graph)
+{
+	return graph_block(graph, 0);
+}
+
+void graph_remember(struct graph *graph, struct recent_target *recent, space_t space,
+		    uint64_t address, enum isa isa);
+
+/* The block that begins at an address, and the taken step to it. It may not have been read yet. */
+static inline const struct recent_target *graph_target(struct graph *graph, space_t space,
+						       uint64_t address, enum isa isa)
+{
+	struct recent_target *recent =
+		&graph->recent[(uint32_t)(address * 0x9e3779b1) >> (32 - GRAPH_RECENT_BITS)];
+
+	if (unlikely(recent->address != address || recent->space != space || recent->isa != isa))
+		graph_remember(graph, recent, space, address, isa);
+	return recent;
+}
+
+void graph_read_new(struct graph *graph, space_t space, struct block *block);
+
+/* Decodes the block if that is still to do. False if there is no instruction at its address. */
+static inline bool graph_read(struct graph *graph, space_t space, struct block *block)
+{
+	if (unlikely(!block->is_read))
+		graph_read_new(graph, space, block);
+	return block->instructions;
+}

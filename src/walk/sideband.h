@@ -1,0 +1,26 @@
+/* Places a stream of trace among the sideband's records. */
+#pragma once
+
+#include "input/recording.h"
+
+/* The hardware counter at a record. 0 for one without time, which precedes everything. */
+static inline uint64_t sideband_ticks(const struct recording *recording, moment_t record)
+{
+	uint64_t time = recording->sideband.items[record].time;
+	return time ? timebase_ticks(&recording->timebase, time) : 0;
+}
+
+/* The moment, not before `earliest`, at which all records up to a counter value have happened. */
+moment_t sideband_moment_at(const struct recording *recording, moment_t earliest, uint64_t ticks);
+
+/* The moment before a thread's exit, or else the last one. */
+moment_t sideband_exit_of(const struct recording *recording, int32_t tid);
+
+/*
+ * The merge order of a stream that has no time and belongs at a moment. Streams at the same moment
+ * follow one another.
+ */
+static inline uint64_t sideband_timeless_order(moment_t moment, size_t stream)
+{
+	return (uint64_t)moment << 32 | (uint32_t)stream;
+}

@@ -1,0 +1,70 @@
+#include "walk/trail.h"
+
+void trail_init(struct trail *trail, struct graph *graph)
+{
+	*trail = (struct trail){.graph = graph, .block = graph_nowhere(graph)};
+}
+
+bool trail_begin_batch(struct trail *trail, struct batch *batch)
+{
+	trail->batch = batch;
+	batch->steps.count = batch->marks.count = 0;
+	return vector_reserve(&batch->steps, BATCH_STEPS + BATCH_SLACK);
+}
+
+struct hwt_error *trail_end_batch(struct trail *trail)
+{
+	trail->batch->instructions = trail_instructions(trail);
+	trail->batch = NULL;
+	return trail->graph->out_of_memory ? error_no_memory() : NULL;
+}
+
+static struct mark *leave(struct trail *trail, enum mark_kind kind, struct block *next)
+{
+	struct mark *mark = trail_mark(trail, kind);
+	mark->block = next->id;
+	trail->instructions += trail->ran;
+	trail->block = next;
+	trail->ran = 0;
+	return mark;
+}
+
+void trail_move(struct trail *trail, struct block *next)
+{
+	if (next != trail->block || trail->ran)
+		leave(trail, MARK_MOVE, next);
+}
+
+void trail_misstep(struct trail *trail)
+{
+	const struct block *block = trail->block;
+
+	trail->ran = block->instructions;
+	leave(trail, MARK_MISSTEP, trail_find(trail, block_last_address(block), block->isa));
+}
+
+void trail_branch(struct trail *trail, uint64_t from, uint64_t to, uint32_t flags,
+		  struct block *next)
+{
+	struct mark *mark = leave(trail, MARK_BRANCH, next);
+	mark->from = from;
+	mark->to = to;
+	mark->flags = flags;
+}
+
+static bool same_context(const struct context *a, const struct context *b)
+{
+	return a->cpu == b->cpu && a->task.tid == b->task.tid && a->task.pid == b->task.pid &&
+	       a->task.comm == b->task.comm && a->task.space == b->task.space;
+}
+
+void trail_set_context(struct trail *trail, const struct context *context)
+{
+	if (same_context(context, &trail->context))
+		return;
+	trail->context = *context;
+
+	struct mark *mark = trail_mark(trail, MARK_CONTEXT);
+	mark->context = *context;
+	mark->instructions = trail_instructions(trail);
+}
