@@ -1,0 +1,15 @@
+/* The records of a perf.data as text, in perf's words. */
+#pragma once
+
+#include <stdio.h>
+
+#include "input/record.h"
+
+/* "MMAP2" and the like, for the recorder's own types too. "UNKNOWN" if we have no name for it. */
+const char *record_type_name(uint32_t type);
+
+/* "PERF_RECORD_", the type and the fields, as `perf script --show-*-events` ends its lines. */
+void record_text_print(const struct record *record, FILE *out);
+
+/* In lower-case hexadecimal. */
+void build_id_print(const struct build_id *build_id, FILE *out);
