@@ -1,0 +1,43 @@
+# A thin front to CMake. Each target first installs the Debian packages that it lacks.
+
+BUILD ?= build
+JOBS ?= $(shell nproc)
+PYTHON ?= /usr/bin/python3
+# Extra arguments, as in: make test PYTEST_ARGS='-k overflow'
+CMAKE_ARGS ?=
+PYTEST_ARGS ?=
+BENCH_ARGS ?=
+
+MAKEFLAGS += --no-print-directory
+
+.PHONY: all test lint format bench demo clean
+
+all:
+	@scripts/install-packages build
+	@cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING $(CMAKE_ARGS) >/dev/null
+	@cmake --build $(BUILD) -j $(JOBS)
+
+test: all
+	@scripts/install-packages test
+	@perf=$$(scripts/reference-perf) && HWTRACE=$(abspath $(BUILD))/hwtrace HWTRACE_PERF=$$perf \
+		$(PYTHON) -m pytest -n $(JOBS) $(PYTEST_ARGS)
+
+lint: all
+	@scripts/install-packages test lint
+	@PYTHON=$(PYTHON) JOBS=$(JOBS) scripts/lint $(BUILD)
+
+format:
+	@scripts/install-packages lint
+	@scripts/lint --format
+
+bench: all
+	@scripts/install-packages test bench
+	@perf=$$(scripts/reference-perf) && HWTRACE=$(abspath $(BUILD))/hwtrace HWTRACE_PERF=$$perf \
+		PYTHONPATH=tests $(PYTHON) -m bench $(BENCH_ARGS)
+
+demo: all
+	@scripts/install-packages demo
+	@PYTHONPATH=tests $(PYTHON) scripts/demo.py $(BUILD)/hwtrace $(BUILD)/demo
+
+clean:
+	rm -rf $(BUILD) build-ci-*

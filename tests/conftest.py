@@ -1,0 +1,62 @@
+"""The fixtures that all tests share. The things that they hand out are in kit/."""
+
+import os
+
+import pytest
+
+from kit import asm
+from kit.corpus import Corpus, corpus_path
+from kit.tools import ROOT, Tool, hwtrace_path, reference_perf_path
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    """Where CI has the shared references, a skip can only mean that set-up has rotted."""
+    report = (yield).get_result()
+    strict = os.environ.get("CI") == "true" and (ROOT.parent / "shared").is_dir()
+    if strict and report.skipped and not hasattr(report, "wasxfail"):
+        report.outcome = "failed"
+        report.longrepr = f"nothing may be skipped in CI: {report.longrepr[2]}"
+
+
+@pytest.fixture
+def home(tmp_path):
+    """HOME and the working folder of the programs under test."""
+    (tmp_path / "home").mkdir()
+    return tmp_path / "home"
+
+
+@pytest.fixture
+def hwtrace(home):
+    assert hwtrace_path().is_file(), f"{hwtrace_path()} is missing: run make"
+    return Tool(hwtrace_path(), home)
+
+
+@pytest.fixture
+def perf612(home, request):
+    path = reference_perf_path()
+    if not path:
+        pytest.skip(f"{request.node.name} needs perf 6.12: set HWTRACE_PERF")
+    return Tool(path, home)
+
+
+@pytest.fixture(scope="session")
+def run_folder(tmp_path_factory):
+    """One folder for the whole run, whichever process a test is in."""
+    base = tmp_path_factory.getbasetemp()
+    return base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+
+
+@pytest.fixture
+def corpus(run_folder, request):
+    if not corpus_path().is_dir():
+        pytest.skip(f"{request.node.name} needs the corpus: set HWTRACE_CORPUS")
+    return Corpus(corpus_path(), run_folder / "corpus")
+
+
+@pytest.fixture
+def assemble(tmp_path):
+    """kit.asm.assemble(), into the test's own folder."""
+    def assemble_here(source, base=0x401000, *, name="prog", **options):
+        return asm.assemble(source, tmp_path / name, base, **options)
+    return assemble_here

@@ -1,0 +1,10 @@
+"""
+Builds the inputs of tests, and runs the programs that read them.
+
+asm           code, assembled into ELF files and flat images
+perfdata      perf.data files, record by record
+pt            Intel PT packets
+pt_recording  perf.data files set up for Intel PT
+tools         hwtrace, perf and the peers as callables
+corpus        the recordings that are kept outside the repository
+"""
