@@ -10,6 +10,8 @@ enum {
 	BRANCH_SAMPLE_COUNTERS = 1 << 19,
 };
 
+#define READ_FORMAT_TIMES (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING)
+
 /* The fields that end every record but a sample, if the event has sample_id_all. */
 #define TRAILER_FIELDS                                                                             \
 	(PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID |             \
@@ -84,13 +86,38 @@ static void read_ids_and_cpu(struct reader *reader, uint64_t type, struct record
 		record->cpu = (int32_t)read_u64(reader);
 }
 
-static void skip_counter_values(struct reader *reader, uint64_t format)
+/* A group has its times once, before the counters. A lone counter has them after its value. */
+static size_t counter_size(uint64_t format)
 {
-	uint64_t times = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
-	size_t value_size = 8 + size_of_fields(format & (PERF_FORMAT_ID | READ_FORMAT_LOST));
-	uint64_t count = format & PERF_FORMAT_GROUP ? read_u64(reader) : 1;
-	read_bytes(reader, size_of_fields(format & times));
-	read_array(reader, count, value_size);
+	uint64_t fields = PERF_FORMAT_ID | READ_FORMAT_LOST;
+	if (!(format & PERF_FORMAT_GROUP))
+		fields |= READ_FORMAT_TIMES;
+	return sizeof(uint64_t) + size_of_fields(format & fields);
+}
+
+static void read_counters(struct reader *reader, uint64_t format, struct sample_record *sample)
+{
+	sample->counter_count = 1;
+	if (format & PERF_FORMAT_GROUP) {
+		sample->counter_count = read_u64(reader);
+		read_bytes(reader, size_of_fields(format & READ_FORMAT_TIMES));
+	}
+	sample->counters = read_array(reader, sample->counter_count, counter_size(format));
+}
+
+struct counter_reading record_counter(const struct recording *recording,
+				      const struct record *record, size_t index)
+{
+	uint64_t format = record->event->attr.read_format;
+	struct reader reader = reader_of(record->sample.counters);
+	read_array(&reader, index, counter_size(format));
+
+	struct counter_reading reading = {.value = read_u64(&reader)};
+	if (!(format & PERF_FORMAT_GROUP))
+		read_bytes(&reader, size_of_fields(format & READ_FORMAT_TIMES));
+	reading.id = format & PERF_FORMAT_ID ? read_u64(&reader) : record->id;
+	reading.event = event_with_id(recording, reading.id);
+	return reading;
 }
 
 static struct bytes read_branch_stack(struct reader *reader, uint64_t branch_type)
@@ -123,7 +150,7 @@ static void read_sample_data(struct reader *reader, const struct perf_event_attr
 	uint64_t type = attr->sample_type;
 	sample->period = type & PERF_SAMPLE_PERIOD ? read_u64(reader) : attr->sample_period;
 	if (type & PERF_SAMPLE_READ)
-		skip_counter_values(reader, attr->read_format);
+		read_counters(reader, attr->read_format, sample);
 	if (type & PERF_SAMPLE_CALLCHAIN)
 		sample->call_chain = read_array(reader, read_u64(reader), sizeof(uint64_t));
 	if (type & PERF_SAMPLE_RAW)

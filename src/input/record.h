@@ -24,6 +24,9 @@ struct sample_record {
 	uint64_t period;
 	uint64_t weight;
 	uint64_t data_source;
+	/* With PERF_SAMPLE_READ, the counters of the event or its group. See record_counter(). */
+	struct bytes counters;
+	size_t counter_count;
 	/* 64-bit entries, with PERF_CONTEXT_* markers among them. */
 	struct bytes call_chain;
 	/* Entries of struct perf_branch_entry. */
@@ -116,3 +119,14 @@ struct recording;
 /* Parses one of the kernel's records in a perf.data recording. False if it is malformed. */
 MUST_CHECK bool record_parse(const struct recording *recording, struct bytes bytes,
 			     struct record *record);
+
+/* perf shows a sample with counters once for each, with the rise in its value as the period. */
+struct counter_reading {
+	/* NULL if no event has the id. */
+	const struct event *event;
+	uint64_t id, value;
+};
+
+/* `index` is below the sample's `counter_count`. */
+struct counter_reading record_counter(const struct recording *recording,
+				      const struct record *record, size_t index);

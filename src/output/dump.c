@@ -32,6 +32,16 @@ static void print_context(const struct record *record, FILE *out)
 		fprintf(out, "%d/%d ", record->pid, record->tid);
 }
 
+static void print_counters(const struct recording *recording, const struct record *record,
+			   FILE *out)
+{
+	for (size_t i = 0; i < record->sample.counter_count; i++) {
+		struct counter_reading reading = record_counter(recording, record, i);
+		fprintf(out, "  counter: %s %" PRIu64 "\n",
+			reading.event ? reading.event->name : "unknown", reading.value);
+	}
+}
+
 static void print_stacks(const struct sample_record *sample, FILE *out)
 {
 	for (struct reader chain = reader_of(sample->call_chain); chain.left;)
@@ -66,6 +76,7 @@ static void print_sample(const struct recording *recording, const struct record 
 	if (type & PERF_SAMPLE_AUX)
 		fprintf(out, " aux size: %zu", sample->aux.size);
 	fputc('\n', out);
+	print_counters(recording, record, out);
 	print_stacks(sample, out);
 	print_trace(recording, sample->aux, out);
 }
