@@ -1,6 +1,7 @@
 /* The bytes and symbols of one binary, found and loaded when they are first needed. */
 #pragma once
 
+#include "base/build_id.h"
 #include "base/error.h"
 #include "base/reader.h"
 
@@ -38,3 +39,37 @@ struct bytes mapping_code(const struct mapping *mapping, uint64_t address);
 
 /* The symbol that perf would name. An image whose symbols cannot be read has none. */
 struct symbol mapping_symbol(const struct mapping *mapping, uint64_t address);
+
+bool image_has_symbols(struct image *image);
+
+/* As the recording gives it. Its size is 0 if the recording does not. */
+const struct build_id *image_build_id(const struct image *image);
+
+enum image_state {
+	/* Nothing has asked for its bytes yet. */
+	IMAGE_UNSOUGHT,
+	IMAGE_FOUND,
+	IMAGE_NOT_FOUND,
+	/* A file is there, but it cannot be read. */
+	IMAGE_UNREADABLE,
+	/* A file is there, but it is not the one that ran. */
+	IMAGE_WRONG_BUILD_ID,
+	/* Memory that no file ever backed. */
+	IMAGE_WITHOUT_FILE,
+};
+
+/* A path that was tried, and what was there. */
+struct image_attempt {
+	const char *path;
+	enum image_state outcome;
+};
+
+/* How the search for an image's bytes went. It lives as long as the image. */
+struct image_report {
+	enum image_state state;
+	const struct image_attempt *attempts;
+	size_t attempt_count;
+};
+
+/* Starts no search. */
+struct image_report image_report(struct image *image);

@@ -51,3 +51,6 @@ const struct mapping *history_mapping(const struct history *history, space_t spa
 
 /* The lowest address that counts as the kernel's. */
 uint64_t history_kernel_start(const struct history *history);
+
+/* Every image that the recording names, in the order of first mention. NULL past the last. */
+struct image *history_image(const struct history *history, size_t index);

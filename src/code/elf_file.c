@@ -1,0 +1,88 @@
+#include "code/elf_file.h"
+
+#include <elfutils/libdwelf.h>
+
+static bool read_segments(struct elf_file *file)
+{
+	GElf_Phdr segment;
+	for (int i = 0; gelf_getphdr(file->elf, i, &segment); i++)
+		if (segment.p_type == PT_LOAD && !vector_push(&file->segments, segment))
+			return false;
+	return true;
+}
+
+bool elf_file_open(struct elf_file *file, struct bytes contents)
+{
+	*file = (struct elf_file){0};
+	if (contents.size < SELFMAG || memcmp(contents.data, ELFMAG, SELFMAG) != 0)
+		return false;
+
+	elf_version(EV_CURRENT);
+	file->elf = elf_memory((char *)contents.data, contents.size);
+	if (file->elf && gelf_getehdr(file->elf, &file->header) && read_segments(file))
+		return true;
+	elf_file_close(file);
+	return false;
+}
+
+void elf_file_close(struct elf_file *file)
+{
+	elf_end(file->elf);
+	vector_free(&file->segments);
+	*file = (struct elf_file){0};
+}
+
+struct elf_section elf_file_section_at(const struct elf_file *file, size_t index)
+{
+	struct elf_section section = {.handle = elf_getscn(file->elf, index)};
+	if (!section.handle || !gelf_getshdr(section.handle, &section.header))
+		return (struct elf_section){0};
+	return section;
+}
+
+const char *elf_file_section_name(const struct elf_file *file, const struct elf_section *section)
+{
+	size_t names;
+	if (elf_getshdrstrndx(file->elf, &names) != 0)
+		return "";
+	const char *name = elf_strptr(file->elf, names, section->header.sh_name);
+	return name ? name : "";
+}
+
+struct elf_section elf_file_section(const struct elf_file *file, const char *name)
+{
+	for (size_t i = 1;; i++) {
+		struct elf_section section = elf_file_section_at(file, i);
+		if (!section.handle || strcmp(elf_file_section_name(file, &section), name) == 0)
+			return section;
+	}
+}
+
+bool elf_file_offset_of(const struct elf_file *file, uint64_t address, uint64_t *offset)
+{
+	vector_for_each(segment, &file->segments) {
+		uint64_t distance = address - segment->p_vaddr;
+		if (distance < MAX(segment->p_memsz, segment->p_filesz)) {
+			*offset = segment->p_offset + distance;
+			return true;
+		}
+	}
+	return false;
+}
+
+struct build_id elf_build_id(struct bytes contents)
+{
+	struct build_id id = {0};
+	struct elf_file file;
+	if (!elf_file_open(&file, contents))
+		return id;
+
+	const void *bytes;
+	ssize_t size = dwelf_elf_gnu_build_id(file.elf, &bytes);
+	if (size > 0) {
+		id.size = (uint8_t)MIN(size, BUILD_ID_MAX_SIZE);
+		memcpy(id.bytes, bytes, id.size);
+	}
+	elf_file_close(&file);
+	return id;
+}

@@ -1,0 +1,40 @@
+/* Conveniences over libelf. */
+#pragma once
+
+#include <gelf.h>
+
+#include "base/build_id.h"
+#include "base/reader.h"
+#include "base/vector.h"
+
+struct elf_file {
+	Elf *elf;
+	GElf_Ehdr header;
+	/* The PT_LOAD ones. */
+	VECTOR(GElf_Phdr) segments;
+};
+
+struct elf_section {
+	/* NULL if there is no such section. */
+	Elf_Scn *handle;
+	GElf_Shdr header;
+};
+
+/* False, with nothing to close, if the bytes are not ELF. They must outlive the file. */
+MUST_CHECK bool elf_file_open(struct elf_file *file, struct bytes contents);
+
+/* A zeroed file can be closed too. */
+void elf_file_close(struct elf_file *file);
+
+struct elf_section elf_file_section(const struct elf_file *file, const char *name);
+
+struct elf_section elf_file_section_at(const struct elf_file *file, size_t index);
+
+/* Never NULL. */
+const char *elf_file_section_name(const struct elf_file *file, const struct elf_section *section);
+
+/* False if no segment holds the address. */
+bool elf_file_offset_of(const struct elf_file *file, uint64_t address, uint64_t *offset);
+
+/* Of size 0 if the bytes are not ELF or have none. */
+struct build_id elf_build_id(struct bytes contents);

@@ -1,0 +1,130 @@
+#include "code/image_private.h"
+
+#include "base/file.h"
+#include "code/kallsyms.h"
+#include "code/locate.h"
+#include "code/symbol_elf.h"
+
+const char *image_name(const struct image *image)
+{
+	return image->name;
+}
+
+const struct build_id *image_build_id(const struct image *image)
+{
+	return &image->build_id;
+}
+
+struct image_report image_report(struct image *image)
+{
+	pthread_mutex_lock(&image->lock);
+	struct image_report report = {image->state, image->attempts.items, image->attempts.count};
+	pthread_mutex_unlock(&image->lock);
+	return report;
+}
+
+/* After this, the state and the bytes never change, and can be read without the lock. */
+static void seek_bytes(struct image *image)
+{
+	pthread_mutex_lock(&image->lock);
+	if (image->state == IMAGE_UNSOUGHT)
+		locate_bytes(image);
+	pthread_mutex_unlock(&image->lock);
+}
+
+bool image_is_missing(struct image *image)
+{
+	seek_bytes(image);
+	/* perf takes a JIT's list of symbols, where there is one, for the memory's file. */
+	if (image->state == IMAGE_WITHOUT_FILE)
+		return !image->attempts.count || image->attempts.items[0].outcome != IMAGE_FOUND;
+	return image->state != IMAGE_FOUND;
+}
+
+struct bytes mapping_code(const struct mapping *mapping, uint64_t address)
+{
+	struct image *image = mapping->image;
+	seek_bytes(image);
+
+	uint64_t offset = address - mapping->start + mapping->offset - image->first_offset;
+	if (address < mapping->start || address >= mapping->end || offset >= image->bytes.size)
+		return (struct bytes){0};
+	return (struct bytes){image->bytes.data + offset,
+			      MIN(image->bytes.size - offset, mapping->end - address)};
+}
+
+static void load_elf_symbols(struct image *image)
+{
+	if (image->state == IMAGE_UNSOUGHT)
+		locate_bytes(image);
+
+	struct symbol_files files;
+	locate_symbol_files(image, &files);
+	if (files.symbols && !symbol_elf_load(&image->symbols, files.symbols, files.loadable))
+		symbol_table_free(&image->symbols);
+	symbol_files_close(&files);
+}
+
+/* The caller holds the lock. */
+static struct symbol_table *symbols_of(struct image *image)
+{
+	if (!image->symbols_loaded) {
+		image->symbols_loaded = true;
+		if (image->kind == IMAGE_KERNEL)
+			kallsyms_load(image);
+		else if (image->kind != IMAGE_ANONYMOUS)
+			load_elf_symbols(image);
+	}
+	return &image->symbols;
+}
+
+bool image_has_symbols(struct image *image)
+{
+	struct image *owner = image->symbol_owner;
+	pthread_mutex_lock(&owner->lock);
+	bool any = symbols_of(owner)->root != NULL;
+	pthread_mutex_unlock(&owner->lock);
+	return any;
+}
+
+/* A kcore holds the kernel and its modules alike. Without one, each has only its own symbols. */
+static bool belongs_to(const struct symbol_entry *entry, const struct image *image)
+{
+	if (image->kind == IMAGE_MODULE)
+		return entry->module && strcmp(entry->module, image->module) == 0;
+	return !entry->module || image->owns_bytes;
+}
+
+/* ELF symbols are kept by file offset, and the kernel's by address. */
+static uint64_t symbol_position(const struct mapping *mapping, uint64_t address)
+{
+	const struct image *image = mapping->image;
+	if (image->kind == IMAGE_MODULE || (image->kind == IMAGE_KERNEL && image->owns_bytes))
+		return address;
+	return address - mapping->start + mapping->offset;
+}
+
+struct symbol mapping_symbol(const struct mapping *mapping, uint64_t address)
+{
+	struct image *owner = mapping->image->symbol_owner;
+	uint64_t position = symbol_position(mapping, address);
+	struct symbol symbol = {0};
+
+	pthread_mutex_lock(&owner->lock);
+	struct symbol_table *table = symbols_of(owner);
+	struct symbol_entry *entry = symbol_table_find(table, position);
+	if (entry && belongs_to(entry, mapping->image))
+		symbol = (struct symbol){symbol_table_name(table, entry), position - entry->start};
+	pthread_mutex_unlock(&owner->lock);
+	return symbol;
+}
+
+void image_unload(struct image *image)
+{
+	if (image->owns_bytes)
+		file_unmap(&image->bytes);
+	vector_free(&image->attempts);
+	symbol_table_free(&image->symbols);
+	arena_free(&image->arena);
+	pthread_mutex_destroy(&image->lock);
+}

@@ -1,0 +1,54 @@
+/* The inside of an image, for the files that make, find and load one. */
+#pragma once
+
+#include <pthread.h>
+
+#include "base/vector.h"
+#include "code/image.h"
+#include "code/symbol_table.h"
+
+enum image_kind {
+	IMAGE_FILE,
+	IMAGE_VDSO,
+	IMAGE_ANONYMOUS,
+	/* A stretch of a file that the user placed. */
+	IMAGE_PLACED,
+	IMAGE_KERNEL,
+	IMAGE_MODULE,
+};
+
+struct image {
+	/* Settled while the history is built. */
+	enum image_kind kind;
+	const char *name;
+	struct build_id build_id;
+	struct image_search search;
+	/* The image that holds the symbols: this one, a module's kernel or a stretch's file. */
+	struct image *symbol_owner;
+	/* A module's name as kallsyms has it, in brackets. */
+	const char *module;
+	/* Where the sideband has the kernel or the module. */
+	uint64_t address;
+	/* A symbol of the kernel and its recorded address, which undo a random load address. */
+	const char *anchor_name;
+	uint64_t anchor_address;
+	/* The folder with the copies of the kernel's kallsyms and kcore, or NULL. */
+	const char *kcore_directory;
+
+	/* Guards the rest, which is filled on first use. */
+	pthread_mutex_t lock;
+	struct arena arena;
+
+	enum image_state state;
+	VECTOR(struct image_attempt) attempts;
+	struct bytes bytes;
+	/* The offset in the image of the first of `bytes`. */
+	uint64_t first_offset;
+	bool owns_bytes;
+
+	bool symbols_loaded;
+	struct symbol_table symbols;
+};
+
+/* Releases what the image has loaded. */
+void image_unload(struct image *image);

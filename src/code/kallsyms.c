@@ -1,0 +1,173 @@
+#include "code/kallsyms.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "code/locate.h"
+
+/* Reads lines of the form "ffffffffc0a01000 t name\t[module]". */
+struct kallsyms {
+	FILE *file;
+	char line[1024];
+	uint64_t address;
+	char type;
+	const char *name;
+	/* NULL for the kernel itself. */
+	const char *module;
+};
+
+/* Files of /proc cannot be mapped. */
+static FILE *open_regular(const char *path)
+{
+	struct stat status;
+	return stat(path, &status) == 0 && S_ISREG(status.st_mode) ? fopen(path, "re") : NULL;
+}
+
+static bool next_symbol(struct kallsyms *list)
+{
+	while (fgets(list->line, sizeof(list->line), list->file)) {
+		list->line[strcspn(list->line, "\n")] = '\0';
+		char *rest;
+		list->address = strtoull(list->line, &rest, 16);
+		if (rest == list->line || rest[0] != ' ' || !rest[1] || rest[2] != ' ')
+			continue;
+		list->type = rest[1];
+		list->name = rest + 3;
+		char *tab = strchr(rest + 3, '\t');
+		if (tab)
+			*tab = '\0';
+		list->module = tab ? tab + 1 : NULL;
+		return true;
+	}
+	return false;
+}
+
+bool kallsyms_address(const char *path, const char *name, uint64_t *address)
+{
+	struct kallsyms list = {.file = open_regular(path)};
+	if (!list.file)
+		return false;
+	bool found = false;
+	while (!found && next_symbol(&list))
+		found = !list.module && strchr("TtWwA", list.type) && strcmp(list.name, name) == 0;
+	fclose(list.file);
+	*address = list.address;
+	return found;
+}
+
+static uint8_t binding_of(char type)
+{
+	if (type == 'W')
+		return STB_WEAK;
+	return isupper((unsigned char)type) ? STB_GLOBAL : STB_LOCAL;
+}
+
+/* A reader without the right to see addresses gets zeros. '$' begins Arm's mapping symbols. */
+static bool is_wanted(const struct kallsyms *list)
+{
+	return list->address && strchr("TtWwDdBb", list->type) && list->name[0] != '$';
+}
+
+static bool read_symbols(struct kallsyms *list, uint64_t shift, struct symbol_table *table)
+{
+	const char *module = "";
+	while (next_symbol(list)) {
+		if (!is_wanted(list))
+			continue;
+		if (list->module && strcmp(list->module, module) != 0)
+			module = arena_string(&table->arena, list->module, strlen(list->module));
+
+		uint64_t address = list->address + (list->module ? 0 : shift);
+		struct symbol_entry entry = {
+			.start = address,
+			.end = address,
+			.name = list->name,
+			.module = list->module ? module : NULL,
+			.binding = binding_of(list->type),
+		};
+		if (!module || !symbol_table_add(table, entry))
+			return false;
+	}
+	return true;
+}
+
+/* The list can be from another boot of the same kernel, at another address. */
+static bool load_from(struct image *kernel, const char *path)
+{
+	uint64_t anchor = 0;
+	if (kernel->anchor_name && !kallsyms_address(path, kernel->anchor_name, &anchor))
+		return false;
+	struct kallsyms list = {.file = open_regular(path)};
+	if (!list.file)
+		return false;
+
+	if (read_symbols(&list, kernel->anchor_address - anchor, &kernel->symbols))
+		symbol_table_settle(&kernel->symbols);
+	else
+		symbol_table_free(&kernel->symbols);
+	fclose(list.file);
+	return kernel->symbols.root != NULL;
+}
+
+static struct bytes read_padded(struct reader *notes, uint32_t size)
+{
+	struct bytes field = read_bytes(notes, size);
+	read_bytes(notes, -size & 3);
+	return field;
+}
+
+static struct build_id build_id_in_notes(struct reader notes)
+{
+	struct build_id id = {0};
+	while (notes.left && !id.size) {
+		uint32_t name_size = read_u32(&notes);
+		uint32_t content_size = read_u32(&notes);
+		uint32_t type = read_u32(&notes);
+		struct bytes name = read_padded(&notes, name_size);
+		struct bytes content = read_padded(&notes, content_size);
+		if (type == NT_GNU_BUILD_ID && name.size == sizeof("GNU") &&
+		    memcmp(name.data, "GNU", name.size) == 0) {
+			id.size = (uint8_t)MIN(content.size, sizeof(id.bytes));
+			memcpy(id.bytes, content.data, id.size);
+		}
+	}
+	return id;
+}
+
+static bool is_running(const struct image *kernel)
+{
+	FILE *file = open_regular("/sys/kernel/notes");
+	if (!file)
+		return false;
+	uint8_t notes[4096];
+	size_t size = fread(notes, 1, sizeof(notes), file);
+	fclose(file);
+	struct build_id running = build_id_in_notes(reader_of((struct bytes){notes, size}));
+	return build_id_matches(&kernel->build_id, &running);
+}
+
+/* An entry of the cache is a folder, or in old caches the list itself. */
+static bool load_from_cache(struct image *kernel)
+{
+	const char *cache = kernel->search.build_id_directory;
+	struct build_id_text id = build_id_text(&kernel->build_id);
+	char entry[PATH_MAX];
+	char member[PATH_MAX];
+	return cache && path_format(entry, "%s/[kernel.kallsyms]/%s", cache, id.digits) &&
+	       path_format(member, "%s/kallsyms", entry) &&
+	       (load_from(kernel, member) || load_from(kernel, entry));
+}
+
+void kallsyms_load(struct image *kernel)
+{
+	char path[PATH_MAX];
+	if (kernel->kcore_directory && path_format(path, "%s/kallsyms", kernel->kcore_directory) &&
+	    load_from(kernel, path))
+		return;
+	/* To perf, a symfs means that nothing of this machine applies. */
+	if (!kernel->build_id.size || kernel->search.symfs)
+		return;
+	if (!is_running(kernel) || !load_from(kernel, "/proc/kallsyms"))
+		load_from_cache(kernel);
+}

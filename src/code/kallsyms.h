@@ -1,0 +1,10 @@
+/* The symbols of the kernel and its modules, from /proc/kallsyms or a copy of it. */
+#pragma once
+
+#include "code/image_private.h"
+
+/* Finds the list that fits the recorded kernel. Without one, the image has no symbols. */
+void kallsyms_load(struct image *kernel);
+
+/* The address of a function in the list at `path`. False if it is not there. */
+bool kallsyms_address(const char *path, const char *name, uint64_t *address);

@@ -1,0 +1,313 @@
+#include "code/locate.h"
+
+#include <elfutils/libdwelf.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/auxv.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+
+#define DEBUG_ROOT "/usr/lib/debug"
+
+/* The paths to try, best first. One that cannot be stored is one less place to look. */
+struct candidates {
+	VECTOR(const char *) paths;
+	struct arena arena;
+};
+
+bool build_id_matches(const struct build_id *recorded, const struct build_id *actual)
+{
+	static const uint8_t zeros[BUILD_ID_MAX_SIZE];
+	if (!actual->size || (recorded->size != actual->size && recorded->size != sizeof(zeros)))
+		return false;
+	return memcmp(recorded->bytes, actual->bytes, actual->size) == 0 &&
+	       memcmp(recorded->bytes + actual->size, zeros, recorded->size - actual->size) == 0;
+}
+
+struct build_id_text build_id_text(const struct build_id *id)
+{
+	struct build_id_text text = {0};
+	for (size_t i = 0; i < id->size; i++)
+		snprintf(&text.digits[2 * i], 3, "%02x", id->bytes[i]);
+	return text;
+}
+
+bool path_format(char path[PATH_MAX], const char *format, ...)
+{
+	va_list arguments;
+	va_start(arguments, format);
+	int length = vsnprintf(path, PATH_MAX, format, arguments);
+	va_end(arguments);
+	return length >= 0 && length < PATH_MAX;
+}
+
+PRINTF_LIKE(2) static void propose(struct candidates *list, const char *format, ...)
+{
+	char path[PATH_MAX];
+	va_list arguments;
+	va_start(arguments, format);
+	int length = vsnprintf(path, sizeof(path), format, arguments);
+	va_end(arguments);
+	if (length < 0 || length >= PATH_MAX)
+		return;
+	const char *copy = arena_string(&list->arena, path, length);
+	if (copy)
+		(void)vector_push(&list->paths, copy);
+}
+
+static void candidates_free(struct candidates *list)
+{
+	vector_free(&list->paths);
+	arena_free(&list->arena);
+}
+
+static bool is_file(const char *path)
+{
+	struct stat status;
+	return stat(path, &status) == 0 && S_ISREG(status.st_mode);
+}
+
+static const char *root_of(const struct image *image)
+{
+	return image->search.symfs ? image->search.symfs : "";
+}
+
+/* An entry of the cache is a folder of files, or in old caches the binary itself. */
+static void propose_from_cache(struct candidates *list, const char *cache,
+			       const struct build_id *id, const char *member)
+{
+	struct build_id_text text = build_id_text(id);
+	char entry[PATH_MAX];
+	if (!path_format(entry, "%s/.build-id/%.2s/%s", cache, text.digits, text.digits + 2))
+		return;
+	if (is_file(entry))
+		propose(list, "%s", entry);
+	else
+		propose(list, "%s/%s", entry, member);
+}
+
+static void propose_cached(struct candidates *list, const struct image *image,
+			   const struct build_id *id, const char *member)
+{
+	if (!id->size)
+		return;
+	char cache[PATH_MAX];
+	if (image->search.symfs && path_format(cache, "%s/.debug", image->search.symfs))
+		propose_from_cache(list, cache, id, member);
+	if (image->search.build_id_directory)
+		propose_from_cache(list, image->search.build_id_directory, id, member);
+}
+
+static const char *cache_member(const struct image *image)
+{
+	return image->kind == IMAGE_VDSO ? "vdso" : "elf";
+}
+
+/* A name in brackets is not a path, but a symfs can have a file of that name. */
+static void propose_path(struct candidates *list, const struct image *image)
+{
+	const char *name = image->name;
+	if (image->search.symfs)
+		propose(list, "%s%s%s", image->search.symfs, *name == '/' ? "" : "/", name);
+	else if (*name != '[')
+		propose(list, "%s", name);
+}
+
+static bool has_build_id(struct bytes contents, const struct build_id *wanted)
+{
+	struct build_id actual = elf_build_id(contents);
+	return build_id_matches(wanted, &actual);
+}
+
+/* The contents stay mapped only if the answer is IMAGE_FOUND. */
+static enum image_state try_file(const char *path, const struct build_id *wanted,
+				 struct bytes *contents)
+{
+	if (!is_file(path))
+		return IMAGE_NOT_FOUND;
+	struct hwt_error *error = file_map(path, contents);
+	if (error) {
+		error_free(error);
+		return IMAGE_UNREADABLE;
+	}
+	if (!wanted->size || has_build_id(*contents, wanted))
+		return IMAGE_FOUND;
+	file_unmap(contents);
+	return IMAGE_WRONG_BUILD_ID;
+}
+
+/* This process's vDSO, if it is the very one that was recorded. Else empty. */
+static struct bytes own_vdso(const struct image *image)
+{
+	if (image->kind != IMAGE_VDSO || !image->build_id.size || sizeof(void *) != 8)
+		return (struct bytes){0};
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel hands it over as a number. */
+	const Elf64_Ehdr *header = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
+	if (!header)
+		return (struct bytes){0};
+	/* The section headers come last. */
+	struct bytes vdso = {(const uint8_t *)header,
+			     header->e_shoff + (size_t)header->e_shnum * header->e_shentsize};
+	return has_build_id(vdso, &image->build_id) ? vdso : (struct bytes){0};
+}
+
+static void note_attempt(struct image *image, const char *path, enum image_state outcome)
+{
+	const char *copy = arena_string(&image->arena, path, strlen(path));
+	if (copy)
+		(void)vector_push(&image->attempts, (struct image_attempt){copy, outcome});
+}
+
+static void try_binaries(struct image *image, const struct candidates *list)
+{
+	vector_for_each(path, &list->paths) {
+		enum image_state outcome = try_file(*path, &image->build_id, &image->bytes);
+		note_attempt(image, *path, outcome);
+		if (outcome != IMAGE_NOT_FOUND)
+			image->state = outcome;
+		if (outcome == IMAGE_FOUND) {
+			image->owns_bytes = true;
+			return;
+		}
+	}
+	image->bytes = own_vdso(image);
+	if (image->bytes.size)
+		image->state = IMAGE_FOUND;
+}
+
+void locate_bytes(struct image *image)
+{
+	struct candidates list = {0};
+	image->state = IMAGE_NOT_FOUND;
+	if (image->kind == IMAGE_FILE || image->kind == IMAGE_VDSO) {
+		propose_cached(&list, image, &image->build_id, cache_member(image));
+		propose_path(&list, image);
+		try_binaries(image, &list);
+	} else if (image->kind == IMAGE_ANONYMOUS) {
+		image->state = IMAGE_WITHOUT_FILE;
+		propose_path(&list, image);
+		vector_for_each(path, &list.paths)
+			note_attempt(image, *path, is_file(*path) ? IMAGE_FOUND : IMAGE_NOT_FOUND);
+	}
+	candidates_free(&list);
+}
+
+static int directory_length(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+	return slash ? (int)(slash - path) + 1 : 0;
+}
+
+static void propose_debuglink(struct candidates *list, const struct image *image,
+			      struct bytes binary)
+{
+	struct elf_file file;
+	if (!elf_file_open(&file, binary))
+		return;
+	GElf_Word checksum;
+	const char *link = dwelf_elf_gnu_debuglink(file.elf, &checksum);
+	if (link) {
+		const char *root = root_of(image);
+		int length = directory_length(image->name);
+		propose(list, "%s%.*s%s", root, length, image->name, link);
+		propose(list, "%s%.*s.debug/%s", root, length, image->name, link);
+		propose(list, "%s" DEBUG_ROOT "%.*s%s", root, length, image->name, link);
+	}
+	elf_file_close(&file);
+}
+
+static void propose_symbol_files(struct candidates *list, const struct image *image,
+				 const struct build_id *id)
+{
+	const char *root = root_of(image);
+	const char *name = image->name;
+	propose_cached(list, image, id, cache_member(image));
+	propose_cached(list, image, id, "debug");
+	propose(list, "%s" DEBUG_ROOT "%s.debug", root, name);
+	propose(list, "%s" DEBUG_ROOT "%s", root, name);
+	if (id->size) {
+		struct build_id_text text = build_id_text(id);
+		propose(list, "%s" DEBUG_ROOT "/.build-id/%.2s/%s.debug", root, text.digits,
+			text.digits + 2);
+	}
+	propose_path(list, image);
+
+	int length = directory_length(name);
+	propose(list, "%s%.*s.debug/%s", root, length, name, name + length);
+	/* Where /lib is a link to /usr/lib, debug files can go by the older path. */
+	if (strncmp(name, "/usr/lib/", strlen("/usr/lib/")) == 0)
+		propose(list, "%s" DEBUG_ROOT "%s", root, name + strlen("/usr"));
+}
+
+/* Keeps a file that brings what is still lacking. False if it was not kept. */
+static bool consider(struct symbol_files *files, struct bytes contents)
+{
+	struct elf_file *file = &files->files[files->count];
+	if (!elf_file_open(file, contents))
+		return false;
+	if (!files->symbols && elf_file_section(file, ".symtab").header.sh_type == SHT_SYMTAB)
+		files->symbols = file;
+	if (!files->loadable && elf_file_section(file, ".dynsym").header.sh_type == SHT_DYNSYM)
+		files->loadable = file;
+	if (files->symbols != file && files->loadable != file) {
+		elf_file_close(file);
+		return false;
+	}
+	files->count++;
+	return true;
+}
+
+static bool is_complete(const struct symbol_files *files)
+{
+	return files->symbols && files->loadable;
+}
+
+static void try_symbol_files(struct symbol_files *files, const struct candidates *list,
+			     const struct build_id *id)
+{
+	vector_for_each(path, &list->paths) {
+		struct bytes contents;
+		if (is_complete(files) || try_file(*path, id, &contents) != IMAGE_FOUND)
+			continue;
+		if (consider(files, contents))
+			files->mapped[files->count - 1] = contents;
+		else
+			file_unmap(&contents);
+	}
+}
+
+/* A static program has no .dynsym, and its debug file alone does not tell where its code lies. */
+static void settle_loadable(struct symbol_files *files, struct bytes binary)
+{
+	if (files->symbols && !files->loadable) {
+		struct elf_file *file = &files->files[files->count];
+		files->loadable = elf_file_open(file, binary) ? file : files->symbols;
+	}
+	if (!files->symbols)
+		files->symbols = files->loadable;
+}
+
+void locate_symbol_files(const struct image *image, struct symbol_files *files)
+{
+	*files = (struct symbol_files){0};
+	struct build_id id = image->bytes.size ? elf_build_id(image->bytes) : image->build_id;
+
+	struct candidates list = {0};
+	propose_debuglink(&list, image, image->bytes);
+	propose_symbol_files(&list, image, &id);
+	try_symbol_files(files, &list, &id);
+	candidates_free(&list);
+
+	if (!is_complete(files))
+		consider(files, image->bytes);
+	settle_loadable(files, image->bytes);
+}
+
+void symbol_files_close(struct symbol_files *files)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(files->files); i++) {
+		elf_file_close(&files->files[i]);
+		file_unmap(&files->mapped[i]);
+	}
+}

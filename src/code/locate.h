@@ -1,0 +1,40 @@
+/* Finds the files that hold an image's bytes and symbols, in perf's order of preference. */
+#pragma once
+
+#include <limits.h>
+
+#include "code/elf_file.h"
+#include "code/image_private.h"
+
+/* Settles the image's state, and its bytes if they are found. The caller holds its lock. */
+void locate_bytes(struct image *image);
+
+/* The one or two files that an image's symbols come from. */
+struct symbol_files {
+	/* The file with the fullest table. NULL if no file has any. */
+	const struct elf_file *symbols;
+	/* The file whose sections and segments are those of the running program. */
+	const struct elf_file *loadable;
+
+	/* Owned storage. */
+	struct elf_file files[2];
+	struct bytes mapped[2];
+	size_t count;
+};
+
+/* The bytes must have been sought, as they name the debug file. */
+void locate_symbol_files(const struct image *image, struct symbol_files *files);
+
+void symbol_files_close(struct symbol_files *files);
+
+/* Old recordings pad a short id with zeros. */
+bool build_id_matches(const struct build_id *recorded, const struct build_id *actual);
+
+struct build_id_text {
+	char digits[2 * BUILD_ID_MAX_SIZE + 1];
+};
+
+struct build_id_text build_id_text(const struct build_id *id);
+
+/* False if the result is too long to be a path. */
+PRINTF_LIKE(2) bool path_format(char path[PATH_MAX], const char *format, ...);

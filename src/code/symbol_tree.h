@@ -1,0 +1,33 @@
+/*
+ * A red-black tree of symbols by start. A sorted array would do if symbols never overlapped. Where
+ * they do, perf names the first that a descent of such a tree meets, so its shape is part of the
+ * answer.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct symbol_entry {
+	uint64_t start, end;
+	struct symbol_entry *parent, *child[2];
+	const char *name;
+	/* The kernel module that it is part of, in brackets, or NULL. */
+	const char *module;
+	/* STB_*. */
+	uint8_t binding;
+	bool red;
+	/* It, or an alias that it replaced, is the resolver of an indirect function. */
+	bool ifunc;
+	/* What `name` still needs before it is shown. */
+	bool needs_demangling, needs_plt_suffix;
+};
+
+/* The entry goes after those with the same start. */
+void symbol_tree_insert(struct symbol_entry **root, struct symbol_entry *entry);
+
+void symbol_tree_remove(struct symbol_entry **root, struct symbol_entry *entry);
+
+/* Both give NULL at the end. */
+struct symbol_entry *symbol_tree_first(struct symbol_entry *root);
+struct symbol_entry *symbol_tree_next(struct symbol_entry *entry);

@@ -1,0 +1,269 @@
+#include "process/history.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdio.h>
+
+#include "code/image_set.h"
+#include "code/kcore.h"
+#include "process/layout.h"
+#include "process/threads.h"
+
+struct history {
+	struct threads threads;
+	struct layouts layouts;
+	struct image_set images;
+	/* Of layout_t. */
+	struct timeline kernel;
+	layout_t placed;
+	uint64_t kernel_start;
+
+	/* Names for nameless threads, made when they are asked for. */
+	pthread_mutex_t names_lock;
+	struct table names;
+	struct arena arena;
+};
+
+static bool map_into(struct history *history, struct timeline *timeline, struct mapping mapping)
+{
+	layout_t layout = timeline_latest(timeline, LAYOUT_EMPTY);
+	return layout_map(&history->layouts, &layout, mapping) &&
+	       timeline_set(timeline, history->threads.now, layout);
+}
+
+static bool replay_mmap(struct history *history, const struct record *record)
+{
+	const struct mmap_record *mmap = &record->mmap;
+	struct mapping mapping;
+	switch (record->misc & PERF_RECORD_MISC_CPUMODE_MASK) {
+	case PERF_RECORD_MISC_GUEST_KERNEL:
+		return true;
+	case PERF_RECORD_MISC_KERNEL:
+		return image_set_map_kernel(&history->images, mmap, &mapping) &&
+		       map_into(history, &history->kernel, mapping);
+	default:
+		break;
+	}
+	struct process *process = threads_process(&history->threads, mmap->pid, mmap->tid);
+	return process && image_set_map_user(&history->images, mmap, &mapping) &&
+	       map_into(history, &process->layout, mapping);
+}
+
+/*
+ * Trace that lacks a fine clock is decoded at the moment when its buffer ends, so code from before
+ * an exec has to stay in sight wherever the new program does not cover it.
+ */
+static bool exec_unmaps(const struct recording *recording)
+{
+	return recording->timed && recording->kind != TRACE_CORESIGHT;
+}
+
+static bool replay_comm(struct threads *threads, const struct recording *recording,
+			const struct record *record)
+{
+	if (!threads_rename(threads, record->comm.pid, record->comm.tid, record->comm.name))
+		return false;
+	if (!(record->misc & PERF_RECORD_MISC_COMM_EXEC) || !exec_unmaps(recording))
+		return true;
+	struct process *process = threads_process(threads, record->comm.pid, record->comm.tid);
+	return process && timeline_set(&process->layout, threads->now, LAYOUT_EMPTY);
+}
+
+static bool replay_switch(struct threads *threads, const struct recording *recording,
+			  const struct record *record)
+{
+	if (!(record->misc & PERF_RECORD_MISC_SWITCH_OUT))
+		return threads_run(threads, record->pid, record->tid, record->cpu);
+	if (record->type != PERF_RECORD_SWITCH_CPU_WIDE)
+		return true;
+	/* The record names the next thread, which is as early as anything tells of it. */
+	return threads_run(threads, record->other_thread.pid, record->other_thread.tid,
+			   recording->switches == SWITCH_CPU_WIDE ? record->cpu : -1);
+}
+
+static bool replay(struct history *history, const struct recording *recording,
+		   const struct record *record)
+{
+	struct threads *threads = &history->threads;
+	switch (record->type) {
+	case PERF_RECORD_MMAP:
+	case PERF_RECORD_MMAP2:
+		return replay_mmap(history, record);
+	case PERF_RECORD_COMM:
+		return replay_comm(threads, recording, record);
+	case PERF_RECORD_FORK:
+		return threads_fork(threads, record);
+	case PERF_RECORD_EXIT:
+		threads_exit(threads, record->task.tid);
+		return true;
+	case PERF_RECORD_ITRACE_START:
+		return threads_run(threads, record->itrace_start.pid, record->itrace_start.tid,
+				   recording->per_cpu ? record->cpu : -1);
+	case PERF_RECORD_SWITCH:
+	case PERF_RECORD_SWITCH_CPU_WIDE:
+		return replay_switch(threads, recording, record);
+	default:
+		return true;
+	}
+}
+
+static bool replay_sideband(struct history *history, const struct recording *recording)
+{
+	if (!threads_rename(&history->threads, 0, 0, "swapper"))
+		return false;
+	for (moment_t i = 0; i < recording->sideband.count; i++) {
+		if (recording_record_type(recording, i) == PERF_RECORD_SAMPLE)
+			continue;
+		struct record record;
+		recording_record(recording, i, &record);
+		history->threads.now = i + 1;
+		if (!replay(history, recording, &record))
+			return false;
+	}
+	return true;
+}
+
+static bool place_code(struct history *history, const struct recording *recording)
+{
+	vector_for_each(code, &recording->placed_code) {
+		struct mapping mapping;
+		if (!image_set_map_placed(&history->images, code, &mapping) ||
+		    !layout_map(&history->layouts, &history->placed, mapping))
+			return false;
+	}
+	return true;
+}
+
+/* A copy of the kernel's memory takes the place of all that the sideband says about the kernel. */
+static bool adopt_kcore(struct history *history)
+{
+	struct kcore_segments segments = {0};
+	bool ok = kcore_adopt(&history->images, &segments);
+	if (segments.mappings.count) {
+		timeline_free(&history->kernel);
+		history->threads.now = 0;
+	}
+	vector_for_each(mapping, &segments.mappings)
+		ok = ok && map_into(history, &history->kernel, *mapping);
+	vector_free(&segments.mappings);
+	return ok;
+}
+
+/* On x86-64, entry code lies below the kernel's text, so perf goes by the upper half there. */
+static uint64_t find_kernel_start(const struct history *history, const struct recording *recording)
+{
+	const char *architecture = recording->origin.architecture;
+	const struct mapping *text = &history->images.kernel_text;
+	if (!architecture || strcmp(architecture, "x86_64") == 0 || !text->image ||
+	    !image_has_symbols(text->image))
+		return KERNEL_HALF;
+	return text->start;
+}
+
+struct hwt_error *history_build(const struct recording *recording,
+				const struct image_search *search, struct history **history)
+{
+	*history = NULL;
+	struct history *built = calloc(1, sizeof(*built));
+	if (!built)
+		return error_no_memory();
+	pthread_mutex_init(&built->names_lock, NULL);
+
+	if (!image_set_init(&built->images, recording, search) ||
+	    !replay_sideband(built, recording) || !place_code(built, recording) ||
+	    !adopt_kcore(built)) {
+		history_free(built);
+		return error_no_memory();
+	}
+	built->kernel_start = find_kernel_start(built, recording);
+	*history = built;
+	return NULL;
+}
+
+void history_free(struct history *history)
+{
+	if (!history)
+		return;
+	threads_free(&history->threads);
+	layouts_free(&history->layouts);
+	image_set_free(&history->images);
+	timeline_free(&history->kernel);
+	pthread_mutex_destroy(&history->names_lock);
+	table_free(&history->names);
+	arena_free(&history->arena);
+	free(history);
+}
+
+static const char *name_by_number(struct history *history, int32_t tid)
+{
+	pthread_mutex_lock(&history->names_lock);
+	char *name = table_get(&history->names, (uint32_t)tid, 0);
+	if (!name) {
+		char text[16];
+		int length = snprintf(text, sizeof(text), ":%" PRId32, tid);
+		name = arena_string(&history->arena, text, length);
+		if (name && !table_put(&history->names, (uint32_t)tid, 0, name))
+			name = NULL;
+	}
+	pthread_mutex_unlock(&history->names_lock);
+	return name ? name : ":?";
+}
+
+/* A space is a pair of layouts. The kernel's is stored plus one, to keep clear of SPACE_EMPTY. */
+static space_t space_of(const struct history *history, const struct identity *owner,
+			moment_t moment)
+{
+	space_t kernel = timeline_at(&history->kernel, moment, LAYOUT_EMPTY);
+	layout_t user =
+		owner ? timeline_at(&owner->process->layout, moment, LAYOUT_EMPTY) : LAYOUT_EMPTY;
+	return (kernel + 1) << 32 | user;
+}
+
+struct task history_task(struct history *history, int32_t pid, int32_t tid, moment_t moment)
+{
+	if (tid == -1)
+		return (struct task){pid, tid, ":-1", space_of(history, NULL, moment)};
+
+	const struct identity *thread = threads_identity(&history->threads, tid, moment);
+	const struct identity *owner = thread;
+	if (thread && thread->pid != -1)
+		pid = thread->pid;
+	else if (pid != -1)
+		owner = threads_identity(&history->threads, pid, moment);
+
+	const char *comm = thread && thread->comm ? thread->comm : name_by_number(history, tid);
+	return (struct task){pid, tid, comm, space_of(history, owner, moment)};
+}
+
+int32_t history_running(const struct history *history, int32_t cpu, moment_t moment)
+{
+	return threads_running(&history->threads, cpu, moment);
+}
+
+int32_t history_cpu_of(const struct history *history, int32_t tid, moment_t moment)
+{
+	return threads_cpu_of(&history->threads, tid, moment);
+}
+
+const struct mapping *history_mapping(const struct history *history, space_t space,
+				      uint64_t address)
+{
+	if (space == SPACE_EMPTY)
+		return NULL;
+
+	const layout_t layouts[] = {history->placed, (layout_t)space, (layout_t)(space >> 32) - 1};
+	const struct mapping *mapping = NULL;
+	for (size_t i = 0; !mapping && i < ARRAY_SIZE(layouts); i++)
+		mapping = layout_find(&history->layouts, layouts[i], address);
+	return mapping;
+}
+
+uint64_t history_kernel_start(const struct history *history)
+{
+	return history->kernel_start;
+}
+
+struct image *history_image(const struct history *history, size_t index)
+{
+	return index < history->images.all.count ? history->images.all.items[index] : NULL;
+}
