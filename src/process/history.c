@@ -102,6 +102,9 @@ static bool replay(struct history *history, const struct recording *recording,
 	case PERF_RECORD_SWITCH:
 	case PERF_RECORD_SWITCH_CPU_WIDE:
 		return replay_switch(threads, recording, record);
+	case PERF_RECORD_SAMPLE:
+		return record->sample.next_pid == -1 ||
+		       threads_run(threads, -1, record->sample.next_pid, record->cpu);
 	default:
 		return true;
 	}
@@ -112,7 +115,8 @@ static bool replay_sideband(struct history *history, const struct recording *rec
 	if (!threads_rename(&history->threads, 0, 0, "swapper"))
 		return false;
 	for (moment_t i = 0; i < recording->sideband.count; i++) {
-		if (recording_record_type(recording, i) == PERF_RECORD_SAMPLE)
+		if (recording->switches != SWITCH_TRACEPOINT &&
+		    recording_record_type(recording, i) == PERF_RECORD_SAMPLE)
 			continue;
 		struct record record;
 		recording_record(recording, i, &record);
