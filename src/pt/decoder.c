@@ -46,6 +46,21 @@ static bool is_model(const struct pt_config *config, const char *models)
 	       strchr(models, (int)config->model);
 }
 
+static uint32_t event_kinds(const struct pt_config *config)
+{
+	uint32_t kinds =
+		1U << EVENT_TRANSACTION | 1U << EVENT_PTWRITE | 1U << EVENT_PSB | 1U << EVENT_CBR;
+
+	if (config->power_events)
+		kinds |= 1U << EVENT_MWAIT | 1U << EVENT_PWRE | 1U << EVENT_EXSTOP |
+			 1U << EVENT_PWRX;
+	if (config->event_trace)
+		kinds |= 1U << EVENT_CONTROL_FLOW;
+	if (config->reports_interrupt_flag)
+		kinds |= 1U << EVENT_INTERRUPT_FLAG;
+	return kinds;
+}
+
 static struct hwt_error *set_up(struct pt_setup *setup, const struct decoder_inputs *inputs)
 {
 	static const char goldmont[] = "\x5c";
@@ -93,6 +108,7 @@ struct hwt_error *pt_decoder_open(const struct decoder_inputs *inputs, struct de
 		.stream_count = count,
 		.timed = recording->timed,
 		.per_cpu = recording->per_cpu,
+		.event_kinds = event_kinds(&recording->pt),
 		.timebase = recording->timebase,
 	};
 	struct hwt_error *error = set_up(&decoder->setup, inputs);

@@ -207,8 +207,14 @@ static void mark_details(struct pt_walker *walker)
 	events->detail_count = 0;
 }
 
-static void mark_event(struct pt_walker *walker, enum event_kind kind, uint64_t from, uint64_t to,
-		       uint32_t flags)
+/* Where events happened, as their samples show it. */
+struct place {
+	uint64_t from, to;
+	uint32_t flags;
+	bool at_branch;
+};
+
+static void mark_event(struct pt_walker *walker, enum event_kind kind, struct place place)
 {
 	struct pt_events *events = &walker->events;
 
@@ -217,14 +223,15 @@ static void mark_event(struct pt_walker *walker, enum event_kind kind, uint64_t 
 
 	struct mark *mark = trail_mark(&walker->trail, MARK_EVENT);
 	mark->subkind = kind;
-	mark->from = from;
-	mark->to = to;
-	mark->flags = flags;
+	mark->from = place.from;
+	mark->to = place.to;
+	mark->flags = place.flags;
+	mark->at_branch = place.at_branch;
 	mark->payload = events->payloads[kind];
 	mark->exact_ip = events->located;
 }
 
-static void mark_events(struct pt_walker *walker, uint64_t from, uint64_t to, uint32_t flags)
+static void mark_events(struct pt_walker *walker, struct place place)
 {
 	struct pt_events *events = &walker->events;
 
@@ -235,7 +242,7 @@ static void mark_events(struct pt_walker *walker, uint64_t from, uint64_t to, ui
 	if (events->kinds && is_hidden(walker, &walker->mode))
 		events->kinds = 1U << EVENT_NONE;
 	for (; events->kinds; events->kinds &= events->kinds - 1)
-		mark_event(walker, __builtin_ctz(events->kinds), from, to, flags);
+		mark_event(walker, __builtin_ctz(events->kinds), place);
 	events->claim_fup = events->located = false;
 }
 
@@ -258,7 +265,7 @@ void pt_report_events(struct pt_walker *walker, uint64_t from, uint64_t to)
 		flags &= ~BRANCH_IN_TX;
 	if (!walker->events.kinds)
 		pt_add_event(walker, EVENT_NONE, 0);
-	mark_events(walker, from, to, flags);
+	mark_events(walker, (struct place){from, to, flags, false});
 
 	pt_relocate(walker, pt_ip(walker));
 	walker->next_mode = awaited;
@@ -267,7 +274,8 @@ void pt_report_events(struct pt_walker *walker, uint64_t from, uint64_t to)
 void pt_report_emulated_ptwrite(struct pt_walker *walker, uint64_t payload)
 {
 	walker->events.payloads[EVENT_PTWRITE] = payload;
-	mark_event(walker, EVENT_PTWRITE, pt_ip(walker), 0, walker->last_flags);
+	mark_event(walker, EVENT_PTWRITE,
+		   (struct place){pt_ip(walker), 0, walker->last_flags, false});
 }
 
 /* `own` is 1 if the branch is the current block's last instruction, and else 0. */
@@ -281,7 +289,7 @@ static void report_branch(struct pt_walker *walker, uint64_t from, uint64_t to, 
 	pt_report_time(walker);
 	estimate_on_entering_user(walker, from, to, trail_instructions(trail) + own);
 	flags |= transition_flags(walker) & (own ? ~0U : ~(uint32_t)BRANCH_IN_TX);
-	mark_events(walker, from, to, flags);
+	mark_events(walker, (struct place){from, to, flags, true});
 
 	/* Without a target we stay at the source, which later events then show. */
 	struct block *next = find_in_next_mode(walker, to ? to : from);

@@ -15,6 +15,8 @@ struct decoder {
 	size_t stream_count;
 	/* Whether samples have a time, and a CPU. */
 	bool timed, per_cpu;
+	/* A bit for each enum event_kind that the trace can hold. */
+	uint32_t event_kinds;
 	/* Converts MARK_CLOCK's ticks. */
 	struct timebase timebase;
 };

@@ -30,6 +30,20 @@ uint32_t block_flags(const struct block *block)
 	}
 }
 
+const char *fault_message(enum fault fault)
+{
+	static const char *const messages[] = {
+		[FAULT_BAD_PACKET] = "Bad packet",
+		[FAULT_NO_CODE] = "Failed to get instruction",
+		[FAULT_MISMATCH] = "Trace doesn't match instruction",
+		[FAULT_OVERFLOW] = "Overflow packet",
+		[FAULT_LOST_DATA] = "Lost trace data",
+		[FAULT_ENDLESS_LOOP] = "Never-ending loop (refer perf config intel-pt.max-loops)",
+		[FAULT_BROKEN_PTWRITE] = "Broken emulated ptwrite",
+	};
+	return messages[fault];
+}
+
 void batch_free(struct batch *batch)
 {
 	vector_free(&batch->steps);

@@ -65,6 +65,9 @@ enum fault {
 	FAULT_BROKEN_PTWRITE = 11,
 };
 
+/* In perf's words. */
+const char *fault_message(enum fault fault);
+
 enum mark_kind {
 	/* What follows happened at `time`. */
 	MARK_TIME,
@@ -96,6 +99,12 @@ struct context {
 	int32_t cpu;
 };
 
+static inline bool context_equals(const struct context *a, const struct context *b)
+{
+	return a->cpu == b->cpu && a->task.tid == b->task.tid && a->task.pid == b->task.pid &&
+	       a->task.comm == b->task.comm && a->task.space == b->task.space;
+}
+
 struct trace_time {
 	/* The key that streams and sideband are merged by. Its unit is the decoder's business. */
 	uint64_t order;
@@ -126,6 +135,8 @@ struct mark {
 			uint64_t payload;
 			/* The hardware gave `from`, rather than the walk. */
 			bool exact_ip;
+			/* The event came with the branch that follows it. */
+			bool at_branch;
 		};
 		struct {
 			uint64_t ip;

@@ -52,15 +52,9 @@ void trail_branch(struct trail *trail, uint64_t from, uint64_t to, uint32_t flag
 	mark->flags = flags;
 }
 
-static bool same_context(const struct context *a, const struct context *b)
-{
-	return a->cpu == b->cpu && a->task.tid == b->task.tid && a->task.pid == b->task.pid &&
-	       a->task.comm == b->task.comm && a->task.space == b->task.space;
-}
-
 void trail_set_context(struct trail *trail, const struct context *context)
 {
-	if (same_context(context, &trail->context))
+	if (context_equals(context, &trail->context))
 		return;
 	trail->context = *context;
 

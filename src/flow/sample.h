@@ -1,0 +1,70 @@
+/* Samples as perf makes them from a trace, and the interface of whatever takes them. */
+#pragma once
+
+#include "walk/flow.h"
+
+enum sample_kind {
+	SAMPLE_BRANCH,
+	SAMPLE_INSTRUCTION,
+	/* `event` says which. */
+	SAMPLE_EVENT,
+};
+
+enum {
+	SAMPLE_MAX_DETAILS = 16
+};
+
+struct sample_detail {
+	uint8_t type;
+	uint64_t value;
+};
+
+struct sample {
+	enum sample_kind kind;
+	const struct context *context;
+	uint64_t time;
+	/* Either is 0 where there is none, or where the trace begins or ends. */
+	uint64_t ip, target;
+	/* Where those two lie, if that is known without looking. Else NULL. */
+	const struct mapping *mapping, *target_mapping;
+	uint32_t flags;
+	uint64_t period;
+
+	enum event_kind event;
+	uint64_t payload;
+	bool exact_ip;
+	/* The event came with a branch. */
+	bool at_branch;
+	const struct sample_detail *details;
+	size_t detail_count;
+};
+
+/* Many branch samples at once: those of the taken steps, all in one context at one time. */
+struct branch_run {
+	const struct context *context;
+	uint64_t time;
+	/* The block that the first step leaves. */
+	uint32_t first_block;
+	const step_t *steps;
+	size_t count;
+	/* Only branches with one of these flags have a sample. */
+	uint32_t filter;
+};
+
+struct fault_report {
+	enum fault fault;
+	int32_t cpu, pid, tid;
+	uint64_t time, ip;
+};
+
+/* An output's own struct begins with this one. */
+struct sink {
+	void (*sample)(struct sink *sink, const struct sample *sample);
+	/* A faster way to take branches. Optional. */
+	void (*branch_run)(struct sink *sink, const struct branch_run *run);
+	void (*fault)(struct sink *sink, const struct fault_report *report);
+	/* Each of the sideband's records, in its place among the samples. */
+	void (*record)(struct sink *sink, moment_t record);
+	/* Set by the output to end the decode. */
+	bool failed;
+};

@@ -1,0 +1,104 @@
+#include "flow/sequence.h"
+
+#include "flow/sampler.h"
+#include "flow/turns.h"
+
+struct sequence {
+	struct session *session;
+	const struct itrace *itrace;
+	struct sink *sink;
+	struct sampler *samplers;
+	struct turns turns;
+};
+
+struct decode_options sequence_decode_options(const struct itrace *itrace)
+{
+	return (struct decode_options){
+		.clock_marks = itrace->instructions && itrace->period_unit != PERIOD_INSTRUCTIONS,
+	};
+}
+
+static struct hwt_error *run_stream(struct sequence *sequence, size_t stream, uint64_t limit)
+{
+	struct sampler *sampler = &sequence->samplers[stream];
+	struct hwt_error *error = sampler_run(sampler, limit);
+
+	if (sampler->finished)
+		sampler_free(sampler);
+	else
+		turns_add(&sequence->turns, (struct turn){sampler->now.order, stream});
+	return error;
+}
+
+/* This is no sort: a stream keeps its turn until its time has passed the next one's. */
+static struct hwt_error *run_streams_up_to(struct sequence *sequence, uint64_t end)
+{
+	struct turns *turns = &sequence->turns;
+	struct hwt_error *error = NULL;
+
+	while (!error && !sequence->sink->failed && turns->count && turns->heap[0].order < end) {
+		size_t stream = turns_take(turns).stream;
+		bool contested = turns->count && turns->heap[0].order < end;
+		error = run_stream(sequence, stream, contested ? turns->heap[0].order + 1 : end);
+	}
+	return error;
+}
+
+static void report_lost_data(struct sequence *sequence, moment_t index)
+{
+	const struct recording *recording = sequence->session->recording;
+	if (!sequence->itrace->errors || recording_record_type(recording, index) != PERF_RECORD_AUX)
+		return;
+
+	struct record record;
+	recording_record(recording, index, &record);
+	if (record.aux.flags & PERF_AUX_FLAG_TRUNCATED) {
+		struct fault_report report = {FAULT_LOST_DATA, record.cpu,  record.pid,
+					      record.tid,      record.time, 0};
+		sequence->sink->fault(sequence->sink, &report);
+	}
+}
+
+static struct hwt_error *merge(struct sequence *sequence)
+{
+	const struct decoder *decoder = sequence->session->decoder;
+	size_t records = sequence->session->recording->sideband.count;
+	struct hwt_error *error = NULL;
+
+	for (size_t stream = 0; !error && stream < decoder->stream_count; stream++)
+		error = run_stream(sequence, stream, 0);
+
+	for (moment_t record = 0; !error && record < records; record++) {
+		error = run_streams_up_to(sequence, decoder->ops->record_order(decoder, record));
+		if (error || sequence->sink->failed)
+			return error;
+		report_lost_data(sequence, record);
+		sequence->sink->record(sequence->sink, record);
+	}
+	return error ? error : run_streams_up_to(sequence, UINT64_MAX);
+}
+
+struct hwt_error *sequence_run(struct session *session, const struct itrace *itrace,
+			       struct sink *sink)
+{
+	size_t streams = session->decoder->stream_count;
+	struct sequence sequence = {
+		.session = session,
+		.itrace = itrace,
+		.sink = sink,
+		.samplers = calloc(streams + 1, sizeof(struct sampler)),
+		.turns.heap = calloc(streams + 1, sizeof(struct turn)),
+	};
+	struct hwt_error *error = error_no_memory();
+
+	if (sequence.samplers && sequence.turns.heap) {
+		for (size_t i = 0; i < streams; i++)
+			sampler_init(&sequence.samplers[i], session, i, itrace, sink);
+		error = merge(&sequence);
+		for (size_t i = 0; i < streams; i++)
+			sampler_free(&sequence.samplers[i]);
+	}
+	free(sequence.samplers);
+	free(sequence.turns.heap);
+	return error;
+}

@@ -1,0 +1,34 @@
+/* One pass over a recording: its history, the graph of its code, and its protocol's decoder. */
+#pragma once
+
+#include "walk/decoder.h"
+
+struct session {
+	const struct recording *recording;
+	struct history *history;
+	struct graph *graph;
+	struct decoder *decoder;
+	/* How often the trace has led into each missing file. */
+	struct table visits_to_missing;
+	struct arena arena;
+};
+
+/* The recording outlives the session, which needs closing even if this fails. */
+MUST_CHECK struct hwt_error *session_open(struct session *session,
+					  const struct recording *recording,
+					  const struct image_search *search,
+					  const struct decode_options *options);
+
+void session_close(struct session *session);
+
+static inline struct hwt_error *session_next_batch(struct session *session, size_t stream,
+						   struct batch *batch)
+{
+	return session->decoder->ops->next_batch(session->decoder, stream, batch);
+}
+
+/*
+ * Whether a fault is reported. As in perf, a file that is missing altogether is reported the first
+ * two times that the trace leads into it, and not at each of the thousands after.
+ */
+bool session_reports_fault(struct session *session, const struct mark *fault);

@@ -1,0 +1,29 @@
+/* The events that perf makes up for a trace's samples to belong to, with its names for them. */
+#pragma once
+
+#include "flow/itrace.h"
+#include "flow/sample.h"
+#include "flow/session.h"
+#include "input/event_name.h"
+
+/* The type that perf gives those that the kernel has no name for. */
+#define EVENT_TYPE_SYNTH 0x80000000U
+
+enum {
+	SYNTHESIZED_EVENTS = SAMPLE_EVENT + EVENT_KINDS
+};
+
+/* It points into itself, so it cannot be moved. */
+struct synthesized_events {
+	/* An event that was not asked for, or cannot occur, has no name. */
+	struct event events[SYNTHESIZED_EVENTS];
+	struct event_name names[SAMPLE_EVENT];
+};
+
+static inline size_t synthesized_index(const struct sample *sample)
+{
+	return sample->kind + sample->event;
+}
+
+void synthesized_events_init(struct synthesized_events *synthesized, const struct session *session,
+			     const struct itrace *itrace);

@@ -1,0 +1,193 @@
+#include "flow/tally.h"
+
+struct stream_tally {
+	struct session *session;
+	struct tally *tally;
+	struct context context;
+	uint64_t order;
+	/* The stream's instructions that have been credited to a thread. */
+	uint64_t credited;
+	uint64_t uncredited_branches;
+};
+
+static struct thread_tally *find_thread(struct tally *tally, const struct task *task)
+{
+	struct thread_tally *thread = table_get(&tally->threads_by_id, task->pid, task->tid);
+	if (thread)
+		return thread;
+
+	thread = arena_alloc(&tally->arena, sizeof(*thread));
+	if (!thread || !vector_push(&tally->threads, thread) ||
+	    !table_put(&tally->threads_by_id, task->pid, task->tid, thread))
+		return NULL;
+	*thread = (struct thread_tally){.pid = task->pid, .tid = task->tid};
+	return thread;
+}
+
+static void add_counts(struct counts *sum, struct counts more)
+{
+	sum->instructions += more.instructions;
+	sum->branches += more.branches;
+}
+
+/* Gives the current thread what has run since the last time. False when memory runs out. */
+static bool credit(struct stream_tally *stream, uint64_t instructions)
+{
+	struct counts counts = {instructions - stream->credited, stream->uncredited_branches};
+	if (!counts.instructions && !counts.branches)
+		return true;
+
+	struct thread_tally *thread = find_thread(stream->tally, &stream->context.task);
+	if (!thread)
+		return false;
+	if (stream->order >= thread->named_at) {
+		thread->comm = stream->context.task.comm;
+		thread->named_at = stream->order;
+	}
+	add_counts(&thread->counts, counts);
+	add_counts(&stream->tally->total, counts);
+	stream->credited = instructions;
+	stream->uncredited_branches = 0;
+	return true;
+}
+
+static uint64_t count_taken(const step_t *steps, size_t begin, size_t end)
+{
+	/* A fixed stride is what lets the compiler use vector instructions here. */
+	enum {
+		STRIDE = 16
+	};
+	uint32_t taken = 0;
+
+	for (; end - begin >= STRIDE; begin += STRIDE)
+		for (size_t i = 0; i < STRIDE; i++)
+			taken += steps[begin + i] & 1;
+	for (; begin < end; begin++)
+		taken += step_is_taken(steps[begin]);
+	return taken;
+}
+
+static void count_time(struct stream_tally *stream, struct trace_time time)
+{
+	struct tally *tally = stream->tally;
+
+	stream->order = time.order;
+	if (!time.ns)
+		return;
+	tally->first_ns = tally->first_ns ? MIN(tally->first_ns, time.ns) : time.ns;
+	tally->last_ns = MAX(tally->last_ns, time.ns);
+}
+
+static void count_branch(struct stream_tally *stream, uint32_t flags)
+{
+	stream->tally->trace_begins += !!(flags & BRANCH_TRACE_BEGIN);
+	stream->tally->trace_ends += !!(flags & BRANCH_TRACE_END);
+	stream->uncredited_branches += !(flags & (BRANCH_TRACE_BEGIN | BRANCH_TRACE_END));
+}
+
+static void count_fault(struct stream_tally *stream, const struct mark *mark)
+{
+	struct tally *tally = stream->tally;
+
+	if (mark->subkind == FAULT_OVERFLOW) {
+		tally->overflows++;
+		return;
+	}
+	if (!session_reports_fault(stream->session, mark))
+		return;
+
+	if (mark->subkind == FAULT_NO_CODE)
+		tally->missing_code++;
+	else
+		tally->damaged++;
+	if (tally->fault_count < TALLY_KEPT_FAULTS)
+		tally->faults[tally->fault_count++] = (struct placed_fault){
+			mark->subkind, stream->context.cpu, stream->context.task.tid,
+			mark->fault.ip, mark->fault.offset};
+}
+
+static bool count_batch(struct stream_tally *stream, const struct batch *batch)
+{
+	size_t counted = 0;
+
+	vector_for_each(mark, &batch->marks) {
+		if (mark->kind == MARK_TIME || mark->kind == MARK_ESTIMATE) {
+			count_time(stream, mark->time);
+		} else if (mark->kind == MARK_BRANCH) {
+			count_branch(stream, mark->flags);
+		} else if (mark->kind == MARK_FAULT) {
+			count_fault(stream, mark);
+		} else if (mark->kind == MARK_CONTEXT) {
+			stream->uncredited_branches +=
+				count_taken(batch->steps.items, counted, mark->position);
+			counted = mark->position;
+			if (!credit(stream, mark->instructions))
+				return false;
+			stream->context = mark->context;
+		}
+	}
+	stream->uncredited_branches += count_taken(batch->steps.items, counted, batch->steps.count);
+	return credit(stream, batch->instructions);
+}
+
+static struct hwt_error *count_stream(struct session *session, size_t index, struct batch *batch,
+				      struct tally *tally)
+{
+	struct stream_tally stream = {.session = session, .tally = tally};
+
+	do {
+		struct hwt_error *error = session_next_batch(session, index, batch);
+		if (error)
+			return error;
+		if (!count_batch(&stream, batch))
+			return error_no_memory();
+	} while (batch->steps.count || batch->marks.count);
+	return NULL;
+}
+
+static void count_sideband(const struct recording *recording, struct tally *tally)
+{
+	for (moment_t i = 0; i < recording->sideband.count; i++) {
+		uint32_t type = recording_record_type(recording, i);
+		if (type != PERF_RECORD_AUX && type != PERF_RECORD_LOST)
+			continue;
+
+		struct record record;
+		recording_record(recording, i, &record);
+		if (type == PERF_RECORD_LOST)
+			tally->lost_records += record.lost;
+		else if (record.aux.flags & PERF_AUX_FLAG_TRUNCATED)
+			tally->truncations++;
+	}
+}
+
+static int compare_threads(const void *left, const void *right)
+{
+	const struct thread_tally *a = *(struct thread_tally *const *)left;
+	const struct thread_tally *b = *(struct thread_tally *const *)right;
+	return a->pid != b->pid ? COMPARE(a->pid, b->pid) : COMPARE(a->tid, b->tid);
+}
+
+struct hwt_error *tally_session(struct session *session, struct tally *tally)
+{
+	*tally = (struct tally){0};
+	vector_for_each(queue, &session->recording->queues)
+		tally->trace_bytes += trace_queue_size(queue);
+	count_sideband(session->recording, tally);
+
+	struct batch batch = {0};
+	struct hwt_error *error = NULL;
+	for (size_t stream = 0; !error && stream < session->decoder->stream_count; stream++)
+		error = count_stream(session, stream, &batch, tally);
+	batch_free(&batch);
+
+	vector_sort(&tally->threads, compare_threads);
+	return error;
+}
+
+void tally_free(struct tally *tally)
+{
+	vector_free(&tally->threads);
+	table_free(&tally->threads_by_id);
+	arena_free(&tally->arena);
+}
