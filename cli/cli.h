@@ -1,0 +1,29 @@
+/* What the subcommands share. Each takes arguments in, and makes library calls. */
+#pragma once
+
+#include <getopt.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+enum exit_status {
+	EXIT_DONE = 0,
+	EXIT_FAILED = 1,
+	EXIT_USAGE = 2,
+};
+
+/* What comes before the subcommand. */
+struct global_options {
+	const char *build_id_directory;
+};
+
+struct command {
+	const char *name;
+	const char *summary;
+	/* `argv[0]` is the command's name. */
+	struct hwt_error *(*run)(int argc, char **argv, const struct global_options *global);
+};
+
+extern const struct command script_command, stat_command, dump_command, info_command;

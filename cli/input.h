@@ -1,0 +1,38 @@
+/* The options that name a recording and its code, and the opening of them. */
+#pragma once
+
+#include "flow/session.h"
+#include "raw.h"
+
+struct input {
+	const char *path;
+	struct image_search search;
+	struct raw_options raw;
+
+	struct recording *recording;
+	struct session session;
+};
+
+extern const struct cli_option input_options[], code_options[];
+
+#define INPUT_GROUPS(input)                                                                        \
+	{"Input", input_options, input},                                                           \
+	{                                                                                          \
+		"Raw traces", raw_options, &(input)->raw                                           \
+	}
+#define DECODE_GROUPS(input)                                                                       \
+	INPUT_GROUPS(input),                                                                       \
+	{                                                                                          \
+		"Finding the code", code_options, input                                            \
+	}
+
+struct input input_default(const struct global_options *global);
+
+/* Opens the recording, and prints its warnings. */
+MUST_CHECK struct hwt_error *input_open(struct input *input);
+
+/* The same, and then the session. */
+MUST_CHECK struct hwt_error *input_open_session(struct input *input,
+						const struct decode_options *options);
+
+void input_close(struct input *input);

@@ -1,0 +1,96 @@
+#include <limits.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "options.h"
+
+static const struct command *const commands[] = {
+	&script_command,
+	&stat_command,
+	&dump_command,
+	&info_command,
+};
+
+struct main_arguments {
+	struct global_options global;
+	bool version;
+};
+
+static const struct cli_option main_options[] = {
+	{"buildid-dir", 0, "DIR", "the cache of binaries by build id (default: ~/.debug)",
+	 take_string, offsetof(struct main_arguments, global.build_id_directory)},
+	{"version", 'v', NULL, "print the version", take_flag,
+	 offsetof(struct main_arguments, version)},
+	{0},
+};
+
+static struct hwt_error *parse_main_options(int argc, char **argv, struct main_arguments *arguments)
+{
+	struct text description = {0};
+	text_printf(&description, "Records and decodes hardware branch traces.\n\nCommands:");
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		text_printf(&description, "\n  %-14s%s", commands[i]->name, commands[i]->summary);
+
+	const struct usage usage = {
+		.synopsis = "[OPTIONS] COMMAND [--help] ...",
+		.description = description.data,
+		.examples = "  hwtrace script --itrace=b\n"
+			    "  hwtrace --buildid-dir cache stat -i run.data\n",
+		.groups = &(struct option_group){"Options", main_options, arguments},
+		.group_count = 1,
+		.has_operands = true,
+	};
+	struct hwt_error *error =
+		description.failed ? error_no_memory() : options_parse(&usage, argc, argv);
+	text_free(&description);
+	return error;
+}
+
+static struct hwt_error *run_command(int argc, char **argv, struct global_options *global)
+{
+	char cache[PATH_MAX];
+	const char *home = getenv("HOME");
+	struct global_options options = *global;
+
+	if (!options.build_id_directory && home &&
+	    snprintf(cache, sizeof(cache), "%s/.debug", home) < (int)sizeof(cache))
+		options.build_id_directory = cache;
+
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		if (!strcmp(argv[0], commands[i]->name))
+			return commands[i]->run(argc, argv, &options);
+	return error_new(HWT_ERROR_USAGE, "there is no command '%s' (see --help)", argv[0]);
+}
+
+static struct hwt_error *run(int argc, char **argv)
+{
+	struct main_arguments arguments = {0};
+	struct hwt_error *error = parse_main_options(argc, argv, &arguments);
+	if (error)
+		return error;
+
+	if (arguments.version) {
+		puts("hwtrace " HWTRACE_VERSION);
+		return NULL;
+	}
+	if (optind >= argc)
+		return error_new(HWT_ERROR_USAGE, "name a command (see --help)");
+	return run_command(argc - optind, argv + optind, &arguments.global);
+}
+
+int main(int argc, char **argv)
+{
+	struct hwt_error *error = run(argc, argv);
+	if (!error && (fflush(stdout) || ferror(stdout)))
+		error = error_os("cannot write the output");
+	if (!error)
+		return EXIT_DONE;
+
+	enum exit_status status = error->code == HWT_ERROR_USAGE ? EXIT_USAGE : EXIT_FAILED;
+	fprintf(stderr, "hwtrace: %s\n", error->message);
+	error_free(error);
+	return status;
+}

@@ -1,0 +1,180 @@
+#include "options.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+	MAX_OPTIONS = 96,
+	/* getopt's code for the option with index 0, clear of the letters. */
+	FIRST_CODE = 256,
+	HELP_COLUMN = 32,
+};
+
+/* The groups' options in one list, in getopt's form and in ours. */
+struct option_list {
+	struct option longs[MAX_OPTIONS + 2];
+	char letters[3 * MAX_OPTIONS + sizeof("+:h")];
+	struct {
+		const struct cli_option *option;
+		void *target;
+	} entries[MAX_OPTIONS];
+	size_t count;
+};
+
+static int argument_kind(const struct cli_option *option)
+{
+	if (!option->argument)
+		return no_argument;
+	return option->argument[0] == '[' ? optional_argument : required_argument;
+}
+
+static void add_option(struct option_list *list, const struct cli_option *option, void *target)
+{
+	int kind = argument_kind(option);
+	char *letters = list->letters + strlen(list->letters);
+
+	if (list->count == MAX_OPTIONS)
+		abort();
+	list->longs[list->count] =
+		(struct option){option->name, kind, NULL, FIRST_CODE + (int)list->count};
+	list->entries[list->count].option = option;
+	list->entries[list->count++].target = (char *)target + option->offset;
+	if (option->letter) {
+		*letters = option->letter;
+		memset(letters + 1, ':', kind);
+	}
+}
+
+static void list_options(const struct usage *usage, struct option_list *list)
+{
+	*list = (struct option_list){.letters = "+:h"};
+	for (const struct option_group *group = usage->groups;
+	     group < usage->groups + usage->group_count; group++)
+		for (const struct cli_option *option = group->options; option->name; option++)
+			add_option(list, option, group->target);
+	list->longs[list->count] = (struct option){"help", no_argument, NULL, 'h'};
+}
+
+static void print_option(const struct cli_option *option)
+{
+	int width = option->letter ? printf("  -%c, --%s", option->letter, option->name)
+				   : printf("      --%s", option->name);
+
+	if (argument_kind(option) == optional_argument)
+		width += printf("[=%s", option->argument + 1);
+	else if (option->argument)
+		width += printf(" %s", option->argument);
+	if (width >= HELP_COLUMN) {
+		putchar('\n');
+		width = 0;
+	}
+	for (const char *line = option->help; *line; width = 0) {
+		int length = (int)strcspn(line, "\n");
+		printf("%*s%.*s\n", HELP_COLUMN - width, "", length, line);
+		line += length + (line[length] == '\n');
+	}
+}
+
+static void print_help(const struct usage *usage)
+{
+	printf("Usage: hwtrace %s\n\n%s\n", usage->synopsis, usage->description);
+	for (size_t i = 0; i < usage->group_count; i++) {
+		printf("\n%s:\n", usage->groups[i].title);
+		for (const struct cli_option *option = usage->groups[i].options; option->name;
+		     option++)
+			print_option(option);
+	}
+	printf("\nExamples:\n%s", usage->examples);
+}
+
+static struct hwt_error *take(const struct option_list *list, int code)
+{
+	size_t index = code - FIRST_CODE;
+	if (code < FIRST_CODE)
+		for (index = 0; list->entries[index].option->letter != code;)
+			index++;
+
+	const struct cli_option *option = list->entries[index].option;
+	struct hwt_error *error = option->take(list->entries[index].target, optarg);
+	if (optarg)
+		return error_wrap(error, "--%s=%s", option->name, optarg);
+	return error_wrap(error, "--%s", option->name);
+}
+
+struct hwt_error *options_parse(const struct usage *usage, int argc, char **argv)
+{
+	struct option_list list;
+	list_options(usage, &list);
+
+	optind = 0;
+	for (int code, at = 1;
+	     (code = getopt_long(argc, argv, list.letters, list.longs, NULL)) != -1; at = optind) {
+		if (code == 'h') {
+			print_help(usage);
+			exit(fflush(stdout) ? EXIT_FAILED : EXIT_DONE);
+		}
+		if (code == ':')
+			return error_new(HWT_ERROR_USAGE, "%s needs a value", argv[at]);
+		if (code == '?')
+			return error_new(HWT_ERROR_USAGE, "%s has no option %s (see --help)",
+					 argv[0], argv[at]);
+		struct hwt_error *error = take(&list, code);
+		if (error)
+			return error;
+	}
+	if (optind < argc && !usage->has_operands)
+		return error_new(HWT_ERROR_USAGE,
+				 "unexpected argument '%s' (the input is named with -i)",
+				 argv[optind]);
+	return NULL;
+}
+
+struct hwt_error *take_flag(void *target, const char *argument)
+{
+	(void)argument;
+	*(bool *)target = true;
+	return NULL;
+}
+
+struct hwt_error *take_string(void *target, const char *argument)
+{
+	*(const char **)target = argument;
+	return NULL;
+}
+
+struct hwt_error *parse_numbers(const char *argument, size_t count, uint64_t most,
+				uint64_t *numbers)
+{
+	for (size_t i = 0; i < count; i++) {
+		char *end;
+		bool hex = !strncasecmp(argument, "0x", 2);
+
+		errno = 0;
+		numbers[i] = strtoull(argument, &end, hex ? 16 : 10);
+		if (*argument < '0' || *argument > '9' || *end != (i + 1 < count ? '/' : '\0'))
+			return count == 1
+				       ? error_new(HWT_ERROR_USAGE, "not a number")
+				       : error_new(HWT_ERROR_USAGE,
+						   "not %zu numbers with '/' between them", count);
+		if (errno || numbers[i] > most)
+			return error_new(HWT_ERROR_USAGE, "the most it can be is %" PRIu64, most);
+		argument = end + 1;
+	}
+	return NULL;
+}
+
+struct hwt_error *take_u32(void *target, const char *argument)
+{
+	uint64_t number = 0;
+	struct hwt_error *error = parse_numbers(argument, 1, UINT32_MAX, &number);
+	*(uint32_t *)target = number;
+	return error;
+}
+
+struct hwt_error *take_u64(void *target, const char *argument)
+{
+	return parse_numbers(argument, 1, UINT64_MAX, target);
+}

@@ -1,0 +1,47 @@
+/* Options as tables, from which both the parsing and the help come. */
+#pragma once
+
+#include "cli.h"
+
+struct cli_option {
+	/* NULL ends a table. */
+	const char *name;
+	/* 0 if there is none. */
+	char letter;
+	/* The argument's name in the help, in brackets if it is optional. NULL if there is none. */
+	const char *argument;
+	const char *help;
+	/* `target` is the group's, and then `offset` bytes on. */
+	struct hwt_error *(*take)(void *target, const char *argument);
+	size_t offset;
+};
+
+struct option_group {
+	/* Heads it in the help. */
+	const char *title;
+	const struct cli_option *options;
+	void *target;
+};
+
+struct usage {
+	const char *synopsis;
+	const char *description;
+	const char *examples;
+	const struct option_group *groups;
+	size_t group_count;
+	/* Arguments that are no options are allowed, and the first of them ends the options. */
+	bool has_operands;
+};
+
+/* For --help, prints that and exits. `optind` is then the index of the first operand. */
+MUST_CHECK struct hwt_error *options_parse(const struct usage *usage, int argc, char **argv);
+
+/* Takers for a bool, a string, and numbers that are decimal or begin with 0x. */
+struct hwt_error *take_flag(void *target, const char *argument);
+struct hwt_error *take_string(void *target, const char *argument);
+struct hwt_error *take_u32(void *target, const char *argument);
+struct hwt_error *take_u64(void *target, const char *argument);
+
+/* Parses `count` numbers with a '/' between them. */
+MUST_CHECK struct hwt_error *parse_numbers(const char *argument, size_t count, uint64_t most,
+					   uint64_t *numbers);

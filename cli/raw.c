@@ -1,0 +1,125 @@
+#include "raw.h"
+
+#include <stddef.h>
+
+static struct hwt_error *take_kind(void *target, const char *argument)
+{
+	if (strcmp(argument, "pt") != 0)
+		return error_new(HWT_ERROR_USAGE, "the only kind of raw trace is pt");
+	((struct raw_options *)target)->kind = TRACE_INTEL_PT;
+	return NULL;
+}
+
+static struct hwt_error *take_image(void *target, const char *argument)
+{
+	struct raw_options *raw = target;
+	return vector_push(&raw->images, argument) ? NULL : error_no_memory();
+}
+
+static struct hwt_error *take_cpu_model(void *target, const char *argument)
+{
+	struct pt_config *pt = target;
+	uint64_t numbers[3] = {0};
+	struct hwt_error *error = parse_numbers(argument, 3, UINT16_MAX, numbers);
+
+	pt->family = numbers[0];
+	pt->model = numbers[1];
+	pt->stepping = numbers[2];
+	return error;
+}
+
+static struct hwt_error *take_mtc_period(void *target, const char *argument)
+{
+	struct pt_config *pt = target;
+	uint64_t period = 0;
+	struct hwt_error *error = parse_numbers(argument, 1, 15, &period);
+
+	pt->mtc = true;
+	pt->mtc_period = period;
+	return error;
+}
+
+static struct hwt_error *take_crystal_ratio(void *target, const char *argument)
+{
+	struct pt_config *pt = target;
+	uint64_t numbers[2] = {0};
+	struct hwt_error *error = parse_numbers(argument, 2, UINT32_MAX, numbers);
+
+	pt->tsc_ctc_numerator = numbers[0];
+	pt->tsc_ctc_denominator = numbers[1];
+	if (!error && (!numbers[0] || !numbers[1]))
+		return error_new(HWT_ERROR_USAGE, "neither number can be 0");
+	return error;
+}
+
+const struct cli_option raw_options[] = {
+	{"raw", 0, "KIND", "the input is bare trace bytes: pt", take_kind, 0},
+	{"image", 0, "FILE@ADDRESS[:OFFSET:SIZE]", "the code at an address; can be repeated",
+	 take_image, 0},
+	{"pages", 0, "PREFIX", "code as a page dump: PREFIX.addr and PREFIX.dump", take_string,
+	 offsetof(struct raw_options, pages)},
+	{"cpu-model", 0, "F/M/S", "family, model and stepping, for the CPU's errata",
+	 take_cpu_model, offsetof(struct raw_options, pt)},
+	{"nominal-ratio", 0, "N", "the TSC's rate in units of 100 MHz; gives samples a time",
+	 take_u32, offsetof(struct raw_options, pt.nominal_ratio)},
+	{"mtc-period", 0, "N", "the MTC frequency that was set, 0 to 15", take_mtc_period,
+	 offsetof(struct raw_options, pt)},
+	{"tsc-ctc-ratio", 0, "N/D", "EBX/EAX of CPUID leaf 0x15", take_crystal_ratio,
+	 offsetof(struct raw_options, pt)},
+	{"time-mult", 0, "N", "convert the TSC as perf does: zero + (tsc * mult >> shift)",
+	 take_u32, offsetof(struct raw_options, timebase.mult)},
+	{"time-shift", 0, "N", "see --time-mult", take_u32,
+	 offsetof(struct raw_options, timebase.shift)},
+	{"time-zero", 0, "N", "see --time-mult", take_u64,
+	 offsetof(struct raw_options, timebase.zero)},
+	{0},
+};
+
+static bool describes_trace(const struct raw_options *raw)
+{
+	const struct pt_config *pt = &raw->pt;
+	const struct timebase *base = &raw->timebase;
+
+	return raw->images.count || raw->pages || pt->family || pt->nominal_ratio || pt->mtc ||
+	       pt->tsc_ctc_numerator || base->mult || base->shift || base->zero;
+}
+
+static struct hwt_error *complete_timebase(struct raw_options *raw)
+{
+	/* The most that keeps the multiplier for a 100 MHz counter within 32 bits. */
+	enum {
+		SHIFT = 28,
+		NS_A_BUS_CLOCK = 10
+	};
+	struct timebase *base = &raw->timebase;
+
+	if (base->shift > 32)
+		return error_new(HWT_ERROR_USAGE, "--time-shift is at most 32");
+	if (!base->mult && (base->shift || base->zero))
+		return error_new(HWT_ERROR_USAGE, "--time-shift and --time-zero need --time-mult");
+
+	if (!base->mult && raw->pt.nominal_ratio)
+		*base = (struct timebase){
+			.mult = MAX(((uint64_t)NS_A_BUS_CLOCK << SHIFT) / raw->pt.nominal_ratio, 1),
+			.shift = SHIFT};
+	raw->timed = base->mult;
+	if (!raw->timed)
+		*base = TIMEBASE_NS;
+	return NULL;
+}
+
+struct hwt_error *raw_options_complete(struct raw_options *raw)
+{
+	if (raw->kind == TRACE_NONE)
+		return describes_trace(raw)
+			       ? error_new(HWT_ERROR_USAGE,
+					   "options that describe a raw trace need --raw")
+			       : NULL;
+	if (raw->pt.mtc != !!raw->pt.tsc_ctc_numerator)
+		return error_new(HWT_ERROR_USAGE,
+				 "MTC packets need both --mtc-period and --tsc-ctc-ratio");
+
+	raw->pt.tsc = raw->pt.branches = raw->pt.tnt = raw->pt.return_compression = true;
+	raw->pt.ptwrite = raw->pt.power_events = raw->pt.event_trace = true;
+	return complete_timebase(raw);
+}

@@ -1,0 +1,48 @@
+#include "output/stat.h"
+
+#include "input.h"
+
+static const struct cli_option stat_options[] = {
+	{"json", 0, NULL, "print one JSON object", take_flag, 0},
+	{0},
+};
+
+static struct hwt_error *print_counts(struct input *input, bool json)
+{
+	struct hwt_error *error = input_open_session(input, &(struct decode_options){0});
+	if (error)
+		return error;
+
+	struct tally tally;
+	error = tally_session(&input->session, &tally);
+	if (!error && json)
+		error = stat_print_json(&tally, stdout);
+	else if (!error)
+		stat_print(&tally, stdout);
+	tally_free(&tally);
+	return error;
+}
+
+static struct hwt_error *run(int argc, char **argv, const struct global_options *global)
+{
+	struct input input = input_default(global);
+	bool json = false;
+	const struct option_group groups[] = {{"Output", stat_options, &json},
+					      DECODE_GROUPS(&input)};
+	const struct usage usage = {
+		.synopsis = "stat [OPTIONS]",
+		.description = "Decodes a recording and counts what ran, and what was lost.",
+		.examples = "  hwtrace stat\n"
+			    "  hwtrace stat -i run.data --symfs sysroot --json\n",
+		.groups = groups,
+		.group_count = ARRAY_SIZE(groups),
+	};
+
+	struct hwt_error *error = options_parse(&usage, argc, argv);
+	if (!error)
+		error = print_counts(&input, json);
+	input_close(&input);
+	return error;
+}
+
+const struct command stat_command = {"stat", "count instructions, branches and losses", run};

@@ -1,0 +1,57 @@
+/* perf script's -F option: which fields each class of event shows. */
+#pragma once
+
+#include <linux/perf_event.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+enum field {
+	FIELD_COMM = 1 << 0,
+	FIELD_PID = 1 << 1,
+	FIELD_TID = 1 << 2,
+	FIELD_CPU = 1 << 3,
+	FIELD_TIME = 1 << 4,
+	FIELD_PERIOD = 1 << 5,
+	FIELD_EVENT = 1 << 6,
+	FIELD_IP = 1 << 7,
+	FIELD_ADDR = 1 << 8,
+	FIELD_SYM = 1 << 9,
+	FIELD_SYMOFF = 1 << 10,
+	FIELD_DSO = 1 << 11,
+	FIELD_SYNTH = 1 << 12,
+	/* Shown for all classes or for none. */
+	FIELD_FLAGS = 1 << 13,
+};
+
+/* The kernel's fixed types of event, and then these two. */
+enum {
+	CLASS_SYNTH = PERF_TYPE_MAX,
+	CLASS_OTHER,
+	CLASS_COUNT,
+};
+
+struct field_choice {
+	uint32_t shown;
+	/* Those that the user named, which are an error to lack. */
+	uint32_t demanded;
+	/* The user changed this class in any way. */
+	bool chosen;
+};
+
+struct fields {
+	struct field_choice classes[CLASS_COUNT];
+	bool flags;
+};
+
+struct fields fields_default(void);
+
+/* Takes one -F argument: [CLASS:]FIELD,... or [CLASS:]+FIELD,-FIELD,... */
+MUST_CHECK struct hwt_error *fields_parse(const char *argument, struct fields *fields);
+
+unsigned fields_class_of(const struct perf_event_attr *attr);
+
+/* Drops the default fields that an event's samples lack. It is an error to lack a demanded one. */
+MUST_CHECK struct hwt_error *fields_fit(struct field_choice *choice, uint64_t sample_type,
+					const char *event);

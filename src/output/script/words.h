@@ -1,0 +1,11 @@
+/* perf's words for a branch's flags and for the payload of an event. */
+#pragma once
+
+#include "base/text.h"
+#include "flow/sample.h"
+
+/* The flags field, with the spaces around it. */
+void put_flags(struct text *text, uint32_t flags);
+
+/* The synth field. */
+void put_payload(struct text *text, const struct sample *sample, const struct recording *recording);
