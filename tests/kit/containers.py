@@ -1,0 +1,71 @@
+"""The forms of perf.data that PerfData does not write itself, and ways to spoil one."""
+
+import struct
+from collections.abc import Sequence
+from pathlib import Path
+
+from kit.perfdata import Feature, PerfData, Record, record, u32, u64
+
+DATA_SECTION_AT = 40
+TRACING_DATA_FEATURE = 1
+TRACING_DATA_RECORD = 66
+
+
+def data_section(contents: bytes) -> tuple[int, int]:
+    """The offset and the size of a file's records."""
+    offset, size = struct.unpack_from("<QQ", contents, DATA_SECTION_AT)
+    return offset, size
+
+
+def patched(contents: bytes, offset: int, patch: bytes) -> bytes:
+    return contents[:offset] + patch + contents[offset + len(patch):]
+
+
+def unfinished(contents: bytes) -> bytes:
+    """The file as a killed recorder leaves it: with no data size and no optional sections."""
+    offset, size = data_section(contents)
+    return patched(contents, DATA_SECTION_AT + 8, u64(0))[:offset + size]
+
+
+def write_directory(data: PerfData, folder: Path, *, parts: Sequence[bytes] = (),
+                    kcore: bool = False) -> Path:
+    """`parts` are the contents of data.0, data.1 and so on."""
+    if parts:
+        data.features[Feature.DIR_FORMAT] = u64(1)
+    data.write(folder / "data")
+    for number, part in enumerate(parts):
+        (folder / f"data.{number}").write_bytes(part)
+    if kcore:
+        (folder / "kcore_dir").mkdir()
+    return folder
+
+
+def write_with_hole(data: PerfData, path: Path, *, before: int, ring: int, size: int) -> Path:
+    """Puts an AUXTRACE of `size` zeros, which take no room on disk, before record `before`."""
+    header = record(Record.AUXTRACE, u64(size, 0, 0) + u32(ring, -1, ring, 0))
+    data.records.insert(before, header)
+    contents = data.file_bytes()
+    offset, data_size = data_section(contents)
+    contents = patched(contents, DATA_SECTION_AT + 8, u64(data_size + size))
+    feature_count = int.from_bytes(contents[72:104], "little").bit_count()
+    for entry in range(offset + data_size, offset + data_size + 16 * feature_count, 16):
+        section_offset, = struct.unpack_from("<Q", contents, entry)
+        contents = patched(contents, entry, u64(section_offset + size))
+    split = contents.index(header) + len(header)
+    with open(path, "wb") as file:
+        file.write(contents[:split])
+        file.seek(split + size)
+        file.write(contents[split:])
+    return path
+
+
+def tracing_data(system: str, formats: Sequence[str]) -> bytes:
+    """The section that describes tracepoints, from the texts of their format files."""
+    def sized(text: str) -> bytes:
+        return u64(len(text)) + text.encode()
+
+    little_endian, long_size, page_size = b"\0", b"\x08", u32(4096)
+    return b"".join([b"\x17\x08Dtracing0.6\0", little_endian, long_size, page_size,
+                     b"header_page\0", sized(""), b"header_event\0", sized(""), u32(0),
+                     u32(1), system.encode() + b"\0", u32(len(formats)), *map(sized, formats),
+                     u32(0, 0), u64(0)])
