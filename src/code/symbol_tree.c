@@ -97,6 +97,7 @@ static void balance_after_remove(struct symbol_entry **root, struct symbol_entry
 	for (; parent && !is_red(entry); entry = parent, parent = parent->parent) {
 		int side = parent->child[0] != entry;
 		struct symbol_entry *sibling = parent->child[!side];
+		/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): its side is the taller. */
 		if (sibling->red) {
 			lift(root, sibling);
 			sibling->red = false;
