@@ -6,7 +6,18 @@ import pytest
 
 from kit import asm
 from kit.corpus import Corpus, corpus_path
-from kit.tools import ROOT, Tool, hwtrace_path, reference_perf_path
+from kit.script import Script
+from kit.tools import ROOT, Tool, build_peer, hwtrace_path, reference_perf_path
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "unlike_perf(why): perf 6.12's text is not the answer here")
+
+
+def pytest_generate_tests(metafunc):
+    if "script" in metafunc.fixturenames and not metafunc.definition.get_closest_marker(
+            "unlike_perf"):
+        metafunc.parametrize("script", ["alone", "as_perf"], indirect=True)
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -60,3 +71,17 @@ def assemble(tmp_path):
     def assemble_here(source, base=0x401000, *, name="prog", **options):
         return asm.assemble(source, tmp_path / name, base, **options)
     return assemble_here
+
+
+@pytest.fixture
+def script(hwtrace, request):
+    """A test that takes this runs twice. The second time, its text must also be perf 6.12's."""
+    compare = getattr(request, "param", None) == "as_perf"
+    return Script(hwtrace, request.getfixturevalue("perf612") if compare else None)
+
+
+@pytest.fixture(scope="session")
+def libipt(tmp_path_factory):
+    """Lists instruction addresses. See peers/libipt_common.h for its arguments."""
+    folder = tmp_path_factory.mktemp("libipt")
+    return Tool(build_peer("libipt_insn", folder, "ipt"), folder)

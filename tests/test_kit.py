@@ -5,6 +5,7 @@ import pytest
 from kit import pt
 from kit.perfdata import CONTEXT_USER
 from kit.pt_recording import PID, Config, PtRecording, one_thread
+from kit.script import lines
 
 CODE = """
     func main
@@ -18,10 +19,6 @@ PATH = ["0 => 401000", "401000 => 401007", "401007 => 401005", "401005 => 0"]
 
 def trace(code):
     return pt.begin(code.main, pt.tsc(5000)) + pt.tnt("T") + pt.pgd()
-
-
-def lines(text):
-    return [" ".join(line.split()) for line in text.splitlines()]
 
 
 @pytest.mark.parametrize("elf_class", [32, 64])
@@ -67,6 +64,6 @@ def test_perf_reads_samples_and_build_ids(perf612, assemble):
     recording.add_build_id(code.elf, code.build_id)
     recording.write(perf612.home / "perf.data")
     text = lines(perf612("script", "--itrace=be", "-Fip,sym"))
-    assert [line.split()[1] for line in text if line] == [
+    assert [line.split()[1] for line in text] == [
         "[unknown]", "main", "leaf", "back", "leaf", "main"]
     assert perf612("buildid-list") == f"{code.build_id.hex()} {code.elf}\n"

@@ -5,6 +5,8 @@ asm           code, assembled into ELF files and flat images
 perfdata      perf.data files, record by record
 pt            Intel PT packets
 pt_recording  perf.data files set up for Intel PT
+pt_random     random programs, and random runs of them as Intel PT
+script        the text of `script`, in forms that are short to write down
 tools         hwtrace, perf and the peers as callables
 corpus        the recordings that are kept outside the repository
 """
