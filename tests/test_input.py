@@ -435,17 +435,20 @@ BAD_INPUTS = {
 }
 
 
+@pytest.mark.parametrize("command", ["script", "stat"])
 @pytest.mark.parametrize("cause", BAD_INPUTS)
-def test_bad_input(hwtrace, home, cause):
+def test_bad_input(hwtrace, home, cause, command):
     path = written(home, BAD_INPUTS[cause]())
-    line = refusal(hwtrace.run("stat", "-i", path))
+    line = refusal(hwtrace.run(command, "-i", path))
     assert cause in line and str(path) in line
 
 
-def test_input_that_is_not_there(hwtrace, home):
-    assert "perf.data: No such file" in refusal(hwtrace.run("info"))
-    assert "not a perf.data directory" in refusal(hwtrace.run("info", "-i", home))
-    assert "standard input: the file is empty" in refusal(hwtrace.run("info", "-i", "-"))
+@pytest.mark.parametrize("command", ["script", "stat", "info", "dump"])
+def test_input_that_is_not_there(hwtrace, home, command):
+    assert "perf.data: No such file" in refusal(hwtrace.run(command))
+    assert "not a perf.data directory" in refusal(hwtrace.run(command, "-i", home))
+    assert "standard input: the file is empty" in refusal(hwtrace.run(command, "-i", "-"))
+    assert "the file is empty" in refusal(hwtrace.run(command, "-i", "-", "--raw", "pt"))
 
 
 @pytest.fixture

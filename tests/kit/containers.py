@@ -40,23 +40,34 @@ def write_directory(data: PerfData, folder: Path, *, parts: Sequence[bytes] = ()
     return folder
 
 
-def write_with_hole(data: PerfData, path: Path, *, before: int, ring: int, size: int) -> Path:
-    """Puts an AUXTRACE of `size` zeros, which take no room on disk, before record `before`."""
-    header = record(Record.AUXTRACE, u64(size, 0, 0) + u32(ring, -1, ring, 0))
-    data.records.insert(before, header)
-    contents = data.file_bytes()
-    offset, data_size = data_section(contents)
-    contents = patched(contents, DATA_SECTION_AT + 8, u64(data_size + size))
+def _write_split(contents: bytes, path: Path, *, split: int, size: int, field: int) -> Path:
+    """Leaves a hole at `split`, and adds its size to a header field and the sections' offsets."""
+    table = sum(data_section(contents))
     feature_count = int.from_bytes(contents[72:104], "little").bit_count()
-    for entry in range(offset + data_size, offset + data_size + 16 * feature_count, 16):
-        section_offset, = struct.unpack_from("<Q", contents, entry)
-        contents = patched(contents, entry, u64(section_offset + size))
-    split = contents.index(header) + len(header)
+    for place in (field, *range(table, table + 16 * feature_count, 16)):
+        value, = struct.unpack_from("<Q", contents, place)
+        contents = patched(contents, place, u64(value + size))
     with open(path, "wb") as file:
         file.write(contents[:split])
         file.seek(split + size)
         file.write(contents[split:])
     return path
+
+
+def write_with_hole(data: PerfData, path: Path, *, before: int, ring: int, size: int) -> Path:
+    """Puts an AUXTRACE of `size` zeros, which take no room on disk, before record `before`."""
+    header = record(Record.AUXTRACE, u64(size, 0, 0) + u32(ring, -1, ring, 0))
+    data.records.insert(before, header)
+    contents = data.file_bytes()
+    return _write_split(contents, path, split=contents.index(header) + len(header), size=size,
+                        field=DATA_SECTION_AT + 8)
+
+
+def write_with_far_records(data: PerfData, path: Path, distance: int) -> Path:
+    """Moves all the records `distance` bytes further into the file."""
+    contents = data.file_bytes()
+    return _write_split(contents, path, split=data_section(contents)[0], size=distance,
+                        field=DATA_SECTION_AT)
 
 
 def tracing_data(system: str, formats: Sequence[str]) -> bytes:
