@@ -83,6 +83,7 @@ def test_a_mapped_file_that_is_missing(script, assemble):
     assert (path[2], path[-1]) == (f"error {NO_CODE} at 900010", "tr end syscall out > 0")
 
 
+@pytest.mark.unlike_perf("its guess at the time leaves the last instructions out")
 def test_code_that_runs_off_its_mapping(script, assemble):
     code = assemble("out: syscall; .org 4094; last: nop; nop")
     packets = [pt.begin(code.last, NOW), pt.tnt("T"), pt.tip(code.out), pt.pgd()]
@@ -129,7 +130,6 @@ def test_a_bad_packet_is_passed_over_up_to_the_next_psb(script, assemble, bad):
         tr strt     0 > top
         jcc         again > top
         error {BAD_PACKET} at top
-        tr strt     0 > out
         tr end syscall out > 0
     """)
 

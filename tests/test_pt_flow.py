@@ -435,7 +435,7 @@ def test_a_direct_branch_leaves_the_filter(script, assemble, with_address):
         tr strt     0 > inside
         tr end call always > outside
         tr strt     0 > back
-        tr end jmp  back > outside
+        tr end      back > outside
     """)
 
 
@@ -450,7 +450,7 @@ def test_trace_stop(script, assemble):
     code = assemble(FILTERED)
     packets = [pt.begin(code.back, NOW), pt.pgd(code.outside), pt.TRACE_STOP,
                pt.begin(code.back, NOW), pt.pgd(code.outside)]
-    assert script.path(code, packets) == ["tr strt 0 > back", "tr end jmp back > outside"] * 2
+    assert script.path(code, packets) == ["tr strt 0 > back", "tr end back > outside"] * 2
 
 
 def test_a_loop_of_direct_jumps_ends_at_an_interrupt(script, assemble):

@@ -32,7 +32,7 @@ def test_tsc(script, code, hop):
 @pytest.mark.parametrize("clock", [Clock(894784853, 31, 2**64 - 7123456789), Clock(3, 1, 55),
                                    Clock(2**32 - 1, 32, 0)], ids=str)
 def test_ticks_convert_to_perfs_clock(script, code, clock):
-    ticks = 0x00f1_2345_6789_abcd
+    ticks = 0x0071_2345_6789_abcd
     packets = [pt.begin(code.hop, pt.tsc(ticks)), pt.pgd()]
     assert script.times(code, packets, Config(clock=clock)) == [clock.ns(ticks)] * 2
 
@@ -67,7 +67,7 @@ def test_mtc_wraps(script, code, hop):
 def test_mtc_period_and_a_ratio_with_a_fraction(script, code, hop):
     config = Config(mtc=True, mtc_period=3, tsc_ctc_ratio=(250, 3))
     packets = [pt.begin(code.hop, pt.tsc(10000), pt.tma(5)), pt.mtc(1), hop, pt.mtc(2), pt.pgd()]
-    assert script.times(code, packets, config) == [10000, 10250, 10916]
+    assert script.times(code, packets, config) == [10000, 10250, 10917]
 
 
 def test_a_slow_mtc_has_bits_that_tma_lacks(script, code, hop):

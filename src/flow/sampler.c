@@ -270,7 +270,7 @@ static bool play_fault(struct sampler *sampler, const struct mark *mark)
 {
 	if (!sampler->limit)
 		return arrive(sampler);
-	if (!session_reports_fault(sampler->session, mark))
+	if (!missing_files_report(&sampler->session->missing, mark))
 		return true;
 
 	if (mark->fault.time.order)

@@ -2,10 +2,6 @@
 
 #include "flow/protocol.h"
 
-enum {
-	REPORTS_A_MISSING_FILE = 2
-};
-
 struct hwt_error *session_open(struct session *session, const struct recording *recording,
 			       const struct image_search *search,
 			       const struct decode_options *options)
@@ -18,6 +14,8 @@ struct hwt_error *session_open(struct session *session, const struct recording *
 	if (error)
 		return error;
 
+	session->missing =
+		(struct missing_files){.recording = recording, .history = session->history};
 	session->graph = graph_new(session->history);
 	if (!session->graph)
 		return error_no_memory();
@@ -33,22 +31,5 @@ void session_close(struct session *session)
 	graph_free(session->graph);
 	if (session->history)
 		history_free(session->history);
-	table_free(&session->visits_to_missing);
-	arena_free(&session->arena);
-}
-
-bool session_reports_fault(struct session *session, const struct mark *fault)
-{
-	struct image *image = fault->fault.image;
-	if (!image || !image_is_missing(image))
-		return true;
-
-	uint64_t *visits = table_get(&session->visits_to_missing, (uintptr_t)image, 0);
-	if (!visits) {
-		visits = arena_alloc(&session->arena, sizeof(*visits));
-		/* Without memory to count in, err on the side of reporting. */
-		if (!visits || !table_put(&session->visits_to_missing, (uintptr_t)image, 0, visits))
-			return true;
-	}
-	return ++*visits <= REPORTS_A_MISSING_FILE;
+	missing_files_free(&session->missing);
 }

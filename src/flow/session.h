@@ -1,6 +1,7 @@
 /* One pass over a recording: its history, the graph of its code, and its protocol's decoder. */
 #pragma once
 
+#include "flow/missing.h"
 #include "walk/decoder.h"
 
 struct session {
@@ -8,9 +9,7 @@ struct session {
 	struct history *history;
 	struct graph *graph;
 	struct decoder *decoder;
-	/* How often the trace has led into each missing file. */
-	struct table visits_to_missing;
-	struct arena arena;
+	struct missing_files missing;
 };
 
 /* The recording outlives the session, which needs closing even if this fails. */
@@ -26,9 +25,3 @@ static inline struct hwt_error *session_next_batch(struct session *session, size
 {
 	return session->decoder->ops->next_batch(session->decoder, stream, batch);
 }
-
-/*
- * Whether a fault is reported. As in perf, a file that is missing altogether is reported the first
- * two times that the trace leads into it, and not at each of the thousands after.
- */
-bool session_reports_fault(struct session *session, const struct mark *fault);

@@ -93,7 +93,7 @@ static void count_fault(struct stream_tally *stream, const struct mark *mark)
 		tally->overflows++;
 		return;
 	}
-	if (!session_reports_fault(stream->session, mark))
+	if (!missing_files_report(&stream->session->missing, mark))
 		return;
 
 	if (mark->subkind == FAULT_NO_CODE)
