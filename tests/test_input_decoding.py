@@ -63,7 +63,6 @@ def test_directory(script, code, home):
     assert visits(script, folder, code, "comm") == IN_TURNS
 
 
-@pytest.mark.unlike_perf("it misreads an AUXTRACE in a pipe stream that it opens by name")
 def test_pipe_format(script, hwtrace, code, home):
     path = two_cpus(code).write(home / "pipe.data", pipe=True)
     assert visits(script, path, code, "comm") == IN_TURNS
