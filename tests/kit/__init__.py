@@ -9,4 +9,5 @@ pt_random     random programs, and random runs of them as Intel PT
 script        the text of `script`, in forms that are short to write down
 tools         hwtrace, perf and the peers as callables
 corpus        the recordings that are kept outside the repository
+known_answer  checks of a decode against what a made case of the corpus really ran
 """

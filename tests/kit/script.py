@@ -26,6 +26,16 @@ def assert_same_lines(ours: Iterable[object], theirs: Iterable[object]) -> None:
         assert our == their, f"line {number}:\n    ours: {our!r}\nexpected: {their!r}"
 
 
+def assert_same_output(tool: Tool, reference: Tool, *arguments: object) -> None:
+    """For long texts: runs both programs at once, and holds neither's output."""
+    with tool.start(*arguments) as ours, reference.start(*arguments) as theirs:
+        assert ours.stdout and theirs.stdout
+        first = theirs.stdout.readline()
+        assert first, f"{reference.describe(*arguments)} prints nothing"
+        assert_same_lines(ours.stdout, itertools.chain([first], theirs.stdout))
+    assert (ours.returncode, theirs.returncode) == (0, 0)
+
+
 @dataclass(frozen=True)
 class Script:
     """With a `reference`, each run also has to give that program's text, byte for byte."""
