@@ -4,6 +4,7 @@ BUILD ?= build
 JOBS ?= $(shell nproc)
 PYTHON ?= /usr/bin/python3
 # Extra arguments, as in: make test PYTEST_ARGS='-k overflow'
+# or: make bench BENCH_ARGS=libipt
 CMAKE_ARGS ?=
 PYTEST_ARGS ?=
 BENCH_ARGS ?=

@@ -1,0 +1,100 @@
+"""The recordings, in the form that each program reads."""
+
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from kit.containers import data_section
+from kit.corpus import Corpus
+from kit.perfdata import Record
+
+PAGE = 4096
+
+
+class Case(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def trace_file(self, corpus: Corpus) -> Path:
+        """The file that hwtrace maps."""
+
+    def options(self, corpus: Corpus) -> list[str]:
+        """How hwtrace reads the case, and perf if it can."""
+
+    def bare(self, corpus: Corpus) -> list[str]:
+        """How a decoder library reads it: see tests/peers/libipt_common.h."""
+
+
+def _records(contents: bytes) -> Iterator[tuple[int, bytes, bytes]]:
+    """The kind and the body of each record of a perf.data file, and the trace behind it."""
+    at, size = data_section(contents)
+    end = at + size
+    while at < end:
+        kind, _, length = struct.unpack_from("<IHH", contents, at)
+        body, at = contents[at + 8:at + length], at + length
+        trace_size = struct.unpack_from("<Q", body)[0] if kind == Record.AUXTRACE else 0
+        yield kind, body, contents[at:at + trace_size]
+        at += trace_size
+
+
+@dataclass(frozen=True)
+class Made:
+    """A made case of the corpus. It has a bare form if it is one process in one stream."""
+
+    name: str
+    cpu_model: str = "6/142/10"
+
+    def trace_file(self, corpus: Corpus) -> Path:
+        return corpus.made(self.name) / "perf.data"
+
+    def options(self, corpus: Corpus) -> list[str]:
+        return corpus.made_input(self.name)
+
+    def bare(self, corpus: Corpus) -> list[str]:
+        folder = corpus.made(self.name)
+        images = []
+        with open(folder / "trace.bin", "wb") as stream:
+            for kind, body, trace in _records(self.trace_file(corpus).read_bytes()):
+                if kind == Record.AUXTRACE:
+                    # Each piece goes at its offset in the stream, over the last one's padding.
+                    stream.seek(struct.unpack_from("<8xQ", body)[0])
+                    stream.write(trace)
+                elif kind == Record.MMAP2:
+                    address, size, offset = struct.unpack_from("<8xQQQ", body)
+                    path = body[64:].split(b"\0")[0].decode()
+                    images.append(f"{folder}/symfs{path}@{address:#x}:{offset:#x}:{size:#x}")
+        return [self.cpu_model, stream.name, *images]
+
+
+@dataclass(frozen=True)
+class PageDump:
+    """A raw Intel PT trace of the corpus, with its code as a page dump."""
+
+    name: str
+    cpu_model: str
+
+    def trace_file(self, corpus: Corpus) -> Path:
+        return corpus / f"pt/{self.name}/trace.pt"
+
+    def options(self, corpus: Corpus) -> list[str]:
+        trace = self.trace_file(corpus)
+        return ["-i", str(trace), "--raw", "pt", "--pages", str(trace.with_name("pages")),
+                "--cpu-model", self.cpu_model]
+
+    def bare(self, corpus: Corpus) -> list[str]:
+        """Joins neighbouring pages into one image, as libipt is slow to move between images."""
+        trace = self.trace_file(corpus)
+        dump = trace.with_name("pages.dump").read_bytes()
+        addresses = struct.iter_unpack("<Q", trace.with_name("pages.addr").read_bytes())
+        pages = {address: dump[i * PAGE:(i + 1) * PAGE] for i, (address,) in enumerate(addresses)}
+
+        corpus.unpacked.mkdir(parents=True, exist_ok=True)
+        images = []
+        for start in (address for address in sorted(pages) if address - PAGE not in pages):
+            with open(corpus.unpacked / f"{self.name}-{start:x}.bin", "wb") as image:
+                while start + image.tell() in pages:
+                    image.write(pages[start + image.tell()])
+            images.append(f"{image.name}@{start:#x}")
+        return [self.cpu_model, str(trace), *images]

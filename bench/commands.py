@@ -1,0 +1,73 @@
+"""hwtrace, perf and the peers as command lines."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from bench.cases import Case
+from bench.measure import Run
+from kit.corpus import Corpus
+from kit.tools import Tool, build_peer, hwtrace_path, reference_perf_path
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """Programs run in `folder`, so that is where a relative `-o FILE` goes."""
+
+    corpus: Corpus
+    folder: Path
+
+    def tool(self, path: Path) -> Tool:
+        return Tool(path, self.folder)
+
+
+class Command(Protocol):
+    def runs(self, workspace: Workspace, case: Case) -> list[Run]:
+        """One for each version of the program that this machine has."""
+
+
+@dataclass(frozen=True)
+class Hwtrace:
+    arguments: str
+    cpus: int = 1
+
+    def runs(self, workspace: Workspace, case: Case) -> list[Run]:
+        words = self.arguments.split()
+        return [Run(f"hwtrace `{self.arguments}`", workspace.tool(hwtrace_path()),
+                    (*words, *case.options(workspace.corpus)), cpus=self.cpus,
+                    prints_counts=words[0] == "stat" and "--json" in words)]
+
+
+@dataclass(frozen=True)
+class Perf:
+    """perf 6.12, and the machine's own."""
+
+    arguments: str
+
+    def runs(self, workspace: Workspace, case: Case) -> list[Run]:
+        paths = {Path(path).resolve() for path in (reference_perf_path(), shutil.which("perf"))
+                 if path}
+        arguments = (*self.arguments.split(), *case.options(workspace.corpus))
+        return [Run(f"perf {self._version(tool)} `{self.arguments}`", tool, arguments)
+                for tool in map(workspace.tool, sorted(paths))]
+
+    @staticmethod
+    def _version(perf: Tool) -> str:
+        return ".".join(perf("--version").split()[-1].split(".")[:2])
+
+
+@dataclass(frozen=True)
+class Library:
+    """A program in tests/peers that counts instructions with a decoder library."""
+
+    name: str
+    source: str
+    library: str
+
+    def runs(self, workspace: Workspace, case: Case) -> list[Run]:
+        path = workspace.folder / self.source
+        if not path.exists():
+            build_peer(self.source, workspace.folder, self.library)
+        return [Run(self.name, workspace.tool(path), tuple(case.bare(workspace.corpus)),
+                    prints_counts=True)]

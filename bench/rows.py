@@ -1,0 +1,70 @@
+"""What is measured, against what, and the target."""
+
+from dataclasses import dataclass
+
+from bench.cases import Case, Made, PageDump
+from bench.commands import Command, Hwtrace, Library, Perf
+
+MIB = 2**20
+# For every row: the peak resident size, less the size of the mapped input.
+MEMORY_LIMIT = 100 * MIB
+
+
+@dataclass(frozen=True)
+class Faster:
+    """The peer takes at least this many times as long as we do."""
+
+    times: float
+
+    def ratio(self, ours: float, theirs: float) -> float:
+        return theirs / ours
+
+    def holds(self, ratio: float) -> bool:
+        return ratio >= self.times
+
+    def __str__(self) -> str:
+        return f"at least {self.times:g}x as fast"
+
+
+@dataclass(frozen=True)
+class Costs:
+    """We take at most this many times as long as the peer, which is often `stat`."""
+
+    times: float
+
+    def ratio(self, ours: float, theirs: float) -> float:
+        return ours / theirs
+
+    def holds(self, ratio: float) -> bool:
+        return ratio <= self.times
+
+    def __str__(self) -> str:
+        return f"at most {self.times:g}x the time"
+
+
+@dataclass(frozen=True)
+class Row:
+    """Where the peer comes in several versions, the fastest counts."""
+
+    name: str
+    case: Case
+    ours: Hwtrace
+    peer: Command
+    target: Faster | Costs
+    # CPU time cannot show what threads gain.
+    wall_time: bool = False
+
+
+PT_LARGE = Made("pt-large")
+RAW_MRUBY = PageDump("raw-mruby", "6/94/3")
+
+STAT = Hwtrace("stat --json")
+LIBIPT = Library("libipt's block decoder", "libipt_block", "ipt")
+
+ROWS = [
+    Row("script-perf", PT_LARGE, Hwtrace("script --itrace=b"), Perf("script --itrace=b"),
+        Faster(30)),
+    Row("stat-perf", PT_LARGE, STAT, Perf("script --itrace=e"), Faster(8)),
+    Row("stat-libipt", PT_LARGE, STAT, LIBIPT, Faster(4)),
+    Row("stat-libipt", RAW_MRUBY, STAT, LIBIPT, Faster(4)),
+]

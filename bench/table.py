@@ -1,0 +1,86 @@
+"""Results, verdicts and their Markdown."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from bench.commands import Workspace
+from bench.measure import Failure, Run, best_timing, peak_bytes
+from bench.rows import MEMORY_LIMIT, MIB, STAT, Row
+
+HEADINGS = ["Case", "Work", "Time", "ns a branch", "Peak MiB", "Less input", "Against",
+            "Its time", "Ratio", "Target", "Met"]
+
+
+@dataclass(frozen=True)
+class Result:
+    row: Row
+    seconds: float
+    # By name, the fastest first.
+    peers: list[tuple[str, float]]
+    branches: int
+    peak: int
+    input_size: int
+
+    @property
+    def ratio(self) -> float:
+        return self.row.target.ratio(self.seconds, self.peers[0][1])
+
+    @property
+    def own_memory(self) -> int:
+        """Takes all of the input to be resident at the peak."""
+        return max(self.peak - self.input_size, 0)
+
+    def misses(self) -> list[str]:
+        misses = []
+        if not self.row.target.holds(self.ratio):
+            misses.append(f"{self.ratio:.3g}x, and the target is {self.row.target}")
+        if self.own_memory >= MEMORY_LIMIT:
+            misses.append(f"{self.own_memory / MIB:.0f} MiB besides the input, "
+                          f"and the limit is {MEMORY_LIMIT // MIB}")
+        return misses
+
+    def cells(self) -> list[str]:
+        clock = " (wall)" if self.row.wall_time else ""
+        return [f"`{self.row.case.name}`", f"`{self.row.ours.arguments}`",
+                _duration(self.seconds) + clock, f"{self.seconds * 1e9 / self.branches:.1f}",
+                f"{self.peak / MIB:.0f}", f"{self.own_memory / MIB:.0f}", self.peers[0][0],
+                _duration(self.peers[0][1]) + clock, f"{self.ratio:.3g}x", str(self.row.target),
+                "**no**" if self.misses() else "yes"]
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1000:.1f} ms"
+
+
+def _check_same_work(runs: Sequence[Run]) -> None:
+    counts = [(run.name, best_timing(run).counts) for run in runs if run.prints_counts]
+    if len({each["instructions"] for _, each in counts}) > 1:
+        raise Failure("the instruction counts differ: " + ", ".join(
+            f"{each['instructions']:,} by {name}" for name, each in dict(counts).items()))
+
+
+def measure_row(workspace: Workspace, row: Row) -> Result:
+    def seconds(run: Run) -> float:
+        return best_timing(run).wall if row.wall_time else best_timing(run).cpu
+
+    [ours], [stat] = row.ours.runs(workspace, row.case), STAT.runs(workspace, row.case)
+    peers = row.peer.runs(workspace, row.case)
+    if not peers:
+        raise Failure("its peer is not installed")
+    branches = best_timing(stat).counts["branches"]
+    if not branches:
+        raise Failure("hwtrace finds no branches")
+    _check_same_work([stat, ours, *peers])
+    return Result(row, seconds(ours),
+                  [(peer.name, seconds(peer)) for peer in sorted(peers, key=seconds)], branches,
+                  peak_bytes(ours), row.case.trace_file(workspace.corpus).stat().st_size)
+
+
+def markdown(results: Sequence[Result]) -> str:
+    rows = [HEADINGS, *(result.cells() for result in results)]
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    rows.insert(1, ["-" * width for width in widths])
+    text = "".join(f"| {' | '.join(map(str.ljust, row, widths))} |\n" for row in rows)
+    slower = [f"{name} on `{result.row.case.name}`, {_duration(seconds)}"
+              for result in results for name, seconds in result.peers[1:]]
+    return text + (f"\nSlower versions: {'; '.join(slower)}.\n" if slower else "")

@@ -1,0 +1,60 @@
+"""The benchmarks' own checks. Nothing here depends on how long anything takes."""
+
+import subprocess
+import sys
+
+import pytest
+
+from bench.cases import Made, PageDump
+from bench.commands import Hwtrace, Workspace
+from bench.measure import Failure
+from bench.rows import LIBIPT, MIB, STAT, Costs, Faster, Row
+from bench.table import Result, markdown, measure_row
+from kit.tools import ROOT
+
+
+@pytest.fixture
+def workspace(corpus, home, monkeypatch):
+    monkeypatch.setattr("bench.measure.MOST_RUNS", 1)
+    return Workspace(corpus, home)
+
+
+@pytest.mark.parametrize("target, ours, peak, met", [
+    (Faster(4), 2.5, 50, True), (Faster(4), 2.6, 50, False),
+    (Costs(0.05), 0.5, 50, True), (Costs(0.05), 0.6, 50, False),
+    (Faster(4), 1, 129, True), (Faster(4), 1, 130, False),
+])
+def test_verdict(target, ours, peak, met):
+    result = Result(Row("row", Made("case"), STAT, LIBIPT, target), ours,
+                    [("fast", 10), ("slow", 20)], 1000, peak * MIB, 30 * MIB)
+    assert (not result.misses()) == met
+    assert ("**no**" not in markdown([result])) == met
+
+
+def test_libipt_is_given_the_same_work(workspace):
+    result = measure_row(workspace, Row("row", Made("pt-small"), STAT, LIBIPT, Faster(1)))
+    assert result.branches == 129_496
+
+
+def test_other_work_is_not_timed(workspace):
+    class WithoutCode(PageDump):
+        def bare(self, corpus):
+            return super().bare(corpus)[:2]
+
+    row = Row("row", WithoutCode("raw-unzip", "6/94/3"), STAT, LIBIPT, Faster(1))
+    with pytest.raises(Failure, match="counts differ: 149,576 by hwtrace .*, 0 by libipt"):
+        measure_row(workspace, row)
+
+
+def test_failed_command_is_not_timed(workspace):
+    row = Row("row", Made("pt-small"), Hwtrace("script --colour"), STAT, Costs(1))
+    with pytest.raises(Failure, match="status 2: .*no option --colour"):
+        measure_row(workspace, row)
+
+
+@pytest.mark.parametrize("arguments, cause", [([], "set HWTRACE_CORPUS"), (["zzz"], "no row has")])
+def test_refusals(tmp_path, arguments, cause):
+    done = subprocess.run([sys.executable, "-m", "bench", *arguments], cwd=ROOT, text=True,
+                          env={"PYTHONPATH": "tests", "HWTRACE_CORPUS": str(tmp_path / "none")},
+                          capture_output=True)
+    assert done.returncode and cause in done.stderr
