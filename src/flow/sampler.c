@@ -310,6 +310,10 @@ static bool play_mark(struct sampler *sampler, const struct mark *mark)
 		sampler->period.ticks = mark->time.order;
 		period_end_block(&sampler->period);
 		break;
+	case MARK_EMPTY_WALK:
+		period_countdown(&sampler->period);
+		period_end_block(&sampler->period);
+		break;
 	case MARK_CONTEXT:
 		sampler->context = mark->context;
 		break;

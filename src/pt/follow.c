@@ -186,11 +186,9 @@ static bool leave_trace(struct pt_walker *walker, uint64_t target)
 	if (instruction_is_direct(block->kind)) {
 		if (ends_trace(walker, block_target(block), target))
 			target = block_target(block);
-		else if (!block->conditional)
-			return false;
-		else if (ends_trace(walker, block_end(block), target))
+		else if (block->conditional && ends_trace(walker, block_end(block), target))
 			target = block_end(block);
-		else if (target || walker->setup->filters.count)
+		else if (!block->conditional || target || walker->setup->filters.count)
 			return false;
 	} else if (block->kind == INSN_PLAIN || (block->kind == INSN_LOAD_CR3 && target)) {
 		return false;
@@ -231,6 +229,8 @@ bool pt_follow_to(struct pt_walker *walker, uint64_t address)
 	struct trail *trail = &walker->trail;
 	struct loop_guard guard = {0};
 
+	if (walker->setup->inputs.options.clock_marks && pt_ip(walker) == address)
+		trail_mark(trail, MARK_EMPTY_WALK);
 	while (pt_ip(walker) != address) {
 		if (!read_block(walker))
 			return false;

@@ -76,6 +76,8 @@ enum mark_kind {
 	MARK_ESTIMATE,
 	/* A timing packet was read here. Only for periods in ticks, and only if asked for. */
 	MARK_CLOCK,
+	/* With those: a walk of no instructions, at which perf still starts a period. */
+	MARK_EMPTY_WALK,
 	/* What follows ran in `context`. */
 	MARK_CONTEXT,
 	/* What follows has `flags` as well as its own. */

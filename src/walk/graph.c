@@ -212,8 +212,9 @@ static bool goes_on_after(const struct block *block)
 void graph_read_new(struct graph *graph, space_t space, struct block *block)
 {
 	block->is_read = true;
-	if (block->mapping)
-		decode_block(graph, space, block);
+	if (!block->mapping)
+		return;
+	decode_block(graph, space, block);
 	if (!block->instructions)
 		return;
 
