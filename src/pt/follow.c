@@ -229,8 +229,6 @@ bool pt_follow_to(struct pt_walker *walker, uint64_t address)
 	struct trail *trail = &walker->trail;
 	struct loop_guard guard = {0};
 
-	if (walker->setup->inputs.options.clock_marks && pt_ip(walker) == address)
-		trail_mark(trail, MARK_EMPTY_WALK);
 	while (pt_ip(walker) != address) {
 		if (!read_block(walker))
 			return false;

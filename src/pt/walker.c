@@ -270,6 +270,8 @@ static void take_fup(struct pt_walker *walker, uint64_t ip)
 		return;
 	}
 	bool walks = walker->enabled && config_of(walker)->branches;
+	if (walks && walker->setup->inputs.options.clock_marks && pt_ip(walker) == ip)
+		trail_mark(&walker->trail, MARK_EMPTY_WALK);
 	if (walks && !pt_follow_to(walker, ip))
 		return;
 
