@@ -31,12 +31,18 @@ enum instruction_kind {
 	INSN_VM_ENTRY,
 	/* No branch, but under a CR3 filter it can end the trace. */
 	INSN_LOAD_CR3,
+	/* No branch, but Arm's trace has an atom for it: ISB and TSTART. */
+	INSN_WAYPOINT,
+	/* WFI, WFE and their kin, which have an atom only in some trace units. */
+	INSN_WAIT,
 };
 
 struct instruction {
 	enum instruction_kind kind;
 	uint8_t size;
 	bool conditional;
+	/* BLX with a label, which goes from A32 to T32 or back. */
+	bool switches_isa;
 	/* INSN_JUMP and INSN_CALL: from the end of the instruction to its target. */
 	int32_t displacement;
 };
@@ -44,6 +50,11 @@ struct instruction {
 enum {
 	INSTRUCTION_MAX_SIZE = 15
 };
+
+static inline bool isa_is_arm(enum isa isa)
+{
+	return isa >= ISA_A64;
+}
 
 static inline bool instruction_is_direct(enum instruction_kind kind)
 {

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/timebase.h"
 #include "base/vector.h"
+#include "input/etm.h"
 #include "input/record.h"
 
 /* The values are those of perf's AUXTRACE_INFO record. */
@@ -45,6 +46,10 @@ struct trace_queue {
 	uint32_t index;
 	/* Either can be -1. */
 	int32_t cpu, tid;
+	/* CoreSight outside perf.data: the buffer's framing, and a bit for each source that feeds
+	 * it. */
+	enum etm_framing framing;
+	uint64_t source_mask;
 	VECTOR(struct trace_buffer) buffers;
 };
 
@@ -118,6 +123,8 @@ struct recording {
 	/* The body of AUXTRACE_INFO, after its type word and padding. */
 	struct bytes trace_info;
 	struct pt_config pt;
+	/* CoreSight's trace units. */
+	VECTOR(struct etm_source) etm_sources;
 	/* The event that made the trace. NULL for a raw trace. */
 	const struct event *trace_event;
 	/* Those that hold bytes, by rising index. */

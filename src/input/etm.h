@@ -1,0 +1,63 @@
+/* What a recording says about CoreSight's trace units, and about the bytes that they wrote. */
+#pragma once
+
+#include "base/reader.h"
+
+enum etm_protocol {
+	ETM_V3,
+	ETM_PTM,
+	ETM_V4,
+	ETM_ETE,
+};
+
+enum arm_profile {
+	ARM_PROFILE_A,
+	ARM_PROFILE_R,
+	ARM_PROFILE_M,
+};
+
+/* One trace unit. Registers that the input does not give, or the protocol lacks, are 0. */
+struct etm_source {
+	enum etm_protocol protocol;
+	enum arm_profile profile;
+	/* Of its core: 7, 8 or 9. */
+	uint8_t architecture;
+	/* -1 if unknown. */
+	int32_t cpu;
+	/* In frames. 0 if unknown. */
+	uint8_t trace_id;
+	/* Its timestamps are the virtual counter, which the recording's timebase converts. */
+	bool virtual_time;
+
+	/* ETMv4 and ETE: TRCCONFIGR and the others. ETMv3 and PTM: ETMCR, ETMIDR (idr0), ETMCCER.
+	 */
+	uint32_t config, idr0, idr1, idr2, idr8, devarch, ccer;
+};
+
+enum etm_framing {
+	/* One source's bytes, as from TRBE. */
+	FRAMING_NONE,
+	/* 16-byte frames in a row, as from ETR and ETB. */
+	FRAMING_MEMORY,
+	/* Frames with sync patterns among them, as from a TPIU. */
+	FRAMING_PORT,
+	/* The same in the 512-byte blocks of a DSTREAM probe. */
+	FRAMING_DSTREAM,
+};
+
+/* One source's share of the bytes of one AUX record, or of a whole buffer. It starts afresh. */
+struct etm_fragment {
+	const struct etm_source *source;
+	/* As in the file: with the frames, and with the bytes of any other source. */
+	struct bytes bytes;
+	uint64_t file_offset;
+	enum etm_framing framing;
+	/* The source's id in these frames. */
+	uint8_t trace_id;
+	/* The thread that its AUX record names, or -1. */
+	int32_t tid;
+	/* Where in the sideband that record is. The count of records if there is none. */
+	uint32_t record;
+	/* The time of that record. 0 if there is none, or it has no time. */
+	uint64_t record_ns;
+};
