@@ -6,6 +6,8 @@ perfdata      perf.data files, record by record
 pt            Intel PT packets
 pt_recording  perf.data files set up for Intel PT
 pt_random     random programs, and random runs of them as Intel PT
+etm           ETMv4 and ETE packets, and CoreSight frames
+etm_recording perf.data files set up for CoreSight
 script        the text of `script`, in forms that are short to write down
 tools         hwtrace, perf and the peers as callables
 corpus        the recordings that are kept outside the repository

@@ -8,6 +8,10 @@ from pathlib import Path
 
 PAGE = 4096
 
+X86, A64, ARM = "x86_64-linux-gnu", "aarch64-linux-gnu", "arm-linux-gnueabihf"
+# What a source for each target starts with, so that it can use every instruction.
+_PREAMBLES = {X86: "", A64: ".arch armv9.3-a+tme\n", ARM: ".syntax unified; .arch armv8-a\n"}
+
 
 @dataclass(frozen=True)
 class Program:
@@ -66,10 +70,11 @@ def _run(*command: str | Path, source: str | None = None) -> str:
 
 
 def assemble(source: str, path: Path, base: int = 0x401000, *, elf_class: int = 64,
-             target: str = "x86_64-linux-gnu") -> Program:
+             target: str = X86) -> Program:
     """
     Links GNU assembler source at the page-aligned address `base`, into `path` and `path`.bin.
-    A line `func NAME` starts a function. `.code16` and `.code32` change the mode.
+    A line `func NAME` starts a function. `.code16` and `.code32` change x86's mode, and `.arm` and
+    `.thumb` that of the target ARM.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     objects, script, flat = (Path(f"{path}.{suffix}") for suffix in ("o", "lds", "bin"))
@@ -77,12 +82,15 @@ def assemble(source: str, path: Path, base: int = 0x401000, *, elf_class: int = 
     script.write_text(f"SECTIONS {{ . = {base:#x}; .text : {{ *(.text) }}"
                       " .note.gnu.build-id : { *(.note.gnu.build-id) } }")
     as_mode, ld_mode = (["--32"], ["-m", "elf_i386"]) if elf_class == 32 else ([], [])
-    _run(f"{target}-as", *as_mode, "-o", objects, source=_declare_functions(source))
+    _run(f"{target}-as", *as_mode, "-o", objects,
+         source=_PREAMBLES[target] + _declare_functions(source))
     _run(f"{target}-ld", *ld_mode, "-T", script, "-z", f"max-page-size={PAGE}", "-e", hex(base),
          f"--build-id=0x{build_id.hex()}", "-o", path, objects)
     _run(f"{target}-objcopy", "-O", "binary", "-j", ".text", path, flat)
     symbols = (line.split() for line in _run(f"{target}-nm", "--defined-only", path).splitlines())
-    labels = {name: int(address, 16) for address, _, name in symbols}
+    # The symbol of a T32 function has its lowest bit set.
+    mask = ~1 if target == ARM else ~0
+    labels = {name: int(address, 16) & mask for address, _, name in symbols}
     objects.unlink()
     script.unlink()
     return Program(path, flat, base, flat.read_bytes(), labels, build_id)
