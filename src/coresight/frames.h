@@ -13,7 +13,8 @@ struct unframer {
 };
 
 enum {
-	UNFRAME_MIN_ROOM = 64
+	FRAME_SIZE = 16,
+	UNFRAME_MIN_ROOM = 64,
 };
 
 static inline struct unframer unframer_of(const struct etm_fragment *fragment)
@@ -26,3 +27,20 @@ static inline struct unframer unframer_of(const struct etm_fragment *fragment)
  * `room` is at least UNFRAME_MIN_ROOM, and all of it may be written to.
  */
 size_t unframe(struct unframer *unframer, uint8_t *out, size_t room);
+
+/* How many bytes the source has in the fragment. It takes a pass over the frames. */
+uint64_t unframed_size(const struct etm_fragment *fragment);
+
+/* The sources that some frames name. */
+struct frame_survey {
+	bool seen[ETM_ID_COUNT];
+	/* In the order of their first appearance. */
+	uint8_t ids[ETM_ID_COUNT];
+	size_t count;
+};
+
+/*
+ * Surveys a framed fragment, of which only the bytes and the framing matter. Returns the count of
+ * bytes surveyed: all, or those up to and including a barrier, after which trace starts afresh.
+ */
+size_t frames_survey(const struct etm_fragment *fragment, struct frame_survey *survey);

@@ -13,7 +13,11 @@ struct etm_stream {
 	VECTOR(struct etm_fragment) fragments;
 };
 
-typedef VECTOR(struct etm_stream) etm_streams_t;
+typedef struct {
+	VECTOR(struct etm_stream);
+	/* Of trace that is missing or in no stream, to be shown like the recording's warnings. */
+	VECTOR(struct hwt_error *) warnings;
+} etm_streams_t;
 
 /* By rising CPU, or in the order of the queues. They need freeing even if this fails. */
 MUST_CHECK struct hwt_error *etm_find_streams(const struct recording *recording,

@@ -16,6 +16,16 @@ enum arm_profile {
 	ARM_PROFILE_M,
 };
 
+enum {
+	ETM_ID_COUNT = 128
+};
+
+/* In frames, 0 marks padding, and the ids from 0x70 on are reserved. */
+static inline bool etm_is_source_id(uint64_t id)
+{
+	return id > 0 && id < 0x70;
+}
+
 /* One trace unit. Registers that the input does not give, or the protocol lacks, are 0. */
 struct etm_source {
 	enum etm_protocol protocol;
@@ -26,6 +36,8 @@ struct etm_source {
 	int32_t cpu;
 	/* In frames. 0 if unknown. */
 	uint8_t trace_id;
+	/* Ids are unique only among the sources that feed one sink. 0 if unknown. */
+	uint32_t sink;
 	/* Its timestamps are the virtual counter, which the recording's timebase converts. */
 	bool virtual_time;
 
@@ -61,3 +73,6 @@ struct etm_fragment {
 	/* The time of that record. 0 if there is none, or it has no time. */
 	uint64_t record_ns;
 };
+
+const char *etm_protocol_name(enum etm_protocol protocol);
+const char *etm_framing_name(enum etm_framing framing);

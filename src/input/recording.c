@@ -1,5 +1,7 @@
 #include "input/recording.h"
 
+#include <inttypes.h>
+
 #include "base/file.h"
 #include "input/perf_file.h"
 
@@ -12,6 +14,7 @@ void recording_close(struct recording *recording)
 	vector_for_each(queue, &recording->queues)
 		vector_free(&queue->buffers);
 	vector_free(&recording->queues);
+	vector_free(&recording->etm_sources);
 	vector_free(&recording->events);
 	vector_free(&recording->sideband);
 	vector_free(&recording->binaries);
@@ -44,7 +47,32 @@ uint64_t trace_queue_size(const struct trace_queue *queue)
 
 static bool is_decodable(enum trace_kind kind)
 {
-	return kind == TRACE_INTEL_PT;
+	return kind == TRACE_INTEL_PT || kind == TRACE_CORESIGHT;
+}
+
+static uint64_t announced_bytes(const struct recording *recording)
+{
+	uint64_t total = 0;
+	for (moment_t i = 0; i < recording->sideband.count; i++) {
+		struct record record;
+		recording_record(recording, i, &record);
+		total += record.type == PERF_RECORD_AUX ? record.aux.size : 0;
+	}
+	return total;
+}
+
+static struct hwt_error *nothing_saved(const struct recording *recording, const char *kind)
+{
+	uint64_t announced = recording->snapshots ? 0 : announced_bytes(recording);
+	if (announced)
+		return error_new(HWT_ERROR_FORMAT,
+				 "%s: holds no trace: its AUX records announce %" PRIu64
+				 " bytes of %s, but the recorder saved none",
+				 recording->path, announced, kind);
+	return error_new(HWT_ERROR_FORMAT,
+			 "%s: holds no trace: %s was set up, but no bytes were saved%s",
+			 recording->path, kind,
+			 recording->snapshots ? "; take a snapshot with SIGUSR2" : "");
 }
 
 struct hwt_error *recording_require_trace(const struct recording *recording)
@@ -67,12 +95,7 @@ struct hwt_error *recording_require_trace(const struct recording *recording)
 	if (!is_decodable(recording->kind))
 		return error_new(HWT_ERROR_UNSUPPORTED,
 				 "%s: its trace is %s, which hwtrace does not decode", path, kind);
-	if (!recording->queues.count)
-		return error_new(HWT_ERROR_FORMAT,
-				 "%s: holds no trace: %s was set up, but no bytes were saved%s",
-				 path, kind,
-				 recording->snapshots ? "; take a snapshot with SIGUSR2" : "");
-	return NULL;
+	return recording->queues.count ? NULL : nothing_saved(recording, kind);
 }
 
 void recording_record(const struct recording *recording, moment_t index, struct record *record)

@@ -2,7 +2,9 @@
 
 #include <inttypes.h>
 
+#include "input/etm_setup.h"
 #include "input/opening.h"
+#include "input/perf_events.h"
 #include "input/perf_file.h"
 
 /* The words of Intel PT's AUXTRACE_INFO. Older files end after PT_INFO_PER_CPU. */
@@ -27,11 +29,6 @@ enum pt_info_word {
 	PT_INFO_WORD_COUNT,
 };
 
-enum coresight_info_word {
-	CORESIGHT_INFO_PMU_AND_CPUS = 1,
-	CORESIGHT_INFO_SNAPSHOTS = 2,
-};
-
 /* The bits of an Intel PT event's config, which mostly mirrors the IA32_RTIT_CTL register. */
 enum pt_config_bit {
 	CONFIG_PASS_THROUGH = 0,
@@ -52,15 +49,6 @@ static uint64_t info_word(const struct recording *recording, size_t index)
 	struct reader reader = reader_of(recording->trace_info);
 	read_bytes(&reader, index * sizeof(uint64_t));
 	return read_u64(&reader);
-}
-
-static const struct event *event_of_pmu(const struct recording *recording, uint64_t type)
-{
-	vector_for_each(event, &recording->events) {
-		if (event->attr.type == type)
-			return event;
-	}
-	return NULL;
 }
 
 /* Leaves the timebase as it is, and the trace without time, if the values cannot be right. */
@@ -180,7 +168,8 @@ static struct hwt_error *read_pt_setup(struct recording *recording)
 		return error_new(HWT_ERROR_FORMAT,
 				 "%s: its AUXTRACE_INFO record is too short for Intel PT",
 				 recording->path);
-	recording->trace_event = event_of_pmu(recording, info_word(recording, PT_INFO_PMU_TYPE));
+	recording->trace_event =
+		perf_events_of_pmu(recording, info_word(recording, PT_INFO_PMU_TYPE));
 	if (!recording->trace_event)
 		return error_new(HWT_ERROR_FORMAT,
 				 "%s: its AUXTRACE_INFO record refers to an event that it lacks",
@@ -238,11 +227,11 @@ static enum switch_source switches_in_sideband(const struct recording *recording
 static struct hwt_error *read_other_setup(struct recording *recording)
 {
 	if (recording->kind == TRACE_CORESIGHT) {
-		uint64_t type = info_word(recording, CORESIGHT_INFO_PMU_AND_CPUS) >> 32;
-		recording->trace_event = event_of_pmu(recording, type);
-		recording->snapshots = info_word(recording, CORESIGHT_INFO_SNAPSHOTS);
+		struct hwt_error *error = etm_setup_read(recording);
+		if (error)
+			return error;
 	} else if (recording->trace_info.size && recording->kind != TRACE_S390_CPUMSF) {
-		recording->trace_event = event_of_pmu(recording, info_word(recording, 0));
+		recording->trace_event = perf_events_of_pmu(recording, info_word(recording, 0));
 	}
 	vector_for_each(queue, &recording->queues)
 		recording->per_cpu |= queue->cpu >= 0;

@@ -4,6 +4,7 @@
 #include <stdarg.h>
 
 #include "input/perf_file.h"
+#include "output/info_coresight.h"
 #include "output/record_text.h"
 
 /* What one pass over the sideband tells. */
@@ -197,8 +198,10 @@ static void print_queues(const struct recording *recording, FILE *out)
 {
 	if (!recording->queues.count)
 		return;
-	fprintf(out, "\nStreams\n  %7s %7s %9s %9s %14s\n", "index", "cpu", "tid", "buffers",
-		"bytes");
+	/* A ring of CoreSight is not a stream: it can hold the trace of several CPUs. */
+	fprintf(out, "\n%s\n  %7s %7s %9s %9s %14s\n",
+		recording->kind == TRACE_CORESIGHT ? "Buffers" : "Streams", "index", "cpu", "tid",
+		"buffers", "bytes");
 	uint64_t buffers = 0, bytes = 0;
 	vector_for_each(queue, &recording->queues) {
 		uint64_t size = trace_queue_size(queue);
@@ -296,6 +299,11 @@ struct hwt_error *info_print(const struct recording *recording, FILE *out)
 	print_events(recording, out);
 	print_setup(recording, out);
 	print_queues(recording, out);
+	if (recording->kind == TRACE_CORESIGHT) {
+		struct hwt_error *error = info_print_coresight(recording, out);
+		if (error)
+			return error;
+	}
 	print_sideband(recording, out);
 	print_code(recording, out);
 	return fflush(out) || ferror(out) ? error_os("cannot write the output") : NULL;

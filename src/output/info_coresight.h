@@ -1,0 +1,8 @@
+#pragma once
+
+#include <stdio.h>
+
+#include "input/recording.h"
+
+/* The sections of `info` on CoreSight's trace units and on what each of them wrote. */
+MUST_CHECK struct hwt_error *info_print_coresight(const struct recording *recording, FILE *out);
