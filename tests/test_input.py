@@ -36,7 +36,8 @@ def section(info, title):
 
 def streams(info):
     """Each as (index, cpu, tid, buffers, bytes)."""
-    return [tuple(map(int, row)) for row in section(info, "Streams")[1:-1]]
+    title = "Buffers" if "Arm CoreSight" in info else "Streams"
+    return [tuple(map(int, row)) for row in section(info, title)[1:-1]]
 
 
 def contents_of(info):
