@@ -124,7 +124,8 @@ static bool decode_rex2(struct bytes code, size_t prefixes, struct instruction *
 
 	if (*opcode == 0xa1 && !(payload & (REX2_MAP_0F | REX_W))) {
 		/* JMPABS has its target in the instruction, and yet gives a TIP. */
-		*instruction = (struct instruction){INSN_INDIRECT_JUMP, prefixes + 11, false, 0};
+		*instruction =
+			(struct instruction){.kind = INSN_INDIRECT_JUMP, .size = prefixes + 11};
 		return instruction->size <= code.size;
 	}
 

@@ -1,0 +1,78 @@
+#include "coresight/cursor.h"
+
+#include "base/compiler.h"
+
+void etm_cursor_start(struct etm_cursor *cursor, const struct etm_fragment *fragment)
+{
+	cursor->unframer = unframer_of(fragment);
+	cursor->parser = etm_parser_for(fragment->source);
+	cursor->next = cursor->end = cursor->source_start = 0;
+	cursor->drained = cursor->aligned = false;
+}
+
+static struct bytes unread(const struct etm_cursor *cursor)
+{
+	return (struct bytes){cursor->window + cursor->next, cursor->end - cursor->next};
+}
+
+/* Makes sure that the window holds a whole packet, or all that is left. */
+static void top_up(struct etm_cursor *cursor)
+{
+	while (unlikely(cursor->end - cursor->next < ETM_MAX_PACKET_SIZE) && !cursor->drained) {
+		struct bytes rest = unread(cursor);
+		memmove(cursor->window, rest.data, rest.size);
+		cursor->source_start =
+			cursor->unframer.position - MIN(rest.size, cursor->unframer.position);
+
+		size_t more = unframe(&cursor->unframer, cursor->window + rest.size,
+				      ETM_WINDOW_SIZE - rest.size);
+		cursor->next = 0;
+		cursor->end = rest.size + more;
+		cursor->drained = !more;
+	}
+}
+
+static bool align(struct etm_cursor *cursor)
+{
+	for (;;) {
+		top_up(cursor);
+		const uint8_t *async = etm_find_async(unread(cursor));
+		if (async) {
+			cursor->next = async - cursor->window;
+			return cursor->aligned = true;
+		}
+		if (cursor->drained)
+			return false;
+		cursor->next = cursor->end - (ETM_ASYNC_SIZE - 1);
+	}
+}
+
+static bool is_padding(struct bytes bytes)
+{
+	static const uint8_t zeros[ETM_ASYNC_SIZE];
+	return bytes.size >= sizeof(zeros) && !memcmp(bytes.data, zeros, sizeof(zeros));
+}
+
+bool etm_cursor_read(struct etm_cursor *cursor, struct etm_packet *packet)
+{
+	top_up(cursor);
+	if (cursor->next == cursor->end)
+		return false;
+	if (unlikely(!cursor->window[cursor->next] && is_padding(unread(cursor))))
+		cursor->aligned = false;
+	if (unlikely(!cursor->aligned) && !align(cursor))
+		return false;
+
+	*packet = etm_parse_packet(&cursor->parser, unread(cursor));
+	cursor->next += packet->size;
+	cursor->aligned = packet->type != ETM_BAD;
+	/* The hardware stops wherever the buffer is full. */
+	return packet->type != ETM_CUT;
+}
+
+uint64_t etm_cursor_file_offset(const struct etm_cursor *cursor)
+{
+	uint64_t span = cursor->unframer.position - cursor->source_start;
+	uint64_t into = cursor->end ? span * cursor->next / cursor->end : 0;
+	return cursor->unframer.fragment->file_offset + cursor->source_start + into;
+}

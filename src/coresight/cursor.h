@@ -1,0 +1,30 @@
+/* Reads the packets of one fragment, through a window onto its unframed bytes. */
+#pragma once
+
+#include "coresight/frames.h"
+#include "coresight/packet.h"
+
+enum {
+	ETM_WINDOW_SIZE = 8192
+};
+
+struct etm_cursor {
+	struct unframer unframer;
+	struct etm_parser parser;
+	/* The unread part of the window. They are indexes, so that a copy can look ahead. */
+	uint32_t next, end;
+	/* Where in the fragment the window's bytes came from, near enough for a message. */
+	size_t source_start;
+	bool drained;
+	/* An A-sync has told where packets begin. */
+	bool aligned;
+	uint8_t window[ETM_WINDOW_SIZE];
+};
+
+void etm_cursor_start(struct etm_cursor *cursor, const struct etm_fragment *fragment);
+
+/* False at the end of the fragment. After a bad packet, the next one is an A-sync. */
+bool etm_cursor_read(struct etm_cursor *cursor, struct etm_packet *packet);
+
+/* Exact for unframed bytes, and otherwise to within a few frames. */
+uint64_t etm_cursor_file_offset(const struct etm_cursor *cursor);
