@@ -3,9 +3,14 @@
 #include <stddef.h>
 #include <stdio.h>
 
+#include "input/snapshot.h"
+
 const struct cli_option input_options[] = {
-	{"input", 'i', "FILE", "a perf.data file or directory, or - (default: perf.data)",
-	 take_string, offsetof(struct input, path)},
+	{"input", 'i', "FILE",
+	 "perf.data, its directory, an Arm snapshot, or - (default: perf.data)", take_string,
+	 offsetof(struct input, path)},
+	{"buffer", 0, "NAME", "the one buffer of an Arm snapshot to read (default: all)",
+	 take_string, offsetof(struct input, buffer)},
 	{0},
 };
 
@@ -23,12 +28,30 @@ struct input input_default(const struct global_options *global)
 	};
 }
 
+static struct hwt_error *open_snapshot(struct input *input)
+{
+	struct snapshot_options options = {input->buffer, input->arm.timestamp_hz};
+
+	if (input->search.symfs)
+		return error_new(HWT_ERROR_USAGE,
+				 "an Arm snapshot holds its own code, and has no use for --symfs");
+	return recording_open_snapshot(input->path, &options, &input->recording);
+}
+
 static struct hwt_error *open_recording(struct input *input)
 {
-	struct hwt_error *error = raw_options_complete(&input->raw);
+	bool raw = input->raw.kind != TRACE_NONE;
+	struct hwt_error *error = raw_options_complete(&input->raw, &input->arm);
 	if (error)
 		return error;
-	if (input->raw.kind == TRACE_NONE)
+	if (!raw && is_snapshot(input->path))
+		return open_snapshot(input);
+	if (input->buffer)
+		return error_new(HWT_ERROR_USAGE,
+				 "--buffer needs an Arm snapshot: a directory with a snapshot.ini");
+	if (!raw && input->arm.timestamp_hz)
+		return error_new(HWT_ERROR_USAGE, "--timestamp-hz needs an Arm snapshot or --raw");
+	if (!raw)
 		return recording_open(input->path, &input->recording);
 	if (input->search.symfs)
 		return error_new(

@@ -7,7 +7,9 @@
 struct input {
 	const char *path;
 	struct image_search search;
+	const char *buffer;
 	struct raw_options raw;
+	struct arm_options arm;
 
 	struct recording *recording;
 	struct session session;
@@ -16,9 +18,10 @@ struct input {
 extern const struct cli_option input_options[], code_options[];
 
 #define INPUT_GROUPS(input)                                                                        \
-	{"Input", input_options, input},                                                           \
+	{"Input", input_options, input}, {"Raw traces", raw_options, &(input)->raw},               \
+		{"Raw Intel PT", pt_options, &(input)->raw},                                       \
 	{                                                                                          \
-		"Raw traces", raw_options, &(input)->raw                                           \
+		"Raw Arm CoreSight", arm_options, &(input)->arm                                    \
 	}
 #define DECODE_GROUPS(input)                                                                       \
 	INPUT_GROUPS(input),                                                                       \

@@ -4,9 +4,14 @@
 
 static struct hwt_error *take_kind(void *target, const char *argument)
 {
-	if (strcmp(argument, "pt") != 0)
-		return error_new(HWT_ERROR_USAGE, "the only kind of raw trace is pt");
-	((struct raw_options *)target)->kind = TRACE_INTEL_PT;
+	struct raw_options *raw = target;
+
+	if (strcmp(argument, "pt") == 0)
+		raw->kind = TRACE_INTEL_PT;
+	else if (etm_parse_protocol(argument, &raw->etm.protocol))
+		raw->kind = TRACE_CORESIGHT;
+	else
+		return error_new(HWT_ERROR_USAGE, "expected pt, etm4, ete, etm3 or ptm");
 	return NULL;
 }
 
@@ -53,11 +58,16 @@ static struct hwt_error *take_crystal_ratio(void *target, const char *argument)
 }
 
 const struct cli_option raw_options[] = {
-	{"raw", 0, "KIND", "the input is bare trace bytes: pt", take_kind, 0},
-	{"image", 0, "FILE@ADDRESS[:OFFSET:SIZE]", "the code at an address; can be repeated",
-	 take_image, 0},
+	{"raw", 0, "KIND", "the input is bare trace bytes: pt, etm4, ete, etm3 or ptm", take_kind,
+	 0},
+	{"image", 0, "FILE[@ADDRESS[:OFFSET:SIZE]]",
+	 "an ELF file, or code at an address; can be repeated", take_image, 0},
 	{"pages", 0, "PREFIX", "code as a page dump: PREFIX.addr and PREFIX.dump", take_string,
 	 offsetof(struct raw_options, pages)},
+	{0},
+};
+
+const struct cli_option pt_options[] = {
 	{"cpu-model", 0, "F/M/S", "family, model and stepping, for the CPU's errata",
 	 take_cpu_model, offsetof(struct raw_options, pt)},
 	{"nominal-ratio", 0, "N", "the TSC's rate in units of 100 MHz; gives samples a time",
@@ -75,13 +85,28 @@ const struct cli_option raw_options[] = {
 	{0},
 };
 
-static bool describes_trace(const struct raw_options *raw)
+/* The name of one that was given, or NULL. */
+static const char *pt_option_given(const struct raw_options *raw)
 {
 	const struct pt_config *pt = &raw->pt;
-	const struct timebase *base = &raw->timebase;
+	const struct {
+		bool given;
+		const char *name;
+	} options[] = {
+		{pt->family || pt->model || pt->stepping, "--cpu-model"},
+		{pt->nominal_ratio, "--nominal-ratio"},
+		{pt->mtc, "--mtc-period"},
+		{pt->tsc_ctc_numerator, "--tsc-ctc-ratio"},
+		{raw->timebase.mult, "--time-mult"},
+		{raw->timebase.shift, "--time-shift"},
+		{raw->timebase.zero, "--time-zero"},
+	};
 
-	return raw->images.count || raw->pages || pt->family || pt->nominal_ratio || pt->mtc ||
-	       pt->tsc_ctc_numerator || base->mult || base->shift || base->zero;
+	for (size_t i = 0; i < ARRAY_SIZE(options); i++) {
+		if (options[i].given)
+			return options[i].name;
+	}
+	return NULL;
 }
 
 static struct hwt_error *complete_timebase(struct raw_options *raw)
@@ -108,13 +133,8 @@ static struct hwt_error *complete_timebase(struct raw_options *raw)
 	return NULL;
 }
 
-struct hwt_error *raw_options_complete(struct raw_options *raw)
+static struct hwt_error *complete_pt(struct raw_options *raw)
 {
-	if (raw->kind == TRACE_NONE)
-		return describes_trace(raw)
-			       ? error_new(HWT_ERROR_USAGE,
-					   "options that describe a raw trace need --raw")
-			       : NULL;
 	if (raw->pt.mtc != !!raw->pt.tsc_ctc_numerator)
 		return error_new(HWT_ERROR_USAGE,
 				 "MTC packets need both --mtc-period and --tsc-ctc-ratio");
@@ -122,4 +142,23 @@ struct hwt_error *raw_options_complete(struct raw_options *raw)
 	raw->pt.tsc = raw->pt.branches = raw->pt.tnt = raw->pt.return_compression = true;
 	raw->pt.ptwrite = raw->pt.power_events = raw->pt.event_trace = true;
 	return complete_timebase(raw);
+}
+
+struct hwt_error *raw_options_complete(struct raw_options *raw, const struct arm_options *arm)
+{
+	const char *for_pt = pt_option_given(raw), *for_arm = arm_option_given(arm);
+
+	if (raw->kind == TRACE_NONE)
+		return raw->images.count || raw->pages || for_pt || for_arm
+			       ? error_new(HWT_ERROR_USAGE,
+					   "options that describe a raw trace need --raw")
+			       : NULL;
+	if (raw->kind == TRACE_CORESIGHT)
+		return for_pt ? error_new(HWT_ERROR_USAGE,
+					  "%s is for Intel PT, not for an Arm trace", for_pt)
+			      : arm_options_apply(arm, raw);
+	if (for_arm || arm->timestamp_hz)
+		return error_new(HWT_ERROR_USAGE, "%s is for an Arm trace, not for Intel PT",
+				 for_arm ? for_arm : "--timestamp-hz");
+	return complete_pt(raw);
 }

@@ -1,11 +1,11 @@
 /* The options that tell of a bare trace what a perf.data file would. */
 #pragma once
 
-#include "input/raw.h"
-#include "options.h"
+#include "raw_arm.h"
 
 /* Their target is a struct raw_options. */
-extern const struct cli_option raw_options[];
+extern const struct cli_option raw_options[], pt_options[];
 
 /* Checks them against each other, and fills in what follows from them. */
-MUST_CHECK struct hwt_error *raw_options_complete(struct raw_options *raw);
+MUST_CHECK struct hwt_error *raw_options_complete(struct raw_options *raw,
+						  const struct arm_options *arm);

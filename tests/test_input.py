@@ -474,7 +474,7 @@ def test_image(raw_info, home, placement, line):
     assert section(raw_info("--image", f"a@b c:d@{placement}").stdout, "Code") == [line.split()]
 
 
-@pytest.mark.parametrize("spec", ["code", "@1", "code@", "code@0x", "code@-1", "code@ 1", "code@ff",
+@pytest.mark.parametrize("spec", ["@1", "code@", "code@0x", "code@-1", "code@ 1", "code@ff",
                                   "code@1:2", "code@1:2:0", "code@1:2:3:4", f"code@{1 << 64}"])
 def test_malformed_image(raw_info, spec):
     result = raw_info("--image", spec)

@@ -18,6 +18,18 @@ struct timebase {
 /* For a counter that is in nanoseconds already. */
 #define TIMEBASE_NS ((struct timebase){.mult = 1})
 
+#define TIMEBASE_MAX_HZ UINT64_C(100000000000)
+
+/* For a counter that starts at time 0. `hz` is from 1 to TIMEBASE_MAX_HZ. */
+static inline struct timebase timebase_of_rate(uint64_t hz)
+{
+	for (uint32_t shift = 32;; shift--) {
+		uint64_t mult = ((UINT64_C(1000000000) << shift) + hz / 2) / hz;
+		if (mult <= UINT32_MAX)
+			return (struct timebase){.mult = (uint32_t)mult, .shift = shift};
+	}
+}
+
 static inline uint64_t timebase_ns(const struct timebase *base, uint64_t ticks)
 {
 	if (base->mask)

@@ -3,7 +3,9 @@
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <unistd.h>
 
+#include "input/firmware.h"
 #include "input/opening.h"
 
 enum {
@@ -15,7 +17,7 @@ struct page {
 	const uint8_t *bytes;
 };
 
-static struct hwt_error *place(struct recording *recording, struct placed_code code)
+struct hwt_error *placed_code_add(struct recording *recording, struct placed_code code)
 {
 	if (code.bytes.size - 1 > UINT64_MAX - code.address)
 		return error_new(HWT_ERROR_USAGE,
@@ -53,7 +55,11 @@ struct hwt_error *placed_code_add_image(struct recording *recording, const char 
 	const char *at = strrchr(spec, '@');
 	struct placed_code code = {0};
 	uint64_t size = UINT64_MAX;
-	if (!at || at == spec || !parse_placement(at, &code, &size))
+	if (!at || access(spec, F_OK) == 0) {
+		const char *path = opening_format(recording, "%s", spec);
+		return path ? firmware_place(recording, path) : error_no_memory();
+	}
+	if (at == spec || !parse_placement(at, &code, &size))
 		return error_new(HWT_ERROR_USAGE,
 				 "--image %s: expected FILE@ADDRESS[:OFFSET:SIZE], with numbers in "
 				 "decimal or after 0x, and a size above 0",
@@ -73,7 +79,7 @@ struct hwt_error *placed_code_add_image(struct recording *recording, const char 
 
 	code.bytes =
 		(struct bytes){contents.data + code.offset, MIN(size, contents.size - code.offset)};
-	return place(recording, code);
+	return placed_code_add(recording, code);
 }
 
 static int compare_pages(const void *left, const void *right)
@@ -133,7 +139,7 @@ static struct hwt_error *place_runs(struct recording *recording, const char *pat
 			.bytes = {join_pages(&recording->arena, pages + first, run),
 				  run * DUMP_PAGE_SIZE},
 		};
-		error = code.bytes.data ? place(recording, code) : error_no_memory();
+		error = code.bytes.data ? placed_code_add(recording, code) : error_no_memory();
 	}
 	return error;
 }

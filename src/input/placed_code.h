@@ -3,7 +3,12 @@
 
 #include "input/recording.h"
 
-/* `spec` is FILE@ADDRESS[:OFFSET:SIZE]. A size that runs past the end of the file stops there. */
+MUST_CHECK struct hwt_error *placed_code_add(struct recording *recording, struct placed_code code);
+
+/*
+ * `spec` is an ELF file's path, or FILE@ADDRESS[:OFFSET:SIZE]. A size that runs past the end of the
+ * file stops there.
+ */
 MUST_CHECK struct hwt_error *placed_code_add_image(struct recording *recording, const char *spec);
 
 /* PREFIX.addr has the 64-bit address of each page of PREFIX.dump. Adjacent pages become one. */

@@ -1,5 +1,6 @@
 #include "input/raw.h"
 
+#include "input/guess_framing.h"
 #include "input/opening.h"
 #include "input/placed_code.h"
 
@@ -13,6 +14,22 @@ static struct hwt_error *add_trace(struct recording *recording, const char *path
 	    !vector_push(&vector_last(&recording->queues)->buffers, buffer))
 		return error_no_memory();
 	return NULL;
+}
+
+static struct hwt_error *add_etm_source(struct recording *recording,
+					const struct raw_options *options)
+{
+	struct trace_queue *queue = recording->queues.items;
+
+	queue->source_mask = 1;
+	queue->framing = options->has_framing ? options->framing
+					      : guess_framing(queue->buffers.items->bytes);
+	if (options->etm.trace_id && queue->framing == FRAMING_NONE)
+		return error_new(
+			HWT_ERROR_USAGE,
+			"%s: has no frames for --trace-id to choose from; if it does, name their kind with --frames",
+			recording->path);
+	return vector_push(&recording->etm_sources, options->etm) ? NULL : error_no_memory();
 }
 
 static struct hwt_error *load(struct recording *recording, const char *path,
@@ -35,7 +52,10 @@ static struct hwt_error *load(struct recording *recording, const char *path,
 		error = placed_code_add_pages(recording, options->pages);
 	for (size_t i = 0; !error && i < options->images.count; i++)
 		error = placed_code_add_image(recording, options->images.items[i]);
-	return error ? error : add_trace(recording, path);
+	if (!error)
+		error = add_trace(recording, path);
+	return error || options->kind != TRACE_CORESIGHT ? error
+							 : add_etm_source(recording, options);
 }
 
 struct hwt_error *recording_open_raw(const char *path, const struct raw_options *options,

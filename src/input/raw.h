@@ -5,11 +5,16 @@
 
 struct raw_options {
 	enum trace_kind kind;
-	/* Each is FILE@ADDRESS[:OFFSET:SIZE]. Where they overlap, the later one wins. */
+	/* Each is an ELF file or FILE@ADDRESS[:OFFSET:SIZE]. Where they overlap, the later one
+	 * wins. */
 	VECTOR(const char *) images;
 	/* Names PREFIX.addr and PREFIX.dump, or is NULL. */
 	const char *pages;
 	struct pt_config pt;
+	/* CoreSight. A trace ID of 0 stands for all. Without `has_framing`, the bytes tell. */
+	struct etm_source etm;
+	bool has_framing;
+	enum etm_framing framing;
 	bool timed;
 	struct timebase timebase;
 };
