@@ -2,17 +2,28 @@
 
 #include <inttypes.h>
 
+#include "coresight/dump.h"
 #include "input/perf_walk.h"
 #include "output/dump_tool.h"
 #include "output/record_text.h"
 #include "pt/dump.h"
 
-static void print_trace(const struct recording *recording, struct bytes trace, FILE *out)
+struct dump {
+	const struct recording *recording;
+	struct etm_dump coresight;
+};
+
+static void print_trace(const struct dump *dump, struct bytes trace, FILE *out)
 {
+	const struct recording *recording = dump->recording;
 	if (!trace.size)
 		return;
 	if (recording->kind == TRACE_INTEL_PT) {
 		pt_dump(trace, out);
+		return;
+	}
+	if (recording->kind == TRACE_CORESIGHT) {
+		etm_dump_buffer(&dump->coresight, trace, out);
 		return;
 	}
 	const char *kind = trace_kind_name(recording->kind);
@@ -55,7 +66,7 @@ static void print_stacks(const struct sample_record *sample, FILE *out)
 	}
 }
 
-static void print_sample(const struct recording *recording, const struct record *record, FILE *out)
+static void print_sample(const struct dump *dump, const struct record *record, FILE *out)
 {
 	const struct sample_record *sample = &record->sample;
 	uint64_t type = record->event->attr.sample_type;
@@ -76,66 +87,78 @@ static void print_sample(const struct recording *recording, const struct record 
 	if (type & PERF_SAMPLE_AUX)
 		fprintf(out, " aux size: %zu", sample->aux.size);
 	fputc('\n', out);
-	print_counters(recording, record, out);
+	print_counters(dump->recording, record, out);
 	print_stacks(sample, out);
-	print_trace(recording, sample->aux, out);
+	print_trace(dump, sample->aux, out);
 }
 
-static void print_kernel_record(const struct recording *recording, struct bytes bytes, FILE *out)
+static void print_kernel_record(const struct dump *dump, struct bytes bytes, FILE *out)
 {
 	struct record record;
-	if (!record_parse(recording, bytes, &record)) {
+	if (!record_parse(dump->recording, bytes, &record)) {
 		fprintf(out, "PERF_RECORD_%s (malformed)\n", record_type_name(record.type));
 		return;
 	}
 	print_context(&record, out);
 	if (record.type == PERF_RECORD_SAMPLE)
-		print_sample(recording, &record, out);
+		print_sample(dump, &record, out);
 	else if (record.type == PERF_RECORD_LOST_SAMPLES)
 		fprintf(out, "PERF_RECORD_LOST_SAMPLES lost %" PRIu64 "\n", record.lost);
 	else
 		record_text_print(&record, out);
 }
 
-static void print_record(const struct recording *recording, const struct file_record *record,
-			 FILE *out)
+static void print_record(const struct dump *dump, const struct file_record *record, FILE *out)
 {
 	fprintf(out, "%s0x%" PRIx64 " [%#zx]: ", record->unpacked ? "unpacked+" : "",
 		record->offset, record->bytes.size);
 	if (record->type < TOOL_RECORD_FIRST) {
-		print_kernel_record(recording, record->bytes, out);
+		print_kernel_record(dump, record->bytes, out);
 		return;
 	}
 	dump_tool_record(record, out);
 	if (record->type == TOOL_RECORD_AUXTRACE)
-		print_trace(recording, record->payload, out);
+		print_trace(dump, record->payload, out);
 }
 
-static void print_part(const struct recording *recording, const struct perf_part *part, FILE *out)
+static void print_part(const struct dump *dump, const struct perf_part *part, FILE *out)
 {
 	if (part->name)
 		fprintf(out, "\n%s:\n", part->name);
 	struct perf_walk walk = perf_walk_of(part);
 	for (struct file_record record; !ferror(out) && perf_walk_next(&walk, &record);)
-		print_record(recording, &record, out);
+		print_record(dump, &record, out);
 }
 
 /* For input that has no records. */
-static void print_queues(const struct recording *recording, FILE *out)
+static void print_queues(const struct dump *dump, FILE *out)
 {
-	vector_for_each(queue, &recording->queues) {
+	vector_for_each(queue, &dump->recording->queues) {
 		vector_for_each(buffer, &queue->buffers)
-			print_trace(recording, buffer->bytes, out);
+			print_trace(dump, buffer->bytes, out);
 	}
+}
+
+static struct hwt_error *print_all(const struct dump *dump, FILE *out)
+{
+	if (dump->recording->perf_file) {
+		vector_for_each(part, &dump->recording->perf_file->parts)
+			print_part(dump, part, out);
+	} else {
+		print_queues(dump, out);
+	}
+	etm_dump_warnings(&dump->coresight, out);
+	return fflush(out) || ferror(out) ? error_os("cannot write the output") : NULL;
 }
 
 struct hwt_error *dump_print(const struct recording *recording, FILE *out)
 {
-	if (recording->perf_file) {
-		vector_for_each(part, &recording->perf_file->parts)
-			print_part(recording, part, out);
-	} else {
-		print_queues(recording, out);
-	}
-	return fflush(out) || ferror(out) ? error_os("cannot write the output") : NULL;
+	struct dump dump = {.recording = recording};
+	struct hwt_error *error = NULL;
+	if (recording->kind == TRACE_CORESIGHT)
+		error = etm_dump_init(&dump.coresight, recording);
+	if (!error)
+		error = print_all(&dump, out);
+	etm_dump_free(&dump.coresight);
+	return error;
 }
