@@ -8,7 +8,8 @@
 #include "input/etm_names.h"
 
 enum {
-	SAMPLE_SIZE = 1 << 20,
+	LARGE_SAMPLE = 1 << 20,
+	SMALL_SAMPLE = 512,
 	FRAME_SIZE = 16,
 	FULL_SYNC = 0x7fffffff,
 	HALF_SYNC = 0x7fff,
@@ -36,6 +37,13 @@ static void note_id(struct evidence *evidence, unsigned id)
 	}
 }
 
+/* Some drivers pad their buffers with ones. */
+static bool is_filler(struct bytes dump, size_t at)
+{
+	return at + FRAME_SIZE <= dump.size && load_le(dump.data + at, 8) == UINT64_MAX &&
+	       load_le(dump.data + at + 8, 8) == UINT64_MAX;
+}
+
 static struct evidence read_as(enum etm_framing framing, struct bytes dump)
 {
 	struct evidence evidence = {0};
@@ -56,6 +64,8 @@ static struct evidence read_as(enum etm_framing framing, struct bytes dump)
 			in_step = true;
 			filled = 0;
 			at += 4;
+		} else if (!filled && is_filler(dump, at)) {
+			at += FRAME_SIZE;
 		} else if (!in_step) {
 			at++;
 		} else if (framing != FRAMING_MEMORY && load_le(next, 2) == HALF_SYNC) {
@@ -88,14 +98,12 @@ static bool begins_with_alignment(struct bytes dump)
 	return zeros >= 5 && zeros < dump.size && dump.data[zeros] == 0x80;
 }
 
-enum etm_framing guess_framing(struct bytes dump)
+static enum etm_framing best_fit(struct bytes dump, size_t sample_size)
 {
 	enum etm_framing best = FRAMING_NONE;
 	size_t fewest_faults = SIZE_MAX;
 
-	dump.size = MIN(dump.size, (size_t)SAMPLE_SIZE);
-	if (begins_with_alignment(dump))
-		return FRAMING_NONE;
+	dump.size = MIN(dump.size, sample_size);
 	for (enum etm_framing framing = FRAMING_MEMORY; framing <= FRAMING_DSTREAM; framing++) {
 		struct evidence evidence = read_as(framing, dump);
 
@@ -105,4 +113,14 @@ enum etm_framing guess_framing(struct bytes dump)
 		}
 	}
 	return best;
+}
+
+enum etm_framing guess_framing(struct bytes dump)
+{
+	if (begins_with_alignment(dump))
+		return FRAMING_NONE;
+
+	/* In a buffer that was not filled, whatever the memory held before follows the frames. */
+	enum etm_framing framing = best_fit(dump, LARGE_SAMPLE);
+	return framing != FRAMING_NONE ? framing : best_fit(dump, SMALL_SAMPLE);
 }
