@@ -30,14 +30,6 @@ pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET libelf libdw libzstd jansson)
 find_library(ZYDIS Zydis REQUIRED)
 find_library(IBERTY iberty REQUIRED)
 
-# The hot paths cross many small files.
-include(CheckIPOSupported)
-check_ipo_supported(RESULT can_optimize_at_link)
-option(HWTRACE_LTO "Optimize at link time" ON)
-if(HWTRACE_LTO AND can_optimize_at_link AND NOT HWTRACE_SANITIZE)
-  set(CMAKE_INTERPROCEDURAL_OPTIMIZATION ON)
-endif()
-
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
 add_library(libhwtrace STATIC ${library_sources})
 set_target_properties(libhwtrace PROPERTIES OUTPUT_NAME hwtrace)

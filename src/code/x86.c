@@ -77,6 +77,8 @@ static bool decode_with_zydis(struct bytes code, enum isa isa, struct instructio
 	else
 		ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LEGACY_16, ZYDIS_STACK_WIDTH_16);
 
+	ZydisDecoderEnableMode(&decoder, ZYDIS_DECODER_MODE_MINIMAL, ZYAN_TRUE);
+
 	ZydisDecodedInstruction decoded;
 	if (ZYAN_FAILED(
 		    ZydisDecoderDecodeInstruction(&decoder, NULL, code.data, code.size, &decoded)))
