@@ -42,17 +42,17 @@ enum ring_key {
 	BY_INDEX,
 };
 
-static bool index_rings(struct cutter *cutter)
+static bool index_rings(struct cutter *cutter, size_t count)
 {
-	struct ring *ring = cutter->rings;
-	vector_for_each(queue, &cutter->recording->queues) {
+	for (size_t i = 0; i < count; i++) {
+		const struct trace_queue *queue = &cutter->recording->queues.items[i];
+		struct ring *ring = &cutter->rings[i];
 		*ring = (struct ring){.queue = queue, .framing = FRAMING_MEMORY};
 		bool per_cpu = queue->cpu >= 0;
 		if (!table_put(&cutter->ring_of, per_cpu ? BY_CPU : BY_THREAD,
 			       per_cpu ? queue->cpu : queue->tid, ring) ||
 		    !table_put(&cutter->ring_of, BY_INDEX, queue->index, ring))
 			return false;
-		ring++;
 	}
 	return true;
 }
@@ -245,7 +245,7 @@ struct hwt_error *etm_cut_buffers(const struct recording *recording, struct etm_
 	if (!cutter.rings)
 		return error_no_memory();
 
-	bool done = index_rings(&cutter) && collect_spans(&cutter);
+	bool done = index_rings(&cutter, count) && collect_spans(&cutter);
 	for (size_t i = 0; i < count; i++) {
 		done = done && cut_ring(&cutter, &cutter.rings[i]);
 		vector_free(&cutter.rings[i].spans);
