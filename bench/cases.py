@@ -1,5 +1,6 @@
 """The recordings, in the form that each program reads."""
 
+import configparser
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -24,7 +25,7 @@ class Case(Protocol):
         """How hwtrace reads the case, and perf if it can."""
 
     def bare(self, corpus: Corpus) -> list[str]:
-        """How a decoder library reads it: see tests/peers/libipt_common.h."""
+        """How a decoder library reads it: see tests/peers/*_common.h."""
 
 
 def _records(contents: bytes) -> Iterator[tuple[int, bytes, bytes]]:
@@ -44,7 +45,8 @@ class Made:
     """A made case of the corpus. It has a bare form if it is one process in one stream."""
 
     name: str
-    cpu_model: str = "6/142/10"
+    # As a decoder library's first argument describes it.
+    hardware: str = "6/142/10"
 
     def trace_file(self, corpus: Corpus) -> Path:
         return corpus.made(self.name) / "perf.data"
@@ -65,7 +67,7 @@ class Made:
                     address, size, offset = struct.unpack_from("<8xQQQ", body)
                     path = body[64:].split(b"\0")[0].decode()
                     images.append(f"{folder}/symfs{path}@{address:#x}:{offset:#x}:{size:#x}")
-        return [self.cpu_model, stream.name, *images]
+        return [self.hardware, stream.name, *images]
 
 
 @dataclass(frozen=True)
@@ -98,3 +100,31 @@ class PageDump:
                     image.write(pages[start + image.tell()])
             images.append(f"{image.name}@{start:#x}")
         return [self.cpu_model, str(trace), *images]
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """An Arm snapshot of the corpus. It has a bare form if it is one buffer of ETMv4 frames."""
+
+    name: str
+
+    def trace_file(self, corpus: Corpus) -> Path:
+        return corpus / f"arm/{self.name}/cstrace.bin"
+
+    def options(self, corpus: Corpus) -> list[str]:
+        return ["-i", str(self.trace_file(corpus).parent)]
+
+    def bare(self, corpus: Corpus) -> list[str]:
+        trace = self.trace_file(corpus)
+        units, images = [], set()
+        for path in sorted(trace.parent.glob("*.ini")):
+            device = configparser.ConfigParser()
+            device.read(path)
+            if device.get("device", "class", fallback="") == "trace_source":
+                registers = {key.split("(")[0]: value for key, value in device["regs"].items()}
+                names = ["traceidr", "configr", "idr0", "idr1", "idr2", "idr8"]
+                units.append("/".join(["etm4", *(registers[f"trc{name}"] for name in names)]))
+            for dump in (device[name] for name in device if name.startswith("dump")):
+                extent = f":0:{dump['length']}" if "length" in dump else ""
+                images.add(f"{path.with_name(dump['file'])}@{dump['address']}{extent}")
+        return [",".join(units), str(trace), *sorted(images)]

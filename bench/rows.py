@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from bench.cases import Case, Made, PageDump
+from bench.cases import Case, Made, PageDump, Snapshot
 from bench.commands import Command, Hwtrace, Library, Perf
 
 MIB = 2**20
@@ -57,9 +57,11 @@ class Row:
 
 PT_LARGE = Made("pt-large")
 RAW_MRUBY = PageDump("raw-mruby", "6/94/3")
+ETM_LARGE = Made("etm-large", "etm4/0x10/0x840/0x28000ea1/0x4100f403/0x488/0")
 
 STAT = Hwtrace("stat --json")
 LIBIPT = Library("libipt's block decoder", "libipt_block", "ipt")
+OPENCSD = Library("OpenCSD", "opencsd_count", "opencsd_c_api")
 
 ROWS = [
     Row("script-perf", PT_LARGE, Hwtrace("script --itrace=b"), Perf("script --itrace=b"),
@@ -67,4 +69,9 @@ ROWS = [
     Row("stat-perf", PT_LARGE, STAT, Perf("script --itrace=e"), Faster(8)),
     Row("stat-libipt", PT_LARGE, STAT, LIBIPT, Faster(4)),
     Row("stat-libipt", RAW_MRUBY, STAT, LIBIPT, Faster(4)),
+    Row("script-perf", ETM_LARGE, Hwtrace("script --itrace=b"), Perf("script --itrace=b"),
+        Faster(60)),
+    Row("stat-opencsd", ETM_LARGE, STAT, OPENCSD, Faster(25)),
+    Row("stat-opencsd", Snapshot("etm4-cc1"), STAT, OPENCSD, Faster(25)),
+    Row("stat-opencsd", Snapshot("etm4-lwip"), STAT, OPENCSD, Faster(25)),
 ]

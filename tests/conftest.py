@@ -6,6 +6,7 @@ import pytest
 
 from kit import asm
 from kit.corpus import Corpus, corpus_path
+from kit.opencsd import OpenCsd
 from kit.script import Script
 from kit.tools import ROOT, Tool, build_peer, hwtrace_path, reference_perf_path
 
@@ -85,3 +86,9 @@ def libipt(tmp_path_factory):
     """Lists instruction addresses. See peers/libipt_common.h for its arguments."""
     folder = tmp_path_factory.mktemp("libipt")
     return Tool(build_peer("libipt_insn", folder, "ipt"), folder)
+
+
+@pytest.fixture(scope="session")
+def opencsd(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("opencsd")
+    return OpenCsd(Tool(build_peer("opencsd_ranges", folder, "opencsd_c_api"), folder))

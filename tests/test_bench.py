@@ -5,10 +5,10 @@ import sys
 
 import pytest
 
-from bench.cases import Made, PageDump
+from bench.cases import Made, PageDump, Snapshot
 from bench.commands import Hwtrace, Workspace
 from bench.measure import Failure
-from bench.rows import LIBIPT, MIB, STAT, Costs, Faster, Row
+from bench.rows import ETM_LARGE, LIBIPT, MIB, OPENCSD, STAT, Costs, Faster, Row
 from bench.table import Result, markdown, measure_row
 from kit.tools import ROOT
 
@@ -34,6 +34,13 @@ def test_verdict(target, ours, peak, met):
 def test_libipt_is_given_the_same_work(workspace):
     result = measure_row(workspace, Row("row", Made("pt-small"), STAT, LIBIPT, Faster(1)))
     assert result.branches == 129_496
+
+
+@pytest.mark.parametrize("case, instructions", [
+    (Made("etm-small", ETM_LARGE.hardware), 1_133_925), (Snapshot("etm4-cc1"), 7_581_461)])
+def test_opencsd_is_given_all_the_work(workspace, case, instructions):
+    [run] = OPENCSD.runs(workspace, case)
+    assert run.tool.json(*run.arguments) == {"instructions": instructions}
 
 
 def test_other_work_is_not_timed(workspace):

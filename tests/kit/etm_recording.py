@@ -84,7 +84,7 @@ class Config:
         common = {"TRCCONFIGR": self.configr, "TRCTRACEIDR": trace_id, "TRCIDR0": self.idr0,
                   "TRCIDR1": 0x4100fff0 if protocol == "ete" else 0x4100f433, "TRCIDR2": self.idr2,
                   "TRCIDR8": self.speculation, "TRCAUTHSTATUS": 0xcc}
-        return common | ({"TRCDEVARCH": 0x47735a13} if protocol == "ete" else {})
+        return common | ({"TRCDEVARCH": 0x47705a13} if protocol == "ete" else {})
 
 
 def default_trace_id(cpu: int) -> int:
@@ -179,4 +179,12 @@ def one_thread(program: Program, packets: Sequence[bytes],
     recording = EtmRecording(config)
     recording.start(program)
     recording.fragment(packets)
+    return recording
+
+
+def closed(recording: EtmRecording) -> EtmRecording:
+    """Ends each ring with a fragment in which nothing runs. Only then does perf end its trace."""
+    for cpu, tid in recording.rings:
+        recording.fragment([etm.ASYNC], cpu=cpu if recording.cpus else None,
+                           tid=None if recording.cpus else tid)
     return recording

@@ -3,7 +3,7 @@
 import json
 import struct
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -74,11 +74,16 @@ class KnownAnswer:
         for key, value in expected.items():
             assert counts[key] == value, f"{key}:\n    ours: {counts[key]}\nexpected: {value}"
 
-    def check_branches(self, tool: Tool, tolerance: Tolerance) -> None:
-        """Every branch's two ends, thread and time, in order within each CPU."""
+    def check_branches(self, tool: Tool, tolerance: Tolerance,
+                       time_of: Callable[[int, int], int] = lambda cpu, ns: ns) -> None:
+        """
+        Every branch's two ends, thread and time, in order within each CPU. `time_of` gives the
+        time to expect for a CPU and a true time.
+        """
         decoded = {cpu: iter(branches) for cpu, branches in self._decode_branches(tool).items()}
         rows = _ROW.iter_unpack((self.folder / "branches.bin").read_bytes())
         for number, (source, target, ns, tid, cpu, exact) in enumerate(rows):
+            ns = time_of(cpu, ns)
             ours = next(decoded[cpu], None) if cpu in decoded else None
             assert (ours and (ours.source, ours.target, ours.tid) == (source, target, tid)
                     and tolerance.allows(ours.ns - ns, exact)), (
