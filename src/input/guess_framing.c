@@ -52,10 +52,13 @@ static struct evidence read_as(enum etm_framing framing, struct bytes dump)
 
 	for (size_t at = 0; at + 2 <= dump.size;) {
 		const uint8_t *next = dump.data + at;
+		bool in_footer =
+			framing == FRAMING_DSTREAM && at % DSTREAM_BLOCK >= DSTREAM_PAYLOAD;
+		bool at_sync = at + 4 <= dump.size && load_le(next, 4) == FULL_SYNC;
 
-		if (framing == FRAMING_DSTREAM && at % DSTREAM_BLOCK >= DSTREAM_PAYLOAD) {
+		if (in_footer || !(in_step || at_sync)) {
 			at++;
-		} else if (at + 4 <= dump.size && load_le(next, 4) == FULL_SYNC) {
+		} else if (at_sync) {
 			/* In memory, syncs come only as whole frames of them. */
 			bool stray = framing == FRAMING_MEMORY && (at + 4) % FRAME_SIZE &&
 				     at + 8 <= dump.size && load_le(next + 4, 4) != FULL_SYNC;
@@ -66,8 +69,6 @@ static struct evidence read_as(enum etm_framing framing, struct bytes dump)
 			at += 4;
 		} else if (!filled && is_filler(dump, at)) {
 			at += FRAME_SIZE;
-		} else if (!in_step) {
-			at++;
 		} else if (framing != FRAMING_MEMORY && load_le(next, 2) == HALF_SYNC) {
 			at += 2;
 		} else {

@@ -164,6 +164,8 @@ static struct hwt_error *adopt_core(struct snapshot *snapshot, const struct snap
 				    device->name);
 	}
 	core->holds_code = true;
+	if (core->cpu < 0)
+		core->cpu = snapshot->core_count++;
 	source->cpu = core->cpu;
 	return known ? NULL
 		     : opening_warn(snapshot->recording,
@@ -274,7 +276,7 @@ static struct hwt_error *read_bytes_of(struct recording *recording,
 		return error;
 
 	const char *list = files->value;
-	for (struct bytes name, part; ini_next_item(&list, &name);) {
+	for (struct bytes name, part = {0}; ini_next_item(&list, &name);) {
 		const char *path = ini_path(recording, section, name);
 
 		error = path ? opening_map(recording, path, &part) : error_no_memory();
@@ -375,6 +377,24 @@ static struct hwt_error *read_buffers(struct snapshot *snapshot)
 			 path, snapshot->options->buffer, snapshot->buffer_names);
 }
 
+/* Debuggers list sources of software trace without describing them, and that is no loss. */
+static struct hwt_error *warn_of_unknown_sources(struct snapshot *snapshot)
+{
+	const struct ini_section *section = ini_section(&snapshot->metadata, "source_buffers");
+	struct hwt_error *error = NULL;
+
+	ini_for_each(entry, section ? section->entries : NULL) {
+		bool is_software = strcasestr(entry->key, "itm") || strcasestr(entry->key, "stm");
+
+		if (!error && !is_software && !find_device(snapshot, ini_bare_key(entry)))
+			error = opening_warn(
+				snapshot->recording,
+				"%s:%u: no device is named %s, so its trace is left out",
+				section->path, entry->line, entry->key);
+	}
+	return error;
+}
+
 static struct hwt_error *load(struct snapshot *snapshot)
 {
 	struct recording *recording = snapshot->recording;
@@ -397,6 +417,8 @@ static struct hwt_error *load(struct snapshot *snapshot)
 		error = read_timestamp_rate(snapshot);
 	if (!error)
 		error = read_buffers(snapshot);
+	if (!error)
+		error = warn_of_unknown_sources(snapshot);
 	vector_for_each(device, &snapshot->devices) {
 		if (!error && device->holds_code)
 			error = snapshot_device_place_dumps(recording, device);
