@@ -60,6 +60,11 @@ static struct hwt_error *open_recording(struct input *input)
 	return recording_open_raw(input->path, &input->raw, &input->recording);
 }
 
+static void warn(const char *message)
+{
+	fprintf(stderr, "hwtrace: warning: %s\n", message);
+}
+
 struct hwt_error *input_open(struct input *input)
 {
 	struct hwt_error *error = open_recording(input);
@@ -67,15 +72,22 @@ struct hwt_error *input_open(struct input *input)
 		return error;
 
 	vector_for_each(warning, &input->recording->warnings)
-		fprintf(stderr, "hwtrace: warning: %s\n", *warning);
+		warn(*warning);
 	return NULL;
 }
 
 struct hwt_error *input_open_session(struct input *input, const struct decode_options *options)
 {
 	struct hwt_error *error = input_open(input);
-	return error ? error
-		     : session_open(&input->session, input->recording, &input->search, options);
+	if (!error)
+		error = session_open(&input->session, input->recording, &input->search, options);
+	if (error)
+		return error;
+
+	const struct decoder *decoder = input->session.decoder;
+	for (size_t i = 0; i < decoder->warning_count; i++)
+		warn(decoder->warnings[i]->message);
+	return NULL;
 }
 
 void input_close(struct input *input)

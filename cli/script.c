@@ -15,9 +15,9 @@ static struct hwt_error *take_itrace(void *target, const char *argument)
 {
 	struct script_arguments *arguments = target;
 
-	if (!argument || !arguments->has_itrace)
-		arguments->options.itrace = argument ? (struct itrace){0} : itrace_default();
-	arguments->has_itrace = true;
+	if (!argument)
+		arguments->options.itrace = (struct itrace){0};
+	arguments->has_itrace = argument;
 	return argument ? itrace_parse(argument, &arguments->options.itrace) : NULL;
 }
 
@@ -28,11 +28,12 @@ static struct hwt_error *take_fields(void *target, const char *argument)
 
 static const struct cli_option script_options[] = {
 	{"itrace", 0, "[LETTERS]",
-	 "the samples to make (default: cepwxI)\n"
+	 "the samples to make (default: cepwxI; on Arm, be)\n"
 	 "  i[N[i|t|ms|us|ns]]  instructions, one a period\n"
 	 "  b, c, r  branches; only calls; only returns\n"
 	 "  e  errors   w  PTWRITE   p  power and PSB\n"
-	 "  x  transactions   I  Event Trace",
+	 "  x  transactions   I  Event Trace\n"
+	 "  T  take Arm's timestamps for the kernel's clock",
 	 take_itrace, 0},
 	{"fields", 'F', "FIELD,...",
 	 "comm pid tid cpu time period event ip addr sym\nsymoff dso flags synth; +FIELD adds, -FIELD drops",
@@ -42,19 +43,23 @@ static const struct cli_option script_options[] = {
 	{0},
 };
 
-static struct hwt_error *print_samples(struct input *input, const struct script_options *options)
+static struct hwt_error *print_samples(struct input *input, struct script_arguments *arguments)
 {
+	struct script_options *options = &arguments->options;
 	struct decode_options decode = sequence_decode_options(&options->itrace);
 	struct hwt_error *error = input_open_session(input, &decode);
 
-	return error ? error : script_print(&input->session, options, STDOUT_FILENO);
+	if (error)
+		return error;
+	if (!arguments->has_itrace)
+		options->itrace = itrace_default(input->recording->kind);
+	return script_print(&input->session, options, STDOUT_FILENO);
 }
 
 static struct hwt_error *run(int argc, char **argv, const struct global_options *global)
 {
 	struct input input = input_default(global);
-	struct script_arguments arguments = {
-		.options = {.itrace = itrace_default(), .fields = fields_default()}};
+	struct script_arguments arguments = {.options = {.fields = fields_default()}};
 	const struct option_group groups[] = {{"Output", script_options, &arguments},
 					      DECODE_GROUPS(&input)};
 	const struct usage usage = {
@@ -70,7 +75,7 @@ static struct hwt_error *run(int argc, char **argv, const struct global_options 
 
 	struct hwt_error *error = options_parse(&usage, argc, argv);
 	if (!error)
-		error = print_samples(&input, &arguments.options);
+		error = print_samples(&input, &arguments);
 	input_close(&input);
 	return error;
 }

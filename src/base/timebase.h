@@ -30,14 +30,19 @@ static inline struct timebase timebase_of_rate(uint64_t hz)
 	}
 }
 
+static inline uint64_t timebase_duration_ns(const struct timebase *base, uint64_t ticks)
+{
+
+	uint64_t high = ticks >> base->shift;
+	uint64_t low = ticks - (high << base->shift);
+	return high * base->mult + ((low * base->mult) >> base->shift);
+}
+
 static inline uint64_t timebase_ns(const struct timebase *base, uint64_t ticks)
 {
 	if (base->mask)
 		ticks = base->epoch + ((ticks - base->epoch) & base->mask);
-
-	uint64_t high = ticks >> base->shift;
-	uint64_t low = ticks - (high << base->shift);
-	return base->zero + high * base->mult + ((low * base->mult) >> base->shift);
+	return base->zero + timebase_duration_ns(base, ticks);
 }
 
 /* The ticks in a duration, rounded down. */

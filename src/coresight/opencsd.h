@@ -15,6 +15,8 @@
 	X(dt_create_decoder)                                                                       \
 	X(dt_attach_packet_callback)                                                               \
 	X(dt_process_data)                                                                         \
+	X(dt_set_gen_elem_outfn)                                                                   \
+	X(dt_add_callback_mem_acc)                                                                 \
 	X(pkt_str)
 
 struct opencsd {

@@ -10,8 +10,10 @@ enum {
 
 static const char separators[] = " ,";
 
-struct itrace itrace_default(void)
+struct itrace itrace_default(enum trace_kind kind)
 {
+	if (kind == TRACE_CORESIGHT)
+		return (struct itrace){.branches = true, .errors = true};
 	return (struct itrace){
 		.branches = true,
 		.calls = true,
@@ -114,9 +116,12 @@ static struct hwt_error *parse_letter(const char **text, struct itrace *itrace)
 	case 'I':
 		itrace->interrupt_events = true;
 		break;
+	case 'T':
+		itrace->trust_timestamps = true;
+		break;
 	default:
 		return error_new(HWT_ERROR_USAGE,
-				 "'%c' is not one of the letters i b c r e w p x I", letter);
+				 "'%c' is not one of the letters i b c r e w p x I T", letter);
 	}
 	return error;
 }

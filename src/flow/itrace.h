@@ -22,13 +22,15 @@ struct itrace {
 	bool power_events;
 	/* Event Trace, and changes of the interrupt flag. */
 	bool interrupt_events;
+	/* Arm's timestamps are on the kernel's clock. */
+	bool trust_timestamps;
 	/* 0 means every instruction. */
 	uint64_t period;
 	enum period_unit period_unit;
 };
 
 /* What `perf script` shows when it is given no letters. */
-struct itrace itrace_default(void);
+struct itrace itrace_default(enum trace_kind kind);
 
 /* Adds the letters to those that `itrace` has. */
 MUST_CHECK struct hwt_error *itrace_parse(const char *letters, struct itrace *itrace);

@@ -1,5 +1,6 @@
 #include "flow/protocol.h"
 
+#include "coresight/decoder.h"
 #include "pt/decoder.h"
 
 static const struct protocol {
@@ -7,6 +8,7 @@ static const struct protocol {
 	struct hwt_error *(*open)(const struct decoder_inputs *inputs, struct decoder **decoder);
 } protocols[] = {
 	{TRACE_INTEL_PT, pt_decoder_open},
+	{TRACE_CORESIGHT, etm_decoder_open},
 };
 
 struct hwt_error *decoder_open(const struct decoder_inputs *inputs, struct decoder **decoder)

@@ -14,6 +14,13 @@ enum {
 	SAMPLE_MAX_DETAILS = 16
 };
 
+/* The flags of a block's last instruction. On Arm, perf calls any jump by a register a return. */
+static inline uint32_t sample_flags(const struct block *block)
+{
+	return isa_is_arm(block->isa) && block->kind == INSN_INDIRECT_JUMP ? BRANCH | BRANCH_RETURN
+									   : block_flags(block);
+}
+
 struct sample_detail {
 	uint8_t type;
 	uint64_t value;
@@ -65,6 +72,8 @@ struct sink {
 	void (*fault)(struct sink *sink, const struct fault_report *report);
 	/* Each of the sideband's records, in its place among the samples. */
 	void (*record)(struct sink *sink, moment_t record);
+	/* It shows times rounded down to a multiple of this, or 0 if it shows none. */
+	uint64_t time_grain;
 	/* Set by the output to end the decode. */
 	bool failed;
 };

@@ -1,7 +1,6 @@
 #include "flow/sampler.h"
 
-/* The functions here that return bool return false when they stop at the limit, to be called again.
- */
+#include "flow/points.h"
 
 static uint32_t branch_filter(const struct itrace *itrace)
 {
@@ -11,7 +10,7 @@ static uint32_t branch_filter(const struct itrace *itrace)
 	       (itrace->returns ? BRANCH_RETURN | BRANCH_TRACE_BEGIN : 0);
 }
 
-static void enter_block(struct sampler *sampler, uint32_t id)
+void sampler_enter_block(struct sampler *sampler, uint32_t id)
 {
 	sampler->block = graph_block(sampler->session->graph, id);
 	sampler->played = 0;
@@ -30,32 +29,20 @@ void sampler_init(struct sampler *sampler, struct session *session, size_t strea
 		.branch_filter = itrace->branches ? branch_filter(itrace) : 0,
 		.block = graph_nowhere(session->graph),
 	};
-	period_init(&sampler->period, itrace, &session->decoder->timebase);
+	if (session->decoder->by_ranges)
+		ranges_init(sampler);
+	else
+		period_init(&sampler->period, itrace, &session->decoder->timebase);
 }
 
 void sampler_free(struct sampler *sampler)
 {
 	batch_free(&sampler->batch);
+	batch_free(&sampler->ahead);
 }
 
-/*
- * Comes to a point that can have a sample. perf merges its streams at these points only, whether or
- * not their samples were asked for, and where times are equal that decides the order.
- */
-static bool arrive(struct sampler *sampler)
-{
-	if (sampler->marked.order > sampler->now.order)
-		sampler->now = sampler->marked;
-	return sampler->now.order < sampler->limit;
-}
-
-static bool has_arrived(const struct sampler *sampler)
-{
-	return sampler->marked.order <= sampler->now.order && sampler->now.order < sampler->limit;
-}
-
-static struct sample sample_at(const struct sampler *sampler, enum sample_kind kind, uint64_t ip,
-			       uint64_t target, uint32_t flags)
+struct sample sampler_sample(const struct sampler *sampler, enum sample_kind kind, uint64_t ip,
+			     uint64_t target, uint32_t flags)
 {
 	return (struct sample){
 		.kind = kind,
@@ -68,189 +55,10 @@ static struct sample sample_at(const struct sampler *sampler, enum sample_kind k
 	};
 }
 
-/* `next` is the block that the branch leads to. */
-static void sample_branch(struct sampler *sampler, uint64_t from, uint64_t to, uint32_t flags,
-			  const struct block *next)
+void sampler_give_event(struct sampler *sampler, const struct mark *mark)
 {
-	if (!(flags & sampler->branch_filter))
-		return;
-
-	struct sample sample = sample_at(sampler, SAMPLE_BRANCH, from, to, flags);
-	sample.target_mapping = to ? next->mapping : NULL;
-	if (from - sampler->block->address < sampler->block->size)
-		sample.mapping = sampler->block->mapping;
-	sampler->sink->sample(sampler->sink, &sample);
-}
-
-static void pass_instructions(struct sampler *sampler, unsigned count)
-{
-	period_pass(&sampler->period, count);
-	while (count--)
-		sampler->ip += sampler->block->sizes[sampler->played++];
-}
-
-/* Plays the instruction that the countdown has come down to. */
-static void sample_instruction(struct sampler *sampler, uint64_t target, uint32_t flags)
-{
-	struct sample sample = sample_at(sampler, SAMPLE_INSTRUCTION, sampler->ip, target, flags);
-
-	sample.mapping = sampler->block->mapping;
-	pass_instructions(sampler, 1);
-	sample.period = period_take_sample(&sampler->period);
-	sampler->sink->sample(sampler->sink, &sample);
-}
-
-/* Plays instructions that are no branches, until `count` of the block's have been played. */
-static bool play_up_to(struct sampler *sampler, unsigned count)
-{
-	while (sampler->itrace->instructions && sampler->played < count) {
-		uint64_t unsampled = period_countdown(&sampler->period) - 1;
-		pass_instructions(sampler, MIN(unsampled, count - sampler->played));
-		if (sampler->played == count)
-			break;
-		if (!arrive(sampler))
-			return false;
-		sample_instruction(sampler, 0, sampler->mode_flags);
-	}
-	return true;
-}
-
-/* Plays the rest of the block. `target` is 0 unless its last instruction branches. */
-static bool finish_block(struct sampler *sampler, bool taken, uint64_t target, uint32_t flags)
-{
-	if (!play_up_to(sampler, sampler->block->instructions - 1))
-		return false;
-
-	bool counts = sampler->itrace->instructions;
-	bool sampled = counts && period_countdown(&sampler->period) == 1;
-	if ((taken || sampled) && !arrive(sampler))
-		return false;
-	if (sampled)
-		sample_instruction(sampler, target, flags);
-	else if (counts)
-		pass_instructions(sampler, 1);
-	return true;
-}
-
-static bool play_step(struct sampler *sampler, step_t step)
-{
-	const struct block *next = graph_block(sampler->session->graph, step_block_id(step));
-	uint32_t flags = block_flags(sampler->block) | sampler->mode_flags;
-	bool taken = step_is_taken(step);
-
-	if (!finish_block(sampler, taken, taken ? next->address : 0, flags))
-		return false;
-	if (taken)
-		sample_branch(sampler, block_last_address(sampler->block), next->address, flags,
-			      next);
-	enter_block(sampler, next->id);
-	return true;
-}
-
-/* How many of the steps go by before the block with the next instruction sample. Counts them off.
- */
-static size_t pass_unsampled_steps(struct sampler *sampler, const step_t *steps, size_t count)
-{
-	if (!sampler->itrace->instructions)
-		return count;
-
-	const struct graph *graph = sampler->session->graph;
-	struct period period = sampler->period;
-	unsigned instructions = sampler->block->instructions - sampler->played;
-	size_t passed = 0;
-
-	for (; passed < count && period_countdown(&period) > instructions; passed++) {
-		period_pass(&period, instructions);
-		period_end_block(&period);
-		instructions = graph_block(graph, step_block_id(steps[passed]))->instructions;
-	}
-	sampler->period = period;
-	return passed;
-}
-
-static bool can_play_in_bulk(const struct sampler *sampler)
-{
-	return has_arrived(sampler) &&
-	       (!sampler->branch_filter || (sampler->sink->branch_run && !sampler->mode_flags));
-}
-
-/* Returns how many of the steps it played. */
-static size_t play_in_bulk(struct sampler *sampler, const step_t *steps, size_t count)
-{
-	count = pass_unsampled_steps(sampler, steps, count);
-	if (!count)
-		return 0;
-
-	if (sampler->branch_filter) {
-		struct branch_run run = {
-			.context = &sampler->context,
-			.time = sampler->now.ns,
-			.first_block = sampler->block->id,
-			.steps = steps,
-			.count = count,
-			.filter = sampler->branch_filter,
-		};
-		sampler->sink->branch_run(sampler->sink, &run);
-	}
-	enter_block(sampler, step_block_id(steps[count - 1]));
-	return count;
-}
-
-static bool play_steps(struct sampler *sampler, size_t end)
-{
-	const step_t *steps = sampler->batch.steps.items;
-
-	while (sampler->next_step < end) {
-		size_t next = sampler->next_step;
-		/* A taken branch is a point of arrival, and can then go with those after it. */
-		if (!sampler->itrace->instructions && step_is_taken(steps[next]) &&
-		    !arrive(sampler))
-			return false;
-
-		size_t played = can_play_in_bulk(sampler)
-					? play_in_bulk(sampler, steps + next, end - next)
-					: 0;
-		if (!played && !play_step(sampler, steps[next]))
-			return false;
-		sampler->next_step += MAX(played, 1);
-	}
-	return true;
-}
-
-static bool play_branch(struct sampler *sampler, const struct mark *mark)
-{
-	bool own = mark->ran && mark->ran == sampler->block->instructions;
-
-	if (own ? !finish_block(sampler, true, mark->to, mark->flags)
-		: !play_up_to(sampler, mark->ran) || !arrive(sampler))
-		return false;
-	sample_branch(sampler, mark->from, mark->to, mark->flags,
-		      graph_block(sampler->session->graph, mark->block));
-	if (mark->flags & BRANCH_TRACE_END)
-		sampler->period.unbroken = false;
-	enter_block(sampler, mark->block);
-	return true;
-}
-
-static bool play_misstep(struct sampler *sampler, const struct mark *mark)
-{
-	if (!play_up_to(sampler, mark->ran - 1))
-		return false;
-
-	if (sampler->itrace->instructions) {
-		bool due = period_countdown(&sampler->period) == 1;
-		pass_instructions(sampler, 1);
-		/* Its sample is lost, and the next one stands for both. */
-		if (due)
-			sampler->period.since_sample = period_take_sample(&sampler->period);
-	}
-	enter_block(sampler, mark->block);
-	return true;
-}
-
-static void sample_event(struct sampler *sampler, const struct mark *mark)
-{
-	struct sample sample = sample_at(sampler, SAMPLE_EVENT, mark->from, mark->to, mark->flags);
+	struct sample sample =
+		sampler_sample(sampler, SAMPLE_EVENT, mark->from, mark->to, mark->flags);
 
 	sample.event = mark->subkind;
 	sample.payload = mark->payload;
@@ -265,16 +73,21 @@ static void sample_event(struct sampler *sampler, const struct mark *mark)
 	sampler->detail_count = 0;
 }
 
-/* A fault does not wait for the other streams, but it must wait for its own stream's first turn. */
-static bool play_fault(struct sampler *sampler, const struct mark *mark)
+void sampler_give_run(struct sampler *sampler, const step_t *steps, size_t count)
 {
-	if (!sampler->limit)
-		return arrive(sampler);
-	if (!missing_files_report(&sampler->session->missing, mark))
-		return true;
+	struct branch_run run = {
+		.context = &sampler->context,
+		.time = sampler->now.ns,
+		.first_block = sampler->block->id,
+		.steps = steps,
+		.count = count,
+		.filter = sampler->branch_filter,
+	};
+	sampler->sink->branch_run(sampler->sink, &run);
+}
 
-	if (mark->fault.time.order)
-		sampler->now = mark->fault.time;
+void sampler_report_fault(struct sampler *sampler, const struct mark *mark)
+{
 	if (sampler->itrace->errors) {
 		const struct context *context = &sampler->context;
 		struct fault_report report = {
@@ -287,56 +100,42 @@ static bool play_fault(struct sampler *sampler, const struct mark *mark)
 		};
 		sampler->sink->fault(sampler->sink, &report);
 	}
-	return true;
+}
+
+const struct batch *sampler_look_ahead(struct sampler *sampler)
+{
+	if (!sampler->has_ahead)
+		sampler->error =
+			session_next_batch(sampler->session, sampler->stream, &sampler->ahead);
+	sampler->has_ahead = true;
+	return &sampler->ahead;
+}
+
+static void take_next_batch(struct sampler *sampler)
+{
+	if (sampler->has_ahead) {
+		struct batch played = sampler->batch;
+		sampler->batch = sampler->ahead;
+		sampler->ahead = played;
+		sampler->has_ahead = false;
+	} else {
+		sampler->error =
+			session_next_batch(sampler->session, sampler->stream, &sampler->batch);
+	}
+	sampler->next_step = sampler->next_mark = 0;
+	sampler->finished = !sampler->batch.steps.count && !sampler->batch.marks.count;
+}
+
+static bool play_steps(struct sampler *sampler, size_t end)
+{
+	return sampler->session->decoder->by_ranges ? ranges_play_steps(sampler, end)
+						    : points_play_steps(sampler, end);
 }
 
 static bool play_mark(struct sampler *sampler, const struct mark *mark)
 {
-	if (mark->kind == MARK_BRANCH)
-		return play_branch(sampler, mark);
-	if (mark->kind == MARK_MISSTEP)
-		return play_misstep(sampler, mark);
-	if (!play_up_to(sampler, mark->ran))
-		return false;
-
-	switch (mark->kind) {
-	case MARK_TIME:
-		sampler->marked = mark->time;
-		break;
-	case MARK_ESTIMATE:
-		sampler->now = mark->time;
-		break;
-	case MARK_CLOCK:
-		sampler->period.ticks = mark->time.order;
-		period_end_block(&sampler->period);
-		break;
-	case MARK_EMPTY_WALK:
-		period_countdown(&sampler->period);
-		period_end_block(&sampler->period);
-		break;
-	case MARK_CONTEXT:
-		sampler->context = mark->context;
-		break;
-	case MARK_MODE:
-		sampler->mode_flags = mark->flags;
-		break;
-	case MARK_MOVE:
-		enter_block(sampler, mark->block);
-		break;
-	case MARK_DETAIL:
-		if (sampler->detail_count < SAMPLE_MAX_DETAILS)
-			sampler->details[sampler->detail_count++] =
-				(struct sample_detail){mark->subkind, mark->payload};
-		break;
-	case MARK_EVENT:
-		if (!arrive(sampler))
-			return false;
-		sample_event(sampler, mark);
-		break;
-	default:
-		return play_fault(sampler, mark);
-	}
-	return true;
+	return sampler->session->decoder->by_ranges ? ranges_play_mark(sampler, mark)
+						    : points_play_mark(sampler, mark);
 }
 
 static bool play_batch(struct sampler *sampler)
@@ -353,16 +152,10 @@ static bool play_batch(struct sampler *sampler)
 
 struct hwt_error *sampler_run(struct sampler *sampler, uint64_t limit)
 {
-	struct batch *batch = &sampler->batch;
-
 	sampler->limit = limit;
-	while (!sampler->finished && !sampler->sink->failed && play_batch(sampler)) {
-		struct hwt_error *error =
-			session_next_batch(sampler->session, sampler->stream, batch);
-		if (error)
-			return error;
-		sampler->next_step = sampler->next_mark = 0;
-		sampler->finished = !batch->steps.count && !batch->marks.count;
-	}
-	return NULL;
+	sampler->ranges.has_turn = limit;
+	while (!sampler->finished && !sampler->error && !sampler->sink->failed &&
+	       play_batch(sampler))
+		take_next_batch(sampler);
+	return sampler->error;
 }

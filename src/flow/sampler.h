@@ -5,6 +5,7 @@
 #pragma once
 
 #include "flow/period.h"
+#include "flow/ranges.h"
 #include "flow/sample.h"
 #include "flow/session.h"
 
@@ -15,9 +16,10 @@ struct sampler {
 	size_t stream;
 	uint32_t branch_filter;
 
-	struct batch batch;
+	struct batch batch, ahead;
 	size_t next_step, next_mark;
-	bool finished;
+	bool has_ahead, finished;
+	struct hwt_error *error;
 
 	const struct block *block;
 	/* How many of its instructions have been played, and the address of the next. */
@@ -31,6 +33,7 @@ struct sampler {
 	uint64_t limit;
 
 	struct period period;
+	struct ranges ranges;
 	struct sample_detail details[SAMPLE_MAX_DETAILS];
 	size_t detail_count;
 };
@@ -41,3 +44,15 @@ void sampler_free(struct sampler *sampler);
 
 /* Gives the sink the samples whose order is below `limit`. `now` is then that of the next one. */
 MUST_CHECK struct hwt_error *sampler_run(struct sampler *sampler, uint64_t limit);
+
+/* The rest is for points.c and ranges.c, which have perf's rules for the two architectures. */
+
+void sampler_enter_block(struct sampler *sampler, uint32_t id);
+struct sample sampler_sample(const struct sampler *sampler, enum sample_kind kind, uint64_t ip,
+			     uint64_t target, uint32_t flags);
+/* The first step leaves the current block. */
+void sampler_give_run(struct sampler *sampler, const step_t *steps, size_t count);
+void sampler_give_event(struct sampler *sampler, const struct mark *mark);
+void sampler_report_fault(struct sampler *sampler, const struct mark *mark);
+/* The batch after the current one. */
+const struct batch *sampler_look_ahead(struct sampler *sampler);

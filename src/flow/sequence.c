@@ -15,6 +15,7 @@ struct decode_options sequence_decode_options(const struct itrace *itrace)
 {
 	return (struct decode_options){
 		.clock_marks = itrace->instructions && itrace->period_unit != PERIOD_INSTRUCTIONS,
+		.trust_timestamps = itrace->trust_timestamps,
 	};
 }
 

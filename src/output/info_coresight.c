@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "coresight/clock.h"
 #include "coresight/frames.h"
 #include "coresight/streams.h"
 
@@ -114,13 +115,39 @@ static void print_streams(const etm_streams_t *streams, FILE *out)
 		fprintf(out, "  %s\n", (*warning)->message);
 }
 
+static void print_time_sources(const struct recording *recording, const etm_streams_t *streams,
+			       FILE *out)
+{
+	static const char *const names[TIME_SOURCES] = {
+		[TIME_FROM_NOWHERE] = "none",
+		[TIME_FROM_RECORD] = "the kernel's AUX records",
+		[TIME_FROM_RECORD_AND_STAMPS] =
+			"the kernel's AUX records, ordered by timestamps on another clock",
+		[TIME_FROM_STAMPS] = "hardware timestamps",
+	};
+	struct etm_clock clock = etm_clock_for(recording, false);
+	size_t counts[TIME_SOURCES] = {0};
+
+	vector_for_each(stream, streams)
+		vector_for_each(fragment, &stream->fragments)
+			counts[etm_clock_resolve(&clock, fragment).source]++;
+	if (streams->count)
+		fputs("\nTime source\n", out);
+	for (size_t i = TIME_SOURCES; i--;)
+		if (counts[i])
+			fprintf(out, "  %s, in %zu fragment%s\n", names[i], counts[i],
+				counts[i] == 1 ? "" : "s");
+}
+
 struct hwt_error *info_print_coresight(const struct recording *recording, FILE *out)
 {
 	print_sources(recording, out);
 	etm_streams_t streams;
 	struct hwt_error *error = etm_find_streams(recording, &streams);
-	if (!error)
+	if (!error) {
 		print_streams(&streams, out);
+		print_time_sources(recording, &streams, out);
+	}
 	etm_streams_free(&streams);
 	return error;
 }

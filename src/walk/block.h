@@ -14,6 +14,7 @@ typedef uint32_t step_t;
 enum gait {
 	/* It does not: the block is unread, unreadable, or ends in something rare. */
 	GAIT_CAREFUL,
+	/* A bit of the trace picks the link. On Arm that is so for any direct branch. */
 	GAIT_CONDITIONAL,
 	GAIT_JUMP,
 	GAIT_CALL,
@@ -35,6 +36,7 @@ struct block {
 	bool is_read : 1;
 	/* The jump of the code sequence that stands in for PTWRITE on CPUs without it. */
 	bool emulates_ptwrite : 1;
+	bool switches_isa : 1;
 	/* 0 until the block is read, and if it cannot be. */
 	uint16_t instructions;
 	uint16_t size;
@@ -80,9 +82,19 @@ static inline uint64_t block_target(const struct block *block)
 	return block->isa == ISA_X86_64 || block->isa == ISA_A64 ? target : (uint32_t)target;
 }
 
+static inline enum isa block_target_isa(const struct block *block)
+{
+	if (!block->switches_isa)
+		return block->isa;
+	return block->isa == ISA_A32 ? ISA_T32 : ISA_A32;
+}
+
 /* The address of an instruction, counted from 0. */
 static inline uint64_t block_address_of(const struct block *block, unsigned index)
 {
+	if (block->isa == ISA_A64)
+		return block->address + 4 * (uint64_t)index;
+
 	uint64_t address = block->address;
 	for (unsigned i = 0; i < index; i++)
 		address += block->sizes[i];

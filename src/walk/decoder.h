@@ -7,6 +7,8 @@
 struct decode_options {
 	/* Leave a MARK_CLOCK at each timing packet. */
 	bool clock_marks;
+	/* Arm's timestamps are on the kernel's clock, whatever the recording says. */
+	bool trust_timestamps;
 };
 
 /* The protocol's own struct begins with this one. */
@@ -15,6 +17,15 @@ struct decoder {
 	size_t stream_count;
 	/* Whether samples have a time, and a CPU. */
 	bool timed, per_cpu;
+	/* The recorder asked for no timestamps, so as in perf no time is shown by default. */
+	bool time_is_optional;
+	/* Samples are made by perf's rules for Arm. */
+	bool by_ranges;
+	/* With those, the merge order is in nanoseconds. */
+	bool order_is_time;
+	/* Of trace that is left out, a line each. */
+	struct hwt_error *const *warnings;
+	size_t warning_count;
 	/* A bit for each enum event_kind that the trace can hold. */
 	uint32_t event_kinds;
 	/* Converts MARK_CLOCK's ticks. */

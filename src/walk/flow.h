@@ -76,7 +76,9 @@ enum mark_kind {
 	MARK_ESTIMATE,
 	/* A timing packet was read here. Only for periods in ticks, and only if asked for. */
 	MARK_CLOCK,
-	/* With those: a walk of no instructions, at which perf still starts a period. */
+	/* The timestamps on either side tell nothing of the time between. Only on Arm. */
+	MARK_CLOCK_BREAK,
+	/* With MARK_CLOCK: a walk of no instructions, at which perf still starts a period. */
 	MARK_EMPTY_WALK,
 	/* What follows ran in `context`. */
 	MARK_CONTEXT,
@@ -93,6 +95,18 @@ enum mark_kind {
 	/* One more value for the event that follows. */
 	MARK_DETAIL,
 	MARK_FAULT,
+};
+
+/* The subkinds of an ESTIMATE that begins one of Arm's fragments. */
+enum {
+	ESTIMATE_UNTIL_STAMP,
+	ESTIMATE_FROM_SIDEBAND,
+};
+
+/* The subkinds of a BRANCH on Arm. An exception's payload is the address that it returns to. */
+enum {
+	BRANCH_BY_INSTRUCTION,
+	BRANCH_BY_EXCEPTION,
 };
 
 struct context {
@@ -125,10 +139,12 @@ struct mark {
 	uint32_t flags;
 	uint32_t block;
 	union {
-		struct trace_time time;
 		struct {
-			struct context context;
-			/* In this stream so far. */
+			union {
+				struct trace_time time;
+				struct context context;
+			};
+			/* In this stream so far. PT leaves it out of its times. */
 			uint64_t instructions;
 		};
 		/* Branches, events and details. */
@@ -139,6 +155,8 @@ struct mark {
 			bool exact_ip;
 			/* The event came with the branch that follows it. */
 			bool at_branch;
+			/* The trace ends here only because the stream does. */
+			bool ends_stream;
 		};
 		struct {
 			uint64_t ip;

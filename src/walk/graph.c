@@ -1,5 +1,6 @@
 #include "walk/graph.h"
 
+#include "code/arm.h"
 #include "code/x86.h"
 
 enum {
@@ -83,9 +84,13 @@ void graph_remember(struct graph *graph, struct recent_target *recent, space_t s
 	*recent = (struct recent_target){address, space, block, step_to(block, true), isa};
 }
 
-static bool decode(struct bytes code, enum isa isa, struct instruction *instruction)
+/* Decodes what would follow the block so far. `it_remaining` is for arm_decode(). */
+static bool decode(const struct block *block, struct bytes code, uint8_t *it_remaining,
+		   struct instruction *instruction)
 {
-	return x86_decode(code, isa, instruction);
+	if (isa_is_arm(block->isa))
+		return arm_decode(code, block_end(block), block->isa, it_remaining, instruction);
+	return x86_decode(code, block->isa, instruction);
 }
 
 /* For an instruction that begins in one mapping and ends in the next. */
@@ -105,7 +110,7 @@ static bool decode_straddling(const struct graph *graph, space_t space, const st
 		memcpy(joined + size, code.data, part);
 		size += part;
 	}
-	return decode((struct bytes){joined, size}, block->isa, instruction);
+	return decode(block, (struct bytes){joined, size}, &(uint8_t){0}, instruction);
 }
 
 static void append(struct block *block, const struct instruction *instruction, uint8_t *sizes)
@@ -114,6 +119,7 @@ static void append(struct block *block, const struct instruction *instruction, u
 	block->size += instruction->size;
 	block->kind = instruction->kind;
 	block->conditional = instruction->conditional;
+	block->switches_isa = instruction->switches_isa;
 	block->displacement = instruction->displacement;
 }
 
@@ -130,12 +136,12 @@ static bool emulates_ptwrite(const struct block *block, struct bytes rest)
 /* Stops short of an instruction that it cannot decode, which then begins a block of its own. */
 static void decode_block(struct graph *graph, space_t space, struct block *block)
 {
-	uint8_t sizes[MAX_INSTRUCTIONS];
+	uint8_t sizes[MAX_INSTRUCTIONS], it_remaining = 0;
 	struct instruction instruction;
 	struct reader code = reader_of(mapping_code(block->mapping, block->address));
 
 	while (block->kind == INSN_PLAIN && block->instructions < MAX_INSTRUCTIONS &&
-	       decode((struct bytes){code.next, code.left}, block->isa, &instruction)) {
+	       decode(block, (struct bytes){code.next, code.left}, &it_remaining, &instruction)) {
 		append(block, &instruction, sizes);
 		read_bytes(&code, instruction.size);
 	}
@@ -155,7 +161,8 @@ static void link_to(struct graph *graph, struct block *block, bool taken, uint64
 {
 	if (address < block->mapping->start || address >= block->mapping->end)
 		return;
-	block->next[taken] = intern(graph, block->mapping, address, block->isa);
+	block->next[taken] = intern(graph, block->mapping, address,
+				    taken ? block_target_isa(block) : block->isa);
 	if (block->next[taken])
 		block->step[taken] = step_to(block->next[taken], taken);
 }
@@ -172,8 +179,17 @@ static bool closes_cycle(const struct block *block)
 	return other == block;
 }
 
+static enum gait arm_direct_gait(const struct block *block)
+{
+	if (!block->next[true] || !block->next[false])
+		return GAIT_CAREFUL;
+	return block->kind == INSN_CALL ? GAIT_CALL : GAIT_CONDITIONAL;
+}
+
 static enum gait direct_gait(const struct block *block)
 {
+	if (isa_is_arm(block->isa))
+		return arm_direct_gait(block);
 	if (!block->next[true] || block->emulates_ptwrite)
 		return GAIT_CAREFUL;
 	if (block->conditional)
@@ -206,6 +222,10 @@ static enum gait gait_of(const struct block *block)
 
 static bool goes_on_after(const struct block *block)
 {
+	/* Arm's trace has an atom even for a branch that looks unconditional, as it may be in an IT
+	 * block. */
+	if (isa_is_arm(block->isa))
+		return instruction_is_direct(block->kind) || block->kind == INSN_INDIRECT_CALL;
 	return block->conditional || block->kind == INSN_CALL || block->kind == INSN_INDIRECT_CALL;
 }
 

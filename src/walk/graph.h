@@ -52,6 +52,11 @@ static inline struct block *graph_block(const struct graph *graph, uint32_t id)
 	return graph->blocks.items[id];
 }
 
+static inline unsigned graph_instructions(const struct graph *graph, uint32_t id)
+{
+	return graph_block(graph, id)->instructions;
+}
+
 /* The unreadable block at address 0, where a walker stands when it does not know its place. */
 static inline struct block *graph_nowhere(const struct graph *graph)
 {

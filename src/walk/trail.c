@@ -43,13 +43,14 @@ void trail_misstep(struct trail *trail)
 	leave(trail, MARK_MISSTEP, trail_find(trail, block_last_address(block), block->isa));
 }
 
-void trail_branch(struct trail *trail, uint64_t from, uint64_t to, uint32_t flags,
-		  struct block *next)
+struct mark *trail_branch(struct trail *trail, uint64_t from, uint64_t to, uint32_t flags,
+			  struct block *next)
 {
 	struct mark *mark = leave(trail, MARK_BRANCH, next);
 	mark->from = from;
 	mark->to = to;
 	mark->flags = flags;
+	return mark;
 }
 
 void trail_set_context(struct trail *trail, const struct context *context)

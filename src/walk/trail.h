@@ -87,8 +87,8 @@ void trail_move(struct trail *trail, struct block *next);
 void trail_misstep(struct trail *trail);
 
 /* Leaves the current block by a branch. It was the block's own if all of the block ran. */
-void trail_branch(struct trail *trail, uint64_t from, uint64_t to, uint32_t flags,
-		  struct block *next);
+struct mark *trail_branch(struct trail *trail, uint64_t from, uint64_t to, uint32_t flags,
+			  struct block *next);
 
 /* Marks the context if it is a new one. */
 void trail_set_context(struct trail *trail, const struct context *context);

@@ -33,10 +33,10 @@ static struct piece make_source(struct printer *printer, const struct block *blo
 	uint32_t fields = printer->layouts.synthesized[SAMPLE_BRANCH].fields;
 	struct text *text = &printer->scratch;
 
-	if (!(block_flags(block) & filter))
+	if (!(sample_flags(block) & filter))
 		return (struct piece){filtered_out, 0};
 	if (fields & FIELD_FLAGS)
-		put_flags(text, block_flags(block));
+		put_flags(text, sample_flags(block));
 	if (fields & FIELD_IP) {
 		text_puts(text, " ");
 		line_put_place(text, fields, block->mapping, block_last_address(block));

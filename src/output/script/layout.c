@@ -4,6 +4,7 @@ struct planner {
 	struct fields fields;
 	bool fitted[CLASS_COUNT];
 	int name_width;
+	bool hides_time;
 };
 
 static bool is_dummy(const struct perf_event_attr *attr)
@@ -25,6 +26,8 @@ static struct hwt_error *consider(struct planner *planner, const struct event *e
 		choice->shown |= FIELD_IP | FIELD_SYM | FIELD_SYMOFF | FIELD_DSO;
 	if (!first || is_dummy(&event->attr))
 		return NULL;
+	if (planner->hides_time && !(choice->demanded & FIELD_TIME))
+		choice->shown &= ~FIELD_TIME;
 	return fields_fit(choice, event->attr.sample_type, event->name);
 }
 
@@ -66,15 +69,17 @@ static void drop_threads(struct fields *fields)
 	}
 }
 
-static struct hwt_error *consider_all(struct planner *planner, const struct recording *recording,
+static struct hwt_error *consider_all(struct planner *planner, const struct session *session,
 				      const struct synthesized_events *synthesized)
 {
+	const struct recording *recording = session->recording;
 	struct hwt_error *error = NULL;
 
 	if (!recording->events.count)
 		drop_threads(&planner->fields);
 	for (size_t i = 0; !error && i < recording->events.count; i++)
 		error = consider(planner, &recording->events.items[i]);
+	planner->hides_time = session->decoder->time_is_optional;
 	for (size_t i = 0; !error && i < SYNTHESIZED_EVENTS; i++)
 		if (synthesized->events[i].name)
 			error = consider(planner, &synthesized->events[i]);
@@ -93,7 +98,7 @@ struct hwt_error *line_layouts_init(struct line_layouts *layouts, const struct s
 		return error_no_memory();
 	synthesized_events_init(&layouts->events, session, itrace);
 
-	struct hwt_error *error = consider_all(&planner, recording, &layouts->events);
+	struct hwt_error *error = consider_all(&planner, session, &layouts->events);
 	if (error)
 		return error;
 

@@ -84,7 +84,10 @@ struct hwt_error *script_print(struct session *session, const struct script_opti
 			       int fd)
 {
 	struct printer printer = {
-		.sink = {take_sample, print_branch_run, take_fault, take_record, false},
+		.sink = {.sample = take_sample,
+			 .branch_run = print_branch_run,
+			 .fault = take_fault,
+			 .record = take_record},
 		.session = session,
 		.options = options,
 		.fd = fd,
@@ -92,6 +95,8 @@ struct hwt_error *script_print(struct session *session, const struct script_opti
 	struct hwt_error *error =
 		line_layouts_init(&printer.layouts, session, &options->itrace, &options->fields);
 
+	if (printer.layouts.synthesized[SAMPLE_BRANCH].fields & FIELD_TIME)
+		printer.sink.time_grain = options->nanoseconds ? 1 : 1000;
 	if (!error)
 		error = sequence_run(session, &options->itrace, &printer.sink);
 	printer_write(&printer);

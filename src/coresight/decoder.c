@@ -1,0 +1,219 @@
+#include "coresight/decoder.h"
+
+#include "coresight/legacy.h"
+#include "coresight/walker.h"
+
+struct stream_state {
+	/* First, so that it leads to the rest. */
+	struct etm_path path;
+	size_t next_fragment;
+	bool in_fragment;
+	/* Each is made when a fragment first needs it, and goes when the stream ends. */
+	struct etm_walker *walker;
+	struct legacy_walker *legacy;
+};
+
+struct etm_decoder {
+	struct decoder base;
+	struct etm_setup setup;
+	etm_streams_t streams;
+	struct stream_state *states;
+};
+
+static bool is_legacy(const struct etm_fragment *fragment)
+{
+	return fragment->source->protocol < ETM_V4;
+}
+
+static uint64_t file_offset(const struct etm_path *path)
+{
+	const struct stream_state *state = (const struct stream_state *)path;
+	return is_legacy(path->fragment) ? legacy_file_offset(state->legacy)
+					 : etm_cursor_file_offset(&state->walker->cursor);
+}
+
+static void free_walkers(struct stream_state *state)
+{
+	if (state->walker)
+		etm_walker_free(state->walker);
+	free(state->walker);
+	legacy_close(state->legacy);
+	state->walker = NULL;
+	state->legacy = NULL;
+}
+
+static struct hwt_error *enter_fragment(struct stream_state *state)
+{
+	struct etm_path *path = &state->path;
+
+	etm_path_enter_fragment(path, &path->stream->fragments.items[state->next_fragment++]);
+	if (is_legacy(path->fragment))
+		return legacy_start(&state->legacy, path);
+
+	if (!state->walker && !(state->walker = calloc(1, sizeof(*state->walker))))
+		return error_no_memory();
+	etm_walker_start(state->walker, path);
+	return NULL;
+}
+
+static void leave_fragment(struct stream_state *state)
+{
+	struct etm_path *path = &state->path;
+	bool was_tracing = path->tracing;
+
+	etm_path_break(path);
+	if (was_tracing && !path->trail.graph->out_of_memory)
+		vector_last(&path->trail.batch->marks)->ends_stream =
+			state->next_fragment == path->stream->fragments.count;
+}
+
+static struct hwt_error *fill_batch(struct stream_state *state)
+{
+	struct etm_path *path = &state->path;
+
+	while (!trail_batch_is_full(&path->trail) && !path->trail.graph->out_of_memory) {
+		if (!state->in_fragment && state->next_fragment == path->stream->fragments.count) {
+			free_walkers(state);
+			break;
+		}
+		struct hwt_error *error = state->in_fragment ? NULL : enter_fragment(state);
+		if (error)
+			return error;
+		state->in_fragment = is_legacy(path->fragment) ? legacy_walk(state->legacy)
+							       : etm_walk(state->walker);
+		if (!state->in_fragment)
+			leave_fragment(state);
+	}
+	return NULL;
+}
+
+static struct hwt_error *next_batch(struct decoder *base, size_t stream, struct batch *batch)
+{
+	struct stream_state *state = &((struct etm_decoder *)base)->states[stream];
+	if (!trail_begin_batch(&state->path.trail, batch))
+		return error_no_memory();
+
+	struct hwt_error *error = fill_batch(state);
+	return error ? error : trail_end_batch(&state->path.trail);
+}
+
+static uint64_t record_order(const struct decoder *base, moment_t record)
+{
+	return etm_clock_record_order(&((const struct etm_decoder *)base)->setup.clock, record);
+}
+
+static void close_decoder(struct decoder *base)
+{
+	struct etm_decoder *decoder = (struct etm_decoder *)base;
+
+	for (size_t i = 0; i < base->stream_count; i++)
+		free_walkers(&decoder->states[i]);
+	free(decoder->states);
+	etm_streams_free(&decoder->streams);
+	vector_free(&decoder->setup.execs);
+	free(decoder);
+}
+
+static const struct decoder_ops ops = {next_batch, record_order, close_decoder};
+
+static enum thread_id_field find_thread_ids(const struct recording *recording)
+{
+	enum {
+		CONFIG_CONTEXT_ID = 1 << 6,
+		CONFIG_VMID = 1 << 7 | 1 << 15,
+		LEGACY_CONFIG_CONTEXT_ID = 3 << 14,
+	};
+	const struct etm_source *source = recording->etm_sources.items;
+
+	if (source->protocol < ETM_V4)
+		return source->config & LEGACY_CONFIG_CONTEXT_ID ? THREAD_ID_IN_CONTEXT_ID
+								 : THREAD_ID_NOWHERE;
+	/* Only Linux puts a thread's id there. */
+	if ((source->config & CONFIG_VMID) && recording->trace_event)
+		return THREAD_ID_IN_VMID;
+	return source->config & CONFIG_CONTEXT_ID ? THREAD_ID_IN_CONTEXT_ID : THREAD_ID_NOWHERE;
+}
+
+static bool find_execs(struct etm_setup *setup)
+{
+	const struct recording *recording = setup->inputs.recording;
+
+	for (moment_t moment = 0; moment < recording->sideband.count; moment++) {
+		if (recording_record_type(recording, moment) != PERF_RECORD_COMM)
+			continue;
+		struct record record;
+		recording_record(recording, moment, &record);
+		if ((record.misc & PERF_RECORD_MISC_COMM_EXEC) &&
+		    !vector_push(&setup->execs, (struct exec_record){moment, record.comm.pid}))
+			return false;
+	}
+	return true;
+}
+
+static void describe_time(struct etm_decoder *decoder)
+{
+	struct decoder *base = &decoder->base;
+	bool stamps_asked_for = false;
+
+	vector_for_each(stream, &decoder->streams)
+		vector_for_each(fragment, &stream->fragments) {
+			stamps_asked_for |= etm_source_has_stamps(fragment->source);
+			base->timed |= fragment->record_ns != 0;
+		}
+	base->order_is_time = decoder->setup.clock.converts;
+	base->timed |= stamps_asked_for && base->order_is_time;
+	base->time_is_optional = !stamps_asked_for;
+	base->timebase = decoder->setup.clock.timebase;
+}
+
+static struct hwt_error *open_streams(struct etm_decoder *decoder)
+{
+	const struct recording *recording = decoder->setup.inputs.recording;
+	struct hwt_error *error = etm_find_streams(recording, &decoder->streams);
+	if (error)
+		return error;
+
+	decoder->states = calloc(decoder->streams.count + 1, sizeof(*decoder->states));
+	if (!decoder->states || !find_execs(&decoder->setup))
+		return error_no_memory();
+	decoder->base.stream_count = decoder->streams.count;
+	for (size_t i = 0; i < decoder->streams.count; i++) {
+		etm_path_init(&decoder->states[i].path, &decoder->setup,
+			      &decoder->streams.items[i]);
+		decoder->states[i].path.file_offset = file_offset;
+	}
+	describe_time(decoder);
+	decoder->base.warnings = decoder->streams.warnings.items;
+	decoder->base.warning_count = decoder->streams.warnings.count;
+	return NULL;
+}
+
+struct hwt_error *etm_decoder_open(const struct decoder_inputs *inputs, struct decoder **result)
+{
+	const struct recording *recording = inputs->recording;
+	if (!recording->etm_sources.count)
+		return error_new(HWT_ERROR_FORMAT, "%s describes no trace unit", recording->path);
+
+	struct etm_decoder *decoder = calloc(1, sizeof(*decoder));
+	if (!decoder)
+		return error_no_memory();
+	decoder->base = (struct decoder){
+		.ops = &ops,
+		.per_cpu = true,
+		.by_ranges = true,
+		.event_kinds = 1U << EVENT_TRANSACTION,
+	};
+	decoder->setup = (struct etm_setup){
+		.inputs = *inputs,
+		.clock = etm_clock_for(recording, inputs->options.trust_timestamps),
+		.thread_ids = find_thread_ids(recording),
+		.kernel_start = history_kernel_start(inputs->history),
+	};
+
+	struct hwt_error *error = open_streams(decoder);
+	if (error)
+		close_decoder(&decoder->base);
+	else
+		*result = &decoder->base;
+	return error;
+}

@@ -1,0 +1,127 @@
+/*
+ * The hot loop. Nearly all of a trace is atoms, and the plain addresses of indirect branches,
+ * between blocks that were met before. This loop does just that, out of registers, and leaves all
+ * else undone for the careful code to find.
+ */
+#include "coresight/walker.h"
+
+struct sprint {
+	const uint8_t *next, *limit;
+	uint32_t atoms;
+	struct block *block;
+	step_t *out, *out_limit;
+	uint64_t instructions;
+};
+
+static ALWAYS_INLINE bool load_atoms(struct sprint *sprint)
+{
+	if (unlikely(sprint->next >= sprint->limit || sprint->out >= sprint->out_limit ||
+		     *sprint->next < ETM_FIRST_ATOM_HEADER))
+		return false;
+	sprint->atoms = etm_atom_patterns[*sprint->next++ - ETM_FIRST_ATOM_HEADER];
+	return true;
+}
+
+static ALWAYS_INLINE void advance(struct sprint *sprint, struct block *next, step_t step)
+{
+	sprint->instructions += sprint->block->instructions;
+	*sprint->out++ = step;
+	sprint->block = next;
+	sprint->atoms >>= 1;
+}
+
+/* Reads the commonest forms of address, in the parser's notation. False for any other packet. */
+static ALWAYS_INLINE bool read_address(struct sprint *sprint, const struct etm_parser *parser,
+				       uint64_t *address)
+{
+	uint8_t header = *sprint->next;
+	uint64_t bytes = load_le(sprint->next + 1, 8), last = parser->addresses[0];
+	uint64_t low = (bytes & 0x7f) << 2;
+
+	if (header >= ETM_MATCH_HEADER && header <= ETM_MATCH_HEADER + 2) {
+		*address = parser->addresses[header - ETM_MATCH_HEADER];
+		sprint->next += 1;
+	} else if (header == ETM_SHORT_HEADER) {
+		uint64_t longer = bytes >> 7 & 1, mask = 0x1ff | (-longer & 0x1fe00);
+		*address = (last & ~mask) | ((low | (bytes & 0xff00) << 1) & mask);
+		sprint->next += 2 + longer;
+	} else if (header == ETM_32_BIT_HEADER && parser->is_64_bit) {
+		*address = (last >> 32 << 32) | (bytes & 0xffff0000) | (bytes & 0x7f00) << 1 | low;
+		sprint->next += 5;
+	} else if (header == ETM_64_BIT_HEADER) {
+		*address = (bytes >> 16 << 16) | (bytes & 0x7f00) << 1 | low;
+		sprint->next += 9;
+	} else {
+		return false;
+	}
+	return true;
+}
+
+static ALWAYS_INLINE bool follow_address(struct sprint *sprint, struct etm_walker *walker)
+{
+	enum {
+		ONE_E = 3
+	};
+	struct etm_parser *parser = &walker->cursor.parser;
+	const struct trail *trail = &walker->path->trail;
+	uint64_t address;
+
+	if (unlikely(sprint->atoms != ONE_E || sprint->next >= sprint->limit ||
+		     !read_address(sprint, parser, &address)))
+		return false;
+	parser->addresses[2] = parser->addresses[1];
+	parser->addresses[1] = parser->addresses[0];
+	parser->addresses[0] = address;
+
+	const struct recent_target *target =
+		graph_target(trail->graph, trail->space,
+			     address & (walker->is_64_bit ? UINT64_MAX - 1 : UINT32_MAX - 1),
+			     etm_walker_isa(walker, address & 1));
+	advance(sprint, target->block, target->step);
+	return true;
+}
+
+static ALWAYS_INLINE bool follow_block(struct sprint *sprint, struct etm_walker *walker,
+				       bool uses_return_stack)
+{
+	const struct block *block = sprint->block;
+
+	if (likely(block->gait == GAIT_CONDITIONAL ||
+		   (block->gait == GAIT_CALL && !uses_return_stack))) {
+		advance(sprint, block->next[sprint->atoms & 1], block->step[sprint->atoms & 1]);
+		return true;
+	}
+	if (block->gait < GAIT_RETURN || (block->gait == GAIT_INDIRECT_CALL && uses_return_stack))
+		return false;
+	return follow_address(sprint, walker);
+}
+
+void etm_sprint(struct etm_walker *walker)
+{
+	struct trail *trail = &walker->path->trail;
+	struct etm_cursor *cursor = &walker->cursor;
+	step_t *steps = trail->batch->steps.items;
+	bool uses_return_stack = walker->uses_return_stack;
+
+	if (cursor->end < ETM_MAX_PACKET_SIZE || trail->batch->steps.count >= BATCH_STEPS)
+		return;
+	struct sprint sprint = {
+		.next = cursor->window + cursor->next,
+		.limit = cursor->window + cursor->end - ETM_MAX_PACKET_SIZE,
+		.atoms = walker->atoms,
+		.block = trail->block,
+		.out = steps + trail->batch->steps.count,
+		.out_limit = steps + BATCH_STEPS,
+		.instructions = trail->instructions,
+	};
+
+	while ((sprint.atoms != ETM_NO_ATOMS || load_atoms(&sprint)) &&
+	       follow_block(&sprint, walker, uses_return_stack))
+		;
+
+	cursor->next = sprint.next - cursor->window;
+	walker->atoms = sprint.atoms;
+	trail->block = sprint.block;
+	trail->instructions = sprint.instructions;
+	trail->batch->steps.count = sprint.out - steps;
+}

@@ -1,0 +1,43 @@
+/*
+ * Makes samples as perf does for Arm. It thinks in ranges: runs of instructions that end in a
+ * branch. A branch has its sample only once the range that it led to has run, with that range's
+ * time, and after its instruction samples. An exception is a branch from the last instruction.
+ */
+#pragma once
+
+#include "flow/range_clock.h"
+
+/* How the last range was left. */
+struct range_exit {
+	enum {
+		EXIT_NONE,
+		EXIT_STRAIGHT_ON,
+		/* From here on a sample is owed. */
+		EXIT_TRACE_BEGIN,
+		EXIT_BRANCH,
+		EXIT_EXCEPTION,
+	} kind;
+	uint32_t flags;
+	uint64_t from;
+	const struct mapping *mapping;
+	struct context context;
+};
+
+struct ranges {
+	struct range_clock clock;
+	struct range_exit exit;
+	/* The clock has been brought up to the next range, which is waiting for its turn. */
+	bool is_due;
+	/* A stream that has just got the turn plays a range, whatever the limit. */
+	bool has_turn;
+	/* For a period of time: its length, and when the next sample is due. 0 after a gap. */
+	uint64_t period_ns, deadline;
+};
+
+struct sampler;
+
+void ranges_init(struct sampler *sampler);
+
+/* Each returns false when it stops at the limit, to be called again. */
+bool ranges_play_steps(struct sampler *sampler, size_t end);
+bool ranges_play_mark(struct sampler *sampler, const struct mark *mark);
