@@ -57,9 +57,12 @@ static bool settle_target(struct etm_walker *walker)
 
 	if (path->place != ETM_AWAITING_TARGET)
 		return path->place == ETM_IN_CODE;
-	if (!stack->count || path->awaited.is_exception) {
-		etm_path_break(path);
-		etm_path_fault(path, FAULT_MISMATCH);
+	if (path->awaited.is_exception) {
+/* A debugger or a model has dealt with it, and no handler ran. */
+etm_path_go_to(path, path->awaited.return_address, path->trail.block->isa);
+return true;
+}
+if (!stack->count) { etm_path_fault(path, FAULT_MISMATCH);
 		return false;
 	}
 	uint64_t address = stack->addresses[stack->top-- % ETM_RETURN_STACK_SIZE];
@@ -130,6 +133,32 @@ static enum exception_class classify_exception(const struct etm_source *source, 
 						      : EXCEPTION_SYNC;
 }
 
+/*
+ * Nothing that has an atom can run between the last one and an exception. Where the code says
+ * otherwise that is a fault, and then the straight line is the best guess, as it is for OpenCSD.
+ */
+static bool run_to_exception(struct etm_walker *walker, uint64_t address, bool thumb)
+{
+	struct etm_path *path = walker->path;
+	bool was_lost = path->place == ETM_LOST;
+	uint64_t after_branch = block_end(path->trail.block);
+	enum isa isa = path->trail.block->isa;
+
+	if (!settle_target(walker)) {
+		if (was_lost || walker->uses_return_stack)
+			return false;
+		etm_path_go_to(path, after_branch, isa);
+	}
+	if (address < etm_path_address(path))
+		go_to(walker, address, thumb);
+	if (etm_path_run_to(path, address, false))
+		return true;
+	if (!path->trail.block->instructions || address < block_end(path->trail.block))
+		return false;
+	etm_path_go_to(path, etm_path_address(path), path->trail.block->isa);
+	return etm_path_run_to(path, address, true);
+}
+
 static void take_exception(struct etm_walker *walker, const struct etm_packet *packet)
 {
 	struct etm_path *path = walker->path;
@@ -141,12 +170,9 @@ static void take_exception(struct etm_walker *walker, const struct etm_packet *p
 		return;
 
 	uint64_t address = walker->is_64_bit ? packet->value : (uint32_t)packet->value;
-	bool nothing_ran =
-		packet->at_target || (path->place == ETM_AWAITING_TARGET &&
-				      (path->awaited.is_exception || !walker->returns.count));
-	if (nothing_ran)
+	if (packet->at_target || (path->place == ETM_AWAITING_TARGET && path->awaited.is_exception))
 		go_to(walker, address, packet->thumb);
-	if (settle_target(walker) && etm_path_run_to(path, address, false))
+	if (run_to_exception(walker, address, packet->thumb))
 		etm_path_take_exception(path, class, address);
 }
 
