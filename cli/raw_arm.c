@@ -5,6 +5,11 @@
 
 #include "input/firmware.h"
 
+enum {
+	TRCCONFIGR_TS = 1 << 11,
+	ETMCR_TIMESTAMPS = 1 << 28,
+};
+
 static struct hwt_error *take_framing(void *target, const char *argument)
 {
 	static const char *const names[] = {
@@ -95,6 +100,8 @@ const char *arm_option_given(const struct arm_options *arm)
 static struct hwt_error *apply_registers(const struct arm_options *arm, struct etm_source *source)
 {
 	etm_assume_registers(source);
+	if (arm->timestamp_hz)
+		source->config |= source->protocol >= ETM_V4 ? TRCCONFIGR_TS : ETMCR_TIMESTAMPS;
 	for (size_t i = 0; i < ETM_REGISTER_COUNT; i++) {
 		const struct etm_register *reg = &etm_registers[i];
 

@@ -106,7 +106,7 @@ bool etm_parse_core(const char *name, struct etm_source *source)
 
 /*
  * The ID registers are those of a Cortex-A7, R5 or M4 for ETMv3, an A15 for PTM, and an A53 or M55
- * for ETMv4. The return stack is on where there is one, as that does no harm to a trace without it.
+ * for ETMv4. The return stack is on where there is one, as a trace without it decodes as well.
  */
 void etm_assume_registers(struct etm_source *source)
 {
