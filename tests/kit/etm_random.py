@@ -211,6 +211,7 @@ class _Core:
         self.run = Run(self.unit.packets)
         self.calls: list[int] = []
         self.at = 0
+        self.just_branched = False
 
     def place(self) -> tuple[int, Isa]:
         return self.code[f"i{self.at}"], self.program.instructions[self.at].isa
@@ -222,13 +223,15 @@ class _Core:
 
     def leave(self, cause: Cause) -> None:
         self.unit.exception(cause, *self.place())
-        self.run.branches.append((self.run.instructions[-1], 0))
+        source = self.place()[0] if self.just_branched else self.run.instructions[-1]
+        self.run.branches.append((source, 0))
 
     def step(self) -> Kind:
         instruction = self.program.instructions[self.at]
         kind = instruction.kind
         self.run.instructions.append(self.place()[0])
         self.at += 1
+        self.just_branched = False
         if kind not in (Kind.PLAIN, Kind.SYSTEM_CALL):
             taken = (kind not in (Kind.CONDITIONAL, Kind.CONDITIONAL_RETURN)
                      or self.chance.random() < 0.5)
@@ -239,6 +242,7 @@ class _Core:
 
     def _branch(self, instruction: Instruction) -> None:
         kind, following = instruction.kind, self.at
+        self.just_branched = True
         if kind in (Kind.CONDITIONAL, Kind.JUMP, Kind.CALL):
             self.at = instruction.target
         else:

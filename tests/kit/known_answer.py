@@ -45,8 +45,12 @@ class Tolerance:
     late: int
     # Takes the place of both where a cycle count fixes the time.
     exact: int = 0
+    # Whether a trace end has the time at which tracing comes back, however late that is.
+    late_ends: bool = False
 
-    def allows(self, error: int, exact: bool) -> bool:
+    def allows(self, error: int, exact: bool, is_end: bool) -> bool:
+        if is_end and self.late_ends:
+            return -self.early <= error
         return abs(error) <= self.exact if exact else -self.early <= error <= self.late
 
 
@@ -81,12 +85,11 @@ class KnownAnswer:
         time to expect for a CPU and a true time.
         """
         decoded = {cpu: iter(branches) for cpu, branches in self._decode_branches(tool).items()}
-        rows = _ROW.iter_unpack((self.folder / "branches.bin").read_bytes())
-        for number, (source, target, ns, tid, cpu, exact) in enumerate(rows):
+        for number, (source, target, ns, tid, cpu, exact) in enumerate(self._rows()):
             ns = time_of(cpu, ns)
             ours = next(decoded[cpu], None) if cpu in decoded else None
             assert (ours and (ours.source, ours.target, ours.tid) == (source, target, tid)
-                    and tolerance.allows(ours.ns - ns, exact)), (
+                    and tolerance.allows(ours.ns - ns, exact, is_end=not target)), (
                 f"branch {number}, CPU {cpu}:\n    ours: {ours}\n"
                 f"expected: {Branch(source, target, ns, tid)}")
         for cpu, rest in decoded.items():
@@ -103,6 +106,15 @@ class KnownAnswer:
         ours = {cpu: f"{address_hash(each):016x}" for cpu, each in addresses.items()}
         expected = {int(cpu): counts[key] for cpu, counts in self.truth["cpus"].items()}
         assert ours == expected, f"{key}:\n    ours: {ours}\nexpected: {expected}"
+
+    def _rows(self) -> list[tuple[int, ...]]:
+        """Those of branches.bin that have a sample. On Arm, a CPU's last trace end has none."""
+        rows = list(_ROW.iter_unpack((self.folder / "branches.bin").read_bytes()))
+        if self.truth["arch"] == "aarch64":
+            for cpu in map(int, self.truth["cpus"]):
+                last = next(at for at in reversed(range(len(rows))) if rows[at][4] == cpu)
+                assert rows.pop(last)[1] == 0
+        return rows
 
     def _decode_branches(self, tool: Tool) -> dict[int, list[Branch]]:
         branches = defaultdict(list)
