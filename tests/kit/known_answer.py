@@ -89,7 +89,7 @@ class KnownAnswer:
             ns = time_of(cpu, ns)
             ours = next(decoded[cpu], None) if cpu in decoded else None
             assert (ours and (ours.source, ours.target, ours.tid) == (source, target, tid)
-                    and tolerance.allows(ours.ns - ns, exact, is_end=not target)), (
+                    and tolerance.allows(ours.ns - ns, bool(exact), is_end=not target)), (
                 f"branch {number}, CPU {cpu}:\n    ours: {ours}\n"
                 f"expected: {Branch(source, target, ns, tid)}")
         for cpu, rest in decoded.items():
