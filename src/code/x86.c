@@ -67,7 +67,16 @@ static enum instruction_kind classify(const ZydisDecodedInstruction *decoded)
 	}
 }
 
-static bool decode_with_zydis(struct bytes code, enum isa isa, struct instruction *instruction)
+/* How many of the first bytes decide the size of an instruction. The rest are just its numbers. */
+static unsigned form_size(const ZydisDecodedInstruction *decoded)
+{
+	if (decoded->raw.disp.size)
+		return decoded->raw.disp.offset;
+	return decoded->raw.imm[0].size ? decoded->raw.imm[0].offset : decoded->length;
+}
+
+static bool decode_with_zydis(struct bytes code, enum isa isa, struct instruction *instruction,
+			      unsigned *form)
 {
 	ZydisDecoder decoder;
 	if (isa == ISA_X86_64)
@@ -89,6 +98,8 @@ static bool decode_with_zydis(struct bytes code, enum isa isa, struct instructio
 		.size = decoded.length,
 		.conditional = is_conditional_jump(&decoded),
 	};
+	*form = decoded.encoding == ZYDIS_INSTRUCTION_ENCODING_3DNOW ? decoded.length
+								     : form_size(&decoded);
 	if (instruction_is_direct(instruction->kind))
 		instruction->displacement = (int32_t)decoded.raw.imm[0].value.s;
 	return true;
@@ -141,7 +152,7 @@ static bool decode_rex2(struct bytes code, size_t prefixes, struct instruction *
 	memcpy(legacy + size, opcode, code.size - prefixes - 2);
 
 	if (!decode_with_zydis((struct bytes){legacy, code.size - shrinkage}, ISA_X86_64,
-			       instruction))
+			       instruction, &(unsigned){0}))
 		return false;
 	instruction->size += shrinkage;
 	return true;
@@ -213,17 +224,61 @@ static bool decode_extension(struct bytes code, struct instruction *instruction)
 	}
 }
 
-bool x86_decode(struct bytes code, enum isa isa, struct instruction *instruction)
+/* Bits 0 to 31 are an instruction's first bytes, and those above say how many. Never 0. */
+static uint64_t form_key(struct bytes code, unsigned size)
 {
-	if (!code.size)
-		return false;
-	code.size = MIN(code.size, INSTRUCTION_MAX_SIZE);
+	return (load_le(code.data, X86_MAX_FORM_SIZE) & (UINT32_MAX >> (32 - 8 * size))) |
+	       (uint64_t)size << 32;
+}
 
-	if (isa != ISA_X86_64)
-		return decode_with_zydis(code, isa, instruction);
+static uint64_t *memo_entry(struct x86_memo *memo, uint64_t key)
+{
+	return &memo->forms[(key * UINT64_C(0x9e3779b97f4a7c15)) >> (64 - X86_MEMO_BITS)];
+}
+
+enum {
+	MEMO_SIZE_SHIFT = 40
+};
+
+/* No form begins another, so at most one length can match. */
+static bool recall(struct x86_memo *memo, struct bytes code, struct instruction *instruction)
+{
+	for (unsigned size = 1; size <= X86_MAX_FORM_SIZE; size++) {
+		uint64_t key = form_key(code, size), entry = *memo_entry(memo, key);
+		if ((entry & ((UINT64_C(1) << MEMO_SIZE_SHIFT) - 1)) == key) {
+			*instruction = (struct instruction){.size = entry >> MEMO_SIZE_SHIFT};
+			return true;
+		}
+	}
+	return false;
+}
+
+static bool decode_64_bit(struct x86_memo *memo, struct bytes code, struct instruction *instruction)
+{
+	bool is_roomy = code.size == INSTRUCTION_MAX_SIZE;
+	unsigned form = 0;
+
+	if (is_roomy && recall(memo, code, instruction))
+		return true;
 	if (is_fred_return(code)) {
 		*instruction = (struct instruction){.kind = INSN_INTERRUPT_RETURN, .size = 4};
 		return true;
 	}
-	return decode_with_zydis(code, isa, instruction) || decode_extension(code, instruction);
+	if (!decode_with_zydis(code, ISA_X86_64, instruction, &form))
+		return decode_extension(code, instruction);
+	if (is_roomy && instruction->kind == INSN_PLAIN && form && form <= X86_MAX_FORM_SIZE)
+		*memo_entry(memo, form_key(code, form)) =
+			form_key(code, form) | (uint64_t)instruction->size << MEMO_SIZE_SHIFT;
+	return true;
+}
+
+bool x86_decode(struct x86_memo *memo, struct bytes code, enum isa isa,
+		struct instruction *instruction)
+{
+	if (!code.size)
+		return false;
+	code.size = MIN(code.size, INSTRUCTION_MAX_SIZE);
+	if (isa == ISA_X86_64)
+		return decode_64_bit(memo, code, instruction);
+	return decode_with_zydis(code, isa, instruction, &(unsigned){0});
 }

@@ -167,7 +167,8 @@ void etm_path_fault(struct etm_path *path, enum fault fault)
 							 : 0;
 
 	/* Missing code leaves the trace itself whole. */
-	if (path->place == ETM_AWAITING_TARGET || (fault != FAULT_NO_CODE && fault != FAULT_MISMATCH))
+	if (path->place == ETM_AWAITING_TARGET ||
+	    (fault != FAULT_NO_CODE && fault != FAULT_MISMATCH))
 		etm_path_break(path);
 	if (!trail->context.task.comm)
 		etm_path_adopt_context(path);

@@ -72,6 +72,7 @@ static ALWAYS_INLINE bool follow_address(struct sprint *sprint, struct etm_walke
 	parser->addresses[2] = parser->addresses[1];
 	parser->addresses[1] = parser->addresses[0];
 	parser->addresses[0] = address;
+	walker->last_was_thumb = address & 1;
 
 	const struct recent_target *target =
 		graph_target(trail->graph, trail->space,

@@ -13,6 +13,7 @@ enum {
 static void lose_sync(struct etm_walker *walker)
 {
 	walker->synchronized = walker->knows_context = false;
+	walker->address_awaits_context = walker->untraced_target = false;
 	walker->incomplete.type = ETM_BAD;
 	speculation_init(&walker->speculation, walker->path->fragment->source);
 }
@@ -37,9 +38,14 @@ void etm_walker_free(struct etm_walker *walker)
 
 static void go_to(struct etm_walker *walker, uint64_t address, bool thumb)
 {
+	walker->untraced_target = false;
+	walker->last_was_thumb = thumb;
+	walker->address_awaits_context = !walker->knows_context;
 	if (walker->knows_context)
 		etm_path_go_to(walker->path, walker->is_64_bit ? address : (uint32_t)address,
 			       etm_walker_isa(walker, thumb));
+	else
+		walker->early_address = address;
 }
 
 static void push_return(struct etm_return_stack *stack, const struct block *call)
@@ -58,11 +64,14 @@ static bool settle_target(struct etm_walker *walker)
 	if (path->place != ETM_AWAITING_TARGET)
 		return path->place == ETM_IN_CODE;
 	if (path->awaited.is_exception) {
-/* A debugger or a model has dealt with it, and no handler ran. */
-etm_path_go_to(path, path->awaited.return_address, path->trail.block->isa);
-return true;
-}
-if (!stack->count) { etm_path_fault(path, FAULT_MISMATCH);
+		/* A debugger or a model has dealt with it, and no handler ran. */
+		etm_path_go_to(path, path->awaited.return_address, path->trail.block->isa);
+		return true;
+	}
+	if (!stack->count) {
+		walker->untraced_target = !walker->uses_return_stack;
+		walker->last_branch = path->trail.block;
+		etm_path_fault(path, FAULT_MISMATCH);
 		return false;
 	}
 	uint64_t address = stack->addresses[stack->top-- % ETM_RETURN_STACK_SIZE];
@@ -113,6 +122,19 @@ static void take_context(struct etm_walker *walker, const struct etm_packet *pac
 			 context->has_vmid ? &context->vmid : NULL);
 }
 
+/* It can come after the address that it belongs to, and then says which code lies there. */
+static void take_lone_context(struct etm_walker *walker, const struct etm_packet *packet)
+{
+	struct etm_path *path = walker->path;
+	bool was_64_bit = walker->is_64_bit;
+
+	take_context(walker, packet);
+	if (walker->address_awaits_context)
+		go_to(walker, walker->early_address, walker->last_was_thumb);
+	else if (path->place == ETM_IN_CODE && walker->is_64_bit != was_64_bit)
+		go_to(walker, etm_path_address(path), walker->last_was_thumb);
+}
+
 static enum exception_class classify_exception(const struct etm_source *source, uint32_t number)
 {
 	enum {
@@ -140,14 +162,11 @@ static enum exception_class classify_exception(const struct etm_source *source, 
 static bool run_to_exception(struct etm_walker *walker, uint64_t address, bool thumb)
 {
 	struct etm_path *path = walker->path;
-	bool was_lost = path->place == ETM_LOST;
-	uint64_t after_branch = block_end(path->trail.block);
-	enum isa isa = path->trail.block->isa;
 
 	if (!settle_target(walker)) {
-		if (was_lost || walker->uses_return_stack)
+		if (!walker->untraced_target)
 			return false;
-		etm_path_go_to(path, after_branch, isa);
+		go_to(walker, block_end(walker->last_branch), walker->last_branch->isa == ISA_T32);
 	}
 	if (address < etm_path_address(path))
 		go_to(walker, address, thumb);
@@ -244,7 +263,7 @@ static void take(struct etm_walker *walker, const struct etm_packet *packet)
 		go_to(walker, packet->value, packet->thumb);
 		break;
 	case ETM_CONTEXT:
-		take_context(walker, packet);
+		take_lone_context(walker, packet);
 		break;
 	case ETM_EXCEPTION:
 		take_exception(walker, packet);

@@ -29,6 +29,13 @@ struct etm_walker {
 	bool knows_context, is_64_bit;
 	bool speculates, uses_return_stack, waits_have_atoms;
 
+	/* The last address packet's, and that address if it came before any context. */
+	bool last_was_thumb, address_awaits_context;
+	uint64_t early_address;
+	/* The place was lost at this block, as its branch was not followed by an address. */
+	bool untraced_target;
+	const struct block *last_branch;
+
 	/* Those of the last packet that are still to be used. */
 	uint32_t atoms;
 	/* An exception or a Q whose address is in the next packet. Its type is otherwise ETM_BAD.

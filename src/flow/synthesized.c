@@ -29,8 +29,10 @@ static struct perf_event_attr common_attr(const struct session *session)
 		/* This is how perf records, and it then adds nothing to a name. */
 		.exclude_guest = true,
 	};
-	if (!trace)
+	if (!trace) {
+		attr.sample_type |= session->recording->etm_sources.count > 1 ? PERF_SAMPLE_CPU : 0;
 		return attr;
+	}
 
 	if (session->decoder->per_cpu)
 		attr.sample_type |= trace->attr.sample_type & PERF_SAMPLE_CPU;

@@ -1,7 +1,6 @@
 #include "walk/graph.h"
 
 #include "code/arm.h"
-#include "code/x86.h"
 
 enum {
 	CACHE_LINE = 64,
@@ -31,19 +30,24 @@ static struct block *allocate_block(struct graph *graph)
 static struct block *intern(struct graph *graph, const struct mapping *mapping, uint64_t address,
 			    enum isa isa)
 {
-	uint64_t key = (uintptr_t)mapping + isa;
-	struct block *block = table_get(&graph->index, address, key);
-	if (block)
-		return block;
+	uint32_t *slot =
+		block_index_slot(&graph->index, graph->blocks.items, mapping, address, isa);
+	if (*slot)
+		return graph_block(graph, *slot - 1);
 
-	block = graph->blocks.count < MAX_BLOCKS ? allocate_block(graph) : NULL;
-	if (!block || !vector_push(&graph->blocks, block) ||
-	    !table_put(&graph->index, address, key, block)) {
+	struct block *block = graph->blocks.count < MAX_BLOCKS && !graph->out_of_memory
+				      ? allocate_block(graph)
+				      : NULL;
+	if (!block || !vector_push(&graph->blocks, block)) {
 		graph->out_of_memory = true;
 		return NULL;
 	}
+	*slot = graph->blocks.count;
 	*block = (struct block){
 		.address = address, .mapping = mapping, .isa = isa, .id = graph->blocks.count - 1};
+	if (block_index_is_full(&graph->index, graph->blocks.count))
+		graph->out_of_memory =
+			!block_index_grow(&graph->index, graph->blocks.items, graph->blocks.count);
 	return block;
 }
 
@@ -54,7 +58,9 @@ struct graph *graph_new(const struct history *history)
 		return NULL;
 	graph->history = history;
 
-	struct block *nowhere = intern(graph, NULL, 0, ISA_X86_64);
+	struct block *nowhere = block_index_grow(&graph->index, NULL, 0)
+					? intern(graph, NULL, 0, ISA_X86_64)
+					: NULL;
 	if (!nowhere) {
 		graph_free(graph);
 		return NULL;
@@ -69,7 +75,7 @@ void graph_free(struct graph *graph)
 	if (!graph)
 		return;
 	vector_free(&graph->blocks);
-	table_free(&graph->index);
+	free(graph->index.slots);
 	arena_free(&graph->arena);
 	free(graph);
 }
@@ -85,16 +91,16 @@ void graph_remember(struct graph *graph, struct recent_target *recent, space_t s
 }
 
 /* Decodes what would follow the block so far. `it_remaining` is for arm_decode(). */
-static bool decode(const struct block *block, struct bytes code, uint8_t *it_remaining,
-		   struct instruction *instruction)
+static bool decode(struct graph *graph, const struct block *block, struct bytes code,
+		   uint8_t *it_remaining, struct instruction *instruction)
 {
 	if (isa_is_arm(block->isa))
 		return arm_decode(code, block_end(block), block->isa, it_remaining, instruction);
-	return x86_decode(code, block->isa, instruction);
+	return x86_decode(&graph->x86_memo, code, block->isa, instruction);
 }
 
 /* For an instruction that begins in one mapping and ends in the next. */
-static bool decode_straddling(const struct graph *graph, space_t space, const struct block *block,
+static bool decode_straddling(struct graph *graph, space_t space, const struct block *block,
 			      struct instruction *instruction)
 {
 	uint8_t joined[INSTRUCTION_MAX_SIZE];
@@ -110,7 +116,7 @@ static bool decode_straddling(const struct graph *graph, space_t space, const st
 		memcpy(joined + size, code.data, part);
 		size += part;
 	}
-	return decode(block, (struct bytes){joined, size}, &(uint8_t){0}, instruction);
+	return decode(graph, block, (struct bytes){joined, size}, &(uint8_t){0}, instruction);
 }
 
 static void append(struct block *block, const struct instruction *instruction, uint8_t *sizes)
@@ -141,7 +147,8 @@ static void decode_block(struct graph *graph, space_t space, struct block *block
 	struct reader code = reader_of(mapping_code(block->mapping, block->address));
 
 	while (block->kind == INSN_PLAIN && block->instructions < MAX_INSTRUCTIONS &&
-	       decode(block, (struct bytes){code.next, code.left}, &it_remaining, &instruction)) {
+	       decode(graph, block, (struct bytes){code.next, code.left}, &it_remaining,
+		      &instruction)) {
 		append(block, &instruction, sizes);
 		read_bytes(&code, instruction.size);
 	}

@@ -8,10 +8,11 @@
 #pragma once
 
 #include "base/arena.h"
-#include "base/table.h"
+
 #include "base/vector.h"
+#include "code/x86.h"
 #include "process/history.h"
-#include "walk/block.h"
+#include "walk/block_index.h"
 
 enum {
 	GRAPH_RECENT_BITS = 12
@@ -31,8 +32,8 @@ struct graph {
 	const struct history *history;
 	/* By id. */
 	VECTOR(struct block *) blocks;
-	/* By address, and by mapping and instruction set. */
-	struct table index;
+	struct block_index index;
+	struct x86_memo x86_memo;
 	struct arena arena;
 	struct block *spare_blocks;
 	size_t spare_count;
