@@ -17,7 +17,7 @@ SNAPSHOTS = {
     "etm3-ptm-tc2": 26_171, "ptm-a15-retstack": 192_073, "etm3-r5-freertos": 232_205,
     "etm3-m4": 679,
     "ete-ack": 90_654, "ete-cid-vmid": 29_127, "ete-spec1": 254,
-    "ete-maxspec0": 6_759, "ete-maxspec78": 6_759, "ete-q": [1_100, 1_177],
+    "ete-spec2": 262, "ete-maxspec0": 6_759, "ete-maxspec78": 6_759, "ete-q": [1_100, 1_177],
     "ete-src-addr": 12_625, "ete-ts64": 611, "ete-tme": 83_033, "ete-tme-cancel": 0,
     "ete-rme": [2_657, 491, 2_657], "ete-pauth-lr": [436, 458, 435],
     "ete-cmpbr": [9, 31, 9, 13, 35, 13], "ete-texit": 51_379, "ete-bc": 10,
