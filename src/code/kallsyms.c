@@ -63,6 +63,31 @@ static uint8_t binding_of(char type)
 	return isupper((unsigned char)type) ? STB_GLOBAL : STB_LOCAL;
 }
 
+static bool list_symbol(const struct kallsyms *list, struct symbol_list *symbols)
+{
+	struct listed_symbol symbol = {
+		.start = list->address,
+		.name = arena_string(&symbols->names, list->name, strlen(list->name)),
+		.is_global = isupper((unsigned char)list->type),
+		.is_code = strchr("TtWw", list->type),
+	};
+	return symbol.name && vector_push(&symbols->all, symbol);
+}
+
+struct hwt_error *kallsyms_list(const char *path, struct symbol_list *symbols)
+{
+	struct kallsyms list = {.file = fopen(path, "re")};
+	if (!list.file)
+		return error_os("cannot open %s", path);
+	struct hwt_error *error = NULL;
+	while (!error && next_symbol(&list))
+		error = list_symbol(&list, symbols) ? NULL : error_no_memory();
+	if (!error && ferror(list.file))
+		error = error_os("cannot read %s", path);
+	fclose(list.file);
+	return error;
+}
+
 /* A reader without the right to see addresses gets zeros. '$' begins Arm's mapping symbols. */
 static bool is_wanted(const struct kallsyms *list)
 {

@@ -2,9 +2,13 @@
 #pragma once
 
 #include "code/image_private.h"
+#include "code/symbol_list.h"
 
 /* Finds the list that fits the recorded kernel. Without one, the image has no symbols. */
 void kallsyms_load(struct image *kernel);
 
 /* The address of a function in the list at `path`. False if it is not there. */
 bool kallsyms_address(const char *path, const char *name, uint64_t *address);
+
+/* Every symbol of the list at `path`, in its order and without sizes. */
+MUST_CHECK struct hwt_error *kallsyms_list(const char *path, struct symbol_list *symbols);

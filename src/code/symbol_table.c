@@ -116,7 +116,8 @@ void symbol_table_settle(struct symbol_table *table)
 			entry->end = guess_end(entry, next);
 		entry = next;
 	}
-	drop_aliases(table);
+	if (!table->keeps_aliases)
+		drop_aliases(table);
 }
 
 struct symbol_entry *symbol_table_find(const struct symbol_table *table, uint64_t position)

@@ -8,6 +8,8 @@
 struct symbol_table {
 	struct symbol_entry *root;
 	struct arena arena;
+	/* For looking up by name, where every name counts. */
+	bool keeps_aliases;
 };
 
 /* Copies the entry and its name. NULL when memory runs out. */
