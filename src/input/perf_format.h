@@ -39,7 +39,7 @@ enum tool_record_type {
 	TOOL_RECORD_COMPRESSED2 = 83,
 };
 
-/* The optional sections that we read. */
+/* The optional sections that we read or write. */
 enum perf_feature {
 	FEATURE_TRACING_DATA = 1,
 	FEATURE_BUILD_ID = 2,
@@ -52,7 +52,9 @@ enum perf_feature {
 	FEATURE_CPUID = 9,
 	FEATURE_CMDLINE = 11,
 	FEATURE_EVENT_DESC = 12,
+	FEATURE_AUXTRACE = 18,
 	FEATURE_DIR_FORMAT = 24,
+	FEATURE_COMPRESSED = 27,
 	FEATURE_COUNT = 256,
 };
 

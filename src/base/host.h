@@ -1,0 +1,16 @@
+/* This machine, in the words of a perf.data header. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/utsname.h>
+
+struct host {
+	struct utsname system;
+	uint32_t cpus_available, cpus_online;
+	/* Empty where they are unknown. */
+	char cpu_description[128];
+	/* Such as "GenuineIntel,6,85,4", or on Arm the MIDR in hex. */
+	char cpu_id[160];
+};
+
+struct host host_describe(void);

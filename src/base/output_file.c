@@ -1,0 +1,170 @@
+#include "base/output_file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+/* The length of the part up to and with the last slash. */
+static int folder_length(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+	return slash ? (int)(slash + 1 - path) : 0;
+}
+
+char *output_temporary_name(const char *path)
+{
+	struct timespec now;
+	clock_gettime(CLOCK_REALTIME, &now);
+	char *name;
+	if (asprintf(&name, "%.*s.hwtrace-%d-%lx", folder_length(path), path, getpid(),
+		     now.tv_nsec) < 0)
+		return NULL;
+	return name;
+}
+
+/* A file with no name vanishes even if we are killed. Naming it later takes /proc. */
+static int open_nameless(const char *path, mode_t mode)
+{
+	char folder[PATH_MAX];
+	int length = snprintf(folder, sizeof(folder), "%.*s.", folder_length(path), path);
+	if (length >= PATH_MAX || access("/proc/self/fd", X_OK) < 0)
+		return -1;
+	return open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, mode);
+}
+
+static struct hwt_error *open_temporary(struct output_file *file)
+{
+	file->path = realpath(file->name, NULL);
+	if (!file->path && !(file->path = strdup(file->name)))
+		return error_no_memory();
+
+	mode_t mode = file->flags & OUTPUT_PRIVATE ? 0600 : 0666;
+	file->fd = open_nameless(file->path, mode);
+	if (file->fd >= 0)
+		return NULL;
+	file->temporary = output_temporary_name(file->path);
+	if (!file->temporary)
+		return error_no_memory();
+	file->fd = open(file->temporary, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+	return file->fd < 0 ? error_os("%s: cannot create it", file->name) : NULL;
+}
+
+static struct hwt_error *adopt_stream(struct output_file *file, int fd)
+{
+	file->fd = fd;
+	file->is_stream = true;
+	return fd < 0 ? error_os("%s: cannot write to it", file->name) : NULL;
+}
+
+struct hwt_error *output_file_open(struct output_file *file, const char *path, unsigned flags)
+{
+	*file = (struct output_file){.fd = -1, .name = path, .flags = flags};
+	if (!*path)
+		return error_new(HWT_ERROR_USAGE, "the name of the output file is empty");
+	if (strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0) {
+		file->name = "standard output";
+		return adopt_stream(file, fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
+	}
+
+	struct stat status;
+	if (stat(path, &status) < 0)
+		return errno == ENOENT ? open_temporary(file) : error_os("%s", path);
+	if (S_ISDIR(status.st_mode) && !(flags & OUTPUT_KEEP_OLD))
+		return error_new(HWT_ERROR_USAGE, "%s: is a folder", path);
+	if (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode))
+		return open_temporary(file);
+	return adopt_stream(file, open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY));
+}
+
+struct hwt_error *output_file_write(struct output_file *file, const void *data, size_t size)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t written = write(file->fd, (const char *)data + done, size - done);
+		if (written >= 0)
+			done += written;
+		else if (errno == EAGAIN)
+			poll(&(struct pollfd){.fd = file->fd, .events = POLLOUT}, 1, -1);
+		else if (errno != EINTR)
+			return error_os("%s: cannot write to it", file->name);
+	}
+	return NULL;
+}
+
+struct hwt_error *output_keep_old(const char *path)
+{
+	struct stat status;
+	if (stat(path, &status) < 0)
+		return NULL;
+	if (S_ISREG(status.st_mode) && !status.st_size)
+		return unlink(path) < 0 ? error_os("%s: cannot replace it", path) : NULL;
+
+	char *old;
+	if (asprintf(&old, "%s.old", path) < 0)
+		return error_no_memory();
+	/* A folder cannot be renamed over a file. */
+	if (S_ISDIR(status.st_mode))
+		unlink(old);
+	struct hwt_error *error =
+		rename(path, old) < 0 ? error_os("%s: cannot rename it to %s", path, old) : NULL;
+	free(old);
+	return error;
+}
+
+static struct hwt_error *give_temporary_name(struct output_file *file)
+{
+	file->temporary = output_temporary_name(file->path);
+	if (!file->temporary)
+		return error_no_memory();
+	char self[32];
+	snprintf(self, sizeof(self), "/proc/self/fd/%d", file->fd);
+	if (linkat(AT_FDCWD, self, AT_FDCWD, file->temporary, AT_SYMLINK_FOLLOW) < 0)
+		return error_os("%s: cannot create it", file->name);
+	return NULL;
+}
+
+struct hwt_error *output_file_commit(struct output_file *file)
+{
+	if (file->is_stream)
+		return NULL;
+	struct hwt_error *error = file->temporary ? NULL : give_temporary_name(file);
+	if (!error && file->flags & OUTPUT_KEEP_OLD)
+		error = output_keep_old(file->path);
+	if (error)
+		return error;
+	if (rename(file->temporary, file->path) < 0)
+		return error_os("%s: cannot create it", file->name);
+	free(file->temporary);
+	file->temporary = NULL;
+	return NULL;
+}
+
+void output_file_close(struct output_file *file)
+{
+	if (file->name && file->fd >= 0) {
+		close(file->fd);
+		if (file->temporary)
+			unlink(file->temporary);
+	}
+	free(file->temporary);
+	free(file->path);
+	*file = (struct output_file){0};
+}
+
+struct hwt_error *output_file_save(const char *path, unsigned flags, const void *data, size_t size)
+{
+	struct output_file file;
+	struct hwt_error *error = output_file_open(&file, path, flags);
+	if (!error)
+		error = output_file_write(&file, data, size);
+	if (!error)
+		error = output_file_commit(&file);
+	output_file_close(&file);
+	return error;
+}

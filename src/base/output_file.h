@@ -1,0 +1,53 @@
+/*
+ * An output file that appears whole or not at all: it takes its name only when it is committed.
+ * "-", a FIFO and a device such as /dev/null are streams, and are written as they are.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "base/error.h"
+
+enum output_flags {
+	/* What had the name, be it a folder, moves to NAME.old. */
+	OUTPUT_KEEP_OLD = 1 << 0,
+	/* Only its owner can read it. */
+	OUTPUT_PRIVATE = 1 << 1,
+};
+
+struct output_file {
+	/* Unless it is a stream, it can be read and can seek as well. */
+	int fd;
+	bool is_stream;
+	/* For messages. It is the caller's string. */
+	const char *name;
+
+	unsigned flags;
+	/* With symbolic links resolved. */
+	char *path;
+	/* NULL while the file has no name at all. */
+	char *temporary;
+};
+
+/* The file needs closing even if this fails. */
+MUST_CHECK struct hwt_error *output_file_open(struct output_file *file, const char *path,
+					      unsigned flags);
+
+MUST_CHECK struct hwt_error *output_file_write(struct output_file *file, const void *data,
+					       size_t size);
+
+MUST_CHECK struct hwt_error *output_file_commit(struct output_file *file);
+
+/* Leaves nothing behind of a file that was not committed. A zeroed one can be closed too. */
+void output_file_close(struct output_file *file);
+
+/* All three steps at once. */
+MUST_CHECK struct hwt_error *output_file_save(const char *path, unsigned flags, const void *data,
+					      size_t size);
+
+/* A hidden name in the folder of `path` that is most likely free. NULL when memory runs out. */
+char *output_temporary_name(const char *path);
+
+/* Renames what is at `path`, unless that is nothing or an empty file, to PATH.old. */
+MUST_CHECK struct hwt_error *output_keep_old(const char *path);
