@@ -1,0 +1,188 @@
+#include "record/workload.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+	GRACE_MS = 1000,
+	EXIT_NOT_RUN = 127,
+};
+
+static bool is_ignored(int number)
+{
+	struct sigaction action;
+	return sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN;
+}
+
+struct hwt_error *workload_open(struct workload *workload)
+{
+	static const int numbers[] = {SIGCHLD, SIGINT, SIGTERM, SIGUSR2, SIGPIPE, SIGXFSZ};
+	*workload = (struct workload){.wait_status = -1, .gate = -1};
+	sigset_t signals;
+	sigemptyset(&signals);
+	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
+		sigaddset(&signals, numbers[i]);
+	/* Under nohup the recording goes on. */
+	if (!is_ignored(SIGHUP))
+		sigaddset(&signals, SIGHUP);
+
+	sigprocmask(SIG_BLOCK, &signals, &workload->original_mask);
+	/* While SIGCHLD is ignored, children leave no status. */
+	sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL},
+		  &workload->original_child_action);
+	workload->fd = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
+	return workload->fd < 0 ? error_os("cannot watch for signals") : NULL;
+}
+
+static void restore_signals(const struct workload *workload)
+{
+	sigaction(SIGCHLD, &workload->original_child_action, NULL);
+	sigprocmask(SIG_SETMASK, &workload->original_mask, NULL);
+}
+
+/* The gate closes on exec. If exec fails, errno goes back through it. */
+_Noreturn static void run_child(const struct workload *workload, int gate, char *const *command,
+				char *const *environment)
+{
+	char go;
+	if (read(gate, &go, 1) == 1) {
+		restore_signals(workload);
+		execvpe(command[0], command, environment ? environment : environ);
+		int cause = errno;
+		send(gate, &cause, sizeof(cause), MSG_NOSIGNAL);
+	}
+	_exit(EXIT_NOT_RUN);
+}
+
+struct hwt_error *workload_start(struct workload *workload, char *const *command,
+				 char *const *environment, const char *output)
+{
+	int ends[2];
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+		return error_os("cannot start %s", command[0]);
+	pid_t pid = fork();
+	if (pid == 0) {
+		close(ends[0]);
+		if (output && (strcmp(output, "-") == 0 || strcmp(output, "/dev/stdout") == 0))
+			dup2(STDERR_FILENO, STDOUT_FILENO);
+		run_child(workload, ends[1], command, environment);
+	}
+	struct hwt_error *error = pid < 0 ? error_os("cannot start %s", command[0]) : NULL;
+	close(ends[1]);
+	workload->gate = ends[0];
+	workload->name = command[0];
+	workload->pid = MAX(pid, 0);
+	workload->running = pid > 0;
+	workload->wait_status = -1;
+	return error;
+}
+
+static void close_gate(struct workload *workload)
+{
+	if (workload->gate >= 0)
+		close(workload->gate);
+	workload->gate = -1;
+}
+
+static bool reap(struct workload *workload, int options)
+{
+	if (!workload->running || waitpid(workload->pid, &workload->wait_status, options) == 0)
+		return false;
+	workload->running = false;
+	return true;
+}
+
+struct hwt_error *workload_release(struct workload *workload)
+{
+	int cause = 0;
+	if (send(workload->gate, "", 1, MSG_NOSIGNAL) < 0)
+		cause = errno;
+	else
+		recv(workload->gate, &cause, sizeof(cause), MSG_WAITALL);
+	close_gate(workload);
+	if (!cause)
+		return NULL;
+	reap(workload, 0);
+	errno = cause;
+	return error_os("cannot run %s", workload->name);
+}
+
+static void pass_on(struct workload *workload, const struct signalfd_siginfo *signal)
+{
+	workload->interrupted = true;
+	if (!workload->running)
+		return;
+	/* The terminal sends Ctrl-C to the whole process group. */
+	bool has_it = signal->ssi_signo == SIGINT && signal->ssi_code == SI_KERNEL &&
+		      getpgid(workload->pid) == getpgrp();
+	if (!has_it)
+		kill(workload->pid, (int)signal->ssi_signo);
+}
+
+unsigned workload_events(struct workload *workload)
+{
+	unsigned events = 0;
+	struct signalfd_siginfo signal;
+	while (read(workload->fd, &signal, sizeof(signal)) == sizeof(signal)) {
+		switch (signal.ssi_signo) {
+		case SIGCHLD:
+			events |= reap(workload, WNOHANG) ? WORKLOAD_EXITED : 0;
+			break;
+		case SIGUSR2:
+			events |= WORKLOAD_SNAPSHOT;
+			break;
+		case SIGINT:
+		case SIGTERM:
+		case SIGHUP:
+			pass_on(workload, &signal);
+			events |= WORKLOAD_INTERRUPTED;
+			break;
+		default:
+			break;
+		}
+	}
+	return events;
+}
+
+static void await_exit(struct workload *workload, int timeout_ms)
+{
+	struct pollfd signals = {.fd = workload->fd, .events = POLLIN};
+	while (workload->running && poll(&signals, 1, timeout_ms) > 0)
+		if (workload_events(workload) & WORKLOAD_INTERRUPTED)
+			return;
+}
+
+void workload_end(struct workload *workload)
+{
+	if (workload->gate >= 0) {
+		/* It has never run. */
+		close_gate(workload);
+		if (workload->running)
+			kill(workload->pid, SIGKILL);
+		reap(workload, 0);
+	}
+	await_exit(workload, workload->interrupted ? GRACE_MS : 0);
+	if (workload->running) {
+		kill(workload->pid, SIGTERM);
+		kill(workload->pid, SIGCONT);
+	}
+	await_exit(workload, -1);
+	workload->running = false;
+}
+
+void workload_close(struct workload *workload)
+{
+	workload_end(workload);
+	if (workload->fd >= 0) {
+		/* What is pending would strike as soon as it is unblocked. */
+		workload_events(workload);
+		close(workload->fd);
+	}
+	workload->fd = -1;
+	restore_signals(workload);
+}
