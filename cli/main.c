@@ -8,10 +8,7 @@
 #include "options.h"
 
 static const struct command *const commands[] = {
-	&script_command,
-	&stat_command,
-	&dump_command,
-	&info_command,
+	&script_command, &stat_command, &dump_command, &info_command, &doctor_command,
 };
 
 struct main_arguments {

@@ -1,0 +1,34 @@
+/* Whether this machine can trace, and if not, why and what to do about it. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/error.h"
+
+enum verdict {
+	VERDICT_FINE,
+	/* Some ways of recording are closed. */
+	VERDICT_LIMITED,
+	/* Nothing can be recorded on hardware. */
+	VERDICT_BLOCKED,
+};
+
+struct finding {
+	const char *topic;
+	enum verdict verdict;
+	char text[192];
+	/* NULL if all is fine. */
+	const char *cure;
+};
+
+enum {
+	DOCTOR_TOPICS = 5
+};
+
+struct diagnosis {
+	struct finding findings[DOCTOR_TOPICS];
+	bool can_trace, can_emulate;
+};
+
+/* SYSFS_PATH and PROCFS_PATH stand in for /sys and /proc. */
+MUST_CHECK struct hwt_error *doctor_examine(struct diagnosis *diagnosis);

@@ -1,0 +1,189 @@
+#include "record/doctor_facts.h"
+
+#include <errno.h>
+#include <glob.h>
+#include <limits.h>
+#include <linux/perf_event.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "code/locate.h"
+
+#define PMUS "bus/event_source/devices/"
+
+typedef void line_reader(const char *line, void *target);
+
+static const char *root_of(const char *variable, const char *usual)
+{
+	const char *root = getenv(variable);
+	return root ? root : usual;
+}
+
+/* False if the file cannot be opened. */
+static bool read_lines(const char *root, const char *name, line_reader *read_line, void *target)
+{
+	char path[PATH_MAX];
+	FILE *file = path_format(path, "%s/%s", root, name) ? fopen(path, "re") : NULL;
+	if (!file)
+		return false;
+
+	char *line = NULL;
+	for (size_t capacity = 0; getline(&line, &capacity, file) > 0;) {
+		line[strcspn(line, "\n")] = '\0';
+		read_line(line, target);
+	}
+	free(line);
+	fclose(file);
+	return true;
+}
+
+static bool any_file(const char *root, const char *pattern)
+{
+	char path[PATH_MAX];
+	glob_t found = {0};
+	bool any = path_format(path, "%s/%s", root, pattern) && !glob(path, 0, NULL, &found);
+	globfree(&found);
+	return any;
+}
+
+/* What follows `key` and its colon, or NULL if the line has another key. */
+static const char *value_of(const char *line, const char *key)
+{
+	size_t length = strlen(key);
+	return strncmp(line, key, length) ? NULL : line + length + strspn(line + length, " \t:");
+}
+
+static bool has_word(const char *words, const char *word)
+{
+	for (size_t length; *words; words += length + strspn(words + length, " ")) {
+		length = strcspn(words, " ");
+		if (length == strlen(word) && !memcmp(words, word, length))
+			return true;
+	}
+	return false;
+}
+
+static void read_number(const char *line, void *number)
+{
+	*(long *)number = strtol(line, NULL, 10);
+}
+
+static void read_cpuinfo(const char *line, void *target)
+{
+	struct machine_facts *facts = target;
+	const char *vendor = value_of(line, "vendor_id"), *flags = value_of(line, "flags");
+
+	facts->cpu_count += value_of(line, "processor") != NULL;
+	if (value_of(line, "CPU implementer"))
+		facts->family = CPU_ARM;
+	if (vendor) {
+		snprintf(facts->vendor, sizeof(facts->vendor), "%s", vendor);
+		facts->family = strcmp(vendor, "GenuineIntel") ? CPU_OTHER_X86 : CPU_INTEL;
+	}
+	if (flags) {
+		facts->cpu_has_pt = has_word(flags, "intel_pt");
+		facts->is_virtual = has_word(flags, "hypervisor");
+	}
+}
+
+/* Arm's CPUs do not tell that they are virtual, so the name of the machine has to. */
+static void read_product_name(const char *line, void *is_virtual)
+{
+	if (strstr(line, "Virtual") || strstr(line, "KVM") || strstr(line, "QEMU") ||
+	    strstr(line, "dummy-virt") || strstr(line, "Compute Engine"))
+		*(bool *)is_virtual = true;
+}
+
+static void read_status(const char *line, void *capabilities)
+{
+	const char *value = value_of(line, "CapEff");
+	if (value)
+		*(uint64_t *)capabilities = strtoull(value, NULL, 16);
+}
+
+/* Only the first user namespace maps every id. */
+static void read_uid_map(const char *line, void *capabilities)
+{
+	if (!has_word(line, "4294967295"))
+		*(uint64_t *)capabilities = 0;
+}
+
+static void read_limits(const char *line, void *limit)
+{
+	const char *value = value_of(line, "Max locked memory");
+	if (value)
+		*(uint64_t *)limit =
+			value_of(value, "unlimited") ? UINT64_MAX : strtoull(value, NULL, 10);
+}
+
+/* A seccomp filter or a security module can forbid what every setting allows. */
+static int try_an_event(void)
+{
+	struct perf_event_attr attr = {
+		.type = PERF_TYPE_SOFTWARE,
+		.size = sizeof(attr),
+		.config = PERF_COUNT_SW_DUMMY,
+		.disabled = 1,
+		.exclude_kernel = 1,
+		.exclude_hv = 1,
+	};
+	int fd = (int)syscall(SYS_perf_event_open, &attr, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
+	if (fd < 0)
+		return errno;
+	close(fd);
+	return 0;
+}
+
+static void gather_devices(const char *sys, struct machine_facts *facts)
+{
+	facts->has_pt_pmu = any_file(sys, PMUS "intel_pt/type");
+	facts->has_etm_pmu = any_file(sys, PMUS "cs_etm/type");
+	facts->has_trace_units = any_file(sys, PMUS "cs_etm/cpu[0-9]*");
+	facts->has_sinks = any_file(sys, PMUS "cs_etm/sinks/*");
+	facts->has_coresight_bus = any_file(sys, "bus/coresight");
+	if (facts->family == CPU_ARM) {
+		read_lines(sys, "class/dmi/id/product_name", read_product_name, &facts->is_virtual);
+		read_lines(sys, "firmware/devicetree/base/compatible", read_product_name,
+			   &facts->is_virtual);
+	}
+}
+
+static void gather_rights(const char *proc, struct machine_facts *facts)
+{
+	facts->has_perf_events =
+		read_lines(proc, "sys/kernel/perf_event_paranoid", read_number, &facts->paranoid);
+	read_lines(proc, "sys/kernel/kptr_restrict", read_number, &facts->kptr_restrict);
+	read_lines(proc, "sys/kernel/perf_event_mlock_kb", read_number, &facts->mlock_kb);
+	read_lines(proc, "self/limits", read_limits, &facts->memlock_limit);
+	read_lines(proc, "self/status", read_status, &facts->capabilities);
+	read_lines(proc, "self/uid_map", read_uid_map, &facts->capabilities);
+	/* Another /proc describes another kernel than the one that would answer. */
+	if (!strcmp(proc, "/proc"))
+		facts->open_error = try_an_event();
+}
+
+struct hwt_error *machine_facts_gather(struct machine_facts *facts)
+{
+	const char *proc = root_of("PROCFS_PATH", "/proc");
+	*facts = (struct machine_facts){0};
+	if (!read_lines(proc, "cpuinfo", read_cpuinfo, facts))
+		return error_os("cannot read %s/cpuinfo", proc);
+	gather_devices(root_of("SYSFS_PATH", "/sys"), facts);
+	gather_rights(proc, facts);
+	return NULL;
+}
+
+bool machine_has_program(const char *name)
+{
+	const char *folders = root_of("PATH", "/bin:/usr/bin");
+	for (size_t length; *folders; folders += length + (folders[length] == ':')) {
+		char path[PATH_MAX];
+		length = strcspn(folders, ":");
+		if (path_format(path, "%.*s/%s", (int)length, folders, name) && !access(path, X_OK))
+			return true;
+	}
+	return false;
+}
