@@ -1,10 +1,11 @@
 """The fixtures that all tests share. The things that they hand out are in kit/."""
 
+import functools
 import os
 
 import pytest
 
-from kit import asm
+from kit import asm, emulated
 from kit.corpus import Corpus, corpus_path
 from kit.opencsd import OpenCsd
 from kit.script import Script
@@ -72,6 +73,18 @@ def assemble(tmp_path):
     def assemble_here(source, base=0x401000, *, name="prog", **options):
         return asm.assemble(source, tmp_path / name, base, **options)
     return assemble_here
+
+
+@pytest.fixture
+def build(run_folder):
+    """kit.emulated.build(), which compiles each program once for the whole run."""
+    return functools.partial(emulated.build, run_folder.resolve() / "programs")
+
+
+@pytest.fixture
+def emulate(hwtrace):
+    """kit.emulated.record(), as in emulate(build("threads", "aarch64"))."""
+    return functools.partial(emulated.record, hwtrace)
 
 
 @pytest.fixture

@@ -15,13 +15,14 @@ static bool is_listed(const struct symbol_list *symbols, uint64_t start, const c
 static bool list_entry(struct symbol_table *table, struct symbol_entry *entry,
 		       struct symbol_list *symbols)
 {
-	const char *mangled_name = entry->needs_plt_suffix ? NULL : entry->name;
+	const char *mangled_name = entry->name;
+	bool is_plt = entry->needs_plt_suffix;
 	const char *name = symbol_table_name(table, entry);
 	struct listed_symbol symbol = {
 		.start = entry->start,
 		.size = entry->end - entry->start,
 		.name = name,
-		.mangled_name = mangled_name == name ? NULL : mangled_name,
+		.mangled_name = is_plt || !strcmp(mangled_name, name) ? NULL : mangled_name,
 		.is_global = entry->binding == STB_GLOBAL,
 		.is_code = true,
 	};

@@ -10,6 +10,7 @@ etm           ETMv4 and ETE packets, and CoreSight frames
 etm_recording perf.data files set up for CoreSight
 etm_random    random Arm programs, and random runs of them as ETMv4 or ETE
 etm3          a few packets of ETMv3 and PTM
+emulated      C programs, built for each architecture and recorded under emulation
 opencsd       the instructions that OpenCSD finds in a trace
 script        the text of `script`, in forms that are short to write down
 tools         hwtrace, perf and the peers as callables
