@@ -49,3 +49,12 @@ endif()
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(hwtrace ${cli_sources})
 target_link_libraries(hwtrace PRIVATE libhwtrace)
+
+# QEMU loads this, and supplies the functions that it calls.
+file(GLOB plugin_sources CONFIGURE_DEPENDS plugin/*.c)
+add_library(hwtrace-qemu MODULE ${plugin_sources} src/record/emulate/guest.c src/base/vector.c)
+set_target_properties(hwtrace-qemu PROPERTIES PREFIX "" C_VISIBILITY_PRESET hidden)
+target_include_directories(hwtrace-qemu PRIVATE src)
+# A sanitizer's runtime cannot be loaded into a program that was built without it.
+target_compile_options(hwtrace-qemu PRIVATE -fno-sanitize=all)
+target_link_options(hwtrace-qemu PRIVATE -fno-sanitize=all)

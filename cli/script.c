@@ -1,6 +1,7 @@
 #include "output/script/script.h"
 
 #include <stddef.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #include "flow/sequence.h"
@@ -53,6 +54,8 @@ static struct hwt_error *print_samples(struct input *input, struct script_argume
 		return error;
 	if (!arguments->has_itrace)
 		options->itrace = itrace_default(input->recording->kind);
+	if (recording_is_emulated(input->recording))
+		fputs("hwtrace: note: " EMULATED_NOTICE "\n", stderr);
 	return script_print(&input->session, options, STDOUT_FILENO);
 }
 

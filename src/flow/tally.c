@@ -170,7 +170,7 @@ static int compare_threads(const void *left, const void *right)
 
 struct hwt_error *tally_session(struct session *session, struct tally *tally)
 {
-	*tally = (struct tally){0};
+	*tally = (struct tally){.emulated = recording_is_emulated(session->recording)};
 	vector_for_each(queue, &session->recording->queues)
 		tally->trace_bytes += trace_queue_size(queue);
 	count_sideband(session->recording, tally);

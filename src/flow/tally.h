@@ -33,6 +33,7 @@ struct tally {
 	uint64_t trace_bytes;
 	/* Both 0 if the trace has no time. */
 	uint64_t first_ns, last_ns;
+	bool emulated;
 
 	/* Trace that the hardware dropped, and that did not fit the kernel's buffer. */
 	uint64_t overflows, truncations;

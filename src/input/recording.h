@@ -104,6 +104,11 @@ struct recording_origin {
 	uint32_t cpus_available, cpus_online;
 };
 
+/* Marks a recording that no hardware made. Its path is exact, but its times are the emulator's. */
+#define EMULATED_CPU_DESCRIPTION "emulated by hwtrace under QEMU"
+#define EMULATED_NOTICE                                                                            \
+	"the trace is emulated: its path is exact, but its times are not the hardware's"
+
 struct sideband_entry {
 	/* In nanoseconds, and never less than the one before. 0 for a record without time. */
 	uint64_t time;
@@ -160,6 +165,12 @@ void recording_close(struct recording *recording);
 
 /* An error that names the cause if there are no trace bytes of a kind that we decode. */
 MUST_CHECK struct hwt_error *recording_require_trace(const struct recording *recording);
+
+static inline bool recording_is_emulated(const struct recording *recording)
+{
+	const char *cpu = recording->origin.cpu_description;
+	return cpu && !strcmp(cpu, EMULATED_CPU_DESCRIPTION);
+}
 
 /* The type of a sideband record, without the cost of parsing it. */
 static inline uint32_t recording_record_type(const struct recording *recording, moment_t index)

@@ -190,6 +190,8 @@ static void print_setup(const struct recording *recording, FILE *out)
 	if (recording->perf_file)
 		print_mode(recording, out);
 	print_time_source(recording, out);
+	if (recording_is_emulated(recording))
+		print_row(out, "Emulated", "%s", EMULATED_NOTICE);
 	if (recording->kind == TRACE_INTEL_PT)
 		print_pt_setup(recording, out);
 }

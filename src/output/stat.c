@@ -80,6 +80,8 @@ void stat_print(const struct tally *tally, FILE *out)
 	print_count(out, "trace ends", tally->trace_ends);
 	print_count(out, "trace bytes", tally->trace_bytes);
 	print_span(tally, out);
+	if (tally->emulated)
+		fputs("  (" EMULATED_NOTICE ")\n", out);
 	print_count(out, "errors", tally->missing_code + tally->damaged);
 	if (tally->fault_count) {
 		print_count(out, "  missing code", tally->missing_code);
@@ -139,6 +141,7 @@ struct hwt_error *stat_print_json(const struct tally *tally, FILE *out)
 		{"trace_bytes", count_json(tally->trace_bytes)},
 		{"first_ns", time_json(tally->first_ns)},
 		{"last_ns", time_json(tally->last_ns)},
+		{"emulated", json_boolean(tally->emulated)},
 		{"threads", threads_json(tally)},
 	};
 	json_t *object = json_object();

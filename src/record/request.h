@@ -34,6 +34,8 @@ struct record_outcome {
 	uint64_t snapshots;
 	/* Times that the AUX ring was full, and sideband records that did not fit. */
 	uint64_t truncations, lost_records;
+	/* Programs and threads that emulation could not follow. */
+	uint64_t untraced;
 	/* The command's, as waitpid() gives it. -1 if there was none, or it was still running. */
 	int wait_status;
 	/* Why the recording stopped early, or NULL. The file is valid all the same. */

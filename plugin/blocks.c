@@ -1,0 +1,123 @@
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/reader.h"
+#include "plugin.h"
+
+enum {
+	LONGEST_INSTRUCTION = 15
+};
+
+/*
+ * A fault stops a block part way, and only a callback before each instruction tells where. Those
+ * cost time, so the commonest instructions that cannot fault go without. Too few here is harmless.
+ */
+static bool x86_is_safe(const uint8_t *code, size_t size)
+{
+	if (plugin.guest == GUEST_X86_64 && size > 1 && (*code & 0xf0) == 0x40)
+		code++, size--;
+
+	bool escaped = size > 2 && *code == 0x0f;
+	uint8_t opcode = code[escaped];
+	bool on_registers = size > 1U + escaped && code[1 + escaped] >= 0xc0;
+
+	if (escaped) /* Jumps, NOPs; CMOV, SET, MOVZX and MOVSX. */
+		return (opcode & 0xf0) == 0x80 || opcode == 0x1f || opcode == 0x1e ||
+		       (on_registers && ((opcode & 0xf0) == 0x40 || (opcode & 0xf0) == 0x90 ||
+					 (opcode & 0xf6) == 0xb6));
+	if (opcode < 0x40) /* Arithmetic. */
+		return (opcode & 6) == 4 || (!(opcode & 4) && on_registers);
+	/* Jumps, MOV of a constant, LEA; more arithmetic, TEST, MOV and shifts. */
+	return (opcode & 0xf0) == 0x70 || opcode == 0xe9 || opcode == 0xeb ||
+	       (opcode & 0xf0) == 0xb0 || opcode == 0x8d ||
+	       (on_registers && (opcode == 0x63 || (opcode >= 0x83 && opcode <= 0x8b) ||
+				 opcode == 0x81 || opcode == 0xc1));
+}
+
+static bool a64_is_safe(uint32_t word)
+{
+	bool with_immediate = (word & 0x1c000000) == 0x10000000;
+	bool on_registers = (word & 0x0e000000) == 0x0a000000;
+	bool branches = (word & 0x1c000000) == 0x14000000 && (word & 0xfe000000) != 0xd4000000;
+	return with_immediate || on_registers || branches;
+}
+
+static bool is_safe(const uint8_t *code, size_t size)
+{
+	enum {
+		THUMB_FIRST_LOAD = 0x4800
+	};
+
+	if (plugin.guest == GUEST_AARCH64)
+		return size == 4 && a64_is_safe(load_le(code, 4));
+	if (plugin.guest == GUEST_ARM)
+		return size == 2 && load_le(code, 2) < THUMB_FIRST_LOAD;
+	return size && x86_is_safe(code, size);
+}
+
+/* QEMU does not say whether code is Thumb, and a lone branch can read as one in both sets. */
+static uint64_t find_target_hint(const struct qemu_block *block)
+{
+	enum {
+		THUMB_FIRST_BRANCH = 0xf000
+	};
+	const struct qemu_instruction *only = qemu_plugin_tb_get_insn(block, 0);
+
+	if (plugin.guest != GUEST_ARM || qemu_plugin_tb_n_insns(block) != 1 ||
+	    qemu_plugin_insn_size(only) != 4 ||
+	    load_le(qemu_plugin_insn_data(only), 2) < THUMB_FIRST_BRANCH)
+		return 0;
+
+	char *text = qemu_plugin_insn_disas(only);
+	const char *number = text ? strrchr(text, '#') : NULL;
+	uint64_t target = number ? strtoull(number + 1, NULL, 0) : 0;
+	free(text);
+	return target;
+}
+
+static void *as_callback_data(uintptr_t number)
+{
+	return (void *)number; /* NOLINT(performance-no-int-to-ptr) */
+}
+
+void blocks_translate(qemu_id_t id, struct qemu_block *block)
+{
+	struct {
+		struct note note;
+		uint8_t rest[(1 + LONGEST_INSTRUCTION) * BLOCK_MAX_INSTRUCTIONS];
+	} message;
+	struct note *note = &message.note;
+	size_t count = qemu_plugin_tb_n_insns(block), size = count;
+	uint64_t address = qemu_plugin_tb_vaddr(block);
+
+	(void)id;
+	if (!count || count > BLOCK_MAX_INSTRUCTIONS)
+		return;
+	void *in_host = qemu_plugin_insn_haddr(qemu_plugin_tb_get_insn(block, 0));
+	if (in_host)
+		plugin.guest_base = (uintptr_t)in_host - address;
+	*note = (struct note){.kind = NOTE_BLOCK,
+			      .block = {.id = plugin.ids->blocks++,
+					.mapping = mappings_find(address),
+					.address = address,
+					.instructions = count,
+					.target_hint = find_target_hint(block)}};
+	qemu_plugin_register_vcpu_tb_exec_cb(block, feed_visit, QEMU_CALLBACK_READS_NO_REGISTERS,
+					     as_callback_data(note->block.id));
+
+	for (size_t i = 0; i < count; i++) {
+		struct qemu_instruction *instruction = qemu_plugin_tb_get_insn(block, i);
+		size_t length = qemu_plugin_insn_size(instruction);
+		message.rest[i] = length = length <= LONGEST_INSTRUCTION ? length : 0;
+		if (length)
+			memcpy(message.rest + size, qemu_plugin_insn_data(instruction), length);
+		if (!is_safe(message.rest + size, length)) {
+			note->block.last_risk = i + 1;
+			qemu_plugin_register_vcpu_insn_exec_cb(instruction, feed_progress,
+							       QEMU_CALLBACK_READS_NO_REGISTERS,
+							       as_callback_data(i + 1));
+		}
+		size += length;
+	}
+	feed_note(note, size);
+}

@@ -1,0 +1,190 @@
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "base/compiler.h"
+#include "plugin.h"
+
+enum call {
+	CALL_MMAP,
+	CALL_MREMAP,
+	CALL_SIGACTION,
+	CALL_OLD_SIGACTION,
+	CALL_SIGRETURN,
+	CALL_OLD_SIGRETURN,
+	CALL_EXECVE,
+	CALL_PRCTL,
+	CALL_OTHER,
+};
+
+static const int16_t call_numbers[GUESTS][CALL_OTHER] = {
+	[GUEST_X86_64] = {9, 25, 13, -1, 15, -1, 59, 157},
+	[GUEST_I386] = {192, 163, 174, 67, 173, 119, 11, 172},
+	[GUEST_AARCH64] = {222, 216, 134, -1, 139, -1, 221, 167},
+	[GUEST_ARM] = {192, 163, 174, 67, 173, 119, 11, 172},
+};
+
+enum {
+	PAGE = 4096,
+	MAX_STRINGS = 1 << 20
+};
+
+/* Of the call that the thread is in. */
+static _Thread_local uint64_t arguments[3];
+
+static enum call call_of(int64_t number)
+{
+	enum call call = 0;
+	while (call < CALL_OTHER && (number < 0 || call_numbers[plugin.guest][call] != number))
+		call++;
+	return call;
+}
+
+static size_t word_size(void)
+{
+	return plugin.guest == GUEST_I386 || plugin.guest == GUEST_ARM ? 4 : 8;
+}
+
+static uint64_t as_word(uint64_t value)
+{
+	return word_size() == 4 ? (uint32_t)value : value;
+}
+
+static char *in_host(uint64_t address)
+{
+	return (char *)(plugin.guest_base + address); /* NOLINT(performance-no-int-to-ptr) */
+}
+
+/* A bad pointer is the program's to hear of, so it must not crash us. */
+static bool is_readable(uint64_t address)
+{
+	char byte;
+	struct iovec to = {&byte, 1}, from = {in_host(address), 1};
+	return address && (process_vm_readv(getpid(), &to, 1, &from, 1, 0) == 1 || errno != EFAULT);
+}
+
+static bool read_word(uint64_t address, uint64_t *word)
+{
+	*word = 0;
+	if (!is_readable(address) || !is_readable(address + word_size() - 1))
+		return false;
+	memcpy(word, in_host(address), word_size());
+	return true;
+}
+
+/* NULL if it is not all readable. */
+static char *guest_string(uint64_t address)
+{
+	for (uint64_t at = address; is_readable(at); at += PAGE - at % PAGE)
+		if (memchr(in_host(at), '\0', PAGE - at % PAGE))
+			return in_host(address);
+	return NULL;
+}
+
+/* The caller frees the array. NULL if it is not all readable. */
+static char **guest_strings(uint64_t address)
+{
+	size_t count = 0;
+	uint64_t word = address;
+
+	while (word && count < MAX_STRINGS && read_word(address + count * word_size(), &word))
+		count += word != 0;
+
+	char **strings = word || (address && !is_readable(address + count * word_size()))
+				 ? NULL
+				 : calloc(count + 1, sizeof(*strings));
+	for (size_t i = 0; strings && i < count; i++) {
+		if (!read_word(address + i * word_size(), &word) ||
+		    !(strings[i] = guest_string(word))) {
+			free(strings);
+			return NULL;
+		}
+	}
+	return strings;
+}
+
+static void launch_program(const struct program *program)
+{
+	char **argv = guest_strings(arguments[1]), **envp = guest_strings(arguments[2]);
+	struct launch launch = {0};
+
+	if (argv && envp && launch_prepare(&launch, &plugin.channel->paths, program, argv, envp))
+		execve(launch.argv[0], launch.argv, launch.envp);
+	launch_free(&launch);
+	free(argv);
+	free(envp);
+}
+
+/* QEMU would run the new program natively. If this returns, it goes on to do so, or to fail. */
+static void exec_under_qemu(void)
+{
+	const struct channel *channel = plugin.channel;
+	const char *path = guest_string(arguments[0]);
+	struct program program;
+
+	if (path && !strcmp(path, "/proc/self/exe"))
+		path = qemu_plugin_path_to_binary();
+	enum program_status status = path ? program_identify(path, &program) : PROGRAM_UNREADABLE;
+	if (status != PROGRAM_FOUND && status != PROGRAM_OF_OTHER_MACHINE)
+		return;
+
+	if (status == PROGRAM_FOUND && *channel->paths.qemu[program.guest] &&
+	    guest_is_arm(program.guest) == channel->is_arm)
+		launch_program(&program);
+	else
+		feed_note(&(struct note){.kind = NOTE_UNTRACED}, 0);
+}
+
+static void note_handler(void)
+{
+	struct note note = {.kind = NOTE_HANDLER, .handler.signal = arguments[0]};
+
+	/* Below it are SIG_DFL and SIG_IGN. */
+	if (read_word(arguments[1], &note.handler.address) && note.handler.address >= PAGE)
+		feed_note(&note, 0);
+}
+
+static void note_name(void)
+{
+	struct note note = {.kind = NOTE_RENAME};
+
+	if (arguments[0] == PR_SET_NAME && prctl(PR_GET_NAME, note.thread.comm) == 0)
+		feed_note(&note, 0);
+}
+
+void calls_enter(qemu_id_t id, unsigned cpu, int64_t number, uint64_t a1, uint64_t a2, uint64_t a3,
+		 uint64_t a4, uint64_t a5, uint64_t a6, uint64_t a7, uint64_t a8)
+{
+	enum call call = call_of(number);
+
+	(void)id, (void)cpu, (void)a4, (void)a5, (void)a6, (void)a7, (void)a8;
+	arguments[0] = as_word(a1);
+	arguments[1] = as_word(a2);
+	arguments[2] = as_word(a3);
+	if (call == CALL_SIGRETURN || call == CALL_OLD_SIGRETURN)
+		feed_end_chunk(CHUNK_SIGNAL_RETURN);
+	else
+		feed_end_chunk(call == CALL_EXECVE ? CHUNK_EXEC : CHUNK_SYSTEM_CALL);
+
+	if (call == CALL_MMAP || call == CALL_MREMAP)
+		mappings_will_change();
+	else if (call == CALL_SIGACTION || call == CALL_OLD_SIGACTION)
+		note_handler();
+	else if (call == CALL_EXECVE)
+		exec_under_qemu();
+}
+
+void calls_leave(qemu_id_t id, unsigned cpu, int64_t number, int64_t result)
+{
+	enum call call = call_of(number);
+	bool succeeded = as_word(result) < as_word(-PAGE);
+
+	(void)id, (void)cpu;
+	if (succeeded && (call == CALL_MMAP || call == CALL_MREMAP))
+		mappings_forget(as_word(result), arguments[call == CALL_MMAP ? 1 : 2]);
+	else if (succeeded && call == CALL_PRCTL)
+		note_name();
+	feed_resume();
+}

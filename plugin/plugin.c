@@ -1,0 +1,84 @@
+#include "plugin.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+const int qemu_plugin_version = 1;
+
+struct plugin plugin;
+
+static _Thread_local struct {
+	int32_t pid, tid;
+} forker;
+
+static void before_fork(void)
+{
+	forker.pid = getpid();
+	forker.tid = gettid();
+	feed_note(&(struct note){.kind = NOTE_WILL_FORK}, 0);
+	mappings_lock();
+}
+
+static void in_child(void)
+{
+	mappings_unlock();
+	feed_begin_thread(NOTE_FORK, forker.pid, forker.tid);
+	/* A mapping that seemed older than the fork would be written over by the parent's. */
+	mappings_will_change();
+}
+
+static const char *find_argument(int argc, char **argv, const char *prefix)
+{
+	for (int i = 0; i < argc; i++)
+		if (!strncmp(argv[i], prefix, strlen(prefix)))
+			return argv[i] + strlen(prefix);
+	return "";
+}
+
+static void *map_shared(int fd, size_t size)
+{
+	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
+			    MAP_SHARED | MAP_NORESERVE | (fd < 0 ? MAP_ANONYMOUS : 0), fd, 0);
+	return memory == MAP_FAILED ? NULL : memory;
+}
+
+static struct channel *open_channel(const char *path)
+{
+	int fd = open(path, O_RDWR | O_CLOEXEC);
+	if (fd < 0)
+		return NULL;
+
+	struct channel *channel = lseek(fd, 0, SEEK_END) == sizeof(*channel)
+					  ? map_shared(fd, sizeof(*channel))
+					  : NULL;
+	close(fd);
+	if (!channel || channel->version != CHANNEL_VERSION)
+		return NULL;
+	/* Or a crash would dump every lane. */
+	madvise(channel, sizeof(*channel), MADV_DONTDUMP);
+	return channel;
+}
+
+/* Where the recorder is out of reach or gone, the program runs untraced rather than not at all. */
+int qemu_plugin_install(qemu_id_t id, const struct qemu_info *info, int argc, char **argv)
+{
+	while (plugin.guest < GUESTS && strcmp(guest_name(plugin.guest), info->target_name) != 0)
+		plugin.guest++;
+	plugin.channel = open_channel(find_argument(argc, argv, "channel="));
+	plugin.ids = map_shared(-1, sizeof(*plugin.ids));
+	if (plugin.guest == GUESTS || !plugin.channel || !plugin.ids)
+		return 0;
+
+	plugin.lineage = ++plugin.channel->lineages;
+	snprintf(plugin.comm, sizeof(plugin.comm), "%s", find_argument(argc, argv, "comm="));
+	feed_begin_thread(NOTE_EXEC, getppid(), getppid());
+	mappings_will_change();
+
+	qemu_plugin_register_vcpu_tb_trans_cb(id, blocks_translate);
+	qemu_plugin_register_vcpu_syscall_cb(id, calls_enter);
+	qemu_plugin_register_vcpu_syscall_ret_cb(id, calls_leave);
+	return pthread_atfork(before_fork, mappings_unlock, in_child);
+}

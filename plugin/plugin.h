@@ -1,0 +1,59 @@
+/*
+ * The QEMU plugin of `record --emulate`. It only says which blocks ran, and the recorder does the
+ * rest. QEMU gives callbacks no context, so here alone there is global state.
+ *
+ *   plugin.c    sets up, and follows forks;
+ *   feed.c      writes to the channel;
+ *   blocks.c    describes and instruments each block that QEMU translates;
+ *   mappings.c  tells which file a block's code comes from;
+ *   calls.c     watches system calls, and runs a new program under QEMU again.
+ */
+#pragma once
+
+#include "qemu_api.h"
+#include "record/emulate/channel.h"
+
+struct plugin {
+	struct channel *channel;
+	enum guest guest;
+	uint32_t lineage;
+	/* Shared with forked processes. */
+	struct {
+		_Atomic uint32_t blocks, mappings;
+	} * ids;
+	/* Where in our memory the guest's address 0 is. */
+	uintptr_t guest_base;
+	char comm[COMM_SIZE];
+};
+
+extern struct plugin plugin;
+
+/* feed.c. Those without a thread among their arguments are about the calling one. */
+
+/* Sends the note, which is followed by `extra` bytes, after filling in who sends it. */
+void feed_note(struct note *note, size_t extra);
+void feed_begin_thread(enum note_kind kind, int32_t parent_pid, int32_t parent_tid);
+void feed_visit(unsigned cpu, void *block_id);
+void feed_progress(unsigned cpu, void *progress);
+void feed_end_chunk(enum chunk_ending ending);
+/* After a system call, the time of the next chunk starts now. */
+void feed_resume(void);
+
+/* blocks.c */
+
+void blocks_translate(qemu_id_t id, struct qemu_block *block);
+
+/* mappings.c */
+
+/* The id of the mapping at a guest's address, which the recorder has been told of. 0 if none. */
+uint32_t mappings_find(uint64_t address);
+/* The address space is about to change. */
+void mappings_will_change(void);
+void mappings_forget(uint64_t start, uint64_t size);
+void mappings_lock(void);
+void mappings_unlock(void);
+
+/* calls.c */
+
+qemu_call_callback calls_enter;
+qemu_return_callback calls_leave;

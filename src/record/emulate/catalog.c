@@ -1,0 +1,246 @@
+#include "record/emulate/catalog.h"
+
+#include <signal.h>
+
+#include "code/arm.h"
+#include "code/x86.h"
+
+/* A block's note, with its parts found. */
+struct description {
+	const struct note *note;
+	const uint8_t *sizes;
+	struct bytes code;
+};
+
+static struct description describe(const struct note *note)
+{
+	struct description description = {note, (const uint8_t *)(note + 1), {0}};
+
+	description.code.data = description.sizes + note->block.instructions;
+	for (size_t i = 0; i < note->block.instructions; i++)
+		description.code.size += description.sizes[i];
+	return description;
+}
+
+/* Returns how many instructions fit the set, with none but the last a branch. */
+static size_t decode_arm(const struct description *description, enum isa isa,
+			 struct instruction *last)
+{
+	struct reader code = reader_of(description->code);
+	uint64_t address = description->note->block.address;
+	uint8_t it_remaining = 0;
+	size_t count = 0;
+
+	for (*last = (struct instruction){0};
+	     code.left && (last->kind == INSN_PLAIN || last->kind == INSN_WAIT); count++) {
+		if (!arm_decode((struct bytes){code.next, code.left}, address, isa, &it_remaining,
+				last) ||
+		    last->size != description->sizes[count])
+			break;
+		address += read_bytes(&code, last->size).size;
+	}
+	return count;
+}
+
+/* QEMU does not say, but a block nearly always makes sense in only one of the two sets. */
+static bool is_thumb(const struct description *description)
+{
+	const struct note *note = description->note;
+	size_t count = note->block.instructions;
+	struct instruction a32, t32;
+
+	if (note->block.address % 4 || decode_arm(description, ISA_A32, &a32) != count)
+		return true;
+	if (decode_arm(description, ISA_T32, &t32) != count || t32.kind == INSN_PLAIN)
+		return false;
+	if (a32.kind == INSN_PLAIN)
+		return true;
+	return (uint32_t)(note->block.address + description->code.size + t32.displacement) ==
+	       note->block.target_hint;
+}
+
+static enum isa find_isa(const struct catalog *catalog, const struct description *description)
+{
+	static const enum isa sets[] = {[GUEST_X86_64] = ISA_X86_64,
+					[GUEST_I386] = ISA_X86_32,
+					[GUEST_AARCH64] = ISA_A64,
+					[GUEST_ARM] = ISA_A32};
+	return catalog->guest == GUEST_ARM && is_thumb(description) ? ISA_T32
+								    : sets[catalog->guest];
+}
+
+static bool is_repeated_string_instruction(struct bytes code)
+{
+	uint8_t opcode = code.size ? code.data[code.size - 1] : 0;
+	return code.size <= 4 && opcode >= 0xa4 && opcode <= 0xaf &&
+	       (memchr(code.data, 0xf3, code.size) || memchr(code.data, 0xf2, code.size));
+}
+
+static struct instruction decode_last(struct catalog *catalog, struct guest_block *block,
+				      const struct description *description)
+{
+	size_t size = block->sizes[block->instructions - 1];
+	struct bytes code = {description->code.data + description->code.size - size, size};
+	struct instruction last = {0};
+
+	if (isa_is_arm(block->start.isa))
+		return decode_arm(description, block->start.isa, &last) == block->instructions
+			       ? last
+			       : (struct instruction){0};
+	block->may_repeat = is_repeated_string_instruction(code);
+	return x86_decode(&catalog->x86_memo, code, block->start.isa, &last)
+		       ? last
+		       : (struct instruction){0};
+}
+
+static struct turning turning_of(const struct instruction *last, struct spot start, size_t size)
+{
+	uint64_t after = start.address + size, target = after + (int64_t)last->displacement;
+	bool is_wide = start.isa == ISA_X86_64 || start.isa == ISA_A64;
+	enum isa other = start.isa == ISA_A32 ? ISA_T32 : ISA_A32;
+
+	return (struct turning){
+		.kind = last->kind == INSN_LOAD_CR3 ? INSN_PLAIN : last->kind,
+		.conditional = last->conditional,
+		.pushes = last->kind == INSN_INDIRECT_CALL ||
+			  (last->kind == INSN_CALL && last->displacement),
+		.after = after,
+		.to = {is_wide ? target : (uint32_t)target, last->switches_isa ? other : start.isa},
+	};
+}
+
+/* Code that QEMU supplies in the kernel's stead is in no file, and a decoder could not read it. */
+static bool is_qemus_own(const struct description *description, enum guest guest)
+{
+	static const struct bytes signal_returns[] = {
+		{(const uint8_t *)"\x68\x11\x80\xd2\x01\x00\x00\xd4", 8},
+		{(const uint8_t *)"\x77\x70\xa0\xe3", 4},
+		{(const uint8_t *)"\xad\x70\xa0\xe3", 4},
+		{(const uint8_t *)"\x77\x27\x00\xdf", 4},
+		{(const uint8_t *)"\xad\x27\x00\xdf", 4},
+		{(const uint8_t *)"\x58\xb8\x77\x00\x00\x00\xcd\x80", 8},
+		{(const uint8_t *)"\xb8\xad\x00\x00\x00\xcd\x80", 7},
+	};
+	const uint64_t arm_helpers = 0xffff0000;
+
+	if (guest == GUEST_ARM && description->note->block.address >= arm_helpers)
+		return true;
+	for (size_t i = 0; i < ARRAY_SIZE(signal_returns); i++)
+		if (description->code.size >= signal_returns[i].size &&
+		    !memcmp(description->code.data, signal_returns[i].data, signal_returns[i].size))
+			return true;
+	return false;
+}
+
+static void apply_filters(const struct catalog *catalog, struct guest_block *block,
+			  const struct catalog_mapping *mapping)
+{
+	uint64_t offset = block->start.address - mapping->start + mapping->offset;
+	bool has_ranges = false, in_range = false;
+
+	vector_for_each(filter, &catalog->filters->list) {
+		uint64_t start =
+			block->start.isa == ISA_T32 ? filter->start & ~UINT64_C(1) : filter->start;
+		bool in_file = !strcmp(filter->file, mapping->path);
+		bool is_inside = in_file && offset - start < filter->size;
+		bool has_address =
+			in_file && start - offset < block->turning.after - block->start.address;
+
+		has_ranges |= filter->action == FILTER_RANGE;
+		in_range |= filter->action == FILTER_RANGE && is_inside;
+		block->starts_trace |= filter->action == FILTER_START && has_address;
+		block->stops_trace |= filter->action == FILTER_STOP && has_address;
+		block->halts_trace |= filter->action != FILTER_RANGE && is_inside;
+	}
+	block->is_hidden |= has_ranges && !in_range;
+}
+
+static void classify(const struct catalog *catalog, struct guest_block *block)
+{
+	block->handles_faults = table_get(&catalog->handlers, block->start.address, true);
+	block->handles_others = table_get(&catalog->handlers, block->start.address, false);
+	block->is_ordinary = !block->is_hidden && !block->starts_trace && !block->stops_trace &&
+			     !block->halts_trace && !block->handles_faults &&
+			     !block->handles_others;
+}
+
+static bool enter_block(struct catalog *catalog, uint32_t id, struct guest_block *block)
+{
+	while (catalog->blocks.count <= id)
+		if (!vector_push(&catalog->blocks, NULL))
+			return false;
+	catalog->blocks.items[id] = block;
+	return true;
+}
+
+static bool add_block(struct catalog *catalog, const struct note *note)
+{
+	struct description description = describe(note);
+	const struct catalog_mapping *mapping =
+		table_get(&catalog->mappings, note->block.mapping, 0);
+	struct guest_block *block =
+		arena_alloc(&catalog->arena, sizeof(*block) + note->block.instructions);
+	if (!block)
+		return false;
+
+	block->start = (struct spot){note->block.address, find_isa(catalog, &description)};
+	block->instructions = note->block.instructions;
+	block->last_risk = note->block.last_risk;
+	memcpy(block->sizes, description.sizes, block->instructions);
+
+	struct instruction last = decode_last(catalog, block, &description);
+	block->turning = turning_of(&last, block->start, description.code.size);
+	block->is_hidden = !mapping || !description.code.size ||
+			   (!*mapping->path && is_qemus_own(&description, catalog->guest));
+	if (mapping) {
+		block->mapped_ns = mapping->ns;
+		apply_filters(catalog, block, mapping);
+	}
+	classify(catalog, block);
+	return enter_block(catalog, note->block.id, block);
+}
+
+static bool add_mapping(struct catalog *catalog, const struct note *note)
+{
+	const char *path = (const char *)(note + 1);
+	struct catalog_mapping *mapping = arena_alloc(&catalog->arena, sizeof(*mapping));
+	if (!mapping)
+		return false;
+
+	*mapping = (struct catalog_mapping){note->mapping.start, note->mapping.offset, note->ns,
+					    arena_string(&catalog->arena, path, strlen(path))};
+	return mapping->path && table_put(&catalog->mappings, note->mapping.id, 0, mapping);
+}
+
+static bool add_handler(struct catalog *catalog, const struct note *note)
+{
+	uint32_t signal = note->handler.signal;
+	uint64_t address = catalog->guest == GUEST_ARM ? note->handler.address & ~UINT64_C(1)
+						       : note->handler.address;
+	bool for_faults = signal == SIGSEGV || signal == SIGBUS || signal == SIGFPE ||
+			  signal == SIGILL || signal == SIGTRAP;
+
+	if (table_get(&catalog->handlers, address, for_faults))
+		return true;
+	if (!table_put(&catalog->handlers, address, for_faults, catalog))
+		return false;
+	vector_for_each(block, &catalog->blocks)
+		if (*block && (*block)->start.address == address)
+			classify(catalog, *block);
+	return true;
+}
+
+bool catalog_add(struct catalog *catalog, const struct note *note)
+{
+	if (note->kind == NOTE_BLOCK)
+		return add_block(catalog, note);
+	return note->kind == NOTE_MAPPING ? add_mapping(catalog, note) : add_handler(catalog, note);
+}
+
+void catalog_free(struct catalog *catalog)
+{
+	vector_free(&catalog->blocks);
+	table_free(&catalog->mappings);
+	table_free(&catalog->handlers);
+	arena_free(&catalog->arena);
+}

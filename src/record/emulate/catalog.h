@@ -1,0 +1,64 @@
+/* What the plugin has told of one program's code. Processes that it forks share it. */
+#pragma once
+
+#include "base/table.h"
+#include "code/x86.h"
+#include "record/emulate/channel.h"
+#include "record/emulate/encoder.h"
+#include "record/filter.h"
+
+/* Instructions that QEMU runs in a row. Only the last can branch, but it need not. */
+struct guest_block {
+	struct spot start;
+	/* How the trace tells of the last instruction. `to` is where a direct branch leads. */
+	struct turning turning;
+	uint64_t mapped_ns;
+	uint16_t instructions;
+	/* As a visit's progress. */
+	uint16_t last_risk;
+	/* Nothing below calls for a closer look. */
+	bool is_ordinary;
+	/* It is in no file or memory of the program's, or an address filter leaves it out. */
+	bool is_hidden;
+	bool starts_trace, stops_trace, halts_trace;
+	/* A signal handler begins here, for faults or for other signals. */
+	bool handles_faults, handles_others;
+	/* It ends in a string instruction that QEMU runs again for each round. */
+	bool may_repeat;
+	uint8_t sizes[];
+};
+
+struct catalog_mapping {
+	uint64_t start, offset, ns;
+	/* Empty if no file backs it. */
+	const char *path;
+};
+
+struct catalog {
+	uint32_t lineage;
+	/* Its threads, and forks that are under way. */
+	size_t users;
+	enum guest guest;
+	const struct address_filters *filters;
+	/* By id, with NULL for those that have not come yet. */
+	VECTOR(struct guest_block *) blocks;
+	struct table mappings;
+	/* Their addresses, and whether for faults. */
+	struct table handlers;
+	struct x86_memo x86_memo;
+	struct arena arena;
+};
+
+/* Takes a note of a block, a mapping or a handler. False when memory runs out. */
+MUST_CHECK bool catalog_add(struct catalog *catalog, const struct note *note);
+
+void catalog_free(struct catalog *catalog);
+
+/* The address of an instruction, counted from 0. */
+static inline struct spot guest_block_spot(const struct guest_block *block, unsigned index)
+{
+	struct spot spot = block->start;
+	for (unsigned i = 0; i < index; i++)
+		spot.address += block->sizes[i];
+	return spot;
+}

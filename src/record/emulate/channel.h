@@ -1,0 +1,163 @@
+/*
+ * The memory through which the plugin, in each emulated process, tells the recorder what ran. It
+ * needs no file descriptor that the program could close, and it outlives any crash.
+ *
+ * Each thread has a lane, a ring of the blocks that it visits. All else goes as notes through one
+ * ring for all, and a note is always there before the first visit that depends on it.
+ */
+#pragma once
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdint.h>
+#include <time.h>
+
+#include "record/emulate/guest.h"
+
+enum {
+	CHANNEL_VERSION = 1,
+	CHANNEL_LANES = 4096,
+	CHUNKS_A_LANE = 256,
+	VISITS_A_CHUNK = 253,
+	NOTE_RING_SIZE = 1 << 20,
+	BLOCK_MAX_INSTRUCTIONS = 512,
+	COMM_SIZE = 16,
+};
+
+struct visit {
+	uint32_t block;
+	/* The last instruction that could fault and has begun, counted from 1. */
+	uint32_t progress;
+};
+
+enum chunk_ending {
+	CHUNK_GOES_ON,
+	/* For these, the last block ends in a system call. */
+	CHUNK_SYSTEM_CALL,
+	CHUNK_SIGNAL_RETURN,
+	CHUNK_EXEC,
+};
+
+struct chunk {
+	uint64_t start_ns, end_ns;
+	uint32_t count;
+	uint32_t ending;
+	struct visit visits[VISITS_A_CHUNK];
+};
+
+struct lane {
+	/* Held by the thread, and robust, so that the kernel tells of its death or its exec. */
+	pthread_mutex_t alive;
+	/* Chunks that are closed, and that have been read. The one at `head` is being filled. */
+	_Atomic uint64_t head;
+	_Alignas(64) _Atomic uint64_t tail;
+	_Alignas(4096) struct chunk chunks[CHUNKS_A_LANE];
+};
+
+enum note_kind {
+	/* A thread begins: in a new program, in a forked process, or beside others. */
+	NOTE_EXEC,
+	NOTE_FORK,
+	NOTE_THREAD,
+	/* A NOTE_FORK is coming, even if the parent is gone by then. */
+	NOTE_WILL_FORK,
+	NOTE_RENAME,
+	NOTE_MAPPING,
+	NOTE_BLOCK,
+	NOTE_HANDLER,
+	/* A thread or a program runs that we cannot follow. */
+	NOTE_UNTRACED,
+};
+
+struct note {
+	/* With what follows it. A multiple of 8. */
+	uint32_t size;
+	uint32_t kind;
+	/* The ids of blocks and mappings hold within a program's process and those forked from it.
+	 */
+	uint32_t lineage;
+	int32_t pid, tid;
+	uint64_t ns;
+	union {
+		struct {
+			uint32_t lane;
+			int32_t parent_pid, parent_tid;
+			enum guest guest;
+			char comm[COMM_SIZE];
+		} thread;
+		/* Its path follows, which is empty if no file backs it. */
+		struct {
+			uint32_t id, major, minor;
+			uint64_t start, end, offset, inode;
+		} mapping;
+		/* A byte for the size of each instruction follows, and then their bytes. */
+		struct {
+			uint32_t id, mapping;
+			uint64_t address;
+			uint32_t instructions, last_risk;
+			/* The target that QEMU's disassembler gives a lone branch in 32-bit Arm
+			 * code. */
+			uint64_t target_hint;
+		} block;
+		struct {
+			uint64_t address;
+			uint32_t signal;
+		} handler;
+	};
+};
+
+enum {
+	NOTE_MAX_SIZE = sizeof(struct note) + 16 * BLOCK_MAX_INSTRUCTIONS + PATH_MAX
+};
+
+struct channel {
+	uint32_t version;
+	/* Programs of the other architecture would need another kind of trace. */
+	bool is_arm;
+	struct launch_paths paths;
+
+	/* Held by the recorder for as long as it reads. Robust. */
+	pthread_mutex_t listening;
+	/* A futex that is bumped to wake the recorder. */
+	_Atomic uint32_t doorbell;
+	_Atomic uint32_t lineages;
+	_Atomic bool lane_is_taken[CHANNEL_LANES];
+
+	/* Robust. A note counts once `note_head` has passed it. */
+	pthread_mutex_t note_lock;
+	_Atomic uint64_t note_head, note_tail;
+	uint8_t notes[NOTE_RING_SIZE];
+
+	struct lane lanes[CHANNEL_LANES];
+};
+
+static inline uint64_t channel_now(void)
+{
+	struct timespec now;
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (uint64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+static inline void channel_init_mutex(pthread_mutex_t *mutex)
+{
+	pthread_mutexattr_t attributes;
+
+	pthread_mutexattr_init(&attributes);
+	pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
+	pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
+	pthread_mutex_init(mutex, &attributes);
+	pthread_mutexattr_destroy(&attributes);
+}
+
+/* For a mutex that its owner holds for life. */
+static inline bool channel_owner_lives(pthread_mutex_t *mutex)
+{
+	int status = pthread_mutex_trylock(mutex);
+
+	if (status == EOWNERDEAD)
+		pthread_mutex_consistent(mutex);
+	if (status == EOWNERDEAD || !status)
+		pthread_mutex_unlock(mutex);
+	return status == EBUSY;
+}

@@ -1,0 +1,365 @@
+#include <sys/mman.h>
+
+#include "base/file.h"
+#include "code/elf_file.h"
+#include "output/perf_records.h"
+#include "record/emulate/emulation.h"
+#include "record/emulate/etm_encoder.h"
+#include "record/emulate/pt_encoder.h"
+
+enum {
+	PMU_TYPE = 8,
+	FIRST_TRACE_ID = 0x10,
+	PAGE = 4096,
+	PT_PIECE_SIZE = 256 << 10,
+	ETM_PIECE_SIZE = 2 << 20,
+	DEFAULT_SNAPSHOT_SIZE = 4 << 20,
+	PIECES_A_SNAPSHOT = 16,
+};
+
+static bool is_arm(const struct document *document)
+{
+	return guest_is_arm(document->emulation->program.guest);
+}
+
+static uint64_t snapshot_size(const struct record_request *request)
+{
+	if (request->snapshot_size)
+		return request->snapshot_size;
+	return request->aux_size ? request->aux_size : DEFAULT_SNAPSHOT_SIZE;
+}
+
+static void put_words(struct text *text, const uint64_t *words, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		text_append(text, (const char *)&(uint64_t){htole64(words[i])}, sizeof(uint64_t));
+}
+
+static void put_pt_info(struct text *info, const struct emulation *emulation)
+{
+	const char *filter = emulation->filters.text ? emulation->filters.text : "";
+	const uint64_t words[] = {
+		PMU_TYPE,
+		/* The timebase's shift, multiplier and zero, and that the last is valid. */
+		0,
+		1,
+		0,
+		true,
+		/* The bits for TSC and noretcomp, the source of switches, snapshots, per CPU. */
+		1 << 10,
+		1 << 11,
+		SWITCH_NONE,
+		emulation->request->snapshots,
+		false,
+		/* The bits for MTC and its period, the crystal's ratio, the bit for CYC. */
+		1 << 9,
+		0xf << 14,
+		EMULATED_TSC_A_CRYSTAL_TICK,
+		1,
+		1 << 1,
+		EMULATED_BUS_RATIO,
+		strlen(filter),
+	};
+
+	put_words(info, words, ARRAY_SIZE(words));
+	if (*filter) {
+		text_puts(info, filter);
+		text_append(info, (const char[8]){0}, 8 - strlen(filter) % 8);
+	}
+	/* No Event Trace. */
+	put_words(info, &(uint64_t){0}, 1);
+}
+
+static void put_etm_info(struct text *info, const struct emulation *emulation)
+{
+	enum {
+		VERSION = 1,
+		PARAMETERS = 8,
+		AUTHSTATUS = 0xcc,
+		VIRTUAL_TIME = 1
+	};
+	const uint64_t etm4_magic = 0x4040404040404040;
+	const uint64_t header[] = {VERSION, (uint64_t)PMU_TYPE << 32 | EMULATED_CPUS,
+				   emulation->request->snapshots};
+
+	put_words(info, header, ARRAY_SIZE(header));
+	for (uint64_t cpu = 0; cpu < EMULATED_CPUS; cpu++) {
+		const uint64_t block[] = {etm4_magic,
+					  cpu,
+					  PARAMETERS,
+					  EMULATED_TRCCONFIGR,
+					  FIRST_TRACE_ID + cpu,
+					  EMULATED_TRCIDR0,
+					  EMULATED_TRCIDR1,
+					  EMULATED_TRCIDR2,
+					  0,
+					  AUTHSTATUS,
+					  VIRTUAL_TIME};
+		put_words(info, block, ARRAY_SIZE(block));
+	}
+}
+
+static struct hwt_error *write_trace_info(struct document *document)
+{
+	struct text info = {0};
+
+	(is_arm(document) ? put_etm_info : put_pt_info)(&info, document->emulation);
+	bool failed = info.failed;
+	if (!failed) {
+		perf_writer_time_conv(document->writer, &TIMEBASE_NS);
+		perf_writer_auxtrace_info(document->writer,
+					  is_arm(document) ? TRACE_CORESIGHT : TRACE_INTEL_PT,
+					  info.data, info.size);
+	}
+	text_free(&info);
+	return failed ? error_no_memory() : NULL;
+}
+
+static struct perf_event_attr trace_attr(const struct document *document, uint64_t config)
+{
+	return (struct perf_event_attr){
+		.type = PMU_TYPE,
+		.size = sizeof(struct perf_event_attr),
+		.config = config,
+		.sample_period = 1,
+		.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
+			       PERF_SAMPLE_IDENTIFIER | (is_arm(document) ? PERF_SAMPLE_CPU : 0),
+		.exclude_kernel = true,
+		.exclude_hv = true,
+		.exclude_guest = true,
+		.sample_id_all = true,
+		.mmap = true,
+		.mmap2 = true,
+		.comm = true,
+		.comm_exec = true,
+		.task = true,
+		.use_clockid = true,
+		.clockid = CLOCK_MONOTONIC,
+	};
+}
+
+static const char *event_name(const struct document *document)
+{
+	const struct emulation *emulation = document->emulation;
+
+	if (emulation->spec.name)
+		return emulation->spec.name;
+	if (emulation->request->event)
+		return emulation->request->event;
+	return is_arm(document) ? "cs_etm//u" : "intel_pt//u";
+}
+
+struct hwt_error *document_open(struct document *document, const struct emulation_plan *plan)
+{
+	const struct record_request *request = plan->emulation->request;
+
+	*document = (struct document){.emulation = plan->emulation, .id = {1, 0, -1, -1}};
+	document->event = (struct written_event){trace_attr(document, plan->config),
+						 event_name(document), &document->id, 1};
+	document->options = (struct perf_writer_options){
+		.path = request->output,
+		.keep_old = true,
+		.compression = request->compression,
+		.events = &document->event,
+		.event_count = 1,
+		.architecture = is_arm(document) ? "aarch64" : "x86_64",
+		.cpu_description = EMULATED_CPU_DESCRIPTION,
+		/* A model that has no errata for a decoder to allow for. */
+		.cpu_id = is_arm(document) ? "0x00000000000f0510" : "GenuineIntel,6,207,0",
+		.command_line = request->command_line,
+		.build_id_directory = request->build_id_directory,
+	};
+	struct hwt_error *error = perf_writer_open(&document->options, &document->writer);
+	return error ? error : write_trace_info(document);
+}
+
+static struct sample_id sample_id(const struct document *document, int32_t pid, int32_t tid,
+				  int32_t cpu, uint64_t ns)
+{
+	return (struct sample_id){
+		document->event.attr.sample_type, document->id.id, pid, tid, MAX(cpu, 0), ns};
+}
+
+static struct sample_id thread_id(const struct emulated_thread *thread, uint64_t ns)
+{
+	return sample_id(thread->document, thread->pid, thread->tid, thread->cpu, ns);
+}
+
+static void write_trace(struct emulated_thread *thread, struct bytes bytes)
+{
+	struct document *document = thread->document;
+	uint64_t now = thread->encoder->now, size = (bytes.size + 7) / 8 * 8;
+	struct sample_id at = thread_id(thread, now);
+	struct written_trace trace = {{bytes},	   thread->ring_offset,
+				      now,	   thread->ring,
+				      thread->cpu, is_arm(document) ? -1 : thread->tid};
+
+	/* Threads that share a CPU share its ring. */
+	if (is_arm(document)) {
+		trace.offset = document->cpu_offsets[thread->cpu];
+		document->cpu_offsets[thread->cpu] += size;
+	}
+	perf_write_aux(document->writer, &at, trace.offset, size, 0);
+	perf_writer_auxtrace(document->writer, &trace);
+	thread->ring_offset += size;
+}
+
+static void keep_piece(struct emulated_thread *thread, struct bytes piece)
+{
+	struct text *kept = &thread->kept;
+	uint64_t room = snapshot_size(thread->document->emulation->request);
+	size_t dropped = 0, dropped_size = 0;
+
+	while (dropped < thread->kept_sizes.count && kept->size - dropped_size + piece.size > room)
+		dropped_size += thread->kept_sizes.items[dropped++];
+	if (dropped) {
+		thread->kept_sizes.count -= dropped;
+		memmove(thread->kept_sizes.items, thread->kept_sizes.items + dropped,
+			thread->kept_sizes.count * sizeof(size_t));
+		kept->size -= dropped_size;
+		memmove(kept->data, kept->data + dropped_size, kept->size);
+	}
+	text_append(kept, (const char *)piece.data, piece.size);
+	thread->document->out_of_memory |=
+		kept->failed || !vector_push(&thread->kept_sizes, piece.size);
+}
+
+static void take_piece(void *owner, struct bytes piece)
+{
+	struct emulated_thread *thread = owner;
+
+	if (thread->document->emulation->request->snapshots)
+		keep_piece(thread, piece);
+	else
+		write_trace(thread, piece);
+}
+
+void document_snapshot(struct emulated_thread *thread)
+{
+	struct reader kept =
+		reader_of((struct bytes){(uint8_t *)thread->kept.data, thread->kept.size});
+
+	/* Each of Arm's pieces is a fragment, but PT's are one unbroken stream. */
+	if (is_arm(thread->document)) {
+		vector_for_each(size, &thread->kept_sizes)
+			write_trace(thread, read_bytes(&kept, *size));
+	} else if (kept.left) {
+		write_trace(thread, read_bytes(&kept, kept.left));
+	}
+	thread->kept.size = thread->kept_sizes.count = 0;
+}
+
+static int32_t lend_cpu(struct document *document)
+{
+	int32_t idlest = 0;
+
+	for (int32_t cpu = 1; cpu < EMULATED_CPUS; cpu++)
+		if (document->threads_on_cpu[cpu] < document->threads_on_cpu[idlest])
+			idlest = cpu;
+	document->threads_on_cpu[idlest]++;
+	return idlest;
+}
+
+static void make_encoder(struct emulated_thread *thread)
+{
+	struct document *document = thread->document;
+	const struct record_request *request = document->emulation->request;
+	struct encoder *encoder =
+		is_arm(document) ? etm_encoder_new(FIRST_TRACE_ID + thread->cpu, thread->tid)
+				 : pt_encoder_new(&document->emulation->pt);
+
+	thread->encoder = encoder;
+	if (!encoder)
+		return;
+	encoder->deliver = take_piece;
+	encoder->owner = thread;
+	encoder->piece_size = is_arm(document) ? ETM_PIECE_SIZE : PT_PIECE_SIZE;
+	if (request->snapshots)
+		encoder->piece_size =
+			MIN(encoder->piece_size, snapshot_size(request) / PIECES_A_SNAPSHOT);
+}
+
+void document_begin_thread(struct emulated_thread *thread, const struct note *note)
+{
+	struct document *document = thread->document;
+
+	thread->cpu = is_arm(document) ? lend_cpu(document) : -1;
+	thread->ring = is_arm(document) ? thread->cpu : document->rings++;
+	make_encoder(thread);
+
+	struct sample_id at = thread_id(thread, note->ns);
+	if (note->kind == NOTE_EXEC)
+		perf_write_comm(document->writer, &at, note->thread.comm, true);
+	else
+		perf_write_fork(document->writer, &at, thread->parent_pid, thread->parent_tid);
+	perf_write_itrace_start(document->writer, &at);
+}
+
+void document_end_thread(struct emulated_thread *thread)
+{
+	struct sample_id at = thread_id(thread, thread->encoder->now + 1);
+
+	if (thread->cpu >= 0)
+		thread->document->threads_on_cpu[thread->cpu]--;
+	if (!thread->lives && !thread->is_in_exec)
+		perf_write_exit(thread->document->writer, &at, thread->parent_pid,
+				thread->parent_tid);
+}
+
+void document_rename(struct document *document, const struct note *note)
+{
+	struct sample_id at = sample_id(document, note->pid, note->tid, 0, note->ns);
+	perf_write_comm(document->writer, &at, note->thread.comm, false);
+}
+
+/*
+ * QEMU only reads the guest's code, so to the kernel it is one mapping with the data around it.
+ * Tools expect the executable segments alone. False if the file has none in the mapping.
+ */
+static bool write_code_segments(struct document *document, const struct sample_id *at,
+				const struct written_mapping *whole, const struct elf_file *elf)
+{
+	bool found = false;
+
+	vector_for_each(segment, &elf->segments) {
+		uint64_t start = MAX(segment->p_offset / PAGE * PAGE, whole->offset);
+		uint64_t end = MIN((segment->p_offset + segment->p_filesz + PAGE - 1) / PAGE * PAGE,
+				   whole->offset + whole->size);
+		if (!(segment->p_flags & PF_X) || start >= end)
+			continue;
+
+		struct written_mapping part = *whole;
+		part.start += start - whole->offset;
+		part.offset = start;
+		part.size = end - start;
+		perf_write_mmap2(document->writer, at, &part);
+		found = true;
+	}
+	return found;
+}
+
+void document_mapping(struct document *document, const struct note *note)
+{
+	const char *path = (const char *)(note + 1);
+	struct sample_id at = sample_id(document, note->pid, note->tid, 0, note->ns);
+	struct written_mapping mapping = {
+		.start = note->mapping.start,
+		.size = note->mapping.end - note->mapping.start,
+		.offset = *path ? note->mapping.offset : note->mapping.start,
+		.path = *path ? path : "//anon",
+		.protection = PROT_READ | PROT_EXEC,
+		.flags = MAP_PRIVATE,
+		.major = note->mapping.major,
+		.minor = note->mapping.minor,
+		.inode = note->mapping.inode,
+	};
+	struct bytes contents = {0};
+	struct elf_file elf = {0};
+
+	if (*path)
+		error_free(file_map(path, &contents));
+	if (!elf_file_open(&elf, contents) || !write_code_segments(document, &at, &mapping, &elf))
+		perf_write_mmap2(document->writer, &at, &mapping);
+	elf_file_close(&elf);
+	file_unmap(&contents);
+}

@@ -1,0 +1,75 @@
+/*
+ * One run under emulation, shared by three files:
+ *
+ *   emulate.c   works out what is asked for, and finds QEMU;
+ *   recorder.c  runs the command, and reads the channel;
+ *   document.c  writes the perf.data.
+ */
+#pragma once
+
+#include "input/recording.h"
+#include "output/perf_writer.h"
+#include "record/emulate/emulate.h"
+#include "record/emulate/tracer.h"
+#include "record/event_spec.h"
+
+/* perf decodes several Arm threads only as CPUs, so each is lent one. More than this many share. */
+enum {
+	EMULATED_CPUS = 64
+};
+
+struct emulation {
+	const struct record_request *request;
+	char program_path[PATH_MAX];
+	struct program program;
+	struct launch_paths paths;
+	struct event_spec spec;
+	struct pt_config pt;
+	struct address_filters filters;
+};
+
+struct emulated_thread {
+	struct document *document;
+	int32_t pid, tid, parent_pid, parent_tid;
+	/* Its ring's number in the file, and the CPU that it is lent or -1. */
+	int32_t ring, cpu;
+	uint64_t ring_offset;
+	struct encoder *encoder;
+
+	/* In snapshot mode, the latest pieces of trace and their sizes. */
+	struct text kept;
+	VECTOR(size_t) kept_sizes;
+
+	struct lane *lane;
+	struct catalog *catalog;
+	struct tracer tracer;
+	/* How far the lane is to be read in this round, and whether the thread lived before that.
+	 */
+	uint64_t head;
+	bool lives;
+	bool is_in_exec;
+};
+
+struct document {
+	const struct emulation *emulation;
+	struct perf_writer *writer;
+	struct perf_writer_options options;
+	struct written_event event;
+	struct written_id id;
+	int32_t rings;
+	unsigned threads_on_cpu[EMULATED_CPUS];
+	uint64_t cpu_offsets[EMULATED_CPUS];
+	bool out_of_memory;
+};
+
+/* It points into itself, so it cannot be moved. Its writer needs freeing even if this fails. */
+MUST_CHECK struct hwt_error *document_open(struct document *document,
+					   const struct emulation_plan *plan);
+
+/* Gives the thread its encoder, unless memory runs out. */
+void document_begin_thread(struct emulated_thread *thread, const struct note *note);
+void document_end_thread(struct emulated_thread *thread);
+void document_rename(struct document *document, const struct note *note);
+void document_mapping(struct document *document, const struct note *note);
+/* Writes the pieces that the thread has kept. */
+void document_snapshot(struct emulated_thread *thread);

@@ -1,0 +1,72 @@
+/* The machines that QEMU emulates for us, and the command line that runs a program on one. */
+#pragma once
+
+#include <limits.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+/* The plugin has this file and guest.c too, so they use nothing but the C library. */
+
+enum guest {
+	GUEST_X86_64,
+	GUEST_I386,
+	GUEST_AARCH64,
+	GUEST_ARM,
+	GUESTS,
+};
+
+/* As in QEMU's file names. */
+const char *guest_name(enum guest guest);
+
+static inline bool guest_is_arm(enum guest guest)
+{
+	return guest >= GUEST_AARCH64;
+}
+
+enum program_status {
+	PROGRAM_FOUND,
+	/* errno says why. */
+	PROGRAM_UNREADABLE,
+	/* Neither ELF nor a script. */
+	PROGRAM_NOT_EXECUTABLE,
+	PROGRAM_OF_OTHER_MACHINE,
+};
+
+enum {
+	PROGRAM_MAX_INTERPRETERS = 4,
+	PROGRAM_MAX_LINE = 256
+};
+
+/* What execve() would run for a path. It points into itself. */
+struct program {
+	enum guest guest;
+	const char *path, *elf;
+	/* For a script, the words that the `#!` lines put before it, last word first. */
+	const char *words[2 * PROGRAM_MAX_INTERPRETERS];
+	size_t word_count;
+	char lines[PROGRAM_MAX_INTERPRETERS][PROGRAM_MAX_LINE];
+	/* Where a cross compiler keeps the program's loader, if this machine lacks it. Else empty.
+	 */
+	char sysroot[PROGRAM_MAX_LINE];
+};
+
+enum program_status program_identify(const char *path, struct program *program);
+
+/* Where the parts of emulation are. A guest whose QEMU is missing has an empty path. */
+struct launch_paths {
+	char qemu[GUESTS][PATH_MAX];
+	char plugin[PATH_MAX];
+	char channel[64];
+};
+
+/* For execve(). `argv[0]` is QEMU's path. */
+struct launch {
+	char **argv, **envp;
+	char *plugin_option;
+};
+
+/* False when memory runs out. It needs freeing either way, and borrows from its arguments. */
+bool launch_prepare(struct launch *launch, const struct launch_paths *paths,
+		    const struct program *program, char *const *argv, char *const *envp);
+
+void launch_free(struct launch *launch);

@@ -1,0 +1,412 @@
+#include <linux/futex.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "record/control.h"
+#include "record/emulate/emulation.h"
+#include "record/workload.h"
+
+enum {
+	/* How long signals, commands and a thread's death can wait to be noticed. */
+	NAP_NS = 2000000,
+	/* In snapshot mode, how many dead threads keep their trace for the next snapshot. */
+	MAX_DEAD_THREADS = 64,
+};
+
+typedef VECTOR(struct emulated_thread *) threads_t;
+
+struct recorder {
+	const struct emulation *emulation;
+	struct record_outcome *outcome;
+	struct channel *channel;
+	int channel_fd;
+	struct workload workload;
+	struct control control;
+	struct document document;
+
+	threads_t threads, dead_threads;
+	VECTOR(struct catalog *) catalogs;
+	uint64_t threads_seen;
+	bool is_paused, is_done;
+};
+
+static struct hwt_error *open_channel(struct recorder *recorder)
+{
+	int fd = recorder->channel_fd = memfd_create("hwtrace", MFD_CLOEXEC);
+	void *memory = fd < 0 || ftruncate(fd, sizeof(struct channel)) != 0
+			       ? MAP_FAILED
+			       : mmap(NULL, sizeof(struct channel), PROT_READ | PROT_WRITE,
+				      MAP_SHARED | MAP_NORESERVE, fd, 0);
+	if (memory == MAP_FAILED)
+		return error_os("cannot make the memory that is shared with QEMU");
+
+	struct channel *channel = recorder->channel = memory;
+	channel->version = CHANNEL_VERSION;
+	channel->is_arm = guest_is_arm(recorder->emulation->program.guest);
+	channel->paths = recorder->emulation->paths;
+	snprintf(channel->paths.channel, sizeof(channel->paths.channel), "/proc/%d/fd/%d", getpid(),
+		 fd);
+	channel_init_mutex(&channel->note_lock);
+	channel_init_mutex(&channel->listening);
+	pthread_mutex_lock(&channel->listening);
+	return NULL;
+}
+
+static void close_channel(struct recorder *recorder)
+{
+	if (recorder->channel) {
+		pthread_mutex_unlock(&recorder->channel->listening);
+		munmap(recorder->channel, sizeof(struct channel));
+	}
+	if (recorder->channel_fd >= 0)
+		close(recorder->channel_fd);
+	recorder->channel = NULL;
+	recorder->channel_fd = -1;
+}
+
+static struct catalog *find_catalog(const struct recorder *recorder, uint32_t lineage)
+{
+	for (size_t i = recorder->catalogs.count; i--;)
+		if (recorder->catalogs.items[i]->lineage == lineage)
+			return recorder->catalogs.items[i];
+	return NULL;
+}
+
+static struct catalog *add_catalog(struct recorder *recorder, const struct note *note)
+{
+	struct catalog *catalog = calloc(1, sizeof(*catalog));
+	if (!catalog || !vector_push(&recorder->catalogs, catalog)) {
+		free(catalog);
+		return NULL;
+	}
+	catalog->lineage = note->lineage;
+	catalog->guest = note->thread.guest;
+	catalog->filters = &recorder->emulation->filters;
+	return catalog;
+}
+
+static void release_catalog(struct recorder *recorder, struct catalog *catalog)
+{
+	if (--catalog->users)
+		return;
+	vector_for_each(entry, &recorder->catalogs)
+		if (*entry == catalog)
+			*entry = *vector_last(&recorder->catalogs);
+	recorder->catalogs.count--;
+	catalog_free(catalog);
+	free(catalog);
+}
+
+static void free_thread(struct emulated_thread *thread)
+{
+	encoder_free(thread->encoder);
+	text_free(&thread->kept);
+	vector_free(&thread->kept_sizes);
+	free(thread);
+}
+
+static bool add_thread(struct recorder *recorder, struct catalog *catalog, const struct note *note)
+{
+	struct emulated_thread *thread = malloc(sizeof(*thread));
+	if (!thread)
+		return false;
+
+	*thread = (struct emulated_thread){
+		.document = &recorder->document,
+		.pid = note->pid,
+		.tid = note->tid,
+		.parent_pid = note->thread.parent_pid,
+		.parent_tid = note->thread.parent_tid,
+		.lane = &recorder->channel->lanes[note->thread.lane % CHANNEL_LANES],
+		.catalog = catalog,
+		.lives = true,
+	};
+	document_begin_thread(thread, note);
+	if (!thread->encoder || !vector_push(&recorder->threads, thread)) {
+		free_thread(thread);
+		return false;
+	}
+	/* A fork was counted when it was announced. */
+	catalog->users += note->kind != NOTE_FORK;
+	tracer_init(&thread->tracer, catalog, thread->encoder);
+	tracer_pause(&thread->tracer, recorder->is_paused);
+	recorder->threads_seen++;
+	return true;
+}
+
+/* False when memory runs out. */
+static bool take_note(struct recorder *recorder, const struct note *note)
+{
+	struct catalog *catalog = note->kind == NOTE_EXEC ? add_catalog(recorder, note)
+							  : find_catalog(recorder, note->lineage);
+
+	recorder->outcome->untraced += note->kind == NOTE_UNTRACED;
+	if (!catalog)
+		return note->kind != NOTE_EXEC;
+
+	switch (note->kind) {
+	case NOTE_EXEC:
+	case NOTE_FORK:
+	case NOTE_THREAD:
+		return add_thread(recorder, catalog, note);
+	case NOTE_WILL_FORK:
+		catalog->users++;
+		return true;
+	case NOTE_RENAME:
+		document_rename(&recorder->document, note);
+		return true;
+	case NOTE_MAPPING:
+		document_mapping(&recorder->document, note);
+		return catalog_add(catalog, note);
+	case NOTE_BLOCK:
+	case NOTE_HANDLER:
+		return catalog_add(catalog, note);
+	default:
+		return true;
+	}
+}
+
+static void read_notes(struct recorder *recorder)
+{
+	struct channel *channel = recorder->channel;
+	uint64_t tail = channel->note_tail, head = channel->note_head;
+	union {
+		struct note note;
+		uint8_t bytes[NOTE_MAX_SIZE];
+	} copy;
+
+	while (tail < head) {
+		size_t offset = tail % NOTE_RING_SIZE;
+		size_t size = MIN(MAX(load_le(channel->notes + offset, 4), sizeof(copy.note)),
+				  sizeof(copy));
+		size_t part = MIN(size, NOTE_RING_SIZE - offset);
+
+		memcpy(copy.bytes, channel->notes + offset, part);
+		memcpy(copy.bytes + part, channel->notes, size - part);
+		tail += size;
+		recorder->document.out_of_memory |= !take_note(recorder, &copy.note);
+	}
+	channel->note_tail = tail;
+}
+
+static void read_lane(struct emulated_thread *thread)
+{
+	struct lane *lane = thread->lane;
+
+	for (uint64_t tail = lane->tail; tail < thread->head;) {
+		const struct chunk *chunk = &lane->chunks[tail % CHUNKS_A_LANE];
+		tracer_take_chunk(&thread->tracer, chunk);
+		thread->is_in_exec = chunk->ending == CHUNK_EXEC;
+		atomic_store_explicit(&lane->tail, ++tail, memory_order_release);
+	}
+	thread->document->out_of_memory |= thread->encoder->out.failed;
+}
+
+static void keep_dead_thread(struct recorder *recorder, struct emulated_thread *thread)
+{
+	threads_t *dead = &recorder->dead_threads;
+
+	if (dead->count == MAX_DEAD_THREADS) {
+		free_thread(dead->items[0]);
+		memmove(dead->items, dead->items + 1, --dead->count * sizeof(thread));
+	}
+	if (!thread->kept.size || !vector_push(dead, thread))
+		free_thread(thread);
+}
+
+static void end_thread(struct recorder *recorder, struct emulated_thread *thread)
+{
+	struct lane *lane = thread->lane;
+
+	tracer_end(&thread->tracer,
+		   thread->lives ? NULL : &lane->chunks[thread->head % CHUNKS_A_LANE]);
+	document_end_thread(thread);
+	if (!thread->lives) {
+		madvise(lane->chunks, sizeof(lane->chunks), MADV_REMOVE);
+		recorder->channel->lane_is_taken[lane - recorder->channel->lanes] = false;
+	}
+	release_catalog(recorder, thread->catalog);
+	keep_dead_thread(recorder, thread);
+}
+
+/* Notes come before the visits that need them, so lanes are read only as far as they were before.
+ */
+static void read_channel(struct recorder *recorder)
+{
+	threads_t *threads = &recorder->threads;
+	size_t kept = 0;
+
+	vector_for_each(thread, threads) {
+		(*thread)->lives = channel_owner_lives(&(*thread)->lane->alive);
+		(*thread)->head = (*thread)->lane->head;
+	}
+	read_notes(recorder);
+	vector_for_each(thread, threads) {
+		read_lane(*thread);
+		if ((*thread)->lives)
+			threads->items[kept++] = *thread;
+		else
+			end_thread(recorder, *thread);
+	}
+	threads->count = kept;
+}
+
+/* The first round finds the threads that are new, and the second reads their lanes. */
+static void catch_up(struct recorder *recorder)
+{
+	read_channel(recorder);
+	read_channel(recorder);
+}
+
+static void take_snapshot(struct recorder *recorder)
+{
+	if (!recorder->emulation->request->snapshots)
+		return;
+
+	vector_for_each(thread, &recorder->dead_threads) {
+		document_snapshot(*thread);
+		free_thread(*thread);
+	}
+	recorder->dead_threads.count = 0;
+	vector_for_each(thread, &recorder->threads) {
+		tracer_cut(&(*thread)->tracer);
+		document_snapshot(*thread);
+	}
+	recorder->outcome->snapshots++;
+}
+
+static void obey(struct recorder *recorder, enum control_command command)
+{
+	catch_up(recorder);
+	if (command == CONTROL_SNAPSHOT)
+		take_snapshot(recorder);
+	recorder->is_done |= command == CONTROL_STOP;
+	if (command != CONTROL_ENABLE && command != CONTROL_DISABLE)
+		return;
+
+	recorder->is_paused = command == CONTROL_DISABLE;
+	vector_for_each(thread, &recorder->threads)
+		tracer_pause(&(*thread)->tracer, recorder->is_paused);
+}
+
+static void take_orders(struct recorder *recorder)
+{
+	unsigned events = workload_events(&recorder->workload);
+
+	if (events & WORKLOAD_SNAPSHOT)
+		obey(recorder, CONTROL_SNAPSHOT);
+	for (enum control_command command; (command = control_next(&recorder->control));) {
+		obey(recorder, command);
+		control_acknowledge(&recorder->control);
+	}
+	recorder->is_done |= (events & (WORKLOAD_EXITED | WORKLOAD_INTERRUPTED)) ||
+			     recorder->document.out_of_memory ||
+			     perf_writer_has_stopped(recorder->document.writer);
+}
+
+static void follow_command(struct recorder *recorder)
+{
+	struct channel *channel = recorder->channel;
+
+	while (!recorder->is_done) {
+		uint32_t rings = channel->doorbell;
+		read_channel(recorder);
+		take_orders(recorder);
+		if (!recorder->is_done)
+			syscall(SYS_futex, &channel->doorbell, FUTEX_WAIT, rings,
+				&(struct timespec){.tv_nsec = NAP_NS}, NULL, 0);
+	}
+	catch_up(recorder);
+	vector_for_each(thread, &recorder->threads)
+		end_thread(recorder, *thread);
+	recorder->threads.count = 0;
+	take_snapshot(recorder);
+}
+
+static struct hwt_error *start_command(struct recorder *recorder)
+{
+	const struct emulation *emulation = recorder->emulation;
+	struct launch launch;
+	struct hwt_error *error =
+		launch_prepare(&launch, &recorder->channel->paths, &emulation->program,
+			       emulation->request->command, environ)
+			? NULL
+			: error_no_memory();
+
+	if (!error)
+		error = workload_start(&recorder->workload, launch.argv, launch.envp,
+				       emulation->request->output);
+	if (!error)
+		error = workload_release(&recorder->workload);
+	launch_free(&launch);
+	return error;
+}
+
+static struct hwt_error *finish_document(struct recorder *recorder)
+{
+	struct record_outcome *outcome = recorder->outcome;
+	const struct emulation *emulation = recorder->emulation;
+	struct perf_writer_totals totals = {0};
+
+	if (!recorder->threads_seen)
+		return error_new(
+			HWT_ERROR_UNSUPPORTED,
+			"%s did not run the program with our plugin; it must be built with support for plugins",
+			emulation->paths.qemu[emulation->program.guest]);
+
+	struct hwt_error *error = perf_writer_finish(recorder->document.writer, &totals);
+	outcome->trace_bytes = totals.trace_bytes;
+	outcome->file_bytes = totals.file_bytes;
+	outcome->cut_short = !totals.cut_short && recorder->document.out_of_memory
+				     ? error_no_memory()
+				     : totals.cut_short;
+	return error;
+}
+
+static struct hwt_error *record(struct recorder *recorder, const struct emulation_plan *plan)
+{
+	struct hwt_error *error =
+		control_open(&recorder->control, recorder->emulation->request->control);
+
+	if (!error)
+		error = document_open(&recorder->document, plan);
+	if (!error)
+		error = open_channel(recorder);
+	if (!error)
+		error = start_command(recorder);
+	if (!error) {
+		follow_command(recorder);
+		/* A thread that waits for room in its lane must not wait for ever. */
+		close_channel(recorder);
+		error = finish_document(recorder);
+	}
+	control_close(&recorder->control);
+	return error;
+}
+
+struct hwt_error *emulation_record(const struct emulation_plan *plan,
+				   struct record_outcome *outcome)
+{
+	struct recorder recorder = {
+		.emulation = plan->emulation, .outcome = outcome, .channel_fd = -1};
+
+	*outcome = (struct record_outcome){0};
+	struct hwt_error *error = workload_open(&recorder.workload);
+	if (!error)
+		error = record(&recorder, plan);
+
+	close_channel(&recorder);
+	perf_writer_free(recorder.document.writer);
+	workload_close(&recorder.workload);
+	outcome->wait_status = recorder.workload.wait_status;
+	vector_for_each(catalog, &recorder.catalogs) {
+		catalog_free(*catalog);
+		free(*catalog);
+	}
+	vector_free(&recorder.catalogs);
+	vector_free(&recorder.threads);
+	vector_free(&recorder.dead_threads);
+	return error;
+}

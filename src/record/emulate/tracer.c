@@ -1,0 +1,275 @@
+#include "record/emulate/tracer.h"
+
+enum {
+	/* For a chunk whose end never came. */
+	USUAL_NS_A_VISIT = 16,
+	FRACTION_BITS = 8,
+};
+
+void tracer_init(struct tracer *tracer, const struct catalog *catalog, struct encoder *encoder)
+{
+	*tracer = (struct tracer){.catalog = catalog, .encoder = encoder, .is_started = true};
+	vector_for_each(filter, &catalog->filters->list)
+		tracer->is_started &= filter->action != FILTER_START;
+}
+
+static bool is_handler(const struct guest_block *block)
+{
+	return block->handles_faults || block->handles_others;
+}
+
+static bool may_trace(const struct tracer *tracer, const struct guest_block *block)
+{
+	return !block->is_hidden && tracer->is_started && !tracer->is_halted && !tracer->is_paused;
+}
+
+/* A decoder must know that the code's mapping is there by now. */
+static void wait_for_mapping(struct tracer *tracer, const struct guest_block *block)
+{
+	struct encoder *encoder = tracer->encoder;
+	if (likely(block->mapped_ns < encoder->told))
+		return;
+
+	encoder->now = MAX(encoder->now, block->mapped_ns + 1);
+	if (tracer->is_on)
+		encoder->ops->tell_time(encoder);
+}
+
+static void begin_at(struct tracer *tracer, const struct guest_block *block, struct spot spot)
+{
+	if (tracer->is_on || !may_trace(tracer, block))
+		return;
+	wait_for_mapping(tracer, block);
+	tracer->encoder->ops->begin(tracer->encoder, spot);
+	tracer->is_on = true;
+}
+
+static void stop_at(struct tracer *tracer, struct spot spot, enum stop_cause cause)
+{
+	if (tracer->is_on)
+		tracer->encoder->ops->stop(tracer->encoder, spot, cause);
+	tracer->is_on = false;
+}
+
+static struct spot spot_after(const struct guest_block *block)
+{
+	return (struct spot){block->turning.after, block->start.isa};
+}
+
+static void push_signal(struct tracer *tracer, const struct guest_block *postponed)
+{
+	tracer->postponed[tracer->depth++ % TRACER_SIGNAL_DEPTH] = postponed;
+}
+
+/* Whether the block's last instruction, or its lack of a branch, can lead to `next`. */
+static bool leads_to(const struct guest_block *block, const struct guest_block *next)
+{
+	const struct turning *turning = &block->turning;
+	uint64_t address = next->start.address;
+
+	if (instruction_is_indirect(turning->kind))
+		return !is_handler(next);
+	if (instruction_is_direct(turning->kind) && address == turning->to.address)
+		return true;
+	/* An Arm block that begins inside an IT block does not show that its branch is conditional.
+	 */
+	return address == turning->after && (!instruction_is_direct(turning->kind) ||
+					     turning->conditional || block->start.isa == ISA_T32);
+}
+
+static struct turning turning_to(const struct guest_block *block, const struct guest_block *next)
+{
+	struct turning turning = block->turning;
+	bool is_sure =
+		!turning.conditional &&
+		(instruction_is_indirect(turning.kind) ||
+		 (instruction_is_direct(turning.kind) && turning.to.address == turning.after));
+
+	turning.taken = is_sure || next->start.address != turning.after;
+	turning.to = next->start;
+	return turning;
+}
+
+/* As in hardware, only a taken branch enters or leaves a filter's range. */
+static void follow(struct tracer *tracer, const struct guest_block *next)
+{
+	const struct guest_block *block = tracer->block;
+	struct encoder *encoder = tracer->encoder;
+	struct turning turning = turning_to(block, next);
+
+	if (!tracer->is_on) {
+		if (turning.taken || next->starts_trace)
+			begin_at(tracer, next, next->start);
+	} else if (may_trace(tracer, next) || (!turning.taken && !block->stops_trace)) {
+		wait_for_mapping(tracer, next);
+		if (turning.kind != INSN_PLAIN)
+			encoder->ops->turn(encoder, &turning);
+	} else if (turning.kind == INSN_PLAIN || turning.kind == INSN_WAIT) {
+		stop_at(tracer, next->start, STOP_INTERRUPT);
+	} else {
+		encoder->ops->leave(encoder, &turning);
+		tracer->is_on = false;
+	}
+}
+
+/* A signal came between the block and the next. Returns the block if its outcome is not known. */
+static const struct guest_block *break_after(struct tracer *tracer, const struct guest_block *block)
+{
+	struct turning turning = block->turning;
+
+	if (turning.conditional || instruction_is_indirect(turning.kind) || block->may_repeat) {
+		stop_at(tracer, guest_block_spot(block, block->instructions - 1), STOP_INTERRUPT);
+		return block;
+	}
+	turning.taken = instruction_is_direct(turning.kind);
+	turning.to = turning.taken ? turning.to : spot_after(block);
+	if (tracer->is_on && turning.kind != INSN_PLAIN)
+		tracer->encoder->ops->turn(tracer->encoder, &turning);
+	stop_at(tracer, turning.to, STOP_INTERRUPT);
+	return NULL;
+}
+
+/* The last instruction that could fault and had begun. */
+static struct spot spot_reached(const struct tracer *tracer)
+{
+	return guest_block_spot(tracer->block, MIN(tracer->progress - !!tracer->progress,
+						   tracer->block->instructions));
+}
+
+static void take_signal(struct tracer *tracer, const struct guest_block *handler)
+{
+	const struct guest_block *block = tracer->block;
+	bool is_fault = tracer->progress != block->last_risk ||
+			(tracer->progress && handler->handles_faults && !handler->handles_others);
+
+	if (is_fault)
+		stop_at(tracer, spot_reached(tracer), STOP_FAULT);
+	push_signal(tracer, is_fault ? NULL : break_after(tracer, block));
+	begin_at(tracer, handler, handler->start);
+}
+
+static void take_any_visit(struct tracer *tracer, const struct guest_block *next)
+{
+	const struct guest_block *block = tracer->block;
+
+	tracer->is_started =
+		next->starts_trace || (tracer->is_started && !(block && block->stops_trace));
+	tracer->is_halted |= next->halts_trace;
+	/* INT3 and its like are no system calls, but they too go to the kernel. */
+	if (block && block->turning.kind == INSN_INTERRUPT &&
+	    tracer->progress == block->last_risk) {
+		stop_at(tracer, spot_after(block), STOP_SYSTEM_CALL);
+		block = NULL;
+	}
+
+	if (!block) {
+		if (is_handler(next))
+			push_signal(tracer, NULL);
+		begin_at(tracer, next, next->start);
+	} else if (tracer->progress == block->last_risk && leads_to(block, next)) {
+		follow(tracer, next);
+	} else if (!tracer->progress || next->start.address != spot_reached(tracer).address) {
+		/* Otherwise QEMU runs that instruction again, and to the trace nothing has
+		 * happened. */
+		take_signal(tracer, next);
+	}
+}
+
+/* The commonest cases, of those that take_any_visit() has. */
+static ALWAYS_INLINE bool take_usual_visit(struct tracer *tracer, const struct guest_block *next)
+{
+	const struct guest_block *block = tracer->block;
+	struct encoder *encoder = tracer->encoder;
+
+	if (!tracer->is_on || !block->is_ordinary || !next->is_ordinary ||
+	    tracer->progress != block->last_risk || next->mapped_ns >= encoder->told ||
+	    block->turning.kind == INSN_PLAIN || block->turning.kind > INSN_RETURN ||
+	    !leads_to(block, next))
+		return false;
+
+	struct turning turning = turning_to(block, next);
+	encoder->ops->turn(encoder, &turning);
+	return true;
+}
+
+static void take_visits(struct tracer *tracer, const struct chunk *chunk, uint64_t duration)
+{
+	const struct catalog *catalog = tracer->catalog;
+	struct encoder *encoder = tracer->encoder;
+	uint32_t count = MIN(chunk->count, VISITS_A_CHUNK);
+	uint64_t start = chunk->start_ns, pace = (duration << FRACTION_BITS) / MAX(count, 1);
+
+	for (uint32_t i = 0; i < count; i++) {
+		struct visit visit = chunk->visits[i];
+		const struct guest_block *next = visit.block < catalog->blocks.count
+							 ? catalog->blocks.items[visit.block]
+							 : NULL;
+		if (unlikely(!next))
+			continue;
+
+		encoder->now = MAX(encoder->now, start + (i * pace >> FRACTION_BITS));
+		if (!take_usual_visit(tracer, next))
+			take_any_visit(tracer, next);
+		tracer->block = next;
+		tracer->progress = visit.progress;
+	}
+	encoder->now = MAX(encoder->now, start + duration);
+}
+
+static void return_from_signal(struct tracer *tracer)
+{
+	const struct guest_block *block =
+		tracer->depth ? tracer->postponed[--tracer->depth % TRACER_SIGNAL_DEPTH] : NULL;
+	if (!block)
+		return;
+
+	begin_at(tracer, block, guest_block_spot(block, block->instructions - 1));
+	tracer->block = block;
+	tracer->progress = block->last_risk;
+}
+
+void tracer_take_chunk(struct tracer *tracer, const struct chunk *chunk)
+{
+	take_visits(tracer, chunk, chunk->end_ns - MIN(chunk->start_ns, chunk->end_ns));
+	if (chunk->ending == CHUNK_GOES_ON || !tracer->block)
+		return;
+
+	stop_at(tracer, spot_after(tracer->block), STOP_SYSTEM_CALL);
+	tracer->is_started &= !tracer->block->stops_trace;
+	tracer->block = NULL;
+	if (chunk->ending == CHUNK_SIGNAL_RETURN)
+		return_from_signal(tracer);
+}
+
+void tracer_end(struct tracer *tracer, const struct chunk *unfinished)
+{
+	if (unfinished)
+		take_visits(tracer, unfinished,
+			    (uint64_t)MIN(unfinished->count, VISITS_A_CHUNK) * USUAL_NS_A_VISIT);
+	if (tracer->block)
+		stop_at(tracer, spot_reached(tracer), unfinished ? STOP_FAULT : STOP_INTERRUPT);
+	tracer_cut(tracer);
+}
+
+void tracer_cut(struct tracer *tracer)
+{
+	struct spot spot = tracer->is_on ? spot_reached(tracer) : (struct spot){0};
+	bool was_on = tracer->is_on;
+
+	/* A decoder goes only as far as the trace says that code has run. */
+	stop_at(tracer, spot, STOP_INTERRUPT);
+	tracer->encoder->ops->flush(tracer->encoder);
+	if (was_on)
+		begin_at(tracer, tracer->block, spot);
+}
+
+void tracer_pause(struct tracer *tracer, bool paused)
+{
+	tracer->is_paused = paused;
+	if (!tracer->block)
+		return;
+	if (paused)
+		stop_at(tracer, spot_reached(tracer), STOP_INTERRUPT);
+	else
+		begin_at(tracer, tracer->block, spot_reached(tracer));
+}
