@@ -6,6 +6,7 @@
 #include "base/arena.h"
 #include "base/timebase.h"
 #include "base/vector.h"
+#include "record/cpu_list.h"
 #include "record/request.h"
 
 enum trace_unit {
@@ -27,12 +28,12 @@ struct planned_event {
 	 * `disabled`, the recorder enables it.
 	 */
 	struct perf_event_attr attr;
+	/* Of the attribute since Linux 6.3, whose headers we may not be built with. */
+	uint64_t config3;
 	/* Open it with pid -1 on each of `online_cpus`, whatever is traced. */
 	bool system_wide;
 };
 
-/* Ascending. */
-typedef VECTOR(int) cpu_list;
 typedef VECTOR(uint64_t) word_list;
 
 enum {
