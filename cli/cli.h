@@ -26,5 +26,5 @@ struct command {
 	struct hwt_error *(*run)(int argc, char **argv, const struct global_options *global);
 };
 
-extern const struct command script_command, stat_command, dump_command, info_command,
-	doctor_command;
+extern const struct command record_command, script_command, stat_command, dump_command,
+	info_command, doctor_command;

@@ -8,7 +8,8 @@
 #include "options.h"
 
 static const struct command *const commands[] = {
-	&script_command, &stat_command, &dump_command, &info_command, &doctor_command,
+	&record_command, &script_command, &stat_command,
+	&dump_command,	 &info_command,	  &doctor_command,
 };
 
 struct main_arguments {
