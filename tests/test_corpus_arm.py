@@ -16,16 +16,20 @@ SNAPSHOTS = {
     "etm4-a55-tpiu": 0, "etm4-short-addr": 0,
     "etm3-ptm-tc2": 26_171, "ptm-a15-retstack": 192_073, "etm3-r5-freertos": 232_205,
     "etm3-m4": 679,
-    "ete-ack": 90_654, "ete-cid-vmid": 29_127, "ete-spec1": 254,
+    "ete-ack": 90_654, "ete-aarch32": 15_742, "ete-cid-vmid": 29_127, "ete-spec1": 254,
     "ete-spec2": 262, "ete-maxspec0": 6_759, "ete-maxspec78": 6_759, "ete-q": [1_100, 1_177],
     "ete-src-addr": 12_625, "ete-ts64": 611, "ete-tme": 83_033, "ete-tme-cancel": 0,
     "ete-rme": [2_657, 491, 2_657], "ete-pauth-lr": [436, 458, 435],
     "ete-cmpbr": [9, 31, 9, 13, 35, 13], "ete-texit": 51_379, "ete-bc": 10,
-    "ete-wfet": [718], "ete-ite": [36, 29], "ete-s9001": [5, 892], "ete-event": 0,
+    "ete-wfet": [718, 0], "ete-ite": [36, 29], "ete-s9001": [5, 892], "ete-event": 0,
 }
 # An estimate starts from the last timestamp, so it is early by up to their spacing.
 ESTIMATED = Tolerance(early=1150, late=0, late_ends=True)
 TIMED = ["etm-small", "etm-switch"]
+
+
+def test_every_snapshot_has_a_figure(corpus):
+    assert {path.parent.name for path in (corpus / "arm").glob("*/snapshot.ini")} == set(SNAPSHOTS)
 
 
 @pytest.mark.parametrize("case", SNAPSHOTS)
@@ -42,7 +46,7 @@ def test_snapshot_counts(hwtrace, corpus, case):
 
 
 @pytest.mark.parametrize("case", ["etm4-juno-kernel", "etm4-v81m-branches", "etm3-ptm-tc2",
-                                  "ete-src-addr", "ete-maxspec78"])
+                                  "ete-aarch32", "ete-src-addr", "ete-maxspec78"])
 def test_script_has_as_many_instructions_as_stat(hwtrace, corpus, case):
     text = hwtrace("script", "-i", corpus / f"arm/{case}", "--itrace=i1i", "-F", "ip")
     assert len(lines(text)) == SNAPSHOTS[case]
@@ -81,6 +85,11 @@ def test_simpleperf_trace_leads_into_its_missing_program(hwtrace, corpus, case, 
                 in re.findall(rf"MMAP2 .*\[(\w+)\((\w+)\) .*/{program}$", records, re.MULTILINE)]
     assert any(start <= ip < start + size
                for ip in missing_code(hwtrace, corpus, case) for start, size in mappings)
+
+
+def test_aux_records_with_no_trace_behind_them(hwtrace, corpus):
+    assert hwtrace("script", "-i", corpus / "arm/simpleperf-missing-aux/perf.data",
+                   "--itrace=i1ib") == ""
 
 
 @pytest.mark.parametrize("case", [*TIMED, "etm-nots", "etm-large"])

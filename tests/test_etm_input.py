@@ -251,8 +251,8 @@ def test_aux_records_without_any_trace(hwtrace, tmp_path):
     recording = EtmRecording(cpus=[0])
     recording.aux(PID, 0, 48)
     result = hwtrace.run("script", "-i", recording.write(tmp_path / "perf.data"))
-    assert result.status == 1 and result.stderr.endswith(
-        "its AUX records announce 48 bytes of Arm CoreSight, but the recorder saved none\n")
+    assert (result.status, result.stdout) == (0, "")
+    assert "48 bytes of trace that its AUX records announce were not saved" in result.stderr
 
 
 def interleaved(seed):

@@ -28,9 +28,9 @@ static void report_awaited(struct etm_path *path, struct block *next)
 	struct trail *trail = &path->trail;
 	uint32_t flags = path->awaited.flags | (next ? 0 : BRANCH | BRANCH_TRACE_END);
 
-	if (flags == EXCEPTION_RETURN_FLAGS && follows_svc(next, next->address))
+	if (next && flags == EXCEPTION_RETURN_FLAGS && follows_svc(next, next->address))
 		flags = BRANCH | BRANCH_RETURN | BRANCH_SYSTEM;
-	if (!path->awaited.is_exception && flags == block_flags(trail->block)) {
+	if (next && !path->awaited.is_exception && flags == block_flags(trail->block)) {
 		trail_step(trail, next, true);
 		return;
 	}

@@ -75,6 +75,13 @@ static struct hwt_error *nothing_saved(const struct recording *recording, const 
 			 recording->snapshots ? "; take a snapshot with SIGUSR2" : "");
 }
 
+/* A board's buffer can stay empty, and a recorder on Arm can lose all that the kernel announced. */
+static bool is_empty_result(const struct recording *recording)
+{
+	return recording->kind == TRACE_CORESIGHT &&
+	       (!recording->trace_event || (!recording->snapshots && announced_bytes(recording)));
+}
+
 struct hwt_error *recording_require_trace(const struct recording *recording)
 {
 	const char *path = recording->path;
@@ -95,7 +102,9 @@ struct hwt_error *recording_require_trace(const struct recording *recording)
 	if (!is_decodable(recording->kind))
 		return error_new(HWT_ERROR_UNSUPPORTED,
 				 "%s: its trace is %s, which hwtrace does not decode", path, kind);
-	return recording->queues.count ? NULL : nothing_saved(recording, kind);
+	return recording->queues.count || is_empty_result(recording)
+		       ? NULL
+		       : nothing_saved(recording, kind);
 }
 
 void recording_record(const struct recording *recording, moment_t index, struct record *record)
