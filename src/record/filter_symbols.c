@@ -35,10 +35,15 @@ struct hwt_error *filter_scope_load(struct filter_scope *scope)
 	return error;
 }
 
+/* A C++ function goes by its mangled name too, and by its name without the parameters. */
 static bool has_name(const struct listed_symbol *symbol, const char *name)
 {
-	return symbol->is_code && (!strcmp(symbol->name, name) ||
-				   (symbol->mangled_name && !strcmp(symbol->mangled_name, name)));
+	if (!symbol->mangled_name)
+		return symbol->is_code && !strcmp(symbol->name, name);
+	size_t length = strlen(name);
+	return !strcmp(symbol->mangled_name, name) ||
+	       (!strncmp(symbol->name, name, length) &&
+		(!symbol->name[length] || symbol->name[length] == '('));
 }
 
 /* Modules are listed in no order, so the next symbol is not the next line. */
