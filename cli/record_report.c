@@ -199,6 +199,11 @@ void report_outcome(const struct record_request *request, const struct record_pl
 		print_losses(outcome);
 		if (plan)
 			print_cure(plan, outcome);
+	} else if (outcome->untraced) {
+		fprintf(stderr,
+			"; %" PRIu64
+			" program%s or thread%s ran untraced, being of another architecture or one too many",
+			outcome->untraced, plural(outcome->untraced), plural(outcome->untraced));
 	} else if (!outcome->cut_short) {
 		fputs("; nothing was lost", stderr);
 	}

@@ -1,4 +1,5 @@
 #include <linux/futex.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -21,7 +22,15 @@ static _Thread_local __attribute__((tls_model("initial-exec"))) struct {
 	struct visit *visit, *last_visit;
 } feed;
 
-static _Thread_local struct chunk unread_chunk;
+/* It is not in thread-local storage, as the loader keeps little room there for a plugin. */
+static struct chunk *unread_chunk(void)
+{
+	static _Thread_local struct chunk *chunk;
+
+	if (!chunk && !(chunk = malloc(sizeof(*chunk))))
+		abort();
+	return chunk;
+}
 
 static void ring_doorbell(void)
 {
@@ -100,7 +109,7 @@ void feed_begin_thread(enum note_kind kind, int32_t parent_pid, int32_t parent_t
 	} else {
 		note.kind = NOTE_UNTRACED;
 	}
-	fill(feed.lane ? feed.lane->chunks : &unread_chunk, note.ns + 1);
+	fill(feed.lane ? feed.lane->chunks : unread_chunk(), note.ns + 1);
 	feed_note(&note, 0);
 }
 
@@ -116,7 +125,7 @@ void feed_end_chunk(enum chunk_ending ending)
 			wait_for_reader(&lane->tail, head + 1 - CHUNKS_A_LANE) ? lane : NULL;
 		ns = channel_now();
 	}
-	fill(lane ? &lane->chunks[head % CHUNKS_A_LANE] : &unread_chunk, ns);
+	fill(lane ? &lane->chunks[head % CHUNKS_A_LANE] : unread_chunk(), ns);
 	if (!lane)
 		return;
 	atomic_store_explicit(&lane->head, head, memory_order_release);

@@ -92,7 +92,7 @@ def test_units_of_every_kind_on_some_cpus(show, version):
         "ETMCR 0x1000c000, ETMIDR 0x411cf312, ETMCCER 0x34c01ac2", features,
         f"ETMv4 on Armv8-A, CPU 9, ID 0x22{clock}", registers.format("0x4100f433"), features,
     ] + ([f"ETE on Armv9-A, CPU 12, ID 0x28{clock}",
-          registers.format("0x4100fff0") + ", TRCDEVARCH 0x47735a13", features] if version else [])
+          registers.format("0x4100fff0") + ", TRCDEVARCH 0x47705a13", features] if version else [])
 
 
 def test_blocks_are_walked_by_their_own_length(show):
