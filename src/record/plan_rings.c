@@ -1,9 +1,9 @@
 /* The sizes of the rings, which are locked memory and so depend on who is recording. */
 #include <inttypes.h>
+#include <limits.h>
 #include <linux/capability.h>
 #include <stdio.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "record/planner.h"
@@ -20,36 +20,47 @@ enum {
 	PSB_SLACK = 256,
 };
 
-static long read_sysctl(const char *path, long otherwise)
+/* What follows `key` in a file of /proc, for which PROCFS_PATH can stand in. */
+static long long read_proc(const char *name, const char *key, int base, long long otherwise)
 {
-	char line[32];
+	const char *root = getenv("PROCFS_PATH");
+	char path[PATH_MAX], contents[8192];
+
+	snprintf(path, sizeof(path), "%s/%s", root ? root : "/proc", name);
 	FILE *file = fopen(path, "re");
 	if (!file)
 		return otherwise;
-	long value = fgets(line, sizeof(line), file) ? strtol(line, NULL, 10) : otherwise;
+	contents[fread(contents, 1, sizeof(contents) - 1, file)] = '\0';
 	fclose(file);
-	return value;
+
+	char *start = strstr(contents, key), *end;
+	if (!start)
+		return otherwise;
+	start += strlen(key);
+	long long value = strtoll(start, &end, base);
+	return end == start ? otherwise : value;
 }
 
-static bool is_capable(unsigned capability)
+/* Those of a user namespace do not count. Only the first one maps every id to itself. */
+static uint64_t capabilities(void)
 {
-	struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
-	return !syscall(SYS_capget, &header, sets) &&
-	       sets[CAP_TO_INDEX(capability)].effective >> capability % 32 & 1;
+	bool first = read_proc("self/uid_map", " 0          0 ", 10, 0) == UINT32_MAX ||
+		     read_proc("self/uid_map", "", 10, -1) < 0;
+	return first ? (uint64_t)read_proc("self/status", "CapEff:", 16, 0) : 0;
 }
 
 void plan_read_privileges(struct privileges *may)
 {
-	long paranoia = read_sysctl("/proc/sys/kernel/perf_event_paranoid", DEFAULT_PARANOIA);
-	long allowance = read_sysctl("/proc/sys/kernel/perf_event_mlock_kb", DEFAULT_MLOCK_KB);
-	bool monitor = is_capable(CAP_SYS_ADMIN) || is_capable(CAP_PERFMON);
+	long long paranoia = read_proc("sys/kernel/perf_event_paranoid", "", 10, DEFAULT_PARANOIA);
+	long long allowance = read_proc("sys/kernel/perf_event_mlock_kb", "", 10, DEFAULT_MLOCK_KB);
+	uint64_t held = capabilities();
+	bool monitor = held >> CAP_SYS_ADMIN & 1 || held >> CAP_PERFMON & 1;
 
 	*may = (struct privileges){
 		.trace_kernel = monitor || paranoia <= 1,
 		.trace_cpus = monitor || paranoia <= 0,
-		.lock_any_memory = is_capable(CAP_IPC_LOCK) || paranoia < 0,
-		.locked_per_cpu = (uint64_t)MAX(allowance, 0) * KIB,
+		.lock_any_memory = held >> CAP_IPC_LOCK & 1 || paranoia < 0,
+		.locked_per_cpu = (uint64_t)MIN(MAX(allowance, 0), INT_MAX) * KIB,
 	};
 }
 

@@ -21,24 +21,26 @@ def _formats(**bits: str) -> dict[str, object]:
 PT_FORMATS = _formats(
     pt="0", cyc="1", pwr_evt="4", fup_on_ptw="5", mtc="9", tsc="10", noretcomp="11", ptw="12",
     branch="13", mtc_period="14-17", cyc_thresh="19-22", psb_period="24-27", event="31", notnt="55",
-)  # fmt: skip
+)
 
 SKYLAKE = {"nr_addr_filters": 2, "max_nonturbo_ratio": 24, "tsc_art_ratio": "200:2"} | _under(
     "caps", cr3_filtering=1, psb_cyc=1, ip_filtering=1, mtc=1, ptwrite=0, power_event_trace=0,
     event_trace=0, tnt_disable=0, topa_output=1, topa_multiple_entries=1, num_address_ranges=2,
     mtc_periods="249", cycle_thresholds="3fff", psb_periods="3f",
-)  # fmt: skip
+)
 
 BROADWELL = {"nr_addr_filters": 0, "max_nonturbo_ratio": 22, "tsc_art_ratio": "0:0"} | _under(
     "caps", cr3_filtering=1, psb_cyc=0, ip_filtering=0, mtc=0, ptwrite=0, power_event_trace=0,
     event_trace=0, tnt_disable=0, topa_output=1, topa_multiple_entries=0, num_address_ranges=0,
     mtc_periods=0, cycle_thresholds=0, psb_periods=0,
-)  # fmt: skip
+)
 
 ETM_FORMATS = _formats(
     branch_broadcast="8", cycacc="12", contextid="14", contextid1="14", contextid2="15",
     timestamp="28", retstack="29", preset="0-3",
-) | _under("format", sinkid="config2:0-31", configid="config2:32-63", cc_threshold="config3:0-11")  # fmt: skip
+) | _under(
+    "format", sinkid="config2:0-31", configid="config2:32-63", cc_threshold="config3:0-11"
+)
 
 ETM3 = _under("mgmt", etmccer="0x34c01ac2", etmidr="0x411cf312")
 
