@@ -1,0 +1,227 @@
+#include "record/events.h"
+
+#include <errno.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* Where an event is opened. Either can be -1, for any. */
+struct place {
+	int cpu, tid;
+};
+
+static struct hwt_error *explain_refusal(const struct planned_event *event, struct place place)
+{
+	int needed = !event->attr.exclude_kernel ? 1 : 2;
+	if (place.tid < 0)
+		needed = 0;
+	return error_new(
+		HWT_ERROR_OS,
+		"permission denied: this needs CAP_PERFMON, or kernel.perf_event_paranoid at "
+		"%d or less%s, and no seccomp filter on perf_event_open; see `hwtrace doctor`",
+		needed, place.tid < 0 ? "" : " and a process of your own");
+}
+
+static struct hwt_error *explain_opening(const struct planned_event *event, struct place place)
+{
+	switch (errno) {
+	case EACCES:
+	case EPERM:
+		return explain_refusal(event, place);
+	case EBUSY:
+		return error_new(HWT_ERROR_OS,
+				 "the trace hardware is in use, by another recording, "
+				 "a hypervisor or a branch-sampling event");
+	case EMFILE:
+		return error_new(HWT_ERROR_OS, "too many open files, as each thread needs some on "
+					       "each CPU: raise `ulimit -n`, or use --per-thread");
+	case ENOENT:
+	case ENODEV:
+	case ENOSYS:
+		return error_new(HWT_ERROR_OS,
+				 "the kernel has no such event there; see `hwtrace doctor`");
+	case EINVAL:
+	case EOPNOTSUPP:
+	case E2BIG:
+		return error_new(
+			HWT_ERROR_OS,
+			"the kernel or the hardware does not support its settings (config %#llx)",
+			event->attr.config);
+	default:
+		return error_os("perf_event_open");
+	}
+}
+
+static struct hwt_error *set_filter(int fd, const char *filter)
+{
+	if (ioctl(fd, PERF_EVENT_IOC_SET_FILTER, filter) == 0)
+		return NULL;
+	if (errno == EOPNOTSUPP)
+		return error_new(
+			HWT_ERROR_OS,
+			"the kernel cannot apply the filter '%s': one on a file needs a process "
+			"to trace, not -a or -C, and not every kind suits this hardware",
+			filter);
+	return error_os("the kernel refuses the filter '%s'", filter);
+}
+
+/* A CPU's ring has the CPU's number, by which perf's CoreSight decoder looks it up. */
+static struct channel *channel_at(struct event_set *set, struct place place)
+{
+	int tid = place.cpu < 0 ? place.tid : -1;
+	vector_for_each(channel, &set->channels)
+		if (channel->ring.cpu == place.cpu && channel->ring.tid == tid)
+			return channel;
+	int index = set->plan->per_thread ? (int)set->channels.count : place.cpu;
+	struct channel channel = {.ring = {.index = index, .cpu = place.cpu, .tid = tid}};
+	return vector_push(&set->channels, channel) ? vector_last(&set->channels) : NULL;
+}
+
+/* Takes over the descriptor. */
+static struct hwt_error *attach(struct event_set *set, struct open_event event, struct place place)
+{
+	struct channel *channel = channel_at(set, place);
+	if (!channel || !vector_push(&channel->events, event)) {
+		close(event.fd);
+		return error_no_memory();
+	}
+	struct written_id id = {.ring = channel->ring.index, .cpu = place.cpu, .tid = place.tid};
+	if (ioctl(event.fd, PERF_EVENT_IOC_ID, &id.id) < 0)
+		return error_os("cannot learn its id");
+	if (!vector_push(&set->ids[event.kind], id))
+		return error_no_memory();
+
+	if (channel->events.count == 1)
+		return ring_map(&channel->ring, event.fd, set->plan,
+				event.kind == PLAN_TRACE_EVENT);
+	if (ioctl(event.fd, PERF_EVENT_IOC_SET_OUTPUT, channel->events.items[0].fd) < 0)
+		return error_os("cannot share a buffer");
+	return NULL;
+}
+
+/* config3 follows the attribute as older kernel headers have it. A kernel takes zeros past its own.
+ */
+static int open_descriptor(const struct planned_event *event, struct place place)
+{
+	enum {
+		CONFIG3_OFFSET = 128
+	};
+	union {
+		struct perf_event_attr attr;
+		uint64_t words[CONFIG3_OFFSET / sizeof(uint64_t) + 1];
+	} full;
+	memset(&full, 0, sizeof(full));
+	full.attr = event->attr;
+	full.attr.size = sizeof(full);
+	full.words[ARRAY_SIZE(full.words) - 1] = event->config3;
+	return (int)syscall(SYS_perf_event_open, &full, place.tid, place.cpu, -1,
+			    PERF_FLAG_FD_CLOEXEC);
+}
+
+static struct hwt_error *open_one(struct event_set *set, size_t kind, struct place place)
+{
+	const struct record_plan *plan = set->plan;
+	int fd = open_descriptor(&plan->events[kind], place);
+	/* A thread may have ended since it was listed. */
+	if (fd < 0)
+		return errno == ESRCH ? NULL : explain_opening(&plan->events[kind], place);
+	struct hwt_error *error = attach(set, (struct open_event){fd, kind, place.tid >= 0}, place);
+	if (!error && kind == PLAN_TRACE_EVENT && plan->filter)
+		error = set_filter(fd, plan->filter);
+	return error;
+}
+
+static struct hwt_error *open_on_cpu(struct event_set *set, size_t kind, int cpu,
+				     const task_list *tasks)
+{
+	if (set->plan->cpu_wide || set->plan->events[kind].system_wide)
+		return open_one(set, kind, (struct place){cpu, -1});
+	vector_for_each(task, tasks) {
+		struct hwt_error *error = open_one(set, kind, (struct place){cpu, task->tid});
+		if (error)
+			return error;
+	}
+	return NULL;
+}
+
+/* Sideband comes from all CPUs: what is mapped on one that is not traced runs on others too. */
+static struct hwt_error *open_kind(struct event_set *set, size_t kind, const task_list *tasks)
+{
+	const struct record_plan *plan = set->plan;
+	const char *name = plan->events[kind].name;
+	if (plan->per_thread && !plan->events[kind].system_wide)
+		return error_wrap(open_on_cpu(set, kind, -1, tasks), "cannot open %s", name);
+	vector_for_each(cpu, kind == PLAN_TRACE_EVENT ? &plan->cpus : &plan->online_cpus) {
+		struct hwt_error *error = open_on_cpu(set, kind, *cpu, tasks);
+		if (error)
+			return error_wrap(error, "cannot open %s on CPU %d", name, *cpu);
+	}
+	return NULL;
+}
+
+static void allow_many_files(void)
+{
+	struct rlimit limit;
+	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &limit);
+	}
+}
+
+struct hwt_error *event_set_open(struct event_set *set, const struct record_plan *plan,
+				 const task_list *tasks)
+{
+	*set = (struct event_set){.plan = plan};
+	allow_many_files();
+	for (size_t kind = 0; kind < plan->event_count; kind++) {
+		struct hwt_error *error = open_kind(set, kind, tasks);
+		if (error)
+			return error;
+		if (!set->ids[kind].count)
+			return error_new(HWT_ERROR_OS, "the threads to be traced have all ended");
+	}
+	return NULL;
+}
+
+void event_set_close(struct event_set *set)
+{
+	vector_for_each(channel, &set->channels) {
+		ring_unmap(&channel->ring);
+		vector_for_each(event, &channel->events)
+			close(event->fd);
+		vector_free(&channel->events);
+	}
+	vector_free(&set->channels);
+	for (size_t kind = 0; kind < PLAN_MAX_EVENTS; kind++)
+		vector_free(&set->ids[kind]);
+}
+
+/* It fails only for an event whose thread or CPU has gone. */
+void channel_switch(const struct channel *channel, size_t kind, bool on)
+{
+	vector_for_each(event, &channel->events)
+		if (event->kind == kind)
+			ioctl(event->fd, on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+}
+
+void event_set_switch(const struct event_set *set, size_t kind, bool on)
+{
+	vector_for_each(channel, &set->channels)
+		channel_switch(channel, kind, on);
+}
+
+int channel_fd(const struct channel *channel)
+{
+	return channel->watched < channel->events.count ? channel->events.items[channel->watched].fd
+							: -1;
+}
+
+bool event_set_has_tasks(const struct event_set *set)
+{
+	vector_for_each(channel, &set->channels)
+		if (channel_fd(channel) >= 0 &&
+		    channel->events.items[channel->watched].follows_task)
+			return true;
+	return false;
+}

@@ -1,0 +1,22 @@
+/* What was there before a recording began, which the kernel does not report: read from /proc. */
+#pragma once
+
+#include "base/vector.h"
+#include "output/perf_records.h"
+
+struct task {
+	int32_t pid, tid;
+};
+
+/* Sorted by process, and then by thread. */
+typedef VECTOR(struct task) task_list;
+
+/* The threads that -p and -t name, each once. Either list of numbers can be NULL. */
+MUST_CHECK struct hwt_error *procfs_find_tasks(const char *pids, const char *tids,
+					       task_list *tasks);
+
+MUST_CHECK struct hwt_error *procfs_all_tasks(task_list *tasks);
+
+/* Writes their names and executable mappings. `stamp` gives the form of the records' trailer. */
+void procfs_describe_tasks(const task_list *tasks, struct perf_writer *writer,
+			   const struct sample_id *stamp);
