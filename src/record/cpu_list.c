@@ -22,13 +22,12 @@ static bool contains(const cpu_list *cpus, int cpu)
 
 static bool add_range(cpu_list *cpus, int first, int last)
 {
-	cpu_list before = *cpus;
-	if (!vector_reserve(cpus, last - first + 1))
-		return false;
-	before.items = cpus->items;
-	for (int cpu = first; cpu <= last; cpu++)
-		if (!contains(&before, cpu))
-			cpus->items[cpus->count++] = cpu;
+	size_t sorted = cpus->count;
+	for (int cpu = first; cpu <= last; cpu++) {
+		const cpu_list before = {.items = cpus->items, .count = sorted};
+		if (!contains(&before, cpu) && !vector_push(cpus, cpu))
+			return false;
+	}
 	vector_sort(cpus, compare_cpus);
 	return true;
 }
