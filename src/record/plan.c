@@ -302,16 +302,6 @@ struct hwt_error *record_plan_trace_info(const struct record_plan *plan,
 	return NULL;
 }
 
-union kernel_attr planned_event_attr(const struct planned_event *event)
-{
-	union kernel_attr wide = {.attr = event->attr};
-	if (event->config3) {
-		wide.words[ARRAY_SIZE(wide.words) - 1] = event->config3;
-		wide.attr.size = sizeof(wide);
-	}
-	return wide;
-}
-
 void record_plan_free(struct record_plan *plan)
 {
 	vector_free(&plan->cpus);

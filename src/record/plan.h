@@ -34,15 +34,6 @@ struct planned_event {
 	bool system_wide;
 };
 
-/* An attribute that reaches to `config3`, whichever headers we are built with. */
-union kernel_attr {
-	struct perf_event_attr attr;
-	uint64_t words[17];
-};
-
-/* For perf_event_open(2). */
-union kernel_attr planned_event_attr(const struct planned_event *event);
-
 typedef VECTOR(uint64_t) word_list;
 
 enum {
