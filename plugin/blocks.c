@@ -1,11 +1,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/compiler.h"
 #include "base/reader.h"
 #include "plugin.h"
 
 enum {
-	LONGEST_INSTRUCTION = 15
+	LONGEST_INSTRUCTION = 15,
+	FIRST_WIDE_THUMB = 0xe800,
 };
 
 /*
@@ -58,14 +60,12 @@ static bool is_safe(const uint8_t *code, size_t size)
 /* QEMU does not say whether code is Thumb, and a lone branch can read as one in both sets. */
 static uint64_t find_target_hint(const struct qemu_block *block)
 {
-	enum {
-		THUMB_FIRST_BRANCH = 0xf000
-	};
+
 	const struct qemu_instruction *only = qemu_plugin_tb_get_insn(block, 0);
 
 	if (plugin.guest != GUEST_ARM || qemu_plugin_tb_n_insns(block) != 1 ||
 	    qemu_plugin_insn_size(only) != 4 ||
-	    load_le(qemu_plugin_insn_data(only), 2) < THUMB_FIRST_BRANCH)
+	    load_le(qemu_plugin_insn_data(only), 2) < FIRST_WIDE_THUMB)
 		return 0;
 
 	char *text = qemu_plugin_insn_disas(only);
@@ -73,6 +73,47 @@ static uint64_t find_target_hint(const struct qemu_block *block)
 	uint64_t target = number ? strtoull(number + 1, NULL, 0) : 0;
 	free(text);
 	return target;
+}
+
+/* Whether the halfwords before the page's end are a Thumb instruction and the start of the next. */
+static bool ends_in_glimpse(const struct qemu_block *block, const uint8_t *code, size_t size)
+{
+	enum {
+		FIRST_UNCONDITIONAL_A32 = 0xf000
+	};
+	size_t count = qemu_plugin_tb_n_insns(block);
+
+	if (size != 4 || load_le(code, 2) >= FIRST_WIDE_THUMB ||
+	    load_le(code + 2, 2) < FIRST_WIDE_THUMB)
+		return size == 6;
+	for (size_t i = 0; i + 1 < count; i++) {
+		const struct qemu_instruction *earlier = qemu_plugin_tb_get_insn(block, i);
+		if (qemu_plugin_insn_size(earlier) == 2)
+			return true;
+		if (load_le(qemu_plugin_insn_data(earlier), 2) < FIRST_WIDE_THUMB)
+			return false;
+	}
+	return count > 1 || load_le(code + 2, 2) >= FIRST_UNCONDITIONAL_A32;
+}
+
+/* QEMU looks at a page's last halfword to see if Thumb code crosses, and adds it to the one before.
+ */
+static size_t instruction_size(const struct qemu_block *block, size_t index)
+{
+	enum {
+		PAGE = 4096
+	};
+	const struct qemu_instruction *instruction = qemu_plugin_tb_get_insn(block, index);
+	uint64_t address = qemu_plugin_insn_vaddr(instruction);
+	size_t size = qemu_plugin_insn_size(instruction);
+
+	if (index + 1 < qemu_plugin_tb_n_insns(block))
+		size = MIN(size, qemu_plugin_insn_vaddr(qemu_plugin_tb_get_insn(block, index + 1)) -
+					 address);
+	else if (plugin.guest == GUEST_ARM && (address + size) % PAGE == 0 &&
+		 ends_in_glimpse(block, qemu_plugin_insn_data(instruction), size))
+		size -= 2;
+	return size <= LONGEST_INSTRUCTION ? size : 0;
 }
 
 static void *as_callback_data(uintptr_t number)
@@ -107,10 +148,10 @@ void blocks_translate(qemu_id_t id, struct qemu_block *block)
 
 	for (size_t i = 0; i < count; i++) {
 		struct qemu_instruction *instruction = qemu_plugin_tb_get_insn(block, i);
-		size_t length = qemu_plugin_insn_size(instruction);
-		message.rest[i] = length = length <= LONGEST_INSTRUCTION ? length : 0;
+		size_t length = message.rest[i] = instruction_size(block, i);
 		if (length)
 			memcpy(message.rest + size, qemu_plugin_insn_data(instruction), length);
+		note->block.earlier_risk = note->block.last_risk;
 		if (!is_safe(message.rest + size, length)) {
 			note->block.last_risk = i + 1;
 			qemu_plugin_register_vcpu_insn_exec_cb(instruction, feed_progress,

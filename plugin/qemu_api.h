@@ -39,6 +39,7 @@ size_t qemu_plugin_tb_n_insns(const struct qemu_block *block);
 struct qemu_instruction *qemu_plugin_tb_get_insn(const struct qemu_block *block, size_t index);
 const void *qemu_plugin_insn_data(const struct qemu_instruction *instruction);
 size_t qemu_plugin_insn_size(const struct qemu_instruction *instruction);
+uint64_t qemu_plugin_insn_vaddr(const struct qemu_instruction *instruction);
 void *qemu_plugin_insn_haddr(const struct qemu_instruction *instruction);
 const char *qemu_plugin_path_to_binary(void);
 /* The caller frees it. */

@@ -238,10 +238,10 @@ struct hwt_error *etm_cut_buffers(const struct recording *recording, struct etm_
 {
 	*cuts = (struct etm_cuts){0};
 	size_t count = recording->queues.count;
-	if (!count)
-		return NULL;
-	struct cutter cutter = {
-		.recording = recording, .rings = calloc(count, sizeof(struct ring)), .cuts = cuts};
+
+	struct cutter cutter = {.recording = recording,
+				.rings = calloc(count + 1, sizeof(struct ring)),
+				.cuts = cuts};
 	if (!cutter.rings)
 		return error_no_memory();
 

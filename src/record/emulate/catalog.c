@@ -51,12 +51,16 @@ static bool is_thumb(const struct description *description)
 
 	if (note->block.address % 4 || decode_arm(description, ISA_A32, &a32) != count)
 		return true;
-	if (decode_arm(description, ISA_T32, &t32) != count || t32.kind == INSN_PLAIN)
+	if (decode_arm(description, ISA_T32, &t32) != count)
 		return false;
-	if (a32.kind == INSN_PLAIN)
-		return true;
-	return (uint32_t)(note->block.address + description->code.size + t32.displacement) ==
-	       note->block.target_hint;
+	/* Then all its words begin as only one in ten of A32's do. */
+	if (a32.kind == INSN_PLAIN || count > 1)
+		return t32.kind != INSN_PLAIN || a32.kind == INSN_PLAIN;
+	if (t32.kind == INSN_PLAIN)
+		return false;
+	return instruction_is_direct(a32.kind) &&
+	       (uint32_t)(note->block.address + description->code.size + a32.displacement) !=
+		       note->block.target_hint;
 }
 
 static enum isa find_isa(const struct catalog *catalog, const struct description *description)
@@ -91,6 +95,22 @@ static struct instruction decode_last(struct catalog *catalog, struct guest_bloc
 	return x86_decode(&catalog->x86_memo, code, block->start.isa, &last)
 		       ? last
 		       : (struct instruction){0};
+}
+
+/* QEMU gives up an x86 instruction that crosses into the next page, but lists its first bytes. */
+static bool ends_in_stub(struct catalog *catalog, const struct guest_block *block,
+			 const struct description *description)
+{
+	enum {
+		PAGE = 4096
+	};
+	size_t size = block->sizes[block->instructions - 1];
+	struct bytes code = {description->code.data + description->code.size - size, size};
+	uint64_t address = block->start.address + description->code.size - size;
+
+	return !isa_is_arm(block->start.isa) && block->instructions > 1 &&
+	       -address % PAGE < INSTRUCTION_MAX_SIZE &&
+	       !x86_decode(&catalog->x86_memo, code, block->start.isa, &(struct instruction){0});
 }
 
 static struct turning turning_of(const struct instruction *last, struct spot start, size_t size)
@@ -187,6 +207,11 @@ static bool add_block(struct catalog *catalog, const struct note *note)
 	block->instructions = note->block.instructions;
 	block->last_risk = note->block.last_risk;
 	memcpy(block->sizes, description.sizes, block->instructions);
+
+	if (ends_in_stub(catalog, block, &description)) {
+		description.code.size -= block->sizes[--block->instructions];
+		block->last_risk = note->block.earlier_risk;
+	}
 
 	struct instruction last = decode_last(catalog, block, &description);
 	block->turning = turning_of(&last, block->start, description.code.size);

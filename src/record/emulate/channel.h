@@ -95,7 +95,10 @@ struct note {
 		struct {
 			uint32_t id, mapping;
 			uint64_t address;
-			uint32_t instructions, last_risk;
+			uint32_t instructions;
+			/* As a visit's progress: in the whole block, and without its last
+			 * instruction. */
+			uint16_t last_risk, earlier_risk;
 			/* The target that QEMU's disassembler gives a lone branch in 32-bit Arm
 			 * code. */
 			uint64_t target_hint;
