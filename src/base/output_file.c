@@ -131,7 +131,8 @@ static struct hwt_error *give_temporary_name(struct output_file *file)
 
 struct hwt_error *output_file_commit(struct output_file *file)
 {
-	if (file->is_stream)
+	/* A stream has no name to take. */
+	if (!file->path)
 		return NULL;
 	struct hwt_error *error = file->temporary ? NULL : give_temporary_name(file);
 	if (!error && file->flags & OUTPUT_KEEP_OLD)

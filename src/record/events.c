@@ -69,12 +69,12 @@ static struct hwt_error *set_filter(int fd, const char *filter)
 /* A CPU's ring has the CPU's number, by which perf's CoreSight decoder looks it up. */
 static struct channel *channel_at(struct event_set *set, struct place place)
 {
-	int tid = place.cpu < 0 ? place.tid : -1;
 	vector_for_each(channel, &set->channels)
-		if (channel->ring.cpu == place.cpu && channel->ring.tid == tid)
+		if (channel->ring.cpu == place.cpu &&
+		    (place.cpu >= 0 || channel->ring.tid == place.tid))
 			return channel;
 	int index = set->plan->per_thread ? (int)set->channels.count : place.cpu;
-	struct channel channel = {.ring = {.index = index, .cpu = place.cpu, .tid = tid}};
+	struct channel channel = {.ring = {.index = index, .cpu = place.cpu, .tid = place.tid}};
 	return vector_push(&set->channels, channel) ? vector_last(&set->channels) : NULL;
 }
 

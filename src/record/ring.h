@@ -8,7 +8,7 @@
 #include "record/plan.h"
 
 struct ring {
-	/* As AUXTRACE records name it. Either the CPU or the thread is -1. */
+	/* As AUXTRACE records name it. A CPU's ring has the first thread that it traces, or -1. */
 	int32_t index, cpu, tid;
 	struct perf_event_mmap_page *control;
 	uint8_t *data, *aux;
