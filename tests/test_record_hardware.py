@@ -1,0 +1,411 @@
+"""`record` as on trace hardware: with the real kernel's sideband, and with a stand-in's rings."""
+
+import errno
+import os
+import re
+import signal
+import struct
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from kit import etm, pt, sysfs
+from kit.asm import A64
+from kit.kernel import Kernel, build_stand_in, environment
+from kit.script import lines
+from kit.tools import Result
+
+STEPS = 64
+BOTH = pytest.mark.parametrize("unit", ["pt", "etm"])
+
+
+@pytest.fixture(scope="session")
+def stand_in(tmp_path_factory):
+    return build_stand_in(tmp_path_factory.mktemp("stand_in"))
+
+
+class Machine:
+    """Trace hardware, and a program of numbered steps that are each one branch."""
+
+    def __init__(self, unit, hwtrace, stand_in, assemble, tree, cpus):
+        self.is_pt = unit == "pt"
+        self.tools = hwtrace, stand_in, tree
+        self.kernels = []
+        leave = "syscall" if self.is_pt else "ret"
+        source = "".join(f"step{step}: {leave}\n nop\n" for step in range(STEPS))
+        if self.is_pt:
+            sysfs.intel_pt(tree, online=",".join(map(str, cpus)))
+            self.code = assemble(source)
+        else:
+            sysfs.coresight(tree, dict.fromkeys(cpus, sysfs.ETM4))
+            self.code = assemble(source, target=A64)
+
+    def record(self, *options, command=("cat",), per_thread=True, **settings):
+        event = "intel_pt/mtc=0/u" if self.is_pt else "cs_etm/@tmc_etr0/u"
+        mode = ["--per-thread"] if per_thread else []
+        self.kernel = Kernel(*self.tools, "-e", event, "-m", "1,4", *mode, *options, "--", *command,
+                             **settings)
+        self.kernels.append(self.kernel)
+        return self.kernel
+
+    def load(self, index=0):
+        """The program is executed, and tracing starts in it."""
+        pid = self.kernel.traces[index].tid
+        records = self.kernel.records(index)
+        records.comm(pid, "prog", exec=True, time=1)
+        records.map_program(pid, self.code, time=2)
+        records.itrace_start(pid, time=3)
+        self.kernel.send(records, index)
+
+    def run(self, *steps, index=0, size=3001):
+        """Each step is a stretch of trace of about `size` bytes. Gives those that were not lost."""
+        return [step for step in steps if self.kernel.trace(self._trace(step, index, size), index)]
+
+    def _trace(self, step, index, size):
+        at, event = self.code[f"step{step}"], self.kernel.traces[index]
+        self.kernel.time += 1000
+        if self.is_pt:
+            return (pt.begin(at, pt.tsc(self.kernel.time)) + pt.pgd()).rjust(size, pt.PAD)
+        time = self.kernel.time if event.cpu >= 0 else None
+        packets = etm.begin(at, event.tid, time=time) + etm.atoms("E")
+        return etm.frames([(0x10 + 2 * max(event.cpu, 0), etm.IGNORE * size + packets)])
+
+    def decoded(self, script, path="perf.data"):
+        text = script.lines(Path(path), "--itrace=i1i", "-F", "ip")
+        return [int(self.code.name_of(int(line, 16)).removeprefix("step")) for line in text]
+
+
+@pytest.fixture
+def machine(hwtrace, stand_in, assemble, tmp_path):
+    made = []
+
+    def make(unit="pt", cpus=(0,)):
+        made.append(Machine(unit, hwtrace, stand_in, assemble, tmp_path / "sys", cpus))
+        return made[-1]
+
+    yield make
+    for kernel in (kernel for each in made for kernel in each.kernels):
+        kernel.close()
+
+
+def sideband(script):
+    """The records, as the reference lists them if there is one."""
+    if script.reference:
+        return script.reference("script", "--no-itrace", "--show-task-events", "--show-mmap-events")
+    return script.tool("dump")
+
+
+def succeeds(result):
+    assert result.status == 0, result.stderr
+    return result
+
+
+@BOTH
+@pytest.mark.parametrize("options", [[], ["-z"]], ids=["plain", "compressed"])
+def test_both_rings_wrap_around(machine, script, unit, options):
+    box = machine(unit)
+    kernel = box.record(*options)
+    box.load()
+    for first in range(0, STEPS, 4):
+        box.run(*range(first, first + 4))
+        records = kernel.records()
+        for _ in range(10):
+            records.map_program(kernel.traces[0].tid, box.code)
+        kernel.send(records)
+        kernel.wake()
+    succeeds(kernel.finish())
+    assert box.decoded(script) == list(range(STEPS))
+    assert sideband(script).count("PERF_RECORD_MMAP2") == 161
+
+
+@BOTH
+def test_tracing_resumes_after_a_full_ring(machine, script, unit):
+    box = machine(unit)
+    kernel = box.record()
+    box.load()
+    assert box.run(*range(8)) == [0, 1, 2, 3, 4]
+    kernel.lose_records(37)
+    kernel.wake()
+    assert box.run(8, 9) == [8, 9]
+    closing = succeeds(kernel.finish()).stderr
+    assert "37" in closing and "-m" in closing
+    assert box.decoded(script) == [0, 1, 2, 3, 4, 8, 9]
+
+
+@BOTH
+def test_each_of_sparse_cpus_has_its_ring(machine, script, unit):
+    box = machine(unit, cpus=(0, 2, 5))
+    kernel = box.record(per_thread=False)
+    assert [event.cpu for event in kernel.traces] == [0, 2, 5]
+    assert all(event.ring for event in kernel.events)
+    for index in range(3):
+        box.load(index)
+        box.run(index, index=index)
+        kernel.wake(index)
+    succeeds(kernel.finish())
+    text = script.lines(Path("perf.data"), "--itrace=i1i", "-F", "cpu,ip")
+    assert text == [f"[{cpu:03}] {box.code[f'step{step}']:x}" for step, cpu in enumerate((0, 2, 5))]
+
+
+@BOTH
+def test_snapshots_on_a_signal_and_at_exit(machine, script, unit):
+    box = machine(unit)
+    kernel = box.record("-S")
+    box.load()
+    # Before the first lap, after several, then across the ring's edge with no lap.
+    for steps in range(2), range(2, 20), range(20, 23):
+        box.run(*steps)
+        kernel.process.send_signal(signal.SIGUSR2)
+        kernel.resume()
+        assert kernel.traces[0].switches[-2:] == [False, True]
+    box.run(23)
+    assert "4 snapshots" in succeeds(kernel.finish()).stderr
+    # The ring holds five steps and a part. Only PT can use the part, which has a sync point.
+    assert box.decoded(script) == [0, 1, *range(14 if unit == "pt" else 15, 24)]
+
+
+def test_a_lap_that_ends_where_it_began_is_seen(machine, script):
+    box = machine()
+    kernel = box.record("-S")
+    box.load()
+    box.run(0, size=4096)
+    kernel.process.send_signal(signal.SIGUSR2)
+    kernel.resume()
+    box.run(1, 2, 3, 4, size=4096)
+    succeeds(kernel.finish())
+    assert box.decoded(script) == [0, 1, 2, 3, 4]
+
+
+@BOTH
+def test_a_snapshot_keeps_to_its_size(machine, script, unit):
+    box = machine(unit)
+    kernel = box.record("-S8900" if unit == "pt" else "-S10000")
+    box.load()
+    box.run(*range(12))
+    succeeds(kernel.finish())
+    assert box.decoded(script) == [9, 10, 11]
+
+
+@pytest.mark.parametrize("form", ["fifo", "fd"])
+def test_control(machine, script, home, form):
+    for name in "ctl", "ack":
+        os.mkfifo(home / name)
+    control, ack = (os.open(home / name, os.O_RDWR | os.O_NONBLOCK) for name in ("ctl", "ack"))
+    box = machine()
+    option = "fifo:ctl,ack" if form == "fifo" else f"fd:{control},{ack}"
+    kernel = box.record("-S", "--control", option, pass_fds=(control, ack))
+
+    def tell(command):
+        os.write(control, command)
+        kernel.resume()
+        assert os.read(ack, 100) == b"ack\n\0"
+
+    box.load()
+    box.run(0)
+    tell(b"nonsense\nping\n")
+    tell(b"disable\n")
+    tell(b"snapshot\n")
+    assert box.run(1) == []
+    tell(b"enable\n")
+    box.run(2)
+    tell(b"stop\n")
+    kernel.finish(end_input=False)
+    os.close(control)
+    os.close(ack)
+    assert box.decoded(script) == [0, 2]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interruption_reaches_the_program_and_leaves_a_file(machine, script, number):
+    box = machine()
+    kernel = box.record(launcher=("env", "--default-signal"))
+    box.load()
+    box.run(0, 1)
+    kernel.process.send_signal(number)
+    assert kernel.finish(end_input=False).status == 128 + number
+    assert box.decoded(script) == [0, 1]
+
+
+def test_ctrl_c_reaches_the_program_once(hwtrace, stand_in, tmp_path):
+    tree = sysfs.intel_pt(tmp_path / "sys", online="0")
+    source = ("from signal import *; pthread_sigmask(SIG_BLOCK, [SIGINT]); print(flush=True);"
+              "sigwait([SIGINT]); exit(8 if sigtimedwait([SIGINT], 0.1) else 7)")
+    keyboard, terminal = os.openpty()
+    command = ["setsid", "--ctty", *hwtrace.command("record", "-N", sys.executable, "-c", source)]
+    with subprocess.Popen(command, stdin=terminal, stdout=subprocess.PIPE, cwd=hwtrace.home,
+                          env=environment(hwtrace, stand_in, tree)) as recorder:
+        recorder.stdout.readline()
+        os.write(keyboard, b"\3")
+    os.close(keyboard)
+    os.close(terminal)
+    assert recorder.returncode == 7
+    assert "intel_pt" in hwtrace("info")
+
+
+def test_a_crash_leaves_a_file(machine, script):
+    box = machine()
+    kernel = box.record(command=("sh", "-c", "ulimit -c 0; echo hello; read x; kill -SEGV $$"))
+    box.load()
+    box.run(0, 1)
+    result = kernel.finish()
+    assert (result.status, result.stdout) == (128 + signal.SIGSEGV, "hello\n")
+    assert box.decoded(script) == [0, 1]
+
+
+@BOTH
+@pytest.mark.parametrize("limit", [40_000, 300_000])
+def test_a_full_disk_leaves_a_file(machine, script, home, unit, limit):
+    box = machine(unit)
+    kernel = box.record(launcher=("prlimit", f"--fsize={limit}"))
+    box.load()
+    for step in range(STEPS):
+        if not (box.run(step, size=7001) and kernel.wake()):
+            break
+    result = kernel.finish()
+    assert result.status == 1 and "File too large" in result.stderr
+    assert limit - 12_000 < (home / "perf.data").stat().st_size <= limit
+    steps = box.decoded(script)
+    assert steps == list(range(len(steps))) and len(steps) >= limit // 8000 - 1
+
+
+def test_an_earlier_file_is_kept_unless_recording_fails(machine, home):
+    (home / "perf.data").write_text("first")
+    box = machine()
+    result = box.record(command=("no-such-program",)).finish()
+    assert result.status != 0 and "cannot run no-such-program: No such file" in result.stderr
+    assert {path.name: path.read_text() for path in home.iterdir()} == {"perf.data": "first"}
+    succeeds(box.record("-N").finish())
+    assert sorted(os.listdir(home)) == ["perf.data", "perf.data.old"]
+    assert (home / "perf.data.old").read_text() == "first"
+
+
+@pytest.mark.parametrize("options", [[], ["-z"]], ids=["plain", "compressed"])
+def test_to_the_standard_output(machine, script, home, options):
+    box = machine()
+    kernel = box.record("-o", "-", *options, command=("sh", "-c", "echo hello; cat"))
+    box.load()
+    box.run(0, 1)
+    result = succeeds(kernel.finish())
+    assert "hello" in result.stderr
+    (home / "piped").write_bytes(result.stdout.encode(errors="surrogateescape"))
+    assert box.decoded(script, "piped") == [0, 1]
+
+
+@pytest.mark.parametrize("device, status", [("/dev/null", 0), ("/dev/full", 1)])
+def test_a_device_is_written_and_not_replaced(machine, home, device, status):
+    (home / "out").symlink_to(device)
+    assert machine().record("-o", "out").finish().status == status
+    assert (home / "out").is_char_device() and os.listdir(home) == ["out"]
+
+
+def test_binaries_are_found_by_build_id_when_they_have_gone(machine, script):
+    box = machine()
+    kernel = box.record()
+    box.load()
+    box.run(7)
+    succeeds(kernel.finish())
+    box.code.elf.unlink()
+    assert box.decoded(script) == [7]
+
+
+def test_the_filter_goes_to_each_trace_event(machine):
+    box = machine(cpus=(0, 1))
+    kernel = box.record("--filter", f"filter 0x1000/0x10 @ {box.code.elf}", per_thread=False)
+    assert [event.filter for event in kernel.traces] == [f"filter 0x1000/0x10@{box.code.elf}"] * 2
+    succeeds(kernel.finish())
+
+
+@pytest.mark.parametrize("options, failures, message", [
+    ([], {"open": errno.EACCES}, "kernel.perf_event_paranoid at 2 or less"),
+    ([], {"open": errno.EBUSY}, "the trace hardware is in use"),
+    ([], {"open": errno.EINVAL}, "does not support its settings"),
+    ([], {"map": errno.EPERM}, "perf_event_mlock_kb"),
+    (["-p", "2147483647"], {}, "there is no process 2147483647"),
+    (["-t", "1,x"], {}, "'1,x' is not a list of thread ids"),
+    (["-o", "none/perf.data"], {}, "none/perf.data: cannot create it"),
+    (["-o", ".."], {}, "is a folder, and not a recording"),
+    (["--control", "fd:99"], {}, "descriptor 99"),
+    (["--control", "pipe"], {}, "--control takes fifo:"),
+])
+def test_refusals(machine, home, options, failures, message):
+    result = machine().record(*options, command=("touch", "ran"), failures=failures).finish()
+    assert result.status != 0 and message in result.stderr
+    assert not os.listdir(home)
+
+
+@pytest.fixture
+def really_record(hwtrace, stand_in, tmp_path):
+    """Records through the real kernel, with a dummy for the trace event."""
+    tree = sysfs.intel_pt(tmp_path / "sys",
+                          online=Path("/sys/devices/system/cpu/online").read_text().strip())
+
+    def record(*arguments, launcher=(), **variables):
+        done = subprocess.run([*launcher, *hwtrace.command("record", *arguments)], cwd=hwtrace.home,
+                              env=environment(hwtrace, stand_in, tree) | variables, text=True,
+                              stdin=subprocess.DEVNULL, capture_output=True, timeout=60)
+        if re.search("permission denied|has no such event|hides the kernel", done.stderr):
+            pytest.skip(f"this machine does not allow it: {done.stderr}")
+        return succeeds(Result(done.returncode, done.stdout, done.stderr))
+
+    return record
+
+
+@pytest.mark.parametrize("options", [[], ["-z"]], ids=["plain", "compressed"])
+def test_real_sideband_of_a_command(really_record, script, options):
+    really_record(*options, "-m", "16,4", "--", "sh", "-c", "for i in $(seq 60); do sleep 0; done")
+    text = sideband(script)
+    assert text.count("COMM exec: sleep") == 60
+    assert len(re.findall(r"MMAP2 .*/sleep$", text, re.MULTILINE)) == 60
+    assert text.count("PERF_RECORD_EXIT") == text.count("PERF_RECORD_FORK") + 1
+
+
+@pytest.mark.parametrize("target", ["-p", "-t", "-a"])
+def test_what_was_running_is_described(really_record, script, target):
+    source = ("import threading; thread = threading.Thread(target=input); thread.start();"
+              "print(thread.native_id, flush=True)")
+    with subprocess.Popen([sys.executable, "-c", source], stdin=subprocess.PIPE,
+                          stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as running:
+        pid, tid = running.pid, int(running.stdout.readline())
+        program = os.readlink(f"/proc/{pid}/exe")
+        really_record(*{"-p": ["-p", pid], "-t": ["-t", tid], "-a": ["-a"]}[target], "-N", "true")
+    text = sideband(script)
+    assert re.search(rf"COMM: python\S*:{pid}/{tid}$", text, re.MULTILINE)
+    assert re.search(rf"MMAP2 {pid}/{pid}: .*: r-xp {program}$", text, re.MULTILINE)
+
+
+def test_recording_ends_with_the_process(really_record, hwtrace):
+    # It lives until the recorder has mapped its rings.
+    script = "until grep -qs perf_event /proc/$(cat pid)/maps; do sleep 0.01; done; sleep 0.1"
+    with subprocess.Popen(["timeout", "60", "sh", "-c", script], cwd=hwtrace.home) as running:
+        really_record("-p", running.pid, launcher=("sh", "-c", 'echo $$ > pid; exec "$@"', "sh"))
+    assert f"PERF_RECORD_EXIT({running.pid}:" in hwtrace("dump")
+
+
+def test_the_program_has_the_signal_settings_that_we_had(really_record):
+    launcher = ("env", "--ignore-signal=INT,CHLD", "--block-signal=USR1")
+    command = ("grep", "^Sig[BI]", "/proc/self/status")
+    alone = subprocess.run([*launcher, *command], capture_output=True, text=True).stdout
+    assert really_record("--", *command, launcher=launcher).stdout == alone != ""
+
+
+def test_kcore_holds_the_kernels_code(really_record, hwtrace, home, tmp_path):
+    symbols = re.findall(r"(\w+) \w _(?:s?text)$", Path("/proc/kallsyms").read_text(), re.MULTILINE)
+    start, code = min(int(address, 16) for address in symbols), os.urandom(8192)
+    core, x86_64, count = 4, 62, 2
+    header = b"\x7fELF\2\1\1".ljust(16, b"\0") + struct.pack(
+        "<HHIQQQIHHH6x", core, x86_64, 1, 0, 64, 0, 0, 64, 56, count)
+    segments = (struct.pack("<II6Q", 1, 7, 4096, address, 0, len(code), len(code), 4096)
+                for address in (0x1000, start))
+    (tmp_path / "kcore").write_bytes((header + b"".join(segments)).ljust(4096, b"\0") + code)
+    for _ in range(3):
+        really_record("--kcore", "-N", "true", STAND_IN_KCORE=str(tmp_path / "kcore"))
+    assert sorted(os.listdir(home)) == ["perf.data", "perf.data.old"]
+    folder = home / "perf.data" / "kcore_dir"
+    assert sorted(os.listdir(folder)) == ["kallsyms", "kcore", "modules"]
+    listing = subprocess.run(["readelf", "-lW", folder / "kcore"], capture_output=True, text=True)
+    loads = [line.split()[1:5] for line in lines(listing.stdout) if line.startswith("LOAD")]
+    assert [[int(word, 16) for word in load] for load in loads] == [[4096, start, 0, len(code)]]
+    assert (folder / "kcore").read_bytes()[4096:] == code
+    assert re.search(rf"MMAP -1/0: \[{start:#x}.*\[kernel.kallsyms\]_s?text", hwtrace("dump"))
