@@ -43,7 +43,7 @@ static size_t decode_arm(const struct description *description, enum isa isa,
 }
 
 /* QEMU does not say, but a block nearly always makes sense in only one of the two sets. */
-static bool is_thumb(const struct description *description)
+static bool is_thumb(const struct catalog *catalog, const struct description *description)
 {
 	const struct note *note = description->note;
 	size_t count = note->block.instructions;
@@ -53,6 +53,11 @@ static bool is_thumb(const struct description *description)
 		return true;
 	if (decode_arm(description, ISA_T32, &t32) != count)
 		return false;
+
+	const enum isa *foretold =
+		table_get(&catalog->foretold_sets, note->block.address, note->block.mapping);
+	if (foretold)
+		return *foretold == ISA_T32;
 	/* Then all its words begin as only one in ten of A32's do. */
 	if (a32.kind == INSN_PLAIN || count > 1)
 		return t32.kind != INSN_PLAIN || a32.kind == INSN_PLAIN;
@@ -69,8 +74,8 @@ static enum isa find_isa(const struct catalog *catalog, const struct description
 					[GUEST_I386] = ISA_X86_32,
 					[GUEST_AARCH64] = ISA_A64,
 					[GUEST_ARM] = ISA_A32};
-	return catalog->guest == GUEST_ARM && is_thumb(description) ? ISA_T32
-								    : sets[catalog->guest];
+	return catalog->guest == GUEST_ARM && is_thumb(catalog, description) ? ISA_T32
+									     : sets[catalog->guest];
 }
 
 static bool is_repeated_string_instruction(struct bytes code)
@@ -184,6 +189,19 @@ static void classify(const struct catalog *catalog, struct guest_block *block)
 			     !block->handles_others;
 }
 
+/* QEMU translates a block before those that it falls, branches or has its callee return to. */
+static bool foretell_sets(struct catalog *catalog, struct guest_block *block, uint32_t mapping)
+{
+	struct table *sets = &catalog->foretold_sets;
+	struct turning *turning = &block->turning;
+	bool is_direct = instruction_is_direct(turning->kind);
+	bool goes_on = turning->conditional || turning->pushes ||
+		       !(is_direct || instruction_is_indirect(turning->kind));
+
+	return (!goes_on || table_put(sets, turning->after, mapping, &block->start.isa)) &&
+	       (!is_direct || table_put(sets, turning->to.address, mapping, &turning->to.isa));
+}
+
 static bool enter_block(struct catalog *catalog, uint32_t id, struct guest_block *block)
 {
 	while (catalog->blocks.count <= id)
@@ -222,6 +240,8 @@ static bool add_block(struct catalog *catalog, const struct note *note)
 		apply_filters(catalog, block, mapping);
 	}
 	classify(catalog, block);
+	if (catalog->guest == GUEST_ARM && !foretell_sets(catalog, block, note->block.mapping))
+		return false;
 	return enter_block(catalog, note->block.id, block);
 }
 
@@ -267,5 +287,6 @@ void catalog_free(struct catalog *catalog)
 	vector_free(&catalog->blocks);
 	table_free(&catalog->mappings);
 	table_free(&catalog->handlers);
+	table_free(&catalog->foretold_sets);
 	arena_free(&catalog->arena);
 }

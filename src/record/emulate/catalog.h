@@ -46,6 +46,8 @@ struct catalog {
 	/* Their addresses, and whether for faults. */
 	struct table handlers;
 	struct x86_memo x86_memo;
+	/* In 32-bit Arm code, the sets that earlier blocks imply, by address and mapping. */
+	struct table foretold_sets;
 	struct arena arena;
 };
 
