@@ -38,7 +38,7 @@ bench: all
 
 demo: all
 	@scripts/install-packages demo
-	@PYTHONPATH=tests $(PYTHON) scripts/demo.py $(BUILD)/hwtrace $(BUILD)/demo
+	@scripts/demo $(BUILD)/hwtrace $(BUILD)/demo
 
 clean:
 	rm -rf $(BUILD) build-ci-*
