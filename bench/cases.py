@@ -1,15 +1,20 @@
 """The recordings, in the form that each program reads."""
 
 import configparser
+import os
+import shutil
 import struct
+import subprocess
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from bench.measure import Failure
 from kit.containers import data_section
 from kit.corpus import Corpus
 from kit.perfdata import Record
+from kit.tools import Tool, hwtrace_path
 
 PAGE = 4096
 
@@ -40,6 +45,23 @@ def _records(contents: bytes) -> Iterator[tuple[int, bytes, bytes]]:
         at += trace_size
 
 
+def _one_stream(recording: Path, root: str) -> list[str]:
+    """Writes the trace beside the recording. Gives its name, and then the images under `root`."""
+    images = []
+    with open(recording.with_name("trace.bin"), "wb") as stream:
+        for kind, body, trace in _records(recording.read_bytes()):
+            if kind == Record.AUXTRACE:
+                # Each piece goes at its offset in the stream, over the last one's padding.
+                stream.seek(struct.unpack_from("<8xQ", body)[0])
+                stream.write(trace)
+            elif kind == Record.MMAP2:
+                address, size, offset = struct.unpack_from("<8xQQQ", body)
+                path = root + body[64:].split(b"\0")[0].decode()
+                if os.path.isfile(path):
+                    images.append(f"{path}@{address:#x}:{offset:#x}:{size:#x}")
+    return [stream.name, *images]
+
+
 @dataclass(frozen=True)
 class Made:
     """A made case of the corpus. It has a bare form if it is one process in one stream."""
@@ -55,19 +77,37 @@ class Made:
         return corpus.made_input(self.name)
 
     def bare(self, corpus: Corpus) -> list[str]:
-        folder = corpus.made(self.name)
-        images = []
-        with open(folder / "trace.bin", "wb") as stream:
-            for kind, body, trace in _records(self.trace_file(corpus).read_bytes()):
-                if kind == Record.AUXTRACE:
-                    # Each piece goes at its offset in the stream, over the last one's padding.
-                    stream.seek(struct.unpack_from("<8xQ", body)[0])
-                    stream.write(trace)
-                elif kind == Record.MMAP2:
-                    address, size, offset = struct.unpack_from("<8xQQQ", body)
-                    path = body[64:].split(b"\0")[0].decode()
-                    images.append(f"{folder}/symfs{path}@{address:#x}:{offset:#x}:{size:#x}")
-        return [self.hardware, stream.name, *images]
+        trace = self.trace_file(corpus)
+        return [self.hardware, *_one_stream(trace, root=f"{trace.parent}/symfs")]
+
+
+@dataclass(frozen=True)
+class Emulated:
+    """One of this machine's x86-64 programs, recorded under emulation when it is first needed."""
+
+    name: str
+    arguments: tuple[str, ...]
+
+    def command(self) -> list[str]:
+        """gcc knows where its own parts are, and leaves other names as they are."""
+        name = subprocess.check_output(["gcc", f"-print-prog-name={self.name}"], text=True).strip()
+        return [shutil.which(name, path=os.defpath) or name, *self.arguments]
+
+    def trace_file(self, corpus: Corpus) -> Path:
+        folder = corpus.unpacked / self.name
+        if not (folder / "perf.data").exists():
+            folder.mkdir(parents=True, exist_ok=True)
+            result = Tool(hwtrace_path(), folder).run("record", "--emulate", "--", *self.command())
+            if result.status:
+                (folder / "perf.data").unlink(missing_ok=True)
+                raise Failure(f"{self.name} cannot be recorded: {result.stderr.strip()}")
+        return folder / "perf.data"
+
+    def options(self, corpus: Corpus) -> list[str]:
+        return ["-i", str(self.trace_file(corpus))]
+
+    def bare(self, corpus: Corpus) -> list[str]:
+        return [Made.hardware, *_one_stream(self.trace_file(corpus), root="")]
 
 
 @dataclass(frozen=True)

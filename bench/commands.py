@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from bench.cases import Case
+from bench.cases import Case, Emulated
 from bench.measure import Run
 from kit.corpus import Corpus
 from kit.tools import Tool, build_peer, hwtrace_path, reference_perf_path
@@ -37,6 +37,28 @@ class Hwtrace:
         return [Run(f"hwtrace `{self.arguments}`", workspace.tool(hwtrace_path()),
                     (*words, *case.options(workspace.corpus)), cpus=self.cpus,
                     prints_counts=words[0] == "stat" and "--json" in words)]
+
+
+@dataclass(frozen=True)
+class Recorder(Hwtrace):
+    """Records the case's program anew."""
+
+    def runs(self, workspace: Workspace, case: Case) -> list[Run]:
+        assert isinstance(case, Emulated)
+        return [Run(f"hwtrace `{self.arguments}`", workspace.tool(hwtrace_path()),
+                    (*self.arguments.split(), "--", *case.command()), cpus=self.cpus)]
+
+
+@dataclass(frozen=True)
+class Qemu:
+    """Runs the case's program, and records nothing."""
+
+    def runs(self, workspace: Workspace, case: Case) -> list[Run]:
+        assert isinstance(case, Emulated)
+        path = shutil.which("qemu-x86_64")
+        if not path:
+            return []
+        return [Run("QEMU alone", workspace.tool(Path(path)), tuple(case.command()))]
 
 
 @dataclass(frozen=True)

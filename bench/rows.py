@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from bench.cases import Case, Made, PageDump, Snapshot
-from bench.commands import Command, Hwtrace, Library, Perf
+from bench.cases import Case, Emulated, Made, PageDump, Snapshot
+from bench.commands import Command, Hwtrace, Library, Perf, Qemu, Recorder
+from kit.tools import ROOT
 
 MIB = 2**20
 # For every row: the peak resident size, less the size of the mapped input.
@@ -43,6 +44,19 @@ class Costs:
 
 
 @dataclass(frozen=True)
+class Rate:
+    """We get through at least this many million instructions a second, whatever the peer takes."""
+
+    millions: float
+
+    def holds(self, millions: float) -> bool:
+        return millions >= self.millions
+
+    def __str__(self) -> str:
+        return f"at least {self.millions:g} M instructions/s"
+
+
+@dataclass(frozen=True)
 class Row:
     """Where the peer comes in several versions, the fastest counts."""
 
@@ -50,7 +64,7 @@ class Row:
     case: Case
     ours: Hwtrace
     peer: Command
-    target: Faster | Costs
+    target: Faster | Costs | Rate
     # CPU time cannot show what threads gain.
     wall_time: bool = False
 
@@ -58,6 +72,12 @@ class Row:
 PT_LARGE = Made("pt-large")
 RAW_MRUBY = PageDump("raw-mruby", "6/94/3")
 ETM_LARGE = Made("etm-large", "etm4/0x10/0x840/0x28000ea1/0x4100f403/0x488/0")
+# Programs with a large footprint of code.
+PYTHON = Emulated("python3", ("-I", str(ROOT / "bench" / "workloads" / "interpret.py")))
+CC1 = Emulated("cc1", ("-quiet", "-O2", "-imultiarch", "x86_64-linux-gnu", "-o", "cc1.s",
+                       str(ROOT / "tests" / "programs" / "paths.c")))
+# Runs long enough that QEMU's time goes into running code, not into translating it.
+GZIP = Emulated("gzip", ("-9", "-c", "/usr/bin/bash"))
 
 STAT = Hwtrace("stat --json")
 LIBIPT = Library("libipt's block decoder", "libipt_block", "ipt")
@@ -69,6 +89,12 @@ ROWS = [
     Row("stat-perf", PT_LARGE, STAT, Perf("script --itrace=e"), Faster(8)),
     Row("stat-libipt", PT_LARGE, STAT, LIBIPT, Faster(4)),
     Row("stat-libipt", RAW_MRUBY, STAT, LIBIPT, Faster(4)),
+    *(row for case in (PYTHON, CC1) for row in (
+        Row("script-perf", case, Hwtrace("script --itrace=b"), Perf("script --itrace=b"),
+            Faster(30)),
+        Row("stat-perf", case, STAT, Perf("script --itrace=e"), Faster(8)),
+        Row("stat-libipt", case, STAT, LIBIPT, Faster(4)))),
+    Row("record", GZIP, Recorder("record --emulate"), Qemu(), Rate(100)),
     Row("script-perf", ETM_LARGE, Hwtrace("script --itrace=b"), Perf("script --itrace=b"),
         Faster(60)),
     Row("stat-opencsd", ETM_LARGE, STAT, OPENCSD, Faster(25)),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from bench.commands import Workspace
 from bench.measure import Failure, Run, best_timing, peak_bytes
-from bench.rows import MEMORY_LIMIT, MIB, STAT, Row
+from bench.rows import MEMORY_LIMIT, MIB, STAT, Rate, Row
 
 HEADINGS = ["Case", "Work", "Time", "ns a branch", "Peak MiB", "Less input", "Against",
             "Its time", "Ratio", "Target", "Met"]
@@ -19,11 +19,19 @@ class Result:
     peers: list[tuple[str, float]]
     branches: int
     peak: int
+    # For a recording, the peak of QEMU alone.
     input_size: int
+    instructions: int = 0
 
     @property
     def ratio(self) -> float:
+        if isinstance(self.row.target, Rate):
+            return self.instructions / self.seconds / 1e6
         return self.row.target.ratio(self.seconds, self.peers[0][1])
+
+    @property
+    def ratio_text(self) -> str:
+        return f"{self.ratio:.3g}" + (" M/s" if isinstance(self.row.target, Rate) else "x")
 
     @property
     def own_memory(self) -> int:
@@ -33,7 +41,7 @@ class Result:
     def misses(self) -> list[str]:
         misses = []
         if not self.row.target.holds(self.ratio):
-            misses.append(f"{self.ratio:.3g}x, and the target is {self.row.target}")
+            misses.append(f"{self.ratio_text}, and the target is {self.row.target}")
         if self.own_memory >= MEMORY_LIMIT:
             misses.append(f"{self.own_memory / MIB:.0f} MiB besides the input, "
                           f"and the limit is {MEMORY_LIMIT // MIB}")
@@ -44,7 +52,7 @@ class Result:
         return [f"`{self.row.case.name}`", f"`{self.row.ours.arguments}`",
                 _duration(self.seconds) + clock, f"{self.seconds * 1e9 / self.branches:.1f}",
                 f"{self.peak / MIB:.0f}", f"{self.own_memory / MIB:.0f}", self.peers[0][0],
-                _duration(self.peers[0][1]) + clock, f"{self.ratio:.3g}x", str(self.row.target),
+                _duration(self.peers[0][1]) + clock, self.ratio_text, str(self.row.target),
                 "**no**" if self.misses() else "yes"]
 
 
@@ -71,9 +79,11 @@ def measure_row(workspace: Workspace, row: Row) -> Result:
     if not branches:
         raise Failure("hwtrace finds no branches")
     _check_same_work([stat, ours, *peers])
+    input_size = (peak_bytes(peers[0]) if isinstance(row.target, Rate)
+                  else row.case.trace_file(workspace.corpus).stat().st_size)
     return Result(row, seconds(ours),
                   [(peer.name, seconds(peer)) for peer in sorted(peers, key=seconds)], branches,
-                  peak_bytes(ours), row.case.trace_file(workspace.corpus).stat().st_size)
+                  peak_bytes(ours), input_size, best_timing(stat).counts["instructions"])
 
 
 def markdown(results: Sequence[Result]) -> str:

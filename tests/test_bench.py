@@ -8,7 +8,7 @@ import pytest
 from bench.cases import Made, PageDump, Snapshot
 from bench.commands import Hwtrace, Workspace
 from bench.measure import Failure
-from bench.rows import ETM_LARGE, LIBIPT, MIB, OPENCSD, STAT, Costs, Faster, Row
+from bench.rows import ETM_LARGE, LIBIPT, MIB, OPENCSD, STAT, Costs, Faster, Rate, Row
 from bench.table import Result, markdown, measure_row
 from kit.tools import ROOT
 
@@ -23,10 +23,11 @@ def workspace(corpus, home, monkeypatch):
     (Faster(4), 2.5, 50, True), (Faster(4), 2.6, 50, False),
     (Costs(0.05), 0.5, 50, True), (Costs(0.05), 0.6, 50, False),
     (Faster(4), 1, 129, True), (Faster(4), 1, 130, False),
+    (Rate(100), 2, 50, True), (Rate(100), 2.1, 50, False),
 ])
 def test_verdict(target, ours, peak, met):
     result = Result(Row("row", Made("case"), STAT, LIBIPT, target), ours,
-                    [("fast", 10), ("slow", 20)], 1000, peak * MIB, 30 * MIB)
+                    [("fast", 10), ("slow", 20)], 1000, peak * MIB, 30 * MIB, 200_000_000)
     assert (not result.misses()) == met
     assert ("**no**" not in markdown([result])) == met
 
