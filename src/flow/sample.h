@@ -26,6 +26,11 @@ struct sample_detail {
 	uint64_t value;
 };
 
+/* Laid out as the kernel's. */
+struct branch_entry {
+	uint64_t from, to, flags;
+};
+
 struct sample {
 	enum sample_kind kind;
 	const struct context *context;
@@ -36,6 +41,21 @@ struct sample {
 	const struct mapping *mapping, *target_mapping;
 	uint32_t flags;
 	uint64_t period;
+	/* Of the instruction at `ip`, if the sample is of one. Its size is otherwise 0. */
+	uint8_t instruction_size;
+	enum isa isa;
+	/* Since the last sample of this kind that had them. Both are 0 if unknown here. */
+	uint64_t instructions, cycles;
+
+	/* With --itrace=g: as in a recorded sample, innermost first and with PERF_CONTEXT_*
+	 * markers. */
+	const uint64_t *call_chain;
+	size_t call_chain_size;
+	/* With --itrace=l: latest first. */
+	const struct branch_entry *branch_stack;
+	size_t branch_stack_size;
+	/* If the sink tracks stacks: the depth of the thread's, once this branch has been taken. */
+	size_t depth;
 
 	enum event_kind event;
 	uint64_t payload;
@@ -74,6 +94,8 @@ struct sink {
 	void (*record)(struct sink *sink, moment_t record);
 	/* It shows times rounded down to a multiple of this, or 0 if it shows none. */
 	uint64_t time_grain;
+	/* It needs the `depth` of samples. */
+	bool tracks_stacks;
 	/* Set by the output to end the decode. */
 	bool failed;
 };

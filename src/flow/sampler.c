@@ -52,6 +52,7 @@ struct sample sampler_sample(const struct sampler *sampler, enum sample_kind kin
 		.target = target,
 		.flags = flags,
 		.period = 1,
+		.isa = sampler->block->isa,
 	};
 }
 
