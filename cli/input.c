@@ -20,6 +20,26 @@ const struct cli_option code_options[] = {
 	{0},
 };
 
+static struct hwt_error *take_ids(void *target, const char *argument)
+{
+	return id_list_parse(argument, target);
+}
+
+struct hwt_error *take_names(void *target, const char *argument)
+{
+	return name_list_parse(argument, target);
+}
+
+const struct cli_option selection_options[] = {
+	{"cpu", 'C', "CPU,...", "only these CPUs, as in 0-3,8", take_ids,
+	 offsetof(struct selection, cpus)},
+	{"pid", 0, "PID,...", "only these processes", take_ids, offsetof(struct selection, pids)},
+	{"tid", 0, "TID,...", "only these threads", take_ids, offsetof(struct selection, tids)},
+	{"comms", 'c', "NAME,...", "only threads with these names", take_names,
+	 offsetof(struct selection, comms)},
+	{0},
+};
+
 struct input input_default(const struct global_options *global)
 {
 	return (struct input){
@@ -96,4 +116,5 @@ void input_close(struct input *input)
 	if (input->recording)
 		recording_close(input->recording);
 	vector_free(&input->raw.images);
+	selection_free(&input->selection);
 }

@@ -1,6 +1,7 @@
 /* The options that name a recording and its code, and the opening of them. */
 #pragma once
 
+#include "flow/selection.h"
 #include "flow/session.h"
 #include "raw.h"
 
@@ -10,12 +11,16 @@ struct input {
 	const char *buffer;
 	struct raw_options raw;
 	struct arm_options arm;
+	struct selection selection;
 
 	struct recording *recording;
 	struct session session;
 };
 
-extern const struct cli_option input_options[], code_options[];
+extern const struct cli_option input_options[], code_options[], selection_options[];
+
+/* Takes a name_list. */
+struct hwt_error *take_names(void *target, const char *argument);
 
 #define INPUT_GROUPS(input)                                                                        \
 	{"Input", input_options, input}, {"Raw traces", raw_options, &(input)->raw},               \
@@ -24,7 +29,7 @@ extern const struct cli_option input_options[], code_options[];
 		"Raw Arm CoreSight", arm_options, &(input)->arm                                    \
 	}
 #define DECODE_GROUPS(input)                                                                       \
-	INPUT_GROUPS(input),                                                                       \
+	INPUT_GROUPS(input), {"Choosing threads", selection_options, &(input)->selection},         \
 	{                                                                                          \
 		"Finding the code", code_options, input                                            \
 	}

@@ -23,6 +23,21 @@ enum field {
 	FIELD_SYNTH = 1 << 12,
 	/* Shown for all classes or for none. */
 	FIELD_FLAGS = 1 << 13,
+	FIELD_DSOFF = 1 << 14,
+	FIELD_MISC = 1 << 15,
+	FIELD_CALLINDENT = 1 << 16,
+	FIELD_INSN = 1 << 17,
+	FIELD_INSNLEN = 1 << 18,
+	FIELD_DISASM = 1 << 19,
+	FIELD_SRCLINE = 1 << 20,
+	FIELD_SRCCODE = 1 << 21,
+	FIELD_IPC = 1 << 22,
+	FIELD_BRSTACK = 1 << 23,
+	FIELD_BRSTACKSYM = 1 << 24,
+	FIELD_BRSTACKOFF = 1 << 25,
+	FIELD_BRSTACKINSN = 1 << 26,
+	FIELD_BRSTACKINSNLEN = 1 << 27,
+	FIELD_BRSTACKDISASM = 1 << 28,
 };
 
 /* The kernel's fixed types of event, and then these two. */
