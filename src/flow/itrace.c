@@ -5,7 +5,10 @@
 #include <string.h>
 
 enum {
-	DEFAULT_PERIOD_NS = 100000
+	DEFAULT_PERIOD_NS = 100000,
+	DEFAULT_CALL_CHAIN_SIZE = 16,
+	DEFAULT_LAST_BRANCH_SIZE = 64,
+	MAX_STACK_SIZE = 1024,
 };
 
 static const char separators[] = " ,";
@@ -22,6 +25,7 @@ struct itrace itrace_default(enum trace_kind kind)
 		.ptwrites = true,
 		.power_events = true,
 		.interrupt_events = true,
+		.other_events = true,
 	};
 }
 
@@ -74,7 +78,7 @@ static struct hwt_error *parse_period(const char **text, struct itrace *itrace)
 {
 	*text += strspn(*text, separators);
 	if (!starts_number(*text)) {
-		if (!itrace->instructions)
+		if (!itrace->instructions && !itrace->cycles)
 			itrace->period = DEFAULT_PERIOD_NS;
 		return NULL;
 	}
@@ -82,47 +86,116 @@ static struct hwt_error *parse_period(const char **text, struct itrace *itrace)
 	return error ? error : parse_unit(text, itrace);
 }
 
+static struct hwt_error *parse_size(const char **text, unsigned fallback, unsigned *size)
+{
+	uint64_t number = fallback;
+
+	*text += strspn(*text, separators);
+	struct hwt_error *error = starts_number(*text) ? parse_number(text, &number) : NULL;
+	if (!error && (!number || number > MAX_STACK_SIZE))
+		return error_new(HWT_ERROR_USAGE, "a stack has 1 to %d entries", MAX_STACK_SIZE);
+	*size = number;
+	return error;
+}
+
+static struct hwt_error *parse_skip(const char **text, uint64_t *skip)
+{
+	*text += strspn(*text, " ");
+	if (!starts_number(*text))
+		return error_new(HWT_ERROR_USAGE, "'s' needs the number of samples to skip");
+	return parse_number(text, skip);
+}
+
+static struct hwt_error *parse_flags(const char **text, const char *known,
+				     struct itrace_flags *flags)
+{
+	for (;; *text += 2) {
+		*text += strspn(*text, " ");
+		char sign = **text;
+		if (sign != '+' && sign != '-')
+			return NULL;
+		char letter = (*text)[1];
+		if (letter < 'a' || !strchr(known, letter))
+			return error_new(HWT_ERROR_USAGE, "'%c' needs one of the flags %s here",
+					 sign, known);
+		*(sign == '+' ? &flags->plus : &flags->minus) |= ITRACE_FLAG(letter);
+	}
+}
+
+/* What follows a letter. */
+static struct hwt_error *parse_operand(char letter, const char **text, struct itrace *itrace)
+{
+	switch (letter) {
+	case 'i':
+	case 'y':
+		return parse_period(text, itrace);
+	case 'g':
+	case 'G':
+		return parse_size(text, DEFAULT_CALL_CHAIN_SIZE, &itrace->call_chain_size);
+	case 'l':
+	case 'L':
+		return parse_size(text, DEFAULT_LAST_BRANCH_SIZE, &itrace->last_branch_size);
+	case 's':
+		return parse_skip(text, &itrace->skip);
+	case 'e':
+		return parse_flags(text, "o l", &itrace->error_flags);
+	case 'd':
+		return parse_flags(text, "a e o", &itrace->log_flags);
+	default:
+		return NULL;
+	}
+}
+
+/* The member that a letter switches on, or NULL. */
+static bool *switch_of(char letter, struct itrace *itrace)
+{
+	const struct {
+		char letter;
+		bool *member;
+	} switches[] = {
+		{'i', &itrace->instructions},	  {'y', &itrace->cycles},
+		{'b', &itrace->branches},	  {'c', &itrace->calls},
+		{'r', &itrace->returns},	  {'x', &itrace->transactions},
+		{'w', &itrace->ptwrites},	  {'p', &itrace->power_events},
+		{'o', &itrace->other_events},	  {'I', &itrace->interrupt_events},
+		{'e', &itrace->errors},		  {'d', &itrace->log},
+		{'g', &itrace->call_chains},	  {'G', &itrace->add_call_chains},
+		{'l', &itrace->last_branches},	  {'L', &itrace->add_last_branches},
+		{'A', &itrace->approximate_ipc},  {'Z', &itrace->timeless},
+		{'T', &itrace->trust_timestamps},
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(switches); i++)
+		if (switches[i].letter == letter)
+			return switches[i].member;
+	return NULL;
+}
+
+static struct hwt_error *refuse(char letter)
+{
+	if (strchr("fmMta", letter))
+		return error_new(
+			HWT_ERROR_USAGE,
+			"'%c' asks for memory events, which an instruction trace does not have",
+			letter);
+	return error_new(HWT_ERROR_USAGE,
+			 "'%c' is not one of the letters i y b c r x w p o I e d g G l L s q A Z T",
+			 letter);
+}
+
 static struct hwt_error *parse_letter(const char **text, struct itrace *itrace)
 {
 	char letter = *(*text)++;
-	struct hwt_error *error = NULL;
+	bool *member = switch_of(letter, itrace);
+	struct hwt_error *error = parse_operand(letter, text, itrace);
 
-	switch (letter) {
-	case 'i':
-		error = parse_period(text, itrace);
-		itrace->instructions = true;
-		break;
-	case 'b':
-		itrace->branches = true;
-		break;
-	case 'c':
-		itrace->branches = itrace->calls = true;
-		break;
-	case 'r':
-		itrace->branches = itrace->returns = true;
-		break;
-	case 'e':
-		itrace->errors = true;
-		break;
-	case 'x':
-		itrace->transactions = true;
-		break;
-	case 'w':
-		itrace->ptwrites = true;
-		break;
-	case 'p':
-		itrace->power_events = true;
-		break;
-	case 'I':
-		itrace->interrupt_events = true;
-		break;
-	case 'T':
-		itrace->trust_timestamps = true;
-		break;
-	default:
-		return error_new(HWT_ERROR_USAGE,
-				 "'%c' is not one of the letters i b c r e w p x I T", letter);
-	}
+	if (member)
+		*member = true;
+	else if (letter == 'q')
+		itrace->quick++;
+	else if (letter != 's')
+		return refuse(letter);
+	itrace->branches |= itrace->calls || itrace->returns;
 	return error;
 }
 
@@ -134,6 +207,14 @@ struct hwt_error *itrace_parse(const char *letters, struct itrace *itrace)
 			return error;
 	}
 	return NULL;
+}
+
+bool itrace_wants_fault(const struct itrace *itrace, enum fault fault)
+{
+	uint32_t flag = fault == FAULT_OVERFLOW	   ? ITRACE_FLAG('o')
+			: fault == FAULT_LOST_DATA ? ITRACE_FLAG('l')
+						   : 0;
+	return itrace->errors && !(itrace->error_flags.minus & flag);
 }
 
 bool itrace_wants_event(const struct itrace *itrace, enum event_kind kind)

@@ -10,18 +10,46 @@ enum period_unit {
 	PERIOD_INSTRUCTIONS,
 };
 
+/* The flags that can follow `e` and `d`: a bit for each letter. */
+#define ITRACE_FLAG(letter) (1U << ((letter) - 'a'))
+
+struct itrace_flags {
+	uint32_t plus, minus;
+};
+
 struct itrace {
 	bool instructions;
+	/* With the same period as those. */
+	bool cycles;
 	bool branches;
 	/* Either narrows the branches down. */
 	bool calls, returns;
 	bool errors;
+	struct itrace_flags error_flags;
 	bool transactions;
 	bool ptwrites;
 	/* PSB and frequency changes too. */
 	bool power_events;
 	/* Event Trace, and changes of the interrupt flag. */
 	bool interrupt_events;
+	/* Samples of other events that the hardware wrote into the trace. */
+	bool other_events;
+
+	/* `add_` is for the samples that the recording has already. */
+	bool call_chains, add_call_chains;
+	unsigned call_chain_size;
+	bool last_branches, add_last_branches;
+	unsigned last_branch_size;
+	/* How many samples to leave out at the start. */
+	uint64_t skip;
+
+	/* 1: only the addresses that packets give. 2: only those at sync points. */
+	unsigned quick;
+	/* Cycles are given at every sample, and not only where they are exact. */
+	bool approximate_ipc;
+	bool timeless;
+	bool log;
+	struct itrace_flags log_flags;
 	/* Arm's timestamps are on the kernel's clock. */
 	bool trust_timestamps;
 	/* 0 means every instruction. */
@@ -35,4 +63,5 @@ struct itrace itrace_default(enum trace_kind kind);
 /* Adds the letters to those that `itrace` has. */
 MUST_CHECK struct hwt_error *itrace_parse(const char *letters, struct itrace *itrace);
 
+bool itrace_wants_fault(const struct itrace *itrace, enum fault fault);
 bool itrace_wants_event(const struct itrace *itrace, enum event_kind kind);

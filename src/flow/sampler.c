@@ -89,7 +89,7 @@ void sampler_give_run(struct sampler *sampler, const step_t *steps, size_t count
 
 void sampler_report_fault(struct sampler *sampler, const struct mark *mark)
 {
-	if (sampler->itrace->errors) {
+	if (itrace_wants_fault(sampler->itrace, mark->subkind)) {
 		const struct context *context = &sampler->context;
 		struct fault_report report = {
 			.fault = mark->subkind,

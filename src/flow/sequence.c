@@ -48,7 +48,8 @@ static struct hwt_error *run_streams_up_to(struct sequence *sequence, uint64_t e
 static void report_lost_data(struct sequence *sequence, moment_t index)
 {
 	const struct recording *recording = sequence->session->recording;
-	if (!sequence->itrace->errors || recording_record_type(recording, index) != PERF_RECORD_AUX)
+	if (!itrace_wants_fault(sequence->itrace, FAULT_LOST_DATA) ||
+	    recording_record_type(recording, index) != PERF_RECORD_AUX)
 		return;
 
 	struct record record;
