@@ -18,18 +18,37 @@ static bool has_arrived(const struct sampler *sampler)
 	return sampler->marked.order <= sampler->now.order && sampler->now.order < sampler->limit;
 }
 
+/* Of the instruction that makes a branch. 0 if none does. */
+static unsigned size_of_source(const struct block *block, uint64_t from, uint32_t flags)
+{
+	if (!from || !block->instructions || (flags & (BRANCH_ASYNC | BRANCH_TX_ABORT)))
+		return 0;
+	if (likely(from == block_last_address(block)))
+		return block_end(block) - from;
+
+	int index = block_index_of(block, from);
+	return index < 0 ? 0 : block->sizes[index];
+}
+
 /* `next` is the block that the branch leads to. */
 static void sample_branch(struct sampler *sampler, uint64_t from, uint64_t to, uint32_t flags,
 			  const struct block *next)
 {
+	unsigned size = size_of_source(sampler->block, from, flags);
+	struct stack_branch branch = {&sampler->context, from, to, from + size, flags};
+	bool leaves_frame =
+		sampler->stacks &&
+		perf_stacks_take_branch(sampler->stacks, sampler->trace_number, &branch);
 	if (!(flags & sampler->branch_filter))
 		return;
 
 	struct sample sample = sampler_sample(sampler, SAMPLE_BRANCH, from, to, flags);
+	sample.instruction_size = size;
+	sample.leaves_frame = leaves_frame;
 	sample.target_mapping = to ? next->mapping : NULL;
 	if (from - sampler->block->address < sampler->block->size)
 		sample.mapping = sampler->block->mapping;
-	sampler->sink->sample(sampler->sink, &sample);
+	sampler_give(sampler, &sample);
 }
 
 static void pass_instructions(struct sampler *sampler, unsigned count)
@@ -46,9 +65,12 @@ static void sample_instruction(struct sampler *sampler, uint64_t target, uint32_
 		sampler_sample(sampler, SAMPLE_INSTRUCTION, sampler->ip, target, flags);
 
 	sample.mapping = sampler->block->mapping;
+	sample.instruction_size = sampler->block->sizes[sampler->played];
 	pass_instructions(sampler, 1);
 	sample.period = period_take_sample(&sampler->period);
-	sampler->sink->sample(sampler->sink, &sample);
+	/* The first that is not skipped stands for those before it too. */
+	if (!sampler_give(sampler, &sample))
+		sampler->period.since_sample = sample.period;
 }
 
 /* Plays instructions that are no branches, until `count` of the block's have been played. */
@@ -119,21 +141,14 @@ static size_t pass_unsampled_steps(struct sampler *sampler, const step_t *steps,
 	return passed;
 }
 
-static bool can_play_in_bulk(const struct sampler *sampler)
-{
-	return has_arrived(sampler) &&
-	       (!sampler->branch_filter || (sampler->sink->branch_run && !sampler->mode_flags));
-}
-
 /* Returns how many of the steps it played. */
 static size_t play_in_bulk(struct sampler *sampler, const step_t *steps, size_t count)
 {
-	count = pass_unsampled_steps(sampler, steps, count);
+	count = pass_unsampled_steps(sampler, steps, sampler_run_length(sampler, steps, count));
 	if (!count)
 		return 0;
 
-	if (sampler->branch_filter)
-		sampler_give_run(sampler, steps, count);
+	sampler_give_run(sampler, steps, count);
 	sampler_enter_block(sampler, step_block_id(steps[count - 1]));
 	return count;
 }
@@ -149,9 +164,8 @@ bool points_play_steps(struct sampler *sampler, size_t end)
 		    !arrive(sampler))
 			return false;
 
-		size_t played = can_play_in_bulk(sampler)
-					? play_in_bulk(sampler, steps + next, end - next)
-					: 0;
+		size_t played =
+			has_arrived(sampler) ? play_in_bulk(sampler, steps + next, end - next) : 0;
 		if (!played && !play_step(sampler, steps[next]))
 			return false;
 		sampler->next_step += MAX(played, 1);
@@ -230,6 +244,9 @@ bool points_play_mark(struct sampler *sampler, const struct mark *mark)
 		break;
 	case MARK_CONTEXT:
 		sampler->context = mark->context;
+		break;
+	case MARK_GAP:
+		sampler->trace_number = perf_stacks_new_trace(&sampler->session->stacks);
 		break;
 	case MARK_MODE:
 		sampler->mode_flags = mark->flags;

@@ -5,6 +5,10 @@ void ranges_init(struct sampler *sampler)
 	const struct itrace *itrace = sampler->itrace;
 	const struct timebase *base = &sampler->session->decoder->timebase;
 
+	if (itrace->last_branches &&
+	    !branch_ring_init(&sampler->ranges.ring, itrace->last_branch_size))
+		sampler->error = error_no_memory();
+
 	/* Where there are no timestamps to go by, a unit of time counts as an instruction, as in
 	 * perf. */
 	sampler->period = (struct period){.length = MAX(itrace->period, 1)};
@@ -64,6 +68,33 @@ static bool arrive(struct sampler *sampler, unsigned instructions)
 	return !ranges->is_due;
 }
 
+static const struct context *context_of_exit(const struct sampler *sampler)
+{
+	const struct range_exit *exit = &sampler->ranges.exit;
+	return exit->kind == EXIT_TRACE_BEGIN ? &sampler->context : &exit->context;
+}
+
+/* Brings the thread's stacks up to the branch's target, which is 0 at the end of the trace. */
+static void follow_exit(struct sampler *sampler, uint64_t address)
+{
+	struct range_exit *exit = &sampler->ranges.exit;
+	struct stack_branch branch = {context_of_exit(sampler), exit->from, address,
+				      exit->return_address, exit->stack_flags};
+
+	if (sampler->stacks)
+		exit->leaves_frame =
+			perf_stacks_take_branch(sampler->stacks, sampler->trace_number, &branch);
+}
+
+static void add_exit_to_ring(struct ranges *ranges, uint64_t address)
+{
+	if (ranges->exit.kind == EXIT_TRACE_BEGIN)
+		ranges->ring.count = 0;
+	else
+		branch_ring_add(&ranges->ring,
+				(struct branch_entry){ranges->exit.from, address, ENTRY_PREDICTED});
+}
+
 /* `target` is NULL at the end of the trace. */
 static void sample_exit(struct sampler *sampler, const struct block *target, uint64_t address)
 {
@@ -73,11 +104,21 @@ static void sample_exit(struct sampler *sampler, const struct block *target, uin
 
 	struct sample sample =
 		sampler_sample(sampler, SAMPLE_BRANCH, exit->from, address, exit->flags);
-	if (exit->kind != EXIT_TRACE_BEGIN)
-		sample.context = &exit->context;
+	sample.context = context_of_exit(sampler);
 	sample.mapping = exit->mapping;
 	sample.target_mapping = target ? target->mapping : NULL;
-	sampler->sink->sample(sampler->sink, &sample);
+	sample.instruction_size = exit->size;
+	sample.isa = exit->size ? exit->isa : sample.isa;
+	sample.leaves_frame = exit->leaves_frame;
+	sampler_give(sampler, &sample);
+}
+
+static void give_instruction(struct sampler *sampler, struct sample *sample)
+{
+	sample->period = period_take_sample(&sampler->period);
+	sample->branch_stack = sampler->ranges.ring.latest;
+	sample->branch_stack_size = sampler->ranges.ring.count;
+	sampler_give(sampler, sample);
 }
 
 static void sample_instruction(struct sampler *sampler, unsigned index)
@@ -88,8 +129,31 @@ static void sample_instruction(struct sampler *sampler, unsigned index)
 			       sampler->ranges.exit.flags);
 
 	sample.mapping = block->mapping;
-	sample.period = period_take_sample(&sampler->period);
-	sampler->sink->sample(sampler->sink, &sample);
+	sample.instruction_size = block->sizes[index];
+	give_instruction(sampler, &sample);
+}
+
+/* Before perf clears the ring, it shows it in a sample that cuts the period short. */
+static void sample_last_range(struct sampler *sampler)
+{
+	struct range_exit *last = &sampler->ranges.last_range;
+
+	if (last->kind != EXIT_NONE && sampler->itrace->instructions && sampler->ranges.ring.size) {
+		struct sample sample =
+			sampler_sample(sampler, SAMPLE_INSTRUCTION, last->from, 0, last->flags);
+		sample.context = &last->context;
+		sample.mapping = last->mapping;
+		sample.instruction_size = last->size;
+		sample.isa = last->isa;
+		sampler->period.countdown = 0;
+		give_instruction(sampler, &sample);
+	}
+	last->kind = EXIT_NONE;
+}
+
+void ranges_finish(struct sampler *sampler)
+{
+	sample_last_range(sampler);
 }
 
 static void sample_by_time(struct sampler *sampler, unsigned count)
@@ -130,6 +194,10 @@ static void leave_range(struct sampler *sampler, const struct block *block, unsi
 		.from = whole ? block_last_address(block) : block_address_of(block, played - 1),
 		.mapping = block->mapping,
 		.context = sampler->context,
+		.size = block->sizes[played - 1],
+		.isa = block->isa,
+		.stack_flags = whole && sampler->stacks ? stack_flags(block) : 0,
+		.return_address = block_end(block),
 	};
 }
 
@@ -141,12 +209,17 @@ static bool play_range(struct sampler *sampler, unsigned count)
 	if (!arrive(sampler, count - sampler->played))
 		return false;
 
+	uint64_t address = block_address_of(sampler->block, sampler->played);
+	bool branched = sampler->ranges.exit.kind >= EXIT_TRACE_BEGIN;
+	if (branched) {
+		follow_exit(sampler, address);
+		add_exit_to_ring(&sampler->ranges, address);
+	}
 	if (sampler->itrace->instructions)
 		(samples_by_time(sampler) ? sample_by_time
 					  : sample_by_count)(sampler, count - sampler->played);
-	if (sampler->ranges.exit.kind >= EXIT_TRACE_BEGIN)
-		sample_exit(sampler, sampler->block,
-			    block_address_of(sampler->block, sampler->played));
+	if (branched)
+		sample_exit(sampler, sampler->block, address);
 	leave_range(sampler, sampler->block, count);
 	sampler->played = count;
 	return true;
@@ -175,6 +248,7 @@ static size_t play_in_bulk(struct sampler *sampler, const step_t *steps, size_t 
 	uint64_t allowance = bulk_allowance(sampler), instructions = 0;
 	size_t played = 0;
 
+	count = sampler_run_length(sampler, steps, count);
 	for (; played < count; played++) {
 		uint64_t more =
 			instructions + graph_instructions(graph, step_block_id(steps[played]));
@@ -185,8 +259,7 @@ static size_t play_in_bulk(struct sampler *sampler, const step_t *steps, size_t 
 	if (!played)
 		return 0;
 
-	if (sampler->branch_filter)
-		sampler_give_run(sampler, steps, played);
+	sampler_give_run(sampler, steps, played);
 	if (samples_by_time(sampler))
 		sampler->period.since_sample += instructions;
 	else if (sampler->itrace->instructions)
@@ -209,7 +282,7 @@ bool ranges_play_steps(struct sampler *sampler, size_t end)
 		bool is_fresh = !sampler->played;
 		if (!play_range(sampler, sampler->block->instructions))
 			return false;
-		if (is_fresh && (!sampler->branch_filter || sampler->sink->branch_run))
+		if (is_fresh)
 			sampler->next_step += play_in_bulk(sampler, steps + sampler->next_step,
 							   end - sampler->next_step - 1);
 		if (step_is_taken(steps[sampler->next_step]))
@@ -225,14 +298,22 @@ static void play_exception(struct sampler *sampler, const struct mark *mark)
 
 	/* perf would write over this branch, and lose it. */
 	if (exit->kind == EXIT_BRANCH) {
+		follow_exit(sampler, sampler->block->address);
+		if (mark->flags & BRANCH_TRACE_END)
+			sampler->ranges.last_range = *exit;
+		else
+			add_exit_to_ring(&sampler->ranges, sampler->block->address);
 		sample_exit(sampler, sampler->block, sampler->block->address);
+		exit->size = sampler->block->instructions ? sampler->block->sizes[0] : 0;
+		exit->isa = sampler->block->isa;
 		exit->from = mark->from;
 		exit->mapping = sampler->block->mapping;
 		exit->context = sampler->context;
 	}
 	if (exit->kind != EXIT_NONE && exit->kind != EXIT_TRACE_BEGIN) {
 		exit->kind = EXIT_EXCEPTION;
-		exit->flags = mark->flags & ~BRANCH_TRACE_END;
+		exit->flags = exit->stack_flags = mark->flags & ~BRANCH_TRACE_END;
+		exit->return_address = mark->payload;
 	}
 }
 
@@ -245,13 +326,29 @@ static bool end_has_sample(const struct range_exit *exit, const struct mark *mar
 	return exit->kind != EXIT_NONE && exit->kind != EXIT_TRACE_BEGIN;
 }
 
+static void close_ring(struct sampler *sampler, const struct mark *mark)
+{
+	struct ranges *ranges = &sampler->ranges;
+	struct range_exit *last = &ranges->last_range;
+
+	if (last->kind == EXIT_NONE && ranges->exit.kind != EXIT_TRACE_BEGIN)
+		*last = ranges->exit;
+	last->flags = ranges->exit.flags | (mark->ends_stream ? 0 : BRANCH | BRANCH_TRACE_END);
+	if (!mark->ends_stream || !sampler->session->decoder->timed)
+		sample_last_range(sampler);
+}
+
 static bool play_trace_end(struct sampler *sampler, const struct mark *mark)
 {
 	struct ranges *ranges = &sampler->ranges;
 
 	if (!arrive(sampler, 0))
 		return false;
+	close_ring(sampler, mark);
 	ranges->exit.flags |= BRANCH | BRANCH_TRACE_END;
+	ranges->exit.stack_flags |= BRANCH_TRACE_END;
+	if (ranges->exit.kind != EXIT_NONE && ranges->exit.kind != EXIT_TRACE_BEGIN)
+		follow_exit(sampler, 0);
 	if (end_has_sample(&ranges->exit, mark))
 		sample_exit(sampler, NULL, 0);
 	ranges->exit.kind = EXIT_NONE;
@@ -264,12 +361,13 @@ static bool play_branch(struct sampler *sampler, const struct mark *mark)
 	struct range_exit *exit = &sampler->ranges.exit;
 
 	if (mark->flags & BRANCH_TRACE_BEGIN) {
-		*exit = (struct range_exit){.kind = EXIT_TRACE_BEGIN, .flags = mark->flags};
+		*exit = (struct range_exit){
+			.kind = EXIT_TRACE_BEGIN, .flags = mark->flags, .stack_flags = mark->flags};
 	} else if (mark->subkind == BRANCH_BY_EXCEPTION) {
 		play_exception(sampler, mark);
 	} else if (mark->flags & (BRANCH_INTERRUPT | BRANCH_SYSTEM)) {
 		exit->kind = EXIT_BRANCH;
-		exit->flags = mark->flags & ~BRANCH_TRACE_END;
+		exit->flags = exit->stack_flags = mark->flags & ~BRANCH_TRACE_END;
 	} else if (mark->ran && mark->ran == sampler->block->instructions) {
 		exit->kind = EXIT_BRANCH;
 	}
@@ -285,9 +383,13 @@ static void play_fault(struct sampler *sampler, const struct mark *mark)
 	struct range_exit *exit = &sampler->ranges.exit;
 
 	if (exit->kind >= EXIT_BRANCH) {
+		follow_exit(sampler, sampler->block->address);
+		add_exit_to_ring(&sampler->ranges, sampler->block->address);
 		sample_exit(sampler, sampler->block, sampler->block->address);
 		exit->kind = EXIT_NONE;
 	}
+	if (sampler->stacks && mark->subkind != FAULT_NO_CODE)
+		perf_stacks_forget(sampler->stacks, &sampler->context);
 	if (missing_files_report(&sampler->session->missing, mark))
 		sampler_report_fault(sampler, mark);
 }

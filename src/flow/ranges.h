@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "flow/branch_ring.h"
 #include "flow/range_clock.h"
 
 /* How the last range was left. */
@@ -21,6 +22,13 @@ struct range_exit {
 	uint64_t from;
 	const struct mapping *mapping;
 	struct context context;
+	/* Of the instruction at `from`. */
+	uint8_t size, isa;
+
+	/* What it truly does to the call stack. */
+	uint32_t stack_flags;
+	uint64_t return_address;
+	bool leaves_frame;
 };
 
 struct ranges {
@@ -32,11 +40,19 @@ struct ranges {
 	bool has_turn;
 	/* For a period of time: its length, and when the next sample is due. 0 after a gap. */
 	uint64_t period_ns, deadline;
+
+	/* For --itrace=l. As in perf it is the trace unit's, whichever threads ran. */
+	struct branch_ring ring;
+	/* The range whose last instruction has a sample if the ring is cleared. */
+	struct range_exit last_range;
 };
 
 struct sampler;
 
 void ranges_init(struct sampler *sampler);
+
+/* Gives the sample that perf keeps back until all streams have ended. */
+void ranges_finish(struct sampler *sampler);
 
 /* Each returns false when it stops at the limit, to be called again. */
 bool ranges_play_steps(struct sampler *sampler, size_t end);

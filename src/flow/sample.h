@@ -21,6 +21,12 @@ static inline uint32_t sample_flags(const struct block *block)
 									   : block_flags(block);
 }
 
+/* What it does to the call stack. 32-bit Arm code can return by any jump to a computed address. */
+static inline uint32_t stack_flags(const struct block *block)
+{
+	return block->isa == ISA_A64 ? block_flags(block) : sample_flags(block);
+}
+
 struct sample_detail {
 	uint8_t type;
 	uint64_t value;
@@ -56,6 +62,8 @@ struct sample {
 	size_t branch_stack_size;
 	/* If the sink tracks stacks: the depth of the thread's, once this branch has been taken. */
 	size_t depth;
+	/* Then also: it is a return, and not just flagged as one. */
+	bool leaves_frame;
 
 	enum event_kind event;
 	uint64_t payload;

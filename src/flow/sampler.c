@@ -29,16 +29,28 @@ void sampler_init(struct sampler *sampler, struct session *session, size_t strea
 		.branch_filter = itrace->branches ? branch_filter(itrace) : 0,
 		.block = graph_nowhere(session->graph),
 	};
+	if (perf_stacks_in_use(&session->stacks))
+		sampler->stacks = &session->stacks;
+	/* So, as in perf, a thread loses its stacks when it moves to another CPU. Not on Arm. */
+	if (!session->decoder->by_ranges)
+		sampler->trace_number = perf_stacks_new_trace(&session->stacks);
+
 	if (session->decoder->by_ranges)
 		ranges_init(sampler);
 	else
 		period_init(&sampler->period, itrace, &session->decoder->timebase);
 }
 
-void sampler_free(struct sampler *sampler)
+void sampler_free_batches(struct sampler *sampler)
 {
 	batch_free(&sampler->batch);
 	batch_free(&sampler->ahead);
+}
+
+void sampler_free(struct sampler *sampler)
+{
+	sampler_free_batches(sampler);
+	branch_ring_free(&sampler->ranges.ring);
 }
 
 struct sample sampler_sample(const struct sampler *sampler, enum sample_kind kind, uint64_t ip,
@@ -56,6 +68,58 @@ struct sample sampler_sample(const struct sampler *sampler, enum sample_kind kin
 	};
 }
 
+static void deliver(struct sampler *sampler, struct sample *sample)
+{
+	if (sampler->stacks)
+		perf_stacks_add_to_sample(sampler->stacks, sample);
+	sampler->sink->sample(sampler->sink, sample);
+}
+
+/* perf does not skip the frequency, but puts it off until so few samples are left to skip. */
+enum {
+	FREQUENCY_LEAD = 4
+};
+
+static void release_frequency(struct sampler *sampler, const struct sample *place)
+{
+	struct sample sample = sampler_sample(sampler, SAMPLE_EVENT, place->ip, place->target,
+					      place->ip ? place->flags : 0);
+
+	sample.event = EVENT_CBR;
+	sample.payload = sampler->held_frequency;
+	sampler->held_frequency = 0;
+	deliver(sampler, &sample);
+}
+
+static bool skips(struct sampler *sampler, const struct sample *sample)
+{
+	uint64_t *left = &sampler->session->samples_to_skip;
+
+	if (sample->kind == SAMPLE_EVENT && sample->event == EVENT_CBR) {
+		sampler->held_frequency = *left > FREQUENCY_LEAD ? sample->payload : 0;
+		return *left > FREQUENCY_LEAD;
+	}
+	if (sampler->held_frequency && *left <= FREQUENCY_LEAD)
+		release_frequency(sampler, sample);
+	if (!*left)
+		return false;
+	--*left;
+	return true;
+}
+
+static bool is_skipping(const struct sampler *sampler)
+{
+	return sampler->session->samples_to_skip || sampler->held_frequency;
+}
+
+bool sampler_give(struct sampler *sampler, struct sample *sample)
+{
+	if (unlikely(is_skipping(sampler)) && skips(sampler, sample))
+		return false;
+	deliver(sampler, sample);
+	return true;
+}
+
 void sampler_give_event(struct sampler *sampler, const struct mark *mark)
 {
 	struct sample sample =
@@ -70,8 +134,34 @@ void sampler_give_event(struct sampler *sampler, const struct mark *mark)
 	if (sample.event == EVENT_PSB || (!sample.ip && sample.event != EVENT_INTERRUPT_FLAG))
 		sample.flags = 0;
 	if (itrace_wants_event(sampler->itrace, sample.event))
-		sampler->sink->sample(sampler->sink, &sample);
+		sampler_give(sampler, &sample);
 	sampler->detail_count = 0;
+}
+
+static bool sink_takes_runs(const struct sampler *sampler)
+{
+	const struct sink *sink = sampler->sink;
+
+	return sampler->branch_filter && sink->branch_run && !sink->tracks_stacks &&
+	       !sampler->mode_flags && !is_skipping(sampler);
+}
+
+size_t sampler_run_length(const struct sampler *sampler, const step_t *steps, size_t count)
+{
+	if (!sampler->branch_filter || sink_takes_runs(sampler))
+		return count;
+	/* The search below would start afresh after each of their samples. */
+	if (sampler->itrace->instructions || (sampler->branch_filter & BRANCH))
+		return 0;
+
+	const struct block *block = sampler->block;
+	for (size_t i = 0; i < count; i++) {
+		if (block->kind != INSN_JUMP && step_is_taken(steps[i]) &&
+		    (sample_flags(block) & sampler->branch_filter))
+			return i;
+		block = graph_block(sampler->session->graph, step_block_id(steps[i]));
+	}
+	return count;
 }
 
 void sampler_give_run(struct sampler *sampler, const step_t *steps, size_t count)
@@ -84,7 +174,13 @@ void sampler_give_run(struct sampler *sampler, const step_t *steps, size_t count
 		.count = count,
 		.filter = sampler->branch_filter,
 	};
-	sampler->sink->branch_run(sampler->sink, &run);
+
+	if (sampler->stacks)
+		perf_stacks_take_run(sampler->stacks, sampler->trace_number, &run,
+				     sampler->mode_flags);
+	branch_ring_add_run(&sampler->ranges.ring, sampler->session->graph, &run, ENTRY_PREDICTED);
+	if (sink_takes_runs(sampler))
+		sampler->sink->branch_run(sampler->sink, &run);
 }
 
 void sampler_report_fault(struct sampler *sampler, const struct mark *mark)
@@ -158,5 +254,7 @@ struct hwt_error *sampler_run(struct sampler *sampler, uint64_t limit)
 	while (!sampler->finished && !sampler->error && !sampler->sink->failed &&
 	       play_batch(sampler))
 		take_next_batch(sampler);
+	if (!sampler->error && sampler->session->stacks.out_of_memory)
+		return error_no_memory();
 	return sampler->error;
 }

@@ -32,6 +32,12 @@ struct sampler {
 	struct trace_time now, marked;
 	uint64_t limit;
 
+	/* NULL if nothing needs them. */
+	struct perf_stacks *stacks;
+	trace_number_t trace_number;
+	/* A change of frequency that --itrace=s has put off. */
+	uint64_t held_frequency;
+
 	struct period period;
 	struct ranges ranges;
 	struct sample_detail details[SAMPLE_MAX_DETAILS];
@@ -40,6 +46,7 @@ struct sampler {
 
 void sampler_init(struct sampler *sampler, struct session *session, size_t stream,
 		  const struct itrace *itrace, struct sink *sink);
+void sampler_free_batches(struct sampler *sampler);
 void sampler_free(struct sampler *sampler);
 
 /* Gives the sink the samples whose order is below `limit`. `now` is then that of the next one. */
@@ -50,7 +57,11 @@ MUST_CHECK struct hwt_error *sampler_run(struct sampler *sampler, uint64_t limit
 void sampler_enter_block(struct sampler *sampler, uint32_t id);
 struct sample sampler_sample(const struct sampler *sampler, enum sample_kind kind, uint64_t ip,
 			     uint64_t target, uint32_t flags);
-/* The first step leaves the current block. */
+/* Adds the stacks. False if --itrace=s leaves the sample out. */
+bool sampler_give(struct sampler *sampler, struct sample *sample);
+/* In these two, the first step leaves the current block. */
+/* How many of the steps can go in a run. */
+size_t sampler_run_length(const struct sampler *sampler, const step_t *steps, size_t count);
 void sampler_give_run(struct sampler *sampler, const step_t *steps, size_t count);
 void sampler_give_event(struct sampler *sampler, const struct mark *mark);
 void sampler_report_fault(struct sampler *sampler, const struct mark *mark);

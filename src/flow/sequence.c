@@ -25,7 +25,7 @@ static struct hwt_error *run_stream(struct sequence *sequence, size_t stream, ui
 	struct hwt_error *error = sampler_run(sampler, limit);
 
 	if (sampler->finished)
-		sampler_free(sampler);
+		sampler_free_batches(sampler);
 	else
 		turns_add(&sequence->turns, (struct turn){sampler->now.order, stream});
 	return error;
@@ -94,11 +94,16 @@ struct hwt_error *sequence_run(struct session *session, const struct itrace *itr
 	struct hwt_error *error = error_no_memory();
 
 	if (sequence.samplers && sequence.turns.heap) {
+		perf_stacks_init(&session->stacks, session, itrace, sink->tracks_stacks);
+		session->samples_to_skip = itrace->skip;
 		for (size_t i = 0; i < streams; i++)
 			sampler_init(&sequence.samplers[i], session, i, itrace, sink);
 		error = merge(&sequence);
+		for (size_t i = 0; i < streams && !error && !sink->failed; i++)
+			ranges_finish(&sequence.samplers[i]);
 		for (size_t i = 0; i < streams; i++)
 			sampler_free(&sequence.samplers[i]);
+		perf_stacks_free(&session->stacks);
 	}
 	free(sequence.samplers);
 	free(sequence.turns.heap);

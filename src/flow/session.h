@@ -2,6 +2,7 @@
 #pragma once
 
 #include "flow/missing.h"
+#include "flow/perf_stacks.h"
 #include "walk/decoder.h"
 
 struct session {
@@ -10,6 +11,10 @@ struct session {
 	struct graph *graph;
 	struct decoder *decoder;
 	struct missing_files missing;
+	/* These two are shared by the streams while a sequence runs. */
+	struct perf_stacks stacks;
+	/* For --itrace=s. */
+	uint64_t samples_to_skip;
 };
 
 /* The recording outlives the session, which needs closing even if this fails. */

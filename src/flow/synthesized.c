@@ -73,6 +73,12 @@ void synthesized_events_init(struct synthesized_events *synthesized, const struc
 		add_counter(synthesized, SAMPLE_BRANCH, attr, PERF_COUNT_HW_BRANCH_INSTRUCTIONS);
 		synthesized->events[SAMPLE_BRANCH].attr.sample_type |= PERF_SAMPLE_ADDR;
 	}
+	if (itrace->call_chains)
+		attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
+	if (itrace->last_branches) {
+		attr.sample_type |= PERF_SAMPLE_BRANCH_STACK;
+		attr.branch_sample_type |= PERF_SAMPLE_BRANCH_HW_INDEX;
+	}
 	if (itrace->instructions)
 		add_counter(synthesized, SAMPLE_INSTRUCTION, attr, PERF_COUNT_HW_INSTRUCTIONS);
 	for (enum event_kind kind = 0; kind < EVENT_KINDS; kind++)

@@ -482,6 +482,7 @@ static void end_segment(struct pt_walker *walker)
 	if (!walker->cursor.segment->continues) {
 		walker->state = PT_SEEKING_PSB;
 		pt_clock_forget(&walker->clock);
+		trail_mark(&walker->trail, MARK_GAP);
 	}
 	pt_report_segment_start(walker);
 }

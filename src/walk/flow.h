@@ -80,6 +80,8 @@ enum mark_kind {
 	MARK_CLOCK_BREAK,
 	/* With MARK_CLOCK: a walk of no instructions, at which perf still starts a period. */
 	MARK_EMPTY_WALK,
+	/* What follows does not continue what came before, as between snapshots. Only on PT. */
+	MARK_GAP,
 	/* What follows ran in `context`. */
 	MARK_CONTEXT,
 	/* What follows has `flags` as well as its own. */
