@@ -86,6 +86,8 @@ OPENCSD = Library("OpenCSD", "opencsd_count", "opencsd_c_api")
 ROWS = [
     Row("script-perf", PT_LARGE, Hwtrace("script --itrace=b"), Perf("script --itrace=b"),
         Faster(30)),
+    Row("call-trace-perf", PT_LARGE, Hwtrace("script --call-trace"), Perf("script --call-trace"),
+        Faster(10)),
     Row("stat-perf", PT_LARGE, STAT, Perf("script --itrace=e"), Faster(8)),
     Row("stat-libipt", PT_LARGE, STAT, LIBIPT, Faster(4)),
     Row("stat-libipt", RAW_MRUBY, STAT, LIBIPT, Faster(4)),

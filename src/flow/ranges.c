@@ -153,6 +153,7 @@ static void sample_last_range(struct sampler *sampler)
 
 void ranges_finish(struct sampler *sampler)
 {
+	sampler->now.ns = sampler->ranges.end_ns;
 	sample_last_range(sampler);
 }
 
@@ -342,6 +343,8 @@ static bool play_trace_end(struct sampler *sampler, const struct mark *mark)
 {
 	struct ranges *ranges = &sampler->ranges;
 
+	if (!ranges->is_due)
+		ranges->end_ns = sampler->now.ns;
 	if (!arrive(sampler, 0))
 		return false;
 	close_ring(sampler, mark);

@@ -45,6 +45,8 @@ struct ranges {
 	struct branch_ring ring;
 	/* The range whose last instruction has a sample if the ring is cleared. */
 	struct range_exit last_range;
+	/* When the trace last ended, as against when it resumed. */
+	uint64_t end_ns;
 };
 
 struct sampler;
