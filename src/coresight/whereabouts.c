@@ -75,8 +75,28 @@ static struct mark *mark_time(struct etm_path *path, enum mark_kind kind, struct
 	return mark;
 }
 
+static uint64_t aux_flags(const struct etm_path *path, const struct etm_fragment *fragment)
+{
+	const struct recording *recording = recording_of(path);
+	if (!fragment || fragment->record >= recording->sideband.count)
+		return 0;
+
+	struct record record;
+	recording_record(recording, fragment->record, &record);
+	return record.type == PERF_RECORD_AUX ? record.aux.flags : 0;
+}
+
+/* A sink that wraps loses the start of a fragment, and one that stops loses what comes after it. */
+static bool follows_loss(const struct etm_path *path, const struct etm_fragment *fragment)
+{
+	return (aux_flags(path, fragment) & (PERF_AUX_FLAG_TRUNCATED | PERF_AUX_FLAG_OVERWRITE)) ||
+	       (aux_flags(path, path->fragment) & PERF_AUX_FLAG_TRUNCATED);
+}
+
 void etm_path_enter_fragment(struct etm_path *path, const struct etm_fragment *fragment)
 {
+	if (follows_loss(path, fragment))
+		trail_mark(&path->trail, MARK_GAP);
 	path->fragment = fragment;
 	path->time = etm_clock_resolve(&path->setup->clock, fragment);
 	if (path->tid == -1 ||

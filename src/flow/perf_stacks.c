@@ -110,6 +110,26 @@ void perf_stacks_forget(struct perf_stacks *stacks, const struct context *contex
 		forget(thread);
 }
 
+void perf_stacks_take_record(struct perf_stacks *stacks, const struct recording *recording,
+			     moment_t index)
+{
+	uint32_t type = recording_record_type(recording, index);
+	if (!perf_stacks_in_use(stacks) || (type != PERF_RECORD_FORK && type != PERF_RECORD_COMM))
+		return;
+
+	struct record record;
+	recording_record(recording, index, &record);
+	/* On PT, as in perf, the frames that led to an exec stay. */
+	if (type == PERF_RECORD_COMM &&
+	    !(stacks->on_arm && (record.misc & PERF_RECORD_MISC_COMM_EXEC)))
+		return;
+
+	int32_t tid = type == PERF_RECORD_FORK ? record.task.tid : record.comm.tid;
+	struct thread_stacks *thread = table_get(&stacks->threads, tid, 0);
+	if (thread)
+		forget(thread);
+}
+
 static struct thread_stacks *follow_thread(struct perf_stacks *stacks, trace_number_t trace,
 					   const struct context *context)
 {

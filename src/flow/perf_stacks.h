@@ -7,7 +7,7 @@
 #include "base/table.h"
 #include "flow/branch_ring.h"
 #include "flow/itrace.h"
-#include "input/record.h"
+#include "input/recording.h"
 
 struct session;
 
@@ -60,6 +60,10 @@ void perf_stacks_take_run(struct perf_stacks *stacks, trace_number_t trace,
 			  const struct branch_run *run, uint32_t flags);
 /* For when trace of the thread has been lost. */
 void perf_stacks_forget(struct perf_stacks *stacks, const struct context *context);
+
+/* A new thread starts afresh even if its id was in use before. */
+void perf_stacks_take_record(struct perf_stacks *stacks, const struct recording *recording,
+			     moment_t index);
 
 size_t perf_stacks_depth(struct perf_stacks *stacks, const struct context *context);
 

@@ -81,9 +81,13 @@ static void follow_exit(struct sampler *sampler, uint64_t address)
 	struct stack_branch branch = {context_of_exit(sampler), exit->from, address,
 				      exit->return_address, exit->stack_flags};
 
-	if (sampler->stacks)
-		exit->leaves_frame =
-			perf_stacks_take_branch(sampler->stacks, sampler->trace_number, &branch);
+	if (!sampler->stacks)
+		return;
+	if (sampler->ranges.after_gap)
+		perf_stacks_forget(sampler->stacks, branch.context);
+	sampler->ranges.after_gap = false;
+	exit->leaves_frame =
+		perf_stacks_take_branch(sampler->stacks, sampler->trace_number, &branch);
 }
 
 static void add_exit_to_ring(struct ranges *ranges, uint64_t address)
@@ -415,6 +419,9 @@ bool ranges_play_mark(struct sampler *sampler, const struct mark *mark)
 		break;
 	case MARK_CONTEXT:
 		sampler->context = mark->context;
+		break;
+	case MARK_GAP:
+		sampler->ranges.after_gap = true;
 		break;
 	case MARK_EVENT:
 		sampler_give_event(sampler, mark);

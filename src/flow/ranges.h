@@ -41,6 +41,8 @@ struct ranges {
 	/* For a period of time: its length, and when the next sample is due. 0 after a gap. */
 	uint64_t period_ns, deadline;
 
+	/* Trace was lost, and the thread that it resumes in is not known yet. */
+	bool after_gap;
 	/* For --itrace=l. As in perf it is the trace unit's, whichever threads ran. */
 	struct branch_ring ring;
 	/* The range whose last instruction has a sample if the ring is cleared. */

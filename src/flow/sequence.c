@@ -75,6 +75,8 @@ static struct hwt_error *merge(struct sequence *sequence)
 		if (error || sequence->sink->failed)
 			return error;
 		report_lost_data(sequence, record);
+		perf_stacks_take_record(&sequence->session->stacks, sequence->session->recording,
+					record);
 		sequence->sink->record(sequence->sink, record);
 	}
 	return error ? error : run_streams_up_to(sequence, UINT64_MAX);

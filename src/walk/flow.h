@@ -80,7 +80,7 @@ enum mark_kind {
 	MARK_CLOCK_BREAK,
 	/* With MARK_CLOCK: a walk of no instructions, at which perf still starts a period. */
 	MARK_EMPTY_WALK,
-	/* What follows does not continue what came before, as between snapshots. Only on PT. */
+	/* What follows does not continue what came before, as between snapshots. */
 	MARK_GAP,
 	/* What follows ran in `context`. */
 	MARK_CONTEXT,
