@@ -34,7 +34,7 @@ file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
 add_library(libhwtrace STATIC ${library_sources})
 set_target_properties(libhwtrace PROPERTIES OUTPUT_NAME hwtrace)
 target_include_directories(libhwtrace PUBLIC src)
-target_link_libraries(libhwtrace PUBLIC PkgConfig::DEPS ${ZYDIS} ${IBERTY})
+target_link_libraries(libhwtrace PUBLIC PkgConfig::DEPS ${ZYDIS} ${IBERTY} ${CMAKE_DL_LIBS})
 
 option(HWTRACE_OPENCSD "Decode ETMv3 and PTM, through OpenCSD" ON)
 find_library(OPENCSD_C_API libopencsd_c_api.so)

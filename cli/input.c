@@ -96,6 +96,14 @@ struct hwt_error *input_open(struct input *input)
 	return NULL;
 }
 
+static bool knows_cpus(const struct session *session)
+{
+	vector_for_each(event, &session->recording->events)
+		if (event->attr.sample_type & PERF_SAMPLE_CPU)
+			return true;
+	return session->decoder->per_cpu || session->recording->etm_sources.count > 1;
+}
+
 struct hwt_error *input_open_session(struct input *input, const struct decode_options *options)
 {
 	struct hwt_error *error = input_open(input);
@@ -105,6 +113,9 @@ struct hwt_error *input_open_session(struct input *input, const struct decode_op
 		return error;
 
 	const struct decoder *decoder = input->session.decoder;
+	if (input->selection.cpus.count && !knows_cpus(&input->session))
+		return error_new(HWT_ERROR_USAGE,
+				 "-C: this recording does not say which CPU ran what");
 	for (size_t i = 0; i < decoder->warning_count; i++)
 		warn(decoder->warnings[i]->message);
 	return NULL;

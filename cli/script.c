@@ -10,6 +10,7 @@
 struct script_arguments {
 	struct script_options options;
 	bool has_itrace;
+	bool force;
 };
 
 static struct hwt_error *take_itrace(void *target, const char *argument)
@@ -27,6 +28,30 @@ static struct hwt_error *take_fields(void *target, const char *argument)
 	return fields_parse(argument, target);
 }
 
+static struct hwt_error *take_insn_trace(void *target, const char *argument)
+{
+	struct script_arguments *arguments = target;
+	bool is_raw = !argument || !*argument || !strcmp(argument, "raw");
+	if (!is_raw && strcmp(argument, "disasm") != 0)
+		return error_new(HWT_ERROR_USAGE, "expected raw or disasm");
+
+	arguments->options.nanoseconds = true;
+	struct hwt_error *error =
+		fields_parse(is_raw ? "+insn,-event,-period" : "+disasm,-event,-period",
+			     &arguments->options.fields);
+	return error ? error : take_itrace(arguments, "i0nse");
+}
+
+static const struct cli_option place_options[] = {
+	{"dsos", 'd', "FILE,...", "only samples in these binaries", take_names,
+	 offsetof(struct place_filter, files)},
+	{"symbols", 'S', "NAME,...", "only samples in these functions, or at these hex addresses",
+	 take_names, offsetof(struct place_filter, symbols)},
+	{"addr-range", 0, "BYTES", "how far each address of -S reaches", take_u32,
+	 offsetof(struct place_filter, address_range)},
+	{0},
+};
+
 static const struct cli_option script_options[] = {
 	{"itrace", 0, "[LETTERS]",
 	 "the samples to make (default: cepwxI; on Arm, be)\n"
@@ -37,12 +62,40 @@ static const struct cli_option script_options[] = {
 	 "  T  take Arm's timestamps for the kernel's clock",
 	 take_itrace, 0},
 	{"fields", 'F', "FIELD,...",
-	 "comm pid tid cpu time period event ip addr sym\nsymoff dso flags synth; +FIELD adds, -FIELD drops",
+	 "comm pid tid cpu misc time period event flags synth\n"
+	 "ip addr sym symoff dso dsoff callindent ipc\n"
+	 "insn insnlen disasm srcline srccode brstack\n"
+	 "brstack{sym,off,insn,insnlen,disasm}\n"
+	 "+FIELD adds, -FIELD drops; hw: or synth: first picks a class",
 	 take_fields, offsetof(struct script_arguments, options.fields)},
 	{"ns", 0, NULL, "show times to the nanosecond", take_flag,
 	 offsetof(struct script_arguments, options.nanoseconds)},
+	{"reltime", 0, NULL, "count times from the first line", take_flag,
+	 offsetof(struct script_arguments, options.relative_times)},
+	{"deltatime", 0, NULL, "count times from the line before", take_flag,
+	 offsetof(struct script_arguments, options.delta_times)},
+	{"insn-trace", 0, "[raw|disasm]", "show every instruction, as bytes or disassembled",
+	 take_insn_trace, 0},
+	{"max-stack", 0, "N", "the most frames of a call chain (default: 127)", take_u32,
+	 offsetof(struct script_arguments, options.max_stack)},
+	{"hide-call-graph", 'G', NULL, "show no call chains", take_flag,
+	 offsetof(struct script_arguments, options.hide_call_chains)},
+	{"full-source-path", 0, NULL, "show source files with their folders", take_flag,
+	 offsetof(struct script_arguments, options.full_source_path)},
+	{"force", 'f', NULL, "read a file of any owner, as hwtrace always does", take_flag,
+	 offsetof(struct script_arguments, force)},
+
 	{0},
 };
+
+static struct hwt_error *check_options(const struct script_options *options)
+{
+	if (options->relative_times && options->delta_times)
+		return error_new(HWT_ERROR_USAGE, "choose one of --reltime and --deltatime");
+	if (options->places.address_range && !options->places.symbols.count)
+		return error_new(HWT_ERROR_USAGE, "--addr-range needs addresses from -S");
+	return NULL;
+}
 
 static struct hwt_error *print_samples(struct input *input, struct script_arguments *arguments)
 {
@@ -62,9 +115,13 @@ static struct hwt_error *print_samples(struct input *input, struct script_argume
 static struct hwt_error *run(int argc, char **argv, const struct global_options *global)
 {
 	struct input input = input_default(global);
-	struct script_arguments arguments = {.options = {.fields = fields_default()}};
-	const struct option_group groups[] = {{"Output", script_options, &arguments},
-					      DECODE_GROUPS(&input)};
+	struct script_arguments arguments = {.options = {.fields = fields_default(),
+							 .max_stack = PERF_MAX_STACK_DEPTH,
+							 .selection = &input.selection}};
+	const struct option_group groups[] = {
+		{"Output", script_options, &arguments},
+		{"Choosing code", place_options, &arguments.options.places},
+		DECODE_GROUPS(&input)};
 	const struct usage usage = {
 		.synopsis = "script [OPTIONS]",
 		.description = "Decodes a recording and prints its samples, as `perf script` does.",
@@ -78,8 +135,11 @@ static struct hwt_error *run(int argc, char **argv, const struct global_options 
 
 	struct hwt_error *error = options_parse(&usage, argc, argv);
 	if (!error)
+		error = check_options(&arguments.options);
+	if (!error)
 		error = print_samples(&input, &arguments);
 	input_close(&input);
+	place_filter_free(&arguments.options.places);
 	return error;
 }
 

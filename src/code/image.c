@@ -87,6 +87,36 @@ bool image_has_symbols(struct image *image)
 	return any;
 }
 
+bool image_is_symbol_list(struct image *image)
+{
+	seek_bytes(image);
+	if (image->kind == IMAGE_ANONYMOUS)
+		return !image_is_missing(image);
+	return !image->bytes.size && image->symbol_owner->kind == IMAGE_KERNEL &&
+	       image_has_symbols(image);
+}
+
+enum isa image_isa(struct image *image, enum isa guess)
+{
+	seek_bytes(image);
+	if (image->bytes.size < sizeof(Elf32_Ehdr) ||
+	    memcmp(image->bytes.data, ELFMAG, SELFMAG) != 0)
+		return guess;
+
+	switch (load_le(image->bytes.data + offsetof(Elf32_Ehdr, e_machine), sizeof(Elf32_Half))) {
+	case EM_X86_64:
+		return ISA_X86_64;
+	case EM_386:
+		return ISA_X86_32;
+	case EM_AARCH64:
+		return ISA_A64;
+	case EM_ARM:
+		return guess == ISA_T32 ? ISA_T32 : ISA_A32;
+	default:
+		return guess;
+	}
+}
+
 /* A kcore holds the kernel and its modules alike. Without one, each has only its own symbols. */
 static bool belongs_to(const struct symbol_entry *entry, const struct image *image)
 {

@@ -4,6 +4,7 @@
 #include "base/build_id.h"
 #include "base/error.h"
 #include "base/reader.h"
+#include "code/instruction.h"
 
 struct image;
 
@@ -28,6 +29,11 @@ struct symbol {
 	uint64_t offset;
 };
 
+static inline uint64_t mapping_offset(const struct mapping *mapping, uint64_t address)
+{
+	return address - mapping->start + mapping->offset;
+}
+
 /* As `perf script` prints it in the dso field. */
 const char *image_name(const struct image *image);
 
@@ -41,6 +47,12 @@ struct bytes mapping_code(const struct mapping *mapping, uint64_t address);
 struct symbol mapping_symbol(const struct mapping *mapping, uint64_t address);
 
 bool image_has_symbols(struct image *image);
+
+/* Whether it is known only from a list of symbols: the kernel's, or a JIT's. */
+bool image_is_symbol_list(struct image *image);
+
+/* The instruction set that its ELF header names. `guess` also decides between A32 and T32. */
+enum isa image_isa(struct image *image, enum isa guess);
 
 /* As the recording gives it. Its size is 0 if the recording does not. */
 const struct build_id *image_build_id(const struct image *image);

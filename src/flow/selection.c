@@ -22,11 +22,16 @@ bool name_list_has(const name_list *list, const char *name)
 	return false;
 }
 
+bool selection_takes_cpu(const struct selection *selection, int32_t cpu)
+{
+	return cpu < 0 || id_list_takes(&selection->cpus, cpu);
+}
+
 bool selection_takes(const struct selection *selection, const struct context *context)
 {
 	const struct task *task = &context->task;
 
-	return (context->cpu < 0 || id_list_takes(&selection->cpus, context->cpu)) &&
+	return selection_takes_cpu(selection, context->cpu) &&
 	       id_list_takes(&selection->pids, task->pid) &&
 	       id_list_takes(&selection->tids, task->tid) &&
 	       (!selection->comms.count || name_list_has(&selection->comms, task->comm));

@@ -21,6 +21,8 @@ struct selection {
 /* As in perf, a context whose CPU is unknown passes any list of CPUs. */
 bool selection_takes(const struct selection *selection, const struct context *context);
 
+bool selection_takes_cpu(const struct selection *selection, int32_t cpu);
+
 static inline bool selection_takes_all(const struct selection *selection)
 {
 	return !(selection->cpus.count | selection->pids.count | selection->tids.count |

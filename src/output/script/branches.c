@@ -28,12 +28,20 @@ static struct piece keep_with_slack(struct printer *printer)
 	return (struct piece){scratch->failed ? NULL : piece.data, size};
 }
 
+static bool shows_branches_from(const struct printer *printer, const struct block *block,
+				uint32_t filter)
+{
+	return (sample_flags(block) & filter) &&
+	       place_filter_takes(&printer->options->places, block->mapping,
+				  block_last_address(block));
+}
+
 static struct piece make_source(struct printer *printer, const struct block *block, uint32_t filter)
 {
 	uint32_t fields = printer->layouts.synthesized[SAMPLE_BRANCH].fields;
 	struct text *text = &printer->scratch;
 
-	if (!(sample_flags(block) & filter))
+	if (!shows_branches_from(printer, block, filter))
 		return (struct piece){filtered_out, 0};
 	if (fields & FIELD_FLAGS)
 		put_flags(text, sample_flags(block));
@@ -133,10 +141,36 @@ static size_t sift(uint32_t *block, const step_t *steps, size_t count, struct ed
 	return taken;
 }
 
+bool can_print_branch_runs(const struct printer *printer)
+{
+	const struct line_layout *layout = &printer->layouts.synthesized[SAMPLE_BRANCH];
+	const uint32_t unshared = INSTRUCTION_FIELDS | SOURCE_FIELDS | FIELD_IPC |
+				  FIELD_CALLINDENT |
+				  (printer->options->delta_times ? FIELD_TIME : 0);
+
+	return !(layout->fields & unshared);
+}
+
+static bool shows_any(const struct printer *printer, const struct branch_run *run)
+{
+	uint32_t block = run->first_block;
+
+	for (size_t i = 0; i < run->count; block = step_block_id(run->steps[i++]))
+		if (step_is_taken(run->steps[i]) &&
+		    shows_branches_from(printer, graph_block(printer->session->graph, block),
+					run->filter))
+			return true;
+	return false;
+}
+
 void print_branch_run(struct sink *sink, const struct branch_run *run)
 {
 	struct printer *printer = (struct printer *)sink;
-	if (!printer->layouts.synthesized[SAMPLE_BRANCH].fields)
+	if (!printer->layouts.synthesized[SAMPLE_BRANCH].fields ||
+	    (printer->filters && !selection_takes(printer->options->selection, run->context)))
+		return;
+	/* Only a line that is printed can be the one that times count from. */
+	if (printer->options->relative_times && !printer->time_origin && !shows_any(printer, run))
 		return;
 
 	struct sample sample = {

@@ -79,6 +79,7 @@ struct edit {
 	uint32_t add, remove;
 	/* It lists the fields afresh, rather than changing the list. */
 	bool replaces;
+	bool is_for_one_class;
 };
 
 static struct hwt_error *parse_item(const char *item, size_t length, struct edit *edit)
@@ -118,7 +119,10 @@ static void apply(struct field_choice *choice, const struct edit *edit)
 	if (edit->replaces)
 		choice->shown = choice->demanded = 0;
 	choice->shown = (choice->shown | add) & ~edit->remove;
-	choice->demanded = (choice->demanded | add) & ~edit->remove;
+	/* In perf, a list for one class only suggests its fields. */
+	if (!edit->is_for_one_class)
+		choice->demanded = (choice->demanded | add) & ~edit->remove;
+	choice->refused = (choice->refused | edit->remove) & ~add;
 	choice->chosen |= edit->replaces || ((edit->add | edit->remove) & ~FIELD_FLAGS);
 }
 
@@ -137,6 +141,7 @@ struct hwt_error *fields_parse(const char *argument, struct fields *fields)
 	if (error)
 		return error;
 
+	edit.is_for_one_class = class;
 	for (size_t i = 0; i < CLASS_COUNT; i++)
 		if (!class || class->value == i)
 			apply(&fields->classes[i], &edit);
@@ -168,6 +173,12 @@ struct hwt_error *fields_fit(struct field_choice *choice, uint64_t sample_type, 
 
 	if ((choice->shown & FIELD_SYMOFF) && !(choice->shown & FIELD_SYM))
 		return error_new(HWT_ERROR_USAGE, "-F: the field symoff needs sym as well");
+
+	if ((choice->shown & SOURCE_FIELDS) && !(choice->shown & FIELD_IP))
+		return error_new(HWT_ERROR_USAGE,
+				 "-F: the fields srcline and srccode need ip as well");
+	if (choice->shown & FIELD_DSOFF)
+		choice->shown |= FIELD_DSO;
 
 	for (size_t i = 0; i < ARRAY_SIZE(needs); i++) {
 		if (sample_type & needs[i].sample_type)

@@ -40,6 +40,15 @@ enum field {
 	FIELD_BRSTACKDISASM = 1 << 28,
 };
 
+enum {
+	INSTRUCTION_FIELDS = FIELD_INSN | FIELD_INSNLEN | FIELD_DISASM,
+	SOURCE_FIELDS = FIELD_SRCLINE | FIELD_SRCCODE,
+	BRANCH_LIST_FIELDS = FIELD_BRSTACK | FIELD_BRSTACKSYM | FIELD_BRSTACKOFF,
+	BRANCH_CODE_FIELDS = FIELD_BRSTACKINSN | FIELD_BRSTACKINSNLEN | FIELD_BRSTACKDISASM,
+	/* Those that need to know where the sample's address lies. */
+	MAPPING_FIELDS = FIELD_SYM | FIELD_DSO | INSTRUCTION_FIELDS | SOURCE_FIELDS,
+};
+
 /* The kernel's fixed types of event, and then these two. */
 enum {
 	CLASS_SYNTH = PERF_TYPE_MAX,
@@ -51,6 +60,8 @@ struct field_choice {
 	uint32_t shown;
 	/* Those that the user named, which are an error to lack. */
 	uint32_t demanded;
+	/* Those that the user dropped, which nothing then implies. */
+	uint32_t refused;
 	/* The user changed this class in any way. */
 	bool chosen;
 };

@@ -4,12 +4,19 @@ struct planner {
 	struct fields fields;
 	bool fitted[CLASS_COUNT];
 	int name_width;
-	bool hides_time;
+	bool hides_time, hides_call_chains;
+	/* Some event so far has call chains. */
+	bool has_call_chains;
 };
 
 static bool is_dummy(const struct perf_event_attr *attr)
 {
 	return attr->type == PERF_TYPE_SOFTWARE && attr->config == PERF_COUNT_SW_DUMMY;
+}
+
+static bool shows_call_chain(const struct planner *planner, const struct event *event)
+{
+	return !planner->hides_call_chains && (event->attr.sample_type & PERF_SAMPLE_CALLCHAIN);
 }
 
 /* In perf the first event of a class decides which fields the whole class can show. */
@@ -21,8 +28,8 @@ static struct hwt_error *consider(struct planner *planner, const struct event *e
 
 	planner->fitted[class] = true;
 	planner->name_width = MAX(planner->name_width, (int)strlen(event->name));
-	if (class == PERF_TYPE_TRACEPOINT && !choice->chosen &&
-	    (event->attr.sample_type & PERF_SAMPLE_CALLCHAIN))
+	planner->has_call_chains |= shows_call_chain(planner, event);
+	if (class == PERF_TYPE_TRACEPOINT && !choice->chosen && shows_call_chain(planner, event))
 		choice->shown |= FIELD_IP | FIELD_SYM | FIELD_SYMOFF | FIELD_DSO;
 	if (!first || is_dummy(&event->attr))
 		return NULL;
@@ -56,8 +63,22 @@ static struct line_layout lay_out(const struct planner *planner, const struct ev
 		.name = event->name,
 		.is_branch = is_branch,
 		.addr_has_symbol = is_branch || is_page_fault(attr),
-		.has_call_chain = attr->sample_type & PERF_SAMPLE_CALLCHAIN,
+		.has_call_chain = shows_call_chain(planner, event),
 	};
+}
+
+/* Once there are call chains, perf gives a class that the trace brings ip and sym, whatever -F
+ * says. */
+static struct hwt_error *consider_synthesized(struct planner *planner, const struct event *event)
+{
+	unsigned class = fields_class_of(&event->attr);
+	struct field_choice *choice = &planner->fields.classes[class];
+	bool first = !planner->fitted[class];
+	struct hwt_error *error = consider(planner, event);
+
+	if (first && planner->has_call_chains)
+		choice->shown |= (FIELD_IP | FIELD_SYM) & ~choice->refused;
+	return error;
 }
 
 /* A bare trace has no threads, so by default its lines name none. */
@@ -82,21 +103,22 @@ static struct hwt_error *consider_all(struct planner *planner, const struct sess
 	planner->hides_time = session->decoder->time_is_optional;
 	for (size_t i = 0; !error && i < SYNTHESIZED_EVENTS; i++)
 		if (synthesized->events[i].name)
-			error = consider(planner, &synthesized->events[i]);
+			error = consider_synthesized(planner, &synthesized->events[i]);
 	return error;
 }
 
 struct hwt_error *line_layouts_init(struct line_layouts *layouts, const struct session *session,
-				    const struct itrace *itrace, const struct fields *fields)
+				    const struct script_options *options)
 {
 	const struct recording *recording = session->recording;
-	struct planner planner = {.fields = *fields};
+	struct planner planner = {.fields = options->fields,
+				  .hides_call_chains = options->hide_call_chains};
 
 	*layouts = (struct line_layouts){
 		.recorded = calloc(recording->events.count + 1, sizeof(struct line_layout))};
 	if (!layouts->recorded)
 		return error_no_memory();
-	synthesized_events_init(&layouts->events, session, itrace);
+	synthesized_events_init(&layouts->events, session, &options->itrace);
 
 	struct hwt_error *error = consider_all(&planner, session, &layouts->events);
 	if (error)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "flow/synthesized.h"
-#include "output/script/fields.h"
+#include "output/script/script.h"
 
 struct line_layout {
 	/* 0 hides the event. */
@@ -27,7 +27,6 @@ struct line_layouts {
 /* They need freeing even if this fails. */
 MUST_CHECK struct hwt_error *line_layouts_init(struct line_layouts *layouts,
 					       const struct session *session,
-					       const struct itrace *itrace,
-					       const struct fields *fields);
+					       const struct script_options *options);
 
 void line_layouts_free(struct line_layouts *layouts);

@@ -1,11 +1,7 @@
+#include <inttypes.h>
+
 #include "output/script/printer.h"
 #include "output/script/words.h"
-
-enum {
-	PLACE_FIELDS = FIELD_SYM | FIELD_SYMOFF | FIELD_DSO,
-	/* perf's default for the frames that it shows. */
-	MAX_FRAMES = 127,
-};
 
 static void put_thread(struct text *text, const struct line_layout *layout,
 		       const struct context *context)
@@ -22,6 +18,28 @@ static void put_thread(struct text *text, const struct line_layout *layout,
 		text_printf(text, "%7d ", fields & FIELD_PID ? task->pid : task->tid);
 	if (fields & FIELD_CPU)
 		text_printf(text, "[%03d] ", context->cpu);
+}
+
+/* perf tests the processor's mode, which is a number, as if it were bits. */
+static void put_misc(struct text *text, unsigned misc)
+{
+	size_t start = text->size;
+
+	for (unsigned mode = PERF_RECORD_MISC_KERNEL; mode <= PERF_RECORD_MISC_GUEST_USER; mode++)
+		if ((misc & mode) == mode)
+			text_append(text, &"?KUHGg"[mode], 1);
+	text_pad(text, start, 6);
+}
+
+uint64_t line_shown_time(struct printer *printer, uint64_t time)
+{
+	const struct script_options *options = printer->options;
+	if (!options->relative_times && !options->delta_times)
+		return time;
+
+	uint64_t origin = printer->time_origin ? printer->time_origin : time;
+	printer->time_origin = options->delta_times ? time : origin;
+	return time - origin;
 }
 
 static void put_time(struct text *text, uint64_t time, bool nanoseconds)
@@ -58,19 +76,23 @@ struct piece line_start(struct printer *printer, const struct sample *sample)
 	struct line_start *start = &printer->starts[index];
 	struct text *text = &start->text;
 	bool same_thread = context_equals(&start->context, sample->context);
+	uint64_t time = layout->fields & FIELD_TIME ? line_shown_time(printer, sample->time) : 0;
 
-	if (same_thread && start->time == sample->time && start->period == sample->period)
+	if (same_thread && start->time == time && start->period == sample->period)
 		return (struct piece){text->data, text->size};
 
 	if (!same_thread) {
 		text->size = 0;
 		put_thread(text, layout, sample->context);
+		/* perf leaves the mode out of the samples that it makes. */
+		if (layout->fields & FIELD_MISC)
+			put_misc(text, 0);
 		start->thread_size = text->size;
 		start->context = *sample->context;
 	}
 	text->size = start->thread_size;
-	put_occasion(printer, text, layout, sample->time, sample->period);
-	start->time = sample->time;
+	put_occasion(printer, text, layout, time, sample->period);
+	start->time = time;
 	start->period = sample->period;
 
 	text_reserve(text, PIECE_SLACK);
@@ -78,205 +100,181 @@ struct piece line_start(struct printer *printer, const struct sample *sample)
 	return (struct piece){text->data, text->size};
 }
 
-void line_put_place(struct text *text, uint32_t fields, const struct mapping *mapping,
-		    uint64_t address)
+static const struct mapping *find_mapping(const struct printer *printer,
+					  const struct sample *sample, uint64_t address)
 {
-	text_hex(text, address, 16);
-	if (fields & FIELD_SYM) {
-		struct symbol symbol =
-			mapping ? mapping_symbol(mapping, address) : (struct symbol){0};
-		text_puts(text, " ");
-		text_puts(text, symbol.name ? symbol.name : "[unknown]");
-		if (symbol.name && (fields & FIELD_SYMOFF)) {
-			text_puts(text, "+0x");
-			text_hex(text, symbol.offset, 0);
-		}
-	}
-	if (fields & FIELD_DSO) {
-		text_puts(text, " (");
-		text_puts(text, mapping ? image_name(mapping->image) : "[unknown]");
-		text_puts(text, ")");
-	}
+	return history_mapping(printer->session->history, sample->context->task.space, address);
 }
 
-struct piece printer_keep_scratch(struct printer *printer)
+static void print_ip(struct printer *printer, const struct line *line)
 {
-	struct text *scratch = &printer->scratch;
-	struct piece piece = {arena_string(&printer->arena, scratch->data, scratch->size),
-			      scratch->size};
-
-	scratch->size = 0;
-	printer->out.failed |= !piece.data;
-	return piece.data ? piece : (struct piece){0};
-}
-
-static const struct mapping *find_mapping(const struct printer *printer, space_t space,
-					  uint64_t address)
-{
-	return history_mapping(printer->session->history, space, address);
-}
-
-/* NULL when memory runs out. */
-static const struct piece *remember_place(struct printer *printer, uint32_t fields,
-					  const struct mapping *mapping, uint64_t address)
-{
-	uint64_t key = (uintptr_t)mapping + (fields & PLACE_FIELDS) / FIELD_SYM;
-	struct piece *piece = table_get(&printer->places, address, key);
-	if (piece)
-		return piece;
-
-	piece = arena_alloc(&printer->arena, sizeof(*piece));
-	if (!piece || !table_put(&printer->places, address, key, piece))
-		return NULL;
-	line_put_place(&printer->scratch, fields, mapping, address);
-	*piece = printer_keep_scratch(printer);
-	return piece;
-}
-
-static void print_place(struct printer *printer, uint32_t fields, const struct mapping *mapping,
-			uint64_t address)
-{
-	const struct piece *piece =
-		fields & FIELD_SYM ? remember_place(printer, fields, mapping, address) : NULL;
-
-	if (piece && piece->data)
-		text_append(&printer->out, piece->data, piece->size);
-	else
-		line_put_place(&printer->out, fields, mapping, address);
-}
-
-static void print_address(struct printer *printer, uint32_t fields, space_t space, uint64_t address)
-{
-	const struct mapping *mapping =
-		fields & PLACE_FIELDS ? find_mapping(printer, space, address) : NULL;
-	print_place(printer, fields, mapping, address);
-}
-
-/* An address is looked up only on the side of the kernel boundary that the sample says it is on. */
-static void print_sided(struct printer *printer, uint32_t fields, space_t space, uint64_t address,
-			unsigned cpu_mode)
-{
-	bool in_kernel = address >= history_kernel_start(printer->session->history);
-	bool fits = cpu_mode == (in_kernel ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER);
-
-	print_address(printer, fields, fits ? space : SPACE_EMPTY, address);
-}
-
-static void print_frame(struct printer *printer, uint32_t fields, space_t space, uint64_t address,
-			unsigned cpu_mode)
-{
-	text_puts(&printer->out, "\t");
-	print_sided(printer, fields, space, address, cpu_mode);
-	text_puts(&printer->out, "\n");
-}
-
-/* With --call-graph=lbr, the user's frames are the calls in the branch stack. */
-static void print_call_stack_branches(struct printer *printer, uint32_t fields, space_t space,
-				      struct bytes branches)
-{
-	struct reader reader = reader_of(branches);
-
-	for (bool first = true; reader.left; first = false) {
-		uint64_t from = read_u64(&reader), to = read_u64(&reader);
-		read_u64(&reader);
-		if (first)
-			print_frame(printer, fields, space, to, PERF_RECORD_MISC_USER);
-		print_frame(printer, fields, space, from, PERF_RECORD_MISC_USER);
-	}
-}
-
-static unsigned cpu_mode_of_marker(uint64_t marker)
-{
-	if (marker == PERF_CONTEXT_KERNEL)
-		return PERF_RECORD_MISC_KERNEL;
-	return marker == PERF_CONTEXT_USER ? PERF_RECORD_MISC_USER : PERF_RECORD_MISC_HYPERVISOR;
-}
-
-static void print_call_chain(struct printer *printer, uint32_t fields, space_t space,
-			     const struct record *record)
-{
-	struct bytes calls = {0};
-	if (record->event->attr.branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK)
-		calls = record->sample.branch_stack;
-
-	unsigned cpu_mode = PERF_RECORD_MISC_USER, frames = 0;
-	text_puts(&printer->out, "\n");
-	for (struct reader chain = reader_of(record->sample.call_chain);
-	     chain.left && frames < MAX_FRAMES;) {
-		uint64_t entry = read_u64(&chain);
-		if (entry == PERF_CONTEXT_USER && calls.size) {
-			print_call_stack_branches(printer, fields, space, calls);
-			return;
-		}
-		if (entry >= PERF_CONTEXT_MAX) {
-			cpu_mode = cpu_mode_of_marker(entry);
-		} else {
-			print_frame(printer, fields, space, entry, cpu_mode);
-			frames++;
-		}
-	}
-}
-
-static void print_ip(struct printer *printer, const struct line_layout *layout,
-		     const struct sample *sample, const struct record *record)
-{
-	space_t space = sample->context->task.space;
-
-	if (record && layout->has_call_chain) {
-		print_call_chain(printer, layout->fields, space, record);
+	if (line->has_call_chain) {
+		line_print_call_chain(printer, line);
 		return;
 	}
 	text_puts(&printer->out, " ");
-	if (record)
-		print_sided(printer, layout->fields, space, sample->ip,
-			    record->misc & PERF_RECORD_MISC_CPUMODE_MASK);
-	else if (sample->mapping)
-		print_place(printer, layout->fields, sample->mapping, sample->ip);
-	else
-		print_address(printer, layout->fields, space, sample->ip);
+	line_print_place(printer, line->layout->fields, line->mapping, line->sample->ip);
 }
 
-static void print_target(struct printer *printer, const struct line_layout *layout,
-			 const struct sample *sample)
+/* The frames of a call chain have their own. */
+static void print_source_line(struct printer *printer, const struct line *line)
 {
-	if (layout->is_branch)
+	if ((line->layout->fields & FIELD_SRCLINE) && !line->has_call_chain)
+		code_print_source_line(printer, "\n  ", line->mapping, line->sample->ip);
+}
+
+static void print_target(struct printer *printer, const struct line *line)
+{
+	const struct sample *sample = line->sample;
+	uint32_t fields = line->layout->addr_has_symbol ? line->layout->fields : 0;
+	const struct mapping *mapping = sample->target_mapping;
+
+	if (!mapping && (fields & (FIELD_SYM | FIELD_DSO)))
+		mapping = find_mapping(printer, sample, sample->target);
+	line_print_place(printer, fields, mapping, sample->target);
+}
+
+static void print_ipc(struct printer *printer, const struct line *line)
+{
+	const struct sample *sample = line->sample;
+	if (!(line->layout->fields & FIELD_IPC) || !sample->cycles || !sample->instructions)
+		return;
+
+	unsigned hundredths = sample->instructions * 100 / sample->cycles;
+	text_printf(&printer->out, " \t IPC: %u.%02u (%" PRIu64 "/%" PRIu64 ") ", hundredths / 100,
+		    hundredths % 100, sample->instructions, sample->cycles);
+}
+
+static void print_code(struct printer *printer, const struct line *line)
+{
+	const struct sample *sample = line->sample;
+	uint32_t fields = line->layout->fields;
+
+	if (fields & INSTRUCTION_FIELDS)
+		code_print_instruction(printer, fields, sample->ip ? line->mapping : NULL,
+				       sample->ip, sample->isa);
+	if (fields & BRANCH_CODE_FIELDS)
+		branch_stack_print_code(printer, line);
+}
+
+static void print_branch_fields(struct printer *printer, const struct line *line)
+{
+	uint32_t fields = line->layout->fields;
+
+	if (fields & FIELD_IP)
+		print_ip(printer, line);
+	if (fields & FIELD_ADDR) {
 		text_puts(&printer->out, " => ");
-	if (sample->target_mapping && layout->addr_has_symbol)
-		print_place(printer, layout->fields, sample->target_mapping, sample->target);
-	else
-		print_address(printer, layout->addr_has_symbol ? layout->fields : 0,
-			      sample->context->task.space, sample->target);
+		print_target(printer, line);
+	}
+	print_ipc(printer, line);
+	print_source_line(printer, line);
+	print_code(printer, line);
 }
 
-/* `record` is NULL for a sample that was made from the trace. */
-static void print_rest(struct printer *printer, const struct line_layout *layout,
-		       const struct sample *sample, const struct record *record)
+static void print_other_fields(struct printer *printer, const struct line *line)
 {
-	uint32_t fields = layout->fields;
+	uint32_t fields = line->layout->fields;
+
+	if (fields & FIELD_SYNTH)
+		put_payload(&printer->out, line->sample, printer->session->recording);
+	if (fields & FIELD_ADDR)
+		print_target(printer, line);
+	if (fields & FIELD_IP)
+		print_ip(printer, line);
+	print_source_line(printer, line);
+	if (fields & BRANCH_LIST_FIELDS)
+		branch_stack_print(printer, line);
+	print_code(printer, line);
+	print_ipc(printer, line);
+}
+
+static void print_rest(struct printer *printer, const struct line *line)
+{
+	const struct sample *sample = line->sample;
+	uint32_t fields = line->layout->fields;
 
 	if (fields & FIELD_FLAGS)
 		put_flags(&printer->out, sample->flags);
-	if (fields & FIELD_SYNTH)
-		put_payload(&printer->out, sample, printer->session->recording);
-	if ((fields & FIELD_ADDR) && !layout->is_branch)
-		print_target(printer, layout, sample);
-	if (fields & FIELD_IP)
-		print_ip(printer, layout, sample, record);
-	if ((fields & FIELD_ADDR) && layout->is_branch)
-		print_target(printer, layout, sample);
+	if (line->layout->is_branch)
+		print_branch_fields(printer, line);
+	else
+		print_other_fields(printer, line);
 	text_puts(&printer->out, "\n");
+	if (fields & FIELD_SRCCODE)
+		code_print_source(printer, sample->context->task.tid, line->mapping, sample->ip);
+}
+
+static bool is_wanted(const struct printer *printer, const struct line *line)
+{
+	const struct script_options *options = printer->options;
+
+	return line->layout->fields &&
+	       (!printer->filters ||
+		(selection_takes(options->selection, line->sample->context) &&
+		 place_filter_takes(&options->places, line->mapping, line->sample->ip)));
+}
+
+static struct line line_of(const struct line_layout *layout, const struct sample *sample)
+{
+	return (struct line){
+		.layout = layout,
+		.sample = sample,
+		.mapping = sample->mapping,
+		.has_call_chain = layout->has_call_chain && sample->call_chain,
+		.call_chain = {(const uint8_t *)sample->call_chain,
+			       sample->call_chain_size * sizeof(uint64_t)},
+		.branch_stack = {(const uint8_t *)sample->branch_stack,
+				 sample->branch_stack_size * sizeof(struct branch_entry)},
+	};
 }
 
 void line_print_sample(struct printer *printer, const struct sample *sample)
 {
-	const struct line_layout *layout = &printer->layouts.synthesized[synthesized_index(sample)];
-	if (!layout->fields)
+	struct line line =
+		line_of(&printer->layouts.synthesized[synthesized_index(sample)], sample);
+	if (!line.mapping && (printer->filters || (line.layout->fields & MAPPING_FIELDS)))
+		line.mapping = find_mapping(printer, sample, sample->ip);
+	if (!is_wanted(printer, &line))
 		return;
 
 	struct piece start = line_start(printer, sample);
 	if (start.data)
 		text_append(&printer->out, start.data, start.size);
-	print_rest(printer, layout, sample, NULL);
+	print_rest(printer, &line);
+}
+
+/* A recorded sample does not say. The kernel's code is that of the recording machine. */
+static enum isa guess_isa(const struct recording *recording, const struct mapping *mapping)
+{
+	enum isa native = recording->kind == TRACE_CORESIGHT ? ISA_A64 : ISA_X86_64;
+	return mapping ? image_isa(mapping->image, native) : native;
+}
+
+static void print_recorded(struct printer *printer, const struct line_layout *layout,
+			   const struct record *record, struct sample *sample)
+{
+	struct line line = line_of(layout, sample);
+
+	if (!sample->call_chain)
+		line.call_chain = record->sample.call_chain;
+	if (!sample->branch_stack)
+		line.branch_stack = record->sample.branch_stack;
+	line.has_call_chain = layout->has_call_chain;
+	line.branches_are_calls =
+		record->event->attr.branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK;
+	if (!is_wanted(printer, &line))
+		return;
+
+	if (layout->fields & (INSTRUCTION_FIELDS | BRANCH_CODE_FIELDS))
+		sample->isa = guess_isa(printer->session->recording, line.mapping);
+	put_thread(&printer->out, layout, sample->context);
+	if (layout->fields & FIELD_MISC)
+		put_misc(&printer->out, record->misc);
+	put_occasion(printer, &printer->out, layout,
+		     layout->fields & FIELD_TIME ? line_shown_time(printer, record->time) : 0,
+		     record->sample.period);
+	print_rest(printer, &line);
 }
 
 void line_print_recorded(struct printer *printer, const struct record *record, moment_t moment)
@@ -285,17 +283,18 @@ void line_print_recorded(struct printer *printer, const struct record *record, m
 	const struct line_layout *layout =
 		&printer->layouts.recorded[record->event - session->recording->events.items];
 	unsigned cpu_mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
-	if (!layout->fields || cpu_mode == PERF_RECORD_MISC_GUEST_KERNEL ||
-	    cpu_mode == PERF_RECORD_MISC_GUEST_USER)
+	if (cpu_mode == PERF_RECORD_MISC_GUEST_KERNEL || cpu_mode == PERF_RECORD_MISC_GUEST_USER)
 		return;
 
 	struct context context = {history_task(session->history, record->pid, record->tid, moment),
 				  record->cpu};
 	context.task.pid = record->pid;
 	struct sample sample = {
-		.context = &context, .ip = record->sample.ip, .target = record->sample.address};
-
-	put_thread(&printer->out, layout, &context);
-	put_occasion(printer, &printer->out, layout, record->time, record->sample.period);
-	print_rest(printer, layout, &sample, record);
+		.context = &context,
+		.ip = record->sample.ip,
+		.target = record->sample.address,
+		.mapping = line_sided_mapping(printer, context.task.space, record->sample.ip,
+					      cpu_mode),
+	};
+	print_recorded(printer, layout, record, &sample);
 }

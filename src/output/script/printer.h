@@ -1,13 +1,19 @@
 /*
- * The state of `script`, shared by three files:
+ * The state of `script`, shared by these files:
  *
- *   script.c   takes samples and records, and sends the text on its way;
- *   line.c     puts one sample's line together;
- *   branches.c prints runs of branches from pieces that it keeps for each block.
+ *   script.c       takes samples and records, and sends the text on its way;
+ *   line.c         puts one sample's line together, from the fields that the next three print;
+ *   places.c       addresses, symbols and call chains;
+ *   code_fields.c  instructions and source lines;
+ *   branch_stack.c last branches;
+ *   branches.c     prints runs of branches from pieces that it keeps for each block.
  */
 #pragma once
 
 #include "base/text.h"
+#include "code/disassemble.h"
+#include "code/source_files.h"
+#include "code/x86.h"
 #include "output/script/layout.h"
 #include "output/script/script.h"
 
@@ -36,6 +42,30 @@ struct block_pieces {
 	struct piece from, to;
 };
 
+/* A sample on its way to being printed, whether it was recorded or made from the trace. */
+struct line {
+	const struct line_layout *layout;
+	const struct sample *sample;
+	/* Of the sample's ip. NULL if there is none, or if no field needs it. */
+	const struct mapping *mapping;
+	bool has_call_chain;
+	/* The branch stack holds the user's part of the call chain. */
+	bool branches_are_calls;
+	/* Laid out as in a record. */
+	struct bytes call_chain, branch_stack;
+};
+
+struct code_cache {
+	/* Pieces, as printer_piece() keeps them. */
+	struct table instructions, source_lines;
+	/* The source line that each thread showed last. */
+	struct table last_shown;
+	struct lines lines;
+	struct source_files files;
+	struct disassembler disassembler;
+	struct x86_memo memo;
+};
+
 struct printer {
 	struct sink sink;
 	struct session *session;
@@ -44,10 +74,15 @@ struct printer {
 	int fd;
 	struct text out;
 	struct hwt_error *error;
+	/* The options leave some threads or places out. */
+	bool filters;
+	/* What relative times count from. 0 before the first. */
+	uint64_t time_origin;
 
 	struct line_start starts[SYNTHESIZED_EVENTS];
 	/* The text of addresses with their symbols, by address, and by mapping and fields. */
 	struct table places;
+	struct code_cache code;
 	/* By block id. */
 	VECTOR(struct block_pieces) blocks;
 	struct arena arena;
@@ -55,6 +90,15 @@ struct printer {
 };
 
 /* script.c */
+
+/* Ends the decode. Only the first error is kept. */
+void printer_fail(struct printer *printer, struct hwt_error *error);
+/* The piece that `table` keeps for an address, whose data is NULL at first. `variant` is below 28.
+ * NULL when memory runs out. */
+struct piece *printer_piece(struct printer *printer, struct table *table,
+			    const struct mapping *mapping, uint64_t address, unsigned variant);
+/* Moves the scratch text to where it stays. Empty when memory runs out. */
+struct piece printer_keep_scratch(struct printer *printer);
 
 /* Writes the text out once there is enough of it. */
 void printer_write(struct printer *printer);
@@ -73,14 +117,53 @@ static inline void printer_write_if_full(struct printer *printer)
 
 /* The fields before the flags. The text can be read PIECE_SLACK bytes past its end. */
 struct piece line_start(struct printer *printer, const struct sample *sample);
+/* The time for a line that is about to be printed. */
+uint64_t line_shown_time(struct printer *printer, uint64_t time);
+void line_print_sample(struct printer *printer, const struct sample *sample);
+void line_print_recorded(struct printer *printer, const struct record *record, moment_t moment);
+
+/* places.c */
+
+void line_put_symbol(struct text *text, uint32_t fields, const struct mapping *mapping,
+		     uint64_t address);
+void line_put_file(struct text *text, uint32_t fields, const struct mapping *mapping,
+		   uint64_t address);
 /* An address, with its symbol and file if the fields have them. */
 void line_put_place(struct text *text, uint32_t fields, const struct mapping *mapping,
 		    uint64_t address);
-void line_print_sample(struct printer *printer, const struct sample *sample);
-void line_print_recorded(struct printer *printer, const struct record *record, moment_t moment);
-/* Moves the scratch text to where it stays. Empty when memory runs out. */
-struct piece printer_keep_scratch(struct printer *printer);
+/* The same, from a cache. */
+void line_print_place(struct printer *printer, uint32_t fields, const struct mapping *mapping,
+		      uint64_t address);
+/* Looks only on the side of the kernel boundary that `cpu_mode` names. */
+const struct mapping *line_sided_mapping(const struct printer *printer, space_t space,
+					 uint64_t address, unsigned cpu_mode);
+void line_print_call_chain(struct printer *printer, const struct line *line);
+
+/* code_fields.c. Any `mapping` can be NULL. */
+
+/* Its size is 0 if there is none. */
+struct instruction code_instruction(struct printer *printer, const struct mapping *mapping,
+				    uint64_t address, enum isa isa);
+void code_put_bytes(struct text *text, struct bytes code);
+/* An unknown instruction is shown as bytes. */
+void code_put_disassembly(struct printer *printer, struct text *text, struct bytes code,
+			  uint64_t address, enum isa isa);
+void code_print_instruction(struct printer *printer, uint32_t fields, const struct mapping *mapping,
+			    uint64_t address, enum isa isa);
+void code_print_source_line(struct printer *printer, const char *prefix,
+			    const struct mapping *mapping, uint64_t address);
+/* The line of source text, unless it is the one that the thread showed last. */
+void code_print_source(struct printer *printer, int32_t tid, const struct mapping *mapping,
+		       uint64_t address);
+void code_cache_free(struct code_cache *cache);
+
+/* branch_stack.c */
+
+void branch_stack_print(struct printer *printer, const struct line *line);
+void branch_stack_print_code(struct printer *printer, const struct line *line);
 
 /* branches.c */
 
+/* Whether the options let a line be made of such pieces. */
+bool can_print_branch_runs(const struct printer *printer);
 void print_branch_run(struct sink *sink, const struct branch_run *run);

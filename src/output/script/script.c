@@ -7,10 +7,41 @@
 #include "flow/sequence.h"
 #include "output/script/printer.h"
 
-static void fail(struct printer *printer, struct hwt_error *error)
+void printer_fail(struct printer *printer, struct hwt_error *error)
 {
-	printer->error = error;
+	if (printer->error)
+		error_free(error);
+	else
+		printer->error = error;
 	printer->sink.failed = true;
+}
+
+struct piece *printer_piece(struct printer *printer, struct table *table,
+			    const struct mapping *mapping, uint64_t address, unsigned variant)
+{
+	_Static_assert(sizeof(*mapping) >= 28, "the variants of two mappings must not meet");
+	uint64_t key = (uintptr_t)mapping + variant;
+	struct piece *piece = table_get(table, address, key);
+	if (piece)
+		return piece;
+
+	piece = arena_alloc(&printer->arena, sizeof(*piece));
+	if (piece && table_put(table, address, key, piece))
+		return piece;
+	printer->out.failed = true;
+	return NULL;
+}
+
+struct piece printer_keep_scratch(struct printer *printer)
+{
+	struct text *scratch = &printer->scratch;
+	struct piece piece = {
+		arena_string(&printer->arena, scratch->size ? scratch->data : "", scratch->size),
+		scratch->size};
+
+	scratch->size = 0;
+	printer->out.failed |= !piece.data;
+	return piece.data ? piece : (struct piece){0};
 }
 
 void printer_write(struct printer *printer)
@@ -18,13 +49,13 @@ void printer_write(struct printer *printer)
 	struct text *out = &printer->out;
 
 	if (!printer->error && (out->failed || printer->scratch.failed))
-		fail(printer, error_no_memory());
+		printer_fail(printer, error_no_memory());
 	for (size_t done = 0; !printer->error && done < out->size;) {
 		ssize_t written = write(printer->fd, out->data + done, out->size - done);
 		if (written >= 0)
 			done += written;
 		else if (errno != EINTR)
-			fail(printer, error_os("cannot write the output"));
+			printer_fail(printer, error_os("cannot write the output"));
 	}
 	out->size = 0;
 }
@@ -41,6 +72,8 @@ static void take_fault(struct sink *sink, const struct fault_report *report)
 {
 	struct printer *printer = (struct printer *)sink;
 	struct text *out = &printer->out;
+	if (!selection_takes_cpu(printer->options->selection, report->cpu))
+		return;
 
 	text_puts(out, " instruction trace error type 1 time ");
 	if (report->time)
@@ -76,6 +109,7 @@ static void printer_free(struct printer *printer)
 	text_free(&printer->out);
 	text_free(&printer->scratch);
 	table_free(&printer->places);
+	code_cache_free(&printer->code);
 	vector_free(&printer->blocks);
 	arena_free(&printer->arena);
 }
@@ -85,18 +119,24 @@ struct hwt_error *script_print(struct session *session, const struct script_opti
 {
 	struct printer printer = {
 		.sink = {.sample = take_sample,
-			 .branch_run = print_branch_run,
+
 			 .fault = take_fault,
 			 .record = take_record},
 		.session = session,
 		.options = options,
 		.fd = fd,
+		.filters = !selection_takes_all(options->selection) ||
+			   !place_filter_takes_all(&options->places),
 	};
-	struct hwt_error *error =
-		line_layouts_init(&printer.layouts, session, &options->itrace, &options->fields);
+	struct hwt_error *error = line_layouts_init(&printer.layouts, session, options);
 
 	if (printer.layouts.synthesized[SAMPLE_BRANCH].fields & FIELD_TIME)
-		printer.sink.time_grain = options->nanoseconds ? 1 : 1000;
+		printer.sink.time_grain =
+			options->nanoseconds || options->relative_times || options->delta_times
+				? 1
+				: 1000;
+	if (can_print_branch_runs(&printer))
+		printer.sink.branch_run = print_branch_run;
 	if (!error)
 		error = sequence_run(session, &options->itrace, &printer.sink);
 	printer_write(&printer);

@@ -4,11 +4,20 @@
 #include "flow/itrace.h"
 #include "flow/session.h"
 #include "output/script/fields.h"
+#include "output/script/place_filter.h"
 
 struct script_options {
 	struct itrace itrace;
 	struct fields fields;
 	bool nanoseconds;
+	/* Times count from the first line, or from the line before. */
+	bool relative_times, delta_times;
+	bool hide_call_chains;
+	/* The frames that a call chain shows. */
+	uint32_t max_stack;
+	bool full_source_path;
+	const struct selection *selection;
+	struct place_filter places;
 };
 
 MUST_CHECK struct hwt_error *script_print(struct session *session,

@@ -1,0 +1,294 @@
+#include "code/lines.h"
+
+#include <dwarf.h>
+#include <elfutils/libdw.h>
+
+#include "code/locate.h"
+
+/* Begins each of the structs that are looked up by address. */
+struct span {
+	uint64_t start, end;
+};
+
+struct unit_span {
+	struct span span;
+	Dwarf_Die unit;
+};
+
+/* From a symbol to the end of its section. */
+struct symbol_span {
+	struct span span;
+	const char *file;
+	size_t index;
+};
+
+struct binary {
+	struct symbol_files files;
+	/* libelf inflates sections by changing their headers, so such a file is copied. */
+	void *copy;
+	struct elf_file copied_file;
+	/* NULL without a line table. */
+	Dwarf *dwarf;
+	VECTOR(struct unit_span) units;
+	VECTOR(struct symbol_span) symbols;
+	/* Whole paths, by the address of the relative name. */
+	struct table paths;
+};
+
+static int compare_units(const void *left, const void *right)
+{
+	const struct span *a = left, *b = right;
+	return (a->start > b->start) - (a->start < b->start);
+}
+
+/* Of the symbols at one address, the table's first comes last and so is the one that is found. */
+static int compare_symbols(const void *left, const void *right)
+{
+	const struct symbol_span *a = left, *b = right;
+	int order = compare_units(left, right);
+	return order ? order : (a->index < b->index) - (a->index > b->index);
+}
+
+/* The last item that starts at or before the address, if it holds it. */
+static void *find_span(void *items, size_t count, size_t item_size, uint64_t address)
+{
+	struct span *found = NULL;
+
+	for (size_t low = 0, high = count; low < high;) {
+		size_t middle = low + (high - low) / 2;
+		struct span *span = (void *)((char *)items + middle * item_size);
+		if (span->start <= address) {
+			found = span;
+			low = middle + 1;
+		} else {
+			high = middle;
+		}
+	}
+	return found && address < found->end ? found : NULL;
+}
+
+/* Not from .debug_aranges, which Clang does not write. */
+static void index_units(struct binary *binary)
+{
+	Dwarf_Die unit;
+	for (Dwarf_CU *at = NULL;
+	     !dwarf_get_units(binary->dwarf, at, &at, NULL, NULL, &unit, NULL);) {
+		Dwarf_Addr base, start, end;
+		for (ptrdiff_t next = 0;
+		     (next = dwarf_ranges(&unit, next, &base, &start, &end)) > 0;)
+			/* The linker leaves the code that it drops at 0. */
+			if (start && start < end)
+				(void)vector_push(&binary->units,
+						  (struct unit_span){{start, end}, unit});
+	}
+	vector_sort(&binary->units, compare_units);
+}
+
+static void add_symbol(struct binary *binary, const GElf_Sym *symbol, const char *file,
+		       size_t index)
+{
+	const struct elf_file *elf = binary->files.symbols;
+	struct elf_section section = elf_file_section_at(elf, symbol->st_shndx);
+	uint64_t thumb_bit = elf->header.e_machine == EM_ARM ? 1 : 0;
+	uint64_t start = symbol->st_value & ~thumb_bit;
+
+	if (section.handle && (section.header.sh_flags & SHF_EXECINSTR))
+		(void)vector_push(&binary->symbols,
+				  (struct symbol_span){
+					  {start, section.header.sh_addr + section.header.sh_size},
+					  GELF_ST_BIND(symbol->st_info) == STB_LOCAL ? file : "??",
+					  index});
+}
+
+/* A local symbol belongs to the file symbol before it. */
+static void index_symbols(struct binary *binary)
+{
+	Elf *elf = binary->files.symbols->elf;
+	struct elf_section table = elf_file_section(binary->files.symbols, ".symtab");
+	Elf_Data *data = table.handle ? elf_getdata(table.handle, NULL) : NULL;
+	const char *file = "??";
+	GElf_Sym symbol;
+
+	for (int i = 1; data && gelf_getsym(data, i, &symbol); i++) {
+		const char *name = elf_strptr(elf, table.header.sh_link, symbol.st_name);
+		if (name && GELF_ST_TYPE(symbol.st_info) == STT_FILE)
+			file = name;
+		else if (name && *name && *name != '$')
+			add_symbol(binary, &symbol, file, i);
+	}
+	vector_sort(&binary->symbols, compare_symbols);
+}
+
+static bool has_compressed_sections(const struct elf_file *file)
+{
+	struct elf_section section;
+	for (size_t i = 1; (section = elf_file_section_at(file, i)).handle; i++)
+		if (section.header.sh_flags & SHF_COMPRESSED ||
+		    !strncmp(elf_file_section_name(file, &section), ".zdebug", strlen(".zdebug")))
+			return true;
+	return false;
+}
+
+static Elf *writable_copy(struct binary *binary, const struct elf_file *file)
+{
+	size_t size;
+	const char *contents = elf_rawfile(file->elf, &size);
+	if (!contents || !(binary->copy = malloc(size)))
+		return NULL;
+
+	memcpy(binary->copy, contents, size);
+	return elf_file_open(&binary->copied_file, (struct bytes){binary->copy, size})
+		       ? binary->copied_file.elf
+		       : NULL;
+}
+
+static void load(struct binary *binary, struct image *image)
+{
+	if (image->kind == IMAGE_KERNEL || image->kind == IMAGE_ANONYMOUS)
+		return;
+	/* Asking seeks the bytes. Without them there can still be a debug file. */
+	(void)image_is_missing(image);
+	locate_symbol_files(image, &binary->files);
+
+	const struct elf_file *file = binary->files.symbols;
+	if (!file || !(elf_file_section(file, ".debug_line").handle ||
+		       elf_file_section(file, ".zdebug_line").handle))
+		return;
+	Elf *elf = has_compressed_sections(file) ? writable_copy(binary, file) : file->elf;
+	binary->dwarf = elf ? dwarf_begin_elf(elf, DWARF_C_READ, NULL) : NULL;
+	if (binary->dwarf) {
+		index_units(binary);
+		index_symbols(binary);
+	}
+}
+
+/* NULL when memory runs out. */
+static struct binary *binary_of(struct lines *lines, const struct image *image)
+{
+	struct image *owner = image->symbol_owner;
+	struct binary *binary = table_get(&lines->binaries, (uintptr_t)owner, 0);
+	if (binary)
+		return binary;
+
+	binary = arena_alloc(&lines->arena, sizeof(*binary));
+	if (!binary || !table_put(&lines->binaries, (uintptr_t)owner, 0, binary))
+		return NULL;
+	load(binary, owner);
+	return binary;
+}
+
+uint64_t lines_linked_address(struct lines *lines, const struct mapping *mapping, uint64_t address)
+{
+	const struct binary *binary = binary_of(lines, mapping->image);
+	uint64_t offset = mapping_offset(mapping, address);
+
+	if (binary && binary->files.loadable)
+		vector_for_each(segment, &binary->files.loadable->segments)
+			if (offset - segment->p_offset < segment->p_filesz)
+				return offset - segment->p_offset + segment->p_vaddr;
+	return offset;
+}
+
+static const char *whole_path(struct lines *lines, struct binary *binary, Dwarf_Die *unit,
+			      const char *name)
+{
+	if (!name || *name == '/')
+		return name;
+	char *path = table_get(&binary->paths, (uintptr_t)name, 0);
+	if (path)
+		return path;
+
+	Dwarf_Attribute attribute;
+	const char *directory = dwarf_formstring(dwarf_attr(unit, DW_AT_comp_dir, &attribute));
+	char joined[PATH_MAX];
+	if (!directory || !path_format(joined, "%s/%s", directory, name))
+		return name;
+	path = arena_string(&lines->arena, joined, strlen(joined));
+	return path && table_put(&binary->paths, (uintptr_t)name, 0, path) ? path : name;
+}
+
+static struct source_line source_of(struct lines *lines, struct binary *binary, Dwarf_Die *unit,
+				    Dwarf_Line *row)
+{
+	int number = 0;
+	dwarf_lineno(row, &number);
+	return (struct source_line){whole_path(lines, binary, unit, dwarf_linesrc(row, NULL, NULL)),
+				    number};
+}
+
+struct source_line lines_find(struct lines *lines, const struct mapping *mapping, uint64_t address)
+{
+	struct binary *binary = binary_of(lines, mapping->image);
+	if (!binary || !binary->dwarf)
+		return (struct source_line){0};
+
+	address = lines_linked_address(lines, mapping, address);
+	struct unit_span *span =
+		find_span(binary->units.items, binary->units.count, sizeof(*span), address);
+	Dwarf_Line *row = span ? dwarf_getsrc_die(&span->unit, address) : NULL;
+	if (row)
+		return source_of(lines, binary, &span->unit, row);
+
+	const struct symbol_span *symbol =
+		find_span(binary->symbols.items, binary->symbols.count, sizeof(*symbol), address);
+	return (struct source_line){symbol ? symbol->file : NULL, 0};
+}
+
+/* False for a row that ends a sequence, or whose code is not in the binary. */
+static bool place_row(const struct binary *binary, Dwarf_Line *line, Dwarf_Line *next,
+		      struct line_row *row)
+{
+	Dwarf_Addr start, end;
+	bool is_end;
+
+	if (dwarf_lineendsequence(line, &is_end) || is_end || dwarf_lineaddr(line, &start) ||
+	    dwarf_lineaddr(next, &end) || dwarf_linebeginstatement(line, &row->is_statement) ||
+	    !find_span(binary->units.items, binary->units.count, sizeof(struct unit_span), start) ||
+	    !elf_file_offset_of(binary->files.loadable, start, &row->start))
+		return false;
+	row->end = row->start + (end - start);
+	return true;
+}
+
+bool lines_for_each_row(struct lines *lines, struct image *image, line_row_visitor *visit,
+			void *context)
+{
+	struct binary *binary = binary_of(lines, image);
+	if (!binary || !binary->dwarf)
+		return false;
+
+	Dwarf_Die unit;
+	for (Dwarf_CU *at = NULL;
+	     !dwarf_get_units(binary->dwarf, at, &at, NULL, NULL, &unit, NULL);) {
+		Dwarf_Lines *table;
+		size_t count;
+		if (dwarf_tag(&unit) == DW_TAG_type_unit ||
+		    dwarf_tag(&unit) == DW_TAG_partial_unit ||
+		    dwarf_getsrclines(&unit, &table, &count))
+			continue;
+		for (size_t i = 0; i + 1 < count; i++) {
+			Dwarf_Line *line = dwarf_onesrcline(table, i);
+			struct line_row row = {.source = source_of(lines, binary, &unit, line)};
+			if (row.source.file &&
+			    place_row(binary, line, dwarf_onesrcline(table, i + 1), &row))
+				visit(context, &row);
+		}
+	}
+	return true;
+}
+
+void lines_free(struct lines *lines)
+{
+	table_for_each(entry, &lines->binaries) {
+		struct binary *binary = entry->value;
+		dwarf_end(binary->dwarf);
+		elf_file_close(&binary->copied_file);
+		free(binary->copy);
+		symbol_files_close(&binary->files);
+		vector_free(&binary->units);
+		vector_free(&binary->symbols);
+		table_free(&binary->paths);
+	}
+	table_free(&lines->binaries);
+	arena_free(&lines->arena);
+}
