@@ -9,7 +9,7 @@
 
 static const struct command *const commands[] = {
 	&record_command, &script_command, &stat_command,
-	&dump_command,	 &info_command,	  &doctor_command,
+	&dump_command,	 &info_command,	  &inject_command, &buildid_list_command, &doctor_command,
 };
 
 struct main_arguments {
@@ -63,6 +63,17 @@ static struct hwt_error *run_command(int argc, char **argv, struct global_option
 	return error_new(HWT_ERROR_USAGE, "there is no command '%s' (see --help)", argv[0]);
 }
 
+/* Programs that run perf choose what to ask of it by its version. */
+static void print_version(const char *program)
+{
+	const char *slash = strrchr(program, '/');
+
+	if (!strcmp(slash ? slash + 1 : program, "perf"))
+		puts("perf version 6.12.hwtrace-" HWTRACE_VERSION);
+	else
+		puts("hwtrace " HWTRACE_VERSION);
+}
+
 static struct hwt_error *run(int argc, char **argv)
 {
 	struct main_arguments arguments = {0};
@@ -70,8 +81,8 @@ static struct hwt_error *run(int argc, char **argv)
 	if (error)
 		return error;
 
-	if (arguments.version) {
-		puts("hwtrace " HWTRACE_VERSION);
+	if (arguments.version || (optind + 1 == argc && !strcmp(argv[optind], "version"))) {
+		print_version(argv[0]);
 		return NULL;
 	}
 	if (optind >= argc)

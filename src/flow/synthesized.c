@@ -57,8 +57,10 @@ static void add_event(struct synthesized_events *synthesized, enum event_kind ki
 		      struct perf_event_attr attr)
 {
 	attr.config = event_forms[kind].config;
-	if (kind != EVENT_TRANSACTION)
+	if (kind != EVENT_TRANSACTION) {
 		attr.type = EVENT_TYPE_SYNTH;
+		attr.sample_type |= PERF_SAMPLE_RAW;
+	}
 	synthesized->events[SAMPLE_EVENT + kind] =
 		(struct event){.attr = attr, .name = event_forms[kind].name};
 }
@@ -85,4 +87,23 @@ void synthesized_events_init(struct synthesized_events *synthesized, const struc
 		if (itrace_wants_event(itrace, kind) &&
 		    (session->decoder->event_kinds & 1U << kind))
 			add_event(synthesized, kind, attr);
+}
+
+/* It has one id, and was never opened, so it asks the kernel for nothing. */
+static bool is_synthesized(const struct event *event)
+{
+	const struct perf_event_attr *attr = &event->attr;
+
+	return (attr->type == PERF_TYPE_HARDWARE || attr->type == EVENT_TYPE_SYNTH) &&
+	       !attr->disabled && !attr->inherit && !attr->mmap &&
+	       event->ids.size == sizeof(uint64_t) &&
+	       load_le(event->ids.data, sizeof(uint64_t)) >= SYNTHESIZED_ID_OFFSET;
+}
+
+bool recording_is_injected(const struct recording *recording)
+{
+	vector_for_each(event, &recording->events)
+		if (is_synthesized(event))
+			return !recording->queues.count;
+	return false;
 }

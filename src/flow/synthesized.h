@@ -9,6 +9,9 @@
 /* The type that perf gives those that the kernel has no name for. */
 #define EVENT_TYPE_SYNTH 0x80000000U
 
+/* perf numbers them from this far above the ids of the recorded events. */
+#define SYNTHESIZED_ID_OFFSET 1000000000
+
 enum {
 	SYNTHESIZED_EVENTS = SAMPLE_EVENT + EVENT_KINDS
 };
@@ -27,3 +30,6 @@ static inline size_t synthesized_index(const struct sample *sample)
 
 void synthesized_events_init(struct synthesized_events *synthesized, const struct session *session,
 			     const struct itrace *itrace);
+
+/* Whether `inject`, perf's or ours, has put such events in place of the recording's trace. */
+bool recording_is_injected(const struct recording *recording);

@@ -226,6 +226,11 @@ static void parse_trailer(const struct recording *recording, struct reader rest,
 	read_ids_and_cpu(&rest, type, record);
 }
 
+size_t record_trailer_size(const struct record *record)
+{
+	return record->event ? size_of_fields(record->event->attr.sample_type & TRAILER_FIELDS) : 0;
+}
+
 static void read_file_identity(struct reader *reader, uint16_t misc, struct mmap_record *mmap)
 {
 	if (misc & PERF_RECORD_MISC_MMAP_BUILD_ID) {

@@ -15,6 +15,8 @@ struct event {
 	const char *name;
 	/* For sched:sched_switch, where its raw data holds next_pid. 0 for any other event. */
 	uint32_t next_pid_offset;
+	/* By which records refer to it, 64 bits each. */
+	struct bytes ids;
 };
 
 struct sample_record {
@@ -119,6 +121,9 @@ struct recording;
 /* Parses one of the kernel's records in a perf.data recording. False if it is malformed. */
 MUST_CHECK bool record_parse(const struct recording *recording, struct bytes bytes,
 			     struct record *record);
+
+/* How many bytes at the end of a record that is no sample tell its event, thread and time. */
+size_t record_trailer_size(const struct record *record);
 
 /* perf shows a sample with counters once for each, with the rise in its value as the period. */
 struct counter_reading {

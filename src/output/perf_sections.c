@@ -1,4 +1,6 @@
 /* What surrounds the records of a perf.data: its header, its events and its optional sections. */
+#include <stdio.h>
+
 #include "base/host.h"
 #include "input/perf_format.h"
 #include "output/perf_bytes.h"
@@ -15,9 +17,17 @@ enum {
 static const enum perf_feature features[] = {
 	FEATURE_BUILD_ID,   FEATURE_HOSTNAME,	FEATURE_OSRELEASE, FEATURE_VERSION,
 	FEATURE_ARCH,	    FEATURE_NRCPUS,	FEATURE_CPUDESC,   FEATURE_CPUID,
-	FEATURE_CMDLINE,    FEATURE_EVENT_DESC, FEATURE_AUXTRACE,  FEATURE_DIR_FORMAT,
+	FEATURE_CMDLINE,    FEATURE_EVENT_DESC, FEATURE_BRANCH_STACK, FEATURE_AUXTRACE,  FEATURE_DIR_FORMAT,
 	FEATURE_COMPRESSED,
 };
+
+static bool has_branch_stacks(const struct perf_writer_options *options)
+{
+	for (size_t i = 0; i < options->event_count; i++)
+		if (options->events[i].attr.sample_type & PERF_SAMPLE_BRANCH_STACK)
+			return true;
+	return false;
+}
 
 static bool has_feature(const struct perf_writer *writer, enum perf_feature feature)
 {
@@ -26,6 +36,8 @@ static bool has_feature(const struct perf_writer *writer, enum perf_feature feat
 		return writer->binaries.all.count;
 	case FEATURE_CMDLINE:
 		return writer->options.command_line;
+	case FEATURE_BRANCH_STACK:
+		return has_branch_stacks(&writer->options);
 	case FEATURE_AUXTRACE:
 		return writer->has_trace;
 	case FEATURE_DIR_FORMAT:
@@ -145,10 +157,24 @@ static void put_feature(struct text *out, const struct perf_writer *writer, cons
 	}
 }
 
+static void adopt_origin(struct host *host, const struct recording_origin *origin)
+{
+	snprintf(host->system.nodename, sizeof(host->system.nodename), "%s",
+		 origin->host ? origin->host : "");
+	snprintf(host->system.release, sizeof(host->system.release), "%s",
+		 origin->kernel_release ? origin->kernel_release : "");
+	if (origin->cpus_available) {
+		host->cpus_available = origin->cpus_available;
+		host->cpus_online = origin->cpus_online;
+	}
+}
+
 /* Readers size their tables by the count, so it must pass every CPU that has a ring. */
 static struct host describe_host(const struct perf_writer_options *options)
 {
 	struct host host = host_describe();
+	if (options->source)
+		adopt_origin(&host, &options->source->origin);
 	for (size_t i = 0; i < options->event_count; i++)
 		for (size_t j = 0; j < options->events[i].id_count; j++)
 			host.cpus_available =

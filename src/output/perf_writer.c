@@ -108,7 +108,7 @@ void perf_writer_record(struct perf_writer *writer, struct bytes record)
 	if (writer->stopped_by)
 		return;
 	uint32_t type = (uint32_t)load_le(record.data, sizeof(type));
-	if (type == PERF_RECORD_MMAP || type == PERF_RECORD_MMAP2)
+	if ((type == PERF_RECORD_MMAP || type == PERF_RECORD_MMAP2) && !writer->options.source)
 		note_mapping(writer, record);
 	writer->round_has_records = true;
 
@@ -241,6 +241,16 @@ static struct hwt_error *check_stream(const struct perf_writer *writer)
 	return NULL;
 }
 
+static void adopt_binaries(struct perf_writer *writer, const struct recording *source)
+{
+	vector_for_each(binary, &source->binaries) {
+		struct named_binary named = {binary->path, binary->build_id, binary->kernel};
+		if (!binary_list_add(&writer->binaries, named))
+			stop(writer, error_no_memory());
+	}
+	announce_binaries(writer, 0);
+}
+
 static struct hwt_error *begin(struct perf_writer *writer)
 {
 	const struct perf_writer_options *options = &writer->options;
@@ -260,8 +270,11 @@ static struct hwt_error *begin(struct perf_writer *writer)
 	else
 		perf_put_file_start(writer, 0, &writer->buffer);
 	writer->data_start = writer->buffer.size;
-	for (size_t i = 0; i < options->event_count; i++)
+	/* The index tells of the kernel's rings, which a file made from another has none of. */
+	for (size_t i = 0; !options->source && i < options->event_count; i++)
 		put_id_index(&writer->buffer, &options->events[i]);
+	if (options->source)
+		adopt_binaries(writer, options->source);
 	flush(writer);
 	error = writer->stopped_by;
 	writer->stopped_by = NULL;
@@ -397,6 +410,20 @@ struct hwt_error *perf_writer_finish(struct perf_writer *writer, struct perf_wri
 					      writer->stopped_by};
 	writer->stopped_by = NULL;
 	return NULL;
+}
+
+struct hwt_error *perf_writer_finish_whole(struct perf_writer *writer)
+{
+	end_batch(writer);
+	flush(writer);
+	struct hwt_error *error = writer->stopped_by;
+	writer->stopped_by = NULL;
+	if (error || writer->file.is_stream)
+		return error;
+
+	uint64_t ending_size;
+	error = write_ending(writer, &ending_size);
+	return error ? error : commit(writer);
 }
 
 void perf_writer_free(struct perf_writer *writer)

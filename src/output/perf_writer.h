@@ -13,6 +13,7 @@
 #include "base/error.h"
 #include "base/reader.h"
 #include "base/timebase.h"
+#include "input/recording.h"
 
 /* One opening of an event. It is laid out as an entry of ID_INDEX. */
 struct written_id {
@@ -42,6 +43,8 @@ struct perf_writer_options {
 	const char *architecture, *cpu_description, *cpu_id;
 	/* Each can be NULL. */
 	const char *command_line, *build_id_directory;
+	/* If the file is made from a recording: its build ids and its host replace this machine's. */
+	const struct recording *source;
 };
 
 /* The contents of one AUXTRACE record. */
@@ -93,6 +96,9 @@ struct perf_writer_totals {
 /* Ends the file and gives it its name. After an error there is no file. */
 MUST_CHECK struct hwt_error *perf_writer_finish(struct perf_writer *writer,
 						struct perf_writer_totals *totals);
+
+/* The same, but it is an error too if the writer has stopped. */
+MUST_CHECK struct hwt_error *perf_writer_finish_whole(struct perf_writer *writer);
 
 /* Leaves nothing behind of a file that was not finished. Takes NULL too. */
 void perf_writer_free(struct perf_writer *writer);

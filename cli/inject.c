@@ -1,0 +1,126 @@
+#include "output/inject.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "flow/sequence.h"
+#include "input.h"
+
+struct inject_arguments {
+	struct inject_options options;
+	bool has_itrace;
+};
+
+static struct hwt_error *take_itrace(void *target, const char *argument)
+{
+	struct inject_arguments *arguments = target;
+
+	arguments->has_itrace = true;
+	return itrace_parse(argument ? argument : "ibxwpe", &arguments->options.itrace);
+}
+
+static struct hwt_error *refuse_jit(void *target, const char *argument)
+{
+	(void)target;
+	(void)argument;
+	return error_new(HWT_ERROR_USAGE, "hwtrace does not rewrite a recording for JIT code");
+}
+
+static const struct cli_option inject_options[] = {
+	{"itrace", 0, "[LETTERS]", "the samples to make, as for script (default: ibxwpe)",
+	 take_itrace, 0},
+	{"output", 'o', "FILE", "the file to write (default: -, the standard output)", take_string,
+	 offsetof(struct inject_arguments, options.path)},
+	{"strip", 0, NULL, "leave out the samples that were recorded beside the trace", take_flag,
+	 offsetof(struct inject_arguments, options.strip)},
+	{"jit", 'j', NULL, "not supported", refuse_jit, 0},
+	{0},
+};
+
+/* `fd` is what "-" stands for. */
+static bool identify(const char *path, int fd, struct stat *status)
+{
+	return (strcmp(path, "-") ? stat(path, status) : fstat(fd, status)) == 0;
+}
+
+static bool is_same_file(const struct stat *one, const struct stat *other)
+{
+	return one->st_dev == other->st_dev && one->st_ino == other->st_ino;
+}
+
+static bool is_within(const char *path, const char *folder)
+{
+	char *inner = realpath(path, NULL), *outer = realpath(folder, NULL);
+	bool within = inner && outer && !strncmp(inner, outer, strlen(outer)) &&
+		      inner[strlen(outer)] == '/';
+
+	free(inner);
+	free(outer);
+	return within;
+}
+
+static bool would_replace_input(const char *output, const char *input)
+{
+	struct stat written, read;
+
+	if (!identify(output, STDOUT_FILENO, &written) || !identify(input, STDIN_FILENO, &read))
+		return false;
+	if (!S_ISREG(written.st_mode) && !S_ISDIR(written.st_mode))
+		return false;
+	return is_same_file(&written, &read) || is_within(output, input) ||
+	       is_within(input, output);
+}
+
+static void warn_of_lost_events(const struct recording *recording)
+{
+	vector_for_each(event, &recording->events)
+		if (inject_loses_event(event))
+			fprintf(stderr,
+				"hwtrace: warning: the samples of the tracepoint %s are left out\n",
+				event->name);
+}
+
+static struct hwt_error *inject(struct input *input, const struct inject_arguments *arguments)
+{
+	const struct inject_options *options = &arguments->options;
+	if (!arguments->has_itrace)
+		return error_new(HWT_ERROR_USAGE,
+				 "inject needs --itrace, as in --itrace=i1000il64 --strip");
+	if (would_replace_input(options->path, input->path))
+		return error_new(HWT_ERROR_USAGE, "%s: is the input; name another file with -o",
+				 options->path);
+
+	struct decode_options decode = sequence_decode_options(&options->itrace);
+	struct hwt_error *error = input_open_session(input, &decode);
+	if (error)
+		return error;
+	if (!options->strip)
+		warn_of_lost_events(input->recording);
+	signal(SIGXFSZ, SIG_IGN);
+	return inject_write(&input->session, options);
+}
+
+static struct hwt_error *run(int argc, char **argv, const struct global_options *global)
+{
+	struct input input = input_default(global);
+	struct inject_arguments arguments = {.options.path = "-"};
+	const struct option_group groups[] = {{"Output", inject_options, &arguments},
+					      DECODE_GROUPS(&input)};
+	const struct usage usage = {
+		.synopsis = "inject --itrace[=LETTERS] [OPTIONS]",
+		.description = "Writes a perf.data in which samples take the place of the trace.",
+		.examples = "  hwtrace inject --itrace=i1000il64 --strip -o samples.data\n",
+		.groups = groups,
+		.group_count = ARRAY_SIZE(groups),
+	};
+
+	struct hwt_error *error = options_parse(&usage, argc, argv);
+	if (!error)
+		error = inject(&input, &arguments);
+	input_close(&input);
+	return error;
+}
+
+const struct command inject_command = {"inject", "write a trace's samples as a perf.data", run};

@@ -1,0 +1,13 @@
+/* `buildid-list`: the binaries of a recording with their build ids, as perf lists them. */
+#pragma once
+
+#include <stdio.h>
+
+#include "input/recording.h"
+
+/*
+ * `with_hits` leaves out those in which no sample lies. As in perf, that is implied for a file with
+ * no table of build ids, and is not done for one with a trace.
+ */
+MUST_CHECK struct hwt_error *build_ids_print(const struct recording *recording, bool with_hits,
+					     FILE *out);
