@@ -5,10 +5,19 @@
 
 #include "input/snapshot.h"
 
+/* perf refuses a file of another user's unless it is forced. We never do. */
+static struct hwt_error *take_nothing(void *target, const char *argument)
+{
+	(void)target;
+	(void)argument;
+	return NULL;
+}
+
 const struct cli_option input_options[] = {
 	{"input", 'i', "FILE",
 	 "perf.data, its directory, an Arm snapshot, or - (default: perf.data)", take_string,
 	 offsetof(struct input, path)},
+	{"force", 'f', NULL, "for perf's sake: any file that can be read is read", take_nothing, 0},
 	{"buffer", 0, "NAME", "the one buffer of an Arm snapshot to read (default: all)",
 	 take_string, offsetof(struct input, buffer)},
 	{0},

@@ -1,6 +1,8 @@
 #include "flow/session.h"
 
+#include "flow/idle.h"
 #include "flow/protocol.h"
+#include "flow/synthesized.h"
 
 struct hwt_error *session_open(struct session *session, const struct recording *recording,
 			       const struct image_search *search,
@@ -8,7 +10,9 @@ struct hwt_error *session_open(struct session *session, const struct recording *
 {
 	*session = (struct session){.recording = recording};
 
-	struct hwt_error *error = recording_require_trace(recording);
+	session->idle = options->need == TRACE_UNWANTED ||
+			(options->need == TRACE_OR_ITS_SAMPLES && recording_is_injected(recording));
+	struct hwt_error *error = session->idle ? NULL : recording_require_trace(recording);
 	if (!error)
 		error = history_build(recording, search, &session->history);
 	if (error)
@@ -19,6 +23,9 @@ struct hwt_error *session_open(struct session *session, const struct recording *
 	session->graph = graph_new(session->history);
 	if (!session->graph)
 		return error_no_memory();
+
+	if (session->idle)
+		return idle_decoder_open(&session->decoder);
 
 	struct decoder_inputs inputs = {recording, session->history, session->graph, *options};
 	return decoder_open(&inputs, &session->decoder);

@@ -10,6 +10,8 @@ struct session {
 	struct history *history;
 	struct graph *graph;
 	struct decoder *decoder;
+	/* It reads the sideband alone, and its decoder has no streams. */
+	bool idle;
 	struct missing_files missing;
 	/* These two are shared by the streams while a sequence runs. */
 	struct perf_stacks stacks;

@@ -71,6 +71,8 @@ void synthesized_events_init(struct synthesized_events *synthesized, const struc
 	struct perf_event_attr attr = common_attr(session);
 
 	*synthesized = (struct synthesized_events){0};
+	if (session->idle)
+		return;
 	if (itrace->branches) {
 		add_counter(synthesized, SAMPLE_BRANCH, attr, PERF_COUNT_HW_BRANCH_INSTRUCTIONS);
 		synthesized->events[SAMPLE_BRANCH].attr.sample_type |= PERF_SAMPLE_ADDR;

@@ -2,7 +2,7 @@
 
 struct hwt_error *perf_events_add(struct recording *recording, struct bytes attr, struct bytes ids)
 {
-	struct event event = {0};
+	struct event event = {.ids = {ids.data, ids.size - ids.size % sizeof(uint64_t)}};
 	memcpy(&event.attr, attr.data, MIN(attr.size, sizeof(event.attr)));
 	if (!vector_push(&recording->events, event))
 		return error_no_memory();

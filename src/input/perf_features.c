@@ -4,8 +4,7 @@
 #include "input/opening.h"
 #include "input/tracepoints.h"
 
-/* A length, then that many bytes: the text, a NUL and padding. NULL if it is malformed. */
-static const char *read_counted_string(struct reader *reader)
+const char *read_counted_string(struct reader *reader)
 {
 	struct reader field = reader_of(read_bytes(reader, read_u32(reader)));
 	const char *text = field.left ? read_string(&field) : "";

@@ -4,54 +4,81 @@
 #include "output/record_text.h"
 #include "process/history.h"
 
-static void print_line(const struct build_id *id, const char *path, FILE *out)
+typedef VECTOR(struct recorded_binary) binaries;
+
+static int compare_binaries(const void *left, const void *right)
 {
-	build_id_print(id, out);
-	fprintf(out, "%*s %s\n", 2 * (BUILD_ID_MAX_SIZE - id->size), "", path);
+	const struct recorded_binary *one = left, *other = right;
+	int order = strcmp(one->path, other->path);
+	return order ? order : memcmp(&one->build_id, &other->build_id, sizeof(one->build_id));
 }
 
-/* Fills `hit` with the images, by their addresses. False when memory runs out. */
-static bool find_hits(const struct recording *recording, struct history *history, struct table *hit)
+static void print_sorted(binaries *list, FILE *out)
 {
-	for (moment_t moment = 0; moment < recording->sideband.count; moment++) {
-		if (recording_record_type(recording, moment) != PERF_RECORD_SAMPLE)
+	vector_sort(list, compare_binaries);
+	vector_for_each(binary, list) {
+		if (binary > list->items && !compare_binaries(binary - 1, binary))
 			continue;
-		struct record record;
-		recording_record(recording, moment, &record);
-		struct task task = history_task(history, record.pid, record.tid, moment);
-		const struct mapping *mapping =
-			history_mapping(history, task.space, record.sample.ip);
-		if (mapping && !table_put(hit, (uintptr_t)mapping->image, 0, mapping->image))
-			return false;
+		build_id_print(&binary->build_id, out);
+		fprintf(out, "%*s %s\n", 2 * (BUILD_ID_MAX_SIZE - binary->build_id.size), "",
+			binary->path);
 	}
+}
+
+/* NULL if the record is no sample, or nothing is mapped where it lies. */
+static struct image *image_hit(const struct recording *recording, struct history *history,
+			       moment_t moment)
+{
+	if (recording_record_type(recording, moment) != PERF_RECORD_SAMPLE)
+		return NULL;
+
+	struct record record;
+	recording_record(recording, moment, &record);
+	struct task task = history_task(history, record.pid, record.tid, moment);
+	const struct mapping *mapping = history_mapping(history, task.space, record.sample.ip);
+	return mapping ? mapping->image : NULL;
+}
+
+/* Both return false when memory runs out. */
+static bool list_all(const struct recording *recording, binaries *list)
+{
+	vector_for_each(binary, &recording->binaries)
+		if (!vector_push(list, *binary))
+			return false;
 	return true;
 }
 
-static struct hwt_error *print_hits(const struct recording *recording, FILE *out)
+static bool list_hits(const struct recording *recording, struct history *history, binaries *list)
 {
-	struct history *history = NULL;
-	struct hwt_error *error = history_build(recording, &(struct image_search){0}, &history);
-	if (error)
-		return error;
+	struct table seen = {0};
+	bool fits = true;
 
-	struct table hit = {0};
-	if (!find_hits(recording, history, &hit))
-		error = error_no_memory();
-	struct image *image;
-	for (size_t i = 0; !error && (image = history_image(history, i)); i++)
-		if (table_get(&hit, (uintptr_t)image, 0))
-			print_line(image_build_id(image), image_name(image), out);
-	table_free(&hit);
-	history_free(history);
-	return error;
+	for (moment_t moment = 0; fits && moment < recording->sideband.count; moment++) {
+		struct image *image = image_hit(recording, history, moment);
+		if (!image || table_get(&seen, (uintptr_t)image, 0))
+			continue;
+		struct recorded_binary binary = {image_name(image), *image_build_id(image), false};
+		fits = table_put(&seen, (uintptr_t)image, 0, image) && vector_push(list, binary);
+	}
+	table_free(&seen);
+	return fits;
 }
 
 struct hwt_error *build_ids_print(const struct recording *recording, bool with_hits, FILE *out)
 {
-	if (!recording->binaries.count || (with_hits && recording->kind == TRACE_NONE))
-		return print_hits(recording, out);
+	struct history *history = NULL;
+	struct hwt_error *error = NULL;
+	binaries list = {0};
 
-	vector_for_each(binary, &recording->binaries)
-		print_line(&binary->build_id, binary->path, out);
-	return NULL;
+	if (!recording->binaries.count || (with_hits && recording->kind == TRACE_NONE))
+		error = history_build(recording, &(struct image_search){0}, &history);
+	if (!error &&
+	    !(history ? list_hits(recording, history, &list) : list_all(recording, &list)))
+		error = error_no_memory();
+	if (!error)
+		print_sorted(&list, out);
+	vector_free(&list);
+	if (history)
+		history_free(history);
+	return error;
 }

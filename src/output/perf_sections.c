@@ -3,6 +3,7 @@
 
 #include "base/host.h"
 #include "input/perf_format.h"
+#include "input/recording.h"
 #include "output/perf_bytes.h"
 #include "output/perf_writer_private.h"
 
@@ -15,10 +16,10 @@ enum {
 
 /* In the order of their numbers, which is their order in the file. */
 static const enum perf_feature features[] = {
-	FEATURE_BUILD_ID,   FEATURE_HOSTNAME,	FEATURE_OSRELEASE, FEATURE_VERSION,
-	FEATURE_ARCH,	    FEATURE_NRCPUS,	FEATURE_CPUDESC,   FEATURE_CPUID,
-	FEATURE_CMDLINE,    FEATURE_EVENT_DESC, FEATURE_BRANCH_STACK, FEATURE_AUXTRACE,  FEATURE_DIR_FORMAT,
-	FEATURE_COMPRESSED,
+	FEATURE_BUILD_ID,   FEATURE_HOSTNAME,	FEATURE_OSRELEASE,    FEATURE_VERSION,
+	FEATURE_ARCH,	    FEATURE_NRCPUS,	FEATURE_CPUDESC,      FEATURE_CPUID,
+	FEATURE_CMDLINE,    FEATURE_EVENT_DESC, FEATURE_BRANCH_STACK, FEATURE_AUXTRACE,
+	FEATURE_DIR_FORMAT, FEATURE_COMPRESSED,
 };
 
 static bool has_branch_stacks(const struct perf_writer_options *options)

@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include "input/perf_format.h"
+#include "input/recording.h"
 #include "output/perf_bytes.h"
 #include "output/perf_writer_private.h"
 

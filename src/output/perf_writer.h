@@ -13,7 +13,8 @@
 #include "base/error.h"
 #include "base/reader.h"
 #include "base/timebase.h"
-#include "input/recording.h"
+
+struct recording;
 
 /* One opening of an event. It is laid out as an entry of ID_INDEX. */
 struct written_id {
@@ -43,7 +44,8 @@ struct perf_writer_options {
 	const char *architecture, *cpu_description, *cpu_id;
 	/* Each can be NULL. */
 	const char *command_line, *build_id_directory;
-	/* If the file is made from a recording: its build ids and its host replace this machine's. */
+	/* If the file is made from a recording: its build ids and its host replace this machine's.
+	 */
 	const struct recording *source;
 };
 

@@ -64,8 +64,8 @@ void sample_raw_of(const struct sample *sample, const struct recording *recordin
 		fill_control_flow(raw, sample);
 		break;
 	case EVENT_INTERRUPT_FLAG:
-		fill(raw, !!payload | sample->at_branch << 1, sample->at_branch ? sample->target : 0,
-		     1);
+		fill(raw, (payload != 0) | sample->at_branch << 1,
+		     sample->at_branch ? sample->target : 0, 1);
 		break;
 	default:
 		raw->size = 0;

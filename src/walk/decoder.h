@@ -4,7 +4,15 @@
 #include "walk/flow.h"
 #include "walk/graph.h"
 
+enum trace_need {
+	TRACE_REQUIRED,
+	/* The samples that `inject` made of it will do. */
+	TRACE_OR_ITS_SAMPLES,
+	TRACE_UNWANTED,
+};
+
 struct decode_options {
+	enum trace_need need;
 	/* Leave a MARK_CLOCK at each timing packet. */
 	bool clock_marks;
 	/* Arm's timestamps are on the kernel's clock, whatever the recording says. */
