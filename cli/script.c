@@ -42,6 +42,32 @@ static struct hwt_error *take_insn_trace(void *target, const char *argument)
 	return error ? error : take_itrace(arguments, "i0nse");
 }
 
+static struct hwt_error *trace_calls(struct script_arguments *arguments, const char *letters)
+{
+	arguments->options.nanoseconds = true;
+	struct hwt_error *error =
+		fields_parse("-ip,-addr,-event,-period,+callindent", &arguments->options.fields);
+	return error ? error : take_itrace(arguments, letters);
+}
+
+static struct hwt_error *take_call_trace(void *target, const char *argument)
+{
+	struct script_arguments *arguments = target;
+
+	(void)argument;
+	arguments->options.pads_files = true;
+	return trace_calls(arguments, "cewp");
+}
+
+static struct hwt_error *take_call_ret_trace(void *target, const char *argument)
+{
+	struct script_arguments *arguments = target;
+	struct hwt_error *error = trace_calls(arguments, "crewp");
+
+	(void)argument;
+	return error ? error : fields_parse("+flags", &arguments->options.fields);
+}
+
 static const struct cli_option place_options[] = {
 	{"dsos", 'd', "FILE,...", "only samples in these binaries", take_names,
 	 offsetof(struct place_filter, files)},
@@ -76,6 +102,10 @@ static const struct cli_option script_options[] = {
 	 offsetof(struct script_arguments, options.delta_times)},
 	{"insn-trace", 0, "[raw|disasm]", "show every instruction, as bytes or disassembled",
 	 take_insn_trace, 0},
+	{"call-trace", 0, NULL, "show calls, indented by their depth", take_call_trace, 0},
+	{"call-ret-trace", 0, NULL, "the same, with returns and flags", take_call_ret_trace, 0},
+	{"graph-function", 0, "NAME,...", "only these functions and what they call", take_string,
+	 offsetof(struct script_arguments, options.graph_functions)},
 	{"max-stack", 0, "N", "the most frames of a call chain (default: 127)", take_u32,
 	 offsetof(struct script_arguments, options.max_stack)},
 	{"hide-call-graph", 'G', NULL, "show no call chains", take_flag,

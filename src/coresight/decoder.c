@@ -62,9 +62,12 @@ static void leave_fragment(struct stream_state *state)
 	bool was_tracing = path->tracing;
 
 	etm_path_break(path);
-	if (was_tracing && !path->trail.graph->out_of_memory)
-		vector_last(&path->trail.batch->marks)->ends_stream =
-			state->next_fragment == path->stream->fragments.count;
+	if (!was_tracing || path->trail.graph->out_of_memory)
+		return;
+
+	struct mark *end = vector_last(&path->trail.batch->marks);
+	end->ends_fragment = true;
+	end->ends_stream = state->next_fragment == path->stream->fragments.count;
 }
 
 static struct hwt_error *fill_batch(struct stream_state *state)

@@ -140,19 +140,18 @@ static void sample_instruction(struct sampler *sampler, unsigned index)
 /* Before perf clears the ring, it shows it in a sample that cuts the period short. */
 static void sample_last_range(struct sampler *sampler)
 {
-	struct range_exit *last = &sampler->ranges.last_range;
+	const struct range_exit *last = &sampler->ranges.last_range;
+	if (last->kind == EXIT_NONE || !sampler->itrace->instructions || !sampler->ranges.ring.size)
+		return;
 
-	if (last->kind != EXIT_NONE && sampler->itrace->instructions && sampler->ranges.ring.size) {
-		struct sample sample =
-			sampler_sample(sampler, SAMPLE_INSTRUCTION, last->from, 0, last->flags);
-		sample.context = &last->context;
-		sample.mapping = last->mapping;
-		sample.instruction_size = last->size;
-		sample.isa = last->isa;
-		sampler->period.countdown = 0;
-		give_instruction(sampler, &sample);
-	}
-	last->kind = EXIT_NONE;
+	struct sample sample =
+		sampler_sample(sampler, SAMPLE_INSTRUCTION, last->from, 0, last->flags);
+	sample.context = &last->context;
+	sample.mapping = last->mapping;
+	sample.instruction_size = last->size;
+	sample.isa = last->isa;
+	sampler->period.countdown = 0;
+	give_instruction(sampler, &sample);
 }
 
 void ranges_finish(struct sampler *sampler)
@@ -334,13 +333,22 @@ static bool end_has_sample(const struct range_exit *exit, const struct mark *mar
 static void close_ring(struct sampler *sampler, const struct mark *mark)
 {
 	struct ranges *ranges = &sampler->ranges;
+	const struct decoder *decoder = sampler->session->decoder;
 	struct range_exit *last = &ranges->last_range;
 
 	if (last->kind == EXIT_NONE && ranges->exit.kind != EXIT_TRACE_BEGIN)
 		*last = ranges->exit;
-	last->flags = ranges->exit.flags | (mark->ends_stream ? 0 : BRANCH | BRANCH_TRACE_END);
-	if (!mark->ends_stream || !sampler->session->decoder->timed)
+	last->flags = ranges->exit.flags;
+	/* Without timestamps, perf has one at the end of each fragment too. */
+	if (mark->ends_fragment && (!decoder->timed || decoder->time_is_optional))
 		sample_last_range(sampler);
+	else if (mark->ends_stream)
+		return;
+
+	last->flags |= BRANCH | BRANCH_TRACE_END;
+	if (!mark->ends_stream)
+		sample_last_range(sampler);
+	last->kind = EXIT_NONE;
 }
 
 static bool play_trace_end(struct sampler *sampler, const struct mark *mark)

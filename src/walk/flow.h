@@ -157,8 +157,9 @@ struct mark {
 			bool exact_ip;
 			/* The event came with the branch that follows it. */
 			bool at_branch;
-			/* The trace ends here only because the stream does. */
-			bool ends_stream;
+			/* The trace ends here because one of Arm's fragments does, or the last of
+			 * them. */
+			bool ends_fragment, ends_stream;
 		};
 		struct {
 			uint64_t ip;

@@ -38,6 +38,8 @@ enum field {
 	FIELD_BRSTACKINSN = 1 << 26,
 	FIELD_BRSTACKINSNLEN = 1 << 27,
 	FIELD_BRSTACKDISASM = 1 << 28,
+	/* No field of its own: dso has a fixed width. */
+	FIELD_PADDED_DSO = 1 << 29,
 };
 
 enum {

@@ -4,7 +4,9 @@ struct planner {
 	struct fields fields;
 	bool fitted[CLASS_COUNT];
 	int name_width;
-	bool hides_time, hides_call_chains;
+	bool hides_time, hides_call_chains, pads_files;
+	/* What --itrace adds to the samples of recorded events. */
+	uint64_t added;
 	/* Some event so far has call chains. */
 	bool has_call_chains;
 };
@@ -56,6 +58,8 @@ static struct line_layout lay_out(const struct planner *planner, const struct ev
 
 	if (fields && planner->fields.flags)
 		fields |= FIELD_FLAGS;
+	if ((fields & FIELD_DSO) && planner->pads_files)
+		fields |= FIELD_PADDED_DSO;
 	if (is_branch && !choice->chosen && (attr->sample_type & PERF_SAMPLE_ADDR))
 		fields |= FIELD_ADDR;
 	return (struct line_layout){
@@ -90,6 +94,14 @@ static void drop_threads(struct fields *fields)
 	}
 }
 
+static struct event as_shown(const struct planner *planner, const struct event *recorded)
+{
+	struct event event = *recorded;
+
+	event.attr.sample_type |= planner->added;
+	return event;
+}
+
 static struct hwt_error *consider_all(struct planner *planner, const struct session *session,
 				      const struct synthesized_events *synthesized)
 {
@@ -98,8 +110,10 @@ static struct hwt_error *consider_all(struct planner *planner, const struct sess
 
 	if (!recording->events.count)
 		drop_threads(&planner->fields);
-	for (size_t i = 0; !error && i < recording->events.count; i++)
-		error = consider(planner, &recording->events.items[i]);
+	for (size_t i = 0; !error && i < recording->events.count; i++) {
+		struct event event = as_shown(planner, &recording->events.items[i]);
+		error = consider(planner, &event);
+	}
 	planner->hides_time = session->decoder->time_is_optional;
 	for (size_t i = 0; !error && i < SYNTHESIZED_EVENTS; i++)
 		if (synthesized->events[i].name)
@@ -111,8 +125,13 @@ struct hwt_error *line_layouts_init(struct line_layouts *layouts, const struct s
 				    const struct script_options *options)
 {
 	const struct recording *recording = session->recording;
-	struct planner planner = {.fields = options->fields,
-				  .hides_call_chains = options->hide_call_chains};
+	struct planner planner = {
+		.fields = options->fields,
+		.hides_call_chains = options->hide_call_chains,
+		.pads_files = options->pads_files,
+		.added = (options->itrace.add_call_chains ? PERF_SAMPLE_CALLCHAIN : 0) |
+			 (options->itrace.add_last_branches ? PERF_SAMPLE_BRANCH_STACK : 0),
+	};
 
 	*layouts = (struct line_layouts){
 		.recorded = calloc(recording->events.count + 1, sizeof(struct line_layout))};
@@ -125,8 +144,10 @@ struct hwt_error *line_layouts_init(struct line_layouts *layouts, const struct s
 		return error;
 
 	layouts->name_width = planner.name_width;
-	for (size_t i = 0; i < recording->events.count; i++)
-		layouts->recorded[i] = lay_out(&planner, &recording->events.items[i]);
+	for (size_t i = 0; i < recording->events.count; i++) {
+		struct event event = as_shown(&planner, &recording->events.items[i]);
+		layouts->recorded[i] = lay_out(&planner, &event);
+	}
 	for (size_t i = 0; i < SYNTHESIZED_EVENTS; i++)
 		if (layouts->events.events[i].name)
 			layouts->synthesized[i] = lay_out(&planner, &layouts->events.events[i]);

@@ -157,9 +157,24 @@ static void print_code(struct printer *printer, const struct line *line)
 		branch_stack_print_code(printer, line);
 }
 
+static void print_call(struct printer *printer, const struct line *line)
+{
+	uint32_t fields = line->layout->fields;
+
+	if ((fields & (FIELD_DSO | FIELD_IP | FIELD_ADDR)) == FIELD_DSO) {
+		text_puts(&printer->out, "(");
+		line_put_file_name(&printer->out, fields, line->mapping);
+		text_puts(&printer->out, ")\t");
+	}
+	call_view_put_indented(&printer->calls, &printer->out, line->sample);
+}
+
 static void print_branch_fields(struct printer *printer, const struct line *line)
 {
 	uint32_t fields = line->layout->fields;
+
+	if (fields & FIELD_CALLINDENT)
+		print_call(printer, line);
 
 	if (fields & FIELD_IP)
 		print_ip(printer, line);
@@ -205,14 +220,16 @@ static void print_rest(struct printer *printer, const struct line *line)
 		code_print_source(printer, sample->context->task.tid, line->mapping, sample->ip);
 }
 
-static bool is_wanted(const struct printer *printer, const struct line *line)
+static bool is_wanted(struct printer *printer, const struct line *line)
 {
 	const struct script_options *options = printer->options;
 
 	return line->layout->fields &&
 	       (!printer->filters ||
 		(selection_takes(options->selection, line->sample->context) &&
-		 place_filter_takes(&options->places, line->mapping, line->sample->ip)));
+		 place_filter_takes(&options->places, line->mapping, line->sample->ip))) &&
+	       (!options->graph_functions ||
+		call_view_is_in_graph(&printer->calls, options->graph_functions, line->sample));
 }
 
 static struct line line_of(const struct line_layout *layout, const struct sample *sample)
@@ -293,6 +310,7 @@ void line_print_recorded(struct printer *printer, const struct record *record, m
 		.context = &context,
 		.ip = record->sample.ip,
 		.target = record->sample.address,
+		.depth = perf_stacks_depth(&printer->session->stacks, &context),
 		.mapping = line_sided_mapping(printer, context.task.space, record->sample.ip,
 					      cpu_mode),
 	};

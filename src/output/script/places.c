@@ -13,11 +13,25 @@ void line_put_symbol(struct text *text, uint32_t fields, const struct mapping *m
 	}
 }
 
+void line_put_file_name(struct text *text, uint32_t fields, const struct mapping *mapping)
+{
+	const size_t padded_width = 50;
+	const char *name = mapping ? image_name(mapping->image) : "[unknown]";
+	size_t start = text->size;
+
+	if (fields & FIELD_PADDED_DSO) {
+		text_append(text, name, strnlen(name, padded_width - 1));
+		text_pad(text, start, padded_width);
+	} else {
+		text_puts(text, name);
+	}
+}
+
 void line_put_file(struct text *text, uint32_t fields, const struct mapping *mapping,
 		   uint64_t address)
 {
 	text_puts(text, " (");
-	text_puts(text, mapping ? image_name(mapping->image) : "[unknown]");
+	line_put_file_name(text, fields, mapping);
 	if (mapping && (fields & FIELD_DSOFF) && !image_is_symbol_list(mapping->image)) {
 		text_puts(text, "+0x");
 		text_hex(text, mapping_offset(mapping, address), 0);

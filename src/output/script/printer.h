@@ -14,6 +14,7 @@
 #include "code/disassemble.h"
 #include "code/source_files.h"
 #include "code/x86.h"
+#include "output/script/calls.h"
 #include "output/script/layout.h"
 #include "output/script/script.h"
 
@@ -83,6 +84,7 @@ struct printer {
 	/* The text of addresses with their symbols, by address, and by mapping and fields. */
 	struct table places;
 	struct code_cache code;
+	struct call_view calls;
 	/* By block id. */
 	VECTOR(struct block_pieces) blocks;
 	struct arena arena;
@@ -126,6 +128,7 @@ void line_print_recorded(struct printer *printer, const struct record *record, m
 
 void line_put_symbol(struct text *text, uint32_t fields, const struct mapping *mapping,
 		     uint64_t address);
+void line_put_file_name(struct text *text, uint32_t fields, const struct mapping *mapping);
 void line_put_file(struct text *text, uint32_t fields, const struct mapping *mapping,
 		   uint64_t address);
 /* An address, with its symbol and file if the fields have them. */

@@ -48,7 +48,8 @@ void printer_write(struct printer *printer)
 {
 	struct text *out = &printer->out;
 
-	if (!printer->error && (out->failed || printer->scratch.failed))
+	if (!printer->error &&
+	    (out->failed || printer->scratch.failed || printer->calls.out_of_memory))
 		printer_fail(printer, error_no_memory());
 	for (size_t done = 0; !printer->error && done < out->size;) {
 		ssize_t written = write(printer->fd, out->data + done, out->size - done);
@@ -96,6 +97,7 @@ static void take_record(struct sink *sink, moment_t index)
 
 	struct record record;
 	recording_record(recording, index, &record);
+	perf_stacks_add_to_record(&printer->session->stacks, &record);
 	if (record.event)
 		line_print_recorded(printer, &record, index);
 	printer_write_if_full(printer);
@@ -110,6 +112,7 @@ static void printer_free(struct printer *printer)
 	text_free(&printer->scratch);
 	table_free(&printer->places);
 	code_cache_free(&printer->code);
+	call_view_free(&printer->calls);
 	vector_free(&printer->blocks);
 	arena_free(&printer->arena);
 }
@@ -125,6 +128,7 @@ struct hwt_error *script_print(struct session *session, const struct script_opti
 		.session = session,
 		.options = options,
 		.fd = fd,
+		.calls.history = session->history,
 		.filters = !selection_takes_all(options->selection) ||
 			   !place_filter_takes_all(&options->places),
 	};
@@ -135,6 +139,9 @@ struct hwt_error *script_print(struct session *session, const struct script_opti
 			options->nanoseconds || options->relative_times || options->delta_times
 				? 1
 				: 1000;
+	printer.sink.tracks_stacks =
+		options->graph_functions ||
+		(options->fields.classes[PERF_TYPE_HARDWARE].shown & FIELD_CALLINDENT);
 	if (can_print_branch_runs(&printer))
 		printer.sink.branch_run = print_branch_run;
 	if (!error)

@@ -16,6 +16,9 @@ struct script_options {
 	/* The frames that a call chain shows. */
 	uint32_t max_stack;
 	bool full_source_path;
+	bool pads_files;
+	/* Comma-separated, or NULL. */
+	const char *graph_functions;
 	const struct selection *selection;
 	struct place_filter places;
 };
