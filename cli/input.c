@@ -116,6 +116,8 @@ static bool knows_cpus(const struct session *session)
 struct hwt_error *input_open_session(struct input *input, const struct decode_options *options)
 {
 	struct hwt_error *error = input_open(input);
+	if (!error && options->timeless)
+		input->recording->timed = false;
 	if (!error)
 		error = session_open(&input->session, input->recording, &input->search, options);
 	if (error)

@@ -85,6 +85,10 @@ static const struct cli_option script_options[] = {
 	 "  b, c, r  branches; only calls; only returns\n"
 	 "  e  errors   w  PTWRITE   p  power and PSB\n"
 	 "  x  transactions   I  Event Trace\n"
+	 "  y[N...]  cycles   A  IPC at every sample\n"
+	 "  o  PEBS samples   e-o, e-l  no overflows; no lost data\n"
+	 "  q  only addresses in packets   qq  only at sync points\n"
+	 "  Z  ignore time   d[+o][+e][-a]  write a debug log\n"
 	 "  T  take Arm's timestamps for the kernel's clock",
 	 take_itrace, 0},
 	{"fields", 'F', "FIELD,...",
@@ -130,6 +134,9 @@ static struct hwt_error *check_options(const struct script_options *options)
 static struct hwt_error *print_samples(struct input *input, struct script_arguments *arguments)
 {
 	struct script_options *options = &arguments->options;
+	bool shows_ipc = options->fields.classes[PERF_TYPE_HARDWARE].shown & FIELD_IPC;
+
+	options->itrace.ipc = shows_ipc;
 	struct decode_options decode = sequence_decode_options(&options->itrace);
 	struct hwt_error *error = input_open_session(input, &decode);
 
@@ -137,6 +144,7 @@ static struct hwt_error *print_samples(struct input *input, struct script_argume
 		return error;
 	if (!arguments->has_itrace)
 		options->itrace = itrace_default(input->recording->kind);
+	options->itrace.ipc = shows_ipc;
 	if (recording_is_emulated(input->recording))
 		fputs("hwtrace: note: " EMULATED_NOTICE "\n", stderr);
 	return script_print(&input->session, options, STDOUT_FILENO);

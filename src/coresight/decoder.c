@@ -86,6 +86,8 @@ static struct hwt_error *fill_batch(struct stream_state *state)
 							       : etm_walk(state->walker);
 		if (!state->in_fragment)
 			leave_fragment(state);
+		if (path->setup->inputs.log && !trail_batch_is_empty(&path->trail))
+			break;
 	}
 	return NULL;
 }
@@ -166,6 +168,7 @@ static void describe_time(struct etm_decoder *decoder)
 	base->order_is_time = decoder->setup.clock.converts;
 	base->timed |= stamps_asked_for && base->order_is_time;
 	base->time_is_optional = !stamps_asked_for;
+	base->timed &= !decoder->setup.inputs.options.timeless;
 	base->timebase = decoder->setup.clock.timebase;
 }
 
@@ -184,11 +187,26 @@ static struct hwt_error *open_streams(struct etm_decoder *decoder)
 		etm_path_init(&decoder->states[i].path, &decoder->setup,
 			      &decoder->streams.items[i]);
 		decoder->states[i].path.file_offset = file_offset;
+		if (decoder->setup.inputs.options.timeless)
+			decoder->states[i].path.timeless_order =
+				record_order(&decoder->base, recording->sideband.count) + i;
 	}
 	describe_time(decoder);
 	decoder->base.warnings = decoder->streams.warnings.items;
 	decoder->base.warning_count = decoder->streams.warnings.count;
 	return NULL;
+}
+
+static bool counts_cycles(const struct recording *recording)
+{
+	enum {
+		CONFIG_CYCLE_COUNTS = 1 << 4
+	};
+
+	vector_for_each(source, &recording->etm_sources)
+		if (source->protocol >= ETM_V4 && (source->config & CONFIG_CYCLE_COUNTS))
+			return true;
+	return false;
 }
 
 struct hwt_error *etm_decoder_open(const struct decoder_inputs *inputs, struct decoder **result)
@@ -197,6 +215,12 @@ struct hwt_error *etm_decoder_open(const struct decoder_inputs *inputs, struct d
 	if (!recording->etm_sources.count)
 		return error_new(HWT_ERROR_FORMAT, "%s describes no trace unit", recording->path);
 
+	vector_for_each(source, &recording->etm_sources)
+		if (inputs->options.quick && source->protocol < ETM_V4)
+			return error_new(HWT_ERROR_USAGE,
+					 "--itrace=q needs ETMv4 or ETE, and %s has an older trace",
+					 recording->path);
+
 	struct etm_decoder *decoder = calloc(1, sizeof(*decoder));
 	if (!decoder)
 		return error_no_memory();
@@ -204,11 +228,14 @@ struct hwt_error *etm_decoder_open(const struct decoder_inputs *inputs, struct d
 		.ops = &ops,
 		.per_cpu = true,
 		.by_ranges = true,
+		.walks_code = !inputs->options.quick,
+		.has_cycles = counts_cycles(recording),
 		.event_kinds = 1U << EVENT_TRANSACTION,
 	};
 	decoder->setup = (struct etm_setup){
 		.inputs = *inputs,
-		.clock = etm_clock_for(recording, inputs->options.trust_timestamps),
+		.clock = etm_clock_for(recording, inputs->options.trust_timestamps &&
+							  !inputs->options.timeless),
 		.thread_ids = find_thread_ids(recording),
 		.kernel_start = history_kernel_start(inputs->history),
 	};

@@ -139,6 +139,14 @@ static void print_fields(const struct etm_parser *parser, const struct etm_packe
 		fprintf(out, " cycles %u", packet->cycles);
 }
 
+void etm4_dump_packet(const struct etm_parser *parser, const struct etm_packet *packet, FILE *out)
+{
+	fputs(names[packet->type], out);
+	if (packet->type != ETM_BAD && packet->type != ETM_CUT)
+		print_fields(parser, packet, out);
+	fputc('\n', out);
+}
+
 /* Says how much is passed over, and returns the offset of the next A-sync or of the end. */
 static size_t skip_to_async(struct bytes trace, size_t offset, FILE *out)
 {
@@ -160,10 +168,7 @@ void etm4_dump(const struct etm_source *source, struct bytes trace, FILE *out)
 		bool whole = packet.type != ETM_BAD && packet.type != ETM_CUT;
 
 		etm_dump_bytes(offset, (struct bytes){rest.data, packet.size}, out);
-		fputs(names[packet.type], out);
-		if (whole)
-			print_fields(&parser, &packet, out);
-		fputc('\n', out);
+		etm4_dump_packet(&parser, &packet, out);
 		offset += packet.size;
 		if (!whole)
 			offset = skip_to_async(trace, offset, out);

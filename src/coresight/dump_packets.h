@@ -3,10 +3,13 @@
 
 #include <stdio.h>
 
-#include "input/etm.h"
+#include "coresight/packet.h"
 
 /* ETMv4 and ETE. */
 void etm4_dump(const struct etm_source *source, struct bytes trace, FILE *out);
+
+/* One packet's name and fields, and the end of the line. */
+void etm4_dump_packet(const struct etm_parser *parser, const struct etm_packet *packet, FILE *out);
 
 /* ETMv3 and PTM: in OpenCSD's words, and without it in hexadecimal. */
 void etm3_dump(const struct etm_source *source, struct bytes trace, FILE *out);

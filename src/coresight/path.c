@@ -40,9 +40,29 @@ static void report_awaited(struct etm_path *path, struct block *next)
 	mark->payload = path->awaited.return_address;
 }
 
+/* Quick decoding stays lost, so that all but addresses pass it by. */
+static void visit(struct etm_path *path, struct block *block)
+{
+	if (path->has_visited && path->setup->inputs.options.quick > 1)
+		return;
+
+	path->has_visited = true;
+	etm_path_adopt_context(path);
+	trail_move(&path->trail, block);
+
+	struct mark *mark = trail_mark(&path->trail, MARK_EVENT);
+	mark->subkind = EVENT_INSTRUCTION;
+	mark->from = block->address;
+}
+
 void etm_path_go_to(struct etm_path *path, uint64_t address, enum isa isa)
 {
 	struct block *block = etm_path_find(path, address, isa);
+
+	if (unlikely(path->setup->inputs.options.quick)) {
+		visit(path, block);
+		return;
+	}
 
 	if (path->place == ETM_AWAITING_TARGET)
 		report_awaited(path, block);
@@ -180,6 +200,16 @@ void etm_path_fault(struct etm_path *path, enum fault fault)
 	if (fault == FAULT_NO_CODE && block->mapping)
 		mark->fault.image = block->mapping->image;
 	path->place = ETM_LOST;
+}
+
+void etm_path_count_cycles(struct etm_path *path, uint32_t cycles)
+{
+	if (!path->setup->inputs.options.cycle_marks)
+		return;
+
+	struct mark *mark = trail_mark(&path->trail, MARK_CYCLES);
+	mark->payload = path->cycles += cycles;
+	mark->to = trail_instructions(&path->trail);
 }
 
 void etm_path_transaction(struct etm_path *path, uint32_t flags)

@@ -49,6 +49,12 @@ struct etm_path {
 	int32_t tid;
 	bool in_guest;
 	bool context_is_stale;
+	/* Only if they are asked for. */
+	uint64_t cycles;
+	/* In quick decoding: an address has been reported since the last sync point. */
+	bool has_visited;
+	/* The stream's place among the others if time is to be ignored, else 0. */
+	uint64_t timeless_order;
 	/* For messages. The caller keeps it up. */
 	uint64_t (*file_offset)(const struct etm_path *path);
 };
@@ -85,6 +91,9 @@ void etm_path_break(struct etm_path *path);
 
 /* Reports a fault at the current place, which is then lost. */
 void etm_path_fault(struct etm_path *path, enum fault fault);
+
+/* So many cycles have passed since the last count. */
+void etm_path_count_cycles(struct etm_path *path, uint32_t cycles);
 
 void etm_path_transaction(struct etm_path *path, uint32_t flags);
 

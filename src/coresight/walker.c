@@ -1,5 +1,7 @@
 #include "coresight/walker.h"
 
+#include "coresight/dump_packets.h"
+
 enum {
 	CONFIG_RETURN_STACK = 1 << 12,
 	/* A longer stretch of unknown path is not worth checking for being a straight line. */
@@ -286,6 +288,7 @@ static void take(struct etm_walker *walker, const struct etm_packet *packet)
 		walker->returns.count = 0;
 		break;
 	case ETM_TRACE_INFO:
+		path->has_visited = false;
 		walker->returns.count = 0;
 		break;
 	case ETM_TRANSACTION_START:
@@ -334,6 +337,8 @@ static void take_complete(struct etm_walker *walker, const struct etm_packet *pa
 	} else {
 		take(walker, packet);
 	}
+	if (packet->type == ETM_CYCLE_COUNT && packet->has_cycles)
+		etm_path_count_cycles(walker->path, packet->cycles);
 }
 
 /* Joins an exception or a Q with the context and the address that follow it. */
@@ -384,6 +389,8 @@ static bool read_packet(struct etm_walker *walker)
 		drop_uncertain(walker);
 		return false;
 	}
+	if (unlikely(walker->path->setup->inputs.log))
+		etm4_dump_packet(&walker->cursor.parser, &packet, walker->path->setup->inputs.log);
 	if (!walker->synchronized && packet.type == ETM_TRACE_INFO) {
 		walker->synchronized = true;
 		if (walker->speculates)
@@ -398,7 +405,7 @@ static bool is_steady(const struct etm_walker *walker)
 {
 	return walker->path->place == ETM_IN_CODE && !walker->speculates && walker->synchronized &&
 	       walker->cursor.aligned && walker->incomplete.type == ETM_BAD &&
-	       !walker->path->trail.ran;
+	       !walker->path->trail.ran && !walker->path->setup->inputs.log;
 }
 
 bool etm_walk(struct etm_walker *walker)
@@ -412,6 +419,9 @@ bool etm_walk(struct etm_walker *walker)
 			take_atom(walker, walker->atoms & 1);
 			walker->atoms =
 				walker->path->place == ETM_LOST ? ETM_NO_ATOMS : walker->atoms >> 1;
+		} else if (unlikely(walker->path->setup->inputs.log) &&
+			   !trail_batch_is_empty(trail)) {
+			break;
 		} else if (!read_packet(walker)) {
 			return false;
 		}

@@ -98,7 +98,9 @@ void etm_path_enter_fragment(struct etm_path *path, const struct etm_fragment *f
 	if (follows_loss(path, fragment))
 		trail_mark(&path->trail, MARK_GAP);
 	path->fragment = fragment;
-	path->time = etm_clock_resolve(&path->setup->clock, fragment);
+	path->time = path->timeless_order
+			     ? (struct fragment_time){.start.order = path->timeless_order}
+			     : etm_clock_resolve(&path->setup->clock, fragment);
 	if (path->tid == -1 ||
 	    (path->setup->thread_ids == THREAD_ID_NOWHERE && fragment->tid != -1))
 		path->tid = fragment->tid;

@@ -78,7 +78,7 @@ static struct hwt_error *parse_period(const char **text, struct itrace *itrace)
 {
 	*text += strspn(*text, separators);
 	if (!starts_number(*text)) {
-		if (!itrace->instructions && !itrace->cycles)
+		if (!itrace_has_period(itrace))
 			itrace->period = DEFAULT_PERIOD_NS;
 		return NULL;
 	}
@@ -221,6 +221,8 @@ bool itrace_wants_event(const struct itrace *itrace, enum event_kind kind)
 {
 	switch (kind) {
 	case EVENT_NONE:
+	case EVENT_OTHER:
+	case EVENT_INSTRUCTION:
 		return false;
 	case EVENT_CONTROL_FLOW:
 	case EVENT_INTERRUPT_FLAG:

@@ -45,6 +45,8 @@ struct itrace {
 
 	/* 1: only the addresses that packets give. 2: only those at sync points. */
 	unsigned quick;
+	/* No letter: the output shows the instructions and cycles of samples. */
+	bool ipc;
 	/* Cycles are given at every sample, and not only where they are exact. */
 	bool approximate_ipc;
 	bool timeless;
@@ -62,6 +64,17 @@ struct itrace itrace_default(enum trace_kind kind);
 
 /* Adds the letters to those that `itrace` has. */
 MUST_CHECK struct hwt_error *itrace_parse(const char *letters, struct itrace *itrace);
+
+/* Whether instructions are picked by the period. */
+static inline bool itrace_has_period(const struct itrace *itrace)
+{
+	return itrace->instructions || itrace->cycles;
+}
+
+static inline bool itrace_counts_cycles(const struct itrace *itrace)
+{
+	return itrace->cycles || itrace->ipc;
+}
 
 bool itrace_wants_fault(const struct itrace *itrace, enum fault fault);
 bool itrace_wants_event(const struct itrace *itrace, enum event_kind kind);

@@ -69,21 +69,26 @@ static void sample_instruction(struct sampler *sampler, uint64_t target, uint32_
 	pass_instructions(sampler, 1);
 	sample.period = period_take_sample(&sampler->period);
 	/* The first that is not skipped stands for those before it too. */
-	if (!sampler_give(sampler, &sample))
+	if (sampler->itrace->instructions && !sampler_give(sampler, &sample))
 		sampler->period.since_sample = sample.period;
+	if (sampler->counts_cycles)
+		sampler_give_cycles(sampler, sample);
+	sampler->toggle_flags = 0;
 }
 
 /* Plays instructions that are no branches, until `count` of the block's have been played. */
 static bool play_up_to(struct sampler *sampler, unsigned count)
 {
-	while (sampler->itrace->instructions && sampler->played < count) {
+	while (itrace_has_period(sampler->itrace) && sampler->played < count) {
 		uint64_t unsampled = period_countdown(&sampler->period) - 1;
 		pass_instructions(sampler, MIN(unsampled, count - sampler->played));
 		if (sampler->played == count)
 			break;
 		if (!arrive(sampler))
 			return false;
-		sample_instruction(sampler, 0, sampler->mode_flags);
+		sample_instruction(sampler, 0,
+				   sampler->toggle_flags ? sampler->toggle_flags
+							 : sampler->mode_flags);
 	}
 	return true;
 }
@@ -94,10 +99,12 @@ static bool finish_block(struct sampler *sampler, bool taken, uint64_t target, u
 	if (!play_up_to(sampler, sampler->block->instructions - 1))
 		return false;
 
-	bool counts = sampler->itrace->instructions;
+	bool counts = itrace_has_period(sampler->itrace);
 	bool sampled = counts && period_countdown(&sampler->period) == 1;
 	if ((taken || sampled) && !arrive(sampler))
 		return false;
+	if (taken || sampled)
+		ipc_arrive(&sampler->ipc);
 	if (sampled)
 		sample_instruction(sampler, target, flags);
 	else if (counts)
@@ -113,6 +120,7 @@ static bool play_step(struct sampler *sampler, step_t step)
 
 	if (!finish_block(sampler, taken, taken ? next->address : 0, flags))
 		return false;
+	sampler->ipc.instructions += sampler->block->instructions;
 	if (taken)
 		sample_branch(sampler, block_last_address(sampler->block), next->address, flags,
 			      next);
@@ -124,7 +132,7 @@ static bool play_step(struct sampler *sampler, step_t step)
  */
 static size_t pass_unsampled_steps(struct sampler *sampler, const step_t *steps, size_t count)
 {
-	if (!sampler->itrace->instructions)
+	if (!itrace_has_period(sampler->itrace))
 		return count;
 
 	const struct graph *graph = sampler->session->graph;
@@ -160,7 +168,7 @@ bool points_play_steps(struct sampler *sampler, size_t end)
 	while (sampler->next_step < end) {
 		size_t next = sampler->next_step;
 		/* A taken branch is a point of arrival, and can then go with those after it. */
-		if (!sampler->itrace->instructions && step_is_taken(steps[next]) &&
+		if (!itrace_has_period(sampler->itrace) && step_is_taken(steps[next]) &&
 		    !arrive(sampler))
 			return false;
 
@@ -180,6 +188,9 @@ static bool play_branch(struct sampler *sampler, const struct mark *mark)
 	if (own ? !finish_block(sampler, true, mark->to, mark->flags)
 		: !play_up_to(sampler, mark->ran) || !arrive(sampler))
 		return false;
+	ipc_arrive(&sampler->ipc);
+	sampler->ipc.instructions += mark->ran;
+	sampler->toggle_flags = 0;
 	sample_branch(sampler, mark->from, mark->to, mark->flags,
 		      graph_block(sampler->session->graph, mark->block));
 	if (mark->flags & BRANCH_TRACE_END)
@@ -192,8 +203,9 @@ static bool play_misstep(struct sampler *sampler, const struct mark *mark)
 {
 	if (!play_up_to(sampler, mark->ran - 1))
 		return false;
+	sampler->ipc.instructions += mark->ran;
 
-	if (sampler->itrace->instructions) {
+	if (itrace_has_period(sampler->itrace)) {
 		bool due = period_countdown(&sampler->period) == 1;
 		pass_instructions(sampler, 1);
 		/* Its sample is lost, and the next one stands for both. */
@@ -215,6 +227,21 @@ static bool play_fault(struct sampler *sampler, const struct mark *mark)
 	if (mark->fault.time.order)
 		sampler->now = mark->fault.time;
 	sampler_report_fault(sampler, mark);
+	return true;
+}
+
+static bool play_event(struct sampler *sampler, const struct mark *mark)
+{
+	if (!arrive(sampler))
+		return false;
+
+	ipc_arrive(&sampler->ipc);
+	/* The count is used up, unless the packet has a branch or an instruction to give it to. */
+	sampler->ipc.exact &= mark->at_branch || !sampler->session->decoder->walks_code;
+	sampler_give_event(sampler, mark);
+	if (mark->subkind == EVENT_INTERRUPT_FLAG && mark->exact_ip && !mark->at_branch &&
+	    itrace_has_period(sampler->itrace) && period_countdown(&sampler->period) == 1)
+		sampler->toggle_flags = mark->flags;
 	return true;
 }
 
@@ -251,7 +278,11 @@ bool points_play_mark(struct sampler *sampler, const struct mark *mark)
 	case MARK_MODE:
 		sampler->mode_flags = mark->flags;
 		break;
+	case MARK_CYCLES:
+		ipc_take_mark(&sampler->ipc, mark);
+		break;
 	case MARK_MOVE:
+		sampler->ipc.instructions += mark->ran;
 		sampler_enter_block(sampler, mark->block);
 		break;
 	case MARK_DETAIL:
@@ -260,10 +291,7 @@ bool points_play_mark(struct sampler *sampler, const struct mark *mark)
 				(struct sample_detail){mark->subkind, mark->payload};
 		break;
 	case MARK_EVENT:
-		if (!arrive(sampler))
-			return false;
-		sampler_give_event(sampler, mark);
-		break;
+		return play_event(sampler, mark);
 	default:
 		return play_fault(sampler, mark);
 	}

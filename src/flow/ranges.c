@@ -409,6 +409,27 @@ static void play_fault(struct sampler *sampler, const struct mark *mark)
 		sampler_report_fault(sampler, mark);
 }
 
+/* The first count in each period has a sample, at the last instruction that it covers. */
+static void play_cycles(struct sampler *sampler, const struct mark *mark)
+{
+	struct ranges *ranges = &sampler->ranges;
+	const struct range_exit *exit = &ranges->exit;
+	uint64_t periods = samples_by_time(sampler) ? sampler->now.ns / ranges->period_ns
+						    : mark->to / sampler->period.length;
+
+	ipc_take_mark(&sampler->ipc, mark);
+	if (periods == ranges->cycle_periods || !exit->from)
+		return;
+
+	struct sample sample = sampler_sample(sampler, SAMPLE_CYCLES, exit->from, 0, exit->flags);
+	sample.context = &exit->context;
+	sample.mapping = exit->mapping;
+	sample.instruction_size = exit->size;
+	sample.isa = exit->isa;
+	ranges->cycle_periods = periods;
+	sampler_give_cycles(sampler, sample);
+}
+
 static bool needs_time(const struct mark *mark)
 {
 	return mark->kind == MARK_TIME || mark->kind == MARK_EVENT || mark->kind == MARK_FAULT;
@@ -416,7 +437,8 @@ static bool needs_time(const struct mark *mark)
 
 bool ranges_play_mark(struct sampler *sampler, const struct mark *mark)
 {
-	if (!play_range(sampler, mark->ran) || (needs_time(mark) && !arrive(sampler, 0)))
+	bool is_visit = mark->kind == MARK_EVENT && mark->subkind == EVENT_INSTRUCTION;
+	if (!play_range(sampler, mark->ran) || (needs_time(mark) && !arrive(sampler, is_visit)))
 		return false;
 
 	switch (mark->kind) {
@@ -424,6 +446,9 @@ bool ranges_play_mark(struct sampler *sampler, const struct mark *mark)
 		return play_branch(sampler, mark);
 	case MARK_MOVE:
 		sampler_enter_block(sampler, mark->block);
+		break;
+	case MARK_CYCLES:
+		play_cycles(sampler, mark);
 		break;
 	case MARK_CONTEXT:
 		sampler->context = mark->context;

@@ -40,6 +40,8 @@ struct ranges {
 	bool has_turn;
 	/* For a period of time: its length, and when the next sample is due. 0 after a gap. */
 	uint64_t period_ns, deadline;
+	/* How many periods had begun at the last sample of cycles. */
+	uint64_t cycle_periods;
 
 	/* Trace was lost, and the thread that it resumes in is not known yet. */
 	bool after_gap;

@@ -6,6 +6,7 @@
 enum sample_kind {
 	SAMPLE_BRANCH,
 	SAMPLE_INSTRUCTION,
+	SAMPLE_CYCLES,
 	/* `event` says which. */
 	SAMPLE_EVENT,
 };
@@ -100,6 +101,8 @@ struct sink {
 	void (*fault)(struct sink *sink, const struct fault_report *report);
 	/* Each of the sideband's records, in its place among the samples. */
 	void (*record)(struct sink *sink, moment_t record);
+	/* Another event's sample that was in the trace. The record has no bytes. Optional. */
+	void (*other_sample)(struct sink *sink, const struct record *record, moment_t moment);
 	/* It shows times rounded down to a multiple of this, or 0 if it shows none. */
 	uint64_t time_grain;
 	/* It needs the `depth` of samples. */

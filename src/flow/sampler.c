@@ -14,6 +14,7 @@ void sampler_enter_block(struct sampler *sampler, uint32_t id)
 {
 	sampler->block = graph_block(sampler->session->graph, id);
 	sampler->played = 0;
+	sampler->ipc.exact = false;
 	sampler->ip = sampler->block->address;
 	period_end_block(&sampler->period);
 }
@@ -28,6 +29,9 @@ void sampler_init(struct sampler *sampler, struct session *session, size_t strea
 		.stream = stream,
 		.branch_filter = itrace->branches ? branch_filter(itrace) : 0,
 		.block = graph_nowhere(session->graph),
+		.counts_cycles = itrace_counts_cycles(itrace),
+		.ipc = {.approximate = itrace->approximate_ipc,
+			.lags = session->decoder->by_ranges},
 	};
 	if (perf_stacks_in_use(&session->stacks))
 		sampler->stacks = &session->stacks;
@@ -70,6 +74,9 @@ struct sample sampler_sample(const struct sampler *sampler, enum sample_kind kin
 
 static void deliver(struct sampler *sampler, struct sample *sample)
 {
+	if (sampler->counts_cycles && sample->kind != SAMPLE_EVENT)
+		ipc_stamp(&sampler->ipc, sample,
+			  sample->kind == SAMPLE_BRANCH ? 0 : sampler->played);
 	if (sampler->stacks)
 		perf_stacks_add_to_sample(sampler->stacks, sample);
 	sampler->sink->sample(sampler->sink, sample);
@@ -120,6 +127,25 @@ bool sampler_give(struct sampler *sampler, struct sample *sample)
 	return true;
 }
 
+void sampler_give_cycles(struct sampler *sampler, struct sample sample)
+{
+	sample.kind = SAMPLE_CYCLES;
+	sample.period = sampler->itrace->cycles ? ipc_cycles(&sampler->ipc, SAMPLE_CYCLES) : 0;
+	if (sample.period)
+		sampler_give(sampler, &sample);
+}
+
+/* Quick decoding has a sample for each instruction that it knows of, whatever the period. */
+static void give_visit(struct sampler *sampler, const struct mark *mark)
+{
+	struct sample sample =
+		sampler_sample(sampler, SAMPLE_INSTRUCTION, mark->from, mark->to, mark->flags);
+
+	if (sampler->itrace->instructions)
+		sampler_give(sampler, &sample);
+	sampler_give_cycles(sampler, sample);
+}
+
 void sampler_give_event(struct sampler *sampler, const struct mark *mark)
 {
 	struct sample sample =
@@ -133,7 +159,11 @@ void sampler_give_event(struct sampler *sampler, const struct mark *mark)
 	sample.detail_count = sampler->detail_count;
 	if (sample.event == EVENT_PSB || (!sample.ip && sample.event != EVENT_INTERRUPT_FLAG))
 		sample.flags = 0;
-	if (itrace_wants_event(sampler->itrace, sample.event))
+	if (sample.event == EVENT_INSTRUCTION)
+		give_visit(sampler, mark);
+	else if (sample.event == EVENT_OTHER)
+		other_events_give(sampler, mark);
+	else if (itrace_wants_event(sampler->itrace, sample.event))
 		sampler_give(sampler, &sample);
 	sampler->detail_count = 0;
 }
@@ -148,6 +178,8 @@ static bool sink_takes_runs(const struct sampler *sampler)
 
 size_t sampler_run_length(const struct sampler *sampler, const step_t *steps, size_t count)
 {
+	if (sampler->counts_cycles)
+		return 0;
 	if (!sampler->branch_filter || sink_takes_runs(sampler))
 		return count;
 	/* The search below would start afresh after each of their samples. */

@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include "flow/ipc.h"
+#include "flow/other_events.h"
 #include "flow/period.h"
 #include "flow/ranges.h"
 #include "flow/sample.h"
@@ -38,6 +40,12 @@ struct sampler {
 	/* A change of frequency that --itrace=s has put off. */
 	uint64_t held_frequency;
 
+	/* For the sample of a CLI or an STI that is due next, else 0. */
+	uint32_t toggle_flags;
+	bool counts_cycles;
+	struct ipc ipc;
+	struct other_events others;
+
 	struct period period;
 	struct ranges ranges;
 	struct sample_detail details[SAMPLE_MAX_DETAILS];
@@ -59,6 +67,8 @@ struct sample sampler_sample(const struct sampler *sampler, enum sample_kind kin
 			     uint64_t target, uint32_t flags);
 /* Adds the stacks. False if --itrace=s leaves the sample out. */
 bool sampler_give(struct sampler *sampler, struct sample *sample);
+/* Gives an instruction's sample as one of cycles, if those are wanted and known. */
+void sampler_give_cycles(struct sampler *sampler, struct sample sample);
 /* In these two, the first step leaves the current block. */
 /* How many of the steps can go in a run. */
 size_t sampler_run_length(const struct sampler *sampler, const step_t *steps, size_t count);

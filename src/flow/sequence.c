@@ -14,7 +14,13 @@ struct sequence {
 struct decode_options sequence_decode_options(const struct itrace *itrace)
 {
 	return (struct decode_options){
-		.clock_marks = itrace->instructions && itrace->period_unit != PERIOD_INSTRUCTIONS,
+		.cycle_marks = itrace_counts_cycles(itrace),
+		.quick = itrace->quick,
+		.timeless = itrace->timeless,
+		.log = {itrace->log, itrace->log_flags.plus & ITRACE_FLAG('o'),
+			itrace->log_flags.plus & ITRACE_FLAG('e')},
+		.clock_marks =
+			itrace_has_period(itrace) && itrace->period_unit != PERIOD_INSTRUCTIONS,
 		.trust_timestamps = itrace->trust_timestamps,
 	};
 }
@@ -74,6 +80,10 @@ static struct hwt_error *merge(struct sequence *sequence)
 		error = run_streams_up_to(sequence, decoder->ops->record_order(decoder, record));
 		if (error || sequence->sink->failed)
 			return error;
+		if (sequence->session->log.lines &&
+		    !(sequence->itrace->log_flags.minus & ITRACE_FLAG('a')))
+			debug_log_record(&sequence->session->log, sequence->session->recording,
+					 record);
 		report_lost_data(sequence, record);
 		perf_stacks_take_record(&sequence->session->stacks, sequence->session->recording,
 					record);
@@ -82,9 +92,28 @@ static struct hwt_error *merge(struct sequence *sequence)
 	return error ? error : run_streams_up_to(sequence, UINT64_MAX);
 }
 
+static struct hwt_error *check_cycles(const struct session *session, const struct itrace *itrace)
+{
+	const struct decoder *decoder = session->decoder;
+
+	if (decoder->by_ranges && itrace->approximate_ipc)
+		return error_new(
+			HWT_ERROR_USAGE,
+			"--itrace=A is for Intel PT: on Arm every cycle count is shown already");
+	if (decoder->has_cycles || !(itrace->cycles || (itrace->ipc && decoder->by_ranges)))
+		return NULL;
+	return error_new(HWT_ERROR_USAGE, "%s needs cycles, and %s was recorded without %s",
+			 itrace->cycles ? "--itrace=y" : "the ipc field", session->recording->path,
+			 decoder->by_ranges ? "the cycacc of ETMv4 or ETE" : "cyc or mtc");
+}
+
 struct hwt_error *sequence_run(struct session *session, const struct itrace *itrace,
 			       struct sink *sink)
 {
+	struct hwt_error *error = check_cycles(session, itrace);
+	if (error)
+		return error;
+
 	size_t streams = session->decoder->stream_count;
 	struct sequence sequence = {
 		.session = session,
@@ -93,7 +122,8 @@ struct hwt_error *sequence_run(struct session *session, const struct itrace *itr
 		.samplers = calloc(streams + 1, sizeof(struct sampler)),
 		.turns.heap = calloc(streams + 1, sizeof(struct turn)),
 	};
-	struct hwt_error *error = error_no_memory();
+
+	error = error_no_memory();
 
 	if (sequence.samplers && sequence.turns.heap) {
 		perf_stacks_init(&session->stacks, session, itrace, sink->tracks_stacks);

@@ -13,6 +13,8 @@ struct hwt_error *session_open(struct session *session, const struct recording *
 	session->idle = options->need == TRACE_UNWANTED ||
 			(options->need == TRACE_OR_ITS_SAMPLES && recording_is_injected(recording));
 	struct hwt_error *error = session->idle ? NULL : recording_require_trace(recording);
+	if (!error && options->log.wanted)
+		error = debug_log_open(&session->log, recording->kind, &options->log);
 	if (!error)
 		error = history_build(recording, search, &session->history);
 	if (error)
@@ -27,7 +29,8 @@ struct hwt_error *session_open(struct session *session, const struct recording *
 	if (session->idle)
 		return idle_decoder_open(&session->decoder);
 
-	struct decoder_inputs inputs = {recording, session->history, session->graph, *options};
+	struct decoder_inputs inputs = {recording, session->history, session->graph, *options,
+					session->log.lines};
 	return decoder_open(&inputs, &session->decoder);
 }
 
@@ -35,6 +38,7 @@ void session_close(struct session *session)
 {
 	if (session->decoder)
 		session->decoder->ops->close(session->decoder);
+	debug_log_close(&session->log);
 	graph_free(session->graph);
 	if (session->history)
 		history_free(session->history);

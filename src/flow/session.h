@@ -1,6 +1,7 @@
 /* One pass over a recording: its history, the graph of its code, and its protocol's decoder. */
 #pragma once
 
+#include "flow/debug_log.h"
 #include "flow/missing.h"
 #include "flow/perf_stacks.h"
 #include "walk/decoder.h"
@@ -13,6 +14,7 @@ struct session {
 	/* It reads the sideband alone, and its decoder has no streams. */
 	bool idle;
 	struct missing_files missing;
+	struct debug_log log;
 	/* These two are shared by the streams while a sequence runs. */
 	struct perf_stacks stacks;
 	/* For --itrace=s. */
@@ -30,5 +32,10 @@ void session_close(struct session *session);
 static inline struct hwt_error *session_next_batch(struct session *session, size_t stream,
 						   struct batch *batch)
 {
-	return session->decoder->ops->next_batch(session->decoder, stream, batch);
+	struct hwt_error *error =
+		session->decoder->ops->next_batch(session->decoder, stream, batch);
+
+	if (error || likely(!session->log.lines))
+		return error;
+	return debug_log_batch(&session->log, session->graph, stream, batch);
 }

@@ -85,6 +85,8 @@ void synthesized_events_init(struct synthesized_events *synthesized, const struc
 	}
 	if (itrace->instructions)
 		add_counter(synthesized, SAMPLE_INSTRUCTION, attr, PERF_COUNT_HW_INSTRUCTIONS);
+	if (itrace->cycles)
+		add_counter(synthesized, SAMPLE_CYCLES, attr, PERF_COUNT_HW_CPU_CYCLES);
 	for (enum event_kind kind = 0; kind < EVENT_KINDS; kind++)
 		if (itrace_wants_event(itrace, kind) &&
 		    (session->decoder->event_kinds & 1U << kind))

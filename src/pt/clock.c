@@ -143,7 +143,7 @@ static void take_tma(struct pt_clock *clock, uint16_t crystal_bits, uint16_t fas
 	};
 }
 
-static bool take_cyc(struct pt_clock *clock, uint64_t cycles)
+bool pt_clock_take_cyc(struct pt_clock *clock, uint64_t cycles)
 {
 	clock->cycles += cycles;
 	if (!clock->cycle_base || (!clock->calibrated && !clock->bus_ratio))
@@ -171,7 +171,7 @@ bool pt_clock_update(struct pt_clock *clock, const struct pt_packet *packet, boo
 {
 	switch (packet->type) {
 	case PT_CYC:
-		return take_cyc(clock, packet->payload);
+		return pt_clock_take_cyc(clock, packet->payload);
 	case PT_CBR:
 		take_cbr(clock, packet->payload);
 		return false;

@@ -44,5 +44,8 @@ void pt_clock_forget(struct pt_clock *clock);
 bool pt_clock_update(struct pt_clock *clock, const struct pt_packet *packet, bool after_cyc,
 		     const struct pt_cursor *cursor);
 
+/* The same for a CYC alone. */
+bool pt_clock_take_cyc(struct pt_clock *clock, uint64_t cycles);
+
 /* A guess at the ticks that some instructions take, at two cycles each. */
 uint64_t pt_clock_estimate(const struct pt_clock *clock, uint64_t instructions);

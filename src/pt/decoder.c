@@ -70,6 +70,7 @@ static struct hwt_error *set_up(struct pt_setup *setup, const struct decoder_inp
 	*setup = (struct pt_setup){
 		.inputs = *inputs,
 		.timed = recording->timed,
+		.quick = MAX(inputs->options.quick, recording->pt.branches && !recording->pt.tnt),
 		.kernel_start = history_kernel_start(inputs->history),
 		.hide_guests = recording->trace_event,
 		.late_fup_erratum = is_model(&recording->pt, goldmont),
@@ -108,10 +109,12 @@ struct hwt_error *pt_decoder_open(const struct decoder_inputs *inputs, struct de
 		.stream_count = count,
 		.timed = recording->timed,
 		.per_cpu = recording->per_cpu,
+		.has_cycles = recording->pt.cyc || recording->pt.mtc || !recording->trace_event,
 		.event_kinds = event_kinds(&recording->pt),
 		.timebase = recording->timebase,
 	};
 	struct hwt_error *error = set_up(&decoder->setup, inputs);
+	decoder->base.walks_code = !decoder->setup.quick;
 	if (!error)
 		error = open_streams(decoder);
 	if (error)

@@ -133,6 +133,13 @@ static void print_fields(const struct pt_packet *packet, FILE *out)
 	}
 }
 
+void pt_dump_packet(const struct pt_packet *packet, FILE *out)
+{
+	fputs(names[packet->type], out);
+	print_fields(packet, out);
+	fputc('\n', out);
+}
+
 static void print_packet(const struct pt_packet *packet, struct bytes trace, size_t offset,
 			 FILE *out)
 {
@@ -142,9 +149,8 @@ static void print_packet(const struct pt_packet *packet, struct bytes trace, siz
 		hex[3 * i + 1] = "0123456789abcdef"[trace.data[offset + i] >> 4];
 		hex[3 * i + 2] = "0123456789abcdef"[trace.data[offset + i] & 0xf];
 	}
-	fprintf(out, ".  %08zx: %-48s %s", offset, hex, names[packet->type]);
-	print_fields(packet, out);
-	fputc('\n', out);
+	fprintf(out, ".  %08zx: %-48s ", offset, hex);
+	pt_dump_packet(packet, out);
 }
 
 /* Says how much is passed over, and returns the offset of the next PSB or of the end. */

@@ -57,7 +57,7 @@ static void step(struct pt_walker *walker, uint64_t address, bool taken)
 static void timed_step(struct pt_walker *walker, uint64_t address, bool taken)
 {
 	walker->trail.ran = walker->trail.block->instructions - 1;
-	pt_report_time(walker);
+	pt_report_branch_time(walker);
 	step(walker, address, taken);
 }
 

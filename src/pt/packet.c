@@ -158,7 +158,7 @@ static struct pt_packet parse_odd_header(struct bytes bytes)
 	switch (bytes.data[0]) {
 	case 0x19:
 		return parse_plain(bytes, PT_TSC, 7, 0);
-	case 0x59:
+	case PT_MTC_HEADER:
 		return parse_plain(bytes, PT_MTC, 1, 0);
 	case 0x99:
 		return parse_mode(bytes);

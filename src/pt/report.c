@@ -132,6 +132,25 @@ void pt_report_time(struct pt_walker *walker)
 		report_time_as(walker, walker->clock.now);
 }
 
+/* `if_exact` is the flag for a count that holds here. */
+static void mark_cycles(struct pt_walker *walker, enum cycles_flag if_exact)
+{
+	struct pt_cycles *cycles = &walker->cycles;
+	if (likely(!cycles->is_stale))
+		return;
+
+	struct mark *mark = trail_mark(&walker->trail, MARK_CYCLES);
+	mark->payload = cycles->total;
+	mark->flags = (cycles->counted ? CYCLES_COUNTED : 0) | (cycles->exact ? if_exact : 0);
+	cycles->is_stale = cycles->exact = false;
+}
+
+void pt_report_branch_time(struct pt_walker *walker)
+{
+	pt_report_time(walker);
+	mark_cycles(walker, CYCLES_EXACT);
+}
+
 static uint64_t estimate_time(const struct pt_walker *walker, uint64_t instructions)
 {
 	return walker->timing.reported +
@@ -207,6 +226,16 @@ static void mark_details(struct pt_walker *walker)
 	events->detail_count = 0;
 }
 
+static void mark_pebs(struct pt_walker *walker)
+{
+	for (unsigned rest = walker->pebs.present; rest; rest &= rest - 1) {
+		struct mark *mark = trail_mark(&walker->trail, MARK_DETAIL);
+		mark->subkind = __builtin_ctz(rest);
+		mark->payload = walker->pebs.values[mark->subkind];
+	}
+	walker->events.payloads[EVENT_OTHER] = walker->timing.moment;
+}
+
 /* Where events happened, as their samples show it. */
 struct place {
 	uint64_t from, to;
@@ -220,6 +249,8 @@ static void mark_event(struct pt_walker *walker, enum event_kind kind, struct pl
 
 	if (kind == EVENT_CONTROL_FLOW)
 		mark_details(walker);
+	else if (kind == EVENT_OTHER)
+		mark_pebs(walker);
 
 	struct mark *mark = trail_mark(&walker->trail, MARK_EVENT);
 	mark->subkind = kind;
@@ -253,6 +284,7 @@ void pt_report_events(struct pt_walker *walker, uint64_t from, uint64_t to)
 		report_time_as(walker, walker->clock.last_tsc);
 	else
 		pt_report_time(walker);
+	mark_cycles(walker, CYCLES_EXACT);
 	estimate_on_entering_user(walker, from, to, trail_instructions(&walker->trail));
 
 	/* Only a FUP lets a new mode take hold without a branch. */
@@ -261,7 +293,8 @@ void pt_report_events(struct pt_walker *walker, uint64_t from, uint64_t to)
 		walker->next_mode = walker->mode;
 
 	uint32_t flags = walker->last_flags | transition_flags(walker);
-	if (!walker->events.located)
+	if (!walker->events.located ||
+	    (walker->setup->quick && !pt_has_event(walker, EVENT_TRANSACTION)))
 		flags &= ~BRANCH_IN_TX;
 	if (!walker->events.kinds)
 		pt_add_event(walker, EVENT_NONE, 0);
@@ -269,6 +302,14 @@ void pt_report_events(struct pt_walker *walker, uint64_t from, uint64_t to)
 
 	pt_relocate(walker, pt_ip(walker));
 	walker->next_mode = awaited;
+}
+
+void pt_report_visit(struct pt_walker *walker, uint64_t address)
+{
+	trail_move(&walker->trail, trail_find(&walker->trail, address, walker->mode.isa));
+	walker->events.located = true;
+	pt_add_event(walker, EVENT_INSTRUCTION, 0);
+	pt_report_events(walker, address, 0);
 }
 
 void pt_report_emulated_ptwrite(struct pt_walker *walker, uint64_t payload)
@@ -286,7 +327,7 @@ static void report_branch(struct pt_walker *walker, uint64_t from, uint64_t to, 
 	bool from_hidden = !from || is_hidden(walker, &walker->mode);
 	bool to_hidden = !to || is_hidden(walker, &walker->next_mode);
 
-	pt_report_time(walker);
+	pt_report_branch_time(walker);
 	estimate_on_entering_user(walker, from, to, trail_instructions(trail) + own);
 	flags |= transition_flags(walker) & (own ? ~0U : ~(uint32_t)BRANCH_IN_TX);
 	mark_events(walker, (struct place){from, to, flags, true});
@@ -299,6 +340,8 @@ static void report_branch(struct pt_walker *walker, uint64_t from, uint64_t to, 
 	else
 		trail_branch(trail, from_hidden ? 0 : from, to_hidden ? 0 : to, flags, next);
 	mark_mode(walker);
+	if (walker->setup->quick && to && (from || !(flags & BRANCH_TRACE_END)))
+		pt_report_visit(walker, to);
 }
 
 void pt_report_async_branch(struct pt_walker *walker, uint64_t from, uint64_t to, uint32_t flags)
@@ -353,6 +396,12 @@ void pt_report_fault(struct pt_walker *walker, enum fault fault)
 	/* A fault stays with the thread before it. The next sample catches up with the sideband. */
 	mark_time(walker, walker->clock.now);
 	walker->timing.is_stale = true;
+
+	/* perf settles the count here, and still takes it for exact at the next branch. */
+	struct pt_cycles awaited = walker->cycles;
+	walker->cycles.exact = true;
+	mark_cycles(walker, CYCLES_SETTLED);
+	walker->cycles = awaited;
 
 	struct mark *mark = trail_mark(&walker->trail, MARK_FAULT);
 	mark->subkind = fault;

@@ -129,6 +129,79 @@ static ALWAYS_INLINE bool follow_block(struct sprint *sprint, struct pt_walker *
 	return likely(gait != GAIT_CAREFUL) && follow_without_bit(sprint, walker, gait);
 }
 
+static ALWAYS_INLINE void update_trail(const struct sprint *sprint, struct trail *trail)
+{
+	trail->block = sprint->block;
+	trail->instructions = sprint->instructions;
+	trail->batch->steps.count = sprint->out - trail->batch->steps.items;
+}
+
+/* An MTC, or a CYC of up to two bytes that no overflow has cut. Else its size is 0. */
+static ALWAYS_INLINE struct pt_packet parse_timing(const uint8_t *data)
+{
+	if ((data[0] & 7) == 3)
+		return (struct pt_packet){.type = PT_CYC, .size = 1, .payload = data[0] >> 3};
+	if ((data[0] & 7) == 7 && !(data[1] & 1) && data[2] != 0xf3)
+		return (struct pt_packet){
+			.type = PT_CYC, .size = 2, .payload = data[0] >> 3 | data[1] << 4};
+	if (data[0] == PT_MTC_HEADER)
+		return (struct pt_packet){.type = PT_MTC, .size = 2, .payload = data[1]};
+	return (struct pt_packet){0};
+}
+
+/* Returns the first byte after the timing packets at `next`. */
+static const uint8_t *read_clock(struct pt_walker *walker, const uint8_t *next,
+				 const uint8_t *limit)
+{
+	for (struct pt_packet packet; next < limit && (packet = parse_timing(next)).size;) {
+		walker->cursor.next = next += packet.size;
+		if (packet.type == PT_CYC ? pt_clock_take_cyc(&walker->clock, packet.payload)
+					  : pt_clock_update(&walker->clock, &packet,
+							    walker->after_cyc, &walker->cursor))
+			pt_report_clock_reading(walker);
+		walker->after_cyc = packet.type == PT_CYC;
+	}
+	return next;
+}
+
+/* Whether the packet at hand is the one that the current block needs. */
+static ALWAYS_INLINE bool packet_fits(const struct sprint *sprint)
+{
+	enum gait gait = sprint->block->gait;
+
+	return sprint->tnt == PT_TNT_EMPTY ? gait >= GAIT_RETURN
+					   : gait == GAIT_CONDITIONAL || gait == GAIT_RETURN;
+}
+
+/* Takes timing packets, and goes on to the branch that they stamp. False if that needs care. */
+static ALWAYS_INLINE bool follow_clock(struct sprint *sprint, struct pt_walker *walker)
+{
+	struct trail *trail = &walker->trail;
+	const uint8_t *start = sprint->next;
+
+	update_trail(sprint, trail);
+	if (walker->setup->inputs.options.cycle_marks || trail_batch_is_full(trail))
+		return false;
+	sprint->next = read_clock(walker, start, sprint->limit);
+	if (sprint->next == start || !find_packet(sprint))
+		return false;
+	walker->after_cyc = false;
+
+	while (sprint->block->gait == GAIT_JUMP || sprint->block->gait == GAIT_CALL)
+		if (!follow_without_bit(sprint, walker, sprint->block->gait))
+			return false;
+	/* The sideband can change the code that lies ahead. */
+	if (!packet_fits(sprint) ||
+	    (walker->setup->timed && walker->clock.now >= walker->timing.next_record))
+		return false;
+
+	update_trail(sprint, trail);
+	trail->ran = sprint->block->instructions - 1;
+	pt_report_time(walker);
+	trail->ran = 0;
+	return true;
+}
+
 void pt_sprint(struct pt_walker *walker)
 {
 	struct trail *trail = &walker->trail;
@@ -137,6 +210,7 @@ void pt_sprint(struct pt_walker *walker)
 		return;
 
 	step_t *steps = trail->batch->steps.items, *first = steps + trail->batch->steps.count;
+	const struct block *first_block = trail->block;
 	struct sprint sprint = {
 		.next = cursor->next,
 		.limit = cursor->end - READ_AHEAD,
@@ -147,7 +221,8 @@ void pt_sprint(struct pt_walker *walker)
 		.instructions = trail->instructions,
 	};
 
-	while ((sprint.tnt != PT_TNT_EMPTY || find_packet(&sprint)) &&
+	while ((sprint.tnt != PT_TNT_EMPTY || find_packet(&sprint) ||
+		follow_clock(&sprint, walker)) &&
 	       follow_block(&sprint, walker))
 		;
 
@@ -155,10 +230,8 @@ void pt_sprint(struct pt_walker *walker)
 		walker->last_flags =
 			block_flags(graph_block(trail->graph, step_block_id(sprint.out[-2])));
 	else if (sprint.out > first)
-		walker->last_flags = block_flags(trail->block);
+		walker->last_flags = block_flags(first_block);
 	cursor->next = sprint.next;
 	walker->tnt = sprint.tnt;
-	trail->block = sprint.block;
-	trail->instructions = sprint.instructions;
-	trail->batch->steps.count = sprint.out - steps;
+	update_trail(&sprint, trail);
 }

@@ -1,5 +1,9 @@
 #include "pt/walker.h"
 
+#include <inttypes.h>
+
+#include "pt/dump.h"
+
 /* Erratum BDM70: how soon after PSBEND a TIP.PGE shows that the status had a FUP by mistake. */
 enum {
 	BDM70_WINDOW = 6
@@ -92,9 +96,10 @@ static void begin_status(struct pt_walker *walker)
 	walker->psb.ip = walker->last_ip = 0;
 	walker->knows_last_ip = true;
 
-	uint64_t ip = walker->state == PT_IN_FLOW && config_of(walker)->branches
-			      ? peek_psb_ip(walker->cursor)
-			      : 0;
+	uint64_t ip =
+		walker->state == PT_IN_FLOW && config_of(walker)->branches && !walker->setup->quick
+			? peek_psb_ip(walker->cursor)
+			: 0;
 	bool arrived = !ip || !walker->enabled || pt_follow_to(walker, ip);
 	walker->psb.resumes = ip && !walker->enabled;
 	walker->returns = (struct pt_return_stack){0};
@@ -108,15 +113,18 @@ static void end_status(struct pt_walker *walker)
 	uint64_t ip = walker->psb.ip;
 
 	walker->state = PT_IN_FLOW;
-	pt_relocate(walker, ip && came_from != PT_IN_FLOW ? ip : pt_ip(walker));
+	pt_relocate(walker,
+		    ip && (came_from != PT_IN_FLOW || walker->setup->quick) ? ip : pt_ip(walker));
 	walker->events.kinds |= 1U << EVENT_PSB;
+	if (ip && walker->setup->quick)
+		pt_add_event(walker, EVENT_INSTRUCTION, 0);
 
-	if (came_from == PT_SEEKING_IP && pt_ip(walker)) {
+	if (came_from == PT_SEEKING_IP && pt_ip(walker) && !walker->setup->quick) {
 		pt_report_events(walker, 0, pt_ip(walker));
 		return;
 	}
 	pt_report_events(walker, ip, 0);
-	if (came_from == PT_SEEKING_IP)
+	if (came_from == PT_SEEKING_IP && !ip)
 		walker->state = PT_SEEKING_IP;
 	else if (walker->psb.resumes)
 		begin_trace(walker, ip);
@@ -156,7 +164,8 @@ static void resume_at_fup(struct pt_walker *walker, uint64_t ip)
 
 	begin_trace(walker, ip);
 	/* It was an interrupt, so the code at the address did not run on to that target. */
-	if (!claimed && target_follows(walker->cursor) && trail_read(&walker->trail))
+	if (!claimed && !walker->setup->quick && target_follows(walker->cursor) &&
+	    trail_read(&walker->trail))
 		walker->state = PT_AFTER_FUP;
 }
 
@@ -258,6 +267,8 @@ static void take_fup_without_walk(struct pt_walker *walker, uint64_t ip)
 		return;
 	}
 	trail_move(&walker->trail, trail_find(&walker->trail, ip, walker->mode.isa));
+	if (walker->setup->quick)
+		pt_add_event(walker, EVENT_INSTRUCTION, 0);
 	if (walker->events.kinds)
 		pt_report_events(walker, ip, 0);
 	walker->events.claim_fup = walker->events.located = false;
@@ -270,8 +281,12 @@ static void take_fup(struct pt_walker *walker, uint64_t ip)
 		return;
 	}
 	bool walks = walker->enabled && config_of(walker)->branches;
-	if (walks && walker->setup->inputs.options.clock_marks && pt_ip(walker) == ip)
+	if (walks && walker->setup->quick) {
+		trail_move(&walker->trail, trail_find(&walker->trail, ip, walker->mode.isa));
+		pt_add_event(walker, EVENT_INSTRUCTION, 0);
+	} else if (walks && walker->setup->inputs.options.clock_marks && pt_ip(walker) == ip) {
 		trail_mark(&walker->trail, MARK_EMPTY_WALK);
+	}
 	if (walks && !pt_follow_to(walker, ip))
 		return;
 
@@ -297,6 +312,19 @@ static void take_branch_while_disabled(struct pt_walker *walker, const struct pt
 		begin_trace(walker, ip);
 }
 
+static void take_branch_without_walk(struct pt_walker *walker, const struct pt_packet *packet)
+{
+	uint64_t ip = packet->type == PT_TNT ? 0 : take_ip(walker, packet);
+
+	if (packet->type == PT_TIP_PGD)
+		walker->enabled = false;
+	if (ip && packet->type == PT_TIP)
+		pt_report_visit(walker, ip);
+	else if (ip)
+		pt_report_async_branch(walker, 0, ip,
+				       BRANCH | BRANCH_TRACE_BEGIN | BRANCH_TRACE_END);
+}
+
 static void take_branch(struct pt_walker *walker, const struct pt_packet *packet)
 {
 	/* Whatever waited for a FUP is not getting one. */
@@ -308,6 +336,8 @@ static void take_branch(struct pt_walker *walker, const struct pt_packet *packet
 		walker->enabled = true;
 		if (ip)
 			begin_trace(walker, ip);
+	} else if (walker->setup->quick) {
+		take_branch_without_walk(walker, packet);
 	} else if (!walker->enabled) {
 		take_branch_while_disabled(walker, packet);
 	} else if (packet->type == PT_TNT) {
@@ -395,7 +425,13 @@ static void take_in_flow(struct pt_walker *walker, const struct pt_packet *packe
 	case PT_PWRX:
 		take_event(walker, EVENT_PWRX, packet->payload, false);
 		break;
+	case PT_BBP:
+	case PT_BIP:
+		pt_pebs_take(&walker->pebs, packet, walker->in_pebs_record);
+		break;
 	case PT_BEP:
+		take_event(walker, EVENT_OTHER, 0, packet->has_fup);
+		break;
 	case PT_TRIG:
 		take_event(walker, EVENT_NONE, 0, packet->has_fup);
 		break;
@@ -414,6 +450,10 @@ static void take_timing(struct pt_walker *walker, const struct pt_packet *packet
 {
 	if (pt_clock_update(&walker->clock, packet, after_cyc, &walker->cursor))
 		pt_report_clock_reading(walker);
+
+	if (unlikely(walker->setup->inputs.options.cycle_marks))
+		pt_cycles_update(&walker->cycles, &walker->clock, packet, walker->enabled,
+				 walker->state == PT_IN_STATUS);
 
 	/* In any other state a report is near, and the new frequency goes with that. */
 	if (packet->type == PT_CBR && walker->state == PT_IN_FLOW && !walker->events.kinds &&
@@ -456,10 +496,27 @@ static bool is_cut_by_overflow(const struct pt_walker *walker, const struct pt_p
 	       cursor->next < cursor->end && cursor->next[-1] == 0x02 && cursor->next[0] == 0xf3;
 }
 
+static void log_packet(const struct pt_walker *walker, const struct pt_packet *packet)
+{
+	FILE *log = walker->setup->inputs.log;
+
+	fprintf(log, "%08" PRIx64 ": ", pt_cursor_stream_offset(&walker->cursor) - packet->size);
+	pt_dump_packet(packet, log);
+}
+
 static void take_packet(struct pt_walker *walker, const struct pt_packet *packet)
 {
 	bool after_cyc = walker->after_cyc;
 	walker->after_cyc = packet->type == PT_CYC;
+	if (unlikely(walker->setup->inputs.log))
+		log_packet(walker, packet);
+
+	/* With a threshold some packets get no CYC, so a count holds only for the very next. */
+	if (!after_cyc && walker->state == PT_IN_FLOW && config_of(walker)->cyc &&
+	    config_of(walker)->cyc_threshold)
+		walker->cycles.exact = false;
+	if (packet->type == PT_TIP_PGE)
+		pt_cycles_resume(&walker->cycles, &walker->clock);
 
 	if (unlikely(is_cut_by_overflow(walker, packet)))
 		walker->cursor.next--;
@@ -500,6 +557,9 @@ static void read_packet(struct pt_walker *walker)
 {
 	struct pt_packet packet;
 
+	if (unlikely(walker->setup->quick > 1) && walker->state == PT_IN_FLOW)
+		pt_cursor_seek_psb(&walker->cursor);
+	walker->in_pebs_record = walker->cursor.item_size;
 	if ((walker->state != PT_SEEKING_PSB || find_psb(walker)) &&
 	    pt_cursor_read(&walker->cursor, &packet))
 		take_packet(walker, &packet);
@@ -512,7 +572,8 @@ static bool is_steady(const struct pt_walker *walker)
 {
 	return walker->state == PT_IN_FLOW && !walker->timing.is_stale && walker->enabled &&
 	       walker->knows_last_ip && !walker->after_cyc && !walker->events.kinds &&
-	       !walker->cursor.item_size && !pt_mode_changes(walker);
+	       !walker->cursor.item_size && !walker->cycles.is_stale && !walker->setup->quick &&
+	       !walker->setup->inputs.log && !pt_mode_changes(walker);
 }
 
 void pt_walker_init(struct pt_walker *walker, const struct pt_setup *setup,
@@ -547,6 +608,8 @@ struct hwt_error *pt_walk(struct pt_walker *walker, struct batch *batch)
 			pt_sprint(walker);
 		if (walker->tnt != PT_TNT_EMPTY && walker->state == PT_IN_FLOW)
 			pt_follow_bit(walker);
+		else if (unlikely(walker->setup->inputs.log) && !trail_batch_is_empty(trail))
+			break;
 		else
 			read_packet(walker);
 	}

@@ -8,8 +8,9 @@
  */
 #pragma once
 
-#include "pt/clock.h"
+#include "pt/cycles.h"
 #include "pt/filter.h"
+#include "pt/pebs.h"
 #include "walk/decoder.h"
 #include "walk/trail.h"
 
@@ -18,6 +19,8 @@ struct pt_setup {
 	struct decoder_inputs inputs;
 	pt_filters_t filters;
 	bool timed;
+	/* As in struct decode_options, but a trace without TNT allows nothing slower. */
+	unsigned quick;
 	uint64_t kernel_start;
 	/* The sideband describes the host alone, so a guest's addresses mean nothing to us. */
 	bool hide_guests;
@@ -127,7 +130,11 @@ struct pt_walker {
 
 	struct pt_clock clock;
 	struct pt_timing timing;
+	struct pt_cycles cycles;
 	struct pt_events events;
+	struct pt_pebs pebs;
+	/* Before the packet at hand. */
+	bool in_pebs_record;
 	/* -1 at first. */
 	int reported_bus_ratio;
 	uint32_t reported_mode_flags;
@@ -203,6 +210,10 @@ void pt_report_segment_start(struct pt_walker *walker);
 void pt_report_clock_reading(struct pt_walker *walker);
 /* Brings the time of samples up to the clock, and the thread and its mappings with it. */
 void pt_report_time(struct pt_walker *walker);
+/* The same for a branch that a packet accounts for, which takes the count of cycles as well. */
+void pt_report_branch_time(struct pt_walker *walker);
+/* For quick decoding: moves to an address, and reports that its instruction ran. */
+void pt_report_visit(struct pt_walker *walker, uint64_t address);
 /* Moves to an address without a branch. The next mode takes hold. */
 void pt_relocate(struct pt_walker *walker, uint64_t address);
 /* Reports the waiting events, if any, as happening here. `from` and `to` are what samples show. */

@@ -1,6 +1,8 @@
 /* What a trace protocol offers to the rest of the library: streams, and a walker for each. */
 #pragma once
 
+#include <stdio.h>
+
 #include "walk/flow.h"
 #include "walk/graph.h"
 
@@ -11,10 +13,21 @@ enum trace_need {
 	TRACE_UNWANTED,
 };
 
+struct log_options {
+	bool wanted, to_stdout, only_at_errors;
+};
+
 struct decode_options {
 	enum trace_need need;
 	/* Leave a MARK_CLOCK at each timing packet. */
 	bool clock_marks;
+	/* Leave a MARK_CYCLES where the count of cycles has changed. */
+	bool cycle_marks;
+	/* 1: walk no code, and report the addresses that packets give. 2: only at sync points. */
+	unsigned quick;
+	/* Decode one stream after another, as if the trace had no time. */
+	bool timeless;
+	struct log_options log;
 	/* Arm's timestamps are on the kernel's clock, whatever the recording says. */
 	bool trust_timestamps;
 };
@@ -27,6 +40,10 @@ struct decoder {
 	bool timed, per_cpu;
 	/* The recorder asked for no timestamps, so as in perf no time is shown by default. */
 	bool time_is_optional;
+	/* False in quick decoding. */
+	bool walks_code;
+	/* The trace was set up to tell cycles. */
+	bool has_cycles;
 	/* Samples are made by perf's rules for Arm. */
 	bool by_ranges;
 	/* With those, the merge order is in nanoseconds. */
@@ -55,4 +72,7 @@ struct decoder_inputs {
 	struct history *history;
 	struct graph *graph;
 	struct decode_options options;
+	/* Takes a line for each packet, or is NULL. A batch then ends as soon as it holds anything.
+	 */
+	FILE *log;
 };

@@ -37,6 +37,9 @@ uint32_t block_flags(const struct block *block);
 enum event_kind {
 	/* Has no sample, but is a point at which the streams are merged. */
 	EVENT_NONE,
+	/* A sample of another event, such as PEBS. Its values are details of enum other_detail, and
+	 * its payload is the moment. */
+	EVENT_OTHER,
 	/* Event Trace. The payload is the type, and the vector in the byte above it. */
 	EVENT_CONTROL_FLOW,
 	/* The payload is the new value of the flag. */
@@ -49,6 +52,8 @@ enum event_kind {
 	EVENT_PWRE,
 	EVENT_EXSTOP,
 	EVENT_PWRX,
+	/* Quick decoding walks no code. All that it knows is that this instruction ran. */
+	EVENT_INSTRUCTION,
 	EVENT_TRANSACTION,
 	EVENT_PTWRITE,
 	EVENT_KINDS,
@@ -82,6 +87,9 @@ enum mark_kind {
 	MARK_EMPTY_WALK,
 	/* What follows does not continue what came before, as between snapshots. */
 	MARK_GAP,
+	/* The payload is the cycles so far, and the flags are of enum cycles_flag. Only if asked
+	 * for. On Arm, `to` is the instructions so far. */
+	MARK_CYCLES,
 	/* What follows ran in `context`. */
 	MARK_CONTEXT,
 	/* What follows has `flags` as well as its own. */
@@ -97,6 +105,24 @@ enum mark_kind {
 	/* One more value for the event that follows. */
 	MARK_DETAIL,
 	MARK_FAULT,
+};
+
+enum cycles_flag {
+	/* By the hardware, rather than worked out from the time. */
+	CYCLES_COUNTED = 1 << 0,
+	/* The count holds at the branch or the event that follows. */
+	CYCLES_EXACT = 1 << 1,
+	/* It held here, at a place that has no sample with cycles. */
+	CYCLES_SETTLED = 1 << 2,
+};
+
+enum other_detail {
+	OTHER_IP,
+	/* A bit for each hardware counter that the sample is for. */
+	OTHER_COUNTERS,
+	OTHER_TICKS,
+	OTHER_DATA_ADDRESS,
+	OTHER_DETAILS,
 };
 
 /* The subkinds of an ESTIMATE that begins one of Arm's fragments. */

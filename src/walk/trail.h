@@ -38,6 +38,11 @@ static inline bool trail_batch_is_full(const struct trail *trail)
 	return trail->batch->steps.count >= BATCH_STEPS || trail->batch->marks.count >= BATCH_MARKS;
 }
 
+static inline bool trail_batch_is_empty(const struct trail *trail)
+{
+	return !trail->batch->steps.count && !trail->batch->marks.count;
+}
+
 MUST_CHECK struct hwt_error *trail_end_batch(struct trail *trail);
 
 static inline uint64_t trail_instructions(const struct trail *trail)

@@ -14,7 +14,8 @@ AUXTRACE_INTEL_PT = 1
 PASS_THROUGH, CYC, POWER_EVENTS, FUP_ON_PTW = 1 << 0, 1 << 1, 1 << 4, 1 << 5
 MTC, TSC, NO_RET_COMPRESSION, PTW, BRANCH = 1 << 9, 1 << 10, 1 << 11, 1 << 12, 1 << 13
 MTC_PERIOD_SHIFT = 14
-EVENT_TRACE = 1 << 31
+CYC_THRESHOLD_SHIFT = 19
+EVENT_TRACE, NO_TNT = 1 << 31, 1 << 55
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class Config:
     power_events: bool = False
     event_trace: bool = False
     kernel: bool = False
+    tnt: bool = True
+    cyc_threshold: int = 0
     mtc_period: int = 0
     tsc_ctc_ratio: tuple[int, int] = (100, 1)
     nominal_ratio: int = 10
@@ -42,8 +45,9 @@ class Config:
     def bits(self) -> int:
         terms = {CYC: self.cyc, POWER_EVENTS: self.power_events, MTC: self.mtc, TSC: self.tsc,
                  NO_RET_COMPRESSION: not self.return_compression, PTW: self.ptwrite,
-                 BRANCH: self.branches, EVENT_TRACE: self.event_trace}
+                 BRANCH: self.branches, EVENT_TRACE: self.event_trace, NO_TNT: not self.tnt}
         return (PASS_THROUGH | self.mtc_period << MTC_PERIOD_SHIFT
+                | self.cyc_threshold << CYC_THRESHOLD_SHIFT
                 | sum(bit for bit, wanted in terms.items() if wanted))
 
 

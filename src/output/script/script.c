@@ -103,6 +103,14 @@ static void take_record(struct sink *sink, moment_t index)
 	printer_write_if_full(printer);
 }
 
+static void take_other_sample(struct sink *sink, const struct record *record, moment_t moment)
+{
+	struct printer *printer = (struct printer *)sink;
+
+	line_print_recorded(printer, record, moment);
+	printer_write_if_full(printer);
+}
+
 static void printer_free(struct printer *printer)
 {
 	for (size_t i = 0; i < SYNTHESIZED_EVENTS; i++)
@@ -124,6 +132,7 @@ struct hwt_error *script_print(struct session *session, const struct script_opti
 		.sink = {.sample = take_sample,
 
 			 .fault = take_fault,
+			 .other_sample = take_other_sample,
 			 .record = take_record},
 		.session = session,
 		.options = options,

@@ -1,0 +1,21 @@
+/* --itrace=o: the samples that an event with aux-output had the hardware write into the trace. */
+#pragma once
+
+#include "flow/sample.h"
+#include "input/recording.h"
+
+enum {
+	OTHER_MAX_COUNTERS = 64
+};
+
+/* Of one stream. */
+struct other_events {
+	/* The event on each hardware counter, as of the records before `moment`. */
+	const struct event *on_counter[OTHER_MAX_COUNTERS];
+	moment_t moment;
+};
+
+struct sampler;
+
+/* Gives the sink a sample for each counter in the mark's details. */
+void other_events_give(struct sampler *sampler, const struct mark *mark);
