@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from kit import pt
+from kit.kcore import core_file
 from kit.probes import Probes, jumper, jumps, lines, places, run_jumper, symbols
 from kit.pt_recording import PID, Config, PtRecording
 
@@ -255,15 +256,6 @@ def test_another_kernel_gets_no_symbols_from_this_one(tool):
     map_kernel(recording)
     recording.probe(KERNEL + 0x12)
     assert places(tool, recording) == ["[unknown] ([kernel.kallsyms])"]
-
-
-def core_file(segments):
-    core, x86_64, load, rwx = 4, 62, 1, 7
-    header = struct.pack("<4s3B9xHHIQQQIHHHHHH", b"\x7fELF", 2, 1, 1, core, x86_64, 1, 0, 64, 0, 0,
-                         64, 56, len(segments), 0, 0, 0)
-    for index, address in enumerate(segments, 1):
-        header += struct.pack("<II6Q", load, rwx, index * 0x1000, address, 0, *[0x1000] * 3)
-    return b"".join(page.ljust(0x1000, b"\xcc") for page in [header, *segments.values()])
 
 
 def kcore_recording(folder, module_address):
