@@ -6,11 +6,14 @@
 
 #include "flow/sequence.h"
 #include "input.h"
+#include "output/header.h"
+#include "script_plugin.h"
+#include "script_sideband.h"
 
 struct script_arguments {
 	struct script_options options;
 	bool has_itrace;
-	bool force;
+	struct sideband_arguments sideband;
 };
 
 static struct hwt_error *take_itrace(void *target, const char *argument)
@@ -116,9 +119,6 @@ static const struct cli_option script_options[] = {
 	 offsetof(struct script_arguments, options.hide_call_chains)},
 	{"full-source-path", 0, NULL, "show source files with their folders", take_flag,
 	 offsetof(struct script_arguments, options.full_source_path)},
-	{"force", 'f', NULL, "read a file of any owner, as hwtrace always does", take_flag,
-	 offsetof(struct script_arguments, force)},
-
 	{0},
 };
 
@@ -126,6 +126,8 @@ static struct hwt_error *check_options(const struct script_options *options)
 {
 	if (options->relative_times && options->delta_times)
 		return error_new(HWT_ERROR_USAGE, "choose one of --reltime and --deltatime");
+	if (options->plugin.arguments.count && !options->plugin.path)
+		return error_new(HWT_ERROR_USAGE, "--dlarg needs --dlfilter");
 	if (options->places.address_range && !options->places.symbols.count)
 		return error_new(HWT_ERROR_USAGE, "--addr-range needs addresses from -S");
 	return NULL;
@@ -138,8 +140,12 @@ static struct hwt_error *print_samples(struct input *input, struct script_argume
 
 	options->itrace.ipc = shows_ipc;
 	struct decode_options decode = sequence_decode_options(&options->itrace);
-	struct hwt_error *error = input_open_session(input, &decode);
+	decode.need = arguments->sideband.no_itrace ? TRACE_UNWANTED : TRACE_OR_ITS_SAMPLES;
+	options->shown_records = arguments->sideband.shown_records;
 
+	struct hwt_error *error = input_open_session(input, &decode);
+	if (!error && arguments->sideband.header)
+		error = header_print(input->recording, stdout);
 	if (error)
 		return error;
 	if (!arguments->has_itrace)
@@ -148,6 +154,12 @@ static struct hwt_error *print_samples(struct input *input, struct script_argume
 	if (recording_is_emulated(input->recording))
 		fputs("hwtrace: note: " EMULATED_NOTICE "\n", stderr);
 	return script_print(&input->session, options, STDOUT_FILENO);
+}
+
+static struct hwt_error *print_header(struct input *input)
+{
+	struct hwt_error *error = input_open(input);
+	return error ? error : header_print(input->recording, stdout);
 }
 
 static struct hwt_error *run(int argc, char **argv, const struct global_options *global)
@@ -159,6 +171,8 @@ static struct hwt_error *run(int argc, char **argv, const struct global_options 
 	const struct option_group groups[] = {
 		{"Output", script_options, &arguments},
 		{"Choosing code", place_options, &arguments.options.places},
+		{"Header and sideband", sideband_options, &arguments.sideband},
+		{"Plugins", plugin_options, &arguments.options.plugin},
 		DECODE_GROUPS(&input)};
 	const struct usage usage = {
 		.synopsis = "script [OPTIONS]",
@@ -175,8 +189,10 @@ static struct hwt_error *run(int argc, char **argv, const struct global_options 
 	if (!error)
 		error = check_options(&arguments.options);
 	if (!error)
-		error = print_samples(&input, &arguments);
+		error = arguments.sideband.header_only ? print_header(&input)
+						       : print_samples(&input, &arguments);
 	input_close(&input);
+	vector_free(&arguments.options.plugin.arguments);
 	place_filter_free(&arguments.options.places);
 	return error;
 }

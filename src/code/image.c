@@ -144,7 +144,8 @@ struct symbol mapping_symbol(const struct mapping *mapping, uint64_t address)
 	struct symbol_table *table = symbols_of(owner);
 	struct symbol_entry *entry = symbol_table_find(table, position);
 	if (entry && belongs_to(entry, mapping->image))
-		symbol = (struct symbol){symbol_table_name(table, entry), position - entry->start};
+		symbol = (struct symbol){symbol_table_name(table, entry), position - entry->start,
+					 entry->end - entry->start, entry->binding};
 	pthread_mutex_unlock(&owner->lock);
 	return symbol;
 }

@@ -27,6 +27,9 @@ struct symbol {
 	const char *name;
 	/* How far into the symbol the address lies. */
 	uint64_t offset;
+	uint64_t size;
+	/* STB_*. */
+	uint8_t binding;
 };
 
 static inline uint64_t mapping_offset(const struct mapping *mapping, uint64_t address)

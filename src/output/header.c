@@ -313,7 +313,5 @@ struct hwt_error *header_print(const struct recording *recording, FILE *out)
 		print_missing(file, out);
 	}
 	fputs("# ========\n#\n", out);
-	if (is_stream)
-		print_sections(recording, out);
-	return NULL;
+	return fflush(out) ? error_os("cannot write the output") : NULL;
 }

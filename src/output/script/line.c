@@ -20,14 +20,27 @@ static void put_thread(struct text *text, const struct line_layout *layout,
 		text_printf(text, "[%03d] ", context->cpu);
 }
 
+static const char *misc_letters(uint32_t type, unsigned misc)
+{
+	/* The one bit means something else in each type of record. */
+	if (!(misc & PERF_RECORD_MISC_MMAP_DATA))
+		return "";
+	if (type == PERF_RECORD_SWITCH || type == PERF_RECORD_SWITCH_CPU_WIDE)
+		return misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? "Sp" : "S";
+	if (type == PERF_RECORD_MMAP || type == PERF_RECORD_MMAP2)
+		return "M";
+	return type == PERF_RECORD_COMM ? "E" : "";
+}
+
 /* perf tests the processor's mode, which is a number, as if it were bits. */
-static void put_misc(struct text *text, unsigned misc)
+static void put_misc(struct text *text, uint32_t type, unsigned misc)
 {
 	size_t start = text->size;
 
 	for (unsigned mode = PERF_RECORD_MISC_KERNEL; mode <= PERF_RECORD_MISC_GUEST_USER; mode++)
 		if ((misc & mode) == mode)
 			text_append(text, &"?KUHGg"[mode], 1);
+	text_puts(text, misc_letters(type, misc));
 	text_pad(text, start, 6);
 }
 
@@ -69,6 +82,17 @@ static void put_occasion(const struct printer *printer, struct text *text,
 	}
 }
 
+void line_put_record_start(struct printer *printer, const struct line_layout *layout,
+			   const struct context *context, const struct record *record)
+{
+	put_thread(&printer->out, layout, context);
+	if (layout->fields & FIELD_MISC)
+		put_misc(&printer->out, record->type, record->misc);
+	if (layout->fields & FIELD_TIME)
+		put_time(&printer->out, line_shown_time(printer, record->time),
+			 printer->options->nanoseconds);
+}
+
 struct piece line_start(struct printer *printer, const struct sample *sample)
 {
 	size_t index = synthesized_index(sample);
@@ -86,7 +110,7 @@ struct piece line_start(struct printer *printer, const struct sample *sample)
 		put_thread(text, layout, sample->context);
 		/* perf leaves the mode out of the samples that it makes. */
 		if (layout->fields & FIELD_MISC)
-			put_misc(text, 0);
+			put_misc(text, PERF_RECORD_SAMPLE, 0);
 		start->thread_size = text->size;
 		start->context = *sample->context;
 	}
@@ -220,16 +244,24 @@ static void print_rest(struct printer *printer, const struct line *line)
 		code_print_source(printer, sample->context->task.tid, line->mapping, sample->ip);
 }
 
-static bool is_wanted(struct printer *printer, const struct line *line)
+static bool is_selected(struct printer *printer, const struct line *line)
 {
 	const struct script_options *options = printer->options;
 
-	return line->layout->fields &&
-	       (!printer->filters ||
+	return (!printer->filters ||
 		(selection_takes(options->selection, line->sample->context) &&
 		 place_filter_takes(&options->places, line->mapping, line->sample->ip))) &&
 	       (!options->graph_functions ||
 		call_view_is_in_graph(&printer->calls, options->graph_functions, line->sample));
+}
+
+static bool is_wanted(struct printer *printer, const struct line *line)
+{
+	bool selected = is_selected(printer, line);
+
+	if (printer->plugin)
+		selected = plugin_takes(printer, line, selected);
+	return selected && line->layout->fields;
 }
 
 static struct line line_of(const struct line_layout *layout, const struct sample *sample)
@@ -273,6 +305,7 @@ static void print_recorded(struct printer *printer, const struct line_layout *la
 {
 	struct line line = line_of(layout, sample);
 
+	line.record = record;
 	if (!sample->call_chain)
 		line.call_chain = record->sample.call_chain;
 	if (!sample->branch_stack)
@@ -280,14 +313,14 @@ static void print_recorded(struct printer *printer, const struct line_layout *la
 	line.has_call_chain = layout->has_call_chain;
 	line.branches_are_calls =
 		record->event->attr.branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK;
+	if (printer->plugin || (layout->fields & (INSTRUCTION_FIELDS | BRANCH_CODE_FIELDS)))
+		sample->isa = guess_isa(printer->session->recording, line.mapping);
 	if (!is_wanted(printer, &line))
 		return;
 
-	if (layout->fields & (INSTRUCTION_FIELDS | BRANCH_CODE_FIELDS))
-		sample->isa = guess_isa(printer->session->recording, line.mapping);
 	put_thread(&printer->out, layout, sample->context);
 	if (layout->fields & FIELD_MISC)
-		put_misc(&printer->out, record->misc);
+		put_misc(&printer->out, record->type, record->misc);
 	put_occasion(printer, &printer->out, layout,
 		     layout->fields & FIELD_TIME ? line_shown_time(printer, record->time) : 0,
 		     record->sample.period);

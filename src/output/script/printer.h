@@ -47,6 +47,8 @@ struct block_pieces {
 struct line {
 	const struct line_layout *layout;
 	const struct sample *sample;
+	/* NULL for a sample that was made from the trace. */
+	const struct record *record;
 	/* Of the sample's ip. NULL if there is none, or if no field needs it. */
 	const struct mapping *mapping;
 	bool has_call_chain;
@@ -77,6 +79,10 @@ struct printer {
 	struct hwt_error *error;
 	/* The options leave some threads or places out. */
 	bool filters;
+	/* NULL without --dlfilter. */
+	struct dlfilter *plugin;
+	/* The first of the sideband that has not had its turn. */
+	moment_t next_record;
 	/* What relative times count from. 0 before the first. */
 	uint64_t time_origin;
 
@@ -123,6 +129,22 @@ struct piece line_start(struct printer *printer, const struct sample *sample);
 uint64_t line_shown_time(struct printer *printer, uint64_t time);
 void line_print_sample(struct printer *printer, const struct sample *sample);
 void line_print_recorded(struct printer *printer, const struct record *record, moment_t moment);
+
+/* The fields before the text of a record that is no sample. */
+void line_put_record_start(struct printer *printer, const struct line_layout *layout,
+			   const struct context *context, const struct record *record);
+
+/* sideband.c. Each prints those records that the options show, and that are due. */
+
+void sideband_print_before_samples(struct printer *printer);
+void sideband_print_among_samples(struct printer *printer, moment_t moment);
+void sideband_print_up_to(struct printer *printer, moment_t end);
+
+/* plugin.c */
+
+/* `selected` is what the other options say of the line. */
+bool plugin_takes(struct printer *printer, const struct line *line, bool selected);
+void plugin_share_output(struct printer *printer);
 
 /* places.c */
 

@@ -51,6 +51,8 @@ void printer_write(struct printer *printer)
 	if (!printer->error &&
 	    (out->failed || printer->scratch.failed || printer->calls.out_of_memory))
 		printer_fail(printer, error_no_memory());
+	if (printer->plugin)
+		plugin_share_output(printer);
 	for (size_t done = 0; !printer->error && done < out->size;) {
 		ssize_t written = write(printer->fd, out->data + done, out->size - done);
 		if (written >= 0)
@@ -92,8 +94,10 @@ static void take_record(struct sink *sink, moment_t index)
 {
 	struct printer *printer = (struct printer *)sink;
 	const struct recording *recording = printer->session->recording;
-	if (recording_record_type(recording, index) != PERF_RECORD_SAMPLE)
+	if (recording_record_type(recording, index) != PERF_RECORD_SAMPLE) {
+		sideband_print_among_samples(printer, index);
 		return;
+	}
 
 	struct record record;
 	recording_record(recording, index, &record);
@@ -115,6 +119,7 @@ static void printer_free(struct printer *printer)
 {
 	for (size_t i = 0; i < SYNTHESIZED_EVENTS; i++)
 		text_free(&printer->starts[i].text);
+	dlfilter_close(printer->plugin);
 	line_layouts_free(&printer->layouts);
 	text_free(&printer->out);
 	text_free(&printer->scratch);
@@ -123,6 +128,17 @@ static void printer_free(struct printer *printer)
 	call_view_free(&printer->calls);
 	vector_free(&printer->blocks);
 	arena_free(&printer->arena);
+}
+
+static struct hwt_error *print_all(struct printer *printer)
+{
+	struct session *session = printer->session;
+
+	sideband_print_before_samples(printer);
+	struct hwt_error *error = sequence_run(session, &printer->options->itrace, &printer->sink);
+	if (!error)
+		sideband_print_up_to(printer, session->recording->sideband.count);
+	return error;
 }
 
 struct hwt_error *script_print(struct session *session, const struct script_options *options,
@@ -151,10 +167,14 @@ struct hwt_error *script_print(struct session *session, const struct script_opti
 	printer.sink.tracks_stacks =
 		options->graph_functions ||
 		(options->fields.classes[PERF_TYPE_HARDWARE].shown & FIELD_CALLINDENT);
-	if (can_print_branch_runs(&printer))
+	if (!error && options->plugin.path) {
+		error = dlfilter_open(&options->plugin, session, &printer.plugin);
+		printer.sink.time_grain = 1;
+	}
+	if (!printer.plugin && can_print_branch_runs(&printer))
 		printer.sink.branch_run = print_branch_run;
 	if (!error)
-		error = sequence_run(session, &options->itrace, &printer.sink);
+		error = print_all(&printer);
 	printer_write(&printer);
 	if (error)
 		error_free(printer.error);

@@ -3,6 +3,7 @@
 
 #include "flow/itrace.h"
 #include "flow/session.h"
+#include "output/script/dlfilter.h"
 #include "output/script/fields.h"
 #include "output/script/place_filter.h"
 
@@ -21,6 +22,10 @@ struct script_options {
 	const char *graph_functions;
 	const struct selection *selection;
 	struct place_filter places;
+	/* A bit for each PERF_RECORD_* that gets a line. */
+	uint32_t shown_records;
+	/* With a plugin, the text goes to `stdout`, as the plugin's own does. */
+	struct dlfilter_options plugin;
 };
 
 MUST_CHECK struct hwt_error *script_print(struct session *session,
