@@ -1,5 +1,6 @@
 #include "input.h"
 
+#include <inttypes.h>
 #include <stddef.h>
 #include <stdio.h>
 
@@ -46,6 +47,13 @@ const struct cli_option selection_options[] = {
 	{"tid", 0, "TID,...", "only these threads", take_ids, offsetof(struct selection, tids)},
 	{"comms", 'c', "NAME,...", "only threads with these names", take_names,
 	 offsetof(struct selection, comms)},
+	{0},
+};
+
+const struct cli_option time_options[] = {
+	{"time", 0, "RANGES",
+	 "START,STOP in seconds, with spaces between ranges;\nor shares of the trace, as 10%/2 or 0%-10%,90%-100%",
+	 take_string, offsetof(struct input, time)},
 	{0},
 };
 
@@ -113,6 +121,26 @@ static bool knows_cpus(const struct session *session)
 	return session->decoder->per_cpu || session->recording->etm_sources.count > 1;
 }
 
+static struct hwt_error *choose_times(struct input *input)
+{
+	const uint64_t second = 1000000000;
+	struct session *session = &input->session;
+	struct hwt_error *error =
+		session_set_windows(session, input->time, input->time_is_relative);
+	if (error)
+		return error_wrap(error, "--time %s", input->time);
+
+	struct window span = session->span;
+	size_t next = windows_next(&session->windows, span.first);
+	if (next > 0 || vector_last(&session->windows)->first > span.last)
+		fprintf(stderr,
+			"hwtrace: warning: --time %s has a range outside the trace, which spans %" PRIu64
+			".%09" PRIu64 ",%" PRIu64 ".%09" PRIu64 "\n",
+			input->time, span.first / second, span.first % second, span.last / second,
+			span.last % second);
+	return NULL;
+}
+
 struct hwt_error *input_open_session(struct input *input, const struct decode_options *options)
 {
 	struct hwt_error *error = input_open(input);
@@ -129,7 +157,8 @@ struct hwt_error *input_open_session(struct input *input, const struct decode_op
 				 "-C: this recording does not say which CPU ran what");
 	for (size_t i = 0; i < decoder->warning_count; i++)
 		warn(decoder->warnings[i]->message);
-	return NULL;
+	input->session.selection = input->selection;
+	return input->time ? choose_times(input) : NULL;
 }
 
 void input_close(struct input *input)

@@ -12,12 +12,15 @@ struct input {
 	struct raw_options raw;
 	struct arm_options arm;
 	struct selection selection;
+	const char *time;
+	/* The seconds in `time` count from the first sample. */
+	bool time_is_relative;
 
 	struct recording *recording;
 	struct session session;
 };
 
-extern const struct cli_option input_options[], code_options[], selection_options[];
+extern const struct cli_option input_options[], code_options[], selection_options[], time_options[];
 
 /* Takes a name_list. */
 struct hwt_error *take_names(void *target, const char *argument);
@@ -29,7 +32,8 @@ struct hwt_error *take_names(void *target, const char *argument);
 		"Raw Arm CoreSight", arm_options, &(input)->arm                                    \
 	}
 #define DECODE_GROUPS(input)                                                                       \
-	INPUT_GROUPS(input), {"Choosing threads", selection_options, &(input)->selection},         \
+	INPUT_GROUPS(input), {"Choosing times", time_options, input},                              \
+		{"Choosing threads", selection_options, &(input)->selection},                      \
 	{                                                                                          \
 		"Finding the code", code_options, input                                            \
 	}

@@ -151,7 +151,7 @@ def test_stat_json(hwtrace, trace):
     assert hwtrace.json("stat", "--json") == {
         **counts, "errors": 0, "missing_code": 0, "damaged": 0, "overflows": 0,
         "truncated_buffers": 0, "lost_records": 0, "trace_begins": 1, "trace_ends": 1,
-        "trace_bytes": len(trace), "first_ns": 10**9, "last_ns": 10**9 + 2500,
+        "trace_bytes": len(trace), "first_ns": 10**9, "last_ns": 10**9 + 2500, "emulated": False,
         "threads": [{"pid": PID, "tid": PID, "comm": "prog", **counts}]}
 
 

@@ -34,13 +34,13 @@ struct etm_clock etm_clock_for(const struct recording *recording, bool trust_sta
 	};
 }
 
-/* 0 if there is none. */
-static uint64_t first_stamp(const struct etm_fragment *fragment)
+uint64_t etm_first_stamp(struct unframer place)
 {
 	struct etm_cursor cursor;
 	struct etm_packet packet;
 
-	etm_cursor_start(&cursor, fragment);
+	etm_cursor_start(&cursor, place.fragment);
+	cursor.unframer = place;
 	for (unsigned i = 0; i < MAX_PACKETS_TO_STAMP && etm_cursor_read(&cursor, &packet); i++)
 		if (packet.type == ETM_TIMESTAMP)
 			return packet.value;
@@ -64,7 +64,7 @@ struct fragment_time etm_clock_resolve(const struct etm_clock *clock,
 	bool asked = etm_source_has_stamps(fragment->source);
 	/* Only OpenCSD can read the older protocols, so their zeros are sorted out as they come. */
 	bool can_look = fragment->source->protocol >= ETM_V4;
-	uint64_t stamp = asked && can_look ? first_stamp(fragment) : 0;
+	uint64_t stamp = asked && can_look ? etm_first_stamp(unframer_of(fragment)) : 0;
 	struct fragment_time time = {.has_stamps = stamp || (asked && !can_look)};
 
 	if (clock->converts && time.has_stamps) {

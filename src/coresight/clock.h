@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "coresight/frames.h"
 #include "input/recording.h"
 #include "walk/flow.h"
 
@@ -46,5 +47,8 @@ struct trace_time etm_clock_at(const struct etm_clock *clock, const struct fragm
 
 /* Flow with a lower order comes before this sideband record. */
 uint64_t etm_clock_record_order(const struct etm_clock *clock, moment_t record);
+
+/* The first timestamp after the next sync, in ETMv4 or ETE. 0 if there is none. */
+uint64_t etm_first_stamp(struct unframer place);
 
 bool etm_source_has_stamps(const struct etm_source *source);

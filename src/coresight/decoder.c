@@ -1,6 +1,7 @@
 #include "coresight/decoder.h"
 
 #include "coresight/legacy.h"
+#include "coresight/seek.h"
 #include "coresight/walker.h"
 
 struct stream_state {
@@ -8,6 +9,8 @@ struct stream_state {
 	struct etm_path path;
 	size_t next_fragment;
 	bool in_fragment;
+	/* Where the next batch is to begin, if it has a fragment. */
+	struct unframer sought;
 	/* Each is made when a fragment first needs it, and goes when the stream ends. */
 	struct etm_walker *walker;
 	struct legacy_walker *legacy;
@@ -92,13 +95,46 @@ static struct hwt_error *fill_batch(struct stream_state *state)
 	return NULL;
 }
 
+static struct hwt_error *jump(struct stream_state *state)
+{
+	struct unframer place = state->sought;
+
+	etm_path_break(&state->path);
+	state->sought.fragment = NULL;
+	state->next_fragment = place.fragment - state->path.stream->fragments.items;
+	state->in_fragment = true;
+
+	struct hwt_error *error = enter_fragment(state);
+	if (!error && place.position)
+		state->walker->cursor.unframer = place;
+	return error;
+}
+
+static bool seek(struct decoder *base, size_t stream, uint64_t ns)
+{
+	struct stream_state *state = &((struct etm_decoder *)base)->states[stream];
+	const struct etm_path *path = &state->path;
+	const struct etm_fragment *first = path->stream->fragments.items,
+				  *end = first + path->stream->fragments.count;
+	struct unframer place =
+		unframer_of(state->in_fragment ? path->fragment : first + state->next_fragment);
+
+	if (state->in_fragment && !is_legacy(path->fragment))
+		place = state->walker->cursor.unframer;
+	if (place.fragment < end && etm_seek(&place, end, &path->setup->clock, ns))
+		state->sought = place;
+	return state->sought.fragment;
+}
+
 static struct hwt_error *next_batch(struct decoder *base, size_t stream, struct batch *batch)
 {
 	struct stream_state *state = &((struct etm_decoder *)base)->states[stream];
 	if (!trail_begin_batch(&state->path.trail, batch))
 		return error_no_memory();
 
-	struct hwt_error *error = fill_batch(state);
+	struct hwt_error *error = state->sought.fragment ? jump(state) : NULL;
+	if (!error)
+		error = fill_batch(state);
 	return error ? error : trail_end_batch(&state->path.trail);
 }
 
@@ -119,7 +155,7 @@ static void close_decoder(struct decoder *base)
 	free(decoder);
 }
 
-static const struct decoder_ops ops = {next_batch, record_order, close_decoder};
+static const struct decoder_ops ops = {next_batch, record_order, seek, close_decoder};
 
 static enum thread_id_field find_thread_ids(const struct recording *recording)
 {
@@ -165,6 +201,11 @@ static void describe_time(struct etm_decoder *decoder)
 			stamps_asked_for |= etm_source_has_stamps(fragment->source);
 			base->timed |= fragment->record_ns != 0;
 		}
+	vector_for_each(stream, &decoder->streams)
+		base->has_fine_time =
+			base->has_fine_time ||
+			etm_clock_resolve(&decoder->setup.clock, stream->fragments.items).source ==
+				TIME_FROM_STAMPS;
 	base->order_is_time = decoder->setup.clock.converts;
 	base->timed |= stamps_asked_for && base->order_is_time;
 	base->time_is_optional = !stamps_asked_for;

@@ -246,6 +246,25 @@ size_t unframe(struct unframer *unframer, uint8_t *out, size_t room)
 	return unframe_port(unframer, out, room);
 }
 
+bool unframer_skip_to(struct unframer *unframer, size_t position)
+{
+	const struct etm_fragment *fragment = unframer->fragment;
+	size_t start = unframer->position;
+
+	if (fragment->framing != FRAMING_NONE && fragment->framing != FRAMING_MEMORY)
+		return false;
+	unframer->position = position - position % FRAME_SIZE;
+	/* The latest even byte with its low bit set names the source. */
+	for (size_t at = unframer->position; fragment->framing == FRAMING_MEMORY && at > start;) {
+		at -= 2;
+		if (fragment->bytes.data[at] & 1) {
+			unframer->current_id = fragment->bytes.data[at] >> 1;
+			break;
+		}
+	}
+	return true;
+}
+
 uint64_t unframed_size(const struct etm_fragment *fragment)
 {
 	if (fragment->framing == FRAMING_NONE)

@@ -28,6 +28,9 @@ static inline struct unframer unframer_of(const struct etm_fragment *fragment)
  */
 size_t unframe(struct unframer *unframer, uint8_t *out, size_t room);
 
+/* Goes on to the frame that holds a later position. False if this framing has no fixed places. */
+bool unframer_skip_to(struct unframer *unframer, size_t position);
+
 /* How many bytes the source has in the fragment. It takes a pass over the frames. */
 uint64_t unframed_size(const struct etm_fragment *fragment);
 

@@ -237,6 +237,8 @@ static uint64_t bulk_allowance(struct sampler *sampler)
 
 	if (sampler->branch_filter && grain && sampler->session->decoder->order_is_time)
 		order = MIN(order, sampler->now.ns - sampler->now.ns % grain + grain);
+	if (sampler->session->decoder->order_is_time)
+		order = MIN(order, windows_next_edge(&sampler->session->windows, sampler->now.ns));
 	if (!sampler->itrace->instructions)
 		return range_clock_allowance(&ranges->clock, order);
 	if (samples_by_time(sampler))

@@ -1,5 +1,6 @@
 #include "flow/sequence.h"
 
+#include "flow/gate.h"
 #include "flow/sampler.h"
 #include "flow/turns.h"
 
@@ -115,6 +116,9 @@ struct hwt_error *sequence_run(struct session *session, const struct itrace *itr
 		return error;
 
 	size_t streams = session->decoder->stream_count;
+	struct gate gate;
+
+	sink = gate_open(&gate, session, sink);
 	struct sequence sequence = {
 		.session = session,
 		.itrace = itrace,

@@ -2,7 +2,15 @@
 
 #include "flow/idle.h"
 #include "flow/protocol.h"
+#include "flow/span.h"
 #include "flow/synthesized.h"
+
+struct stream_progress {
+	/* The last two readings of its clock, as the times of Arm's samples lag by one. */
+	uint64_t last_ns, settled_ns;
+	/* The windows that it has been sent to. */
+	size_t windows_sought;
+};
 
 struct hwt_error *session_open(struct session *session, const struct recording *recording,
 			       const struct image_search *search,
@@ -29,9 +37,9 @@ struct hwt_error *session_open(struct session *session, const struct recording *
 	if (session->idle)
 		return idle_decoder_open(&session->decoder);
 
-	struct decoder_inputs inputs = {recording, session->history, session->graph, *options,
-					session->log.lines};
-	return decoder_open(&inputs, &session->decoder);
+	session->inputs =
+		(struct decoder_inputs){recording, session->history, session->graph, *options, session->log.lines};
+	return decoder_open(&session->inputs, &session->decoder);
 }
 
 void session_close(struct session *session)
@@ -43,4 +51,72 @@ void session_close(struct session *session)
 	if (session->history)
 		history_free(session->history);
 	missing_files_free(&session->missing);
+	vector_free(&session->windows);
+	free(session->progress);
+}
+
+struct hwt_error *session_set_windows(struct session *session, const char *text, bool relative)
+{
+	const struct recording_origin *origin = &session->recording->origin;
+	struct hwt_error *error = NULL;
+
+	if (session->idle)
+		session->span = span_of_samples(session->recording);
+	else
+		error = span_find(&session->inputs, &session->span);
+	if (error)
+		return error;
+
+	/* perf goes by the header, which is empty unless there are ordinary samples. */
+	struct window whole = {origin->first_sample_ns, origin->last_sample_ns};
+	if (!whole.last || whole.first > whole.last)
+		whole = session->span.last ? session->span : (struct window){0};
+	error = windows_parse(text, whole, relative ? whole.first : 0, &session->windows);
+	if (!error && !session->span.last)
+		return error_new(HWT_ERROR_FORMAT, "%s: the trace has no time",
+				 session->recording->path);
+
+	session->progress = calloc(session->decoder->stream_count + 1, sizeof(*session->progress));
+	return error || session->progress ? error : error_no_memory();
+}
+
+static void note_progress(struct stream_progress *progress, const struct batch *batch)
+{
+	vector_for_each(mark, &batch->marks) {
+		if (!mark_has_time(mark))
+			continue;
+		progress->settled_ns = MIN(progress->last_ns, mark->time.ns);
+		progress->last_ns = mark->time.ns;
+	}
+}
+
+/* Time only goes forward, so only the next window needs looking at. */
+static struct hwt_error *next_batch_near_window(struct session *session, size_t stream,
+						struct batch *batch)
+{
+	struct decoder *decoder = session->decoder;
+	struct stream_progress *progress = &session->progress[stream];
+	size_t next = windows_next(&session->windows, progress->settled_ns);
+
+	if (next == session->windows.count) {
+		batch->steps.count = batch->marks.count = 0;
+		return NULL;
+	}
+	batch->follows_seek =
+		next >= progress->windows_sought &&
+		decoder->ops->seek(decoder, stream, session->windows.items[next].first);
+	progress->windows_sought = MAX(progress->windows_sought, next + 1);
+
+	struct hwt_error *error = decoder->ops->next_batch(decoder, stream, batch);
+	note_progress(progress, batch);
+	return error;
+}
+
+struct hwt_error *session_next_batch(struct session *session, size_t stream, struct batch *batch)
+{
+	struct hwt_error *error = session->windows.count ? next_batch_near_window(session, stream, batch) : session->decoder->ops->next_batch(session->decoder, stream, batch);
+
+if (error || likely(!session->log.lines))
+	return error;
+return debug_log_batch(&session->log, session->graph, stream, batch);
 }

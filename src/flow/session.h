@@ -4,12 +4,15 @@
 #include "flow/debug_log.h"
 #include "flow/missing.h"
 #include "flow/perf_stacks.h"
+#include "flow/selection.h"
+#include "flow/window.h"
 #include "walk/decoder.h"
 
 struct session {
 	const struct recording *recording;
 	struct history *history;
 	struct graph *graph;
+	struct decoder_inputs inputs;
 	struct decoder *decoder;
 	/* It reads the sideband alone, and its decoder has no streams. */
 	bool idle;
@@ -19,6 +22,13 @@ struct session {
 	struct perf_stacks stacks;
 	/* For --itrace=s. */
 	uint64_t samples_to_skip;
+
+	/* What is wanted of it. The selection's lists are the caller's. */
+	struct selection selection;
+	windows_t windows;
+	/* With windows: when the trace begins and ends, and how far each stream has come. */
+	struct window span;
+	struct stream_progress *progress;
 };
 
 /* The recording outlives the session, which needs closing even if this fails. */
@@ -29,13 +39,11 @@ MUST_CHECK struct hwt_error *session_open(struct session *session,
 
 void session_close(struct session *session);
 
-static inline struct hwt_error *session_next_batch(struct session *session, size_t stream,
-						   struct batch *batch)
-{
-	struct hwt_error *error =
-		session->decoder->ops->next_batch(session->decoder, stream, batch);
+/* Takes the argument of --time. With `relative`, its seconds count from the first sample. */
+MUST_CHECK struct hwt_error *session_set_windows(struct session *session, const char *text,
+						 bool relative);
 
-	if (error || likely(!session->log.lines))
-		return error;
-	return debug_log_batch(&session->log, session->graph, stream, batch);
-}
+/* An empty batch is the end. It skips flow that is far from any window, but not all that is
+ * outside. */
+MUST_CHECK struct hwt_error *session_next_batch(struct session *session, size_t stream,
+						struct batch *batch);

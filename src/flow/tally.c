@@ -1,5 +1,7 @@
 #include "flow/tally.h"
 
+#include "flow/clip.h"
+
 struct stream_tally {
 	struct session *session;
 	struct tally *tally;
@@ -134,22 +136,28 @@ static struct hwt_error *count_stream(struct session *session, size_t index, str
 				      struct tally *tally)
 {
 	struct stream_tally stream = {.session = session, .tally = tally};
+	struct hwt_error *error;
+	struct clip clip;
 
-	do {
-		struct hwt_error *error = session_next_batch(session, index, batch);
-		if (error)
-			return error;
-		if (!count_batch(&stream, batch))
-			return error_no_memory();
-	} while (batch->steps.count || batch->marks.count);
-	return NULL;
+	clip_init(&clip, session, index);
+	while (!(error = clip_next_batch(&clip, batch)) && !batch_is_empty(batch)) {
+		if (!count_batch(&stream, batch)) {
+			error = error_no_memory();
+			break;
+		}
+	}
+	clip_free(&clip);
+	return error;
 }
 
-static void count_sideband(const struct recording *recording, struct tally *tally)
+static void count_sideband(const struct session *session, struct tally *tally)
 {
+	const struct recording *recording = session->recording;
+
 	for (moment_t i = 0; i < recording->sideband.count; i++) {
 		uint32_t type = recording_record_type(recording, i);
-		if (type != PERF_RECORD_AUX && type != PERF_RECORD_LOST)
+		if ((type != PERF_RECORD_AUX && type != PERF_RECORD_LOST) ||
+		    !windows_hold(&session->windows, recording->sideband.items[i].time))
 			continue;
 
 		struct record record;
@@ -173,7 +181,7 @@ struct hwt_error *tally_session(struct session *session, struct tally *tally)
 	*tally = (struct tally){.emulated = recording_is_emulated(session->recording)};
 	vector_for_each(queue, &session->recording->queues)
 		tally->trace_bytes += trace_queue_size(queue);
-	count_sideband(session->recording, tally);
+	count_sideband(session, tally);
 
 	struct batch batch = {0};
 	struct hwt_error *error = NULL;

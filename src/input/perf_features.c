@@ -116,6 +116,10 @@ static struct hwt_error *read_feature(struct recording *recording, enum perf_fea
 	case FEATURE_CPUID:
 		origin->cpu_id = read_counted_string(reader);
 		break;
+	case FEATURE_SAMPLE_TIME:
+		recording->origin.first_sample_ns = read_u64(reader);
+		recording->origin.last_sample_ns = read_u64(reader);
+		return NULL;
 	case FEATURE_NRCPUS:
 		origin->cpus_available = read_u32(reader);
 		origin->cpus_online = read_u32(reader);
@@ -156,6 +160,7 @@ struct hwt_error *perf_features_read(struct recording *recording)
 		{FEATURE_CPUDESC, "CPU description"},
 		{FEATURE_CPUID, "CPU id"},
 		{FEATURE_NRCPUS, "CPU count"},
+		{FEATURE_SAMPLE_TIME, "sample time"},
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(sections); i++) {
 		struct reader reader =

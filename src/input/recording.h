@@ -102,6 +102,8 @@ struct recording_origin {
 	const char *host, *kernel_release, *recorder_version, *architecture;
 	const char *cpu_description, *cpu_id, *command_line;
 	uint32_t cpus_available, cpus_online;
+	/* The times of its first and last sample. */
+	uint64_t first_sample_ns, last_sample_ns;
 };
 
 /* Marks a recording that no hardware made. Its path is exact, but its times are the emulator's. */

@@ -113,8 +113,7 @@ static void calibrate(struct pt_clock *clock, const struct pt_cursor *cursor)
 	clock->ticks_a_cycle = rate;
 }
 
-/* The packet lacks the top byte, which is chosen to land closest to a known time. */
-static uint64_t widen_tsc(uint64_t payload, uint64_t near)
+uint64_t pt_widen_tsc(uint64_t payload, uint64_t near)
 {
 	int64_t distance = (int64_t)((payload - near) << 8) / 256;
 	return distance < 0 && (uint64_t)-distance > near ? payload : near + distance;
@@ -122,7 +121,7 @@ static uint64_t widen_tsc(uint64_t payload, uint64_t near)
 
 static void take_tsc(struct pt_clock *clock, uint64_t payload, uint64_t reference)
 {
-	clock->last_tsc = widen_tsc(payload, clock->now ? clock->now : reference);
+	clock->last_tsc = pt_widen_tsc(payload, clock->now ? clock->now : reference);
 	/* It can slip behind an MTC, and a guest's has an offset. */
 	clock->now = MAX(clock->now, clock->last_tsc);
 	clock->crystal.aligned = false;

@@ -49,3 +49,6 @@ bool pt_clock_take_cyc(struct pt_clock *clock, uint64_t cycles);
 
 /* A guess at the ticks that some instructions take, at two cycles each. */
 uint64_t pt_clock_estimate(const struct pt_clock *clock, uint64_t instructions);
+
+/* A TSC packet lacks the top byte, which is chosen to land closest to a known time. */
+uint64_t pt_widen_tsc(uint64_t payload, uint64_t near);

@@ -18,6 +18,13 @@ void pt_cursor_init(struct pt_cursor *cursor, const pt_segments_t *segments)
 	enter(cursor, segments->items);
 }
 
+void pt_cursor_place(struct pt_cursor *cursor, const struct pt_segment *segment,
+		     const uint8_t *next)
+{
+	enter(cursor, segment);
+	cursor->next = next;
+}
+
 bool pt_cursor_next_segment(struct pt_cursor *cursor)
 {
 	if (cursor->segment == cursor->last_segment)

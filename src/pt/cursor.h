@@ -20,6 +20,9 @@ bool pt_cursor_read(struct pt_cursor *cursor, struct pt_packet *packet);
 /* Moves to the next PSB, or to the end of the segment and returns false. */
 bool pt_cursor_seek_psb(struct pt_cursor *cursor);
 
+void pt_cursor_place(struct pt_cursor *cursor, const struct pt_segment *segment,
+		     const uint8_t *next);
+
 /* Moves to the start of the next segment. False if there is none. */
 bool pt_cursor_next_segment(struct pt_cursor *cursor);
 

@@ -1,5 +1,6 @@
 #include "pt/decoder.h"
 
+#include "pt/seek.h"
 #include "pt/walker.h"
 #include "walk/sideband.h"
 
@@ -28,6 +29,17 @@ static uint64_t record_order(const struct decoder *base, moment_t record)
 	return sideband_timeless_order(record + 1, 0);
 }
 
+static bool seek(struct decoder *base, size_t stream, uint64_t ns)
+{
+	struct pt_walker *walker = &((struct pt_decoder *)base)->streams[stream].walker;
+
+	if (walker->state == PT_FINISHED || !pt_seek(&walker->cursor, &base->timebase, ns))
+		return false;
+	walker->state = PT_SEEKING_PSB;
+	pt_clock_forget(&walker->clock);
+	return true;
+}
+
 static void close_decoder(struct decoder *base)
 {
 	struct pt_decoder *decoder = (struct pt_decoder *)base;
@@ -38,7 +50,7 @@ static void close_decoder(struct decoder *base)
 	free(decoder);
 }
 
-static const struct decoder_ops ops = {next_batch, record_order, close_decoder};
+static const struct decoder_ops ops = {next_batch, record_order, seek, close_decoder};
 
 static bool is_model(const struct pt_config *config, const char *models)
 {
@@ -108,6 +120,7 @@ struct hwt_error *pt_decoder_open(const struct decoder_inputs *inputs, struct de
 		.ops = &ops,
 		.stream_count = count,
 		.timed = recording->timed,
+		.has_fine_time = recording->timed,
 		.per_cpu = recording->per_cpu,
 		.has_cycles = recording->pt.cyc || recording->pt.mtc || !recording->trace_event,
 		.event_kinds = event_kinds(&recording->pt),

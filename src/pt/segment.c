@@ -30,22 +30,24 @@ static struct bytes from_next_psb(struct bytes at_psb)
 	return from_psb(skip(at_psb, PT_PSB_SIZE));
 }
 
-/* The TSC in the status packets that follow a PSB. */
-static bool read_stamp(struct bytes at_psb, uint64_t *tsc)
+bool pt_read_stamp(struct bytes at_psb, uint64_t *tsc)
 {
 	uint8_t item_size = 0;
+	bool found = false;
 
 	while (at_psb.size) {
 		struct pt_packet packet = pt_parse_packet(at_psb, &item_size);
 		if (packet.type == PT_PSBEND || packet.type == PT_BAD || packet.type == PT_CUT)
+			break;
+		if (packet.type == PT_PIP && (packet.payload & PT_PIP_NON_ROOT))
 			return false;
-		if (packet.type == PT_TSC) {
+		if (packet.type == PT_TSC && !found) {
 			*tsc = packet.payload;
-			return true;
+			found = true;
 		}
 		at_psb = skip(at_psb, packet.size);
 	}
-	return false;
+	return found;
 }
 
 /* A TSC packet has 56 bits, and they wrap. */
@@ -87,7 +89,7 @@ static struct bytes last_stamped_tail(struct bytes bytes, uint64_t *tsc)
 	struct bytes last = {0};
 
 	for (struct bytes tail = from_psb(bytes); tail.size; tail = from_next_psb(tail))
-		if (read_stamp(tail, tsc))
+		if (pt_read_stamp(tail, tsc))
 			last = tail;
 	return last;
 }
@@ -104,7 +106,7 @@ static struct news find_news(struct bytes before, struct bytes buffer)
 	for (; buffer.size; buffer = from_next_psb(buffer)) {
 		uint64_t tsc;
 		struct news news;
-		if (!read_stamp(buffer, &tsc))
+		if (!pt_read_stamp(buffer, &tsc))
 			continue;
 		if (is_later(tsc, last_tsc))
 			break;

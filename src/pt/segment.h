@@ -18,3 +18,6 @@ typedef VECTOR(struct pt_segment) pt_segments_t;
 /* False when memory runs out. */
 MUST_CHECK bool pt_find_segments(const struct recording *recording, const struct trace_queue *queue,
 				 pt_segments_t *segments);
+
+/* The TSC in the status that follows a PSB. False if it has none, or a guest's, which is offset. */
+bool pt_read_stamp(struct bytes at_psb, uint64_t *tsc);

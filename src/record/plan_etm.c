@@ -6,7 +6,7 @@
 
 enum {
 	AUXTRACE_TYPE_CORESIGHT = 3,
-	INFO_VERSION = 2,
+	INFO_VERSION = 1,
 	/* TRCDEVARCH's low half: the architecture's version, and its part number. */
 	DEVARCH_ETE = 0x5a13,
 	/* The ids that kernels gave out before they reported them in HW_ID records. */

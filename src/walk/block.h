@@ -65,6 +65,12 @@ static inline bool step_is_taken(step_t step)
 	return step & 1;
 }
 
+/* Until then, only its place is known. */
+static inline bool block_is_read(const struct block *block)
+{
+	return block->is_read;
+}
+
 static inline uint64_t block_end(const struct block *block)
 {
 	return block->address + block->size;

@@ -38,6 +38,8 @@ struct decoder {
 	size_t stream_count;
 	/* Whether samples have a time, and a CPU. */
 	bool timed, per_cpu;
+	/* That time is the hardware's, and not just that of the kernel's records. */
+	bool has_fine_time;
 	/* The recorder asked for no timestamps, so as in perf no time is shown by default. */
 	bool time_is_optional;
 	/* False in quick decoding. */
@@ -63,6 +65,9 @@ struct decoder_ops {
 					struct batch *batch);
 	/* Flow with a lower order comes before this sideband record. */
 	uint64_t (*record_order)(const struct decoder *decoder, moment_t record);
+	/* Says whether it has skipped flow older than `ns`. What remains keeps its times.
+	 */
+	bool (*seek)(struct decoder *decoder, size_t stream, uint64_t ns);
 	void (*close)(struct decoder *decoder);
 };
 

@@ -68,6 +68,7 @@ enum fault {
 	FAULT_LOST_DATA = 8,
 	FAULT_ENDLESS_LOOP = 10,
 	FAULT_BROKEN_PTWRITE = 11,
+	FAULT_KINDS,
 };
 
 /* In perf's words. */
@@ -203,6 +204,18 @@ struct batch {
 	VECTOR(struct mark) marks;
 	/* In this stream, up to the end of the batch. */
 	uint64_t instructions;
+	/* Flow before it may have been skipped. */
+	bool follows_seek;
 };
+
+static inline bool mark_has_time(const struct mark *mark)
+{
+	return (mark->kind == MARK_TIME || mark->kind == MARK_ESTIMATE) && mark->time.ns;
+}
+
+static inline bool batch_is_empty(const struct batch *batch)
+{
+	return !batch->steps.count && !batch->marks.count;
+}
 
 void batch_free(struct batch *batch);

@@ -53,6 +53,11 @@ static inline struct block *graph_block(const struct graph *graph, uint32_t id)
 	return graph->blocks.items[id];
 }
 
+static inline size_t graph_block_count(const struct graph *graph)
+{
+	return graph->blocks.count;
+}
+
 static inline unsigned graph_instructions(const struct graph *graph, uint32_t id)
 {
 	return graph_block(graph, id)->instructions;

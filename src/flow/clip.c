@@ -1,0 +1,263 @@
+#include "flow/clip.h"
+
+/* A place in `whole`. */
+struct position {
+	size_t step, mark;
+};
+
+void clip_init(struct clip *clip, struct session *session, size_t stream)
+{
+	*clip = (struct clip){
+		.session = session, .stream = stream, .block = graph_nowhere(session->graph)};
+	trail_init(&clip->trail, session->graph);
+}
+
+void clip_free(struct clip *clip)
+{
+	batch_free(&clip->whole);
+	batch_free(&clip->ahead);
+}
+
+static bool by_ranges(const struct clip *clip)
+{
+	return clip->session->decoder->by_ranges;
+}
+
+static const struct batch *look_ahead(struct clip *clip)
+{
+	if (!clip->has_ahead && !clip->error)
+		clip->error = session_next_batch(clip->session, clip->stream, &clip->ahead);
+	clip->has_ahead = true;
+	return &clip->ahead;
+}
+
+/* Brings a clock to a range of so many instructions, and returns the time that it then has. */
+static uint64_t time_range(struct clip *clip, struct range_clock *clock, struct position at,
+			   unsigned instructions)
+{
+	if (clock->state == CLOCK_ADRIFT) {
+		struct stamp_search search = {.broken_at = clock->broken_at};
+		stamp_search_batch(&search, &clip->whole, at.step, at.mark);
+		if (search.outcome == STAMP_SOUGHT)
+			stamp_search_batch(&search, look_ahead(clip), 0, 0);
+		range_clock_settle(clock, &search);
+	} else if (instructions) {
+		range_clock_pass(clock, instructions);
+	}
+	return clip->session->decoder->order_is_time ? clock->order : clock->estimate.ns;
+}
+
+static void take_arm_time(struct clip *clip, struct range_clock *clock, struct position at,
+			  const struct mark *mark)
+{
+	if (mark->kind == MARK_TIME)
+		time_range(clip, clock, at, 0);
+	if (mark->kind == MARK_TIME || mark->kind == MARK_ESTIMATE ||
+	    mark->kind == MARK_CLOCK_BREAK)
+		range_clock_take(clock, mark);
+}
+
+/* On Arm a branch has the time of the range that it leads to, which begins at `at`. */
+static uint64_t time_of_branch(struct clip *clip, struct position at, const struct block *target)
+{
+	struct range_clock clock = clip->clock;
+	unsigned instructions = target->instructions;
+
+	if (!by_ranges(clip))
+		return clip->ns;
+	for (; at.mark < clip->whole.marks.count; at.mark++) {
+		const struct mark *mark = &clip->whole.marks.items[at.mark];
+		if (mark->position != at.step)
+			break;
+		if (mark->ran || mark->kind == MARK_BRANCH || mark->kind == MARK_FAULT) {
+			instructions = mark->ran;
+			break;
+		}
+		take_arm_time(clip, &clock, at, mark);
+	}
+	return time_range(clip, &clock, at, instructions);
+}
+
+static bool is_wanted(const struct clip *clip, uint64_t ns)
+{
+	return windows_hold(&clip->session->windows, ns) &&
+	       selection_takes(&clip->session->selection, &clip->context);
+}
+
+static void go_inside(struct clip *clip)
+{
+	struct trail *trail = &clip->trail;
+	struct block *block = graph_block(trail->graph, clip->block->id);
+
+	if (clip->ran) {
+		block = trail_find(trail, block_address_of(block, clip->ran), block->isa);
+		graph_read(trail->graph, trail->space, block);
+	}
+	if (clip->ns)
+		trail_mark(trail, MARK_TIME)->time = (struct trace_time){clip->order, clip->ns};
+	trail_move(trail, block);
+	clip->skipped = clip->ran;
+	clip->is_inside = true;
+}
+
+static void go_outside(struct clip *clip)
+{
+	if (clip->is_inside)
+		trail_move(&clip->trail, graph_nowhere(clip->trail.graph));
+	clip->is_inside = false;
+}
+
+/* Runs the current block until `count` of its instructions have run. */
+static void run_to(struct clip *clip, struct position at, unsigned count)
+{
+	if (count <= clip->ran)
+		return;
+	if (by_ranges(clip))
+		clip->ns = time_range(clip, &clip->clock, at, count - clip->ran);
+
+	if (!is_wanted(clip, clip->ns))
+		go_outside(clip);
+	else if (!clip->is_inside)
+		go_inside(clip);
+	if (clip->is_inside)
+		clip->trail.ran = count - clip->skipped;
+	clip->ran = count;
+}
+
+/* `is_inside` says whether the trail has come along. */
+static void enter_block(struct clip *clip, const struct block *block, bool is_inside)
+{
+	if (!is_inside)
+		go_outside(clip);
+	clip->block = block;
+	clip->ran = clip->skipped = 0;
+	clip->is_inside = is_inside;
+}
+
+static void take_step(struct clip *clip, struct position at)
+{
+	step_t step = clip->whole.steps.items[at.step];
+	const struct block *block = clip->block;
+	struct block *next = graph_block(clip->trail.graph, step_block_id(step));
+
+	run_to(clip, at, block->instructions);
+	at.step++;
+	bool wanted = step_is_taken(step) ? is_wanted(clip, time_of_branch(clip, at, next))
+					  : clip->is_inside;
+	if (wanted && clip->is_inside)
+		trail_step(&clip->trail, next, step_is_taken(step));
+	else if (wanted)
+		trail_branch(&clip->trail, block_last_address(block), next->address,
+			     block_flags(block), next);
+	enter_block(clip, next, wanted);
+}
+
+static void copy_mark(struct clip *clip, const struct mark *mark)
+{
+	struct mark *copy = trail_mark(&clip->trail, mark->kind), place = *copy;
+
+	*copy = *mark;
+	copy->position = place.position;
+	copy->ran = place.ran;
+	if (mark_has_time(mark))
+		copy->instructions = trail_instructions(&clip->trail);
+}
+
+static void take_leave(struct clip *clip, struct position at, const struct mark *mark)
+{
+	struct trail *trail = &clip->trail;
+	struct block *next = graph_block(trail->graph, mark->block);
+
+	at.mark++;
+	bool wanted = mark->kind == MARK_BRANCH ? is_wanted(clip, time_of_branch(clip, at, next))
+						: clip->is_inside;
+	if (wanted) {
+		copy_mark(clip, mark);
+		trail->instructions += trail->ran;
+		trail->block = next;
+		trail->ran = 0;
+	}
+	enter_block(clip, next, wanted);
+}
+
+static void take_time(struct clip *clip, struct position at, const struct mark *mark)
+{
+	if (by_ranges(clip))
+		take_arm_time(clip, &clip->clock, at, mark);
+	if (!mark_has_time(mark))
+		return;
+
+	clip->order = mark->time.order;
+	/* As for samples, only an estimate can set the time back. */
+	if (!by_ranges(clip))
+		clip->ns = mark->kind == MARK_TIME ? MAX(clip->ns, mark->time.ns) : mark->time.ns;
+	if (is_wanted(clip, mark->time.ns))
+		copy_mark(clip, mark);
+}
+
+static void take_mark(struct clip *clip, struct position at, const struct mark *mark)
+{
+	run_to(clip, at, mark->ran);
+
+	switch (mark->kind) {
+	case MARK_MOVE:
+	case MARK_MISSTEP:
+	case MARK_BRANCH:
+		take_leave(clip, at, mark);
+		break;
+	case MARK_TIME:
+	case MARK_ESTIMATE:
+	case MARK_CLOCK_BREAK:
+		take_time(clip, at, mark);
+		break;
+	case MARK_CONTEXT:
+		clip->context = mark->context;
+		clip->trail.space = mark->context.task.space;
+		trail_set_context(&clip->trail, &mark->context);
+		break;
+	default:
+		if (is_wanted(clip, clip->ns))
+			copy_mark(clip, mark);
+		break;
+	}
+}
+
+static void take_batch(struct clip *clip)
+{
+	const struct batch *whole = &clip->whole;
+
+	for (struct position at = {0};; at.step++) {
+		for (; at.mark < whole->marks.count &&
+		       whole->marks.items[at.mark].position == at.step;
+		     at.mark++)
+			take_mark(clip, at, &whole->marks.items[at.mark]);
+		if (at.step == whole->steps.count)
+			return;
+		take_step(clip, at);
+	}
+}
+
+/* False at the end. */
+static bool read_batch(struct clip *clip)
+{
+	struct batch read = clip->whole;
+
+	clip->whole = *look_ahead(clip);
+	clip->ahead = read;
+	clip->has_ahead = false;
+	return !clip->error && !batch_is_empty(&clip->whole);
+}
+
+struct hwt_error *clip_next_batch(struct clip *clip, struct batch *batch)
+{
+	struct session *session = clip->session;
+
+	if (!session->windows.count && selection_takes_all(&session->selection))
+		return session_next_batch(session, clip->stream, batch);
+	if (!trail_begin_batch(&clip->trail, batch))
+		return error_no_memory();
+
+	while (batch_is_empty(batch) && read_batch(clip))
+		take_batch(clip);
+	return clip->error ? clip->error : trail_end_batch(&clip->trail);
+}

@@ -1,0 +1,11 @@
+/* Finds when a trace begins and ends, by decoding only the two ends of each stream. */
+#pragma once
+
+#include "flow/window.h"
+#include "walk/decoder.h"
+
+/* `span->last` is 0 if the trace has no time. */
+MUST_CHECK struct hwt_error *span_find(const struct decoder_inputs *inputs, struct window *span);
+
+/* The same for the recording's own samples. */
+struct window span_of_samples(const struct recording *recording);
