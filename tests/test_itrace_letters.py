@@ -71,7 +71,7 @@ def test_random_programs_as_perf(hwtrace, perf612, assemble, name, seed):
     ("pt-small", "--itrace=qqi"),
     ("pt-percpu", "--itrace=qibe --ns"),
     ("pt-percpu", "--itrace=qqip --ns"),
-    ("pt-percpu", "--itrace=Zi1000ie"),
+    ("pt-small", "--itrace=Zi1000ie"),
     ("etm-small", "--itrace=Zi997i"),
 ])
 def test_corpus_as_perf(hwtrace, perf612, corpus, case, options):
