@@ -1,7 +1,7 @@
 /*
  * The hot loop. Nearly all of a trace is short TNT and TIP packets for near branches between blocks
- * that were met before. This loop does just that, out of registers, and leaves all else undone
- * for the careful code to find.
+ * that were met before. This loop does just that, out of registers, with the CYC and MTC packets
+ * between them, and leaves all else undone for the careful code to find.
  */
 #include "pt/walker.h"
 

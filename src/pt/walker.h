@@ -1,7 +1,8 @@
 /*
- * Turns one stream of Intel PT into flow. The walker is one struct, shared by four files:
+ * Turns one stream of Intel PT into flow. The walker is one struct, shared by these files:
  *
  *   walker.c  reads packets, and knows what each means in each state;
+ *   events.c  does so for those that tell of events rather than of the path;
  *   follow.c  follows the code to the place that a packet speaks of;
  *   sprint.c  does both of those at speed, while nothing but ordinary branches happen;
  *   report.c  marks events and faults, each with its time and thread.
@@ -188,6 +189,11 @@ static inline void pt_drop_events(struct pt_walker *walker)
 void pt_walker_init(struct pt_walker *walker, const struct pt_setup *setup,
 		    const struct trace_queue *queue, const pt_segments_t *segments);
 MUST_CHECK struct hwt_error *pt_walk(struct pt_walker *walker, struct batch *batch);
+
+/* events.c */
+
+/* Ignores a packet that tells of no event. */
+void pt_take_event_packet(struct pt_walker *walker, const struct pt_packet *packet);
 
 /* follow.c. Each reports a fault if the code does not fit. */
 
