@@ -11,7 +11,7 @@ from kit.etm_recording import EtmRecording, closed
 from kit.kcore import core_file
 from kit.perfdata import Attr, Event, Sample
 from kit.pt_recording import PID, Config, PtRecording, one_thread
-from kit.script import Script, lines
+from kit.script import Script, assert_same_lines, lines
 
 KERNEL_BASE = 0xffffffff81000000
 X86 = """
@@ -47,6 +47,7 @@ PT_OPTIONS = [
     "--itrace=i7ig", "--itrace=i7ig2 -F ip", "--itrace=i50il -F tid,ip,brstack",
     "--itrace=i3il3 -F ip,brstack", "--itrace=bi9ig5l4 -F +brstack", "--itrace=bi9is5",
     "--itrace=crs3", "--itrace=b -F +callindent", "--call-trace", "--call-ret-trace",
+    "--call-trace -F +ip", "--call-trace -S descend",
 ]
 
 
@@ -316,6 +317,14 @@ def test_a_real_program_on_intel_pt(hwtrace, perf612, emulate, build, mode):
     path, script = emulate(build("nests"), options=mode).path, Script(hwtrace, perf612)
     for options in [*PT_OPTIONS, "--call-ret-trace --graph-function work,tail"]:
         assert script(path, *options.split())
+
+
+def test_arm_calls_are_the_same_in_runs_and_one_by_one(hwtrace, emulate, build):
+    path = emulate(build("nests", "aarch64")).path
+    text = hwtrace("script", "-i", path, "--itrace=cr", "-F", "callindent")
+    singly = hwtrace("script", "-i", path, "--itrace=cr", "-F", "callindent,ip")
+    assert "    descend" in text
+    assert_same_lines(text.splitlines(), (line[:-17] for line in singly.splitlines()))
 
 
 @pytest.mark.parametrize("mode", [[], ["--per-thread"]], ids=["per-cpu", "per-thread"])

@@ -64,6 +64,7 @@ void perf_stacks_free(struct perf_stacks *stacks)
 		free_thread(entry->value);
 	table_free(&stacks->threads);
 	vector_free(&stacks->chain);
+	vector_free(&stacks->calls);
 	*stacks = (struct perf_stacks){0};
 }
 
@@ -212,32 +213,60 @@ bool perf_stacks_take_branch(struct perf_stacks *stacks, trace_number_t trace,
 	return branch->flags & BRANCH_RETURN;
 }
 
-static void take_calls_of_run(struct perf_stacks *stacks, struct thread_stacks *thread,
-			      const struct branch_run *run)
+/* Without a branch of its own, which could not be predicted. Needs room for an edge a step. */
+static size_t sift_calls(const struct graph *graph, const struct branch_run *run,
+			 struct call_edge *edges)
 {
-	const struct block *from = graph_block(stacks->graph, run->first_block);
+	uint32_t from = run->first_block;
+	size_t count = 0;
 
-	for (size_t i = 0; i < run->count; i++) {
-		const struct block *to = graph_block(stacks->graph, step_block_id(run->steps[i]));
-		uint32_t flags = from->kind != INSN_JUMP && step_is_taken(run->steps[i])
-					 ? stack_flags(from)
-					 : 0;
-		if (flags & BRANCH_CALL)
-			enter(stacks, thread, to->address, (struct frame){block_end(from), false});
-		else if (flags & BRANCH_RETURN)
-			return_to(thread, to->address);
-		from = to;
+	for (const step_t *step = run->steps, *end = step + run->count; step < end; step++) {
+		edges[count].from = from;
+		edges[count].to = step_block_id(*step);
+		count += step_is_taken(*step) & (graph_block(graph, from)->kind != INSN_JUMP);
+		from = step_block_id(*step);
+	}
+	return count;
+}
+
+static void take_call_edge(struct perf_stacks *stacks, struct thread_stacks *thread,
+			   struct call_edge *edge)
+{
+	const struct block *from = graph_block(stacks->graph, edge->from);
+	uint64_t target = graph_block(stacks->graph, edge->to)->address;
+	uint32_t flags = stack_flags(from);
+
+	if (flags & BRANCH_CALL)
+		enter(stacks, thread, target, (struct frame){block_end(from), false});
+	else if (flags & BRANCH_RETURN)
+		return_to(thread, target);
+	edge->level = thread->frames.count + !!(flags & BRANCH_RETURN);
+}
+
+static void take_calls_of_run(struct perf_stacks *stacks, struct thread_stacks *thread,
+			      struct branch_run *run)
+{
+	if (!vector_reserve(&stacks->calls, run->count)) {
+		stacks->out_of_memory = true;
+		return;
+	}
+	run->calls = stacks->calls.items;
+	run->call_count = sift_calls(stacks->graph, run, stacks->calls.items);
+	for (size_t i = 0; i < run->call_count; i++) {
+		if (thread)
+			take_call_edge(stacks, thread, &stacks->calls.items[i]);
+		else
+			stacks->calls.items[i].level = 0;
 	}
 }
 
-void perf_stacks_take_run(struct perf_stacks *stacks, trace_number_t trace,
-			  const struct branch_run *run, uint32_t flags)
+void perf_stacks_take_run(struct perf_stacks *stacks, trace_number_t trace, struct branch_run *run,
+			  uint32_t flags)
 {
 	struct thread_stacks *thread = follow_thread(stacks, trace, run->context);
-	if (!thread)
-		return;
 
-	branch_ring_add_run(&thread->ring, stacks->graph, run, entry_flags(stacks, flags));
+	if (thread)
+		branch_ring_add_run(&thread->ring, stacks->graph, run, entry_flags(stacks, flags));
 	if (stacks->keeps_calls)
 		take_calls_of_run(stacks, thread, run);
 }

@@ -24,6 +24,8 @@ struct perf_stacks {
 	uint64_t last_trace_number;
 	/* Where the last chain that was asked for is. */
 	VECTOR(uint64_t) chain;
+	/* Those of the last run. */
+	VECTOR(struct call_edge) calls;
 	bool out_of_memory;
 };
 
@@ -55,9 +57,9 @@ static inline trace_number_t perf_stacks_new_trace(struct perf_stacks *stacks)
 /* Returns whether the branch counts as leaving a frame. */
 bool perf_stacks_take_branch(struct perf_stacks *stacks, trace_number_t trace,
 			     const struct stack_branch *branch);
-/* Takes all of the run's branches, whatever its filter. They have `flags` as well as their own. */
-void perf_stacks_take_run(struct perf_stacks *stacks, trace_number_t trace,
-			  const struct branch_run *run, uint32_t flags);
+/* Takes all of the run's branches, which have `flags` too, and fills in its `calls`. */
+void perf_stacks_take_run(struct perf_stacks *stacks, trace_number_t trace, struct branch_run *run,
+			  uint32_t flags);
 /* For when trace of the thread has been lost. */
 void perf_stacks_forget(struct perf_stacks *stacks, const struct context *context);
 

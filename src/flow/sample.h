@@ -75,6 +75,13 @@ struct sample {
 	size_t detail_count;
 };
 
+/* A taken branch between two blocks that may be a call or a return. */
+struct call_edge {
+	uint32_t from, to;
+	/* The depth of the frame that it enters or leaves, or else of the one that it stays in. */
+	uint32_t level;
+};
+
 /* Many branch samples at once: those of the taken steps, all in one context at one time. */
 struct branch_run {
 	const struct context *context;
@@ -85,6 +92,9 @@ struct branch_run {
 	size_t count;
 	/* Only branches with one of these flags have a sample. */
 	uint32_t filter;
+	/* If the sink tracks stacks. It then gets runs only where the filter is for these. */
+	const struct call_edge *calls;
+	size_t call_count;
 };
 
 struct fault_report {

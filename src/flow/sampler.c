@@ -172,7 +172,8 @@ static bool sink_takes_runs(const struct sampler *sampler)
 {
 	const struct sink *sink = sampler->sink;
 
-	return sampler->branch_filter && sink->branch_run && !sink->tracks_stacks &&
+	return sampler->branch_filter && sink->branch_run &&
+	       !(sink->tracks_stacks && (sampler->branch_filter & BRANCH)) &&
 	       !sampler->mode_flags && !is_skipping(sampler);
 }
 

@@ -45,6 +45,8 @@ static struct piece make_source(struct printer *printer, const struct block *blo
 		return (struct piece){filtered_out, 0};
 	if (fields & FIELD_FLAGS)
 		put_flags(text, sample_flags(block));
+	if (fields & FIELD_CALLINDENT)
+		line_put_calling_file(text, fields, block->mapping);
 	if (fields & FIELD_IP) {
 		text_puts(text, " ");
 		line_put_place(text, fields, block->mapping, block_last_address(block));
@@ -78,14 +80,14 @@ static bool make_pieces(struct printer *printer, struct edge edge, uint32_t filt
 	return from->data && to->data;
 }
 
-static bool cover_all_blocks(struct printer *printer)
+static bool cover_all_blocks(const struct graph *graph, block_pieces_t *blocks)
 {
-	size_t missing = printer->session->graph->blocks.count - printer->blocks.count;
-	if (!vector_reserve(&printer->blocks, missing))
+	size_t missing = graph->blocks.count - blocks->count;
+	if (!vector_reserve(blocks, missing))
 		return false;
 
 	while (missing--)
-		printer->blocks.items[printer->blocks.count++] = (struct block_pieces){0};
+		blocks->items[blocks->count++] = (struct block_pieces){0};
 	return true;
 }
 
@@ -126,6 +128,68 @@ static void print_edges(struct printer *printer, struct piece start, const struc
 	printer->out = out;
 }
 
+/* Of the function that a call enters or a return leaves. NULL when memory runs out. */
+static const struct piece *call_name(struct printer *printer, struct call_edge edge)
+{
+	const struct graph *graph = printer->session->graph;
+	const struct block *from = graph_block(graph, edge.from), *to = graph_block(graph, edge.to);
+	bool enters = block_flags(from) & BRANCH_CALL;
+	struct piece *name = enters ? &printer->call_names.items[edge.to].to
+				    : &printer->call_names.items[edge.from].from;
+
+	if (unlikely(!name->data)) {
+		call_view_put_name(&printer->calls, &printer->scratch,
+				   (enters ? to : from)->mapping,
+				   enters ? to->address : block_last_address(from));
+		*name = keep_with_slack(printer);
+	}
+	return name->data ? name : NULL;
+}
+
+static ALWAYS_INLINE char *put_spaces(char *out, size_t count)
+{
+	memset(out, ' ', PIECE_SLACK);
+	if (unlikely(count > PIECE_SLACK))
+		memset(out, ' ', count);
+	return out + count;
+}
+
+static void print_call(struct printer *printer, struct piece start, struct piece source,
+		       struct call_edge edge)
+{
+	const struct piece *name = call_name(printer, edge);
+	if (!name)
+		return;
+
+	struct text *out = &printer->out;
+	size_t indent = name->size ? (size_t)CALL_INDENT * edge.level : 0;
+	size_t width = call_view_fit(&printer->calls, indent + name->size);
+	if (!text_reserve(out, start.size + source.size + width + PIECE_SLACK))
+		return;
+
+	char *end = copy(copy(out->data + out->size, start, 64), source, PIECE_SLACK);
+	end = copy(put_spaces(end, indent), *name, COPY_SIZE);
+	end = put_spaces(end, width - indent - name->size);
+	*end++ = '\n';
+	out->size = end - out->data;
+}
+
+static void print_calls(struct printer *printer, struct piece start, const struct branch_run *run)
+{
+	const struct graph *graph = printer->session->graph;
+
+	printer->out.failed |= !cover_all_blocks(graph, &printer->call_names);
+	for (size_t i = 0; i < run->call_count && !printer->out.failed; i++) {
+		struct call_edge edge = run->calls[i];
+		struct piece *source = &printer->blocks.items[edge.from].from;
+		if (unlikely(!source->data))
+			*source = make_source(printer, graph_block(graph, edge.from), run->filter);
+		if (source->data && source->data != filtered_out)
+			print_call(printer, start, *source, edge);
+		printer_write_if_full(printer);
+	}
+}
+
 /* Without a branch of its own, as whether a step is taken is just what cannot be predicted. */
 static size_t sift(uint32_t *block, const step_t *steps, size_t count, struct edge *edges)
 {
@@ -145,10 +209,10 @@ bool can_print_branch_runs(const struct printer *printer)
 {
 	const struct line_layout *layout = &printer->layouts.synthesized[SAMPLE_BRANCH];
 	const uint32_t unshared = INSTRUCTION_FIELDS | SOURCE_FIELDS | FIELD_IPC |
-				  FIELD_CALLINDENT |
+				  (layout->fields & FIELD_CALLINDENT ? FIELD_IP | FIELD_ADDR : 0) |
 				  (printer->options->delta_times ? FIELD_TIME : 0);
 
-	return !(layout->fields & unshared);
+	return !(layout->fields & unshared) && !printer->options->graph_functions;
 }
 
 static bool shows_any(const struct printer *printer, const struct branch_run *run)
@@ -176,7 +240,11 @@ void print_branch_run(struct sink *sink, const struct branch_run *run)
 	struct sample sample = {
 		.kind = SAMPLE_BRANCH, .context = run->context, .time = run->time, .period = 1};
 	struct piece start = line_start(printer, &sample);
-	printer->out.failed |= !cover_all_blocks(printer);
+	printer->out.failed |= !cover_all_blocks(printer->session->graph, &printer->blocks);
+	if (printer->layouts.synthesized[SAMPLE_BRANCH].fields & FIELD_CALLINDENT) {
+		print_calls(printer, start, run);
+		return;
+	}
 
 	uint32_t block = run->first_block;
 	for (size_t done = 0; done < run->count && !printer->out.failed; done += SIFT_SIZE) {

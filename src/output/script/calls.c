@@ -3,7 +3,6 @@
 #include <string.h>
 
 enum {
-	INDENT = 4,
 	/* The field grows in these steps, and shrinks once a name falls short by this much. */
 	WIDTH_STEP = 32,
 	WIDTH_SLACK = 52,
@@ -76,6 +75,27 @@ static struct callee find_callee(struct call_view *view, const struct sample *sa
 	return (struct callee){address, name_at(view, mapping, address)};
 }
 
+static void put_callee(struct text *text, struct callee callee)
+{
+	if (callee.name.text)
+		text_append(text, callee.name.text, callee.name.length);
+	else if (callee.address)
+		text_hex(text, callee.address, 16);
+}
+
+void call_view_put_name(struct call_view *view, struct text *text, const struct mapping *mapping,
+			uint64_t address)
+{
+	put_callee(text, (struct callee){address, name_at(view, mapping, address)});
+}
+
+size_t call_view_fit(struct call_view *view, size_t length)
+{
+	if (length > view->width || (length && length + WIDTH_SLACK < view->width))
+		view->width = (length + CALL_INDENT + WIDTH_STEP - 1) / WIDTH_STEP * WIDTH_STEP;
+	return view->width;
+}
+
 void call_view_put_indented(struct call_view *view, struct text *text, const struct sample *sample)
 {
 	struct callee callee = find_callee(view, sample);
@@ -83,16 +103,9 @@ void call_view_put_indented(struct call_view *view, struct text *text, const str
 
 	/* A return lines up with its call. */
 	if (callee.address)
-		text_pad(text, start, INDENT * (sample->depth + sample->leaves_frame));
-	if (callee.name.text)
-		text_append(text, callee.name.text, callee.name.length);
-	else if (callee.address)
-		text_hex(text, callee.address, 16);
-
-	size_t length = text->size - start;
-	if (length > view->width || (length && length + WIDTH_SLACK < view->width))
-		view->width = (length + INDENT + WIDTH_STEP - 1) / WIDTH_STEP * WIDTH_STEP;
-	text_pad(text, start, view->width);
+		text_pad(text, start, CALL_INDENT * (sample->depth + sample->leaves_frame));
+	put_callee(text, callee);
+	text_pad(text, start, call_view_fit(view, text->size - start));
 }
 
 static bool is_listed(const char *list, struct call_name name)

@@ -6,6 +6,10 @@
 #include "base/text.h"
 #include "flow/sample.h"
 
+enum {
+	CALL_INDENT = 4
+};
+
 /* All but `history` start as zero. */
 struct call_view {
 	const struct history *history;
@@ -23,6 +27,11 @@ void call_view_free(struct call_view *view);
 
 /* The function that a branch enters or leaves, indented by its depth. */
 void call_view_put_indented(struct call_view *view, struct text *text, const struct sample *sample);
+
+/* The parts of that: a function's name, and the field's width for text of this length. */
+void call_view_put_name(struct call_view *view, struct text *text, const struct mapping *mapping,
+			uint64_t address);
+size_t call_view_fit(struct call_view *view, size_t length);
 
 /* Whether the sample is a call of one of the comma-separated functions, or lies below one. */
 bool call_view_is_in_graph(struct call_view *view, const char *functions,

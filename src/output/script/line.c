@@ -181,24 +181,14 @@ static void print_code(struct printer *printer, const struct line *line)
 		branch_stack_print_code(printer, line);
 }
 
-static void print_call(struct printer *printer, const struct line *line)
-{
-	uint32_t fields = line->layout->fields;
-
-	if ((fields & (FIELD_DSO | FIELD_IP | FIELD_ADDR)) == FIELD_DSO) {
-		text_puts(&printer->out, "(");
-		line_put_file_name(&printer->out, fields, line->mapping);
-		text_puts(&printer->out, ")\t");
-	}
-	call_view_put_indented(&printer->calls, &printer->out, line->sample);
-}
-
 static void print_branch_fields(struct printer *printer, const struct line *line)
 {
 	uint32_t fields = line->layout->fields;
 
-	if (fields & FIELD_CALLINDENT)
-		print_call(printer, line);
+	if (fields & FIELD_CALLINDENT) {
+		line_put_calling_file(&printer->out, fields, line->mapping);
+		call_view_put_indented(&printer->calls, &printer->out, line->sample);
+	}
 
 	if (fields & FIELD_IP)
 		print_ip(printer, line);

@@ -13,7 +13,7 @@ void line_put_symbol(struct text *text, uint32_t fields, const struct mapping *m
 	}
 }
 
-void line_put_file_name(struct text *text, uint32_t fields, const struct mapping *mapping)
+static void put_file_name(struct text *text, uint32_t fields, const struct mapping *mapping)
 {
 	const size_t padded_width = 50;
 	const char *name = mapping ? image_name(mapping->image) : "[unknown]";
@@ -27,11 +27,20 @@ void line_put_file_name(struct text *text, uint32_t fields, const struct mapping
 	}
 }
 
+void line_put_calling_file(struct text *text, uint32_t fields, const struct mapping *mapping)
+{
+	if ((fields & (FIELD_DSO | FIELD_IP | FIELD_ADDR)) == FIELD_DSO) {
+		text_puts(text, "(");
+		put_file_name(text, fields, mapping);
+		text_puts(text, ")\t");
+	}
+}
+
 void line_put_file(struct text *text, uint32_t fields, const struct mapping *mapping,
 		   uint64_t address)
 {
 	text_puts(text, " (");
-	line_put_file_name(text, fields, mapping);
+	put_file_name(text, fields, mapping);
 	if (mapping && (fields & FIELD_DSOFF) && !image_is_symbol_list(mapping->image)) {
 		text_puts(text, "+0x");
 		text_hex(text, mapping_offset(mapping, address), 0);

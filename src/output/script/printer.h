@@ -43,6 +43,8 @@ struct block_pieces {
 	struct piece from, to;
 };
 
+typedef VECTOR(struct block_pieces) block_pieces_t;
+
 /* A sample on its way to being printed, whether it was recorded or made from the trace. */
 struct line {
 	const struct line_layout *layout;
@@ -92,7 +94,9 @@ struct printer {
 	struct code_cache code;
 	struct call_view calls;
 	/* By block id. */
-	VECTOR(struct block_pieces) blocks;
+	block_pieces_t blocks;
+	/* The same for callindent's names. */
+	block_pieces_t call_names;
 	struct arena arena;
 	struct text scratch;
 };
@@ -150,7 +154,9 @@ void plugin_share_output(struct printer *printer);
 
 void line_put_symbol(struct text *text, uint32_t fields, const struct mapping *mapping,
 		     uint64_t address);
-void line_put_file_name(struct text *text, uint32_t fields, const struct mapping *mapping);
+
+/* What comes before callindent where no address shows the file. */
+void line_put_calling_file(struct text *text, uint32_t fields, const struct mapping *mapping);
 void line_put_file(struct text *text, uint32_t fields, const struct mapping *mapping,
 		   uint64_t address);
 /* An address, with its symbol and file if the fields have them. */

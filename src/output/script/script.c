@@ -127,6 +127,7 @@ static void printer_free(struct printer *printer)
 	code_cache_free(&printer->code);
 	call_view_free(&printer->calls);
 	vector_free(&printer->blocks);
+	vector_free(&printer->call_names);
 	arena_free(&printer->arena);
 }
 
