@@ -223,7 +223,8 @@ static size_t sift_calls(const struct graph *graph, const struct branch_run *run
 	for (const step_t *step = run->steps, *end = step + run->count; step < end; step++) {
 		edges[count].from = from;
 		edges[count].to = step_block_id(*step);
-		count += step_is_taken(*step) & (graph_block(graph, from)->kind != INSN_JUMP);
+		unsigned is_no_jump = graph_block(graph, from)->kind != INSN_JUMP;
+		count += is_no_jump & step_is_taken(*step);
 		from = step_block_id(*step);
 	}
 	return count;
