@@ -203,6 +203,14 @@ def test_skipping_puts_off_the_frequency(script, x86):
     assert events.count("branches:u:") == 4
 
 
+@pytest.mark.parametrize("ratio", [20, 30])
+def test_skipping_can_put_the_frequency_off_to_a_psb(script, x86, ratio):
+    packets = [pt.psb(pt.tsc(1000), pt.cbr(20)), pt.psb(pt.tsc(2000), pt.cbr(ratio)),
+               to_the_system_call(x86, 3000)]
+    [line] = script.lines(one_thread(x86, packets), "--itrace=ps6", "-F", "time,synth")
+    assert line.startswith(f"0.000002: cbr: {ratio} ")
+
+
 def test_call_trace(script, x86):
     def calls(*options):
         return [line.rstrip() for line in

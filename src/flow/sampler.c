@@ -98,6 +98,14 @@ static void release_frequency(struct sampler *sampler, const struct sample *plac
 	deliver(sampler, &sample);
 }
 
+static bool frequency_comes_next(const struct sampler *sampler)
+{
+	const struct mark *next = sampler->batch.marks.items + sampler->next_mark + 1;
+
+	return sampler->next_mark + 1 < sampler->batch.marks.count && next->kind == MARK_EVENT &&
+	       next->subkind == EVENT_CBR;
+}
+
 static bool skips(struct sampler *sampler, const struct sample *sample)
 {
 	uint64_t *left = &sampler->session->samples_to_skip;
@@ -111,6 +119,10 @@ static bool skips(struct sampler *sampler, const struct sample *sample)
 	if (!*left)
 		return false;
 	--*left;
+	/* At a PSB, perf turns to the frequency next. */
+	if (sampler->held_frequency && *left == FREQUENCY_LEAD && sample->kind == SAMPLE_EVENT &&
+	    sample->event == EVENT_PSB && !frequency_comes_next(sampler))
+		release_frequency(sampler, sample);
 	return true;
 }
 
