@@ -148,10 +148,13 @@ def test_pebs_records_go_to_their_counters_events(script, code):
         f"0.000001500: 11 stores: abc {code.far:x}", f"0.000001000: 10 loads: 0 {code.flag:x}",
         f"0.000001000: 11 stores: 0 {code.flag:x}"]
     assert script.lines(recording, "--itrace=e", *fields) == []
+    assert "cannot hold the samples of loads" in script.tool.run(
+        "inject", "--itrace=o", "-i", "perf.data", "-o", "out.data").stderr
 
 
 def test_log_has_packets_and_what_came_of_them(hwtrace, code):
-    one_thread(code, [start(code), pt.tnt("TN"), pt.tip(code.far)]).write(hwtrace.home / "perf.data")
+    packets = [start(code), pt.tnt("TN"), pt.tip(code.far)]
+    one_thread(code, packets).write(hwtrace.home / "perf.data")
     assert hwtrace("script", "--itrace=bd") == hwtrace("script", "--itrace=b")
     log = (hwtrace.home / "intel_pt.log").read_text()
     assert log.index("TNT TN") < log.index(f"taken to {code.top:#x}") < log.index("TIP 0x")

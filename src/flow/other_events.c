@@ -16,7 +16,7 @@ static void catch_up(struct other_events *others, const struct recording *record
 	}
 }
 
-static const struct event *first_with_aux_output(const struct recording *recording)
+const struct event *other_events_first(const struct recording *recording)
 {
 	vector_for_each(event, &recording->events)
 		if (event->attr.aux_output)
@@ -65,9 +65,9 @@ static void give(struct sampler *sampler, const struct mark *mark, const struct 
 void other_events_give(struct sampler *sampler, const struct mark *mark)
 {
 	const struct recording *recording = sampler->session->recording;
-	const struct event *fallback = first_with_aux_output(recording);
+	const struct event *fallback = other_events_first(recording);
 	uint64_t counters = detail_or(sampler, OTHER_COUNTERS, 0);
-	if (!fallback || !sampler->itrace->other_events || !sampler->sink->other_sample)
+	if (!fallback || !sampler->itrace->other_events)
 		return;
 
 	catch_up(&sampler->others, recording, &recording->queues.items[sampler->stream],

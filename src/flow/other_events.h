@@ -15,6 +15,9 @@ struct other_events {
 	moment_t moment;
 };
 
+/* The first event with aux-output, or NULL. */
+const struct event *other_events_first(const struct recording *recording);
+
 struct sampler;
 
 /* Gives the sink a sample for each counter in the mark's details. */
