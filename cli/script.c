@@ -133,12 +133,16 @@ static struct hwt_error *check_options(const struct script_options *options)
 	return NULL;
 }
 
+static void ask_for_ipc(struct script_options *options)
+{
+	options->itrace.ipc = options->fields.classes[PERF_TYPE_HARDWARE].shown & FIELD_IPC;
+	options->itrace.ipc_if_known = options->plugin.path;
+}
+
 static struct hwt_error *print_samples(struct input *input, struct script_arguments *arguments)
 {
 	struct script_options *options = &arguments->options;
-	bool shows_ipc = options->fields.classes[PERF_TYPE_HARDWARE].shown & FIELD_IPC;
-
-	options->itrace.ipc = shows_ipc;
+	ask_for_ipc(options);
 	struct decode_options decode = sequence_decode_options(&options->itrace);
 	decode.need = arguments->sideband.no_itrace ? TRACE_UNWANTED : TRACE_OR_ITS_SAMPLES;
 	options->shown_records = arguments->sideband.shown_records;
@@ -151,7 +155,7 @@ static struct hwt_error *print_samples(struct input *input, struct script_argume
 		return error;
 	if (!arguments->has_itrace)
 		options->itrace = itrace_default(input->recording->kind);
-	options->itrace.ipc = shows_ipc;
+	ask_for_ipc(options);
 	if (recording_is_emulated(input->recording))
 		fputs("hwtrace: note: " EMULATED_NOTICE "\n", stderr);
 	return script_print(&input->session, options, STDOUT_FILENO);

@@ -47,6 +47,8 @@ struct itrace {
 	unsigned quick;
 	/* No letter: the output shows the instructions and cycles of samples. */
 	bool ipc;
+	/* The same, but it can do without. */
+	bool ipc_if_known;
 	/* Cycles are given at every sample, and not only where they are exact. */
 	bool approximate_ipc;
 	bool timeless;
@@ -73,7 +75,7 @@ static inline bool itrace_has_period(const struct itrace *itrace)
 
 static inline bool itrace_counts_cycles(const struct itrace *itrace)
 {
-	return itrace->cycles || itrace->ipc;
+	return itrace->cycles || itrace->ipc || itrace->ipc_if_known;
 }
 
 bool itrace_wants_fault(const struct itrace *itrace, enum fault fault);
