@@ -1,7 +1,7 @@
 """hwtrace, perf and the peers as command lines."""
 
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
@@ -77,6 +77,26 @@ class Perf:
     @staticmethod
     def _version(perf: Tool) -> str:
         return ".".join(perf("--version").split()[-1].split(".")[:2])
+
+
+@dataclass(frozen=True)
+class PerfByBuildId(Perf):
+    """For a command of perf's that has no --symfs, and finds binaries in a cache."""
+
+    def runs(self, workspace: Workspace, case: Case) -> list[Run]:
+        _, data, _, symfs = case.options(workspace.corpus)
+        cache = workspace.folder / "build-ids"
+        for line in workspace.tool(hwtrace_path())("buildid-list", "-i", data).splitlines():
+            build_id, path = line.split(maxsplit=1)
+            folder = cache / path.lstrip("/") / build_id
+            link = cache / ".build-id" / build_id[:2] / build_id[2:]
+            if not folder.exists() and Path(symfs + path).exists():
+                folder.mkdir(parents=True)
+                shutil.copy(symfs + path, folder / "elf")
+                link.parent.mkdir(parents=True, exist_ok=True)
+                link.symlink_to(folder)
+        arguments = ("--buildid-dir", str(cache), *self.arguments.split(), "-i", data)
+        return [replace(run, arguments=arguments) for run in super().runs(workspace, case)]
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from bench.cases import Case, Emulated, Made, PageDump, Snapshot
-from bench.commands import Command, Hwtrace, Library, Perf, Qemu, Recorder
+from bench.commands import Command, Hwtrace, Library, Perf, PerfByBuildId, Qemu, Recorder
 from kit.tools import ROOT
 
 MIB = 2**20
@@ -96,6 +96,8 @@ ROWS = [
             Faster(30)),
         Row("stat-perf", case, STAT, Perf("script --itrace=e"), Faster(8)),
         Row("stat-libipt", case, STAT, LIBIPT, Faster(4)))),
+    Row("inject-perf", PT_LARGE, Hwtrace("inject --itrace=i1000il64 -o injected.data"),
+        PerfByBuildId("inject --itrace=i1000il64 -o injected.data"), Faster(10)),
     Row("record", GZIP, Recorder("record --emulate"), Qemu(), Rate(100)),
     Row("script-perf", ETM_LARGE, Hwtrace("script --itrace=b"), Perf("script --itrace=b"),
         Faster(60)),

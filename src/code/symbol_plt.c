@@ -88,6 +88,7 @@ static bool add_entry(struct symbol_table *table, uint64_t offset, uint64_t size
 		.start = offset,
 		.end = offset + size,
 		.name = *name ? name : fallback,
+		.binding = STB_GLOBAL,
 		.needs_demangling = true,
 		.needs_plt_suffix = true,
 	};
@@ -209,7 +210,8 @@ bool symbol_plt_add(struct symbol_table *table, const struct elf_file *file)
 	if (end == start)
 		return true;
 	struct symbol_entry *header = symbol_table_add(
-		table, (struct symbol_entry){.start = start, .end = end, .name = ".plt"});
+		table, (struct symbol_entry){
+			       .start = start, .end = end, .name = ".plt", .binding = STB_GLOBAL});
 	if (!header || (is_x86(file) && !add_got_entries(table, file)))
 		return false;
 

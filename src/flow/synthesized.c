@@ -111,3 +111,12 @@ bool recording_is_injected(const struct recording *recording)
 			return !recording->queues.count;
 	return false;
 }
+
+enum event_kind synthesized_event_kind(const struct perf_event_attr *attr)
+{
+	for (enum event_kind kind = 0; attr->type == EVENT_TYPE_SYNTH && kind < EVENT_KINDS; kind++)
+		if (event_forms[kind].name && event_forms[kind].config == attr->config &&
+		    kind != EVENT_TRANSACTION)
+			return kind;
+	return EVENT_NONE;
+}

@@ -33,3 +33,6 @@ void synthesized_events_init(struct synthesized_events *synthesized, const struc
 
 /* Whether `inject`, perf's or ours, has put such events in place of the recording's trace. */
 bool recording_is_injected(const struct recording *recording);
+
+/* What the samples of such an event tell. EVENT_NONE for any that is not of the synthetic type. */
+enum event_kind synthesized_event_kind(const struct perf_event_attr *attr);

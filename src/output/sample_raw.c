@@ -8,13 +8,22 @@ enum {
 	CBR_NOMINAL_SHIFT = 16,
 };
 
-uint64_t core_khz(unsigned ratio, const struct recording *recording)
+struct core_speed core_speed_of(uint8_t ratio, const struct recording *recording)
 {
 	uint32_t nominal = recording->pt.nominal_ratio;
 	uint64_t tsc_hz = timebase_ticks_in(&recording->timebase, 1000000000);
 
 	/* Where the TSC's rate is unknown, the bus runs at its usual 100 MHz. */
-	return ratio * (nominal && recording->timebase.shift ? tsc_hz / nominal / 1000 : 100000);
+	uint64_t bus_khz = nominal && recording->timebase.shift ? tsc_hz / nominal / 1000 : 100000;
+	return (struct core_speed){ratio, nominal, ratio * bus_khz};
+}
+
+struct core_speed core_speed_of_raw(struct bytes raw)
+{
+	struct reader reader = reader_of(raw);
+	uint32_t flags = read_u32(&reader);
+
+	return (struct core_speed){flags, flags >> CBR_NOMINAL_SHIFT, read_u32(&reader)};
 }
 
 static void fill(struct sample_raw *raw, uint32_t flags, uint64_t word, size_t word_count)
@@ -58,7 +67,7 @@ void sample_raw_of(const struct sample *sample, const struct recording *recordin
 		break;
 	case EVENT_CBR:
 		fill(raw, (uint16_t)payload | recording->pt.nominal_ratio << CBR_NOMINAL_SHIFT,
-		     (uint32_t)core_khz((uint8_t)payload, recording), 1);
+		     core_speed_of(payload, recording).khz, 1);
 		break;
 	case EVENT_CONTROL_FLOW:
 		fill_control_flow(raw, sample);
@@ -70,4 +79,34 @@ void sample_raw_of(const struct sample *sample, const struct recording *recordin
 	default:
 		raw->size = 0;
 	}
+}
+
+static void parse_control_flow(struct sample *sample, uint32_t flags, struct reader *reader,
+			       struct sample_detail *details)
+{
+	sample->payload = flags & EVT_PAYLOAD_MASK;
+	sample->exact_ip = flags >> EVT_EXACT_IP_BIT & 1;
+	sample->details = details;
+	sample->detail_count = MIN(flags >> EVT_COUNT_SHIFT, SAMPLE_MAX_DETAILS);
+	for (size_t i = 0; i < sample->detail_count; i++) {
+		details[i].type = (uint8_t)read_u64(reader);
+		details[i].value = read_u64(reader);
+	}
+}
+
+struct sample sample_of_raw(enum event_kind kind, struct bytes raw, struct sample_detail *details)
+{
+	struct reader reader = reader_of(raw);
+	uint32_t flags = read_u32(&reader);
+	struct sample sample = {.kind = SAMPLE_EVENT, .event = kind, .exact_ip = flags & 1};
+
+	if (kind == EVENT_CONTROL_FLOW) {
+		parse_control_flow(&sample, flags, &reader, details);
+	} else if (kind == EVENT_INTERRUPT_FLAG) {
+		sample.payload = flags & 1;
+		sample.at_branch = flags & 2;
+	} else {
+		sample.payload = read_u64(&reader);
+	}
+	return sample;
 }

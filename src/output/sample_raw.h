@@ -15,8 +15,18 @@ struct sample_raw {
 void sample_raw_of(const struct sample *sample, const struct recording *recording,
 		   struct sample_raw *raw);
 
-/* The core's frequency at this ratio to the bus clock. */
-uint64_t core_khz(unsigned ratio, const struct recording *recording);
+/* The way back, for an injected file. `details` has room for SAMPLE_MAX_DETAILS. */
+struct sample sample_of_raw(enum event_kind kind, struct bytes raw, struct sample_detail *details);
+
+/* What a change of frequency says. */
+struct core_speed {
+	/* To the bus clock. The nominal one is 0 if unknown. */
+	uint8_t ratio, nominal_ratio;
+	uint32_t khz;
+};
+
+struct core_speed core_speed_of(uint8_t ratio, const struct recording *recording);
+struct core_speed core_speed_of_raw(struct bytes raw);
 
 /* PERF_RECORD_MISC_KERNEL or PERF_RECORD_MISC_USER. */
 static inline uint16_t sample_cpu_mode(const struct sample *sample, const struct history *history)

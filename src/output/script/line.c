@@ -205,7 +205,9 @@ static void print_other_fields(struct printer *printer, const struct line *line)
 {
 	uint32_t fields = line->layout->fields;
 
-	if (fields & FIELD_SYNTH)
+	if ((fields & FIELD_SYNTH) && line->record)
+		put_recorded_payload(&printer->out, line->record, printer->session->recording);
+	else if (fields & FIELD_SYNTH)
 		put_payload(&printer->out, line->sample, printer->session->recording);
 	if (fields & FIELD_ADDR)
 		print_target(printer, line);

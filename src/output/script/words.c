@@ -2,6 +2,9 @@
 
 #include <inttypes.h>
 
+#include "flow/synthesized.h"
+#include "output/sample_raw.h"
+
 enum {
 	FLAGS_WIDTH = 21,
 	PAYLOAD_WIDTH = 34,
@@ -109,17 +112,11 @@ static void put_ptwrite(struct text *text, const struct sample *sample)
 		    (int)length, letters);
 }
 
-static void put_cbr(struct text *text, unsigned ratio, const struct recording *recording)
+static void put_cbr(struct text *text, struct core_speed speed)
 {
-	uint32_t nominal = recording->pt.nominal_ratio;
-	uint64_t tsc_hz = timebase_ticks_in(&recording->timebase, 1000000000);
-	/* Where the TSC's rate is unknown, the bus runs at its usual 100 MHz. */
-	uint64_t bus_khz = nominal && recording->timebase.shift ? tsc_hz / nominal / 1000 : 100000;
-
-	text_printf(text, " cbr: %2u freq: %4" PRIu64 " MHz ", ratio,
-		    (ratio * bus_khz + 500) / 1000);
-	if (nominal)
-		text_printf(text, "(%3u%%) ", (1000 * ratio / nominal + 5) / 10);
+	text_printf(text, " cbr: %2u freq: %4u MHz ", speed.ratio, (speed.khz + 500) / 1000);
+	if (speed.nominal_ratio)
+		text_printf(text, "(%3u%%) ", (1000U * speed.ratio / speed.nominal_ratio + 5) / 10);
 }
 
 static void put_control_flow_event(struct text *text, const struct sample *sample)
@@ -155,7 +152,7 @@ void put_payload(struct text *text, const struct sample *sample, const struct re
 		put_ptwrite(text, sample);
 		break;
 	case EVENT_CBR:
-		put_cbr(text, value, recording);
+		put_cbr(text, core_speed_of(value, recording));
 		break;
 	case EVENT_PSB:
 		text_printf(text, " psb offs: %#" PRIx64, value);
@@ -186,4 +183,21 @@ void put_payload(struct text *text, const struct sample *sample, const struct re
 		return;
 	}
 	text_pad(text, start, PAYLOAD_WIDTH);
+}
+
+void put_recorded_payload(struct text *text, const struct record *record,
+			  const struct recording *recording)
+{
+	enum event_kind kind = synthesized_event_kind(&record->event->attr);
+	struct sample_detail details[SAMPLE_MAX_DETAILS];
+	struct sample sample = sample_of_raw(kind, record->sample.raw, details);
+	size_t start = text->size;
+
+	/* An injected file no longer has the clock rates, so the sample brings its own. */
+	if (kind == EVENT_CBR) {
+		put_cbr(text, core_speed_of_raw(record->sample.raw));
+		text_pad(text, start, PAYLOAD_WIDTH);
+	} else {
+		put_payload(text, &sample, recording);
+	}
 }
