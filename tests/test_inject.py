@@ -10,7 +10,7 @@ from kit.script import assert_same_lines, lines
 
 ARCHITECTURES = pytest.mark.parametrize("target", ["x86_64", "aarch64"])
 KINDS = pytest.mark.parametrize("itrace, fields", [
-    ("b", "comm,pid,tid,time,event,ip,addr,sym,dso"),
+    ("b", "pid,tid,time,event,ip,addr,sym,dso"),
     ("i100il8", "tid,time,period,event,ip,sym,brstack"),
     ("i100ig", "tid,time,event,ip,sym"),
 ])
