@@ -2,7 +2,6 @@
 
 #include <signal.h>
 #include <stdio.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "flow/sequence.h"
@@ -39,40 +38,6 @@ static const struct cli_option inject_options[] = {
 	{0},
 };
 
-/* `fd` is what "-" stands for. */
-static bool identify(const char *path, int fd, struct stat *status)
-{
-	return (strcmp(path, "-") ? stat(path, status) : fstat(fd, status)) == 0;
-}
-
-static bool is_same_file(const struct stat *one, const struct stat *other)
-{
-	return one->st_dev == other->st_dev && one->st_ino == other->st_ino;
-}
-
-static bool is_within(const char *path, const char *folder)
-{
-	char *inner = realpath(path, NULL), *outer = realpath(folder, NULL);
-	bool within = inner && outer && !strncmp(inner, outer, strlen(outer)) &&
-		      inner[strlen(outer)] == '/';
-
-	free(inner);
-	free(outer);
-	return within;
-}
-
-static bool would_replace_input(const char *output, const char *input)
-{
-	struct stat written, read;
-
-	if (!identify(output, STDOUT_FILENO, &written) || !identify(input, STDIN_FILENO, &read))
-		return false;
-	if (!S_ISREG(written.st_mode) && !S_ISDIR(written.st_mode))
-		return false;
-	return is_same_file(&written, &read) || is_within(output, input) ||
-	       is_within(input, output);
-}
-
 static void warn_of_lost_events(const struct recording *recording)
 {
 	vector_for_each(event, &recording->events)
@@ -88,12 +53,11 @@ static struct hwt_error *inject(struct input *input, const struct inject_argumen
 	if (!arguments->has_itrace)
 		return error_new(HWT_ERROR_USAGE,
 				 "inject needs --itrace, as in --itrace=i1000il64 --strip");
-	if (would_replace_input(options->path, input->path))
-		return error_new(HWT_ERROR_USAGE, "%s: is the input; name another file with -o",
-				 options->path);
 
 	struct decode_options decode = sequence_decode_options(&options->itrace);
-	struct hwt_error *error = input_open_session(input, &decode);
+	struct hwt_error *error = input_check_output(input, options->path);
+	if (!error)
+		error = input_open_session(input, &decode);
 	if (error)
 		return error;
 	if (!options->strip)

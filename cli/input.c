@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <stddef.h>
 #include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "input/snapshot.h"
 
@@ -97,7 +99,7 @@ static struct hwt_error *open_recording(struct input *input)
 	return recording_open_raw(input->path, &input->raw, &input->recording);
 }
 
-static void warn(const char *message)
+void input_warn(const char *message)
 {
 	fprintf(stderr, "hwtrace: warning: %s\n", message);
 }
@@ -109,7 +111,7 @@ struct hwt_error *input_open(struct input *input)
 		return error;
 
 	vector_for_each(warning, &input->recording->warnings)
-		warn(*warning);
+		input_warn(*warning);
 	return NULL;
 }
 
@@ -156,9 +158,51 @@ struct hwt_error *input_open_session(struct input *input, const struct decode_op
 		return error_new(HWT_ERROR_USAGE,
 				 "-C: this recording does not say which CPU ran what");
 	for (size_t i = 0; i < decoder->warning_count; i++)
-		warn(decoder->warnings[i]->message);
+		input_warn(decoder->warnings[i]->message);
 	input->session.selection = input->selection;
 	return input->time ? choose_times(input) : NULL;
+}
+
+/* `fd` is what "-" stands for. */
+static bool identify(const char *path, int fd, struct stat *status)
+{
+	return (strcmp(path, "-") ? stat(path, status) : fstat(fd, status)) == 0;
+}
+
+static bool is_same_file(const struct stat *one, const struct stat *other)
+{
+	return one->st_dev == other->st_dev && one->st_ino == other->st_ino;
+}
+
+static bool is_within(const char *path, const char *folder)
+{
+	char *inner = realpath(path, NULL), *outer = realpath(folder, NULL);
+	bool within = inner && outer && !strncmp(inner, outer, strlen(outer)) &&
+		      inner[strlen(outer)] == '/';
+
+	free(inner);
+	free(outer);
+	return within;
+}
+
+static bool would_replace_input(const char *output, const char *input)
+{
+	struct stat written, read;
+
+	if (!identify(output, STDOUT_FILENO, &written) || !identify(input, STDIN_FILENO, &read))
+		return false;
+	if (!S_ISREG(written.st_mode) && !S_ISDIR(written.st_mode))
+		return false;
+	return is_same_file(&written, &read) || is_within(output, input) ||
+	       is_within(input, output);
+}
+
+struct hwt_error *input_check_output(const struct input *input, const char *output)
+{
+	if (would_replace_input(output, input->path))
+		return error_new(HWT_ERROR_USAGE, "%s: is the input; name another file with -o",
+				 output);
+	return NULL;
 }
 
 void input_close(struct input *input)

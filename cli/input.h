@@ -47,4 +47,9 @@ MUST_CHECK struct hwt_error *input_open(struct input *input);
 MUST_CHECK struct hwt_error *input_open_session(struct input *input,
 						const struct decode_options *options);
 
+/* Refuses an output that would destroy the input. */
+MUST_CHECK struct hwt_error *input_check_output(const struct input *input, const char *output);
+
+void input_warn(const char *message);
+
 void input_close(struct input *input);

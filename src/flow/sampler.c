@@ -264,7 +264,9 @@ static void take_next_batch(struct sampler *sampler)
 		sampler->error =
 			session_next_batch(sampler->session, sampler->stream, &sampler->batch);
 	}
-	if (sampler->batch.follows_seek)
+	if (sampler->batch.follows_seek && sampler->session->decoder->by_ranges)
+		sampler->ranges.after_gap = true;
+	else if (sampler->batch.follows_seek)
 		sampler->trace_number = perf_stacks_new_trace(&sampler->session->stacks);
 	sampler->next_step = sampler->next_mark = 0;
 	sampler->finished = !sampler->batch.steps.count && !sampler->batch.marks.count;

@@ -1,0 +1,454 @@
+#include "analysis/calls.h"
+
+#include "analysis/stack.h"
+#include "flow/clip.h"
+#include "flow/turns.h"
+
+/* What the hot loop needs of a block. A zeroed one has not been looked at yet. */
+struct block_facts {
+	/* Its function's index, plus one. */
+	uint32_t function;
+	uint16_t instructions;
+	/* It ends in a call or a return. */
+	bool is_turn;
+	bool is_entry;
+};
+
+struct stream {
+	struct clip clip;
+	struct batch batch;
+	size_t next_step, next_mark;
+	/* It has waited for its turn at the next mark. */
+	bool has_waited;
+
+	uint32_t block;
+	unsigned ran;
+	/* NULL until the flow has a context. */
+	struct stack *stack;
+	/* The stack does not know yet that its thread is at this block. */
+	bool has_arrived;
+	struct trace_time time;
+	uint64_t earlier_ns;
+};
+
+struct follower {
+	struct calls *calls;
+	struct session *session;
+	struct call_observer *observer;
+	VECTOR(struct block_facts) facts;
+	bool out_of_memory;
+};
+
+static bool cover_all_blocks(struct follower *follower)
+{
+	size_t missing = graph_block_count(follower->session->graph) - follower->facts.count;
+	if (!vector_reserve(&follower->facts, missing))
+		return false;
+
+	while (missing--)
+		follower->facts.items[follower->facts.count++] = (struct block_facts){0};
+	return true;
+}
+
+static const struct block *block_of(const struct follower *follower, uint32_t id)
+{
+	return graph_block(follower->session->graph, id);
+}
+
+/* A block can be arrived at before it has been read, so those facts are kept only once it has. */
+static struct block_facts learn(struct follower *follower, uint32_t id)
+{
+	const struct block *block = block_of(follower, id);
+	struct block_facts facts = {0};
+	const struct function *function =
+		functions_holding(&follower->calls->functions, block, &facts.is_entry);
+
+	follower->out_of_memory |= !function;
+	facts.function = function ? function->index + 1 : 0;
+	if (block_is_read(block)) {
+		facts.instructions = block->instructions;
+		facts.is_turn = block_flags(block) & (BRANCH_CALL | BRANCH_RETURN);
+		follower->facts.items[id] = facts;
+	}
+	return facts;
+}
+
+static ALWAYS_INLINE struct block_facts facts_of(struct follower *follower, uint32_t id)
+{
+	struct block_facts facts = follower->facts.items[id];
+	return likely(facts.function) ? facts : learn(follower, id);
+}
+
+/* False when memory runs out. */
+static bool find_arrival(struct follower *follower, uint32_t id, struct arrival *arrival)
+{
+	struct block_facts facts = facts_of(follower, id);
+
+	if (facts.function)
+		*arrival = (struct arrival){
+			block_of(follower, id),
+			follower->calls->functions.all.items[facts.function - 1], facts.is_entry};
+	return facts.function;
+}
+
+static void bring_up_to_time(const struct follower *follower, const struct stream *stream)
+{
+	struct stack *stack = stream->stack;
+
+	if (stream->time.ns > stack->thread.now.ns && calls_are_timed(follower->session)) {
+		stack->thread.now.ns = stream->time.ns;
+		/* `script` shows Arm's branches one timestamp early. */
+		stack->window_start = follower->session->decoder->by_ranges ? stream->earlier_ns
+									    : stream->time.ns;
+	}
+}
+
+static void take_branch(struct stack *stack, const struct arrival *arrival, uint32_t flags,
+			uint64_t return_address, bool is_indirect)
+{
+	bool is_trap =
+		flags & (BRANCH_SYSTEM | BRANCH_INTERRUPT | BRANCH_VM_ENTRY | BRANCH_VM_EXIT);
+
+	if ((flags & BRANCH_RETURN) || (flags & BRANCH_VM_EXIT))
+		(is_trap ? stack_return_from_trap : stack_return)(stack, arrival);
+	else if (flags & BRANCH_CALL)
+		(is_trap ? stack_trap : stack_call)(stack, arrival, return_address);
+	else
+		stack_jump(stack, arrival, is_indirect);
+}
+
+static void take_step(struct follower *follower, struct stream *stream, uint32_t from, step_t step)
+{
+	const struct block *block = block_of(follower, from);
+	struct arrival arrival;
+
+	if (find_arrival(follower, step_block_id(step), &arrival))
+		take_branch(stream->stack, &arrival, step_is_taken(step) ? block_flags(block) : 0,
+			    block_end(block), instruction_is_indirect(block->kind));
+}
+
+/* Only once code runs, as a trace can begin and end again without any. */
+static void arrive(struct follower *follower, struct stream *stream)
+{
+	struct arrival arrival;
+
+	bring_up_to_time(follower, stream);
+	if (!stream->has_arrived && find_arrival(follower, stream->block, &arrival))
+		stack_come_back(stream->stack, &arrival);
+	stream->has_arrived = true;
+}
+
+static void follow_steps(struct follower *follower, struct stream *stream, size_t end)
+{
+	if (stream->next_step == end)
+		return;
+	arrive(follower, stream);
+
+	const step_t *steps = stream->batch.steps.items;
+	struct clocks *now = &stream->stack->thread.now;
+	uint32_t block = stream->block;
+	struct block_facts facts = facts_of(follower, block);
+	uint64_t instructions = now->instructions - stream->ran;
+
+	for (size_t i = stream->next_step; i < end; i++) {
+		struct block_facts next = facts_of(follower, step_block_id(steps[i]));
+		instructions += facts.instructions;
+		if (unlikely(facts.is_turn | (facts.function != next.function))) {
+			now->instructions = instructions;
+			take_step(follower, stream, block, steps[i]);
+		}
+		block = step_block_id(steps[i]);
+		facts = next;
+	}
+	now->instructions = instructions;
+	stream->block = block;
+	stream->ran = 0;
+	stream->next_step = end;
+}
+
+static struct stack *find_stack(struct follower *follower, const struct context *context,
+				size_t stream)
+{
+	struct calls *calls = follower->calls;
+	/* Each CPU has an idle task of its own, and a stream that names no thread has one too. */
+	uint64_t place = context->task.tid > 0 ? 0 : stream + 1;
+	struct stack *stack = table_get(&calls->threads_by_id, context->task.tid, place);
+	if (stack)
+		return stack;
+
+	stack = calloc(1, sizeof(*stack));
+	if (!stack || !vector_push(&calls->threads, &stack->thread)) {
+		free(stack);
+		return NULL;
+	}
+	stack->thread.index = calls->threads.count - 1;
+	stack->thread.context = *context;
+	stack->observer = follower->observer;
+	stack->functions = &calls->functions;
+	return table_put(&calls->threads_by_id, context->task.tid, place, stack) ? stack : NULL;
+}
+
+/* An exec leaves none of the old mappings, and gives the thread its name anew. */
+static bool has_execed(const struct follower *follower, const struct stack *stack,
+		       const struct task *task)
+{
+	const struct task *old = &stack->thread.context.task;
+	const struct mapping *was = stack->anchor ? stack->anchor->mapping : NULL;
+	if (!was || old->space == task->space)
+		return false;
+
+	const struct mapping *is =
+		history_mapping(follower->session->history, task->space, stack->anchor->address);
+	return is != was && (!is || is->image != was->image || old->comm != task->comm);
+}
+
+static void take_context(struct follower *follower, struct stream *stream,
+			 const struct context *context)
+{
+	struct stack *stack = find_stack(follower, context, stream->clip.stream);
+
+	follower->out_of_memory |= !stack;
+	if (!stack)
+		return;
+	if (stream->stack && stream->stack != stack && stream->has_arrived)
+		stack_go_away(stream->stack, 0);
+	stream->has_arrived &= stream->stack == stack;
+	stream->stack = stack;
+
+	if (has_execed(follower, stack, &context->task)) {
+		bring_up_to_time(follower, stream);
+		stack_clear(stack, CALL_UNWOUND);
+		stack->anchor = NULL;
+		stream->has_arrived = false;
+	}
+	stack->thread.context = *context;
+}
+
+static uint64_t return_address_of(const struct follower *follower, const struct stream *stream,
+				  const struct mark *mark)
+{
+	const struct block *block = block_of(follower, stream->block);
+
+	if (follower->session->decoder->by_ranges && mark->subkind == BRANCH_BY_EXCEPTION)
+		return mark->payload;
+	return mark->ran && mark->ran == block->instructions ? block_end(block) : mark->from;
+}
+
+static void take_trace_end(struct follower *follower, struct stream *stream,
+			   const struct mark *mark)
+{
+	struct arrival arrival;
+	uint64_t return_address = return_address_of(follower, stream, mark);
+
+	/* It leaves an address filter's range, and the stack shows where to. */
+	if (mark->to && !(mark->flags & (BRANCH_ASYNC | BRANCH_SYSTEM | BRANCH_INTERRUPT)) &&
+	    find_arrival(follower, mark->block, &arrival)) {
+		take_branch(stream->stack, &arrival, mark->flags, return_address, false);
+		stack_go_away(stream->stack, 0);
+	} else if ((mark->flags & BRANCH_RETURN) &&
+		   !(mark->flags & (BRANCH_SYSTEM | BRANCH_INTERRUPT))) {
+		stack_return_away(stream->stack);
+	} else {
+		stack_go_away(stream->stack, return_address);
+	}
+}
+
+static void take_branch_mark(struct follower *follower, struct stream *stream,
+			     const struct mark *mark)
+{
+	struct arrival arrival;
+
+	if (stream->has_arrived)
+		bring_up_to_time(follower, stream);
+	if (stream->has_arrived && (mark->flags & BRANCH_TRACE_END))
+		take_trace_end(follower, stream, mark);
+	else if (stream->has_arrived && (mark->flags & BRANCH_TRACE_BEGIN))
+		stack_go_away(stream->stack, 0);
+	else if (stream->has_arrived && find_arrival(follower, mark->block, &arrival))
+		take_branch(stream->stack, &arrival, mark->flags,
+			    return_address_of(follower, stream, mark), true);
+	stream->has_arrived &= !(mark->flags & (BRANCH_TRACE_BEGIN | BRANCH_TRACE_END));
+}
+
+static void lose_sight(struct stream *stream)
+{
+	if (stream->has_arrived)
+		stack_go_away(stream->stack, 0);
+	stream->has_arrived = false;
+}
+
+static void take_fault(struct follower *follower, struct stream *stream, const struct mark *mark)
+{
+	struct call_observer *observer = follower->observer;
+	struct call_thread *thread = &stream->stack->thread;
+
+	lose_sight(stream);
+	follower->calls->faults[mark->subkind]++;
+	if (observer->gap && thread->frames.count)
+		observer->gap(observer, thread,
+			      &(struct call_gap){mark->subkind, thread->now, thread->now,
+						 mark->fault.ip});
+}
+
+static void take_time(struct stream *stream, struct trace_time time)
+{
+	if (time.ns > stream->time.ns)
+		stream->earlier_ns = stream->time.ns ? stream->time.ns : time.ns;
+	stream->time = time;
+}
+
+static void take_mark(struct follower *follower, struct stream *stream, const struct mark *mark)
+{
+	if (mark->ran > stream->ran) {
+		arrive(follower, stream);
+		stream->stack->thread.now.instructions += mark->ran - stream->ran;
+		stream->ran = mark->ran;
+	}
+	if (mark->kind == MARK_TIME || mark->kind == MARK_ESTIMATE)
+		take_time(stream, mark->time);
+	else if (mark->kind == MARK_CONTEXT)
+		take_context(follower, stream, &mark->context);
+	else if (mark->kind == MARK_FAULT && stream->stack)
+		take_fault(follower, stream, mark);
+	else if (mark->kind == MARK_BRANCH)
+		take_branch_mark(follower, stream, mark);
+	else if (mark->kind == MARK_MOVE &&
+		 block_of(follower, mark->block)->address !=
+			 block_address_of(block_of(follower, stream->block), stream->ran))
+		lose_sight(stream);
+
+	if (mark->kind == MARK_BRANCH || mark->kind == MARK_MOVE || mark->kind == MARK_MISSTEP) {
+		stream->block = mark->block;
+		stream->ran = 0;
+	}
+}
+
+/* A thread can come from another CPU only at these, so only here do streams wait for each other. */
+static bool may_change_thread(const struct mark *mark)
+{
+	return mark->kind == MARK_CONTEXT ||
+	       (mark->kind == MARK_BRANCH && (mark->flags & BRANCH_TRACE_BEGIN));
+}
+
+/* Arm's timestamp follows the trace begin that it belongs to. */
+static void take_coming_time(struct stream *stream)
+{
+	enum {
+		NEAR_MARKS = 8,
+		NEAR_STEPS = 32
+	};
+	const struct batch *batch = &stream->batch;
+
+	for (size_t i = stream->next_mark;
+	     i < MIN(batch->marks.count, stream->next_mark + NEAR_MARKS); i++) {
+		const struct mark *mark = &batch->marks.items[i];
+		if (mark->position - stream->next_step > NEAR_STEPS ||
+		    (mark->kind == MARK_BRANCH && (mark->flags & BRANCH_TRACE_END)))
+			return;
+		if (mark->kind == MARK_TIME) {
+			take_time(stream, mark->time);
+			return;
+		}
+	}
+}
+
+/* False if it stops to wait for its turn. */
+static bool follow_batch(struct follower *follower, struct stream *stream, uint64_t limit)
+{
+	const struct batch *batch = &stream->batch;
+
+	for (; stream->next_mark < batch->marks.count && !follower->out_of_memory;
+	     stream->next_mark++) {
+		const struct mark *mark = &batch->marks.items[stream->next_mark];
+		follow_steps(follower, stream, mark->position);
+		if (may_change_thread(mark) && !stream->has_waited) {
+			if (follower->session->decoder->by_ranges)
+				take_coming_time(stream);
+			stream->has_waited = stream->time.order > limit;
+			if (stream->has_waited)
+				return false;
+		}
+		stream->has_waited = false;
+		take_mark(follower, stream, mark);
+	}
+	if (!follower->out_of_memory)
+		follow_steps(follower, stream, batch->steps.count);
+	return true;
+}
+
+/* Sets `*ended`, or else stops past the limit. */
+static struct hwt_error *follow_stream(struct follower *follower, struct stream *stream,
+				       uint64_t limit, bool *ended)
+{
+	while (!*ended && follow_batch(follower, stream, limit)) {
+		struct hwt_error *error = clip_next_batch(&stream->clip, &stream->batch);
+		if (error)
+			return error;
+		if (follower->out_of_memory || (stream->stack && stream->stack->out_of_memory) ||
+		    !cover_all_blocks(follower))
+			return error_no_memory();
+		stream->next_step = stream->next_mark = 0;
+		*ended = batch_is_empty(&stream->batch) || follower->observer->failed;
+	}
+	if (*ended && stream->has_arrived)
+		bring_up_to_time(follower, stream);
+	return NULL;
+}
+
+static struct hwt_error *follow_streams(struct follower *follower, struct stream *streams,
+					struct turns *turns)
+{
+	struct hwt_error *error = NULL;
+
+	while (!error && turns->count && !follower->observer->failed) {
+		size_t index = turns_take(turns).stream;
+		bool ended = false;
+		error = follow_stream(follower, &streams[index],
+				      turns->count ? turns->heap[0].order : UINT64_MAX, &ended);
+		if (!ended)
+			turns_add(turns, (struct turn){streams[index].time.order, index});
+	}
+	vector_for_each(thread, &follower->calls->threads) {
+		stack_clear((struct stack *)*thread, CALL_UNFINISHED);
+		if (!error && ((struct stack *)*thread)->out_of_memory)
+			error = error_no_memory();
+	}
+	return error;
+}
+
+struct hwt_error *calls_follow(struct calls *calls, struct session *session,
+			       struct call_observer *observer)
+{
+	size_t count = session->decoder->stream_count;
+	struct follower follower = {.calls = calls, .session = session, .observer = observer};
+	struct stream *streams = calloc(count + 1, sizeof(*streams));
+	struct turns turns = {.heap = calloc(count + 1, sizeof(struct turn))};
+	struct hwt_error *error = error_no_memory();
+
+	if (streams && turns.heap) {
+		for (size_t i = 0; i < count; i++) {
+			clip_init(&streams[i].clip, session, i);
+			turns_add(&turns, (struct turn){0, i});
+		}
+		error = follow_streams(&follower, streams, &turns);
+		for (size_t i = 0; i < count; i++) {
+			clip_free(&streams[i].clip);
+			batch_free(&streams[i].batch);
+		}
+	}
+	vector_free(&follower.facts);
+	free(turns.heap);
+	free(streams);
+	return error;
+}
+
+void calls_free(struct calls *calls)
+{
+	vector_for_each(thread, &calls->threads) {
+		stack_free((struct stack *)*thread);
+		free(*thread);
+	}
+	vector_free(&calls->threads);
+	table_free(&calls->threads_by_id);
+	functions_free(&calls->functions);
+}

@@ -1,0 +1,111 @@
+/*
+ * Follows every thread's call stack through a recording, and tells an observer as frames come and
+ * go. Each thread's events are in order and nest; different threads' are only roughly in order.
+ */
+#pragma once
+
+#include "analysis/functions.h"
+#include "flow/session.h"
+
+/* A thread's two clocks. Neither goes back. */
+struct clocks {
+	/* The last time that the trace gave. Stays 0 if calls_are_timed() is false. */
+	uint64_t ns;
+	/* Those that this thread has run. */
+	uint64_t instructions;
+};
+
+struct frame {
+	const struct function *function;
+	/* Of its entry, or of the last time that its stack was resumed. */
+	struct clocks start;
+	/* A --time window that starts here shows the call. */
+	uint64_t window_start;
+	/* Its call was not seen, so it may have begun earlier. */
+	bool is_guessed;
+	/* The observer's own. They start at 0, and stay while the frame is suspended. */
+	uint64_t notes[4];
+
+	/* The rest is for stack.c. Each address is 0 if there is none, or if it is unknown. */
+	uint64_t return_address;
+	/* Where a longjmp, and the return from a signal or a gap, would go on in this frame. */
+	uint64_t jump_address, interrupted_at;
+	/* The return address of a call within the function, as a retpoline makes. */
+	uint64_t inner_return;
+	/* An interrupt or a system call began it. */
+	bool is_boundary;
+};
+
+typedef VECTOR(struct frame) frames_t;
+
+struct call_thread {
+	/* From 0, in the order in which they were met. */
+	uint32_t index;
+	/* As it is now, or was last. */
+	struct context context;
+	struct clocks now;
+	/* Outermost first. In a callback, the frame in question is the last. */
+	frames_t frames;
+	/* The observer's own. NULL at first. */
+	void *data;
+};
+
+enum call_end {
+	CALL_RETURNED,
+	/* It jumped to another function, which returns in its stead. */
+	CALL_REPLACED,
+	/* By longjmp, an exception or exec, or somewhere in a gap. */
+	CALL_UNWOUND,
+	/* The thread goes on in another stack. The frame is entered again later, as resumed. */
+	CALL_SUSPENDED,
+	/* The trace has no more of it. */
+	CALL_UNFINISHED,
+};
+
+struct call_gap {
+	/* 0 if tracing was simply off, as in a system call. */
+	enum fault fault;
+	/* For a fault both are its time. */
+	struct clocks start, end;
+	uint64_t ip;
+};
+
+/* An output's own struct begins with this one. */
+struct call_observer {
+	void (*enter)(struct call_observer *observer, struct call_thread *thread,
+		      struct frame *frame, bool is_resumed);
+	void (*leave)(struct call_observer *observer, struct call_thread *thread,
+		      struct frame *frame, enum call_end end);
+	/*
+	 * The outermost frame has just returned, to a caller that was never seen. `frame` is that
+	 * caller, and is now open. It has been there since its `start`, around all since then.
+	 */
+	void (*enclose)(struct call_observer *observer, struct call_thread *thread,
+			struct frame *frame);
+	/* Optional. */
+	void (*gap)(struct call_observer *observer, struct call_thread *thread,
+		    const struct call_gap *gap);
+	/* Set by the output to end the decode. */
+	bool failed;
+};
+
+/* What is left after a run. A zeroed one is ready for it. */
+struct calls {
+	struct functions functions;
+	VECTOR(struct call_thread *) threads;
+	/* How often each kind of fault broke the trace. */
+	uint64_t faults[FAULT_KINDS];
+	struct table threads_by_id;
+};
+
+/* If not, the trace has no time or only the kernel's, and views measure in instructions. */
+static inline bool calls_are_timed(const struct session *session)
+{
+	return session->decoder->has_fine_time;
+}
+
+/* Honours the session's windows and selection. Every frame that is entered is left in the end. */
+MUST_CHECK struct hwt_error *calls_follow(struct calls *calls, struct session *session,
+					  struct call_observer *observer);
+
+void calls_free(struct calls *calls);

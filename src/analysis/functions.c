@@ -1,0 +1,120 @@
+#include "analysis/functions.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define UNKNOWN_PLACE UINT64_MAX
+
+static uint64_t hash_name(const char *name, size_t length)
+{
+	uint64_t hash = 0xcbf29ce484222325;
+	while (length--)
+		hash = (hash ^ (uint8_t)*name++) * 0x100000001b3;
+	return hash;
+}
+
+static struct image *image_of(const struct block *block)
+{
+	return block->mapping ? block->mapping->image : NULL;
+}
+
+/* The same in every process that maps the image. */
+static uint64_t place_of(const struct block *block, uint64_t address)
+{
+	return block->mapping ? address - block->mapping->start + block->mapping->offset : address;
+}
+
+static struct function *add(struct functions *functions, const struct block *block, uint64_t place,
+			    const char *name)
+{
+	struct function *function = arena_alloc(&functions->arena, sizeof(*function));
+	if (!function || !name || !vector_push(&functions->all, function) ||
+	    !table_put(&functions->by_place, (uintptr_t)image_of(block), place, function))
+		return NULL;
+
+	*function = (struct function){.index = functions->all.count - 1,
+				      .name = name,
+				      .image = image_of(block),
+				      .mapping = block->mapping,
+				      .address = block->address};
+	return function;
+}
+
+static bool is_stub(const char *name)
+{
+	return strstr(name, "@plt");
+}
+
+static struct function *add_symbol(struct functions *functions, const struct block *block,
+				   struct symbol symbol)
+{
+	uint64_t address = block->address - symbol.offset;
+	struct function *function = add(functions, block, place_of(block, address), symbol.name);
+	if (!function || !table_put(&functions->by_name, (uintptr_t)function->image,
+				    hash_name(symbol.name, strlen(symbol.name)), function))
+		return NULL;
+
+	function->address = address;
+	function->has_symbol = true;
+	function->returns_twice =
+		strstr(symbol.name, "setjmp") || strstr(symbol.name, "getcontext");
+	function->switches_stacks = !is_stub(symbol.name) && (strstr(symbol.name, "swapcontext") ||
+							      strstr(symbol.name, "setcontext") ||
+							      strstr(symbol.name, "jump_fcontext"));
+	return function;
+}
+
+/* A compiler moves a function's rare paths apart, under its name and ".cold". */
+static const struct function *find_owner_of_cold_part(const struct functions *functions,
+						      const struct block *block, const char *name)
+{
+	const char *suffix = strstr(name, " [clone .cold");
+	if (!suffix)
+		suffix = strstr(name, ".cold");
+	return suffix ? table_get(&functions->by_name, (uintptr_t)image_of(block),
+				  hash_name(name, suffix - name))
+		      : NULL;
+}
+
+const struct function *functions_holding(struct functions *functions, const struct block *block,
+					 bool *is_entry)
+{
+	struct symbol symbol = block->mapping ? mapping_symbol(block->mapping, block->address)
+					      : (struct symbol){0};
+	const struct function *function =
+		symbol.name ? find_owner_of_cold_part(functions, block, symbol.name) : NULL;
+
+	*is_entry = symbol.name && !symbol.offset && !function;
+	if (function)
+		return function;
+
+	uint64_t place =
+		symbol.name ? place_of(block, block->address - symbol.offset) : UNKNOWN_PLACE;
+	function = table_get(&functions->by_place, (uintptr_t)image_of(block), place);
+	if (function)
+		return function;
+	return symbol.name ? add_symbol(functions, block, symbol)
+			   : add(functions, block, place, "[unknown]");
+}
+
+const struct function *functions_entered_at(struct functions *functions, const struct block *block)
+{
+	uint64_t place = place_of(block, block->address);
+	const struct function *function =
+		table_get(&functions->by_place, (uintptr_t)image_of(block), place);
+	if (function)
+		return function;
+
+	char name[sizeof("0x") + 16];
+	return add(functions, block, place,
+		   arena_string(&functions->arena, name,
+				snprintf(name, sizeof(name), "%#" PRIx64, place)));
+}
+
+void functions_free(struct functions *functions)
+{
+	vector_free(&functions->all);
+	table_free(&functions->by_place);
+	table_free(&functions->by_name);
+	arena_free(&functions->arena);
+}

@@ -1,0 +1,47 @@
+/* The functions that a trace runs in, each with an index that outputs can keep tables by. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/table.h"
+#include "base/vector.h"
+#include "walk/block.h"
+
+struct function {
+	/* From 0, in the order in which they were met. */
+	uint32_t index;
+	/* Without a symbol, the offset at which it was entered, as "0x1a30", or else "[unknown]".
+	 */
+	const char *name;
+	/* NULL if nothing was mapped there. */
+	struct image *image;
+	/* Where it begins in the first mapping that it was met in, as far as that is known. */
+	const struct mapping *mapping;
+	uint64_t address;
+	bool has_symbol;
+	/* It returns a second time, when something jumps back: setjmp and its kin. */
+	bool returns_twice;
+	/* It goes on in another stack. */
+	bool switches_stacks;
+};
+
+/* A zeroed one is empty. Each look-up gives NULL when memory runs out. */
+struct functions {
+	VECTOR(struct function *) all;
+	struct table by_place, by_name;
+	struct arena arena;
+};
+
+/* By the symbol of the block. Code without one gets its image's "[unknown]". */
+const struct function *functions_holding(struct functions *functions, const struct block *block,
+					 bool *is_entry);
+
+/* For code without a symbol that is entered as a function. */
+const struct function *functions_entered_at(struct functions *functions, const struct block *block);
+
+/* As `script` shows it. */
+static inline const char *function_binary(const struct function *function)
+{
+	return function->image ? image_name(function->image) : "[unknown]";
+}
+
+void functions_free(struct functions *functions);

@@ -1,0 +1,58 @@
+/*
+ * The rules that keep one thread's stack right. Returns are matched by address. Whatever fits no
+ * call is tried in turn as a longjmp, a switch to another stack and an exception, and only then is
+ * a frame guessed.
+ */
+#pragma once
+
+#include "analysis/calls.h"
+
+/* Where control has come to. */
+struct arrival {
+	const struct block *block;
+	/* By its symbol. */
+	const struct function *function;
+	bool is_entry;
+};
+
+struct suspended_stack {
+	frames_t frames;
+};
+
+struct stack {
+	/* First, so that either leads to the other. */
+	struct call_thread thread;
+	struct call_observer *observer;
+	struct functions *functions;
+	/* The trace's time before `thread.now.ns`. */
+	uint64_t window_start;
+	/* When the stack in use was begun or resumed. */
+	struct clocks since;
+	/* Oldest first. */
+	VECTOR(struct suspended_stack) suspended;
+
+	/* A place in the outermost frame, by which an exec is noticed. */
+	const struct block *anchor;
+	/* While the thread is out of our sight. */
+	bool is_away;
+	struct clocks left_at;
+	bool out_of_memory;
+};
+
+void stack_call(struct stack *stack, const struct arrival *arrival, uint64_t return_address);
+/* An interrupt, an exception or a system call whose handler is traced. */
+void stack_trap(struct stack *stack, const struct arrival *arrival, uint64_t return_address);
+void stack_return(struct stack *stack, const struct arrival *arrival);
+void stack_return_from_trap(struct stack *stack, const struct arrival *arrival);
+/* To what may be another function. */
+void stack_jump(struct stack *stack, const struct arrival *arrival, bool is_indirect);
+
+/* The trace stops, and would go on at `address` if nothing came between. That can be 0. */
+void stack_go_away(struct stack *stack, uint64_t address);
+/* The trace stops at a return, whose target is not known. */
+void stack_return_away(struct stack *stack);
+void stack_come_back(struct stack *stack, const struct arrival *arrival);
+
+/* Ends all frames, suspended ones too. */
+void stack_clear(struct stack *stack, enum call_end end);
+void stack_free(struct stack *stack);

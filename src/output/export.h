@@ -1,0 +1,38 @@
+/* The formats of `export`. A new one is a file with a function of this kind, and a row in export.c.
+ */
+#pragma once
+
+#include <stdio.h>
+
+#include "flow/session.h"
+
+/* A format refuses those that it has no use for, by their bits in its row. */
+enum export_option {
+	EXPORT_BINARY = 1 << 0,
+	EXPORT_WEIGHT = 1 << 1,
+	EXPORT_MIN_DURATION = 1 << 2,
+	EXPORT_MAX_DEPTH = 1 << 3,
+};
+
+struct export_request {
+	/* "-" is standard output. */
+	const char *path;
+	/* A bit for each of these that the user gave. */
+	unsigned given;
+	const char *binary;
+	bool weigh_instructions;
+	/* In nanoseconds, or in instructions where calls are not timed. */
+	uint64_t min_duration;
+	uint32_t max_depth;
+	/* Takes a line for the user. */
+	void (*warn)(const char *message);
+};
+
+struct export_format {
+	const char *name, *summary;
+	unsigned options;
+	struct hwt_error *(*write)(struct session *session, const struct export_request *request);
+};
+
+/* NULL past the last. */
+const struct export_format *export_format_at(size_t index);
