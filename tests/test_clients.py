@@ -78,8 +78,11 @@ def test_autofdo_reads_an_injected_file(hwtrace, program, injected):
     assert {name: int(count) for name, count in heads} == calls_in_stacks(hwtrace)
 
 
-def test_perf_report_reads_an_injected_file(hwtrace, perf612, injected):
-    text = perf612("report", "-i", injected, "--stdio", "-n", "--sort", "symbol_from,symbol_to")
+def test_perf_report_reads_an_injected_file(hwtrace, perf612, build, emulate):
+    # With no debug information, in which perf would look up each branch.
+    emulate(build("profiled"))
+    hwtrace("inject", SAMPLES, "--strip", "-o", "out")
+    text = perf612("report", "-i", "out", "--stdio", "-n", "--sort", "symbol_from,symbol_to")
     calls = re.findall(r"(\d+) +\[\.\] main +\[\.\] (often|seldom)", text)
     assert {name: int(count) for count, name in calls} == calls_in_stacks(hwtrace)
 
