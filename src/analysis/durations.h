@@ -1,0 +1,62 @@
+/* How long a function's calls took, in memory that does not grow with their number. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/arena.h"
+#include "base/compiler.h"
+
+enum {
+	/* Each doubling has 64 buckets, so a bucket's durations differ by less than 1.6%. */
+	DURATION_STEP_BITS = 6,
+	DURATION_STEPS = 1 << DURATION_STEP_BITS,
+	DURATION_OCTAVES = 65 - DURATION_STEP_BITS,
+	HISTOGRAM_BARS = 20,
+};
+
+struct duration_bucket {
+	uint64_t count, longest;
+};
+
+/* A zeroed one is empty. */
+struct durations {
+	uint64_t count, least, longest;
+	/* Each is NULL, or has DURATION_STEPS buckets. */
+	struct duration_bucket *octaves[DURATION_OCTAVES];
+};
+
+/* False when memory runs out. */
+static inline bool durations_add(struct durations *durations, uint64_t duration,
+				 struct arena *arena)
+{
+	unsigned shift = 63 - DURATION_STEP_BITS - __builtin_clzll(duration | DURATION_STEPS);
+	struct duration_bucket **octave = &durations->octaves[shift + (duration >= DURATION_STEPS)];
+
+	if (unlikely(!*octave)) {
+		*octave = arena_alloc(arena, DURATION_STEPS * sizeof(**octave));
+		if (!*octave)
+			return false;
+	}
+	struct duration_bucket *bucket = &(*octave)[(duration >> shift) % DURATION_STEPS];
+	bucket->count++;
+	bucket->longest = MAX(bucket->longest, duration);
+	durations->least = durations->count++ ? MIN(durations->least, duration) : duration;
+	durations->longest = MAX(durations->longest, duration);
+	return true;
+}
+
+/* By nearest rank. It is some call's real duration: exact below 128, else at most 1.6% high. */
+uint64_t durations_percentile(const struct durations *durations, unsigned percent);
+
+struct histogram {
+	size_t count;
+	/* Both ends are inside. The bars adjoin, from the least duration to the longest. */
+	struct histogram_bar {
+		uint64_t first, last, count;
+	} bars[HISTOGRAM_BARS];
+};
+
+/* The counts are exact. The bars widen with the duration, as on a logarithmic axis. */
+struct histogram durations_histogram(const struct durations *durations);
