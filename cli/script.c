@@ -72,7 +72,7 @@ static struct hwt_error *take_call_ret_trace(void *target, const char *argument)
 }
 
 static const struct cli_option place_options[] = {
-	{"dsos", 'd', "FILE,...", "only samples in these binaries", take_names,
+	{"dsos", 0, "FILE,...", "only samples in these binaries", take_names,
 	 offsetof(struct place_filter, files)},
 	{"symbols", 'S', "NAME,...", "only samples in these functions, or at these hex addresses",
 	 take_names, offsetof(struct place_filter, symbols)},

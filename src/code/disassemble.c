@@ -74,7 +74,9 @@ struct hwt_error *disassemble(struct disassembler *disassembler, struct bytes co
 		return NULL;
 	}
 	struct hwt_error *error = disassembler->capstone ? NULL : load_capstone(disassembler);
-	return error ? error : disassemble_arm(disassembler->capstone, code, address, isa, text);
+	if (!disassembler->capstone)
+		return error;
+	return disassemble_arm(disassembler->capstone, code, address, isa, text);
 }
 
 void disassembler_free(struct disassembler *disassembler)
