@@ -17,6 +17,8 @@ enum exit_status {
 /* What comes before the subcommand. */
 struct global_options {
 	const char *build_id_directory;
+	/* The user did not name it. */
+	bool is_default_directory;
 };
 
 struct command {

@@ -64,6 +64,7 @@ struct input input_default(const struct global_options *global)
 	return (struct input){
 		.path = "perf.data",
 		.search.build_id_directory = global->build_id_directory,
+		.has_default_cache = global->is_default_directory,
 	};
 }
 
@@ -106,6 +107,10 @@ void input_warn(const char *message)
 
 struct hwt_error *input_open(struct input *input)
 {
+	/* As in perf, a symfs stands for the whole machine, and so has its own cache. */
+	if (input->search.symfs && input->has_default_cache)
+		input->search.build_id_directory = NULL;
+
 	struct hwt_error *error = open_recording(input);
 	if (error)
 		return error;

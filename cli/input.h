@@ -8,6 +8,7 @@
 struct input {
 	const char *path;
 	struct image_search search;
+	bool has_default_cache;
 	const char *buffer;
 	struct raw_options raw;
 	struct arm_options arm;

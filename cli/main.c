@@ -53,6 +53,7 @@ static struct hwt_error *run_command(int argc, char **argv, struct global_option
 	const char *home = getenv("HOME");
 	struct global_options options = *global;
 
+	options.is_default_directory = !options.build_id_directory;
 	if (!options.build_id_directory && home &&
 	    snprintf(cache, sizeof(cache), "%s/.debug", home) < (int)sizeof(cache))
 		options.build_id_directory = cache;
