@@ -28,5 +28,6 @@ struct command {
 	struct hwt_error *(*run)(int argc, char **argv, const struct global_options *global);
 };
 
-extern const struct command record_command, script_command, stat_command, dump_command,
-	info_command, doctor_command, inject_command, export_command, buildid_list_command;
+extern const struct command record_command, script_command, stat_command, report_command,
+	dump_command, info_command, doctor_command, inject_command, export_command,
+	buildid_list_command;

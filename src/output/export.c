@@ -1,6 +1,9 @@
 #include "output/export.h"
 
+#include "output/folded.h"
+
 static const struct export_format formats[] = {
+	{"folded", "stacks for flame graph tools and speedscope", EXPORT_WEIGHT, folded_write},
 	{0},
 };
 

@@ -1,0 +1,163 @@
+#include "output/report/report.h"
+
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "input.h"
+
+enum {
+	DEFAULT_ROWS = 30
+};
+
+struct report_arguments {
+	struct report_request request;
+	bool json, csv, has_sort, has_limit;
+};
+
+/* -1 if it is none of them. */
+static int find_word(const char *const *words, const char *word)
+{
+	for (int i = 0; words[i]; i++)
+		if (!strcmp(words[i], word))
+			return i;
+	return -1;
+}
+
+static struct hwt_error *take_sort(void *target, const char *argument)
+{
+	/* In the order of enum report_sort. */
+	static const char *const keys[] = {"self",    "total", "self-insn", "total-insn",
+					   "calls",   "least", "median",    "p99",
+					   "longest", "name",  NULL};
+	struct report_arguments *arguments = target;
+	int index = find_word(keys, argument);
+
+	if (index < 0)
+		return error_new(HWT_ERROR_USAGE,
+				 "the keys are self, total, self-insn, total-insn, "
+				 "calls, least, median, p99, longest and name");
+	arguments->request.sort = index;
+	arguments->has_sort = true;
+	return NULL;
+}
+
+static struct hwt_error *take_group(void *target, const char *argument)
+{
+	/* In the order of enum report_group. */
+	static const char *const groups[] = {"function", "binary", "thread", "line", NULL};
+	struct report_arguments *arguments = target;
+	int index = find_word(groups, argument);
+
+	if (index < 0)
+		return error_new(HWT_ERROR_USAGE,
+				 "the groups are function, binary, thread and line");
+	arguments->request.group = index;
+	return NULL;
+}
+
+static struct hwt_error *take_limit(void *target, const char *argument)
+{
+	struct report_arguments *arguments = target;
+	uint32_t limit = 0;
+	struct hwt_error *error = take_u32(&limit, argument);
+
+	arguments->request.limit = limit;
+	arguments->has_limit = true;
+	return error;
+}
+
+#define AT(member) offsetof(struct report_arguments, member)
+
+static const struct cli_option report_options[] = {
+	{"sort", 's', "KEY", "a column's title, or name (default: self)", take_sort, 0},
+	{"group", 0, "KIND", "a row for each function, binary, thread or line", take_group, 0},
+	{"tree", 0, NULL, "show who called whom", take_flag, AT(request.as_tree)},
+	{"function", 0, "NAME", "show its durations and its slowest calls", take_string,
+	 AT(request.function)},
+	{"limit", 0, "N", "the most rows, or 0 for all (default: 30 in text)", take_limit, 0},
+	{"json", 0, NULL, "print one JSON object", take_flag, AT(json)},
+	{"csv", 0, NULL, "print comma-separated values", take_flag, AT(csv)},
+	{0},
+};
+
+static bool has_sort_column(const struct report_request *request)
+{
+	if (request->group == GROUP_LINE)
+		return request->sort == SORT_SELF || request->sort == SORT_SELF_INSTRUCTIONS ||
+		       request->sort == SORT_NAME;
+	return request->group == GROUP_FUNCTION || request->sort < SORT_LEAST ||
+	       request->sort > SORT_LONGEST;
+}
+
+/* NULL if there is none. */
+static const char *find_conflict(const struct report_arguments *arguments)
+{
+	const struct report_request *request = &arguments->request;
+
+	if (arguments->json && arguments->csv)
+		return "choose either --json or --csv";
+	if (request->function && (request->as_tree || request->group != GROUP_FUNCTION))
+		return "--function goes with neither --tree nor --group";
+	if (request->function && arguments->csv)
+		return "a function's histogram does not fit in CSV: use --json";
+	if (request->as_tree && (request->group == GROUP_BINARY || request->group == GROUP_LINE))
+		return "--tree can be grouped only by thread";
+	if (request->as_tree && arguments->has_sort && request->sort != SORT_TOTAL)
+		return "--tree is always sorted by total";
+	return has_sort_column(request) ? NULL : "that --group has no such column to --sort by";
+}
+
+/* 0 if lines can be as long as they like. */
+static size_t terminal_width(void)
+{
+	const char *columns = getenv("COLUMNS");
+	long width = columns ? strtol(columns, NULL, 10) : 0;
+	struct winsize size;
+
+	if (width > 0)
+		return width;
+	return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 ? size.ws_col : 0;
+}
+
+static struct hwt_error *report(struct input *input, struct report_arguments *arguments)
+{
+	struct report_request *request = &arguments->request;
+	const char *conflict = find_conflict(arguments);
+	if (conflict)
+		return error_new(HWT_ERROR_USAGE, "%s", conflict);
+
+	if (arguments->json || arguments->csv)
+		request->format = arguments->json ? REPORT_JSON : REPORT_CSV;
+	else if (!arguments->has_limit)
+		request->limit = DEFAULT_ROWS;
+	request->width = terminal_width();
+
+	struct hwt_error *error = input_open_session(input, &(struct decode_options){0});
+	return error ? error : report_print(&input->session, request);
+}
+
+static struct hwt_error *run(int argc, char **argv, const struct global_options *global)
+{
+	struct input input = input_default(global);
+	struct report_arguments arguments = {.request.warn = input_warn};
+	const struct option_group groups[] = {{"Output", report_options, &arguments},
+					      DECODE_GROUPS(&input)};
+	const struct usage usage = {
+		.synopsis = "report [OPTIONS]",
+		.description = "Decodes a recording and shows where its time went, call by call.",
+		.examples = "  hwtrace report --sort p99\n"
+			    "  hwtrace report --function handle_request\n"
+			    "  hwtrace report --tree --group thread --limit 100\n",
+		.groups = groups,
+		.group_count = ARRAY_SIZE(groups),
+	};
+
+	struct hwt_error *error = options_parse(&usage, argc, argv);
+	if (!error)
+		error = report(&input, &arguments);
+	input_close(&input);
+	return error;
+}
+
+const struct command report_command = {"report", "show the time and calls of each function", run};

@@ -1,0 +1,231 @@
+#include "output/report/rows.h"
+
+#include <string.h>
+
+static int64_t to_value(uint64_t number)
+{
+	return (int64_t)MIN(number, INT64_MAX);
+}
+
+static struct row make_row(const struct report *report, const char *name,
+			   const struct figures *figures)
+{
+	struct row row = {.name = name ? name : "[unknown]"};
+
+	for (size_t i = 0; i < ROW_VALUES; i++)
+		row.values[i] = NO_VALUE;
+	if (report->tree.is_timed) {
+		row.values[VALUE_SELF_NS] = to_value(figures->self.ns);
+		row.values[VALUE_TOTAL_NS] = to_value(figures->total.ns);
+	}
+	row.values[VALUE_SELF_INSTRUCTIONS] = to_value(figures->self.instructions);
+	row.values[VALUE_TOTAL_INSTRUCTIONS] = to_value(figures->total.instructions);
+	row.values[VALUE_CALLS] = to_value(figures->calls);
+	row.values[VALUE_GUESSED] = to_value(figures->guessed);
+	row.values[VALUE_UNFINISHED] = to_value(figures->unfinished);
+	return row;
+}
+
+static struct row function_row(const struct report *report, const struct function_figures *function)
+{
+	struct row row = make_row(report, function->function->name, &function->figures);
+	const struct durations *durations = &function->durations;
+
+	row.binary = function_binary(function->function);
+	row.function = function;
+	if (durations->count) {
+		row.values[VALUE_LEAST] = to_value(durations->least);
+		row.values[VALUE_MEDIAN] = to_value(durations_percentile(durations, 50));
+		row.values[VALUE_P99] = to_value(durations_percentile(durations, 99));
+		row.values[VALUE_LONGEST] = to_value(durations->longest);
+	}
+	return row;
+}
+
+static struct row thread_row(const struct report *report, const struct thread_figures *thread)
+{
+	const struct task *task = &thread->thread->context.task;
+	struct row row = make_row(report, task->comm, &thread->figures);
+
+	row.values[VALUE_PID] = task->pid;
+	row.values[VALUE_TID] = task->tid;
+	return row;
+}
+
+/* A C++ function can be named without its parameters. */
+static bool is_named(const char *name, const char *wanted)
+{
+	size_t length = strlen(wanted);
+	return !strncmp(name, wanted, length) && (!name[length] || name[length] == '(');
+}
+
+static bool add_functions(struct report *report)
+{
+	const char *wanted = report->request->function;
+
+	vector_for_each(function, &report->tree.functions)
+		if ((!wanted || is_named((*function)->function->name, wanted)) &&
+		    !vector_push(&report->rows, function_row(report, *function)))
+			return false;
+	return true;
+}
+
+static bool add_binaries(struct report *report)
+{
+	vector_for_each(binary, &report->tree.binaries)
+		if (!vector_push(&report->rows,
+				 make_row(report, (*binary)->name, &(*binary)->figures)))
+			return false;
+	return true;
+}
+
+static bool add_paths(struct report *report, const struct call_node *root,
+		      const struct thread_figures *thread)
+{
+	size_t depth = 0;
+
+	for (const struct call_node *node = call_node_next(root, &depth); node;
+	     node = call_node_next(node, &depth)) {
+		struct row row = make_row(report, node->function->name, &node->figures);
+		row.binary = function_binary(node->function);
+		row.values[VALUE_DEPTH] = (int64_t)depth - !thread;
+		if (thread) {
+			row.values[VALUE_PID] = thread->thread->context.task.pid;
+			row.values[VALUE_TID] = thread->thread->context.task.tid;
+		}
+		if (!vector_push(&report->rows, row))
+			return false;
+	}
+	return true;
+}
+
+static bool add_threads(struct report *report)
+{
+	vector_for_each(thread, &report->tree.threads) {
+		struct row row = thread_row(report, *thread);
+		if (report->request->as_tree) {
+			row.values[VALUE_DEPTH] = row.values[VALUE_SELF_INSTRUCTIONS] = 0;
+			row.values[VALUE_SELF_NS] = report->tree.is_timed ? 0 : NO_VALUE;
+		}
+		if (!vector_push(&report->rows, row) ||
+		    !add_paths(report, &(*thread)->root, *thread))
+			return false;
+	}
+	return true;
+}
+
+static bool add_rows(struct report *report)
+{
+	if (report->request->group == GROUP_THREAD)
+		return add_threads(report);
+	if (report->request->group == GROUP_BINARY)
+		return add_binaries(report);
+	return report->request->as_tree ? add_paths(report, &report->tree.root, NULL)
+					: add_functions(report);
+}
+
+static int compare_positions(const void *left, const void *right)
+{
+	return COMPARE(((const struct row *)left)->position, ((const struct row *)right)->position);
+}
+
+static int compare_keys(const void *left, const void *right)
+{
+	const struct row *a = left, *b = right;
+	return a->sort_key != b->sort_key ? COMPARE(b->sort_key, a->sort_key)
+					  : compare_positions(a, b);
+}
+
+static int compare_names(const void *left, const void *right)
+{
+	int order = strcmp(((const struct row *)left)->name, ((const struct row *)right)->name);
+	return order ? order : compare_positions(left, right);
+}
+
+static enum row_value value_to_sort_by(const struct report *report)
+{
+	enum report_sort sort = report->request->as_tree ? SORT_TOTAL : report->request->sort;
+
+	if (sort > SORT_TOTAL || report_has_value(report, VALUE_SELF_NS))
+		return (enum row_value)sort;
+	return sort == SORT_SELF ? VALUE_SELF_INSTRUCTIONS : VALUE_TOTAL_INSTRUCTIONS;
+}
+
+/* A tree keeps its heaviest rows. No child outweighs its parent, so they hang together. */
+static void choose_rows(struct report *report)
+{
+	const struct report_request *request = report->request;
+	enum row_value key = value_to_sort_by(report);
+
+	vector_for_each(row, &report->rows) {
+		row->position = row - report->rows.items;
+		row->sort_key = row->values[key];
+	}
+	vector_sort(&report->rows, request->sort == SORT_NAME ? compare_names : compare_keys);
+	if (request->limit && report->rows.count > request->limit) {
+		report->left_out = report->rows.count - request->limit;
+		report->rows.count = request->limit;
+	}
+	if (request->as_tree)
+		vector_sort(&report->rows, compare_positions);
+}
+
+static struct hwt_error *add_rows_of_calls(struct report *report, struct session *session)
+{
+	const struct report_request *request = report->request;
+	enum call_tree_detail paths =
+		request->group == GROUP_THREAD ? CALL_TREE_THREAD_PATHS : CALL_TREE_MERGED_PATHS;
+	struct hwt_error *error = call_tree_build(&report->tree, session,
+						  request->as_tree ? paths : CALL_TREE_NO_PATHS);
+
+	if (!error && !add_rows(report))
+		error = error_no_memory();
+	if (!error && !report->rows.count)
+		error = error_new(HWT_ERROR_FORMAT,
+				  "no function named %s ran (report --limit 0 lists all that did)",
+				  request->function);
+	return error;
+}
+
+struct hwt_error *report_build(struct report *report, struct session *session)
+{
+	struct hwt_error *error = add_rows_of_calls(report, session);
+
+	if (!error)
+		choose_rows(report);
+	return error;
+}
+
+bool report_has_value(const struct report *report, enum row_value value)
+{
+	const struct report_request *request = report->request;
+
+	switch (value) {
+	case VALUE_SELF_INSTRUCTIONS:
+		return true;
+	case VALUE_SELF_NS:
+	case VALUE_TOTAL_NS:
+		return report->tree.is_timed && request->group != GROUP_LINE;
+	case VALUE_LEAST:
+	case VALUE_MEDIAN:
+	case VALUE_P99:
+	case VALUE_LONGEST:
+		return request->group == GROUP_FUNCTION && !request->as_tree;
+	case VALUE_DEPTH:
+		return request->as_tree;
+	case VALUE_PID:
+	case VALUE_TID:
+		return request->group == GROUP_THREAD;
+	case VALUE_LINE:
+		return request->group == GROUP_LINE;
+	default:
+		return request->group != GROUP_LINE;
+	}
+}
+
+void report_free(struct report *report)
+{
+	call_tree_free(&report->tree);
+	vector_free(&report->rows);
+	arena_free(&report->arena);
+}

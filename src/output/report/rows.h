@@ -1,0 +1,57 @@
+/* A report's rows, chosen and in order, for any format to print. */
+#pragma once
+
+#include "analysis/call_tree.h"
+#include "output/report/report.h"
+
+/* The numbers of a row. Up to VALUE_LONGEST they are in the order of enum report_sort. */
+enum row_value {
+	VALUE_SELF_NS,
+	VALUE_TOTAL_NS,
+	VALUE_SELF_INSTRUCTIONS,
+	VALUE_TOTAL_INSTRUCTIONS,
+	VALUE_CALLS,
+	VALUE_LEAST,
+	VALUE_MEDIAN,
+	VALUE_P99,
+	VALUE_LONGEST,
+	VALUE_GUESSED,
+	VALUE_UNFINISHED,
+	VALUE_DEPTH,
+	VALUE_PID,
+	VALUE_TID,
+	VALUE_LINE,
+	ROW_VALUES,
+};
+
+/* What a row has in the place of a number that it lacks. It is less than any other. */
+#define NO_VALUE INT64_MIN
+
+struct row {
+	/* Of the function, the binary, the thread or the source file. */
+	const char *name;
+	/* NULL for a thread or a binary. */
+	const char *binary;
+	/* NULL unless it is all the calls of a function. */
+	const struct function_figures *function;
+	int64_t values[ROW_VALUES];
+	/* Settles ties. */
+	int64_t sort_key, position;
+};
+
+struct report {
+	const struct report_request *request;
+	struct call_tree tree;
+	VECTOR(struct row) rows;
+	/* Rows that the limit has cut. */
+	size_t left_out;
+	struct arena arena;
+};
+
+/* The report is zeroed but for its request, and needs freeing even if this fails. */
+MUST_CHECK struct hwt_error *report_build(struct report *report, struct session *session);
+
+/* Whether rows of this report's kind have it. */
+bool report_has_value(const struct report *report, enum row_value value);
+
+void report_free(struct report *report);

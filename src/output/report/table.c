@@ -1,0 +1,309 @@
+/* The table for people. In a narrow terminal it rounds its counts, then drops columns. */
+#include <inttypes.h>
+
+#include "output/plain_text.h"
+#include "output/report/formats.h"
+
+enum {
+	/* Names give up what they have beyond these before any number does. */
+	LEAST_NAME_WIDTH = 24,
+	LEAST_BINARY_WIDTH = 12,
+	/* Deeper rows of a tree show their depth as a number. */
+	MOST_INDENT = 24,
+};
+
+enum column_kind {
+	COLUMN_SHARE,
+	COLUMN_TIME,
+	COLUMN_COUNT,
+	COLUMN_DURATION,
+	COLUMN_ID,
+};
+
+static const struct column {
+	const char *title;
+	enum row_value value;
+	enum column_kind kind;
+	/* The highest is the first to go, and 0 never does. */
+	unsigned expendable;
+} columns[] = {
+	{"share", VALUE_SELF_INSTRUCTIONS, COLUMN_SHARE, 0},
+	{"self", VALUE_SELF_NS, COLUMN_TIME, 1},
+	{"total", VALUE_TOTAL_NS, COLUMN_TIME, 2},
+	{"self-insn", VALUE_SELF_INSTRUCTIONS, COLUMN_COUNT, 8},
+	{"total-insn", VALUE_TOTAL_INSTRUCTIONS, COLUMN_COUNT, 9},
+	{"calls", VALUE_CALLS, COLUMN_COUNT, 3},
+	{"least", VALUE_LEAST, COLUMN_DURATION, 7},
+	{"median", VALUE_MEDIAN, COLUMN_DURATION, 5},
+	{"p99", VALUE_P99, COLUMN_DURATION, 6},
+	{"longest", VALUE_LONGEST, COLUMN_DURATION, 4},
+	{"pid", VALUE_PID, COLUMN_ID, 6},
+	{"tid", VALUE_TID, COLUMN_ID, 0},
+};
+
+struct layout {
+	const struct report *report;
+	bool rounds_counts;
+	/* 0 for a column that is not shown. */
+	size_t widths[ARRAY_SIZE(columns)], name_width, binary_width;
+	struct text line, cell;
+};
+
+static double share_of(const struct report *report, const struct row *row)
+{
+	const struct call_tree *tree = &report->tree;
+	enum row_value self = tree->is_timed ? VALUE_SELF_NS : VALUE_SELF_INSTRUCTIONS;
+	enum row_value total = tree->is_timed ? VALUE_TOTAL_NS : VALUE_TOTAL_INSTRUCTIONS;
+
+	return 100.0 * (double)row->values[report->request->as_tree ? total : self] /
+	       (double)MAX(call_tree_measure(tree, tree->whole), 1);
+}
+
+static struct short_text format_number(const struct layout *layout, const struct column *column,
+				       const struct row *row)
+{
+	struct short_text result = {"-"};
+	int64_t value = row->values[column->value];
+
+	if (value == NO_VALUE)
+		return result;
+	if (column->kind == COLUMN_TIME ||
+	    (column->kind == COLUMN_DURATION && layout->report->tree.is_timed))
+		return format_time(value);
+	if (column->kind == COLUMN_SHARE)
+		snprintf(result.text, sizeof(result.text), "%.1f%%", share_of(layout->report, row));
+	else if (layout->rounds_counts && column->kind != COLUMN_ID)
+		result = format_count(value);
+	else
+		snprintf(result.text, sizeof(result.text), "%" PRId64, value);
+	return result;
+}
+
+static bool is_partial(const struct row *row)
+{
+	return row->values[VALUE_GUESSED] > 0 || row->values[VALUE_UNFINISHED] > 0;
+}
+
+static const char *mark_of(const struct report *report, const struct row *row)
+{
+	if (!row->binary || report->request->group == GROUP_LINE || !is_partial(row))
+		return " ";
+	return row->values[VALUE_GUESSED] ? "?" : "+";
+}
+
+static const char *last_part(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+	return slash && slash[1] ? slash + 1 : path;
+}
+
+static void set_name(struct text *cell, const struct row *row)
+{
+	int64_t depth = MAX(row->values[VALUE_DEPTH], 0);
+
+	cell->size = 0;
+	text_pad(cell, 0, MIN(depth, MOST_INDENT));
+	if (depth > MOST_INDENT)
+		text_printf(cell, "[%" PRId64 "] ", depth);
+	plain_text_append(cell, row->name);
+	if (row->values[VALUE_LINE] > 0)
+		text_printf(cell, ":%" PRId64, row->values[VALUE_LINE]);
+}
+
+static void set_cell(struct text *cell, const char *name)
+{
+	cell->size = 0;
+	plain_text_append(cell, name);
+}
+
+static bool begins_character(char byte)
+{
+	return (byte & 0xc0) != 0x80;
+}
+
+static size_t width_of(const struct text *cell)
+{
+	size_t width = 0;
+
+	for (size_t i = 0; i < cell->size; i++)
+		width += begins_character(cell->data[i]);
+	return width;
+}
+
+static size_t offset_of_character(const struct text *cell, size_t index)
+{
+	size_t offset = 0;
+
+	while (offset < cell->size && (!begins_character(cell->data[offset]) || index--))
+		offset++;
+	return offset;
+}
+
+/* What is too long loses its end, or if it is a path, its beginning. */
+static void put_cell(struct layout *layout, size_t width, bool is_path)
+{
+	const struct text *cell = &layout->cell;
+	size_t full = width_of(cell);
+
+	if (!full || full <= width) {
+		text_append(&layout->line, full ? cell->data : "", cell->size);
+		text_pad(&layout->line, layout->line.size, width - full);
+	} else if (is_path) {
+		size_t start = offset_of_character(cell, full - width + 1);
+		text_puts(&layout->line, "~");
+		text_append(&layout->line, cell->data + start, cell->size - start);
+	} else {
+		text_append(&layout->line, cell->data, offset_of_character(cell, width - 1));
+		text_puts(&layout->line, "~");
+	}
+}
+
+static const char *name_title(const struct report *report)
+{
+	static const char *const titles[] = {[GROUP_FUNCTION] = "function",
+					     [GROUP_BINARY] = "binary",
+					     [GROUP_THREAD] = "thread",
+					     [GROUP_LINE] = "line"};
+	return titles[report->request->group];
+}
+
+static void measure_numbers(struct layout *layout)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(columns); i++) {
+		if (!report_has_value(layout->report, columns[i].value))
+			continue;
+		layout->widths[i] = strlen(columns[i].title);
+		vector_for_each(row, &layout->report->rows) {
+			size_t width = strlen(format_number(layout, &columns[i], row).text);
+			layout->widths[i] = MAX(layout->widths[i], width);
+		}
+	}
+}
+
+static void measure_names(struct layout *layout)
+{
+	layout->name_width = strlen(name_title(layout->report));
+	vector_for_each(row, &layout->report->rows) {
+		set_name(&layout->cell, row);
+		layout->name_width = MAX(layout->name_width, width_of(&layout->cell));
+		if (!row->binary)
+			continue;
+		set_cell(&layout->cell, last_part(row->binary));
+		layout->binary_width = MAX(layout->binary_width, width_of(&layout->cell));
+		layout->binary_width = MAX(layout->binary_width, strlen("binary"));
+	}
+}
+
+static size_t excess(const struct layout *layout)
+{
+	size_t most = layout->report->request->width;
+	size_t width =
+		1 + layout->name_width + (layout->binary_width ? layout->binary_width + 1 : 0);
+
+	for (size_t i = 0; i < ARRAY_SIZE(columns); i++)
+		width += layout->widths[i] ? layout->widths[i] + 1 : 0;
+	return most && width > most ? width - most : 0;
+}
+
+static void narrow(const struct layout *layout, size_t *width, size_t least)
+{
+	if (*width > least)
+		*width -= MIN(excess(layout), *width - least);
+}
+
+static unsigned expendability(const struct report *report, const struct column *column)
+{
+	enum report_sort sort = report->request->sort;
+
+	if (sort != SORT_SELF && sort != SORT_NAME && column->value == (enum row_value)sort)
+		return 0;
+	/* Without times, instructions take their place. */
+	if (!report->tree.is_timed && column->kind == COLUMN_COUNT && column->value != VALUE_CALLS)
+		return 1 + (column->value == VALUE_TOTAL_INSTRUCTIONS);
+	return column->expendable;
+}
+
+static void drop_columns(struct layout *layout)
+{
+	for (unsigned rank = ARRAY_SIZE(columns); rank; rank--)
+		for (size_t i = 0; i < ARRAY_SIZE(columns) && excess(layout); i++)
+			if (expendability(layout->report, &columns[i]) == rank)
+				layout->widths[i] = 0;
+}
+
+static void fit(struct layout *layout)
+{
+	size_t name_width = layout->name_width;
+
+	narrow(layout, &layout->binary_width, LEAST_BINARY_WIDTH);
+	narrow(layout, &layout->name_width,
+	       LEAST_NAME_WIDTH + (layout->report->request->as_tree ? MOST_INDENT / 2 : 0));
+	if (!excess(layout))
+		return;
+	layout->rounds_counts = true;
+	measure_numbers(layout);
+	drop_columns(layout);
+	if (excess(layout))
+		layout->binary_width = 0;
+	layout->name_width = name_width;
+	narrow(layout, &layout->name_width, 1);
+}
+
+/* Without a row, the titles. */
+static void print_row(struct layout *layout, const struct row *row)
+{
+	const struct report *report = layout->report;
+	enum report_group group = report->request->group;
+
+	for (size_t i = 0; i < ARRAY_SIZE(columns); i++)
+		if (layout->widths[i])
+			text_printf(&layout->line, "%*s ", (int)layout->widths[i],
+				    row ? format_number(layout, &columns[i], row).text
+					: columns[i].title);
+	text_puts(&layout->line, row ? mark_of(report, row) : " ");
+	if (row)
+		set_name(&layout->cell, row);
+	else
+		set_cell(&layout->cell, name_title(report));
+	put_cell(layout, layout->name_width, group == GROUP_BINARY || group == GROUP_LINE);
+	if (layout->binary_width && (!row || row->binary)) {
+		text_puts(&layout->line, " ");
+		set_cell(&layout->cell, row ? last_part(row->binary) : "binary");
+		put_cell(layout, layout->binary_width, false);
+	}
+	print_line(&layout->line);
+}
+
+static void print_summary(const struct report *report)
+{
+	bool has_marks = false;
+
+	vector_for_each(row, &report->rows)
+		has_marks |= *mark_of(report, row) != ' ';
+	printf("\n%" PRIu64 " instructions", report->tree.whole.instructions);
+	if (report->tree.is_timed)
+		printf(" and %s of thread time", format_time(report->tree.whole.ns).text);
+	puts(" in all");
+	if (report->left_out)
+		printf("(%zu more rows: --limit 0 shows all)\n", report->left_out);
+	if (has_marks)
+		puts("(a call's beginning (?) or end (+) was not traced, so it has no duration)");
+}
+
+bool report_print_table(const struct report *report)
+{
+	struct layout layout = {.report = report};
+
+	measure_numbers(&layout);
+	measure_names(&layout);
+	fit(&layout);
+	print_row(&layout, NULL);
+	vector_for_each(row, &report->rows)
+		print_row(&layout, row);
+	print_summary(report);
+
+	bool failed = layout.line.failed || layout.cell.failed;
+	text_free(&layout.line);
+	text_free(&layout.cell);
+	return !failed;
+}
