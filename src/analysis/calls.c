@@ -9,9 +9,30 @@ struct block_facts {
 	/* Its function's index, plus one. */
 	uint32_t function;
 	uint16_t instructions;
-	/* It ends in a call or a return. */
-	bool is_turn;
+	/* BRANCH_CALL or BRANCH_RETURN, if it ends in one. */
+	uint8_t turn;
 	bool is_entry;
+};
+
+/* A step that can change the stack. */
+struct crossing {
+	uint32_t step;
+	/* Since the start of its stretch. */
+	uint32_t instructions;
+};
+
+/* A stack as it was at a fork, until the child turns up. */
+struct bequest {
+	frames_t frames;
+	const struct block *anchor;
+};
+
+enum {
+	STRETCH_STEPS = 512,
+	MAX_BEQUESTS = 256,
+	/* How far Arm's timestamp can lag behind the trace begin that it belongs to. */
+	NEAR_MARKS = 8,
+	NEAR_STEPS = 32,
 };
 
 struct stream {
@@ -20,6 +41,8 @@ struct stream {
 	size_t next_step, next_mark;
 	/* It has waited for its turn at the next mark. */
 	bool has_waited;
+	/* No batch follows this one. */
+	bool is_last;
 
 	uint32_t block;
 	unsigned ran;
@@ -36,6 +59,8 @@ struct follower {
 	struct session *session;
 	struct call_observer *observer;
 	VECTOR(struct block_facts) facts;
+	/* Oldest first. */
+	VECTOR(struct bequest) bequests;
 	bool out_of_memory;
 };
 
@@ -67,7 +92,7 @@ static struct block_facts learn(struct follower *follower, uint32_t id)
 	facts.function = function ? function->index + 1 : 0;
 	if (block_is_read(block)) {
 		facts.instructions = block->instructions;
-		facts.is_turn = block_flags(block) & (BRANCH_CALL | BRANCH_RETURN);
+		facts.turn = block_flags(block) & (BRANCH_CALL | BRANCH_RETURN);
 		follower->facts.items[id] = facts;
 	}
 	return facts;
@@ -80,13 +105,15 @@ static ALWAYS_INLINE struct block_facts facts_of(struct follower *follower, uint
 }
 
 /* False when memory runs out. */
-static bool find_arrival(struct follower *follower, uint32_t id, struct arrival *arrival)
+static ALWAYS_INLINE bool find_arrival(struct follower *follower, uint32_t id,
+				       struct arrival *arrival)
 {
 	struct block_facts facts = facts_of(follower, id);
+	const struct block *block = block_of(follower, id);
 
 	if (facts.function)
 		*arrival = (struct arrival){
-			block_of(follower, id),
+			block, block->address,
 			follower->calls->functions.all.items[facts.function - 1], facts.is_entry};
 	return facts.function;
 }
@@ -117,14 +144,58 @@ static void take_branch(struct stack *stack, const struct arrival *arrival, uint
 		stack_jump(stack, arrival, is_indirect);
 }
 
-static void take_step(struct follower *follower, struct stream *stream, uint32_t from, step_t step)
+static void take_step(struct follower *follower, struct stack *stack, uint32_t from, step_t step)
 {
 	const struct block *block = block_of(follower, from);
 	struct arrival arrival;
 
-	if (find_arrival(follower, step_block_id(step), &arrival))
-		take_branch(stream->stack, &arrival, step_is_taken(step) ? block_flags(block) : 0,
-			    block_end(block), instruction_is_indirect(block->kind));
+	if (!find_arrival(follower, step_block_id(step), &arrival))
+		return;
+	if (!step_is_taken(step))
+		stack_jump(stack, &arrival, false);
+	else if (block->kind == INSN_RETURN)
+		stack_return(stack, &arrival);
+	else if (block->kind == INSN_CALL || block->kind == INSN_INDIRECT_CALL)
+		stack_call(stack, &arrival, block_end(block));
+	else
+		take_branch(stack, &arrival, block_flags(block), block_end(block),
+			    instruction_is_indirect(block->kind));
+}
+
+static void drop_bequest(struct follower *follower, struct bequest *bequest)
+{
+	vector_free(&bequest->frames);
+	follower->bequests.count--;
+	memmove(bequest, bequest + 1,
+		(follower->bequests.items + follower->bequests.count - bequest) * sizeof(*bequest));
+}
+
+static void bequeath_if_forking(struct follower *follower, const struct stack *stack)
+{
+	const frames_t *frames = &stack->thread.frames;
+	struct bequest bequest = {.anchor = stack->anchor};
+
+	if (!frames->count || vector_last(frames)->function->role != ROLE_FORKS)
+		return;
+	if (follower->bequests.count == MAX_BEQUESTS)
+		drop_bequest(follower, follower->bequests.items);
+	vector_for_each(frame, frames)
+		follower->out_of_memory |= !vector_push(&bequest.frames, *frame);
+	if (follower->out_of_memory || !vector_push(&follower->bequests, bequest)) {
+		follower->out_of_memory = true;
+		vector_free(&bequest.frames);
+	}
+}
+
+static void inherit(struct follower *follower, struct stack *stack, const struct arrival *arrival)
+{
+	vector_for_each(bequest, &follower->bequests) {
+		if (vector_last(&bequest->frames)->links.interrupted_at == arrival->address) {
+			stack_inherit(stack, &bequest->frames, bequest->anchor);
+			drop_bequest(follower, bequest);
+			return;
+		}
+	}
 }
 
 /* Only once code runs, as a trace can begin and end again without any. */
@@ -133,9 +204,44 @@ static void arrive(struct follower *follower, struct stream *stream)
 	struct arrival arrival;
 
 	bring_up_to_time(follower, stream);
-	if (!stream->has_arrived && find_arrival(follower, stream->block, &arrival))
+	if (!stream->has_arrived && find_arrival(follower, stream->block, &arrival)) {
+		if (!stream->stack->thread.now.instructions && !stream->stack->thread.frames.count)
+			inherit(follower, stream->stack, &arrival);
 		stack_come_back(stream->stack, &arrival);
+	}
 	stream->has_arrived = true;
+}
+
+/* Two passes, as the first can then do without a branch that would be hard to predict. */
+static void follow_stretch(struct follower *follower, struct stream *stream, const step_t *steps,
+			   uint32_t count)
+{
+	struct crossing crossings[STRETCH_STEPS], *end = crossings;
+	const struct block_facts *known = follower->facts.items;
+	struct block_facts facts = facts_of(follower, stream->block);
+	uint32_t instructions = 0;
+
+	for (uint32_t i = 0; i < count; i++) {
+		struct block_facts next = known[step_block_id(steps[i])];
+		if (unlikely(!next.function))
+			next = learn(follower, step_block_id(steps[i]));
+		instructions += facts.instructions;
+		*end = (struct crossing){i, instructions};
+		end += (facts.turn | (facts.function ^ next.function)) != 0;
+		facts = next;
+	}
+
+	struct stack *stack = stream->stack;
+	uint64_t start = stack->thread.now.instructions - stream->ran;
+	for (const struct crossing *at = crossings; at < end; at++) {
+		stack->thread.now.instructions = start + at->instructions;
+		take_step(follower, stack,
+			  at->step ? step_block_id(steps[at->step - 1]) : stream->block,
+			  steps[at->step]);
+	}
+	stack->thread.now.instructions = start + instructions;
+	stream->block = step_block_id(steps[count - 1]);
+	stream->ran = 0;
 }
 
 static void follow_steps(struct follower *follower, struct stream *stream, size_t end)
@@ -143,27 +249,12 @@ static void follow_steps(struct follower *follower, struct stream *stream, size_
 	if (stream->next_step == end)
 		return;
 	arrive(follower, stream);
-
-	const step_t *steps = stream->batch.steps.items;
-	struct clocks *now = &stream->stack->thread.now;
-	uint32_t block = stream->block;
-	struct block_facts facts = facts_of(follower, block);
-	uint64_t instructions = now->instructions - stream->ran;
-
-	for (size_t i = stream->next_step; i < end; i++) {
-		struct block_facts next = facts_of(follower, step_block_id(steps[i]));
-		instructions += facts.instructions;
-		if (unlikely(facts.is_turn | (facts.function != next.function))) {
-			now->instructions = instructions;
-			take_step(follower, stream, block, steps[i]);
-		}
-		block = step_block_id(steps[i]);
-		facts = next;
+	while (stream->next_step < end) {
+		size_t count = MIN(end - stream->next_step, (size_t)STRETCH_STEPS);
+		follow_stretch(follower, stream, &stream->batch.steps.items[stream->next_step],
+			       count);
+		stream->next_step += count;
 	}
-	now->instructions = instructions;
-	stream->block = block;
-	stream->ran = 0;
-	stream->next_step = end;
 }
 
 static struct stack *find_stack(struct follower *follower, const struct context *context,
@@ -250,6 +341,7 @@ static void take_trace_end(struct follower *follower, struct stream *stream,
 		stack_return_away(stream->stack);
 	} else {
 		stack_go_away(stream->stack, return_address);
+		bequeath_if_forking(follower, stream->stack);
 	}
 }
 
@@ -258,12 +350,15 @@ static void take_branch_mark(struct follower *follower, struct stream *stream,
 {
 	struct arrival arrival;
 
-	if (stream->has_arrived)
-		bring_up_to_time(follower, stream);
+	/* An interrupt can come before the first instruction. */
+	if (stream->stack &&
+	    (stream->has_arrived || (!(mark->flags & (BRANCH_TRACE_BEGIN | BRANCH_TRACE_END)) &&
+				     block_of(follower, stream->block)->address)))
+		arrive(follower, stream);
 	if (stream->has_arrived && (mark->flags & BRANCH_TRACE_END))
 		take_trace_end(follower, stream, mark);
 	else if (stream->has_arrived && (mark->flags & BRANCH_TRACE_BEGIN))
-		stack_go_away(stream->stack, 0);
+		stack_lose(stream->stack);
 	else if (stream->has_arrived && find_arrival(follower, mark->block, &arrival))
 		take_branch(stream->stack, &arrival, mark->flags,
 			    return_address_of(follower, stream, mark), true);
@@ -273,7 +368,7 @@ static void take_branch_mark(struct follower *follower, struct stream *stream,
 static void lose_sight(struct stream *stream)
 {
 	if (stream->has_arrived)
-		stack_go_away(stream->stack, 0);
+		stack_lose(stream->stack);
 	stream->has_arrived = false;
 }
 
@@ -283,6 +378,7 @@ static void take_fault(struct follower *follower, struct stream *stream, const s
 	struct call_thread *thread = &stream->stack->thread;
 
 	lose_sight(stream);
+	stream->stack->is_lost = true;
 	follower->calls->faults[mark->subkind]++;
 	if (observer->gap && thread->frames.count)
 		observer->gap(observer, thread,
@@ -295,6 +391,13 @@ static void take_time(struct stream *stream, struct trace_time time)
 	if (time.ns > stream->time.ns)
 		stream->earlier_ns = stream->time.ns ? stream->time.ns : time.ns;
 	stream->time = time;
+}
+
+static bool stays_in_place(const struct follower *follower, const struct stream *stream,
+			   const struct mark *mark)
+{
+	return block_of(follower, mark->block)->address ==
+	       block_address_of(block_of(follower, stream->block), stream->ran);
 }
 
 static void take_mark(struct follower *follower, struct stream *stream, const struct mark *mark)
@@ -312,9 +415,8 @@ static void take_mark(struct follower *follower, struct stream *stream, const st
 		take_fault(follower, stream, mark);
 	else if (mark->kind == MARK_BRANCH)
 		take_branch_mark(follower, stream, mark);
-	else if (mark->kind == MARK_MOVE &&
-		 block_of(follower, mark->block)->address !=
-			 block_address_of(block_of(follower, stream->block), stream->ran))
+	else if (mark->kind == MARK_GAP ||
+		 (mark->kind == MARK_MOVE && !stays_in_place(follower, stream, mark)))
 		lose_sight(stream);
 
 	if (mark->kind == MARK_BRANCH || mark->kind == MARK_MOVE || mark->kind == MARK_MISSTEP) {
@@ -333,10 +435,6 @@ static bool may_change_thread(const struct mark *mark)
 /* Arm's timestamp follows the trace begin that it belongs to. */
 static void take_coming_time(struct stream *stream)
 {
-	enum {
-		NEAR_MARKS = 8,
-		NEAR_STEPS = 32
-	};
 	const struct batch *batch = &stream->batch;
 
 	for (size_t i = stream->next_mark;
@@ -352,17 +450,28 @@ static void take_coming_time(struct stream *stream)
 	}
 }
 
-/* False if it stops to wait for its turn. */
+/* So that it makes no difference where a batch ends. */
+static bool must_see_further(const struct stream *stream)
+{
+	const struct batch *batch = &stream->batch;
+	return !stream->is_last && batch->marks.count - stream->next_mark < NEAR_MARKS &&
+	       batch->steps.count - stream->next_step <= NEAR_STEPS;
+}
+
+/* False if it stops to wait for its turn. It can leave the very end to the next batch. */
 static bool follow_batch(struct follower *follower, struct stream *stream, uint64_t limit)
 {
 	const struct batch *batch = &stream->batch;
+	bool is_stamped_late = follower->session->decoder->by_ranges;
 
 	for (; stream->next_mark < batch->marks.count && !follower->out_of_memory;
 	     stream->next_mark++) {
 		const struct mark *mark = &batch->marks.items[stream->next_mark];
 		follow_steps(follower, stream, mark->position);
 		if (may_change_thread(mark) && !stream->has_waited) {
-			if (follower->session->decoder->by_ranges)
+			if (is_stamped_late && must_see_further(stream))
+				return true;
+			if (is_stamped_late)
 				take_coming_time(stream);
 			stream->has_waited = stream->time.order > limit;
 			if (stream->has_waited)
@@ -376,19 +485,57 @@ static bool follow_batch(struct follower *follower, struct stream *stream, uint6
 	return true;
 }
 
+/* From the given step and mark on. False when memory runs out. */
+static bool append_flow(struct batch *to, const struct batch *from, size_t step, size_t mark)
+{
+	size_t start = to->steps.count;
+
+	if (!vector_reserve(&to->steps, from->steps.count - step) ||
+	    !vector_reserve(&to->marks, from->marks.count - mark))
+		return false;
+	for (size_t i = mark; i < from->marks.count; i++) {
+		to->marks.items[to->marks.count] = from->marks.items[i];
+		to->marks.items[to->marks.count++].position += start - step;
+	}
+	for (size_t i = step; i < from->steps.count; i++)
+		to->steps.items[to->steps.count++] = from->steps.items[i];
+	return true;
+}
+
+static struct hwt_error *read_on(struct stream *stream)
+{
+	struct batch rest = {0};
+	bool has_rest = stream->next_mark < stream->batch.marks.count;
+	bool fits = !has_rest ||
+		    append_flow(&rest, &stream->batch, stream->next_step, stream->next_mark);
+	struct hwt_error *error = clip_next_batch(&stream->clip, &stream->batch);
+
+	stream->next_step = stream->next_mark = 0;
+	stream->is_last = batch_is_empty(&stream->batch);
+	if (has_rest) {
+		fits = fits && append_flow(&rest, &stream->batch, 0, 0);
+		batch_free(&stream->batch);
+		stream->batch = rest;
+	}
+	return error || fits ? error : error_no_memory();
+}
+
 /* Sets `*ended`, or else stops past the limit. */
 static struct hwt_error *follow_stream(struct follower *follower, struct stream *stream,
 				       uint64_t limit, bool *ended)
 {
-	while (!*ended && follow_batch(follower, stream, limit)) {
-		struct hwt_error *error = clip_next_batch(&stream->clip, &stream->batch);
+	while (follow_batch(follower, stream, limit)) {
+		if (follower->out_of_memory || (stream->stack && stream->stack->out_of_memory))
+			return error_no_memory();
+		*ended = stream->is_last || follower->observer->failed;
+		if (*ended)
+			break;
+
+		struct hwt_error *error = read_on(stream);
 		if (error)
 			return error;
-		if (follower->out_of_memory || (stream->stack && stream->stack->out_of_memory) ||
-		    !cover_all_blocks(follower))
+		if (!cover_all_blocks(follower))
 			return error_no_memory();
-		stream->next_step = stream->next_mark = 0;
-		*ended = batch_is_empty(&stream->batch) || follower->observer->failed;
 	}
 	if (*ended && stream->has_arrived)
 		bring_up_to_time(follower, stream);
@@ -436,6 +583,9 @@ struct hwt_error *calls_follow(struct calls *calls, struct session *session,
 			batch_free(&streams[i].batch);
 		}
 	}
+	vector_for_each(bequest, &follower.bequests)
+		vector_free(&bequest->frames);
+	vector_free(&follower.bequests);
 	vector_free(&follower.facts);
 	free(turns.heap);
 	free(streams);

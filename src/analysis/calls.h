@@ -15,6 +15,30 @@ struct clocks {
 	uint64_t instructions;
 };
 
+enum origin {
+	ORIGIN_PLAIN,
+	/* An interrupt or a system call. */
+	ORIGIN_TRAP,
+	/* It began at its first instruction with no call, as a signal handler or a coroutine does.
+	 */
+	ORIGIN_HANDLER,
+	/* A handler returned to it. */
+	ORIGIN_TRAMPOLINE,
+};
+
+/* For the rules of stack.h alone. Each address is 0 if there is none, or if it is unknown. */
+struct frame_links {
+	uint64_t return_address;
+	/* Where a longjmp, and the return from a signal or a gap, would go on in this frame. */
+	uint64_t jump_address, interrupted_at;
+	/* The return address of a call within the function, as a retpoline makes. */
+	uint64_t inner_return;
+	enum origin origin;
+	bool came_by_stub;
+	/* It has run its destructors and passed the exception on. */
+	bool is_cleaned_up;
+};
+
 struct frame {
 	const struct function *function;
 	/* Of its entry, or of the last time that its stack was resumed. */
@@ -26,14 +50,7 @@ struct frame {
 	/* The observer's own. They start at 0, and stay while the frame is suspended. */
 	uint64_t notes[4];
 
-	/* The rest is for stack.c. Each address is 0 if there is none, or if it is unknown. */
-	uint64_t return_address;
-	/* Where a longjmp, and the return from a signal or a gap, would go on in this frame. */
-	uint64_t jump_address, interrupted_at;
-	/* The return address of a call within the function, as a retpoline makes. */
-	uint64_t inner_return;
-	/* An interrupt or a system call began it. */
-	bool is_boundary;
+	struct frame_links links;
 };
 
 typedef VECTOR(struct frame) frames_t;

@@ -1,5 +1,6 @@
 #include "analysis/functions.h"
 
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -40,9 +41,34 @@ static struct function *add(struct functions *functions, const struct block *blo
 	return function;
 }
 
-static bool is_stub(const char *name)
+static enum role role_of(const char *name)
 {
-	return strstr(name, "@plt");
+	static const struct {
+		const char *pattern;
+		enum role role;
+	} roles[] = {
+		{"*@plt", ROLE_STUB},
+		{"_dl_runtime_*", ROLE_RESOLVES},
+		{"__x86_indirect_thunk*", ROLE_THUNK},
+		{"*_return_thunk", ROLE_THUNK},
+		{"__llvm_retpoline_*", ROLE_THUNK},
+		{"*setjmp", ROLE_SETS_JUMP},
+		{"*getcontext", ROLE_SETS_JUMP},
+		{"*longjmp*", ROLE_UNWINDS},
+		{"_Unwind_RaiseException", ROLE_UNWINDS},
+		{"*restore_core_regs", ROLE_UNWINDS},
+		{"*_Unwind_Resume", ROLE_RESUMES_UNWINDING},
+		{"__cxa_end_cleanup", ROLE_RESUMES_UNWINDING},
+		{"*swapcontext", ROLE_SWITCHES},
+		{"*setcontext", ROLE_SWITCHES},
+		{"*jump_fcontext", ROLE_SWITCHES},
+		{"*[fF]ork", ROLE_FORKS},
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(roles); i++)
+		if (!fnmatch(roles[i].pattern, name, 0))
+			return roles[i].role;
+	return ROLE_NONE;
 }
 
 static struct function *add_symbol(struct functions *functions, const struct block *block,
@@ -56,11 +82,7 @@ static struct function *add_symbol(struct functions *functions, const struct blo
 
 	function->address = address;
 	function->has_symbol = true;
-	function->returns_twice =
-		strstr(symbol.name, "setjmp") || strstr(symbol.name, "getcontext");
-	function->switches_stacks = !is_stub(symbol.name) && (strstr(symbol.name, "swapcontext") ||
-							      strstr(symbol.name, "setcontext") ||
-							      strstr(symbol.name, "jump_fcontext"));
+	function->role = role_of(symbol.name);
 	return function;
 }
 

@@ -6,6 +6,25 @@
 #include "base/vector.h"
 #include "walk/block.h"
 
+/* What a function's name tells of how it treats the stack. */
+enum role {
+	ROLE_NONE,
+	ROLE_STUB,
+	/* It binds a stub at its first call. */
+	ROLE_RESOLVES,
+	/* A retpoline or a return thunk: it stands for one instruction of whoever jumps to it. */
+	ROLE_THUNK,
+	/* It returns a second time, when something jumps back: setjmp and its kin. */
+	ROLE_SETS_JUMP,
+	/* It goes on in a frame further down. */
+	ROLE_UNWINDS,
+	/* The same, but never in its caller's. */
+	ROLE_RESUMES_UNWINDING,
+	/* It goes on in another stack. */
+	ROLE_SWITCHES,
+	ROLE_FORKS,
+};
+
 struct function {
 	/* From 0, in the order in which they were met. */
 	uint32_t index;
@@ -18,10 +37,7 @@ struct function {
 	const struct mapping *mapping;
 	uint64_t address;
 	bool has_symbol;
-	/* It returns a second time, when something jumps back: setjmp and its kin. */
-	bool returns_twice;
-	/* It goes on in another stack. */
-	bool switches_stacks;
+	enum role role;
 };
 
 /* A zeroed one is empty. Each look-up gives NULL when memory runs out. */

@@ -1,73 +1,15 @@
 #include "analysis/stack.h"
 
+#include "analysis/frames.h"
+
 enum {
-	/* Beyond this, a call takes the place of its caller. */
-	MAX_DEPTH = 1 << 20,
-	/* Beyond this, the oldest is taken to have ended. */
-	MAX_SUSPENDED = 1 << 12,
 	/* How far down a search goes. It bounds what a trace full of misfits can cost. */
 	MAX_SEARCH = 1 << 16,
-	/* The frames that all coroutines can have in common at the top, as they yield. */
-	MAX_SHARED_FRAMES = 8,
 	/* A retpoline's call leads just past its own trap. */
-	RETPOLINE_REACH = 16,
+	RETPOLINE_REACH = 32,
+	/* A system call that is restarted goes on this much earlier, at most. */
+	SYSTEM_CALL_SIZE = 4,
 };
-
-/* The count of frames up to and with the one sought, or this. */
-enum {
-	NOT_FOUND = 0
-};
-
-static frames_t *frames_of(struct stack *stack)
-{
-	return &stack->thread.frames;
-}
-
-static struct frame *top(struct stack *stack)
-{
-	return vector_last(frames_of(stack));
-}
-
-static void pop(struct stack *stack, enum call_end end)
-{
-	stack->observer->leave(stack->observer, &stack->thread, top(stack), end);
-	frames_of(stack)->count--;
-}
-
-static void unwind_to(struct stack *stack, size_t depth)
-{
-	while (frames_of(stack)->count > depth)
-		pop(stack, CALL_UNWOUND);
-}
-
-/* NULL when memory runs out. */
-static struct frame *add_frame(struct stack *stack, const struct function *function,
-			       uint64_t return_address, bool is_guessed)
-{
-	frames_t *frames = frames_of(stack);
-
-	if (unlikely(frames->count == MAX_DEPTH))
-		pop(stack, CALL_REPLACED);
-	if (unlikely(!function || !vector_reserve(frames, 1))) {
-		stack->out_of_memory = true;
-		return NULL;
-	}
-	struct frame *frame = &frames->items[frames->count++];
-	*frame = (struct frame){.function = function,
-				.start = stack->thread.now,
-				.window_start = stack->window_start,
-				.is_guessed = is_guessed,
-				.return_address = return_address};
-	return frame;
-}
-
-static void push(struct stack *stack, const struct function *function, uint64_t return_address,
-		 bool is_guessed)
-{
-	struct frame *frame = add_frame(stack, function, return_address, is_guessed);
-	if (frame)
-		stack->observer->enter(stack->observer, &stack->thread, frame, false);
-}
 
 static const struct function *function_entered(struct stack *stack, const struct arrival *arrival)
 {
@@ -76,11 +18,30 @@ static const struct function *function_entered(struct stack *stack, const struct
 		       : functions_entered_at(stack->functions, arrival->block);
 }
 
-static void begin_stack(struct stack *stack, const struct arrival *arrival)
+static void begin_stack(struct stack *stack, const struct arrival *arrival, enum origin origin)
 {
 	stack->since = stack->thread.now;
-	stack->anchor = arrival->block;
-	push(stack, arrival->function, 0, !arrival->is_entry);
+	stack->doubtful_depth = 0;
+	if (origin == ORIGIN_PLAIN)
+		stack->anchor = arrival->block;
+	push(stack, arrival->function, (struct frame_links){.origin = origin}, !arrival->is_entry);
+}
+
+static void enclose(struct stack *stack, const struct arrival *arrival)
+{
+	struct frame *frame = add_frame(stack, arrival->function, (struct frame_links){0}, true);
+	if (!frame)
+		return;
+	frame->start = stack->since;
+	frame->window_start = stack->since.ns;
+	stack->observer->enclose(stack->observer, &stack->thread, frame);
+}
+
+/* The stack is never left empty while code runs. */
+static void fill_if_empty(struct stack *stack, const struct arrival *arrival)
+{
+	if (!depth_of(stack))
+		enclose(stack, arrival);
 }
 
 /* Without symbols, all of an image's code might be the frame's. */
@@ -92,339 +53,396 @@ static bool can_hold(const struct frame *frame, const struct arrival *arrival)
 		frame->function->image == function->image);
 }
 
-static bool returns_to(const struct frame *frame, const struct arrival *arrival)
+static bool can_land_in(const struct frame *frame, const struct arrival *arrival)
 {
-	return frame->return_address == arrival->block->address && frame->return_address;
+	return !frame->links.is_cleaned_up && can_hold(frame, arrival);
 }
 
 static bool goes_on_at(const struct frame *frame, const struct arrival *arrival)
 {
-	uint64_t address = arrival->block->address;
-	return address && (frame->jump_address == address || frame->interrupted_at == address);
+	return arrival->address && (frame->links.jump_address == arrival->address ||
+				    frame->links.interrupted_at == arrival->address);
 }
 
-static size_t search(const frames_t *frames, size_t most,
-		     bool (*fits)(const struct frame *, const struct arrival *),
-		     const struct arrival *arrival)
+/* What follows a call that never returns can be anything, even a landing pad of its caller's
+ * caller. */
+static bool awaits(const struct frame *frame, const struct arrival *arrival)
 {
-	for (size_t depth = frames->count; depth && frames->count - depth < most; depth--)
-		if (fits(&frames->items[depth - 1], arrival))
-			return depth;
-	return NOT_FOUND;
+	return goes_on_at(frame, arrival) ||
+	       (returns_to(frame, arrival) && frame->function->role != ROLE_RESUMES_UNWINDING);
 }
 
 static void return_from(struct stack *stack, size_t depth)
 {
-	unwind_to(stack, depth);
-	if (top(stack)->function->returns_twice && depth > 1)
-		top(stack)[-1].jump_address = top(stack)->return_address;
+	pop_to(stack, depth, CALL_UNWOUND);
 	pop(stack, CALL_RETURNED);
 }
 
-static void take_up(struct stack *stack, size_t index)
+static void go_on_in(struct stack *stack, size_t depth)
 {
-	frames_t *frames = frames_of(stack), resumed = stack->suspended.items[index].frames;
-
-	stack->suspended.count--;
-	memmove(&stack->suspended.items[index], &stack->suspended.items[index + 1],
-		(stack->suspended.count - index) * sizeof(struct suspended_stack));
-	vector_free(frames);
-	*frames = resumed;
-	stack->since = stack->thread.now;
-	for (frames->count = 0; frames->count < resumed.count;) {
-		struct frame *frame = &frames->items[frames->count++];
-		frame->start = stack->thread.now;
-		stack->observer->enter(stack->observer, &stack->thread, frame, true);
-	}
-}
-
-/* The observer hears of each frame's end only while it is on the thread's stack. */
-static void end_oldest_suspended(struct stack *stack, enum call_end end)
-{
-	take_up(stack, 0);
-	while (frames_of(stack)->count)
-		pop(stack, end);
-}
-
-static void suspend(struct stack *stack)
-{
-	frames_t *frames = frames_of(stack);
-	struct suspended_stack saved = {*frames};
-
-	while (frames->count)
-		pop(stack, CALL_SUSPENDED);
-	if (!vector_push(&stack->suspended, saved)) {
-		stack->out_of_memory = true;
-		return;
-	}
-	*frames = (frames_t){0};
-}
-
-/* Of several that fit, the one that has waited longest is likeliest to be next. */
-static bool resume_other_stack(struct stack *stack, const struct arrival *arrival)
-{
-	for (size_t i = 0; i < stack->suspended.count; i++) {
-		size_t depth = search(&stack->suspended.items[i].frames, MAX_SHARED_FRAMES,
-				      returns_to, arrival);
-		if (depth == NOT_FOUND)
-			continue;
-		suspend(stack);
-		take_up(stack, i);
-		while (frames_of(stack)->count >= depth)
-			pop(stack, CALL_RETURNED);
-		return true;
-	}
-	return false;
-}
-
-static void switch_to_new_stack(struct stack *stack, const struct arrival *arrival)
-{
-	const struct block *anchor = stack->anchor;
-
-	suspend(stack);
-	if (stack->suspended.count > MAX_SUSPENDED)
-		end_oldest_suspended(stack, CALL_UNFINISHED);
-	begin_stack(stack, arrival);
-	stack->anchor = anchor;
+	pop_to(stack, depth, CALL_UNWOUND);
+	top(stack)->links.interrupted_at = 0;
 }
 
 /* Goes on in a frame that is known to have been waiting for this very address. */
 static bool find_by_address(struct stack *stack, const struct arrival *arrival)
 {
-	const frames_t *frames = frames_of(stack);
-	size_t returning = search(frames, MAX_SEARCH, returns_to, arrival);
-	size_t waiting = search(frames, MAX_SEARCH, goes_on_at, arrival);
+	const frames_t *frames = &stack->thread.frames;
+	size_t depth = search(frames, MAX_SEARCH, awaits, arrival);
 
-	if (waiting != NOT_FOUND && waiting >= returning) {
-		unwind_to(stack, waiting);
-		top(stack)->interrupted_at = 0;
-	} else if (returning != NOT_FOUND) {
-		return_from(stack, returning);
-	} else {
-		return !arrival->is_entry && resume_other_stack(stack, arrival);
-	}
+	if (depth == NOT_FOUND)
+		return !arrival->is_entry && stack_resume(stack, arrival);
+	if (goes_on_at(&frames->items[depth - 1], arrival))
+		go_on_in(stack, depth);
+	else
+		return_from(stack, depth);
 	return true;
 }
 
 /* An exception lands somewhere in a function that is on the stack. */
 static bool find_by_function(struct stack *stack, const struct arrival *arrival)
 {
-	size_t depth = arrival->is_entry ? NOT_FOUND
-					 : search(frames_of(stack), MAX_SEARCH, can_hold, arrival);
+	size_t depth = arrival->is_entry
+			       ? NOT_FOUND
+			       : search(&stack->thread.frames, MAX_SEARCH, can_land_in, arrival);
 
 	if (depth != NOT_FOUND)
-		unwind_to(stack, depth);
+		go_on_in(stack, depth);
 	return depth != NOT_FOUND;
 }
 
-static void replace_top(struct stack *stack, const struct function *function, enum call_end end,
-			bool is_guessed)
+static void replace_top(struct stack *stack, const struct arrival *arrival)
 {
-	struct frame old = *top(stack);
+	const struct frame *old = top(stack);
+	struct frame_links links = {
+		.return_address = old->links.return_address,
+		.origin = old->links.origin,
+		.came_by_stub = old->links.came_by_stub || old->function->role == ROLE_STUB,
+	};
+	/* A jump into the middle of a function is no tail call. */
+	bool is_guessed = arrival->function->has_symbol && !arrival->is_entry;
 
-	pop(stack, end);
-	struct frame *frame = add_frame(stack, function, old.return_address, is_guessed);
-	if (!frame)
-		return;
-	frame->is_boundary = old.is_boundary;
-	stack->observer->enter(stack->observer, &stack->thread, frame, false);
+	pop(stack, CALL_REPLACED);
+	push(stack, function_entered(stack, arrival), links, is_guessed);
 }
 
-static void enclose(struct stack *stack, const struct arrival *arrival)
+static void switch_to_new_stack(struct stack *stack, const struct arrival *arrival)
 {
-	struct frame *frame = add_frame(stack, arrival->function, 0, true);
-	if (!frame)
-		return;
-	frame->start = stack->since;
-	frame->window_start = stack->since.ns;
-	stack->observer->enclose(stack->observer, &stack->thread, frame);
+	stack_suspend(stack);
+	begin_stack(stack, arrival, arrival->is_entry ? ORIGIN_HANDLER : ORIGIN_PLAIN);
 }
 
-/* The stack is never left empty while code runs. */
-static void fill_if_empty(struct stack *stack, const struct arrival *arrival)
+static bool is_x86(const struct arrival *arrival)
 {
-	if (!frames_of(stack)->count)
-		enclose(stack, arrival);
+	return arrival->block->isa == ISA_X86_64 || arrival->block->isa == ISA_X86_32;
+}
+
+/* It is known by the PAUSE that a mispredicted return would spin on. */
+static bool is_retpoline(const struct arrival *arrival, uint64_t return_address)
+{
+	const struct mapping *mapping = arrival->block->mapping;
+	if (arrival->address - return_address > RETPOLINE_REACH || !mapping ||
+	    return_address < mapping->start || !is_x86(arrival))
+		return false;
+
+	struct bytes code = mapping_code(mapping, return_address);
+	return code.size >= 2 && !memcmp(code.data, "\xf3\x90", 2);
+}
+
+static bool is_inner_call(struct stack *stack, const struct arrival *arrival,
+			  uint64_t return_address)
+{
+	if (arrival->function->has_symbol)
+		return top(stack)->function == arrival->function ||
+		       arrival->function->role == ROLE_THUNK;
+	return is_retpoline(arrival, return_address);
+}
+
+static void take_odd_call(struct stack *stack, const struct arrival *arrival,
+			  uint64_t return_address)
+{
+	struct frame_links *links = &top(stack)->links;
+
+	/* A call to the next instruction only fetches its address. */
+	if (arrival->address == return_address)
+		return;
+	if (!is_inner_call(stack, arrival, return_address)) {
+		push(stack, function_entered(stack, arrival),
+		     (struct frame_links){.return_address = return_address}, false);
+	} else if (links->inner_return && is_retpoline(arrival, return_address)) {
+		/* The call before was to a retpoline that the compiler has put inline. */
+		struct frame_links inner = {.return_address = links->inner_return,
+					    .inner_return = return_address};
+		links->inner_return = 0;
+		push(stack, functions_entered_at(stack->functions, arrival->block), inner, false);
+	} else {
+		links->inner_return = return_address;
+	}
 }
 
 void stack_call(struct stack *stack, const struct arrival *arrival, uint64_t return_address)
 {
-	uint64_t distance = arrival->block->address - return_address;
-
-	if (unlikely(!arrival->is_entry && frames_of(stack)->count &&
-		     can_hold(top(stack), arrival) &&
-		     (arrival->function->has_symbol || distance <= RETPOLINE_REACH))) {
-		/* A call to the next instruction only fetches its address. */
-		top(stack)->inner_return = distance ? return_address : 0;
+	if (unlikely(!arrival->is_entry && depth_of(stack))) {
+		take_odd_call(stack, arrival, return_address);
 		return;
 	}
-	push(stack, function_entered(stack, arrival), return_address, false);
+	push(stack, arrival->function, (struct frame_links){.return_address = return_address},
+	     false);
 }
 
 void stack_trap(struct stack *stack, const struct arrival *arrival, uint64_t return_address)
 {
-	struct frame *frame =
-		add_frame(stack, function_entered(stack, arrival), return_address, false);
-	if (!frame)
+	push(stack, function_entered(stack, arrival),
+	     (struct frame_links){.return_address = return_address, .origin = ORIGIN_TRAP}, false);
+}
+
+static bool is_unwinder(const struct frame *frame, const struct arrival *arrival)
+{
+	(void)arrival;
+	return frame->function->role == ROLE_UNWINDS ||
+	       frame->function->role == ROLE_RESUMES_UNWINDING;
+}
+
+/* A longjmp or an exception can lead to a frame from before the trace began. */
+static bool unwind_past_all(struct stack *stack, const struct arrival *arrival)
+{
+	const frames_t *frames = &stack->thread.frames;
+
+	if (arrival->is_entry || !arrival->function->has_symbol || !frames->items[0].is_guessed ||
+	    search(frames, 2, is_unwinder, arrival) == NOT_FOUND)
+		return false;
+	pop_to(stack, 0, CALL_UNWOUND);
+	return true;
+}
+
+static bool jump_to_earlier_frame(struct stack *stack, const struct arrival *arrival)
+{
+	return find_by_address(stack, arrival) ||
+	       (arrival->function->has_symbol && find_by_function(stack, arrival)) ||
+	       unwind_past_all(stack, arrival);
+}
+
+/* A context switch can be made of several functions, so only the last jump counts. */
+static bool leaves_context_switch(struct stack *stack, const struct arrival *arrival)
+{
+	return top(stack)->function->role == ROLE_SWITCHES &&
+	       arrival->function->role != ROLE_SWITCHES;
+}
+
+static void switch_stacks(struct stack *stack, const struct arrival *arrival)
+{
+	if (arrival->is_entry || !(stack_resume(stack, arrival) || find_by_address(stack, arrival)))
+		switch_to_new_stack(stack, arrival);
+}
+
+static void take_jump(struct stack *stack, const struct arrival *arrival, bool is_indirect)
+{
+	const struct frame *frame = top(stack);
+
+	if (can_hold(frame, arrival) || arrival->function->role == ROLE_THUNK)
 		return;
-	frame->is_boundary = true;
-	stack->observer->enter(stack->observer, &stack->thread, frame, false);
+	if (is_indirect && leaves_context_switch(stack, arrival))
+		switch_stacks(stack, arrival);
+	else if (!is_indirect || arrival->is_entry || frame->function->role == ROLE_STUB ||
+		 !jump_to_earlier_frame(stack, arrival))
+		replace_top(stack, arrival);
 }
 
 void stack_jump(struct stack *stack, const struct arrival *arrival, bool is_indirect)
 {
-	if (unlikely(!frames_of(stack)->count)) {
-		begin_stack(stack, arrival);
-		return;
-	}
-	const struct function *from = top(stack)->function;
-	if (!arrival->is_entry && is_indirect &&
-	    (arrival->function->has_symbol || from->has_symbol ||
-	     from->image != arrival->function->image) &&
-	    find_by_address(stack, arrival)) {
-		fill_if_empty(stack, arrival);
-		return;
-	}
-	if (!arrival->is_entry &&
-	    (can_hold(top(stack), arrival) ||
-	     (is_indirect && arrival->function->has_symbol && find_by_function(stack, arrival))))
-		return;
-	if (from->switches_stacks && is_indirect)
-		switch_to_new_stack(stack, arrival);
-	else
-		replace_top(stack, function_entered(stack, arrival), CALL_REPLACED, false);
+	if (likely(depth_of(stack)))
+		take_jump(stack, arrival, is_indirect);
+	fill_if_empty(stack, arrival);
 }
 
-static void return_to_stranger(struct stack *stack, const struct arrival *arrival)
+/* The frame's call was not seen, so neither was the address that it returns to. */
+static void return_to_unseen_caller(struct stack *stack, const struct arrival *arrival)
 {
-	/* Had its call been seen, it would have returned there. So this is some other stack. */
-	if (top(stack)->return_address) {
-		switch_to_new_stack(stack, arrival);
-	} else if (frames_of(stack)->count > 1) {
-		replace_top(stack, arrival->function, CALL_RETURNED, !arrival->is_entry);
-	} else {
-		pop(stack, CALL_RETURNED);
-		enclose(stack, arrival);
-	}
+	bool is_handler = top(stack)->links.origin == ORIGIN_HANDLER;
+
+	pop(stack, CALL_RETURNED);
+	if (depth_of(stack) && (arrival->function->has_symbol || !is_handler) &&
+	    find_by_function(stack, arrival))
+		return;
+	if (depth_of(stack) || is_handler)
+		push(stack, arrival->function,
+		     (struct frame_links){.origin = is_handler ? ORIGIN_TRAMPOLINE : ORIGIN_PLAIN},
+		     !arrival->is_entry);
+}
+
+/* On i386, the dynamic linker's resolver goes on to the function by a return. */
+static bool is_resolver(const struct frame *frame)
+{
+	return frame->links.came_by_stub &&
+	       (!frame->function->has_symbol || frame->function->role == ROLE_RESOLVES);
+}
+
+/* It has put its target in the place of the return address. */
+static void leave_retpoline(struct stack *stack, const struct arrival *arrival)
+{
+	if (top(stack)->function->has_symbol)
+		take_jump(stack, arrival, true);
+	else
+		replace_top(stack, arrival);
 }
 
 static void take_odd_return(struct stack *stack, const struct arrival *arrival)
 {
 	struct frame *frame = top(stack);
-	uint64_t inner_return = frame->inner_return;
+	uint64_t inner_return = frame->links.inner_return;
+	bool is_call_known = frame->links.return_address && depth_of(stack) > stack->doubtful_depth;
 
-	frame->inner_return = 0;
-	if (inner_return) {
-		/* A retpoline has put its target in the place of the return address. */
-		if (inner_return != arrival->block->address)
-			stack_jump(stack, arrival, true);
+	frame->links.inner_return = 0;
+	if (inner_return == arrival->address)
 		return;
-	}
-	if (find_by_address(stack, arrival))
+	if (inner_return && frame->links.return_address && is_x86(arrival))
+		leave_retpoline(stack, arrival);
+	else if (leaves_context_switch(stack, arrival))
+		switch_stacks(stack, arrival);
+	else if (find_by_address(stack, arrival) || unwind_past_all(stack, arrival))
 		return;
-	if (frame->return_address || frames_of(stack)->count == 1) {
-		/* A recursion that began before the trace returns into its own function. */
-		if (!frame->return_address || frame->function->switches_stacks ||
-		    !find_by_function(stack, arrival))
-			return_to_stranger(stack, arrival);
-		return;
-	}
-	/* Its caller was not seen, but can be the frame below. */
-	if (!arrival->is_entry && can_hold(frame - 1, arrival))
-		pop(stack, CALL_RETURNED);
-	else
-		return_to_stranger(stack, arrival);
+	else if ((is_resolver(frame) && (arrival->is_entry || !arrival->function->has_symbol)) ||
+		 (inner_return && arrival->is_entry))
+		replace_top(stack, arrival);
+	else if (!is_call_known)
+		return_to_unseen_caller(stack, arrival);
+	else if (!find_by_function(stack, arrival))
+		switch_to_new_stack(stack, arrival);
 }
 
 void stack_return(struct stack *stack, const struct arrival *arrival)
 {
-	if (unlikely(!frames_of(stack)->count)) {
-		begin_stack(stack, arrival);
-		return;
+	if (likely(depth_of(stack))) {
+		const struct frame *frame = top(stack);
+		if (likely(returns_to(frame, arrival) && frame->function->role != ROLE_SWITCHES))
+			pop(stack, CALL_RETURNED);
+		else
+			take_odd_return(stack, arrival);
 	}
-	if (likely(returns_to(top(stack), arrival)))
-		return_from(stack, frames_of(stack)->count);
-	else
-		take_odd_return(stack, arrival);
+	stack->doubtful_depth = MIN(stack->doubtful_depth, depth_of(stack));
 	fill_if_empty(stack, arrival);
+}
+
+static bool is_restart(const struct frame *frame, const struct arrival *arrival)
+{
+	return frame->links.interrupted_at - arrival->address <= SYSTEM_CALL_SIZE;
+}
+
+/* A signal handler, or what code outside an address filter calls. */
+static bool begins_handler(struct stack *stack, const struct arrival *arrival)
+{
+	return !stack->is_lost && (arrival->is_entry || (!arrival->function->has_symbol &&
+							 top(stack)->links.interrupted_at));
 }
 
 /* Control turns up somewhere, and how it got there was not seen. */
 static void turn_up(struct stack *stack, const struct arrival *arrival)
 {
-	if (!frames_of(stack)->count)
-		begin_stack(stack, arrival);
-	else if (find_by_address(stack, arrival))
-		fill_if_empty(stack, arrival);
+	if (is_restart(top(stack), arrival) && can_hold(top(stack), arrival)) {
+		go_on_in(stack, depth_of(stack));
+		return;
+	}
+	if (top(stack)->links.origin == ORIGIN_TRAMPOLINE && depth_of(stack) > 1)
+		pop(stack, CALL_RETURNED);
+	if (find_by_address(stack, arrival))
+		return;
+	if (is_restart(top(stack), arrival) && can_hold(top(stack), arrival))
+		go_on_in(stack, depth_of(stack));
+	else if (begins_handler(stack, arrival))
+		push(stack, function_entered(stack, arrival),
+		     (struct frame_links){.origin = ORIGIN_HANDLER}, false);
 	else if (!find_by_function(stack, arrival))
-		push(stack, arrival->function, 0, !arrival->is_entry);
+		push(stack, arrival->function, (struct frame_links){0}, true);
 }
 
-static bool is_boundary(const struct frame *frame, const struct arrival *arrival)
+static bool is_trap(const struct frame *frame, const struct arrival *arrival)
 {
 	(void)arrival;
-	return frame->is_boundary;
+	return frame->links.origin == ORIGIN_TRAP;
+}
+
+static bool is_in_kernel(uint64_t address)
+{
+	return address >> 63;
+}
+
+/* The trace began in the kernel, or lost the way in. */
+static void return_from_unseen_trap(struct stack *stack, const struct arrival *arrival)
+{
+	if (is_in_kernel(arrival->address) || !is_in_kernel(top(stack)->function->address)) {
+		stack_return(stack, arrival);
+		return;
+	}
+	while (depth_of(stack) && is_in_kernel(top(stack)->function->address))
+		pop(stack, CALL_RETURNED);
+	if (depth_of(stack))
+		turn_up(stack, arrival);
+	else
+		stack->anchor = arrival->block;
 }
 
 void stack_return_from_trap(struct stack *stack, const struct arrival *arrival)
 {
-	size_t depth = search(frames_of(stack), MAX_SEARCH, is_boundary, arrival);
-	uint64_t expected =
-		depth == NOT_FOUND ? 0 : frames_of(stack)->items[depth - 1].return_address;
+	const frames_t *frames = &stack->thread.frames;
+	size_t depth = search(frames, MAX_SEARCH, is_trap, arrival);
 
-	/* With no boundary, the trace began in the kernel, and all frames are the kernel's. */
-	unwind_to(stack, MAX(depth, 1));
-	if (frames_of(stack)->count)
-		pop(stack, CALL_RETURNED);
-	if (!frames_of(stack)->count) {
-		enclose(stack, arrival);
-		stack->anchor = arrival->block;
-	} else if (arrival->block->address != expected) {
-		top(stack)->interrupted_at = expected;
-		turn_up(stack, arrival);
+	if (depth != NOT_FOUND) {
+		uint64_t expected = frames->items[depth - 1].links.return_address;
+		return_from(stack, depth);
+		if (depth_of(stack)) {
+			top(stack)->links.interrupted_at = expected;
+			turn_up(stack, arrival);
+		}
+	} else if (depth_of(stack)) {
+		return_from_unseen_trap(stack, arrival);
 	}
+	fill_if_empty(stack, arrival);
 }
 
 void stack_go_away(struct stack *stack, uint64_t address)
 {
-	if (frames_of(stack)->count && address)
-		top(stack)->interrupted_at = address;
+	if (depth_of(stack) && address)
+		top(stack)->links.interrupted_at = address;
 	if (!stack->is_away)
 		stack->left_at = stack->thread.now;
 	stack->is_away = true;
 }
 
+void stack_lose(struct stack *stack)
+{
+	stack_go_away(stack, 0);
+	stack->is_lost = true;
+}
+
 void stack_return_away(struct stack *stack)
 {
-	uint64_t address = frames_of(stack)->count ? top(stack)->return_address : 0;
+	uint64_t address = depth_of(stack) ? top(stack)->links.return_address : 0;
 
-	if (frames_of(stack)->count)
-		return_from(stack, frames_of(stack)->count);
+	if (depth_of(stack))
+		pop(stack, CALL_RETURNED);
 	stack_go_away(stack, address);
 }
 
 void stack_come_back(struct stack *stack, const struct arrival *arrival)
 {
-	struct call_gap gap = {0, stack->left_at, stack->thread.now, arrival->block->address};
+	struct call_gap gap = {0, stack->left_at, stack->thread.now, arrival->address};
 
 	if (stack->is_away && stack->observer->gap)
 		stack->observer->gap(stack->observer, &stack->thread, &gap);
-	stack->is_away = false;
-	turn_up(stack, arrival);
+	if (depth_of(stack))
+		turn_up(stack, arrival);
+	else
+		begin_stack(stack, arrival, ORIGIN_PLAIN);
+	fill_if_empty(stack, arrival);
+	if (stack->is_lost)
+		stack->doubtful_depth = depth_of(stack);
+	stack->is_away = stack->is_lost = false;
 }
 
-void stack_clear(struct stack *stack, enum call_end end)
+void stack_inherit(struct stack *stack, const frames_t *frames, const struct block *anchor)
 {
-	while (frames_of(stack)->count)
-		pop(stack, end);
-	while (stack->suspended.count)
-		end_oldest_suspended(stack, end);
-}
-
-void stack_free(struct stack *stack)
-{
-	vector_for_each(suspended, &stack->suspended)
-		vector_free(&suspended->frames);
-	vector_free(&stack->suspended);
-	vector_free(frames_of(stack));
+	stack->since = stack->thread.now;
+	stack->anchor = anchor;
+	vector_for_each(frame, frames)
+		push(stack, frame->function, frame->links, true);
 }

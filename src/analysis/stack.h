@@ -10,13 +10,10 @@
 /* Where control has come to. */
 struct arrival {
 	const struct block *block;
+	uint64_t address;
 	/* By its symbol. */
 	const struct function *function;
 	bool is_entry;
-};
-
-struct suspended_stack {
-	frames_t frames;
 };
 
 struct stack {
@@ -29,13 +26,17 @@ struct stack {
 	/* When the stack in use was begun or resumed. */
 	struct clocks since;
 	/* Oldest first. */
-	VECTOR(struct suspended_stack) suspended;
+	VECTOR(frames_t) suspended;
 
 	/* A place in the outermost frame, by which an exec is noticed. */
 	const struct block *anchor;
 	/* While the thread is out of our sight. */
 	bool is_away;
 	struct clocks left_at;
+	/* It is away, and may be calling and returning meanwhile. */
+	bool is_lost;
+	/* So many frames have been kept across a gap, and may no longer be the true ones. */
+	size_t doubtful_depth;
 	bool out_of_memory;
 };
 
@@ -49,9 +50,14 @@ void stack_jump(struct stack *stack, const struct arrival *arrival, bool is_indi
 
 /* The trace stops, and would go on at `address` if nothing came between. That can be 0. */
 void stack_go_away(struct stack *stack, uint64_t address);
+/* Some of the thread's flow is missing here. */
+void stack_lose(struct stack *stack);
 /* The trace stops at a return, whose target is not known. */
 void stack_return_away(struct stack *stack);
 void stack_come_back(struct stack *stack, const struct arrival *arrival);
+
+/* Begins a child's stack as a copy of its parent's. */
+void stack_inherit(struct stack *stack, const frames_t *frames, const struct block *anchor);
 
 /* Ends all frames, suspended ones too. */
 void stack_clear(struct stack *stack, enum call_end end);
