@@ -20,6 +20,7 @@ all:
 
 test: all
 	@scripts/install-packages test
+	@scripts/trace-processor
 	@perf=$$(scripts/reference-perf) && HWTRACE=$(abspath $(BUILD))/hwtrace HWTRACE_PERF=$$perf \
 		$(PYTHON) -m pytest -n $(JOBS) $(PYTEST_ARGS)
 

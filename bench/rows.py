@@ -104,6 +104,8 @@ ROWS = [
     Row("stat-opencsd", ETM_LARGE, STAT, OPENCSD, Faster(25)),
     Row("stat-opencsd", Snapshot("etm4-cc1"), STAT, OPENCSD, Faster(25)),
     Row("stat-opencsd", Snapshot("etm4-lwip"), STAT, OPENCSD, Faster(25)),
+    *(Row("perfetto", case, Hwtrace("export --format perfetto -o run.pftrace"), STAT, Costs(10))
+      for case in (PT_LARGE, ETM_LARGE)),
     *(Row("window", case, Hwtrace("script --itrace=b --time 90%-91%"), Hwtrace("script --itrace=b"),
           Costs(0.05)) for case in (PT_LARGE, ETM_LARGE)),
 ]

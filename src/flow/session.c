@@ -37,8 +37,8 @@ struct hwt_error *session_open(struct session *session, const struct recording *
 	if (session->idle)
 		return idle_decoder_open(&session->decoder);
 
-	session->inputs =
-		(struct decoder_inputs){recording, session->history, session->graph, *options, session->log.lines};
+	session->inputs = (struct decoder_inputs){recording, session->history, session->graph,
+						  *options, session->log.lines};
 	return decoder_open(&session->inputs, &session->decoder);
 }
 
@@ -53,6 +53,18 @@ void session_close(struct session *session)
 	missing_files_free(&session->missing);
 	vector_free(&session->windows);
 	free(session->progress);
+}
+
+struct hwt_error *session_rewind(struct session *session)
+{
+	if (session->idle)
+		return NULL;
+	if (session->progress)
+		memset(session->progress, 0,
+		       session->decoder->stream_count * sizeof(*session->progress));
+	session->decoder->ops->close(session->decoder);
+	session->decoder = NULL;
+	return decoder_open(&session->inputs, &session->decoder);
 }
 
 struct hwt_error *session_set_windows(struct session *session, const char *text, bool relative)
@@ -114,9 +126,12 @@ static struct hwt_error *next_batch_near_window(struct session *session, size_t 
 
 struct hwt_error *session_next_batch(struct session *session, size_t stream, struct batch *batch)
 {
-	struct hwt_error *error = session->windows.count ? next_batch_near_window(session, stream, batch) : session->decoder->ops->next_batch(session->decoder, stream, batch);
+	struct hwt_error *error =
+		session->windows.count
+			? next_batch_near_window(session, stream, batch)
+			: session->decoder->ops->next_batch(session->decoder, stream, batch);
 
-if (error || likely(!session->log.lines))
-	return error;
-return debug_log_batch(&session->log, session->graph, stream, batch);
+	if (error || likely(!session->log.lines))
+		return error;
+	return debug_log_batch(&session->log, session->graph, stream, batch);
 }

@@ -39,6 +39,9 @@ MUST_CHECK struct hwt_error *session_open(struct session *session,
 
 void session_close(struct session *session);
 
+/* Takes every stream back to its start, for one more pass. The graph keeps its blocks. */
+MUST_CHECK struct hwt_error *session_rewind(struct session *session);
+
 /* Takes the argument of --time. With `relative`, its seconds count from the first sample. */
 MUST_CHECK struct hwt_error *session_set_windows(struct session *session, const char *text,
 						 bool relative);
