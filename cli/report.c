@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "input.h"
+#include "output/report/html.h"
 
 enum {
 	DEFAULT_ROWS = 30
@@ -12,6 +13,7 @@ enum {
 
 struct report_arguments {
 	struct report_request request;
+	const char *html;
 	bool json, csv, has_sort, has_limit;
 };
 
@@ -78,6 +80,8 @@ static const struct cli_option report_options[] = {
 	{"limit", 0, "N", "the most rows, or 0 for all (default: 30 in text)", take_limit, 0},
 	{"json", 0, NULL, "print one JSON object", take_flag, AT(json)},
 	{"csv", 0, NULL, "print comma-separated values", take_flag, AT(csv)},
+	{"html", 0, "FILE", "write a page with a flame graph, for a browser", take_string,
+	 AT(html)},
 	{0},
 };
 
@@ -90,11 +94,21 @@ static bool has_sort_column(const struct report_request *request)
 	       request->sort > SORT_LONGEST;
 }
 
+static bool shapes_table(const struct report_arguments *arguments)
+{
+	const struct report_request *request = &arguments->request;
+
+	return arguments->json || arguments->csv || arguments->has_sort || arguments->has_limit ||
+	       request->as_tree || request->function || request->group != GROUP_FUNCTION;
+}
+
 /* NULL if there is none. */
 static const char *find_conflict(const struct report_arguments *arguments)
 {
 	const struct report_request *request = &arguments->request;
 
+	if (arguments->html && shapes_table(arguments))
+		return "--html goes with no other option of output: sort and search in the page";
 	if (arguments->json && arguments->csv)
 		return "choose either --json or --csv";
 	if (request->function && (request->as_tree || request->group != GROUP_FUNCTION))
@@ -134,7 +148,10 @@ static struct hwt_error *report(struct input *input, struct report_arguments *ar
 	request->width = terminal_width();
 
 	struct hwt_error *error = input_open_session(input, &(struct decode_options){0});
-	return error ? error : report_print(&input->session, request);
+	if (error)
+		return error;
+	return arguments->html ? report_html_write(&input->session, arguments->html)
+			       : report_print(&input->session, request);
 }
 
 static struct hwt_error *run(int argc, char **argv, const struct global_options *global)
@@ -148,6 +165,7 @@ static struct hwt_error *run(int argc, char **argv, const struct global_options 
 		.description = "Decodes a recording and shows where its time went, call by call.",
 		.examples = "  hwtrace report --sort p99\n"
 			    "  hwtrace report --function handle_request\n"
+			    "  hwtrace report --html report.html\n"
 			    "  hwtrace report --tree --group thread --limit 100\n",
 		.groups = groups,
 		.group_count = ARRAY_SIZE(groups),

@@ -1,0 +1,196 @@
+#include "output/report/html.h"
+
+#include <inttypes.h>
+
+#include "base/output_file.h"
+#include "output/plain_text.h"
+#include "output/report/html_flame.h"
+
+/* The build has the assembler look in this folder. */
+#define EMBED(name, file)                                                                          \
+	__asm__(".pushsection .rodata\n" #name ": .incbin \"" file "\"\n.byte 0\n.popsection");    \
+	extern const char(name)[] __attribute__((visibility("hidden")))
+
+EMBED(report_page_html, "page.html");
+EMBED(report_page_css, "page.css");
+EMBED(report_page_js, "page.js");
+EMBED(report_flame_js, "flame.js");
+
+/* Without a '<', nothing in a string can end the script element that holds it. */
+static int append_escaped(const char *json, size_t size, void *out)
+{
+	for (size_t i = 0; i < size; i++) {
+		if (json[i] == '<')
+			text_puts(out, "\\u003c");
+		else
+			text_append(out, &json[i], 1);
+	}
+	return 0;
+}
+
+static void print_string(struct text *out, const char *before, const char *string)
+{
+	json_t *json = plain_text_json(string);
+	text_puts(out, before);
+	if (!json || json_dump_callback(json, append_escaped, out, JSON_ENCODE_ANY))
+		out->failed = true;
+	json_decref(json);
+}
+
+static void print_number(struct text *out, const char *key, uint64_t value)
+{
+	text_printf(out, ",\"%s\":%" PRIu64, key, value);
+}
+
+static void print_durations(struct text *out, const struct durations *durations)
+{
+	print_number(out, "least", durations->least);
+	print_number(out, "median", durations_percentile(durations, 50));
+	print_number(out, "p99", durations_percentile(durations, 99));
+	print_number(out, "longest", durations->longest);
+
+	struct histogram histogram = durations_histogram(durations);
+	text_puts(out, ",\"histogram\":[");
+	for (size_t i = 0; i < histogram.count; i++) {
+		const struct histogram_bar *bar = &histogram.bars[i];
+		text_printf(out, "%s[%" PRIu64 ",%" PRIu64 ",%" PRIu64 "]", i ? "," : "",
+			    bar->first, bar->last, bar->count);
+	}
+	text_puts(out, "]");
+}
+
+static void print_seconds(struct text *out, const char *before, uint64_t ns)
+{
+	const uint64_t second = 1000000000;
+	text_printf(out, "%s%" PRIu64 ".%09" PRIu64, before, ns / second, ns % second);
+}
+
+static void print_slow_call(struct text *out, const struct slow_call *call, bool is_timed)
+{
+	text_printf(out, "{\"tid\":%d", (int)call->thread->context.task.tid);
+	print_number(out, "duration", call->duration);
+	print_number(out, "endedAt", call->ended_at);
+	if (is_timed) {
+		print_seconds(out, ",\"window\":\"", call->window.first);
+		print_seconds(out, ",", call->window.last);
+		text_puts(out, "\"");
+	}
+	text_puts(out, "}");
+}
+
+static void print_function(struct text *out, const struct function_figures *row, bool is_timed)
+{
+	print_string(out, "{\"name\":", row->function->name);
+	print_string(out, ",\"binary\":", function_binary(row->function));
+	print_number(out, "index", row->function->index);
+	print_number(out, "calls", row->figures.calls);
+	print_number(out, "selfTime", row->figures.self.ns);
+	print_number(out, "totalTime", row->figures.total.ns);
+	print_number(out, "selfInstructions", row->figures.self.instructions);
+	print_number(out, "totalInstructions", row->figures.total.instructions);
+	if (row->durations.count)
+		print_durations(out, &row->durations);
+	text_puts(out, ",\"slowest\":[");
+	for (size_t i = 0; i < row->slowest_count; i++) {
+		text_puts(out, i ? "," : "");
+		print_slow_call(out, &row->slowest[i], is_timed);
+	}
+	text_puts(out, "]}");
+}
+
+static void print_functions(struct text *out, const struct call_tree *tree)
+{
+	text_puts(out, ",\"functions\":[");
+	for (size_t i = 0; i < tree->functions.count; i++) {
+		text_puts(out, i ? ",\n" : "");
+		print_function(out, tree->functions.items[i], tree->is_timed);
+	}
+	text_puts(out, "]");
+}
+
+static void print_threads(struct text *out, const struct call_tree *tree)
+{
+	struct flame_cut cut = flame_choose_cut(tree);
+	print_number(out, "pruned", cut.frames_left_out);
+	text_puts(out, ",\"threads\":[");
+	for (size_t i = 0; i < tree->threads.count; i++) {
+		const struct thread_figures *row = tree->threads.items[i];
+		const struct task *task = &row->thread->context.task;
+		text_printf(out, "%s{\"tid\":%d", i ? ",\n" : "", (int)task->tid);
+		print_string(out, ",\"name\":", task->comm);
+		print_number(out, "time", row->root.figures.total.ns);
+		print_number(out, "instructions", row->root.figures.total.instructions);
+		text_puts(out, ",\"nodes\":");
+		flame_print_nodes(out, &row->root, cut);
+		text_puts(out, "}");
+	}
+	text_puts(out, "]");
+}
+
+static void print_losses(struct text *out, const struct calls *calls)
+{
+	const char *opening = "{\"cause\":";
+	text_puts(out, ",\"losses\":[");
+	for (enum fault fault = 0; fault < FAULT_KINDS; fault++) {
+		if (!calls->faults[fault])
+			continue;
+		print_string(out, opening, fault_message(fault));
+		print_number(out, "count", calls->faults[fault]);
+		text_puts(out, "}");
+		opening = ",{\"cause\":";
+	}
+	text_puts(out, "]");
+}
+
+static void print_data(struct text *out, const struct call_tree *tree, const char *title)
+{
+	const char *slash = strrchr(title, '/');
+	print_string(out, "{\"title\":", slash && slash[1] ? slash + 1 : title);
+	print_number(out, "timed", tree->is_timed);
+	print_number(out, "emulated", tree->is_emulated);
+	print_losses(out, &tree->calls);
+	print_functions(out, tree);
+	print_threads(out, tree);
+	text_puts(out, "}");
+}
+
+/* Copies the template as far as a slot, and returns what follows that. */
+static const char *copy_until(struct text *out, const char *template, const char *slot)
+{
+	const char *found = strstr(template, slot);
+	text_append(out, template, found - template);
+	return found + strlen(slot);
+}
+
+static void print_page(struct text *out, const struct call_tree *tree, const char *title)
+{
+	const char *rest = copy_until(out, report_page_html, "{{style}}");
+	text_puts(out, report_page_css);
+	rest = copy_until(out, rest, "{{data}}");
+	print_data(out, tree, title);
+	rest = copy_until(out, rest, "{{script}}");
+	text_puts(out, report_flame_js);
+	text_puts(out, report_page_js);
+	text_puts(out, rest);
+}
+
+static struct hwt_error *save_page(const struct call_tree *tree, const char *title,
+				   const char *path)
+{
+	struct text page = {0};
+	print_page(&page, tree, title);
+	struct hwt_error *error =
+		page.failed ? error_no_memory() : output_file_save(path, 0, page.data, page.size);
+	text_free(&page);
+	return error;
+}
+
+struct hwt_error *report_html_write(struct session *session, const char *path)
+{
+	struct call_tree tree = {0};
+	struct hwt_error *error = call_tree_build(&tree, session, CALL_TREE_THREAD_PATHS);
+	if (!error)
+		error = save_page(&tree, session->recording->path, path);
+	call_tree_free(&tree);
+	return error;
+}

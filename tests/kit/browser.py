@@ -1,0 +1,134 @@
+"""Drives headless Chromium through its DevTools protocol, over a pair of pipes."""
+
+import base64
+import json
+import os
+import select
+import shutil
+import subprocess
+from pathlib import Path
+from typing import Any
+
+FLAGS = ("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync",
+         "--disable-background-networking", "--disable-component-update",
+         "--host-resolver-rules=MAP * ~NOTFOUND", "--remote-debugging-pipe")
+PATIENCE = 60
+
+
+class Browser:
+    """One tab. It notes what the page asks for, and what goes wrong in it."""
+
+    def __init__(self, profile: Path) -> None:
+        chromium = shutil.which("chromium")
+        assert chromium, "chromium is missing: run scripts/install-packages test"
+        flags = [*FLAGS, f"--user-data-dir={profile}", *["--no-sandbox"] * (os.geteuid() == 0)]
+        # Chromium takes commands from descriptor 3, and answers on 4.
+        self._process = subprocess.Popen(
+            ["sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1', "sh", chromium, *flags],
+            stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self._unread = b""
+        self._last_id = 0
+        self._session: dict[str, str] = {}
+        self._events: list[Any] = []
+        tab = self.send("Target.createTarget", url="about:blank")
+        self._session = self.send("Target.attachToTarget", flatten=True, **tab)
+        for domain in "Page", "Network", "Runtime", "Log":
+            self.send(f"{domain}.enable")
+        self.resize(1400, 1000)
+
+    def close(self) -> None:
+        """It exits when its pipe closes."""
+        self._process.communicate(timeout=PATIENCE)
+
+    def _receive(self) -> Any:
+        pipe = self._process.stdout
+        assert pipe
+        while b"\0" not in self._unread:
+            assert select.select([pipe], [], [], PATIENCE)[0], "Chromium does not answer"
+            more = os.read(pipe.fileno(), 1 << 20)
+            assert more, "Chromium has exited"
+            self._unread += more
+        text, self._unread = self._unread.split(b"\0", 1)
+        message = json.loads(text)
+        if "method" in message:
+            self._events.append(message)
+        return message
+
+    def send(self, method: str, **params: object) -> Any:
+        assert self._process.stdin
+        self._last_id += 1
+        command = {"id": self._last_id, "method": method, "params": params, **self._session}
+        self._process.stdin.write(json.dumps(command).encode() + b"\0")
+        self._process.stdin.flush()
+        while (answer := self._receive()).get("id") != self._last_id:
+            pass
+        assert "error" not in answer, answer
+        return answer["result"]
+
+    def _seen(self, *methods: str) -> list[Any]:
+        return [event["params"] for event in self._events if event["method"] in methods]
+
+    def requests(self) -> list[str]:
+        return [event["request"]["url"] for event in self._seen("Network.requestWillBeSent")]
+
+    def problems(self) -> list[Any]:
+        """Exceptions, and complaints such as those of the page's security policy."""
+        entries = [event["entry"] for event in self._seen("Log.entryAdded")]
+        errors = [entry for entry in entries if entry["level"] == "error"]
+        return errors + self._seen("Runtime.exceptionThrown")
+
+    def open(self, page: Path) -> None:
+        self._events.clear()
+        self.send("Page.navigate", url=page.as_uri())
+        while not self._seen("Page.loadEventFired"):
+            self._receive()
+
+    def evaluate(self, expression: str) -> Any:
+        answer = self.send("Runtime.evaluate", expression=expression, returnByValue=True,
+                           awaitPromise=True)
+        assert "exceptionDetails" not in answer, answer
+        return answer["result"].get("value")
+
+    def texts(self, selector: str) -> Any:
+        return self.evaluate(f"[...document.querySelectorAll({json.dumps(selector)})]"
+                             ".map(found => found.textContent)")
+
+    def point_at(self, x: float, y: float) -> None:
+        self.send("Input.dispatchMouseEvent", type="mouseMoved", x=x, y=y)
+
+    def click_at(self, x: float, y: float) -> None:
+        for kind in "mousePressed", "mouseReleased":
+            self.send("Input.dispatchMouseEvent", type=kind, x=x, y=y, button="left", clickCount=1)
+
+    def click(self, selector: str) -> None:
+        self.click_at(*self.evaluate(f"""{{
+            const found = document.querySelector({json.dumps(selector)});
+            found.scrollIntoView({{block: "nearest", inline: "nearest"}});
+            const box = found.getBoundingClientRect();
+            [box.x + box.width / 2, box.y + box.height / 2];
+        }}"""))
+
+    def select(self, selector: str, value: object) -> None:
+        self.evaluate(f"""{{
+            const found = document.querySelector({json.dumps(selector)});
+            found.value = {json.dumps(value)};
+            found.dispatchEvent(new Event("change"));
+        }}""")
+
+    def type(self, text: str) -> None:
+        self.send("Input.insertText", text=text)
+
+    def press(self, key: str) -> None:
+        self.send("Input.dispatchKeyEvent", type="keyDown", key=key)
+
+    def resize(self, width: int, height: int) -> None:
+        self.send("Emulation.setDeviceMetricsOverride", width=width, height=height,
+                  deviceScaleFactor=1, mobile=False)
+
+    def prefer(self, scheme: str) -> None:
+        self.send("Emulation.setEmulatedMedia",
+                  features=[{"name": "prefers-color-scheme", "value": scheme}])
+        self.evaluate("new Promise(requestAnimationFrame)")
+
+    def screenshot(self) -> bytes:
+        return base64.b64decode(self.send("Page.captureScreenshot")["data"])
