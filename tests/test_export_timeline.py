@@ -145,7 +145,7 @@ def test_a_trace_with_no_time_an_error_and_odd_names(hwtrace, form, code, tmp_pa
     recording = PtRecording(Config(tsc=False))
     recording.start(code, comm=name)
     recording.auxtrace(pt.begin(code.middle) + pt.tnt("T") + pt.tip(code.in_outer)
-                       + pt.tip(0x1234), tid=PID)
+                       + pt.tip(0x1234) + pt.tnt("T"), tid=PID)
     timeline = read_timeline(hwtrace, form, recording.write(tmp_path / "perf.data"))
     assert [call[:4] for call in timeline.calls[:3]] == [
         ("outer", 1, 0, 5), ("m?'\n<e", 2, 0, 4), ("inner", 3, 1, 3)]
