@@ -106,6 +106,7 @@ ROWS = [
     Row("stat-opencsd", Snapshot("etm4-lwip"), STAT, OPENCSD, Faster(25)),
     *(Row("perfetto", case, Hwtrace("export --format perfetto -o run.pftrace"), STAT, Costs(10))
       for case in (PT_LARGE, ETM_LARGE)),
+    *(Row("report", case, Hwtrace("report"), STAT, Costs(4)) for case in (PT_LARGE, ETM_LARGE)),
     *(Row("window", case, Hwtrace("script --itrace=b --time 90%-91%"), Hwtrace("script --itrace=b"),
           Costs(0.05)) for case in (PT_LARGE, ETM_LARGE)),
 ]

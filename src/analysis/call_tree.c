@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "flow/tally.h"
+
 /* One thread's use of a function, or of a binary. */
 struct account {
 	struct figures figures;
@@ -381,7 +383,7 @@ static int compare_threads(const void *left, const void *right)
 	return order ? order : COMPARE(a->context.cpu, b->context.cpu);
 }
 
-static struct hwt_error *explain_emptiness(const struct call_tree *tree)
+struct hwt_error *call_tree_explain_emptiness(const struct call_tree *tree)
 {
 	if (tree->calls.faults[FAULT_NO_CODE])
 		return error_new(HWT_ERROR_FORMAT, "no instructions were decoded, as the traced "
@@ -405,7 +407,18 @@ static struct hwt_error *finish(struct builder *builder, enum call_tree_detail d
 	vector_sort(&tree->threads, compare_threads);
 	if (!finish_paths(builder, detail))
 		return error_no_memory();
-	return tree->whole.instructions ? NULL : explain_emptiness(tree);
+	return tree->whole.instructions ? NULL : call_tree_explain_emptiness(tree);
+}
+
+void call_tree_describe(struct call_tree *tree, const struct session *session)
+{
+	struct tally tally = {0};
+
+	tally_sideband(session, &tally);
+	tree->truncations = tally.truncations;
+	tree->lost_records = tally.lost_records;
+	tree->is_timed = calls_are_timed(session);
+	tree->is_emulated = recording_is_emulated(session->recording);
 }
 
 struct hwt_error *call_tree_build(struct call_tree *tree, struct session *session,
@@ -415,8 +428,7 @@ struct hwt_error *call_tree_build(struct call_tree *tree, struct session *sessio
 				  .tree = tree,
 				  .wants_paths = detail != CALL_TREE_NO_PATHS};
 
-	tree->is_timed = calls_are_timed(session);
-	tree->is_emulated = recording_is_emulated(session->recording);
+	call_tree_describe(tree, session);
 
 	struct hwt_error *error = calls_follow(&tree->calls, session, &builder.observer);
 	if (!error)

@@ -56,6 +56,8 @@ struct call_tree {
 	struct call_node root;
 	/* Its `faults` tell how much was lost. */
 	struct calls calls;
+	/* Buffers of trace that the kernel cut short, and other records that it dropped. */
+	uint64_t truncations, lost_records;
 
 	struct call_nodes nodes;
 	struct arena arena;
@@ -72,6 +74,10 @@ enum call_tree_detail {
 /* Fails if no code ran. Needs freeing even then, and must not outlive the session. */
 MUST_CHECK struct hwt_error *call_tree_build(struct call_tree *tree, struct session *session,
 					     enum call_tree_detail detail);
+
+/* Two parts of that, for a view that counts without following calls. */
+void call_tree_describe(struct call_tree *tree, const struct session *session);
+MUST_CHECK struct hwt_error *call_tree_explain_emptiness(const struct call_tree *tree);
 
 static inline uint64_t call_tree_measure(const struct call_tree *tree, struct clocks clocks)
 {

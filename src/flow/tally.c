@@ -150,7 +150,7 @@ static struct hwt_error *count_stream(struct session *session, size_t index, str
 	return error;
 }
 
-static void count_sideband(const struct session *session, struct tally *tally)
+void tally_sideband(const struct session *session, struct tally *tally)
 {
 	const struct recording *recording = session->recording;
 
@@ -181,7 +181,7 @@ struct hwt_error *tally_session(struct session *session, struct tally *tally)
 	*tally = (struct tally){.emulated = recording_is_emulated(session->recording)};
 	vector_for_each(queue, &session->recording->queues)
 		tally->trace_bytes += trace_queue_size(queue);
-	count_sideband(session, tally);
+	tally_sideband(session, tally);
 
 	struct batch batch = {0};
 	struct hwt_error *error = NULL;

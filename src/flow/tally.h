@@ -54,4 +54,7 @@ struct tally {
 /* The tally needs freeing even if this fails, and holds names that live as long as the session. */
 MUST_CHECK struct hwt_error *tally_session(struct session *session, struct tally *tally);
 
+/* Adds only the truncations and the lost records, which need no decoding. */
+void tally_sideband(const struct session *session, struct tally *tally);
+
 void tally_free(struct tally *tally);

@@ -105,6 +105,8 @@ static void print_json_summary(const struct report *report)
 		printf("  \"ns\": %" PRIu64 ",\n", tree->whole.ns);
 	printf("  \"emulated\": %s,\n", tree->is_emulated ? "true" : "false");
 	printf("  \"gaps\": %" PRIu64 ",\n", call_tree_gaps(tree));
+	printf("  \"truncated_buffers\": %" PRIu64 ",\n", tree->truncations);
+	printf("  \"lost_records\": %" PRIu64 ",\n", tree->lost_records);
 	printf("  \"rows_left_out\": %zu,\n", report->left_out);
 }
 

@@ -11,16 +11,23 @@ void note_measure(const struct call_tree *tree, note_taker *take)
 		take(EMULATED_NOTICE);
 }
 
-void note_losses(const struct call_tree *tree, note_taker *take)
+static void note_loss(note_taker *take, uint64_t count, const char *what, const char *why)
 {
 	char line[160];
 
-	for (size_t fault = 0; fault < FAULT_KINDS; fault++) {
-		uint64_t count = tree->calls.faults[fault];
-		if (!count)
-			continue;
-		snprintf(line, sizeof(line), "trace was lost in %" PRIu64 " place%s: %s", count,
-			 count == 1 ? "" : "s", fault_message(fault));
+	snprintf(line, sizeof(line), "%s %" PRIu64 " time%s: %s", what, count,
+		 count == 1 ? "" : "s", why);
+	if (count)
 		take(line);
-	}
+}
+
+void note_losses(const struct call_tree *tree, note_taker *take)
+{
+	for (size_t fault = 0; fault < FAULT_KINDS; fault++)
+		if (tree->calls.faults[fault])
+			note_loss(take, tree->calls.faults[fault], "trace was lost",
+				  fault_message(fault));
+	note_loss(take, tree->truncations, "a buffer was cut short",
+		  "the trace outran the recorder");
+	note_loss(take, tree->lost_records, "a record was lost", "threads and names may be wrong");
 }

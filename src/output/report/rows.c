@@ -187,9 +187,34 @@ static struct hwt_error *add_rows_of_calls(struct report *report, struct session
 	return error;
 }
 
+/* The trace's times are too far apart to be shared out among lines. */
+static struct hwt_error *add_rows_of_lines(struct report *report, struct session *session)
+{
+	struct call_tree *tree = &report->tree;
+	struct hwt_error *error = line_counts_gather(&report->lines, session, tree->calls.faults);
+	if (error)
+		return error;
+
+	call_tree_describe(tree, session);
+	tree->is_timed = false;
+	vector_for_each(count, &report->lines.all) {
+		struct row row =
+			make_row(report, count->source.file,
+				 &(struct figures){.self.instructions = count->instructions});
+		row.binary = count->binary;
+		row.values[VALUE_LINE] = count->source.line;
+		tree->whole.instructions += count->instructions;
+		if (!vector_push(&report->rows, row))
+			return error_no_memory();
+	}
+	return report->rows.count ? NULL : call_tree_explain_emptiness(tree);
+}
+
 struct hwt_error *report_build(struct report *report, struct session *session)
 {
-	struct hwt_error *error = add_rows_of_calls(report, session);
+	struct hwt_error *error = report->request->group == GROUP_LINE
+					  ? add_rows_of_lines(report, session)
+					  : add_rows_of_calls(report, session);
 
 	if (!error)
 		choose_rows(report);
@@ -205,7 +230,7 @@ bool report_has_value(const struct report *report, enum row_value value)
 		return true;
 	case VALUE_SELF_NS:
 	case VALUE_TOTAL_NS:
-		return report->tree.is_timed && request->group != GROUP_LINE;
+		return report->tree.is_timed;
 	case VALUE_LEAST:
 	case VALUE_MEDIAN:
 	case VALUE_P99:
@@ -227,5 +252,5 @@ void report_free(struct report *report)
 {
 	call_tree_free(&report->tree);
 	vector_free(&report->rows);
-	arena_free(&report->arena);
+	line_counts_free(&report->lines);
 }

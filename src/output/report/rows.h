@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/call_tree.h"
+#include "analysis/line_counts.h"
 #include "output/report/report.h"
 
 /* The numbers of a row. Up to VALUE_LONGEST they are in the order of enum report_sort. */
@@ -45,7 +46,7 @@ struct report {
 	VECTOR(struct row) rows;
 	/* Rows that the limit has cut. */
 	size_t left_out;
-	struct arena arena;
+	struct line_counts lines;
 };
 
 /* The report is zeroed but for its request, and needs freeing even if this fails. */

@@ -84,9 +84,9 @@ static bool is_partial(const struct row *row)
 	return row->values[VALUE_GUESSED] > 0 || row->values[VALUE_UNFINISHED] > 0;
 }
 
-static const char *mark_of(const struct report *report, const struct row *row)
+static const char *mark_of(const struct row *row)
 {
-	if (!row->binary || report->request->group == GROUP_LINE || !is_partial(row))
+	if (!row->binary || !is_partial(row))
 		return " ";
 	return row->values[VALUE_GUESSED] ? "?" : "+";
 }
@@ -260,7 +260,7 @@ static void print_row(struct layout *layout, const struct row *row)
 			text_printf(&layout->line, "%*s ", (int)layout->widths[i],
 				    row ? format_number(layout, &columns[i], row).text
 					: columns[i].title);
-	text_puts(&layout->line, row ? mark_of(report, row) : " ");
+	text_puts(&layout->line, row ? mark_of(row) : " ");
 	if (row)
 		set_name(&layout->cell, row);
 	else
@@ -279,7 +279,7 @@ static void print_summary(const struct report *report)
 	bool has_marks = false;
 
 	vector_for_each(row, &report->rows)
-		has_marks |= *mark_of(report, row) != ' ';
+		has_marks |= *mark_of(row) != ' ';
 	printf("\n%" PRIu64 " instructions", report->tree.whole.instructions);
 	if (report->tree.is_timed)
 		printf(" and %s of thread time", format_time(report->tree.whole.ns).text);

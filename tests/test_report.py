@@ -1,0 +1,195 @@
+"""`report` and folded stacks, on programs whose calls are known."""
+
+import csv
+import io
+import os
+import subprocess
+from collections import Counter
+
+import pytest
+
+from kit.tools import ROOT
+
+FLAGS = ("-static", "-g")
+
+
+@pytest.fixture(params=["x86_64", "aarch64"])
+def served(request, build, emulate):
+    return emulate(build("requests", request.param, FLAGS))
+
+
+@pytest.fixture
+def served_once(build, emulate):
+    return emulate(build("requests", "x86_64", FLAGS))
+
+
+def rows(hwtrace, *options):
+    return hwtrace.json("report", "--json", *options)["rows"]
+
+
+def by_name(hwtrace, *options):
+    return {row["name"]: row for row in rows(hwtrace, *options)}
+
+
+def folded(hwtrace, *options):
+    weights = Counter()
+    for line in hwtrace("export", "--format", "folded", "-o", "-", *options).splitlines():
+        path, weight = line.rsplit(" ", 1)
+        weights[tuple(path.split(";"))] += int(weight)
+    return weights
+
+
+def assert_views_add_up(hwtrace, *options):
+    whole = hwtrace.json("stat", "--json", *options)["instructions"]
+    assert whole
+    for view in ("--group=function", "--group=binary", "--group=thread", "--group=line", "--tree"):
+        report = hwtrace.json("report", "--json", view, *options)
+        assert report["instructions"] == whole, view
+        assert sum(row["self_instructions"] for row in report["rows"]) == whole, view
+        assert all(row.get("total_instructions", 0) <= whole for row in report["rows"]), view
+    assert folded(hwtrace, "--weight=instructions", *options).total() == whole
+
+
+def test_calls_are_counted(hwtrace, served):
+    table = by_name(hwtrace)
+    expected = {"main": 1, "handle": 200, "stall": 1, "descend": 41, "spin": 206}
+    assert {name: table[name]["calls"] for name in expected} == expected
+    assert table["handle"]["binary"].endswith("/requests")
+    assert (table["_start"]["unfinished"], table["_start"]["longest"]) == (1, None)
+
+
+def test_self_instructions_are_those_that_script_lists(hwtrace, served):
+    listed = Counter(line.split()[1] for line in
+                     hwtrace("script", "--itrace=i1i", "-F", "ip,sym").splitlines())
+    table = by_name(hwtrace)
+    for name in ("main", "handle", "stall", "descend", "spin", "yielder"):
+        assert table[name]["self_instructions"] == listed[name], name
+
+
+def test_every_view_adds_up_to_the_whole(hwtrace, served):
+    assert_views_add_up(hwtrace)
+    assert_views_add_up(hwtrace, "--time", "10%-20%,60%-99%")
+    report = hwtrace.json("report", "--json")
+    assert sum(row["self_ns"] for row in report["rows"]) == report["ns"] == folded(hwtrace).total()
+
+
+@pytest.mark.parametrize("window", [(), ("--time", "90%-100%"), ("--time", "97%-100%")])
+def test_a_total_is_every_path_through_the_function_once(hwtrace, served, window):
+    paths = folded(hwtrace, "--weight=instructions", *window)
+    table = rows(hwtrace, *window)
+    names = Counter(row["name"] for row in table)
+    for row in table:
+        if names[row["name"]] == 1:
+            through = sum(weight for path, weight in paths.items() if row["name"] in path[1:])
+            assert row["total_instructions"] == through, row["name"]
+
+
+def test_the_window_of_a_slow_call_shows_all_of_it(hwtrace, served):
+    [stall] = rows(hwtrace, "--function", "stall")
+    [call] = stall["slowest"]
+    assert call["duration"] == stall["total_ns"]
+    assert f"--tid {call['tid']} --time {call['time']}\n" in hwtrace("report", "--function=stall")
+
+    inside = by_name(hwtrace, "--tid", call["tid"], "--time", call["time"])
+    assert inside["stall"]["calls"] == 1 and inside["handle"]["calls"] < 100
+    assert inside["stall"]["total_instructions"] == stall["total_instructions"]
+
+
+def test_a_coroutine_is_one_call_that_does_not_pay_for_others(hwtrace, served):
+    table = by_name(hwtrace)
+    assert table["yielder"]["calls"] == 1 and table["yielder"]["total_instructions"] < 1000
+    assert table["yielder"]["longest"] == table["yielder"]["total_ns"]
+
+
+def test_the_tree_shows_who_called_whom(hwtrace, served_once):
+    path, calls = [], {}
+    for row in rows(hwtrace, "--tree"):
+        path[row["depth"]:] = [row["name"]]
+        if "main" in path:
+            calls[tuple(path[path.index("main") + 1:])] = row["calls"]
+    assert (calls["handle", ], calls["handle", "spin"], calls["handle", "stall", "spin"]) == (
+        200, 200, 1)
+    assert calls[("descend",) * 41 + ("spin",)] == 1
+
+    weights = sorted(row["total_ns"] for row in rows(hwtrace, "--tree"))
+    few = rows(hwtrace, "--tree", "--limit", 8)
+    assert sorted(row["total_ns"] for row in few) == weights[-8:] and few[0]["depth"] == 0
+    assert all(after["depth"] <= row["depth"] + 1 for row, after in zip(few, few[1:]))
+
+
+def test_lines_are_counted(hwtrace, served):
+    source = ROOT / "tests" / "programs" / "requests.c"
+    hot = 1 + next(i for i, line in enumerate(source.read_text().splitlines()) if "hot" in line)
+    lines = {(row["name"], row["line"]): row for row in rows(hwtrace, "--group", "line")}
+    rounds = 150 * 10 + 50 * 1000 + 100000 + 500 + 4 * 2000
+    # A load, an add and a store, and on Arm an address for each call.
+    assert 0 <= lines[str(source), hot]["self_instructions"] - 3 * rounds <= 2 * 206
+
+
+def test_threads_agree_with_stat(hwtrace, build, emulate):
+    threads = emulate(build("threads")).stat["threads"]
+    expected = {thread["tid"]: thread["instructions"] for thread in threads}
+    assert len(expected) > 1
+    assert {row["tid"]: row["self_instructions"]
+            for row in rows(hwtrace, "--group", "thread")} == expected
+    assert {row["tid"]: row["total_instructions"]
+            for row in rows(hwtrace, "--group", "thread", "--tree") if not row["depth"]} == expected
+    assert_views_add_up(hwtrace, "--tid", max(expected))
+
+
+def test_sorting_and_csv(hwtrace, served_once):
+    for key, field in (("self", "self_ns"), ("total-insn", "total_instructions"),
+                       ("calls", "calls"), ("p99", "p99")):
+        values = [-1 if row[field] is None else row[field] for row in rows(hwtrace, "--sort", key)]
+        assert values == sorted(values, reverse=True), key
+    assert list(csv.DictReader(io.StringIO(hwtrace("report", "--csv")))) == [
+        {key: "" if value is None else str(value) for key, value in row.items()}
+        for row in rows(hwtrace)]
+
+
+@pytest.mark.parametrize("view", ["--sort=p99", "--tree", "--group=line"])
+def test_the_table_fits_the_terminal(hwtrace, served_once, view):
+    for width in (40, 80, 100):
+        text = subprocess.check_output(hwtrace.command("report", view), cwd=hwtrace.home, text=True,
+                                       env={**hwtrace.environment(), "COLUMNS": str(width)})
+        table = text.split("\n\n")[0].splitlines()
+        assert max(map(len, table)) <= width and len(table) > 10
+        assert view != "--sort=p99" or "p99" in table[0]
+        assert view == "--group=line" or "the trace is emulated" in text
+
+
+def test_names_stay_plain_text(hwtrace, build, emulate, tmp_path):
+    name = b'-1+"a";b\n\x1b[2J\xc2\x9b\xff,c'
+    program = tmp_path / os.fsdecode(b"@x;\x1b")
+    subprocess.run(["objcopy", "--redefine-sym", b"stall=" + name,
+                    str(build("requests", "x86_64", FLAGS)), program], check=True)
+    emulate(program)
+    plain = '-1+"a";b??[2J???,c'
+
+    for options in ((), ("--tree",), ("--group=thread",), ("--group=binary",), ("--json",),
+                    ("--csv",), ("--function=handle",)):
+        text = hwtrace("report", "--limit=0", *options)
+        assert text.isascii() and "\x1b" not in text, options
+    assert plain in hwtrace("report", "--limit=0")
+    assert "'" + plain in [row[0] for row in csv.reader(io.StringIO(hwtrace("report", "--csv")))]
+    assert hwtrace("report", "--csv", "--group=thread").splitlines()[1].startswith("\"'@x;?\"")
+    assert '-1+"a";b\n\x1b[2J???,c' in by_name(hwtrace)
+    assert ("@x:?", plain.replace(";", ":"), "spin") in [
+        (path[0], *path[-2:]) for path in folded(hwtrace)]
+
+
+@pytest.mark.parametrize("options, status, message", [
+    ("report --function absent", 1, "no function named absent ran"),
+    ("report --tid 1", 1, "no instructions in the chosen"),
+    ("report --group line --tid 1", 1, "no instructions in the chosen"),
+    ("report --symfs nowhere", 1, "code was not found"),
+    ("export --format folded -o out --tid 1", 1, "no instructions in the chosen"),
+    ("report --group line --sort calls", 2, "no such column"),
+    ("report --tree --sort p99", 2, "sorted by total"),
+    ("report --json --csv", 2, "either"),
+])
+def test_refusals_say_why(hwtrace, served_once, options, status, message):
+    (hwtrace.home / "nowhere").mkdir()
+    result = hwtrace.run(*options.split())
+    assert (result.status, result.stdout) == (status, "") and message in result.stderr
+    assert not (hwtrace.home / "out").exists()
