@@ -156,6 +156,8 @@ static struct hwt_error *print_samples(struct input *input, struct script_argume
 	if (!arguments->has_itrace)
 		options->itrace = itrace_default(input->recording->kind);
 	ask_for_ipc(options);
+	if (options->itrace.ipc && !input->session.decoder->has_cycles && !input->session.idle)
+		input_warn("the trace has no cycles, so the ipc field stays empty");
 	if (recording_is_emulated(input->recording))
 		fputs("hwtrace: note: " EMULATED_NOTICE "\n", stderr);
 	return script_print(&input->session, options, STDOUT_FILENO);

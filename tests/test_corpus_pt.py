@@ -64,7 +64,7 @@ def test_first_published_ptwrite(hwtrace, corpus):
     text = hwtrace("script", "-i", corpus / "pt/perf-ptwrite-samples/perf.data", "--itrace=w",
                    "--ns", "-F", "time,ip,synth")
     first = next(line for line in lines(text) if "payload" in line)
-    assert first == "2577218.053914756: IP: 1 payload: 0x7ffdf61dcfc8 559dabab98dc"
+    assert first == "2577218.053914756: IP: 1 payload: 0x7ffdf61dcfc8 559dabab98dc [unknown]"
 
 
 @pytest.mark.parametrize("case, itrace", [
@@ -109,6 +109,7 @@ def test_made_instructions(hwtrace, corpus, case, sparse):
     ("pt-small", "--itrace=i97ip --ns"),
     ("pt-small", "--itrace=i1us -F +addr"),
     ("pt-cbr", "--itrace=bep --ns"),
+    ("pt-cbr", "--itrace=b -F +insn,+insnlen"),
     ("pt-cbr", "--itrace=i100ns --ns"),
     ("pt-cbr", "--itrace=i500t -F time,period,event,ip,sym"),
     ("pt-percpu", "--itrace=bep --ns -F comm,pid,tid,cpu,time,flags,ip,addr,synth"),

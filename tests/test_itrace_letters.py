@@ -214,7 +214,6 @@ def test_arm_log(hwtrace, arm):
 @pytest.mark.parametrize("on_arm, options, message", [
     (False, "--itrace=y", "recorded without cyc or mtc"),
     (True, "--itrace=y", "recorded without the cycacc"),
-    (True, "-F +ipc", "the ipc field needs cycles"),
     (True, "--itrace=bA", "is for Intel PT"),
     (False, "--itrace=M", "memory events"),
     (False, "--itrace=e-x", "needs one of the flags o l"),

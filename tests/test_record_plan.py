@@ -78,7 +78,7 @@ def blocks(plan):
         magic, cpu, count, *rest = rest
         assert count <= len(rest)
         found[cpu], rest = (MAGIC[magic], rest[:count]), rest[count:]
-    assert (kind, version, type_and_count) == (3, 2, sysfs.ETM_TYPE << 32 | len(found))
+    assert (kind, version, type_and_count) == (3, 1, sysfs.ETM_TYPE << 32 | len(found))
     return found
 
 

@@ -45,6 +45,7 @@ static void sample_branch(struct sampler *sampler, uint64_t from, uint64_t to, u
 	struct sample sample = sampler_sample(sampler, SAMPLE_BRANCH, from, to, flags);
 	sample.instruction_size = size;
 	sample.leaves_frame = leaves_frame;
+	sample.ended_in = from ? NULL : sampler->ended_in;
 	sample.target_mapping = to ? next->mapping : NULL;
 	if (from - sampler->block->address < sampler->block->size)
 		sample.mapping = sampler->block->mapping;
@@ -140,10 +141,19 @@ static size_t pass_unsampled_steps(struct sampler *sampler, const step_t *steps,
 	unsigned instructions = sampler->block->instructions - sampler->played;
 	size_t passed = 0;
 
+	/* A period of instructions needs no look at the clock between blocks. */
+	if (!period.in_ticks) {
+		uint64_t countdown = period_countdown(&period), sum = 0;
+		for (; passed < count && sum + instructions < countdown; passed++) {
+			sum += instructions;
+			instructions = graph_instructions(graph, step_block_id(steps[passed]));
+		}
+		period_pass(&period, sum);
+	}
 	for (; passed < count && period_countdown(&period) > instructions; passed++) {
 		period_pass(&period, instructions);
 		period_end_block(&period);
-		instructions = graph_block(graph, step_block_id(steps[passed]))->instructions;
+		instructions = graph_instructions(graph, step_block_id(steps[passed]));
 	}
 	sampler->period = period;
 	return passed;
@@ -193,6 +203,7 @@ static bool play_branch(struct sampler *sampler, const struct mark *mark)
 	sampler->toggle_flags = 0;
 	sample_branch(sampler, mark->from, mark->to, mark->flags,
 		      graph_block(sampler->session->graph, mark->block));
+	sampler->ended_in = own && (mark->flags & BRANCH_TRACE_END) ? sampler->block : NULL;
 	if (mark->flags & BRANCH_TRACE_END)
 		sampler->period.unbroken = false;
 	sampler_enter_block(sampler, mark->block);

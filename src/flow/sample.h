@@ -50,6 +50,9 @@ struct sample {
 	uint64_t period;
 	/* Of the instruction at `ip`, if the sample is of one. Its size is otherwise 0. */
 	uint8_t instruction_size;
+	/* On a trace begin, perf shows the instruction that ended the trace: this block's last, or
+	 * none. */
+	const struct block *ended_in;
 	enum isa isa;
 	/* Since the last sample of this kind that had them. Both are 0 if unknown here. */
 	uint64_t instructions, cycles;

@@ -30,6 +30,7 @@ struct sampler {
 
 	struct context context;
 	uint32_t mode_flags;
+	const struct block *ended_in;
 	/* The time of the last sample, and the latest that the flow has given. */
 	struct trace_time now, marked;
 	uint64_t limit;

@@ -101,10 +101,10 @@ static struct hwt_error *check_cycles(const struct session *session, const struc
 		return error_new(
 			HWT_ERROR_USAGE,
 			"--itrace=A is for Intel PT: on Arm every cycle count is shown already");
-	if (decoder->has_cycles || !(itrace->cycles || (itrace->ipc && decoder->by_ranges)))
+	if (decoder->has_cycles || !itrace->cycles)
 		return NULL;
-	return error_new(HWT_ERROR_USAGE, "%s needs cycles, and %s was recorded without %s",
-			 itrace->cycles ? "--itrace=y" : "the ipc field", session->recording->path,
+	return error_new(HWT_ERROR_USAGE, "--itrace=y needs cycles, and %s was recorded without %s",
+			 session->recording->path,
 			 decoder->by_ranges ? "the cycacc of ETMv4 or ETE" : "cyc or mtc");
 }
 

@@ -6,6 +6,7 @@
 
 enum {
 	AUXTRACE_TYPE_CORESIGHT = 3,
+	/* perf 6.1 refuses version 2, and later ones use HW_ID records whatever the version. */
 	INFO_VERSION = 1,
 	/* TRCDEVARCH's low half: the architecture's version, and its part number. */
 	DEVARCH_ETE = 0x5a13,

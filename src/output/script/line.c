@@ -174,7 +174,10 @@ static void print_code(struct printer *printer, const struct line *line)
 	const struct sample *sample = line->sample;
 	uint32_t fields = line->layout->fields;
 
-	if (fields & INSTRUCTION_FIELDS)
+	if ((fields & INSTRUCTION_FIELDS) && sample->ended_in)
+		code_print_instruction(printer, fields, sample->ended_in->mapping,
+				       block_last_address(sample->ended_in), sample->ended_in->isa);
+	else if (fields & INSTRUCTION_FIELDS)
 		code_print_instruction(printer, fields, sample->ip ? line->mapping : NULL,
 				       sample->ip, sample->isa);
 	if (fields & BRANCH_CODE_FIELDS)
