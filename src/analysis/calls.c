@@ -1,5 +1,6 @@
 #include "analysis/calls.h"
 
+#include "analysis/forks.h"
 #include "analysis/stack.h"
 #include "flow/clip.h"
 #include "flow/turns.h"
@@ -21,15 +22,9 @@ struct crossing {
 	uint32_t instructions;
 };
 
-/* A stack as it was at a fork, until the child turns up. */
-struct bequest {
-	frames_t frames;
-	const struct block *anchor;
-};
-
 enum {
 	STRETCH_STEPS = 512,
-	MAX_BEQUESTS = 256,
+
 	/* How far Arm's timestamp can lag behind the trace begin that it belongs to. */
 	NEAR_MARKS = 8,
 	NEAR_STEPS = 32,
@@ -59,8 +54,7 @@ struct follower {
 	struct session *session;
 	struct call_observer *observer;
 	VECTOR(struct block_facts) facts;
-	/* Oldest first. */
-	VECTOR(struct bequest) bequests;
+	forks_t forks;
 	bool out_of_memory;
 };
 
@@ -162,42 +156,6 @@ static void take_step(struct follower *follower, struct stack *stack, uint32_t f
 			    instruction_is_indirect(block->kind));
 }
 
-static void drop_bequest(struct follower *follower, struct bequest *bequest)
-{
-	vector_free(&bequest->frames);
-	follower->bequests.count--;
-	memmove(bequest, bequest + 1,
-		(follower->bequests.items + follower->bequests.count - bequest) * sizeof(*bequest));
-}
-
-static void bequeath_if_forking(struct follower *follower, const struct stack *stack)
-{
-	const frames_t *frames = &stack->thread.frames;
-	struct bequest bequest = {.anchor = stack->anchor};
-
-	if (!frames->count || vector_last(frames)->function->role != ROLE_FORKS)
-		return;
-	if (follower->bequests.count == MAX_BEQUESTS)
-		drop_bequest(follower, follower->bequests.items);
-	vector_for_each(frame, frames)
-		follower->out_of_memory |= !vector_push(&bequest.frames, *frame);
-	if (follower->out_of_memory || !vector_push(&follower->bequests, bequest)) {
-		follower->out_of_memory = true;
-		vector_free(&bequest.frames);
-	}
-}
-
-static void inherit(struct follower *follower, struct stack *stack, const struct arrival *arrival)
-{
-	vector_for_each(bequest, &follower->bequests) {
-		if (vector_last(&bequest->frames)->links.interrupted_at == arrival->address) {
-			stack_inherit(stack, &bequest->frames, bequest->anchor);
-			drop_bequest(follower, bequest);
-			return;
-		}
-	}
-}
-
 /* Only once code runs, as a trace can begin and end again without any. */
 static void arrive(struct follower *follower, struct stream *stream)
 {
@@ -206,7 +164,7 @@ static void arrive(struct follower *follower, struct stream *stream)
 	bring_up_to_time(follower, stream);
 	if (!stream->has_arrived && find_arrival(follower, stream->block, &arrival)) {
 		if (!stream->stack->thread.now.instructions && !stream->stack->thread.frames.count)
-			inherit(follower, stream->stack, &arrival);
+			forks_inherit(&follower->forks, stream->stack, arrival.address);
 		stack_come_back(stream->stack, &arrival);
 	}
 	stream->has_arrived = true;
@@ -325,6 +283,14 @@ static uint64_t return_address_of(const struct follower *follower, const struct 
 	return mark->ran && mark->ran == block->instructions ? block_end(block) : mark->from;
 }
 
+/* On Arm, the mark's flags call any indirect branch at the end a return. */
+static bool ends_at_return(const struct follower *follower, const struct stream *stream,
+			   const struct mark *mark)
+{
+	return (mark->flags & BRANCH_RETURN) &&
+	       block_of(follower, stream->block)->kind == INSN_RETURN;
+}
+
 static void take_trace_end(struct follower *follower, struct stream *stream,
 			   const struct mark *mark)
 {
@@ -336,12 +302,11 @@ static void take_trace_end(struct follower *follower, struct stream *stream,
 	    find_arrival(follower, mark->block, &arrival)) {
 		take_branch(stream->stack, &arrival, mark->flags, return_address, false);
 		stack_go_away(stream->stack, 0);
-	} else if ((mark->flags & BRANCH_RETURN) &&
-		   !(mark->flags & (BRANCH_SYSTEM | BRANCH_INTERRUPT))) {
+	} else if (ends_at_return(follower, stream, mark)) {
 		stack_return_away(stream->stack);
 	} else {
 		stack_go_away(stream->stack, return_address);
-		bequeath_if_forking(follower, stream->stack);
+		forks_note(&follower->forks, stream->stack);
 	}
 }
 
@@ -583,9 +548,7 @@ struct hwt_error *calls_follow(struct calls *calls, struct session *session,
 			batch_free(&streams[i].batch);
 		}
 	}
-	vector_for_each(bequest, &follower.bequests)
-		vector_free(&bequest->frames);
-	vector_free(&follower.bequests);
+	forks_free(&follower.forks);
 	vector_free(&follower.facts);
 	free(turns.heap);
 	free(streams);

@@ -48,6 +48,7 @@ static enum role role_of(const char *name)
 		enum role role;
 	} roles[] = {
 		{"*@plt", ROLE_STUB},
+		{".plt*", ROLE_STUB},
 		{"_dl_runtime_*", ROLE_RESOLVES},
 		{"__x86_indirect_thunk*", ROLE_THUNK},
 		{"*_return_thunk", ROLE_THUNK},
@@ -63,6 +64,8 @@ static enum role role_of(const char *name)
 		{"*setcontext", ROLE_SWITCHES},
 		{"*jump_fcontext", ROLE_SWITCHES},
 		{"*[fF]ork", ROLE_FORKS},
+		{"*execve", ROLE_EXECS},
+		{"*execveat", ROLE_EXECS},
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(roles); i++)

@@ -23,6 +23,7 @@ enum role {
 	/* It goes on in another stack. */
 	ROLE_SWITCHES,
 	ROLE_FORKS,
+	ROLE_EXECS,
 };
 
 struct function {

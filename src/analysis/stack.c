@@ -323,6 +323,11 @@ void stack_return(struct stack *stack, const struct arrival *arrival)
 	fill_if_empty(stack, arrival);
 }
 
+static bool is_in_kernel(uint64_t address)
+{
+	return address >> 63;
+}
+
 static bool is_restart(const struct frame *frame, const struct arrival *arrival)
 {
 	return frame->links.interrupted_at - arrival->address <= SYSTEM_CALL_SIZE;
@@ -342,6 +347,12 @@ static void turn_up(struct stack *stack, const struct arrival *arrival)
 		go_on_in(stack, depth_of(stack));
 		return;
 	}
+	if (top(stack)->function->role == ROLE_EXECS && !stack->is_lost &&
+	    !is_in_kernel(arrival->address)) {
+		stack_clear(stack, CALL_UNWOUND);
+		begin_stack(stack, arrival, ORIGIN_PLAIN);
+		return;
+	}
 	if (top(stack)->links.origin == ORIGIN_TRAMPOLINE && depth_of(stack) > 1)
 		pop(stack, CALL_RETURNED);
 	if (find_by_address(stack, arrival))
@@ -359,11 +370,6 @@ static bool is_trap(const struct frame *frame, const struct arrival *arrival)
 {
 	(void)arrival;
 	return frame->links.origin == ORIGIN_TRAP;
-}
-
-static bool is_in_kernel(uint64_t address)
-{
-	return address >> 63;
 }
 
 /* The trace began in the kernel, or lost the way in. */
@@ -437,12 +443,4 @@ void stack_come_back(struct stack *stack, const struct arrival *arrival)
 	if (stack->is_lost)
 		stack->doubtful_depth = depth_of(stack);
 	stack->is_away = stack->is_lost = false;
-}
-
-void stack_inherit(struct stack *stack, const frames_t *frames, const struct block *anchor)
-{
-	stack->since = stack->thread.now;
-	stack->anchor = anchor;
-	vector_for_each(frame, frames)
-		push(stack, frame->function, frame->links, true);
 }

@@ -56,9 +56,6 @@ void stack_lose(struct stack *stack);
 void stack_return_away(struct stack *stack);
 void stack_come_back(struct stack *stack, const struct arrival *arrival);
 
-/* Begins a child's stack as a copy of its parent's. */
-void stack_inherit(struct stack *stack, const frames_t *frames, const struct block *anchor);
-
 /* Ends all frames, suspended ones too. */
 void stack_clear(struct stack *stack, enum call_end end);
 void stack_free(struct stack *stack);

@@ -56,14 +56,16 @@ class Executable:
 
 def build(folder: Path, name: str, target: str = "x86_64",
           flags: Sequence[str] = ("-static",)) -> Executable:
-    """Compiles tests/programs/NAME.c, unless `folder` has it from an earlier call."""
+    """Compiles tests/programs/NAME.c or .cc, unless `folder` has it from an earlier call."""
     machine = TARGETS[target]
     path = folder / f"{target}-{hashlib.sha1(' '.join(flags).encode()).hexdigest()[:8]}" / name
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         draft = path.with_suffix(f".{os.getpid()}")
-        subprocess.run([f"{machine.triple}-gcc", "-O2", "-pthread", *machine.flags, *flags, "-o",
-                        draft, ROOT / "tests" / "programs" / f"{name}.c"], check=True)
+        [source] = (ROOT / "tests" / "programs").glob(f"{name}.c*")
+        compiler = f"{machine.triple}-{'g++' if source.suffix == '.cc' else 'gcc'}"
+        subprocess.run([compiler, "-O2", "-pthread", *machine.flags, *flags, "-o", draft, source],
+                       check=True)
         # Tests in other processes may be running it, so the first copy stays.
         with contextlib.suppress(FileExistsError):
             os.link(draft, path)
