@@ -176,6 +176,36 @@ def test_a_real_program(hwtrace, build, emulate, target):
     assert timeline[2:] == database[2:]
 
 
+def test_a_coroutines_calls_are_cut_at_each_switch(hwtrace, build, emulate):
+    data = emulate(build("takes_turns")).path
+    database = read_timeline(hwtrace, "sqlite", data)
+    assert sql(hwtrace.home / "sqlite",
+               """SELECT resumed, ending FROM calls JOIN symbols ON symbols.id = symbol_id
+                  WHERE name = 'step' ORDER BY calls.id""") == [
+        [(0, "suspended"), (1, "returned")] * 3]
+    assert read_timeline(hwtrace, "perfetto", data).calls == database.calls
+
+
+def test_a_late_caller_holds_all_of_a_chain_of_tail_calls(hwtrace, assemble, tmp_path):
+    code = assemble("func caller\n nop\n syscall\n func first\n jmp second\n func second\n ret")
+    packets = [pt.begin(code.first), pt.tip(code.caller + 1), pt.pgd()]
+    data = one_thread(code, packets, Config(tsc=False)).write(tmp_path / "perf.data")
+    assert [call[:4] for call in read_timeline(hwtrace, "sqlite", data).calls] == [
+        ("caller", 1, 0, 3), ("first", 2, 0, 1), ("second", 2, 1, 2)]
+    assert sql(hwtrace.home / "sqlite", "SELECT parent_id, ending FROM calls ORDER BY id") == [
+        [(None, "unfinished"), (1, "replaced"), (1, "returned")]]
+
+
+def test_too_many_slices_bring_advice(hwtrace, assemble, tmp_path):
+    code = assemble("func loop\n call leaf\n jmp loop\n func leaf\n ret")
+    packets = [pt.begin(code.loop, pt.tsc(1000)), pt.long_tnt("T" * 40) * 125000,
+               pt.fup(code.loop), pt.pgd()]
+    data = one_thread(code, packets).write(tmp_path / "perf.data")
+    export = ["export", "--format", "perfetto", "-i", data, "-o", os.devnull]
+    assert re.search("5.0 million slices .* --min-duration", hwtrace.run(*export).stderr)
+    assert hwtrace.run(*export, "--max-depth", "1").stderr == ""
+
+
 def test_the_documented_schema_and_queries(hwtrace, data):
     hwtrace("export", "--format", "sqlite", "-i", data, "-o", "run.db")
     manual = (ROOT / "docs" / "exports.md").read_text()
