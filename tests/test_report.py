@@ -3,11 +3,14 @@
 import csv
 import io
 import os
+import random
 import subprocess
 from collections import Counter
 
 import pytest
 
+from kit import pt
+from kit.pt_recording import PID, Config, one_thread
 from kit.tools import ROOT
 
 FLAGS = ("-static", "-g")
@@ -193,3 +196,81 @@ def test_refusals_say_why(hwtrace, served_once, options, status, message):
     result = hwtrace.run(*options.split())
     assert (result.status, result.stdout) == (status, "") and message in result.stderr
     assert not (hwtrace.home / "out").exists()
+
+
+LOOP = """
+    func main
+    top:    call *%rax
+    back:   jnz top
+            syscall
+    func work
+    again:  jnz again
+            ret
+"""
+
+
+def record_loop(hwtrace, code, packets, timed=True):
+    config = Config(tsc=timed, return_compression=False)
+    beginning = pt.begin(code.main, *[pt.tsc(1000)] * timed)
+    one_thread(code, [beginning, *packets], config).write(hwtrace.home / "perf.data")
+
+
+def test_durations_keep_their_stated_precision(hwtrace, assemble):
+    code, dice = assemble(LOOP), random.Random(1)
+    durations = [int(2 ** dice.uniform(0, 30)) for _ in range(1000)]
+    packets, windows, now = [], {}, 1000
+    for duration in durations:
+        now += 7
+        packets += [pt.tsc(now), pt.tip(code.work), pt.tnt("N"), pt.tsc(now + duration),
+                    pt.tip(code.back), pt.tnt("T")]
+        windows[duration] = ",".join(f"{ns // 10**9}.{ns % 10**9:09}"
+                                     for ns in (now, now + duration))
+        now += duration
+    record_loop(hwtrace, code, [*packets, pt.tip(code.work), pt.tnt("T")])
+
+    [work] = rows(hwtrace, "--function", "work")
+    ranked = sorted(durations)
+    assert (work["calls"], work["unfinished"], work["self_ns"]) == (1001, 1, sum(durations))
+    assert (work["least"], work["longest"]) == (ranked[0], ranked[-1])
+    for field, exact in (("median", ranked[499]), ("p99", ranked[989])):
+        assert work[field] in durations and exact <= work[field] <= exact * 1.016
+    assert [(call["duration"], call["tid"], call["time"]) for call in work["slowest"]] == [
+        (duration, PID, windows[duration]) for duration in ranked[:-6:-1]]
+    assert sum(bar["calls"] for bar in work["histogram"]) == 1000
+    for bar in work["histogram"]:
+        assert bar["calls"] == sum(bar["first"] <= each <= bar["last"] for each in durations)
+
+
+def test_without_time_calls_are_measured_in_instructions(hwtrace, assemble):
+    code = assemble(LOOP)
+    packets = [pt.tip(code.work) + pt.tnt(turns + "N") + pt.tip(code.back) + pt.tnt(more)
+               for turns, more in (("", "T"), ("TTTT", "T"), ("T", "N"))]
+    record_loop(hwtrace, code, [*packets, pt.pgd()], timed=False)
+
+    assert hwtrace("report") == """\
+share self-insn total-insn calls least median p99 longest  function binary
+61.1%        11         11     3     2      3   6       6  work     prog
+38.9%         7         18     1     -      -   -       - +main     prog
+
+18 instructions in all
+(a call's beginning (?) or end (+) was not traced, so it has no duration)
+(the trace has no fine time, so calls are measured in instructions)
+"""
+    assert hwtrace.json("report", "--json")["unit"] == "instructions"
+    result = hwtrace.run("export", "--format=folded", "-o", "-")
+    assert result.stdout == "prog;main 7\nprog;main;work 11\n"
+    assert "measured in instructions" in result.stderr
+    assert hwtrace.run("export", "--format=folded", "-o", "-", "--weight=time").status == 1
+
+
+def test_lost_trace_and_guessed_frames_are_stated(hwtrace, assemble):
+    code = assemble(LOOP)
+    record_loop(hwtrace, code, [pt.tip(code.work), pt.tnt("N"), pt.tip(code.back), pt.OVF,
+                                pt.fup(code.again + 2), pt.tip(code.back), pt.tnt("N"), pt.pgd()])
+    work = by_name(hwtrace)["work"]
+    assert (work["calls"], work["guessed"]) == (1, 1) and "?work" in hwtrace("report")
+    for view in ("--group=function", "--group=line"):
+        assert hwtrace.json("report", "--json", view)["gaps"] == 1
+        assert "trace was lost 1 time: Overflow" in hwtrace("report", view)
+        assert "trace was lost 1 time" in hwtrace.run("report", "--csv", view).stderr
+    assert "trace was lost" in hwtrace.run("export", "--format=folded", "-o", "out").stderr
