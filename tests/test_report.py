@@ -217,7 +217,7 @@ def record_loop(hwtrace, code, packets, timed=True):
 
 def test_durations_keep_their_stated_precision(hwtrace, assemble):
     code, dice = assemble(LOOP), random.Random(1)
-    durations = [int(2 ** dice.uniform(0, 30)) for _ in range(1000)]
+    durations = [int(2 ** dice.uniform(-3, 30)) for _ in range(1000)]
     packets, windows, now = [], {}, 1000
     for duration in durations:
         now += 7

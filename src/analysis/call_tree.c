@@ -293,8 +293,8 @@ static void count_duration(struct builder *builder, const struct call_thread *th
 
 	if (unlikely(!durations_add(&function->durations, duration, &builder->tree->arena)))
 		builder->observer.failed = true;
-	if (unlikely(function->slowest_count < SLOWEST_CALLS ||
-		     duration > function->slowest[SLOWEST_CALLS - 1].duration))
+	if (unlikely(function->durations.count <= SLOWEST_CALLS ||
+		     (duration && duration > function->slowest[SLOWEST_CALLS - 1].duration)))
 		keep_slow_call(function, thread, frame, duration);
 }
 

@@ -7,6 +7,9 @@ enum {
 static struct duration_bucket bucket_at(const struct durations *durations, size_t index)
 {
 	const struct duration_bucket *octave = durations->octaves[index / DURATION_STEPS];
+
+	if (!index)
+		return (struct duration_bucket){.count = durations->zeros};
 	return octave ? octave[index % DURATION_STEPS] : (struct duration_bucket){0};
 }
 

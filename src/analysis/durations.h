@@ -23,6 +23,8 @@ struct duration_bucket {
 /* A zeroed one is empty. */
 struct durations {
 	uint64_t count, least, longest;
+	/* Most calls fall between two timestamps, so these are counted without a bucket. */
+	uint64_t zeros;
 	/* Each is NULL, or has DURATION_STEPS buckets. */
 	struct duration_bucket *octaves[DURATION_OCTAVES];
 };
@@ -31,6 +33,13 @@ struct durations {
 static inline bool durations_add(struct durations *durations, uint64_t duration,
 				 struct arena *arena)
 {
+	if (!duration) {
+		durations->count++;
+		durations->zeros++;
+		durations->least = 0;
+		return true;
+	}
+
 	unsigned shift = 63 - DURATION_STEP_BITS - __builtin_clzll(duration | DURATION_STEPS);
 	struct duration_bucket **octave = &durations->octaves[shift + (duration >= DURATION_STEPS)];
 
