@@ -107,6 +107,8 @@ ROWS = [
     *(Row("perfetto", case, Hwtrace("export --format perfetto -o run.pftrace"), STAT, Costs(10))
       for case in (PT_LARGE, ETM_LARGE)),
     *(Row("report", case, Hwtrace("report"), STAT, Costs(4)) for case in (PT_LARGE, ETM_LARGE)),
+    *(Row(f"export-{name}", case, Hwtrace(f"export --format {name} -o profile"), STAT, Costs(2))
+      for case in (PT_LARGE, ETM_LARGE) for name in ("bolt", "llvm", "autofdo")),
     *(Row("window", case, Hwtrace("script --itrace=b --time 90%-91%"), Hwtrace("script --itrace=b"),
           Costs(0.05)) for case in (PT_LARGE, ETM_LARGE)),
 ]

@@ -277,6 +277,12 @@ bool lines_for_each_row(struct lines *lines, struct image *image, line_row_visit
 	return true;
 }
 
+struct Dwarf *lines_dwarf(struct lines *lines, struct image *image)
+{
+	struct binary *binary = binary_of(lines, image);
+	return binary ? binary->dwarf : NULL;
+}
+
 void lines_free(struct lines *lines)
 {
 	table_for_each(entry, &lines->binaries) {

@@ -38,4 +38,7 @@ typedef void line_row_visitor(void *context, const struct line_row *row);
 bool lines_for_each_row(struct lines *lines, struct image *image, line_row_visitor *visit,
 			void *context);
 
+/* libdw's handle, for more than lines. NULL if the image has no line table. */
+struct Dwarf *lines_dwarf(struct lines *lines, struct image *image);
+
 void lines_free(struct lines *lines);

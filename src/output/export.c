@@ -1,6 +1,7 @@
 #include "output/export.h"
 
 #include "output/folded.h"
+#include "output/profile/export.h"
 #include "output/timeline_formats.h"
 
 static const struct export_format formats[] = {
@@ -9,7 +10,10 @@ static const struct export_format formats[] = {
 	{"sqlite", "a database of threads, symbols, calls and gaps",
 	 EXPORT_MIN_DURATION | EXPORT_MAX_DEPTH, sqlite_export},
 	{"folded", "stacks for flame graph tools and speedscope", EXPORT_WEIGHT, folded_write},
-	{0},
+	{"bolt", "branch counts for perf2bolt --pa", EXPORT_BINARY, export_bolt},
+	{"llvm", "counts for llvm-profgen --unsymbolized-profile", EXPORT_BINARY, export_llvm},
+	{"autofdo", "counts for create_gcov --profiler=text", EXPORT_BINARY, export_autofdo},
+	{"lcov", "line, function and branch coverage", EXPORT_BINARY, export_lcov},
 };
 
 const struct export_format *export_format_at(size_t index)

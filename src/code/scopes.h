@@ -1,0 +1,37 @@
+/* The copies of functions in a binary, inlined ones too, from its debug information. */
+#pragma once
+
+#include "code/binary_file.h"
+#include "code/lines.h"
+
+struct scope {
+	/* As the linker has it, if there is such a name. */
+	const char *name;
+	struct source_line declared;
+	/* For an inlined copy: the call that it stands for, and the scope of that. */
+	struct source_line called;
+	uint32_t parent;
+	/* The offset in the file of its first instruction. */
+	uint64_t entry;
+};
+
+/* Its names live as long as both it and the debug information. */
+struct scopes {
+	/* The first stands for no function. A parent comes before its children. */
+	VECTOR(struct scope) all;
+	/* The innermost scope of each byte of the file. Only the pages of code are ever touched. */
+	uint32_t *owners;
+	size_t size;
+	struct arena arena;
+};
+
+/* False when memory runs out. It needs freeing even then. */
+MUST_CHECK bool scopes_load(struct scopes *scopes, const struct binary_file *binary,
+			    struct Dwarf *dwarf);
+
+static inline uint32_t scopes_at(const struct scopes *scopes, uint64_t offset)
+{
+	return offset < scopes->size ? scopes->owners[offset] : 0;
+}
+
+void scopes_free(struct scopes *scopes);

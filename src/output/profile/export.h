@@ -1,0 +1,15 @@
+/* The formats of `export` that count: they choose a binary, and hand its profile to a writer. */
+#pragma once
+
+#include "output/export.h"
+#include "output/profile/writers.h"
+
+/* Writes the binary's profile to the request's path, and warns of what was lost. */
+MUST_CHECK struct hwt_error *export_profile(const struct profiles *profiles,
+					    const struct binary_file *binary, profile_writer *write,
+					    const struct export_request *request);
+
+struct hwt_error *export_bolt(struct session *session, const struct export_request *request);
+struct hwt_error *export_llvm(struct session *session, const struct export_request *request);
+struct hwt_error *export_autofdo(struct session *session, const struct export_request *request);
+struct hwt_error *export_lcov(struct session *session, const struct export_request *request);
