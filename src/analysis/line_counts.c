@@ -57,6 +57,8 @@ static bool count_batch(struct counter *counter, const struct batch *batch)
 	while (counter->blocks.count < graph_block_count(counter->graph))
 		if (!vector_push(&counter->blocks, (struct block_count){0}))
 			return false;
+	if (!counter->blocks.items)
+		return true;
 	vector_for_each(mark, &batch->marks) {
 		count_steps(counter, batch->steps.items, counted, mark->position);
 		counted = mark->position;
