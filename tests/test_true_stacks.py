@@ -1,12 +1,14 @@
 """The stacks of `report` and `export`, against programs whose true stacks are known."""
 
 import re
+import sqlite3
 import subprocess
 from collections import Counter
 
 import pytest
 
-from kit import pt
+from kit import etm, etm_recording, pt
+from kit.asm import A64
 from kit.kcore import core_file
 from kit.pt_recording import PID, Config, PtRecording, one_thread
 from kit.tools import ROOT
@@ -75,8 +77,9 @@ def test_a_signal_at_any_moment(build, emulate, target):
 
 
 @pytest.mark.parametrize("target", TARGETS)
-def test_coroutines_that_share_their_yield(build, emulate, target):
-    assert marked(emulate(build("detours", target), "coroutines")) == sorted(
+@pytest.mark.parametrize("flags", [["-static"], []], ids=["static", "dynamic"])
+def test_coroutines_that_share_their_yield(build, emulate, target, flags):
+    assert marked(emulate(build("detours", target, flags), "coroutines")) == sorted(
         under_main(["coroutines"] + ["coroutines finish"] * 3)
         + ["first"] * 3 + ["second"] * 3 + ["third"] * 2)
 
@@ -220,6 +223,17 @@ def test_a_thread_that_moves_between_cpus(weights, code):
     assert weights(recording) == {"main outer inner": 3, "main outer": 2, "main": 2}
 
 
+def test_frames_whose_call_was_not_seen_are_guessed(hwtrace, code, tmp_path):
+    packets = [pt.begin(code.after), pt.tip(code.back), pt.tip(code.other), pt.pgd()]
+    one_thread(code, packets).write(tmp_path / "made.data")
+    hwtrace("export", "--format", "sqlite", "-i", tmp_path / "made.data", "-o", "calls.db")
+    database = sqlite3.connect(hwtrace.home / "calls.db")
+    assert sorted(database.execute(
+        "SELECT name, guessed FROM calls JOIN symbols ON symbols.id = symbol_id")) == [
+        ("inner", 0), ("inner", 1), ("other", 1), ("outer", 1)]
+    database.close()
+
+
 def test_a_window_that_starts_deep(weights, code):
     recording = one_thread(code, [way_in(code), way_out(code, code.back)])
     assert weights(recording, "--time", "0.0000015,") == {
@@ -262,3 +276,15 @@ def test_an_interrupt_and_a_signal_with_the_kernel_traced(weights, code, assembl
         "main": 2, "main outer": 2, inner: 3, f"{inner} _text": 2, f"{inner} _text helper": 2,
         f"{inner} _text helper irq": 1, f"{inner} handler": 1, f"{inner} restorer": 1,
         f"{inner} restorer _text": 2, f"{inner} restorer _text helper": 2}
+
+
+def test_an_interrupt_on_arm(weights, assemble):
+    code = assemble("func main\n bl inner\n svc 0\n func inner\n nop\n ret\n"
+                    "func vector\n nop\n eret", target=A64)
+    packets = [etm.begin(code.main, PID), etm.atoms("E"),
+               etm.exception(etm.Cause.IRQ, code.inner + 4),
+               etm.address_with_context(code.vector, el=1), etm.atoms("E"), etm.EXCEPTION_RETURN,
+               etm.address_with_context(code.inner + 4), etm.atoms("E"),
+               etm.address_with_context(code.main + 4), etm.exception(etm.Cause.CALL, code.inner)]
+    recording = etm_recording.one_thread(code, packets, etm_recording.Config(kernel=True))
+    assert weights(recording) == {"main": 2, "main inner": 2, "main inner vector": 2}

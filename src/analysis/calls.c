@@ -55,6 +55,7 @@ struct follower {
 	struct call_observer *observer;
 	VECTOR(struct block_facts) facts;
 	forks_t forks;
+	struct crossing crossings[STRETCH_STEPS];
 	bool out_of_memory;
 };
 
@@ -174,7 +175,7 @@ static void arrive(struct follower *follower, struct stream *stream)
 static void follow_stretch(struct follower *follower, struct stream *stream, const step_t *steps,
 			   uint32_t count)
 {
-	struct crossing crossings[STRETCH_STEPS], *end = crossings;
+	struct crossing *crossings = follower->crossings, *end = crossings;
 	const struct block_facts *known = follower->facts.items;
 	struct block_facts facts = facts_of(follower, stream->block);
 	uint32_t instructions = 0;
@@ -315,10 +316,11 @@ static void take_branch_mark(struct follower *follower, struct stream *stream,
 {
 	struct arrival arrival;
 
+	if (!stream->stack)
+		return;
 	/* An interrupt can come before the first instruction. */
-	if (stream->stack &&
-	    (stream->has_arrived || (!(mark->flags & (BRANCH_TRACE_BEGIN | BRANCH_TRACE_END)) &&
-				     block_of(follower, stream->block)->address)))
+	if (stream->has_arrived || (!(mark->flags & (BRANCH_TRACE_BEGIN | BRANCH_TRACE_END)) &&
+				    block_of(follower, stream->block)->address))
 		arrive(follower, stream);
 	if (stream->has_arrived && (mark->flags & BRANCH_TRACE_END))
 		take_trace_end(follower, stream, mark);
@@ -450,35 +452,18 @@ static bool follow_batch(struct follower *follower, struct stream *stream, uint6
 	return true;
 }
 
-/* From the given step and mark on. False when memory runs out. */
-static bool append_flow(struct batch *to, const struct batch *from, size_t step, size_t mark)
-{
-	size_t start = to->steps.count;
-
-	if (!vector_reserve(&to->steps, from->steps.count - step) ||
-	    !vector_reserve(&to->marks, from->marks.count - mark))
-		return false;
-	for (size_t i = mark; i < from->marks.count; i++) {
-		to->marks.items[to->marks.count] = from->marks.items[i];
-		to->marks.items[to->marks.count++].position += start - step;
-	}
-	for (size_t i = step; i < from->steps.count; i++)
-		to->steps.items[to->steps.count++] = from->steps.items[i];
-	return true;
-}
-
 static struct hwt_error *read_on(struct stream *stream)
 {
 	struct batch rest = {0};
 	bool has_rest = stream->next_mark < stream->batch.marks.count;
 	bool fits = !has_rest ||
-		    append_flow(&rest, &stream->batch, stream->next_step, stream->next_mark);
+		    batch_append(&rest, &stream->batch, stream->next_step, stream->next_mark);
 	struct hwt_error *error = clip_next_batch(&stream->clip, &stream->batch);
 
 	stream->next_step = stream->next_mark = 0;
 	stream->is_last = batch_is_empty(&stream->batch);
 	if (has_rest) {
-		fits = fits && append_flow(&rest, &stream->batch, 0, 0);
+		fits = fits && batch_append(&rest, &stream->batch, 0, 0);
 		batch_free(&stream->batch);
 		stream->batch = rest;
 	}

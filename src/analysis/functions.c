@@ -47,7 +47,7 @@ static enum role role_of(const char *name)
 		const char *pattern;
 		enum role role;
 	} roles[] = {
-		{"*@plt", ROLE_STUB},
+
 		{".plt*", ROLE_STUB},
 		{"_dl_runtime_*", ROLE_RESOLVES},
 		{"__x86_indirect_thunk*", ROLE_THUNK},
@@ -68,8 +68,18 @@ static enum role role_of(const char *name)
 		{"*execveat", ROLE_EXECS},
 	};
 
+	/* A symbol's version is left out. */
+	char plain[64];
+	size_t length = strcspn(name, "@");
+	if (!strcmp(name + length, "@plt"))
+		return ROLE_STUB;
+	if (length >= sizeof(plain))
+		return ROLE_NONE;
+	memcpy(plain, name, length);
+	plain[length] = '\0';
+
 	for (size_t i = 0; i < ARRAY_SIZE(roles); i++)
-		if (!fnmatch(roles[i].pattern, name, 0))
+		if (!fnmatch(roles[i].pattern, plain, 0))
 			return roles[i].role;
 	return ROLE_NONE;
 }

@@ -49,3 +49,19 @@ void batch_free(struct batch *batch)
 	vector_free(&batch->steps);
 	vector_free(&batch->marks);
 }
+
+bool batch_append(struct batch *to, const struct batch *from, size_t step, size_t mark)
+{
+	size_t start = to->steps.count;
+
+	if (!vector_reserve(&to->steps, from->steps.count - step) ||
+	    !vector_reserve(&to->marks, from->marks.count - mark))
+		return false;
+	for (size_t i = mark; i < from->marks.count; i++) {
+		to->marks.items[to->marks.count] = from->marks.items[i];
+		to->marks.items[to->marks.count++].position += start - step;
+	}
+	for (size_t i = step; i < from->steps.count; i++)
+		to->steps.items[to->steps.count++] = from->steps.items[i];
+	return true;
+}

@@ -218,4 +218,7 @@ static inline bool batch_is_empty(const struct batch *batch)
 	return !batch->steps.count && !batch->marks.count;
 }
 
+/* From the given step and mark on. False when memory runs out. */
+bool batch_append(struct batch *to, const struct batch *from, size_t step, size_t mark);
+
 void batch_free(struct batch *batch);
