@@ -182,6 +182,11 @@ static void follow_stretch(struct follower *follower, struct stream *stream, con
 
 	for (uint32_t i = 0; i < count; i++) {
 		struct block_facts next = known[step_block_id(steps[i])];
+		/* A new block begins a stretch, so that functions are numbered as they are met. */
+		if (unlikely(!next.function && i)) {
+			count = i;
+			break;
+		}
 		if (unlikely(!next.function))
 			next = learn(follower, step_block_id(steps[i]));
 		instructions += facts.instructions;
@@ -200,6 +205,7 @@ static void follow_stretch(struct follower *follower, struct stream *stream, con
 	}
 	stack->thread.now.instructions = start + instructions;
 	stream->block = step_block_id(steps[count - 1]);
+	stream->next_step += count;
 	stream->ran = 0;
 }
 
@@ -212,7 +218,6 @@ static void follow_steps(struct follower *follower, struct stream *stream, size_
 		size_t count = MIN(end - stream->next_step, (size_t)STRETCH_STEPS);
 		follow_stretch(follower, stream, &stream->batch.steps.items[stream->next_step],
 			       count);
-		stream->next_step += count;
 	}
 }
 
@@ -487,7 +492,7 @@ static struct hwt_error *follow_stream(struct follower *follower, struct stream 
 		if (!cover_all_blocks(follower))
 			return error_no_memory();
 	}
-	if (*ended && stream->has_arrived)
+	if (*ended && stream->stack && stream->has_arrived)
 		bring_up_to_time(follower, stream);
 	return NULL;
 }
