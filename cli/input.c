@@ -18,8 +18,8 @@ static struct hwt_error *take_nothing(void *target, const char *argument)
 
 const struct cli_option input_options[] = {
 	{"input", 'i', "FILE",
-	 "perf.data, its directory, an Arm snapshot, or - (default: perf.data)", take_string,
-	 offsetof(struct input, path)},
+	 "perf.data, its directory, an archive, an Arm snapshot,\nor - (default: perf.data)",
+	 take_string, offsetof(struct input, path)},
 	{"force", 'f', NULL, "for perf's sake: any file that can be read is read", take_nothing, 0},
 	{"buffer", 0, "NAME", "the one buffer of an Arm snapshot to read (default: all)",
 	 take_string, offsetof(struct input, buffer)},
@@ -78,6 +78,13 @@ static struct hwt_error *open_snapshot(struct input *input)
 	return recording_open_snapshot(input->path, &options, &input->recording);
 }
 
+static struct hwt_error *open_archive(struct input *input)
+{
+	if (input->has_default_cache)
+		input->search.build_id_directory = NULL;
+	return archive_open(&input->archive, input->path, &input->search, &input->recording);
+}
+
 static struct hwt_error *open_recording(struct input *input)
 {
 	bool raw = input->raw.kind != TRACE_NONE;
@@ -91,6 +98,8 @@ static struct hwt_error *open_recording(struct input *input)
 				 "--buffer needs an Arm snapshot: a directory with a snapshot.ini");
 	if (!raw && input->arm.timestamp_hz)
 		return error_new(HWT_ERROR_USAGE, "--timestamp-hz needs an Arm snapshot or --raw");
+	if (!raw && is_archive(input->path))
+		return open_archive(input);
 	if (!raw)
 		return recording_open(input->path, &input->recording);
 	if (input->search.symfs)
@@ -215,6 +224,7 @@ void input_close(struct input *input)
 	session_close(&input->session);
 	if (input->recording)
 		recording_close(input->recording);
+	archive_close(&input->archive);
 	vector_free(&input->raw.images);
 	selection_free(&input->selection);
 }

@@ -1,6 +1,7 @@
 /* The options that name a recording and its code, and the opening of them. */
 #pragma once
 
+#include "archive/unpack.h"
 #include "flow/selection.h"
 #include "flow/session.h"
 #include "raw.h"
@@ -17,6 +18,7 @@ struct input {
 	/* The seconds in `time` count from the first sample. */
 	bool time_is_relative;
 
+	struct archive archive;
 	struct recording *recording;
 	struct session session;
 };

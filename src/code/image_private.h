@@ -48,6 +48,8 @@ struct image {
 
 	bool symbols_loaded;
 	struct symbol_table symbols;
+	/* The kallsyms file that they came from, or NULL. */
+	const char *symbol_list_path;
 };
 
 /* Releases what the image has loaded. */

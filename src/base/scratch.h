@@ -1,0 +1,19 @@
+/* A private temporary folder that goes away however the process ends. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+
+/* A zeroed one is closed. */
+struct scratch {
+	char *path;
+	/* A child that removes the folder once the other end of this pipe is closed. */
+	pid_t sweeper;
+	int lifeline;
+};
+
+/* Call it before any thread starts. It needs closing even if this fails. */
+MUST_CHECK struct hwt_error *scratch_open(struct scratch *scratch);
+
+void scratch_close(struct scratch *scratch);

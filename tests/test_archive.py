@@ -1,0 +1,157 @@
+"""`archive`: one file that decodes alike anywhere, and whose paths never lead out of it."""
+
+import io
+import shutil
+import subprocess
+import tarfile
+
+import pytest
+
+MANIFEST = ("manifest", b"hwtrace archive 1\n")
+SCRIPT = ("script", "--itrace=be", "-F", "ip,sym,symoff,dso,srcline")
+COMMANDS = [SCRIPT, ("stat",), ("report", "--group=line"), ("buildid-list",),
+            ("export", "--format", "folded", "-o", "-")]
+
+
+@pytest.fixture(autouse=True)
+def scratch(hwtrace, tmp_path, monkeypatch):
+    """However a test's commands end, they leave nothing in TMPDIR."""
+    folder = tmp_path / "scratch"
+    folder.mkdir()
+    environment = hwtrace.environment() | {"TMPDIR": str(folder)}
+    monkeypatch.setattr(type(hwtrace), "environment", lambda self: environment)
+    yield folder
+    assert not list(folder.iterdir())
+
+
+@pytest.fixture
+def program(build, emulate, home):
+    path = home / "program"
+    shutil.copy(build("requests", "x86_64", ("-static", "-g")).path, path)
+    emulate(path)
+    forget_cache(home)
+    return path
+
+
+def forget_cache(home):
+    shutil.rmtree(home / ".debug", ignore_errors=True)
+
+
+def names(path):
+    return subprocess.check_output(["tar", "tf", path], text=True).splitlines()
+
+
+def member(name, **fields):
+    info = tarfile.TarInfo(name)
+    for field, value in fields.items():
+        setattr(info, field, value)
+    return info
+
+
+def by_hand(path, *members):
+    plain = io.BytesIO()
+    with tarfile.open(fileobj=plain, mode="w", format=tarfile.GNU_FORMAT) as tar:
+        for item in members:
+            if isinstance(item, tarfile.TarInfo):
+                plain.write(item.tobuf(tarfile.GNU_FORMAT))
+            else:
+                tar.addfile(member(item[0], size=len(item[1])), io.BytesIO(item[1]))
+    path.write_bytes(subprocess.check_output(["zstd", "-c"], input=plain.getvalue()))
+    return path
+
+
+def refusal(hwtrace, *arguments):
+    result = hwtrace.run(*arguments)
+    assert result.status in (1, 2) and len(result.stderr.splitlines()) == 1, result.stderr
+    return result.stderr
+
+
+@pytest.mark.parametrize("target, triple, flags", [
+    ("x86_64", "x86_64", ("-static", "-g")),
+    ("aarch64", "aarch64", ("-static", "-g")),
+    ("x86_64", "x86_64", ("-static", "-g", "-Wl,--build-id=none"))])
+def test_same_output_without_the_originals(hwtrace, home, build, emulate, target, triple, flags):
+    folder = home / ("long" * 30)
+    folder.mkdir()
+    shutil.copy(build("requests", target, flags).path, folder / "program")
+    for step in (["--only-keep-debug", "program", "apart"],
+                 ["--strip-all", "--add-gnu-debuglink=apart", "program"]):
+        subprocess.run([f"{triple}-linux-gnu-objcopy", *step], cwd=folder, check=True)
+    emulate(folder / "program")
+    before = [hwtrace(*command) for command in COMMANDS]
+    assert "requests.c:" in before[0]
+
+    hwtrace("archive", "-o", "run.tar.zst")
+    shutil.rmtree(folder)
+    forget_cache(home)
+    assert hwtrace.run(*SCRIPT).stdout != before[0]
+    (home / "perf.data").unlink()
+
+    assert names(home / "run.tar.zst")[:3] == ["manifest", "perf.data", f"root{folder}/program"]
+    assert [hwtrace(*command, "-i", "run.tar.zst") for command in COMMANDS] == before
+
+
+def test_pipes_folders_and_archives_can_be_packed(hwtrace, home, program):
+    before = hwtrace(*SCRIPT)
+    (home / "folder").mkdir()
+    shutil.copy(home / "perf.data", home / "folder" / "data")
+    hwtrace("archive", "-i", "-", "-o", "a", stdin=(home / "perf.data").read_bytes())
+    hwtrace("archive", "-i", "folder", "-o", "b")
+    program.unlink()
+    hwtrace("archive", "-i", "b", "-o", "c")
+    for name in "abc":
+        assert hwtrace(*SCRIPT, "-i", name) == before
+
+
+def test_this_machine_serves_only_when_it_is_named(hwtrace, home, program):
+    before = hwtrace(*SCRIPT)
+    program.rename(home / "aside")
+    assert f"lacks the code of {program}, build id" in hwtrace.run("archive", "-o", "a").stderr
+    (home / "aside").rename(program)
+    assert "main" not in hwtrace.run(*SCRIPT, "-i", "a").stdout
+    assert hwtrace(*SCRIPT, "-i", "a", "--symfs", "/") == before
+    assert program.exists()
+
+
+def test_never_over_its_input(hwtrace, program):
+    assert "is the input" in refusal(hwtrace, "archive", "-o", "perf.data")
+
+
+def test_cut_and_damaged(hwtrace, home, program):
+    hwtrace("archive", "-o", "a")
+    whole = (home / "a").read_bytes()
+    for size in (4, 100, len(whole) // 2, len(whole) - 1):
+        (home / "b").write_bytes(whole[:size])
+        assert "cut short" in refusal(hwtrace, "stat", "-i", "b")
+    (home / "b").write_bytes(whole[:-1] + bytes([whole[-1] ^ 1]))
+    assert "damaged" in refusal(hwtrace, "stat", "-i", "b")
+
+
+def test_a_killed_reader_leaves_nothing(hwtrace, program, scratch):
+    hwtrace("archive", "-o", "a")
+    with subprocess.Popen(hwtrace.command("script", "--itrace=i1i", "-i", "a"), cwd=hwtrace.home,
+                          env=hwtrace.environment(), stdout=subprocess.PIPE) as process:
+        process.stdout.read(1)
+        assert list(scratch.iterdir())
+        process.kill()
+        process.stdout.read()
+
+
+@pytest.mark.parametrize("members, cause", [
+    ([("manifest", b"hwtrace archive 2\n")], "version 2"),
+    ([("other", b"")], "no archive of hwtrace"),
+    ([MANIFEST], "holds no recording"),
+    ([MANIFEST, ("../escaped", b"x")], "leads out"),
+    ([MANIFEST, ("root/" + "a/" * 60 + "../" * 62 + "escaped", b"x")], "leads out"),
+    ([MANIFEST, ("{scratch}/escaped", b"x")], "leads out"),
+    ([MANIFEST, member("root", type=tarfile.SYMTYPE, linkname="..")], "not a plain file"),
+    ([MANIFEST, member("perf.data", type=tarfile.LNKTYPE, linkname="../a")], "not a plain file"),
+    ([MANIFEST, member("perf.data", type=tarfile.CHRTYPE)], "not a plain file"),
+    ([MANIFEST, ("root/a", b"x"), ("root/./a", b"y")], "twice"),
+    ([MANIFEST, member("perf.data", size=1 << 62)], "do not fit"),
+    ([MANIFEST, ("a" * 5000, b"")], "too long"),
+])
+def test_refused(hwtrace, home, scratch, members, cause):
+    members = [(item[0].format(scratch=scratch), item[1]) if isinstance(item, tuple) else item
+               for item in members]
+    assert cause in refusal(hwtrace, "stat", "-i", by_hand(home / "a", *members))
