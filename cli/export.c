@@ -82,9 +82,6 @@ static const struct cli_option export_options[] = {
 
 static struct hwt_error *check_arguments(const struct export_arguments *arguments)
 {
-	if (!arguments->format || !arguments->request.path)
-		return error_new(HWT_ERROR_USAGE, "export needs --format and -o");
-
 	unsigned unused = arguments->request.given & ~arguments->format->options;
 	if (unused)
 		return error_new(HWT_ERROR_USAGE, "the format %s has no use for --%s",
@@ -95,8 +92,10 @@ static struct hwt_error *check_arguments(const struct export_arguments *argument
 
 static struct hwt_error *export(struct input *input, const struct export_arguments *arguments)
 {
-	struct hwt_error *error = check_arguments(arguments);
+	if (!arguments->format || !arguments->request.path)
+		return error_new(HWT_ERROR_USAGE, "export needs --format and -o");
 
+	struct hwt_error *error = check_arguments(arguments);
 	if (!error)
 		error = input_check_output(input, arguments->request.path);
 	if (!error)

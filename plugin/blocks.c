@@ -75,12 +75,24 @@ static uint64_t find_target_hint(const struct qemu_block *block)
 	return target;
 }
 
+/* Whether QEMU's disassembler names an A32 instruction of those whose words begin from 0xe8 up. */
+static bool reads_as_high_a32(const struct qemu_instruction *instruction)
+{
+	static const char *const beginnings[] = {"push", "pop", "ldm", "stm", "b ",  "bl",
+						 "v",	 "svc", "mc",  "mr",  "ldc", "stc",
+						 "pld",	 "dmb", "dsb", "isb"};
+	char *text = qemu_plugin_insn_disas(instruction);
+	bool found = false;
+
+	for (size_t i = 0; text && i < ARRAY_SIZE(beginnings); i++)
+		found |= !strncmp(text, beginnings[i], strlen(beginnings[i]));
+	free(text);
+	return found;
+}
+
 /* Whether the halfwords before the page's end are a Thumb instruction and the start of the next. */
 static bool ends_in_glimpse(const struct qemu_block *block, const uint8_t *code, size_t size)
 {
-	enum {
-		FIRST_UNCONDITIONAL_A32 = 0xf000
-	};
 	size_t count = qemu_plugin_tb_n_insns(block);
 
 	if (size != 4 || load_le(code, 2) >= FIRST_WIDE_THUMB ||
@@ -93,7 +105,7 @@ static bool ends_in_glimpse(const struct qemu_block *block, const uint8_t *code,
 		if (load_le(qemu_plugin_insn_data(earlier), 2) < FIRST_WIDE_THUMB)
 			return false;
 	}
-	return count > 1 || load_le(code + 2, 2) >= FIRST_UNCONDITIONAL_A32;
+	return count > 1 || !reads_as_high_a32(qemu_plugin_tb_get_insn(block, 0));
 }
 
 /* QEMU looks at a page's last halfword to see if Thumb code crosses, and adds it to the one before.

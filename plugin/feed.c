@@ -100,9 +100,9 @@ void feed_begin_thread(enum note_kind kind, int32_t parent_pid, int32_t parent_t
 			    .thread = {claim_lane(), parent_pid, parent_tid, plugin.guest, ""}};
 
 	memcpy(note.thread.comm, plugin.comm, COMM_SIZE);
-	feed.lane =
-		note.thread.lane < CHANNEL_LANES ? &plugin.channel->lanes[note.thread.lane] : NULL;
-	if (feed.lane) {
+	feed.lane = NULL;
+	if (note.thread.lane < CHANNEL_LANES) {
+		feed.lane = &plugin.channel->lanes[note.thread.lane];
 		channel_init_mutex(&feed.lane->alive);
 		pthread_mutex_lock(&feed.lane->alive);
 		feed.lane->head = feed.lane->tail = 0;

@@ -48,6 +48,18 @@ struct mapping_message {
 	char path[PATH_MAX];
 };
 
+/* The kernel writes a newline in a path as an octal escape. */
+static void copy_path(char path[PATH_MAX], const char *text)
+{
+	static const char newline[] = "\\012";
+
+	for (size_t i = 0; i < PATH_MAX - 1 && *text && *text != '\n'; i++) {
+		bool is_newline = !strncmp(text, newline, strlen(newline));
+		path[i] = is_newline ? '\n' : *text;
+		text += is_newline ? strlen(newline) : 1;
+	}
+}
+
 /* A line is "START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH". False if it lacks the address.
  */
 static bool parse_line(char *line, uint64_t address, struct mapping_message *message)
@@ -64,8 +76,8 @@ static bool parse_line(char *line, uint64_t address, struct mapping_message *mes
 	note->mapping.minor = strtoul(line + 1, &line, 16);
 	note->mapping.inode = strtoull(line, &line, 10);
 	line += strspn(line, " ");
-	snprintf(message->path, sizeof(message->path), "%.*s",
-		 *line == '/' ? (int)strcspn(line, "\n") : 0, line);
+	if (*line == '/')
+		copy_path(message->path, line);
 	return true;
 }
 

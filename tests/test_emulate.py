@@ -368,3 +368,17 @@ def test_refused_programs(hwtrace, home, name):
     (home / "noise").chmod(0o755)
     result = hwtrace.run("record", "--emulate", "--", name)
     assert result.status and name in result.stderr and not (home / "perf.data").exists()
+
+
+def test_thumb_instruction_across_a_page_end(build, emulate):
+    """The first instruction of a block is a page's last but one halfword, and the next crosses."""
+    recording = emulate(build("straddles", "thumb"))
+    assert recording.stat["errors"] == 0
+    assert recording.counts("before_page_end", "after_page_end") == [1, 1]
+
+
+def test_newline_in_a_path(build, emulate, home):
+    program = home / "two\nlines"
+    program.write_bytes(build("paths").path.read_bytes())
+    program.chmod(0o755)
+    assert emulate(program).counts("main") == [1]

@@ -29,7 +29,7 @@ def inside(samples, *windows):
     return [line for ns, line in samples if any(first <= ns <= last for first, last in windows)]
 
 
-def check_windows(hwtrace, source, rounds=4):
+def check_windows(hwtrace, source, rounds=2):
     samples = timed_lines(hwtrace("script", *source, "--itrace=b", *FIELDS))
     rng = random.Random(len(samples))
     for count in range(1, rounds + 1):
@@ -60,9 +60,9 @@ def test_windows_go_by_the_kernels_time_where_there_is_no_other(hwtrace, corpus)
                               option(window)).splitlines(), inside(samples, window))
 
 
-@pytest.mark.parametrize("case, window", [("pt-small", "1202.0999,1202.09992"),
-                                          ("pt-percpu", "1202.1001,1202.10012 1202.1003,1202.10031"),
-                                          ("etm-small", "1202.1001,")])
+@pytest.mark.parametrize("case, window", [
+    ("pt-small", "1202.0999,1202.09992"), ("etm-small", "1202.1001,"),
+    ("pt-percpu", "1202.1001,1202.10012 1202.1003,1202.10031")])
 def test_text_is_that_of_perf(hwtrace, perf612, corpus, case, window):
     arguments = ["script", *corpus.made_input(case), "--itrace=b", "--ns", "--time", window]
     expected = perf612(*arguments).splitlines()

@@ -33,9 +33,9 @@ static void end_record(struct injector *injector)
 	if (record->failed) {
 		injector->error = error_no_memory();
 	} else if (size != record->size) {
-		injector->error = error_new(HWT_ERROR_UNSUPPORTED,
-					    "a record of %zu bytes is too long for perf.data",
-					    record->size);
+		injector->error =
+			error_new(HWT_ERROR_UNSUPPORTED,
+				  "a record of %zu bytes is too long for perf.data", record->size);
 	} else {
 		memcpy(record->data + offsetof(struct perf_event_header, size), &size,
 		       sizeof(size));
@@ -119,7 +119,8 @@ static void take_fault(struct sink *sink, const struct fault_report *report)
 static void copy_sample(struct injector *injector, const struct record *record)
 {
 	const struct written_event *event =
-		injector->events.recorded[record->event - injector->session->recording->events.items];
+		injector->events
+			.recorded[record->event - injector->session->recording->events.items];
 	if (!event)
 		return;
 
