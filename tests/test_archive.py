@@ -66,17 +66,18 @@ def refusal(hwtrace, *arguments):
     return result.stderr
 
 
-@pytest.mark.parametrize("target, triple, flags", [
-    ("x86_64", "x86_64", ("-static", "-g")),
-    ("aarch64", "aarch64", ("-static", "-g")),
-    ("x86_64", "x86_64", ("-static", "-g", "-Wl,--build-id=none"))])
-def test_same_output_without_the_originals(hwtrace, home, build, emulate, target, triple, flags):
+@pytest.mark.parametrize("target, strip, flags", [
+    ("x86_64", "--strip-debug", ("-static", "-g")),
+    ("x86_64", "--strip-all", ("-g",)),
+    ("aarch64", "--strip-all", ("-static", "-g")),
+    ("x86_64", "--strip-all", ("-static", "-g", "-Wl,--build-id=none"))])
+def test_same_output_without_the_originals(hwtrace, home, build, emulate, target, strip, flags):
     folder = home / ("long" * 30)
     folder.mkdir()
     shutil.copy(build("requests", target, flags).path, folder / "program")
     for step in (["--only-keep-debug", "program", "apart"],
-                 ["--strip-all", "--add-gnu-debuglink=apart", "program"]):
-        subprocess.run([f"{triple}-linux-gnu-objcopy", *step], cwd=folder, check=True)
+                 [strip, "--add-gnu-debuglink=apart", "program"]):
+        subprocess.run([f"{target}-linux-gnu-objcopy", *step], cwd=folder, check=True)
     emulate(folder / "program")
     before = [hwtrace(*command) for command in COMMANDS]
     assert "requests.c:" in before[0]
@@ -87,7 +88,8 @@ def test_same_output_without_the_originals(hwtrace, home, build, emulate, target
     assert hwtrace.run(*SCRIPT).stdout != before[0]
     (home / "perf.data").unlink()
 
-    assert names(home / "run.tar.zst")[:3] == ["manifest", "perf.data", f"root{folder}/program"]
+    listed = names(home / "run.tar.zst")
+    assert listed[:2] == ["manifest", "perf.data"] and f"root{folder}/program" in listed
     assert [hwtrace(*command, "-i", "run.tar.zst") for command in COMMANDS] == before
 
 

@@ -5,6 +5,7 @@
 #include "archive/pack.h"
 
 #include <dirent.h>
+#include <elfutils/libdwelf.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -146,6 +147,34 @@ static bool are_equal(struct bytes one, struct bytes other)
 	return one.size == other.size && !memcmp(one.data, other.data, one.size);
 }
 
+static bool add_by_debuglink(struct packer *packer, const struct image *image, struct bytes debug)
+{
+	struct elf_file binary;
+	const char *slash = strrchr(image->name, '/');
+	if (!slash || !elf_file_open(&binary, image->bytes))
+		return false;
+
+	GElf_Word checksum;
+	char path[PATH_MAX];
+	const char *link = dwelf_elf_gnu_debuglink(binary.elf, &checksum);
+	bool added = link && !strchr(link, '/') &&
+		     path_format(path, "%.*s/.debug/%s", (int)(slash - image->name), image->name,
+				 link) &&
+		     add_by_path(packer, path, debug);
+	elf_file_close(&binary);
+	return added;
+}
+
+/* At the best place that is free, in the order of the search. */
+static void place_debug_file(struct packer *packer, const struct image *image, struct bytes debug)
+{
+	struct build_id id = image->bytes.size ? elf_build_id(image->bytes) : image->build_id;
+	char path[PATH_MAX];
+	if (!add_by_debuglink(packer, image, debug) && !add_by_id(packer, &id, "debug", debug) &&
+	    path_format(path, "/usr/lib/debug%s.debug", image->name))
+		add_by_path(packer, path, debug);
+}
+
 static void add_debug_file(struct packer *packer, struct image *image)
 {
 	struct symbol_files files;
@@ -154,14 +183,8 @@ static void add_debug_file(struct packer *packer, struct image *image)
 	struct bytes debug = {0};
 	if (files.symbols)
 		debug.data = (const uint8_t *)elf_rawfile(files.symbols->elf, &debug.size);
-	if (debug.data && !are_equal(debug, image->bytes)) {
-		struct build_id id =
-			image->bytes.size ? elf_build_id(image->bytes) : image->build_id;
-		char path[PATH_MAX];
-		if (!add_by_id(packer, &id, "debug", debug) &&
-		    path_format(path, "/usr/lib/debug%s.debug", image->name))
-			add_by_path(packer, path, debug);
-	}
+	if (debug.data && !are_equal(debug, image->bytes))
+		place_debug_file(packer, image, debug);
 	symbol_files_close(&files);
 }
 
