@@ -19,6 +19,7 @@ DEFINE_SHOW(show_namespaces, BIT(NAMESPACES))
 DEFINE_SHOW(show_cgroups, BIT(CGROUP))
 DEFINE_SHOW(show_losses, BIT(LOST))
 DEFINE_SHOW(show_bpf, BIT(KSYMBOL) | BIT(BPF_EVENT))
+DEFINE_SHOW(show_pokes, BIT(KSYMBOL) | BIT(TEXT_POKE))
 
 #define MEMBER(member) offsetof(struct sideband_arguments, member)
 
@@ -30,6 +31,7 @@ const struct cli_option sideband_options[] = {
 	{"show-cgroup-events", 0, NULL, "show cgroups", show_cgroups, 0},
 	{"show-lost-events", 0, NULL, "show where records were lost", show_losses, 0},
 	{"show-bpf-events", 0, NULL, "show BPF programs and their symbols", show_bpf, 0},
+	{"show-text-poke-events", 0, NULL, "show changes to the kernel's code", show_pokes, 0},
 	{"no-itrace", 0, NULL, "decode nothing; the file need not have a trace", take_flag,
 	 MEMBER(no_itrace)},
 	{"header", 0, NULL, "show the file's header first", take_flag, MEMBER(header)},

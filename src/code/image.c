@@ -43,6 +43,10 @@ bool image_is_missing(struct image *image)
 
 struct bytes mapping_code(const struct mapping *mapping, uint64_t address)
 {
+	if (mapping->code && address >= mapping->start && address < mapping->end)
+		return (struct bytes){mapping->code + (address - mapping->start),
+				      mapping->end - address};
+
 	struct image *image = mapping->image;
 	seek_bytes(image);
 
@@ -148,6 +152,27 @@ struct symbol mapping_symbol(const struct mapping *mapping, uint64_t address)
 					 entry->end - entry->start, entry->binding};
 	pthread_mutex_unlock(&owner->lock);
 	return symbol;
+}
+
+uint64_t mapping_find_symbol(const struct mapping *mapping, const char *name)
+{
+	struct image *owner = mapping->image->symbol_owner;
+	uint64_t address = 0;
+
+	pthread_mutex_lock(&owner->lock);
+	struct symbol_entry *entry = symbol_tree_first(symbols_of(owner)->root);
+	uint64_t first = symbol_position(mapping, mapping->start);
+	for (; entry && !address; entry = symbol_tree_next(entry))
+		if (entry->start - first < mapping->end - mapping->start &&
+		    strcmp(entry->name, name) == 0)
+			address = mapping->start + (entry->start - first);
+	pthread_mutex_unlock(&owner->lock);
+	return address;
+}
+
+uint64_t image_generated_size(const struct image *image)
+{
+	return image->kind == IMAGE_GENERATED ? image->symbols.root->end : 0;
 }
 
 void image_unload(struct image *image)

@@ -20,6 +20,8 @@ struct mapping {
 	/* Where in the image `start` lies. */
 	uint64_t offset;
 	struct image *image;
+	/* What stands from `start` to `end` in place of the image's bytes, or NULL. */
+	const uint8_t *code;
 };
 
 struct symbol {
@@ -37,6 +39,12 @@ static inline uint64_t mapping_offset(const struct mapping *mapping, uint64_t ad
 	return address - mapping->start + mapping->offset;
 }
 
+static inline struct mapping mapping_part(const struct mapping *whole, uint64_t start, uint64_t end)
+{
+	return (struct mapping){start, end, mapping_offset(whole, start), whole->image,
+				whole->code ? whole->code + (start - whole->start) : NULL};
+}
+
 /* As `perf script` prints it in the dso field. */
 const char *image_name(const struct image *image);
 
@@ -48,6 +56,12 @@ struct bytes mapping_code(const struct mapping *mapping, uint64_t address);
 
 /* The symbol that perf would name. An image whose symbols cannot be read has none. */
 struct symbol mapping_symbol(const struct mapping *mapping, uint64_t address);
+
+/* The address of the first symbol of that name in the mapping, or 0. */
+uint64_t mapping_find_symbol(const struct mapping *mapping, const char *name);
+
+/* The size of a BPF function or a trampoline. 0 for any other image. */
+uint64_t image_generated_size(const struct image *image);
 
 bool image_has_symbols(struct image *image);
 

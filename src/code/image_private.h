@@ -15,6 +15,8 @@ enum image_kind {
 	IMAGE_PLACED,
 	IMAGE_KERNEL,
 	IMAGE_MODULE,
+	/* A BPF function or a trampoline, which is one symbol. */
+	IMAGE_GENERATED,
 };
 
 struct image {

@@ -107,7 +107,7 @@ static struct image *image_for(struct image_set *set, enum image_kind kind, cons
 static struct mapping mapping_of(struct image *image, uint64_t start, uint64_t size,
 				 uint64_t offset)
 {
-	return (struct mapping){start, start + MIN(size, UINT64_MAX - start), offset, image};
+	return (struct mapping){start, start + MIN(size, UINT64_MAX - start), offset, image, NULL};
 }
 
 static bool is_anonymous(const struct mmap_record *mmap)
@@ -256,6 +256,25 @@ bool image_set_map_placed(struct image_set *set, const struct placed_code *code,
 	stretch->first_offset = code->offset;
 	*mapping = mapping_of(stretch, code->address, code->bytes.size, code->offset);
 	return true;
+}
+
+bool image_set_map_generated(struct image_set *set, const struct record *record, struct bytes code,
+			     struct mapping *mapping)
+{
+	const char *name = record->ksymbol.name;
+	/* perf shows no file for these. */
+	bool is_glue = starts_with(name, "bpf_trampoline_") || starts_with(name, "bpf_dispatcher_");
+	struct image *image =
+		add_image(set, IMAGE_GENERATED, is_glue ? "" : name, (struct build_id){0});
+	if (!image)
+		return false;
+
+	*mapping = mapping_of(image, record->ksymbol.address, record->ksymbol.size, 0);
+	uint64_t size = mapping->end - mapping->start;
+	image->bytes = (struct bytes){code.data, MIN(code.size, size)};
+	image->state = code.size ? IMAGE_FOUND : IMAGE_WITHOUT_FILE;
+	image->symbols_loaded = true;
+	return symbol_table_add(&image->symbols, (struct symbol_entry){.end = size, .name = name});
 }
 
 void image_set_free(struct image_set *set)

@@ -80,7 +80,7 @@ static bool read_segments(struct image *kernel, struct bytes core, struct kcore_
 	bool ok = true;
 	vector_for_each(segment, &file.segments) {
 		struct mapping mapping = {segment->p_vaddr, segment->p_vaddr, segment->p_offset,
-					  kernel};
+					  kernel, NULL};
 		mapping.end += MIN(segment->p_filesz, segment->p_memsz);
 		if (mapping.end > mapping.start)
 			ok = ok && vector_push(&segments->mappings, mapping);

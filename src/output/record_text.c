@@ -138,12 +138,21 @@ static void print_poked_bytes(const char *label, struct bytes bytes, FILE *out)
 	}
 }
 
-static void print_text_poke(const struct record *record, FILE *out)
+static void print_text_poke(const struct record *record, struct symbol symbol, FILE *out)
 {
-	fprintf(out, " %" PRIx64 "  old len %zu new len %zu\n", record->text_poke.address,
-		record->text_poke.old_bytes.size, record->text_poke.new_bytes.size);
+	fprintf(out, " %" PRIx64 " ", record->text_poke.address);
+	if (symbol.name)
+		fprintf(out, "%s+0x%" PRIx64, symbol.name, symbol.offset);
+	fprintf(out, " old len %zu new len %zu\n", record->text_poke.old_bytes.size,
+		record->text_poke.new_bytes.size);
 	print_poked_bytes("Old", record->text_poke.old_bytes, out);
 	print_poked_bytes("New", record->text_poke.new_bytes, out);
+}
+
+void record_text_print_poke(const struct record *record, struct symbol symbol, FILE *out)
+{
+	fprintf(out, "PERF_RECORD_%s", record_type_name(record->type));
+	print_text_poke(record, symbol, out);
 }
 
 void record_text_print(const struct record *record, FILE *out)
@@ -194,7 +203,7 @@ void record_text_print(const struct record *record, FILE *out)
 		fprintf(out, " cgroup: %" PRIu64 " %s\n", record->cgroup.id, record->cgroup.path);
 		break;
 	case PERF_RECORD_TEXT_POKE:
-		print_text_poke(record, out);
+		print_text_poke(record, (struct symbol){0}, out);
 		break;
 	case PERF_RECORD_AUX_OUTPUT_HW_ID:
 		fprintf(out, " hw_id: %#" PRIx64 "\n", record->hardware_id);

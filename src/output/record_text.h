@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "code/image.h"
 #include "input/record.h"
 
 /* "MMAP2" and the like, for the recorder's own types too. "UNKNOWN" if we have no name for it. */
@@ -10,6 +11,9 @@ const char *record_type_name(uint32_t type);
 
 /* "PERF_RECORD_", the type and the fields, as `perf script --show-*-events` ends its lines. */
 void record_text_print(const struct record *record, FILE *out);
+
+/* The same for a TEXT_POKE record, with the symbol at its address. */
+void record_text_print_poke(const struct record *record, struct symbol symbol, FILE *out);
 
 /* In lower-case hexadecimal. */
 void build_id_print(const struct build_id *build_id, FILE *out);

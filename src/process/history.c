@@ -6,6 +6,7 @@
 
 #include "code/image_set.h"
 #include "code/kcore.h"
+#include "process/kernel_changes.h"
 #include "process/layout.h"
 #include "process/threads.h"
 
@@ -175,7 +176,8 @@ struct hwt_error *history_build(const struct recording *recording,
 
 	if (!image_set_init(&built->images, recording, search) ||
 	    !replay_sideband(built, recording) || !place_code(built, recording) ||
-	    !adopt_kcore(built)) {
+	    !adopt_kcore(built) ||
+	    !kernel_changes_apply(&built->images, &built->layouts, &built->kernel)) {
 		history_free(built);
 		return error_no_memory();
 	}
@@ -260,6 +262,12 @@ const struct mapping *history_mapping(const struct history *history, space_t spa
 	for (size_t i = 0; !mapping && i < ARRAY_SIZE(layouts); i++)
 		mapping = layout_find(&history->layouts, layouts[i], address);
 	return mapping;
+}
+
+uint64_t history_kernel_symbol(const struct history *history, const char *name)
+{
+	const struct mapping *text = &history->images.kernel_text;
+	return text->image ? mapping_find_symbol(text, name) : 0;
 }
 
 uint64_t history_kernel_start(const struct history *history)

@@ -49,6 +49,9 @@ int32_t history_cpu_of(const struct history *history, int32_t tid, moment_t mome
 const struct mapping *history_mapping(const struct history *history, space_t space,
 				      uint64_t address);
 
+/* The address of a symbol in the kernel's text, or 0. */
+uint64_t history_kernel_symbol(const struct history *history, const char *name);
+
 /* The lowest address that counts as the kernel's. */
 uint64_t history_kernel_start(const struct history *history);
 

@@ -24,12 +24,13 @@ static uint64_t priority(const struct layouts *layouts, layout_t layout)
 static bool mappings_equal(const struct mapping *a, const struct mapping *b)
 {
 	return a->start == b->start && a->end == b->end && a->offset == b->offset &&
-	       a->image == b->image;
+	       a->image == b->image && a->code == b->code;
 }
 
 static const struct mapping *intern(struct layouts *layouts, struct mapping wanted)
 {
-	uint64_t key = scramble(scramble(wanted.end) + wanted.offset) + (uintptr_t)wanted.image;
+	uint64_t key = scramble(scramble(wanted.end) + wanted.offset) + (uintptr_t)wanted.image +
+		       scramble((uintptr_t)wanted.code);
 	struct mapping *mapping;
 	for (; (mapping = table_get(&layouts->mappings, wanted.start, key)); key++)
 		if (mappings_equal(mapping, &wanted))
@@ -114,12 +115,10 @@ static layout_t join(struct layouts *layouts, layout_t lower, layout_t higher)
 static bool append(struct layouts *layouts, layout_t *layout, const struct mapping *whole,
 		   uint64_t start, uint64_t end)
 {
-	if (start >= end)
+	if (start >= end || !whole->image)
 		return true;
 
-	uint64_t offset = whole->offset + (start - whole->start);
-	const struct mapping *part =
-		intern(layouts, (struct mapping){start, end, offset, whole->image});
+	const struct mapping *part = intern(layouts, mapping_part(whole, start, end));
 	if (!part || !reserve_nodes(layouts, 1))
 		return false;
 	*layout = join(layouts, *layout, add_node(layouts, (struct layout_node){.mapping = part}));

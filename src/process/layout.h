@@ -30,7 +30,10 @@ struct layouts {
 	struct arena arena;
 };
 
-/* Lays a mapping over `*layout`, cutting away what it covers. False when memory runs out. */
+/*
+ * Lays a mapping over `*layout`, cutting away what it covers. One without an image leaves a hole.
+ * False when memory runs out.
+ */
 MUST_CHECK bool layout_map(struct layouts *layouts, layout_t *layout, struct mapping mapping);
 
 /* NULL if nothing is mapped at the address. */

@@ -36,6 +36,7 @@ static bool seek(struct decoder *base, size_t stream, uint64_t ns)
 	if (walker->state == PT_FINISHED || !pt_seek(&walker->cursor, &base->timebase, ns))
 		return false;
 	walker->state = PT_SEEKING_PSB;
+	walker->switching = (struct pt_switching){0};
 	pt_clock_forget(&walker->clock);
 	return true;
 }
@@ -47,6 +48,7 @@ static void close_decoder(struct decoder *base)
 	for (size_t i = 0; i < base->stream_count; i++)
 		vector_free(&decoder->streams[i].segments);
 	pt_filters_free(&decoder->setup.filters);
+	vector_free(&decoder->setup.switches.records);
 	free(decoder);
 }
 
@@ -88,6 +90,8 @@ static struct hwt_error *set_up(struct pt_setup *setup, const struct decoder_inp
 		.late_fup_erratum = is_model(&recording->pt, goldmont),
 		.cut_cyc_erratum = is_model(&recording->pt, skylake_and_its_kin),
 	};
+	if (!pt_switches_find(&setup->switches, inputs))
+		return error_no_memory();
 	if (!recording->pt.filter)
 		return NULL;
 	return error_wrap(pt_filters_parse(recording->pt.filter, &setup->filters), "%s",

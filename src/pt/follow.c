@@ -50,7 +50,12 @@ static uint64_t execute(struct pt_walker *walker)
 
 static void step(struct pt_walker *walker, uint64_t address, bool taken)
 {
-	trail_step(&walker->trail, trail_find(&walker->trail, address, walker->mode.isa), taken);
+	struct trail *trail = &walker->trail;
+
+	if (unlikely(graph_watches(trail->graph, address)) && taken && !trail->block->conditional)
+		pt_report_watched_branch(walker, address);
+	else
+		trail_step(trail, trail_find(trail, address, walker->mode.isa), taken);
 }
 
 /* A step that a packet accounts for, and so takes that packet's time. */

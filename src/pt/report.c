@@ -44,6 +44,11 @@ static void enter_moment(struct pt_walker *walker, moment_t moment)
 
 	if (queue->cpu >= 0 && (tid == -1 || recording_of(walker)->switches != SWITCH_NONE))
 		tid = history_running(walker->setup->inputs.history, queue->cpu, moment);
+	pt_switching_advance(&walker->switching, &walker->setup->switches,
+			     walker->setup->inputs.history, queue->cpu, walker->timing.moment,
+			     moment);
+	if (walker->switching.holds)
+		tid = walker->switching.held_tid;
 	walker->timing.moment = moment;
 	enter_task(walker, -1, tid, moment);
 }
@@ -157,6 +162,12 @@ static uint64_t estimate_time(const struct pt_walker *walker, uint64_t instructi
 	       pt_clock_estimate(&walker->clock, instructions - walker->timing.reported_at);
 }
 
+static void assume_time(struct pt_walker *walker, uint64_t ticks)
+{
+	trail_mark(&walker->trail, MARK_ESTIMATE)->time = time_at(walker, ticks);
+	catch_up_with_sideband(walker, ticks);
+}
+
 /*
  * The last timing packet can be older than the context switch that led to this user code. So perf
  * adds a guess for the instructions since, and picks the thread by that time.
@@ -168,9 +179,63 @@ static void estimate_on_entering_user(struct pt_walker *walker, uint64_t from, u
 	if (!walker->setup->timed || !to || to >= kernel_start || (from && from < kernel_start))
 		return;
 
-	uint64_t ticks = estimate_time(walker, instructions);
-	trail_mark(&walker->trail, MARK_ESTIMATE)->time = time_at(walker, ticks);
-	catch_up_with_sideband(walker, ticks);
+	assume_time(walker, estimate_time(walker, instructions));
+}
+
+static bool follows_switches(const struct pt_walker *walker)
+{
+	return walker->setup->switches.switch_address &&
+	       walker->switching.state != PT_SWITCH_GIVEN_UP;
+}
+
+/* As in perf, anything without a target makes us forget how far a context switch has come. */
+static void note_target(struct pt_walker *walker, uint64_t to)
+{
+	if (follows_switches(walker) && (!to || walker->switching.state == PT_SWITCH_NOT_TRACING))
+		walker->switching.state =
+			to || walker->enabled ? PT_SWITCH_UNKNOWN : PT_SWITCH_NOT_TRACING;
+}
+
+static void release_thread(struct pt_walker *walker, enum pt_switch_state state)
+{
+	walker->switching = (struct pt_switching){.state = state};
+	enter_moment(walker, walker->timing.moment);
+}
+
+/* The clock lags, so the record of this switch lies ahead. */
+static void await_switch_record(struct pt_walker *walker)
+{
+	const struct pt_switch_record *record;
+	moment_t moment = walker->timing.moment;
+
+	while ((record = pt_switches_next(&walker->setup->switches, walker->queue->cpu, moment)) &&
+	       !record->announces)
+		moment = record->moment + 1;
+	if (record)
+		assume_time(walker, sideband_ticks(recording_of(walker), record->moment));
+}
+
+void pt_report_watched_branch(struct pt_walker *walker, uint64_t address)
+{
+	struct trail *trail = &walker->trail;
+	struct pt_switching *switching = &walker->switching;
+	bool switches =
+		follows_switches(walker) && address == walker->setup->switches.switch_address;
+
+	if (switches && switching->state == PT_SWITCH_UNKNOWN && !switching->holds) {
+		trail->ran = trail->block->instructions - 1;
+		assume_time(walker, estimate_time(walker, trail_instructions(trail) + 1));
+	}
+	trail_step(trail, trail_find(trail, address, walker->mode.isa), true);
+
+	if (switches) {
+		if (switching->state == PT_SWITCH_TRACING)
+			await_switch_record(walker);
+		release_thread(walker, PT_SWITCH_TRACING);
+		trail_move(trail, trail_find(trail, address, walker->mode.isa));
+	} else if (switching->state == PT_SWITCH_UNKNOWN) {
+		switching->state = PT_SWITCH_TRACING;
+	}
 }
 
 static uint32_t mode_flags(const struct pt_walker *walker, const struct pt_mode *mode)
@@ -299,6 +364,7 @@ void pt_report_events(struct pt_walker *walker, uint64_t from, uint64_t to)
 	if (!walker->events.kinds)
 		pt_add_event(walker, EVENT_NONE, 0);
 	mark_events(walker, (struct place){from, to, flags, false});
+	note_target(walker, to);
 
 	pt_relocate(walker, pt_ip(walker));
 	walker->next_mode = awaited;
@@ -340,6 +406,7 @@ static void report_branch(struct pt_walker *walker, uint64_t from, uint64_t to, 
 	else
 		trail_branch(trail, from_hidden ? 0 : from, to_hidden ? 0 : to, flags, next);
 	mark_mode(walker);
+	note_target(walker, to);
 	if (walker->setup->quick && to && (from || !(flags & BRANCH_TRACE_END)))
 		pt_report_visit(walker, to);
 }
@@ -392,6 +459,9 @@ static void recover(struct pt_walker *walker, enum fault fault)
 void pt_report_fault(struct pt_walker *walker, enum fault fault)
 {
 	const struct block *block = walker->trail.block;
+
+	if (follows_switches(walker) && block->address >= walker->setup->kernel_start)
+		release_thread(walker, PT_SWITCH_GIVEN_UP);
 
 	/* A fault stays with the thread before it. The next sample catches up with the sideband. */
 	mark_time(walker, walker->clock.now);

@@ -528,6 +528,8 @@ void pt_walker_init(struct pt_walker *walker, const struct pt_setup *setup,
 		.reported_bus_ratio = -1,
 	};
 	trail_init(&walker->trail, setup->inputs.graph);
+	walker->trail.graph->watched[0] = setup->switches.switch_address;
+	walker->trail.graph->watched[1] = setup->switches.recorder_address;
 	if (segments->count)
 		pt_cursor_init(&walker->cursor, segments);
 }

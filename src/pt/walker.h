@@ -12,6 +12,7 @@
 #include "pt/cycles.h"
 #include "pt/filter.h"
 #include "pt/pebs.h"
+#include "pt/switches.h"
 #include "walk/decoder.h"
 #include "walk/trail.h"
 
@@ -19,6 +20,7 @@
 struct pt_setup {
 	struct decoder_inputs inputs;
 	pt_filters_t filters;
+	struct pt_switches switches;
 	bool timed;
 	/* As in struct decode_options, but a trace without TNT allows nothing slower. */
 	unsigned quick;
@@ -131,6 +133,7 @@ struct pt_walker {
 
 	struct pt_clock clock;
 	struct pt_timing timing;
+	struct pt_switching switching;
 	struct pt_cycles cycles;
 	struct pt_events events;
 	struct pt_pebs pebs;
@@ -218,6 +221,8 @@ void pt_report_clock_reading(struct pt_walker *walker);
 void pt_report_time(struct pt_walker *walker);
 /* The same for a branch that a packet accounts for, which takes the count of cycles as well. */
 void pt_report_branch_time(struct pt_walker *walker);
+/* Finishes the current block, whose unconditional branch leads to an address that is watched. */
+void pt_report_watched_branch(struct pt_walker *walker, uint64_t address);
 /* For quick decoding: moves to an address, and reports that its instruction ran. */
 void pt_report_visit(struct pt_walker *walker, uint64_t address);
 /* Moves to an address without a branch. The next mode takes hold. */

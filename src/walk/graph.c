@@ -249,5 +249,6 @@ void graph_read_new(struct graph *graph, space_t space, struct block *block)
 		link_to(graph, block, false, block_end(block));
 	if (instruction_is_direct(block->kind))
 		link_to(graph, block, true, block_target(block));
-	block->gait = gait_of(block);
+	if (!instruction_is_direct(block->kind) || !graph_watches(graph, block_target(block)))
+		block->gait = gait_of(block);
 }

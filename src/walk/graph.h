@@ -33,6 +33,8 @@ struct graph {
 	/* By id. */
 	VECTOR(struct block *) blocks;
 	struct block_index index;
+	/* Direct branches to these addresses are kept out of the hot loops. 0 is none. */
+	uint64_t watched[2];
 	struct x86_memo x86_memo;
 	struct arena arena;
 	struct block *spare_blocks;
@@ -67,6 +69,11 @@ static inline unsigned graph_instructions(const struct graph *graph, uint32_t id
 static inline struct block *graph_nowhere(const struct graph *graph)
 {
 	return graph_block(graph, 0);
+}
+
+static inline bool graph_watches(const struct graph *graph, uint64_t address)
+{
+	return address && (address == graph->watched[0] || address == graph->watched[1]);
 }
 
 void graph_remember(struct graph *graph, struct recent_target *recent, space_t space,

@@ -39,13 +39,23 @@ static struct context context_of(const struct printer *printer, const struct rec
 	return context;
 }
 
-static void put_record_text(struct text *text, const struct record *record)
+static struct symbol symbol_at(const struct printer *printer, space_t space, uint64_t address)
 {
+	const struct mapping *mapping = history_mapping(printer->session->history, space, address);
+	return mapping ? mapping_symbol(mapping, address) : (struct symbol){0};
+}
+
+static void put_record_text(struct printer *printer, const struct record *record, space_t space)
+{
+	struct text *text = &printer->out;
 	char *data = NULL;
 	size_t size = 0;
 	FILE *stream = open_memstream(&data, &size);
 
-	if (stream)
+	if (stream && record->type == PERF_RECORD_TEXT_POKE)
+		record_text_print_poke(record, symbol_at(printer, space, record->text_poke.address),
+				       stream);
+	else if (stream)
 		record_text_print(record, stream);
 	if (stream && !fclose(stream))
 		text_append(text, data, size);
@@ -71,7 +81,7 @@ static void print_record(struct printer *printer, moment_t moment)
 
 	line_put_record_start(printer, &printer->layouts.recorded[event - recording->events.items],
 			      &context, &record);
-	put_record_text(&printer->out, &record);
+	put_record_text(printer, &record, context.task.space);
 	printer_write_if_full(printer);
 }
 

@@ -1,0 +1,217 @@
+#include "process/kernel_changes.h"
+
+#include "input/bpf_programs.h"
+#include "process/patch.h"
+
+/* One KSYMBOL or TEXT_POKE record. */
+struct change {
+	moment_t since;
+	enum {
+		REGISTER,
+		UNREGISTER,
+		POKE
+	} kind;
+	/* The symbol's. Of a poke, only the start. */
+	struct mapping place;
+	struct bytes old_bytes, new_bytes;
+	/* The poke before this one into the same image. */
+	const struct change *earlier;
+};
+
+struct replay {
+	struct image_set *images;
+	struct patcher patcher;
+	/* The kernel's layouts as the MMAP records have them. */
+	const struct timeline *plain;
+	VECTOR(struct change) changes;
+	struct bpf_programs programs;
+	/* From an image to its last poke. */
+	struct table last_pokes;
+	/* A first pass only finds out which image each poke is for. */
+	bool knows_pokes;
+	moment_t now;
+	layout_t layout;
+};
+
+static const struct mapping *plain_mapping(const struct replay *replay, uint64_t address)
+{
+	return layout_find(replay->patcher.layouts,
+			   timeline_at(replay->plain, replay->now, LAYOUT_EMPTY), address);
+}
+
+static struct bytes generated_code(const struct replay *replay, const struct record *record)
+{
+	uint64_t address = record->ksymbol.address;
+	struct bytes code = bpf_programs_find(&replay->programs, address, record->ksymbol.name);
+	const struct mapping *memory = plain_mapping(replay, address);
+
+	return code.size || !memory ? code : mapping_code(memory, address);
+}
+
+static bool add_symbol(struct replay *replay, const struct record *record)
+{
+	struct change change = {.since = replay->now, .kind = UNREGISTER};
+	change.place.start = record->ksymbol.address;
+
+	if (!(record->ksymbol.flags & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER)) {
+		change.kind = REGISTER;
+		if (!image_set_map_generated(replay->images, record, generated_code(replay, record),
+					     &change.place))
+			return false;
+	}
+	return vector_push(&replay->changes, change);
+}
+
+static bool add_poke(struct replay *replay, const struct record *record)
+{
+	if ((record->misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_KERNEL)
+		return true;
+	return vector_push(&replay->changes, (struct change){
+						     .since = replay->now,
+						     .kind = POKE,
+						     .place.start = record->text_poke.address,
+						     .old_bytes = record->text_poke.old_bytes,
+						     .new_bytes = record->text_poke.new_bytes,
+					     });
+}
+
+static bool collect(struct replay *replay, const struct recording *recording)
+{
+	for (moment_t i = 0; i < recording->sideband.count; i++) {
+		uint32_t type = recording_record_type(recording, i);
+		if (type != PERF_RECORD_KSYMBOL && type != PERF_RECORD_TEXT_POKE)
+			continue;
+		struct record record;
+		recording_record(recording, i, &record);
+		replay->now = i + 1;
+		if (!(type == PERF_RECORD_KSYMBOL ? add_symbol : add_poke)(replay, &record))
+			return false;
+	}
+	return true;
+}
+
+/*
+ * A copy of the code can be from any time, so the old bytes of the pokes to come are put back.
+ * That also cuts the mapping once and for all, and the parts between pokes keep their blocks.
+ */
+static bool place(struct replay *replay, struct mapping mapping)
+{
+	if (!layout_map(replay->patcher.layouts, &replay->layout, mapping))
+		return false;
+	if (!replay->knows_pokes)
+		return true;
+
+	const struct change *poke = table_get(&replay->last_pokes, (uintptr_t)mapping.image, 0);
+	for (; poke && poke->since > replay->now; poke = poke->earlier)
+		if (poke->place.start >= mapping.start && poke->place.start < mapping.end &&
+		    !patch(&replay->patcher, &replay->layout, poke->place.start, poke->old_bytes))
+			return false;
+	return true;
+}
+
+/* Places what a plain layout has and the one before it lacks. Older nodes are common to both. */
+static bool place_new(struct replay *replay, layout_t before, layout_t after)
+{
+	const struct layouts *layouts = replay->patcher.layouts;
+	VECTOR(layout_t) pending = {0};
+	bool ok = vector_push(&pending, after);
+
+	while (ok && pending.count) {
+		layout_t next = pending.items[--pending.count];
+		if (next <= before)
+			continue;
+		struct layout_node node = layouts->nodes.items[next - 1];
+		const struct mapping *old = layout_find(layouts, before, node.mapping->start);
+		bool is_known = old && old->image == node.mapping->image &&
+				old->end >= node.mapping->end &&
+				mapping_offset(old, node.mapping->start) == node.mapping->offset;
+		ok = (is_known || place(replay, *node.mapping)) &&
+		     vector_push(&pending, node.lower) && vector_push(&pending, node.higher);
+	}
+	vector_free(&pending);
+	return ok;
+}
+
+static bool unregister(struct replay *replay, uint64_t address)
+{
+	const struct mapping *mapping =
+		layout_find(replay->patcher.layouts, replay->layout, address);
+	uint64_t size = mapping ? image_generated_size(mapping->image) : 0;
+	if (!size)
+		return true;
+
+	uint64_t start = mapping->start - mapping->offset;
+	return layout_map(replay->patcher.layouts, &replay->layout,
+			  (struct mapping){.start = start, .end = start + size});
+}
+
+static bool note_poke(struct replay *replay, struct change *poke)
+{
+	const struct mapping *mapping =
+		layout_find(replay->patcher.layouts, replay->layout, poke->place.start);
+	if (!mapping)
+		return true;
+	poke->earlier = table_get(&replay->last_pokes, (uintptr_t)mapping->image, 0);
+	return table_put(&replay->last_pokes, (uintptr_t)mapping->image, 0, poke);
+}
+
+static bool apply(struct replay *replay, struct change *change)
+{
+	if (change->kind == REGISTER)
+		return place(replay, change->place);
+	if (change->kind == UNREGISTER)
+		return unregister(replay, change->place.start);
+	if (!replay->knows_pokes)
+		return note_poke(replay, change);
+	return patch(&replay->patcher, &replay->layout, change->place.start, change->new_bytes);
+}
+
+/* Merges the changes with those of the plain timeline. */
+static bool play(struct replay *replay, struct timeline *result)
+{
+	size_t mapped = 0, changed = 0;
+	const struct timeline_change *plain = replay->plain->changes.items;
+	size_t plain_count = replay->plain->changes.count;
+	bool ok = true;
+
+	replay->layout = LAYOUT_EMPTY;
+	while (ok && (mapped < plain_count || changed < replay->changes.count)) {
+		struct change *change = replay->changes.items + changed;
+		if (changed == replay->changes.count ||
+		    (mapped < plain_count && plain[mapped].since <= change->since)) {
+			replay->now = plain[mapped].since;
+			ok = place_new(replay, mapped ? plain[mapped - 1].value : LAYOUT_EMPTY,
+				       plain[mapped].value);
+			mapped++;
+		} else {
+			replay->now = change->since;
+			ok = apply(replay, change);
+			changed++;
+		}
+		ok = ok && timeline_set(result, replay->now, replay->layout);
+	}
+	return ok;
+}
+
+bool kernel_changes_apply(struct image_set *images, struct layouts *layouts,
+			  struct timeline *kernel)
+{
+	struct replay replay = {.images = images, .patcher.layouts = layouts, .plain = kernel};
+	bool ok = bpf_programs_read(&replay.programs, images->recording) &&
+		  collect(&replay, images->recording);
+
+	if (ok && replay.changes.count) {
+		struct timeline result = {0};
+		ok = play(&replay, &result);
+		timeline_free(&result);
+		replay.knows_pokes = true;
+		ok = ok && play(&replay, &result);
+		timeline_free(kernel);
+		*kernel = result;
+	}
+	vector_free(&replay.changes);
+	bpf_programs_free(&replay.programs);
+	table_free(&replay.last_pokes);
+	table_free(&replay.patcher.versions);
+	return ok;
+}

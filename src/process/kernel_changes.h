@@ -1,0 +1,10 @@
+/* Code that the kernel generates or rewrites as it runs: KSYMBOL and TEXT_POKE records. */
+#pragma once
+
+#include "code/image_set.h"
+#include "process/layout.h"
+#include "process/timeline.h"
+
+/* Works the records into the finished timeline of the kernel's layouts. False without memory. */
+MUST_CHECK bool kernel_changes_apply(struct image_set *images, struct layouts *layouts,
+				     struct timeline *kernel);

@@ -1,0 +1,178 @@
+"""A kernel that rewrites and generates code as it runs, and that switches threads."""
+
+import struct
+
+import pytest
+
+from kit import pt
+from kit.kcore import core_file
+from kit.perfdata import Misc, Record, c_string, padded, u32, u64
+from kit.probes import lines
+from kit.pt_recording import PID, Config, PtRecording
+
+KERNEL = 0xffffffff81000000
+GENERATED = 0xffffffffa0000000
+BPF, OUT_OF_LINE = 1, 2
+NOP5, JUMP_RAX = bytes.fromhex("0f1f440000"), b"\xff\xe0"
+
+
+@pytest.fixture(params=["hwtrace", "perf612"])
+def tool(request):
+    return request.getfixturevalue(request.param)
+
+
+def jump(gap):
+    return b"\xe9" + u32(gap)
+
+
+class Kernel(PtRecording):
+    def __init__(self, code, symbols=None):
+        super().__init__(Config(kernel=True), cpus=[0])
+        self.code, self.symbols, self.trace = code, symbols or {"work": KERNEL + 16}, b""
+        self.mmap(-1, "[kernel.kallsyms]_text", KERNEL, 0x1000, KERNEL, tid=0, kernel=True)
+        self.start(time=10)
+
+    def poke(self, address, old, new, time):
+        body = padded(u64(address) + struct.pack("<HH", len(old), len(new)) + old + new)
+        self.sideband(Record.TEXT_POKE, body, PID, time=time, misc=Misc.KERNEL)
+
+    def symbol(self, name, size, kind, time, gone=False):
+        body = u64(GENERATED) + struct.pack("<IHH", size, kind, gone) + c_string(name)
+        self.sideband(Record.KSYMBOL, body, PID, time=time)
+
+    def run(self, address, time):
+        self.trace += pt.begin(address, pt.tsc(time)) + pt.pgd()
+
+    def save(self, folder):
+        self.auxtrace(self.trace, cpu=0)
+        self.write(folder / "data")
+        copies = folder / "kcore_dir"
+        copies.mkdir()
+        (copies / "kcore").write_bytes(core_file({KERNEL: self.code}))
+        symbols = {"_text": KERNEL, **self.symbols, "_etext": KERNEL + 0x1000}
+        (copies / "kallsyms").write_text("".join(f"{at:x} T {n}\n" for n, at in symbols.items()))
+        (copies / "modules").write_text("")
+        return folder
+
+
+def exits(tool, folder):
+    """Where each run left the trace."""
+    found = lines(tool, folder, "ip,addr,sym,symoff,dso")
+    return [line.split(" ", 1)[1].split(" =>")[0] for line in found if "=> 0 " in line]
+
+
+def patched_twice(site, copied):
+    kernel = Kernel(bytes(site) + copied + JUMP_RAX * 3, {"work": KERNEL + site})
+    kernel.poke(KERNEL + site, NOP5, jump(2), 2000)
+    kernel.poke(KERNEL + site + 1, jump(2)[1:], jump(4)[1:], 4000)
+    for time in (1000, 3000, 5000):
+        kernel.run(KERNEL + site, time)
+    return kernel
+
+
+EXITS = [f"work+{offset:#x} ([kernel.kallsyms])" for offset in (5, 7, 9)]
+
+
+@pytest.mark.parametrize("site", [0x10, 0xfd, 0xff, 0x100])
+def test_each_moment_has_its_own_bytes(tool, tmp_path, site):
+    assert exits(tool, patched_twice(site, NOP5).save(tmp_path / "k")) == EXITS
+
+
+def test_pokes_are_undone_in_a_copy_from_after_them(hwtrace, tmp_path):
+    assert exits(hwtrace, patched_twice(0xff, jump(4)).save(tmp_path / "k")) == EXITS
+
+
+def test_a_running_loop_meets_the_poke(tool, tmp_path):
+    kernel = Kernel(bytes(16) + NOP5 + b"\x75\xf9" + JUMP_RAX * 2)
+    kernel.poke(KERNEL + 16, NOP5, jump(4), 2000)
+    kernel.trace = (pt.begin(KERNEL + 16, pt.tsc(1000)) + pt.tnt("T" * 90) + pt.tsc(3000)
+                    + pt.tnt("T") + pt.pgd() + bytes(16))
+    assert exits(tool, kernel.save(tmp_path / "k")) == EXITS[2:]
+
+
+def test_thousands_of_pokes(hwtrace, tmp_path):
+    kernel = Kernel(bytes(16) + jump(0) + JUMP_RAX * 3)
+    for n in range(3000):
+        kernel.poke(KERNEL + 16, jump(n % 3 * 2), jump((n + 1) % 3 * 2), 1500 + 1000 * n)
+        kernel.run(KERNEL + 16, 1000 + 1000 * n)
+    assert exits(hwtrace, kernel.save(tmp_path / "k")) == EXITS * 1000
+
+
+def trampolines():
+    kernel = Kernel(bytes(16) + JUMP_RAX)
+    kernel.run(KERNEL + 16, 500)
+    for time, name, code in ((1000, "first", JUMP_RAX), (3000, "second", NOP5 + JUMP_RAX)):
+        kernel.symbol(name, 64, OUT_OF_LINE, time)
+        kernel.poke(GENERATED, b"", code, time + 1)
+        kernel.run(GENERATED, time + 500)
+        kernel.symbol(name, 64, OUT_OF_LINE, time + 1000, gone=True)
+    kernel.run(GENERATED, 9000)
+    return kernel
+
+
+def test_trampolines_come_and_go(tool, tmp_path):
+    assert exits(tool, trampolines().save(tmp_path / "k"))[1:] == [
+        "first+0x0 (first)", "second+0x5 (second)"]
+
+
+def test_pokes_are_shown_as_perf_shows_them(hwtrace, perf612, tmp_path):
+    for name, kernel in (("a", trampolines()), ("b", patched_twice(16, NOP5))):
+        command = ("script", "-i", kernel.save(tmp_path / name), "--itrace=b",
+                   "--show-text-poke-events")
+        assert "PERF_RECORD_TEXT_POKE" in hwtrace(*command)
+        assert hwtrace(*command) == perf612(*command)
+
+
+def test_bpf_code_comes_from_the_recorded_program(hwtrace, tmp_path):
+    """The reference perf is built without libbpf, and so skips the section."""
+    name, code = "bpf_prog_0001020304050607_filter", NOP5 + JUMP_RAX
+    data = u64(GENERATED) + u32(len(code), 0) + padded(code)
+    info = ((u32(1, 7) + bytes(range(8)) + u32(len(code), 0) + u64(16)).ljust(104, b"\0")
+            + u32(1, 1) + u64(0, 8))
+    kernel = Kernel(b"")
+    bpf_prog_info, bpf_event, load = 25, 18, 1
+    kernel.features[bpf_prog_info] = u32(1, len(info), len(data)) + u64(0b11001) + info + data
+    kernel.symbol(name, len(code), BPF, 100)
+    kernel.sideband(bpf_event, u32(load, 7) + bytes(range(8)), PID, time=101)
+    kernel.run(GENERATED, 1000)
+    assert exits(hwtrace, kernel.save(tmp_path / "k")) == [f"{name}+0x5 ({name})"]
+
+
+SCHEDULER = """
+    .fill 16
+    func schedule
+        jne 1f
+    1:  call __perf_event_task_sched_out
+        jne 2f
+    2:  jmp __switch_to
+    func __perf_event_task_sched_out
+        ret
+    func __switch_to
+        jne schedule
+        jmp *%rax"""
+
+
+@pytest.mark.parametrize("lag", [0, 450], ids=["record first", "branch first"])
+def test_the_thread_changes_at_switch_to(hwtrace, perf612, assemble, tmp_path, lag):
+    program = assemble(SCHEDULER, base=KERNEL)
+    names = ("schedule", "__perf_event_task_sched_out", "__switch_to")
+    kernel = Kernel(program.code, {name: program[name] for name in names})
+    kernel.trace = pt.begin(program.schedule, pt.tsc(500))
+    for n in range(3):
+        old, new, time = PID + n, PID + n + 1, 1000 * (n + 1)
+        kernel.comm(new, f"next{n}", time=20)
+        kernel.sideband(Record.SWITCH_CPU_WIDE, u32(new, new), old, time=time + 100 + lag,
+                        misc=Misc.SWITCH_OUT)
+        kernel.sideband(Record.SWITCH_CPU_WIDE, u32(old, old), new, time=time + 800)
+        kernel.trace += (pt.tsc(time) + pt.tnt("TT") + pt.tsc(time + 200) + pt.tnt("T")
+                         + pt.tsc(time + 300) + pt.tnt("T" if n < 2 else "N"))
+    kernel.trace += pt.pgd() + bytes(16)
+    folder = kernel.save(tmp_path / "k")
+
+    found = lines(hwtrace, folder, "tid,ip,sym")[1:]
+    assert found == [f"{PID + n + (name == '__switch_to')} {line.split()[1]} {name}"
+                     for (n, name), line in zip(
+                         [(n, names[i]) for n in range(3) for i in (0, 0, 1, 0, 0, 2)], found,
+                         strict=True)]
+    fields = ("comm,tid,time,ip,addr", "--ns")
+    assert lines(hwtrace, folder, *fields) == lines(perf612, folder, *fields)
