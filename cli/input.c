@@ -26,9 +26,24 @@ const struct cli_option input_options[] = {
 	{0},
 };
 
+static struct hwt_error *take_file(void *target, const char *argument)
+{
+	struct stat status;
+
+	if (stat(argument, &status) != 0 || access(argument, R_OK) != 0)
+		return error_os("cannot open %s", argument);
+	if (!S_ISREG(status.st_mode))
+		return error_new(HWT_ERROR_USAGE, "%s is not a regular file", argument);
+	return take_string(target, argument);
+}
+
 const struct cli_option code_options[] = {
 	{"symfs", 0, "DIR", "look for binaries under this directory", take_string,
 	 offsetof(struct input, search.symfs)},
+	{"vmlinux", 'k', "FILE", "the kernel's code, symbols and source lines", take_file,
+	 offsetof(struct input, search.vmlinux)},
+	{"kallsyms", 0, "FILE", "a copy of the recording machine's /proc/kallsyms", take_file,
+	 offsetof(struct input, search.kallsyms)},
 	{0},
 };
 
@@ -91,6 +106,10 @@ static struct hwt_error *open_recording(struct input *input)
 	struct hwt_error *error = raw_options_complete(&input->raw, &input->arm);
 	if (error)
 		return error;
+	if ((input->search.vmlinux || input->search.kallsyms) && (raw || is_snapshot(input->path)))
+		return error_new(
+			HWT_ERROR_USAGE,
+			"--vmlinux and --kallsyms need a perf.data file, which says where the kernel ran");
 	if (!raw && is_snapshot(input->path))
 		return open_snapshot(input);
 	if (input->buffer)

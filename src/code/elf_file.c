@@ -86,3 +86,19 @@ struct build_id elf_build_id(struct bytes contents)
 	elf_file_close(&file);
 	return id;
 }
+
+struct elf_symbols elf_file_symbols(const struct elf_file *file)
+{
+	struct elf_section table = elf_file_section(file, ".symtab");
+	Elf_Data *data =
+		table.header.sh_type == SHT_SYMTAB ? elf_getdata(table.handle, NULL) : NULL;
+	return (struct elf_symbols){file->elf, data, table.header.sh_link};
+}
+
+const char *elf_symbol_at(const struct elf_symbols *symbols, size_t index, GElf_Sym *symbol)
+{
+	if (!symbols->data || index > INT32_MAX || !gelf_getsym(symbols->data, (int)index, symbol))
+		return NULL;
+	const char *name = elf_strptr(symbols->elf, symbols->names, symbol->st_name);
+	return name ? name : "";
+}

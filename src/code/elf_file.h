@@ -38,3 +38,15 @@ bool elf_file_offset_of(const struct elf_file *file, uint64_t address, uint64_t 
 
 /* Of size 0 if the bytes are not ELF or have none. */
 struct build_id elf_build_id(struct bytes contents);
+
+/* A file's .symtab. It is empty if there is none. */
+struct elf_symbols {
+	Elf *elf;
+	Elf_Data *data;
+	size_t names;
+};
+
+struct elf_symbols elf_file_symbols(const struct elf_file *file);
+
+/* The symbol's name, or NULL past the last symbol. */
+const char *elf_symbol_at(const struct elf_symbols *symbols, size_t index, GElf_Sym *symbol);

@@ -1,9 +1,11 @@
 #include "code/image_private.h"
 
 #include "base/file.h"
-#include "code/kallsyms.h"
+
 #include "code/locate.h"
+#include "code/module.h"
 #include "code/symbol_elf.h"
+#include "code/vmlinux.h"
 
 const char *image_name(const struct image *image)
 {
@@ -23,12 +25,22 @@ struct image_report image_report(struct image *image)
 	return report;
 }
 
+static void load_bytes(struct image *image)
+{
+	if (image->kind == IMAGE_KERNEL)
+		vmlinux_load_code(image);
+	else if (image->kind == IMAGE_MODULE)
+		module_load(image);
+	else
+		locate_bytes(image);
+}
+
 /* After this, the state and the bytes never change, and can be read without the lock. */
 static void seek_bytes(struct image *image)
 {
 	pthread_mutex_lock(&image->lock);
 	if (image->state == IMAGE_UNSOUGHT)
-		locate_bytes(image);
+		load_bytes(image);
 	pthread_mutex_unlock(&image->lock);
 }
 
@@ -41,6 +53,15 @@ bool image_is_missing(struct image *image)
 	return image->state != IMAGE_FOUND;
 }
 
+static struct bytes code_at(const struct image *image, uint64_t offset)
+{
+	if (image->kind == IMAGE_MODULE || (image->kind == IMAGE_KERNEL && !image->kernel.is_core))
+		return kernel_image_code(&image->kernel, offset);
+	if (offset >= image->bytes.size)
+		return (struct bytes){0};
+	return (struct bytes){image->bytes.data + offset, image->bytes.size - offset};
+}
+
 struct bytes mapping_code(const struct mapping *mapping, uint64_t address)
 {
 	if (mapping->code && address >= mapping->start && address < mapping->end)
@@ -51,16 +72,16 @@ struct bytes mapping_code(const struct mapping *mapping, uint64_t address)
 	seek_bytes(image);
 
 	uint64_t offset = address - mapping->start + mapping->offset - image->first_offset;
-	if (address < mapping->start || address >= mapping->end || offset >= image->bytes.size)
+	if (address < mapping->start || address >= mapping->end)
 		return (struct bytes){0};
-	return (struct bytes){image->bytes.data + offset,
-			      MIN(image->bytes.size - offset, mapping->end - address)};
+	struct bytes code = code_at(image, offset);
+	return (struct bytes){code.data, MIN(code.size, mapping->end - address)};
 }
 
 static void load_elf_symbols(struct image *image)
 {
 	if (image->state == IMAGE_UNSOUGHT)
-		locate_bytes(image);
+		load_bytes(image);
 
 	struct symbol_files files;
 	locate_symbol_files(image, &files);
@@ -75,7 +96,7 @@ static struct symbol_table *symbols_of(struct image *image)
 	if (!image->symbols_loaded) {
 		image->symbols_loaded = true;
 		if (image->kind == IMAGE_KERNEL)
-			kallsyms_load(image);
+			kernel_load_symbols(image);
 		else if (image->kind != IMAGE_ANONYMOUS)
 			load_elf_symbols(image);
 	}
@@ -126,16 +147,32 @@ static bool belongs_to(const struct symbol_entry *entry, const struct image *ima
 {
 	if (image->kind == IMAGE_MODULE)
 		return entry->module && strcmp(entry->module, image->module) == 0;
-	return !entry->module || image->owns_bytes;
+	return !entry->module || image->kernel.is_core;
 }
 
 /* ELF symbols are kept by file offset, and the kernel's by address. */
 static uint64_t symbol_position(const struct mapping *mapping, uint64_t address)
 {
 	const struct image *image = mapping->image;
-	if (image->kind == IMAGE_MODULE || (image->kind == IMAGE_KERNEL && image->owns_bytes))
+	if (image->kind == IMAGE_MODULE || (image->kind == IMAGE_KERNEL && image->kernel.is_core))
 		return address;
 	return address - mapping->start + mapping->offset;
+}
+
+/* From the module's own file, for when kallsyms does not have it. */
+static struct symbol module_symbol(struct image *module, uint64_t address)
+{
+	struct symbol symbol = {0};
+
+	seek_bytes(module);
+	pthread_mutex_lock(&module->lock);
+	struct symbol_entry *entry = symbol_table_find(&module->symbols, address);
+	if (entry)
+		symbol = (struct symbol){symbol_table_name(&module->symbols, entry),
+					 address - entry->start, entry->end - entry->start,
+					 entry->binding};
+	pthread_mutex_unlock(&module->lock);
+	return symbol;
 }
 
 struct symbol mapping_symbol(const struct mapping *mapping, uint64_t address)
@@ -151,6 +188,8 @@ struct symbol mapping_symbol(const struct mapping *mapping, uint64_t address)
 		symbol = (struct symbol){symbol_table_name(table, entry), position - entry->start,
 					 entry->end - entry->start, entry->binding};
 	pthread_mutex_unlock(&owner->lock);
+	if (!symbol.name && mapping->image->kind == IMAGE_MODULE)
+		return module_symbol(mapping->image, address);
 	return symbol;
 }
 
@@ -179,6 +218,7 @@ void image_unload(struct image *image)
 {
 	if (image->owns_bytes)
 		file_unmap(&image->bytes);
+	kernel_image_free(&image->kernel);
 	vector_free(&image->attempts);
 	symbol_table_free(&image->symbols);
 	arena_free(&image->arena);

@@ -12,6 +12,8 @@ struct image;
 struct image_search {
 	const char *symfs;
 	const char *build_id_directory;
+	/* The files that the user gave for the kernel. */
+	const char *vmlinux, *kallsyms;
 };
 
 /* A stretch of an image at an address. It never changes, and lives as long as its history. */

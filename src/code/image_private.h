@@ -5,6 +5,7 @@
 
 #include "base/vector.h"
 #include "code/image.h"
+#include "code/kernel_image.h"
 #include "code/symbol_table.h"
 
 enum image_kind {
@@ -50,6 +51,9 @@ struct image {
 
 	bool symbols_loaded;
 	struct symbol_table symbols;
+
+	/* For the kernel and its modules. */
+	struct kernel_image kernel;
 	/* The kallsyms file that they came from, or NULL. */
 	const char *symbol_list_path;
 };

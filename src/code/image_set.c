@@ -62,6 +62,8 @@ bool image_set_init(struct image_set *set, const struct recording *recording,
 	}
 	return !search ||
 	       (copy_directory(set, search->symfs, &set->search.symfs) &&
+		copy_directory(set, search->vmlinux, &set->search.vmlinux) &&
+		copy_directory(set, search->kallsyms, &set->search.kallsyms) &&
 		copy_directory(set, search->build_id_directory, &set->search.build_id_directory));
 }
 
@@ -186,8 +188,10 @@ struct image *image_set_kernel(struct image_set *set)
 		}
 	}
 	set->kernel = add_image(set, IMAGE_KERNEL, kernel.path, kernel.build_id);
-	if (set->kernel)
-		set->kernel->kcore_directory = set->recording->kcore_directory;
+	if (!set->kernel)
+		return NULL;
+	set->kernel->kcore_directory = set->recording->kcore_directory;
+	set->kernel->kernel.release = set->recording->origin.kernel_release;
 	return set->kernel;
 }
 
@@ -196,6 +200,9 @@ static struct mapping map_kernel_text(struct image *kernel, const struct mmap_re
 {
 	if (mmap->build_id.size)
 		kernel->build_id = mmap->build_id;
+	kernel->address = mmap->start;
+	if (starts_with(mmap->path, KERNEL_NAME) && mmap->path[strlen(KERNEL_NAME)])
+		kernel->kernel.start_name = mmap->path + strlen(KERNEL_NAME);
 	if (mmap->offset && starts_with(mmap->path, KERNEL_NAME)) {
 		kernel->anchor_name = mmap->path + strlen(KERNEL_NAME);
 		kernel->anchor_address = mmap->offset;
@@ -213,10 +220,15 @@ static struct image *module_image(struct image_set *set, const struct mmap_recor
 	module_name(mmap->path, name);
 	bool listed = recorded_build_id(set, mmap->path).size;
 	struct image *image = image_for(set, IMAGE_MODULE, listed ? mmap->path : name, mmap);
+	/* Its code is relocated for one address, so a module that is loaded anew is another image.
+	 */
+	if (image && image->module && image->address != mmap->start)
+		image = add_image(set, IMAGE_MODULE, image->name, image->build_id);
 	if (!image)
 		return NULL;
 	image->symbol_owner = set->kernel;
 	image->address = mmap->start;
+	image->kernel.path = mmap->path;
 	image->module = arena_string(&set->arena, name, strlen(name));
 	return image->module ? image : NULL;
 }

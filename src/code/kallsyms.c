@@ -94,8 +94,17 @@ static bool is_wanted(const struct kallsyms *list)
 	return list->address && strchr("TtWwDdBb", list->type) && list->name[0] != '$';
 }
 
-static bool read_symbols(struct kallsyms *list, uint64_t shift, struct symbol_table *table)
+/* In a list from another boot, modules lie elsewhere, and no branch may be aimed at them. */
+static bool note_name(struct image *kernel, const struct symbol_entry *entry, uint64_t shift)
 {
+	struct kernel_name name = {entry->name, entry->module, entry->start,
+				   entry->binding != STB_LOCAL};
+	return (entry->module && shift) || vector_push(&kernel->kernel.names, name);
+}
+
+static bool read_symbols(struct kallsyms *list, uint64_t shift, struct image *kernel)
+{
+	struct symbol_table *table = &kernel->symbols;
 	const char *module = "";
 	while (next_symbol(list)) {
 		if (!is_wanted(list))
@@ -111,7 +120,8 @@ static bool read_symbols(struct kallsyms *list, uint64_t shift, struct symbol_ta
 			.module = list->module ? module : NULL,
 			.binding = binding_of(list->type),
 		};
-		if (!module || !symbol_table_add(table, entry))
+		const struct symbol_entry *added = module ? symbol_table_add(table, entry) : NULL;
+		if (!added || !note_name(kernel, added, shift))
 			return false;
 	}
 	return true;
@@ -127,10 +137,12 @@ static bool load_from(struct image *kernel, const char *path)
 	if (!list.file)
 		return false;
 
-	if (read_symbols(&list, kernel->anchor_address - anchor, &kernel->symbols))
+	if (read_symbols(&list, kernel->anchor_address - anchor, kernel)) {
 		symbol_table_settle(&kernel->symbols);
-	else
+	} else {
+		vector_free(&kernel->kernel.names);
 		symbol_table_free(&kernel->symbols);
+	}
 	fclose(list.file);
 	return kernel->symbols.root != NULL;
 }
@@ -160,7 +172,7 @@ static struct build_id build_id_in_notes(struct reader notes)
 	return id;
 }
 
-static bool is_running(const struct image *kernel)
+bool kernel_is_running(const struct image *kernel)
 {
 	FILE *file = open_regular("/sys/kernel/notes");
 	if (!file)
@@ -184,15 +196,20 @@ static bool load_from_cache(struct image *kernel)
 	       (load_from(kernel, member) || load_from(kernel, entry));
 }
 
-void kallsyms_load(struct image *kernel)
+bool kallsyms_load_given(struct image *kernel)
 {
 	char path[PATH_MAX];
-	if (kernel->kcore_directory && path_format(path, "%s/kallsyms", kernel->kcore_directory) &&
-	    load_from(kernel, path))
-		return;
+	if (kernel->search.kallsyms && load_from(kernel, kernel->search.kallsyms))
+		return true;
+	return kernel->kcore_directory &&
+	       path_format(path, "%s/kallsyms", kernel->kcore_directory) && load_from(kernel, path);
+}
+
+void kallsyms_load(struct image *kernel)
+{
 	/* To perf, a symfs means that nothing of this machine applies. */
 	if (!kernel->build_id.size || kernel->search.symfs)
 		return;
-	if (!is_running(kernel) || !load_from(kernel, "/proc/kallsyms"))
+	if (!kernel_is_running(kernel) || !load_from(kernel, "/proc/kallsyms"))
 		load_from_cache(kernel);
 }

@@ -90,14 +90,25 @@ static bool read_segments(struct image *kernel, struct bytes core, struct kcore_
 	return ok;
 }
 
+/* As in perf, a given list that is called kallsyms brings the kcore beside it. */
+static bool take_given_directory(struct image *kernel)
+{
+	const char *list = kernel->search.kallsyms;
+	const char *slash = list ? strrchr(list, '/') : NULL;
+	if (!list || kernel->kcore_directory || strcmp(slash ? slash + 1 : list, "kallsyms") != 0)
+		return true;
+	kernel->kcore_directory = slash ? arena_string(&kernel->arena, list, slash - list) : ".";
+	return kernel->kcore_directory != NULL;
+}
+
 bool kcore_adopt(struct image_set *set, struct kcore_segments *segments)
 {
-	if (!set->recording->kcore_directory)
+	if (!set->recording->kcore_directory && !set->search.kallsyms)
 		return true;
 	struct image *kernel = image_set_kernel(set);
-	if (!kernel)
+	if (!kernel || !take_given_directory(kernel))
 		return false;
-	if (!kernel_agrees(kernel) || !modules_agree(set))
+	if (!kernel->kcore_directory || !kernel_agrees(kernel) || !modules_agree(set))
 		return true;
 
 	struct bytes core = map_member(kernel, "kcore");
@@ -107,7 +118,7 @@ bool kcore_adopt(struct image_set *set, struct kcore_segments *segments)
 		return ok;
 	}
 	kernel->bytes = core;
-	kernel->owns_bytes = true;
+	kernel->owns_bytes = kernel->kernel.is_core = true;
 	kernel->state = IMAGE_FOUND;
 	return ok;
 }

@@ -4,6 +4,7 @@
 #include <elfutils/libdw.h>
 
 #include "code/locate.h"
+#include "code/vmlinux.h"
 
 /* Begins each of the structs that are looked up by address. */
 struct span {
@@ -142,13 +143,24 @@ static Elf *writable_copy(struct binary *binary, const struct elf_file *file)
 		       : NULL;
 }
 
+static void open_vmlinux(struct image *kernel, struct symbol_files *files)
+{
+	pthread_mutex_lock(&kernel->lock);
+	if (vmlinux_open(kernel, &files->files[0]))
+		files->symbols = files->loadable = &files->files[0];
+	pthread_mutex_unlock(&kernel->lock);
+}
+
 static void load(struct binary *binary, struct image *image)
 {
-	if (image->kind == IMAGE_KERNEL || image->kind == IMAGE_ANONYMOUS)
+	if (image->kind == IMAGE_ANONYMOUS)
 		return;
 	/* Asking seeks the bytes. Without them there can still be a debug file. */
 	(void)image_is_missing(image);
-	locate_symbol_files(image, &binary->files);
+	if (image->kind == IMAGE_KERNEL)
+		open_vmlinux(image, &binary->files);
+	else
+		locate_symbol_files(image, &binary->files);
 
 	const struct elf_file *file = binary->files.symbols;
 	if (!file || !(elf_file_section(file, ".debug_line").handle ||
@@ -182,6 +194,11 @@ uint64_t lines_linked_address(struct lines *lines, const struct mapping *mapping
 	const struct binary *binary = binary_of(lines, mapping->image);
 	uint64_t offset = mapping_offset(mapping, address);
 
+	const struct image *image = mapping->image;
+	if (image->kind == IMAGE_MODULE)
+		return offset;
+	if (binary && binary->files.loadable && image->kind == IMAGE_KERNEL)
+		return (image->kernel.is_core ? address : offset) - image->kernel.slide;
 	if (binary && binary->files.loadable)
 		vector_for_each(segment, &binary->files.loadable->segments)
 			if (offset - segment->p_offset < segment->p_filesz)
@@ -219,7 +236,7 @@ static struct source_line source_of(struct lines *lines, struct binary *binary, 
 struct source_line lines_find(struct lines *lines, const struct mapping *mapping, uint64_t address)
 {
 	struct binary *binary = binary_of(lines, mapping->image);
-	if (!binary || !binary->dwarf)
+	if (!binary || !binary->dwarf || mapping->image->kind == IMAGE_MODULE)
 		return (struct source_line){0};
 
 	address = lines_linked_address(lines, mapping, address);
@@ -254,7 +271,8 @@ bool lines_for_each_row(struct lines *lines, struct image *image, line_row_visit
 			void *context)
 {
 	struct binary *binary = binary_of(lines, image);
-	if (!binary || !binary->dwarf)
+	/* Rows are by file offset, which means nothing in the kernel's mappings. */
+	if (!binary || !binary->dwarf || image->symbol_owner->kind == IMAGE_KERNEL)
 		return false;
 
 	Dwarf_Die unit;

@@ -5,6 +5,10 @@
 struct loader {
 	struct symbol_table *table;
 	const struct elf_file *symbols, *loadable;
+	/* As in symbol_elf_load_moved(). */
+	bool by_address;
+	uint64_t slide;
+	const uint64_t *sections;
 };
 
 static bool is_wanted_kind(const GElf_Sym *symbol)
@@ -60,6 +64,10 @@ static uint64_t offset_of(const struct loader *loader, const GElf_Sym *symbol,
 	    GELF_ST_TYPE(symbol->st_info) == STT_FUNC)
 		address &= ~UINT64_C(1);
 
+	if (loader->by_address)
+		return address +
+		       (loader->sections ? loader->sections[symbol->st_shndx] : loader->slide);
+
 	uint64_t offset;
 	if (elf_file_offset_of(loader->loadable, address, &offset))
 		return offset;
@@ -71,6 +79,9 @@ static bool add_symbol(const struct loader *loader, const GElf_Sym *symbol, cons
 	struct elf_section section;
 	if (!name || !is_wanted_kind(symbol) || is_mapping_symbol(loader->symbols, name) ||
 	    !find_section(loader, symbol, &section))
+		return true;
+
+	if (loader->sections && !loader->sections[symbol->st_shndx])
 		return true;
 
 	uint64_t start = offset_of(loader, symbol, &section);
@@ -105,10 +116,17 @@ static bool load_section(const struct loader *loader, const char *name, GElf_Wor
 bool symbol_elf_load(struct symbol_table *table, const struct elf_file *symbols,
 		     const struct elf_file *loadable)
 {
-	struct loader loader = {table, symbols, loadable};
+	struct loader loader = {.table = table, .symbols = symbols, .loadable = loadable};
 	if (!load_section(&loader, ".symtab", SHT_SYMTAB) ||
 	    !load_section(&loader, ".dynsym", SHT_DYNSYM))
 		return false;
 	/* perf names no PLT entries in a file that defines no symbol. */
 	return !table->root || symbol_plt_add(table, loadable);
+}
+
+bool symbol_elf_load_moved(struct symbol_table *table, const struct elf_file *file, uint64_t slide,
+			   const uint64_t *sections)
+{
+	struct loader loader = {table, file, file, true, slide, sections};
+	return load_section(&loader, ".symtab", SHT_SYMTAB);
 }
