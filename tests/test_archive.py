@@ -7,6 +7,10 @@ import tarfile
 
 import pytest
 
+from kit.probes import Probes, lines
+from kit.pt_recording import PID
+from test_symbols import MODULE, kcore_recording
+
 MANIFEST = ("manifest", b"hwtrace archive 1\n")
 SCRIPT = ("script", "--itrace=be", "-F", "ip,sym,symoff,dso,srcline")
 COMMANDS = [SCRIPT, ("stat",), ("report", "--group=line"), ("buildid-list",),
@@ -113,6 +117,24 @@ def test_this_machine_serves_only_when_it_is_named(hwtrace, home, program):
     assert "main" not in hwtrace.run(*SCRIPT, "-i", "a").stdout
     assert hwtrace(*SCRIPT, "-i", "a", "--symfs", "/") == before
     assert program.exists()
+
+
+def test_kcore_travels(hwtrace, home):
+    folder = kcore_recording(home / "perf.data", MODULE)
+    before = lines(hwtrace, folder, "ip,addr,sym")
+    hwtrace("archive", "-o", "a")
+    shutil.rmtree(folder)
+    assert lines(hwtrace, home / "a", "ip,addr,sym") == before and "probe" in before[1]
+
+
+def test_a_mapping_cannot_lead_out(hwtrace, home):
+    recording = Probes()
+    recording.mmap2(PID, "/a/../../../program", 0x1000, 0x1000)
+    data = recording.write(home / "perf.data").read_bytes()
+    assert "leads out" in refusal(hwtrace, "archive", "-o", "a")
+    assert not (home / "a").exists()
+    by_hand(home / "a", MANIFEST, ("perf.data", data))
+    assert "leads out" in refusal(hwtrace, "stat", "-i", "a")
 
 
 def test_never_over_its_input(hwtrace, program):

@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "input/recording.h"
+
 #define ARCHIVE_VERSION 1
 /* The first member. It begins with the signature and the version. */
 #define ARCHIVE_MANIFEST "manifest"
@@ -37,3 +39,6 @@ static inline uint64_t tar_padding(uint64_t size)
 
 /* Whether a name stays below the folder that it is taken from. */
 bool archive_name_is_safe(const char *name);
+
+/* Refuses a recording that maps a path which, taken from the archive's root, leads out of it. */
+MUST_CHECK struct hwt_error *archive_check_mappings(const struct recording *recording);

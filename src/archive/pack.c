@@ -259,6 +259,7 @@ struct hwt_error *archive_pack(const struct pack_request *request)
 	struct packer packer = {.request = request};
 
 	tar_writer_open(&packer.tar, request->output);
+	tar_writer_fail(&packer.tar, archive_check_mappings(request->recording));
 	add(&packer, ARCHIVE_MANIFEST, (struct bytes){(const uint8_t *)manifest, strlen(manifest)});
 	add_recording(&packer);
 

@@ -209,6 +209,8 @@ struct hwt_error *archive_open(struct archive *archive, const char *path,
 		error = error_new(HWT_ERROR_FORMAT, "the archive holds no recording");
 	if (!error)
 		error = recording_open(archive->recording, recording);
+	if (!error)
+		error = archive_check_mappings(*recording);
 	if (error)
 		return error_wrap(error, "%s", path);
 
