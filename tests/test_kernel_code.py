@@ -1,0 +1,201 @@
+"""The kernel's code from a vmlinux, and that of modules from their files."""
+
+import os
+import subprocess
+
+import pytest
+
+from kit import etm, etm_recording, pt
+from kit.asm import A64, X86
+from kit.probes import lines
+from kit.pt_recording import PID, Config, PtRecording
+
+LINKED = 0xffffffff81000000
+SLIDE = 0x2a00000
+KERNEL = LINKED + SLIDE
+MODULE = 0xffffffff87000000
+MODULE_PATH = "/lib/modules/1.0/my-driver.ko"
+MODULE_ID = bytes(range(20))
+
+VMLINUX = {X86: """
+    .file 1 "core.c"
+    func _text
+        .fill 16, 1, 0xcc
+    func schedule
+        .loc 1 7
+        call helper
+        jmp *%rax
+    func helper
+        .loc 1 21
+        ret
+""", A64: """
+    func _text
+        .fill 4, 4, 0
+    func schedule
+        bl helper
+        br x0
+    func helper
+        ret
+"""}
+
+# The .init section takes no room, and the second section of code follows at its alignment.
+DRIVER = """
+    .section .init.text, "ax"; .fill 100
+    .section .text.first, "ax"
+    .type probe, %function; probe: {call} helper
+    {branch} cold
+    .size probe, . - probe
+    .section .rodata, "a"; .fill 100
+    .section .text.unlikely, "ax"; .balign 64
+    .type cold, %function; cold: nop
+    {call} elsewhere
+    .size cold, . - cold
+"""
+
+
+@pytest.fixture(params=["hwtrace", "perf612"])
+def tool(request):
+    """The expected values hold for perf too."""
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def vmlinux(assemble):
+    return assemble(VMLINUX[X86], LINKED, name="build/kernel")
+
+
+def build_module(path, target=X86, build_id=MODULE_ID):
+    call, branch = ("call", "jne") if target == X86 else ("bl", "b.ne")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    subprocess.run([f"{target}-as", "-o", f"{path}.o"], check=True, text=True,
+                   input=DRIVER.format(call=call, branch=branch))
+    subprocess.run([f"{target}-ld", "-r", f"--build-id=0x{build_id.hex()}", "-o", path,
+                    f"{path}.o"], check=True)
+    return path
+
+
+def map_kernel(recording, build_id):
+    recording.mmap(-1, "[kernel.kallsyms]_text", KERNEL, 0x1000, KERNEL, tid=0, kernel=True)
+    recording.mmap(-1, MODULE_PATH, MODULE, 0x1000, tid=0, kernel=True)
+    if build_id:
+        recording.add_build_id("[kernel.kallsyms]", build_id, kernel=True)
+    recording.add_build_id(MODULE_PATH, MODULE_ID, kernel=True)
+
+
+def traced(build_id, start=KERNEL + 16, outcomes="T"):
+    recording = PtRecording(Config(kernel=True))
+    map_kernel(recording, build_id)
+    recording.auxtrace(pt.begin(start, pt.tsc(1000)) + pt.tnt(outcomes) + pt.pgd(), tid=PID)
+    return recording
+
+
+def path_of(tool, recording, *options, cache=None):
+    """The place of each instruction."""
+    found = lines(tool, recording, "ip,sym,symoff", *options, cache=cache, itrace="i1i")
+    return [line.split()[1] for line in found]
+
+
+def kallsyms(folder, text=KERNEL):
+    path = folder / "symbols"
+    path.write_text(f"{text:x} T _text\n{text + 16:x} T listed\n{text + 23:x} T helper\n"
+                    f"{MODULE + 0x8000:x} T elsewhere\t[other]\n")
+    return path
+
+
+KERNEL_PATH = ["schedule+0x0", "helper+0x0", "schedule+0x5"]
+MODULE_RUN = ["probe+0x0", "helper+0x0", "probe+0x5", "cold+0x0"]
+
+
+def test_vmlinux_is_moved_to_where_the_kernel_ran(tool, vmlinux):
+    found = lines(tool, traced(vmlinux.build_id), "ip,sym,dso", "-k", vmlinux.elf, itrace="i1i")
+    assert found == [f"{KERNEL + offset:x} {name} ([kernel.kallsyms])"
+                     for offset, name in [(16, "schedule"), (23, "helper"), (21, "schedule")]]
+
+
+def test_source_lines(hwtrace, vmlinux):
+    found = lines(hwtrace, traced(vmlinux.build_id), "ip,srcline", "-k", vmlinux.elf, itrace="i1i")
+    assert found[1::2] == ["core.c:7", "core.c:21", "core.c:7"]
+
+
+@pytest.mark.parametrize("place", ["vmlinux", "boot/vmlinux", ".debug/.build-id/{}/{}/elf",
+                                   "usr/lib/debug/.build-id/{}/{}.debug"])
+def test_vmlinux_is_found_by_its_build_id(hwtrace, vmlinux, tmp_path, place):
+    digits = vmlinux.build_id.hex()
+    os.renames(vmlinux.elf, tmp_path / "root" / place.format(digits[:2], digits[2:]))
+    assert path_of(hwtrace, traced(vmlinux.build_id), "--symfs", tmp_path / "root") == KERNEL_PATH
+    assert path_of(hwtrace, traced(MODULE_ID), "--symfs", tmp_path / "root") == []
+
+
+def test_another_kernel_is_not_used(hwtrace, vmlinux, home):
+    assert path_of(hwtrace, traced(MODULE_ID), "-k", vmlinux.elf) == []
+    vmlinux.elf.rename(home / "vmlinux")
+    assert path_of(hwtrace, traced(vmlinux.build_id)) == KERNEL_PATH
+    assert path_of(hwtrace, traced(None)) == []
+
+
+def test_kallsyms_of_another_boot_give_the_names(hwtrace, vmlinux, tmp_path):
+    assert path_of(hwtrace, traced(vmlinux.build_id), "-k", vmlinux.elf, "--kallsyms",
+                   kallsyms(tmp_path, LINKED)) == ["listed+0x0", "helper+0x0", "listed+0x5"]
+
+
+@pytest.mark.parametrize("option", ["-k", "--kallsyms"])
+def test_an_absent_file_is_an_error(hwtrace, option):
+    result = hwtrace.run("script", option, "absent")
+    assert "cannot open absent" in result.stderr and not result.stdout
+
+
+@pytest.mark.parametrize("packer", [None, "gzip", "xz", "zstd"])
+def test_a_module_is_laid_out_and_relocated(hwtrace, vmlinux, tmp_path, packer):
+    module = build_module(tmp_path / f"root{MODULE_PATH}")
+    if packer:
+        subprocess.run([packer, "-qk", module], check=True)
+        module.unlink()
+    recording = traced(vmlinux.build_id, MODULE, "TT")
+    options = "-k", vmlinux.elf, "--symfs", tmp_path / "root"
+    assert path_of(hwtrace, recording, *options) == MODULE_RUN
+    # The call to another module has no known target.
+    error, = lines(hwtrace, recording, "ip", *options, itrace="e")
+    assert f"ip {MODULE + 65:#x} code 5" in error
+
+
+@pytest.mark.parametrize("text, last", [(KERNEL, ["cold+0x1"]), (LINKED, [])])
+def test_only_kallsyms_of_the_same_boot_place_other_modules(hwtrace, vmlinux, tmp_path, text, last):
+    build_module(tmp_path / f"root{MODULE_PATH}")
+    assert path_of(hwtrace, traced(vmlinux.build_id, MODULE, "TT"), "-k", vmlinux.elf, "--symfs",
+                   tmp_path / "root", "--kallsyms", kallsyms(tmp_path, text)) == MODULE_RUN + last
+
+
+@pytest.mark.parametrize("build_id, path", [(MODULE_ID, MODULE_RUN), (bytes(20), [])])
+def test_a_module_in_the_cache(hwtrace, vmlinux, tmp_path, build_id, path):
+    build_module(tmp_path / f"cache/.build-id/00/{MODULE_ID.hex()[2:]}/elf", build_id=build_id)
+    assert path_of(hwtrace, traced(vmlinux.build_id, MODULE, "TT"), "-k", vmlinux.elf,
+                   cache=tmp_path / "cache") == path
+
+
+@pytest.mark.parametrize("packer", ["cat", "gzip", "zstd"])
+def test_a_truncated_module_has_no_code(hwtrace, vmlinux, tmp_path, packer):
+    module = build_module(tmp_path / f"root{MODULE_PATH}")
+    module.write_bytes(subprocess.check_output([packer], input=module.read_bytes())[:150])
+    assert path_of(hwtrace, traced(vmlinux.build_id, MODULE, "TT"), "-k", vmlinux.elf, "--symfs",
+                   tmp_path / "root") == []
+
+
+def test_arm64_kernel_and_module(hwtrace, assemble, tmp_path):
+    vmlinux = assemble(VMLINUX[A64], LINKED, target=A64)
+    build_module(tmp_path / f"root{MODULE_PATH}", A64)
+    recording = etm_recording.EtmRecording(etm_recording.Config(kernel=True))
+    map_kernel(recording, vmlinux.build_id)
+    recording.start()
+    recording.fragment([etm.begin(MODULE, PID, el=1), etm.atoms("EE"), etm.address(MODULE + 4),
+                        etm.atoms("EE")])
+    path = path_of(hwtrace, recording, "-k", vmlinux.elf, "--symfs", tmp_path / "root")
+    assert path == ["probe+0x0", "helper+0x0", "probe+0x4", "cold+0x0"]
+
+
+def test_published_module_is_not_left(hwtrace, corpus):
+    case, text = corpus / "arm/simpleperf-etm4-kernel", 0xffffff99f5897000
+    found = lines(hwtrace, case / "perf.data", "ip", "--symfs", case / "symfs", itrace="i1i")
+    offsets = [int(line, 16) - text for line in found]
+    # OpenCSD agrees up to 0x2ec, a jump that it takes unrelocated. It leads to wakeup_user().
+    assert offsets[:33] == [*range(0, 0x78, 4), 0xe0, 0x2ec, 0x140]
+    assert all(0 <= offset < 764 for offset in offsets)
