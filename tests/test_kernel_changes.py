@@ -4,7 +4,7 @@ import struct
 
 import pytest
 
-from kit import pt
+from kit import etm, etm_recording, pt
 from kit.kcore import core_file
 from kit.perfdata import Misc, Record, c_string, padded, u32, u64
 from kit.probes import lines
@@ -25,10 +25,11 @@ def jump(gap):
     return b"\xe9" + u32(gap)
 
 
-class Kernel(PtRecording):
-    def __init__(self, code, symbols=None):
-        super().__init__(Config(kernel=True), cpus=[0])
-        self.code, self.symbols, self.trace = code, symbols or {"work": KERNEL + 16}, b""
+class Changing:
+    """What recordings of either kind of trace share."""
+
+    def boot(self, code, symbols):
+        self.code, self.symbols = code, symbols or {"work": KERNEL + 16}
         self.mmap(-1, "[kernel.kallsyms]_text", KERNEL, 0x1000, KERNEL, tid=0, kernel=True)
         self.start(time=10)
 
@@ -40,11 +41,7 @@ class Kernel(PtRecording):
         body = u64(GENERATED) + struct.pack("<IHH", size, kind, gone) + c_string(name)
         self.sideband(Record.KSYMBOL, body, PID, time=time)
 
-    def run(self, address, time):
-        self.trace += pt.begin(address, pt.tsc(time)) + pt.pgd()
-
     def save(self, folder):
-        self.auxtrace(self.trace, cpu=0)
         self.write(folder / "data")
         copies = folder / "kcore_dir"
         copies.mkdir()
@@ -53,6 +50,24 @@ class Kernel(PtRecording):
         (copies / "kallsyms").write_text("".join(f"{at:x} T {n}\n" for n, at in symbols.items()))
         (copies / "modules").write_text("")
         return folder
+
+
+class Kernel(Changing, PtRecording):
+    def __init__(self, code, symbols=None):
+        super().__init__(Config(kernel=True), cpus=[0])
+        self.trace = b""
+        self.boot(code, symbols)
+
+    def run(self, address, time):
+        self.trace += pt.begin(address, pt.tsc(time)) + pt.pgd()
+
+    def save(self, folder):
+        self.auxtrace(self.trace, cpu=0)
+        return super().save(folder)
+
+
+class ArmKernel(Changing, etm_recording.EtmRecording):
+    pass
 
 
 def exits(tool, folder):
@@ -88,6 +103,24 @@ def test_a_running_loop_meets_the_poke(tool, tmp_path):
     kernel.trace = (pt.begin(KERNEL + 16, pt.tsc(1000)) + pt.tnt("T" * 90) + pt.tsc(3000)
                     + pt.tnt("T") + pt.pgd() + bytes(16))
     assert exits(tool, kernel.save(tmp_path / "k")) == EXITS[2:]
+
+
+@pytest.mark.parametrize("stamps", [False, True])
+def test_arm_code_is_poked_too(hwtrace, tmp_path, stamps):
+    nop, back, skip, ret = u32(0xd503201f), u32(0x17ffffff), u32(0x14000002), u32(0xd65f03c0)
+    site = KERNEL + 0x100
+    kernel = ArmKernel(etm_recording.Config(kernel=True, timestamps=stamps), cpus=[0])
+    kernel.boot(bytes(0xfc) + nop + back + ret * 2, {"work": site - 4})
+    kernel.poke(site, nop, skip, 2000)
+    kernel.poke(site, skip, back, 4000)
+    for time in (1000, 3000, 5000):
+        begin = etm.begin(site - 4, PID, el=1, time=time if stamps else None)
+        kernel.fragment([begin, etm.atoms("E"), etm.address(site + 8) if time == 1000 else b"",
+                         etm.atoms("E"), etm.address(KERNEL)], cpu=0, time=time + 500)
+    found = lines(hwtrace, kernel.save(tmp_path / "k"), "ip,addr")
+    taken = [(site + 4, site + 8), (site, site + 8), (site, site - 4)]
+    wanted = [f"{source:x} => {target:x}" for source, target in taken]
+    assert list(dict.fromkeys(line for line in found if line in wanted)) == wanted
 
 
 def test_thousands_of_pokes(hwtrace, tmp_path):
@@ -152,8 +185,7 @@ SCHEDULER = """
         jmp *%rax"""
 
 
-@pytest.mark.parametrize("lag", [0, 450], ids=["record first", "branch first"])
-def test_the_thread_changes_at_switch_to(hwtrace, perf612, assemble, tmp_path, lag):
+def scheduling(assemble, lag, interlude=b""):
     program = assemble(SCHEDULER, base=KERNEL)
     names = ("schedule", "__perf_event_task_sched_out", "__switch_to")
     kernel = Kernel(program.code, {name: program[name] for name in names})
@@ -164,15 +196,29 @@ def test_the_thread_changes_at_switch_to(hwtrace, perf612, assemble, tmp_path, l
         kernel.sideband(Record.SWITCH_CPU_WIDE, u32(new, new), old, time=time + 100 + lag,
                         misc=Misc.SWITCH_OUT)
         kernel.sideband(Record.SWITCH_CPU_WIDE, u32(old, old), new, time=time + 800)
-        kernel.trace += (pt.tsc(time) + pt.tnt("TT") + pt.tsc(time + 200) + pt.tnt("T")
+        kernel.trace += (pt.tsc(time) + pt.tnt("TT") + (interlude if n == 1 else b"")
+                         + pt.tsc(time + 200) + pt.tnt("T")
                          + pt.tsc(time + 300) + pt.tnt("T" if n < 2 else "N"))
     kernel.trace += pt.pgd() + bytes(16)
-    folder = kernel.save(tmp_path / "k")
+    return kernel
 
-    found = lines(hwtrace, folder, "tid,ip,sym")[1:]
-    assert found == [f"{PID + n + (name == '__switch_to')} {line.split()[1]} {name}"
-                     for (n, name), line in zip(
-                         [(n, names[i]) for n in range(3) for i in (0, 0, 1, 0, 0, 2)], found,
-                         strict=True)]
+
+@pytest.mark.parametrize("lag", [0, 450], ids=["record first", "branch first"])
+def test_the_thread_changes_at_switch_to(tool, assemble, tmp_path, lag):
+    found = lines(tool, scheduling(assemble, lag).save(tmp_path / "k"), "tid,ip,sym")[1:]
+    turn = ["schedule"] * 2 + ["__perf_event_task_sched_out"] + ["schedule"] * 2 + ["__switch_to"]
+    assert [line.split()[::2] for line in found] == [
+        [str(PID + n + (name == "__switch_to")), name] for n in range(3) for name in turn]
+
+
+@pytest.mark.parametrize("lag", [0, 450])
+@pytest.mark.parametrize("interlude", ["none", "psb", "overflow", "pause"])
+def test_switches_have_perfs_times_and_fallbacks(hwtrace, perf612, assemble, tmp_path, lag,
+                                                 interlude):
+    second_branch = KERNEL + 16 + 7
+    packets = {"none": b"", "psb": pt.psb(pt.tsc(2150), ip=second_branch),
+               "overflow": pt.OVF + pt.tsc(2150) + pt.fup(second_branch),
+               "pause": pt.fup(second_branch) + pt.pgd() + pt.tsc(2150) + pt.pge(second_branch)}
+    folder = scheduling(assemble, lag, packets[interlude]).save(tmp_path / "k")
     fields = ("comm,tid,time,ip,addr", "--ns")
     assert lines(hwtrace, folder, *fields) == lines(perf612, folder, *fields)

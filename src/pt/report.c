@@ -188,12 +188,12 @@ static bool follows_switches(const struct pt_walker *walker)
 	       walker->switching.state != PT_SWITCH_GIVEN_UP;
 }
 
-/* As in perf, anything without a target makes us forget how far a context switch has come. */
+/* As in perf, a branch without a target makes us forget how far a context switch has come. */
 static void note_target(struct pt_walker *walker, uint64_t to)
 {
 	if (follows_switches(walker) && (!to || walker->switching.state == PT_SWITCH_NOT_TRACING))
 		walker->switching.state =
-			to || walker->enabled ? PT_SWITCH_UNKNOWN : PT_SWITCH_NOT_TRACING;
+			to ? PT_SWITCH_UNKNOWN : PT_SWITCH_NOT_TRACING;
 }
 
 static void release_thread(struct pt_walker *walker, enum pt_switch_state state)
@@ -364,7 +364,9 @@ void pt_report_events(struct pt_walker *walker, uint64_t from, uint64_t to)
 	if (!walker->events.kinds)
 		pt_add_event(walker, EVENT_NONE, 0);
 	mark_events(walker, (struct place){from, to, flags, false});
-	note_target(walker, to);
+	/* A trace can start at a PSB, and the hot loop does not tell of the branches that follow. */
+	if (walker->enabled && pt_ip(walker))
+		note_target(walker, pt_ip(walker));
 
 	pt_relocate(walker, pt_ip(walker));
 	walker->next_mode = awaited;
