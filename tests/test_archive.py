@@ -7,9 +7,10 @@ import tarfile
 
 import pytest
 
-from kit.probes import Probes, lines
+import test_kernel_code as kernel
+from kit.probes import Probes, lines, places
 from kit.pt_recording import PID
-from test_symbols import MODULE, kcore_recording
+from test_symbols import KERNEL, KERNEL_ID, MODULE, kallsyms, kcore_recording, map_kernel
 
 MANIFEST = ("manifest", b"hwtrace archive 1\n")
 SCRIPT = ("script", "--itrace=be", "-F", "ip,sym,symoff,dso,srcline")
@@ -125,6 +126,33 @@ def test_kcore_travels(hwtrace, home):
     hwtrace("archive", "-o", "a")
     shutil.rmtree(folder)
     assert lines(hwtrace, home / "a", "ip,addr,sym") == before and "probe" in before[1]
+
+
+def test_kallsyms_of_ordinary_samples_travel(hwtrace, home):
+    entry = home / ".debug" / "[kernel.kallsyms]" / KERNEL_ID.hex()
+    entry.mkdir(parents=True)
+    (entry / "kallsyms").write_text(kallsyms(KERNEL + 0x200000))
+    recording = Probes(kernel=True)
+    map_kernel(recording)
+    recording.probe(KERNEL + 0x12, MODULE + 3)
+    recording.write(home / "perf.data")
+    assert "lacks the code of [kernel.kallsyms]" in hwtrace.run("archive", "-o", "a").stderr
+    forget_cache(home)
+    assert places(hwtrace, home / "a") == ["schedule+0x2 ([kernel.kallsyms])",
+                                           "probe+0x3 ([my_driver])"]
+
+
+@pytest.mark.parametrize("ending", ["", ".xz"])
+def test_vmlinux_and_modules_travel(hwtrace, home, assemble, ending):
+    vmlinux = assemble(kernel.VMLINUX[kernel.X86], kernel.LINKED)
+    module = kernel.build_module(home / f"root{kernel.MODULE_PATH}")
+    if ending:
+        subprocess.run(["xz", module], check=True)
+    kernel.traced(vmlinux.build_id, kernel.MODULE, "TT").write(home / "perf.data")
+    hwtrace("archive", "-k", vmlinux.elf, "--symfs", "root", "-o", "a")
+    vmlinux.elf.unlink()
+    shutil.rmtree(home / "root")
+    assert kernel.path_of(hwtrace, home / "a") == kernel.MODULE_RUN
 
 
 def test_a_mapping_cannot_lead_out(hwtrace, home):

@@ -14,6 +14,7 @@
 #include "archive/tar_writer.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "code/inflate.h"
 #include "code/locate.h"
 
 #define STRING(value) #value
@@ -217,21 +218,50 @@ static bool add_binary(struct packer *packer, struct image *image)
 	return added;
 }
 
+/* NULL if no search has found a file. */
+static const char *found_at(const struct image *image)
+{
+	vector_for_each(attempt, &image->attempts)
+		if (attempt->outcome == IMAGE_FOUND)
+			return attempt->path;
+	return NULL;
+}
+
 static void add_perf_map(struct packer *packer, struct image *image)
 {
 	char name[PATH_MAX];
-	if (image_is_missing(image) || !name_in_root(name, image->name))
-		return;
-	vector_for_each(attempt, &image->attempts)
-		if (attempt->outcome == IMAGE_FOUND)
-			add_file(packer, name, attempt->path);
+	if (!image_is_missing(image) && found_at(image) && name_in_root(name, image->name))
+		add_file(packer, name, found_at(image));
 }
 
 static bool add_kernel(struct packer *packer, struct image *image)
 {
 	if (image_has_symbols(image) && image->symbol_list_path)
 		add_list(packer, ARCHIVE_KALLSYMS, image->symbol_list_path);
-	return !image_is_missing(image);
+	bool found = !image_is_missing(image);
+	if (image->kernel.vmlinux.size)
+		add(packer, ARCHIVE_VMLINUX, image->kernel.vmlinux);
+	return found;
+}
+
+/* Read anew, as the image's own bytes are relocated. It is stored without its compression. */
+static bool add_module(struct packer *packer, struct image *image)
+{
+	struct bytes contents;
+	if (image_is_missing(image))
+		return false;
+	if (!found_at(image) || !inflate_map(found_at(image), &contents))
+		return !found_at(image);
+
+	char path[PATH_MAX];
+	const char *recorded = image->kernel.path;
+	const char *base = strrchr(recorded, '/'), *ending = base ? strstr(base, ".ko") : NULL;
+	size_t length = ending ? ending - recorded + strlen(".ko") : strlen(recorded);
+	if (!add_by_id(packer, &image->build_id, "elf", contents) &&
+	    path_format(path, "%.*s", (int)length, recorded))
+		add_by_path(packer, path, contents);
+	file_unmap(&contents);
+	return true;
 }
 
 /* False if its code is left out. */
@@ -247,7 +277,7 @@ static bool add_image(struct packer *packer, struct image *image)
 	case IMAGE_KERNEL:
 		return add_kernel(packer, image);
 	case IMAGE_MODULE:
-		return !image_is_missing(image);
+		return add_module(packer, image);
 	default:
 		return true;
 	}

@@ -189,6 +189,10 @@ static void redirect_search(struct archive *archive, struct image_search *search
 	fall_back_on(archive->root, search->symfs);
 	search->symfs = archive->root;
 	search->build_id_directory = NULL;
+	if (!search->kallsyms && access(archive->kallsyms, F_OK) == 0)
+		search->kallsyms = archive->kallsyms;
+	if (!search->vmlinux && access(archive->vmlinux, F_OK) == 0)
+		search->vmlinux = archive->vmlinux;
 }
 
 static bool name_parts(struct archive *archive)

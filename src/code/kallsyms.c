@@ -144,6 +144,8 @@ static bool load_from(struct image *kernel, const char *path)
 		symbol_table_free(&kernel->symbols);
 	}
 	fclose(list.file);
+	if (kernel->symbols.root)
+		kernel->symbol_list_path = arena_string(&kernel->arena, path, strlen(path));
 	return kernel->symbols.root != NULL;
 }
 
