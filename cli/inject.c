@@ -24,7 +24,8 @@ static struct hwt_error *refuse_jit(void *target, const char *argument)
 {
 	(void)target;
 	(void)argument;
-	return error_new(HWT_ERROR_USAGE, "hwtrace does not rewrite a recording for JIT code");
+	return error_new(HWT_ERROR_USAGE,
+			 "no such step is needed: every command reads jitdump files directly");
 }
 
 static const struct cli_option inject_options[] = {
@@ -34,7 +35,7 @@ static const struct cli_option inject_options[] = {
 	 offsetof(struct inject_arguments, options.path)},
 	{"strip", 0, NULL, "leave out the samples that were recorded beside the trace", take_flag,
 	 offsetof(struct inject_arguments, options.strip)},
-	{"jit", 'j', NULL, "not supported", refuse_jit, 0},
+	{"jit", 'j', NULL, "not needed: jitdump files are read directly", refuse_jit, 0},
 	{0},
 };
 

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "input/jit.h"
 #include "input/snapshot.h"
 
 /* perf refuses a file of another user's unless it is forced. We never do. */
@@ -176,9 +177,22 @@ static struct hwt_error *choose_times(struct input *input)
 	return NULL;
 }
 
+static struct hwt_error *add_jit_code(struct input *input)
+{
+	struct recording *recording = input->recording;
+	size_t warned = recording->warnings.count;
+	struct hwt_error *error = recording_add_jit_code(recording, input->search.symfs);
+
+	while (warned < recording->warnings.count)
+		input_warn(recording->warnings.items[warned++]);
+	return error;
+}
+
 struct hwt_error *input_open_session(struct input *input, const struct decode_options *options)
 {
 	struct hwt_error *error = input_open(input);
+	if (!error)
+		error = add_jit_code(input);
 	if (!error && options->timeless)
 		input->recording->timed = false;
 	if (!error)

@@ -1,5 +1,6 @@
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -186,5 +187,7 @@ void calls_leave(qemu_id_t id, unsigned cpu, int64_t number, int64_t result)
 		mappings_forget(as_word(result), arguments[call == CALL_MMAP ? 1 : 2]);
 	else if (succeeded && call == CALL_PRCTL)
 		note_name();
+	if (succeeded && call == CALL_MMAP && arguments[2] & PROT_EXEC)
+		mappings_announce_jitdump(as_word(result));
 	feed_resume();
 }

@@ -60,8 +60,8 @@ void feed_note(struct note *note, size_t extra)
 	if (note->kind != NOTE_BLOCK) {
 		note->pid = getpid();
 		note->tid = gettid();
-		note->ns = note->ns ? note->ns : channel_now();
 	}
+	note->ns = note->ns ? note->ns : channel_now();
 	if (pthread_mutex_lock(&channel->note_lock) == EOWNERDEAD)
 		pthread_mutex_consistent(&channel->note_lock);
 

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/vector.h"
+#include "input/jitdump.h"
 #include "plugin.h"
 
 struct known_mapping {
@@ -107,6 +108,14 @@ static uint32_t announce(uint64_t address)
 	(void)vector_push(&known, (struct known_mapping){note->mapping.start, note->mapping.end,
 							 note->mapping.id});
 	return note->mapping.id;
+}
+
+void mappings_announce_jitdump(uint64_t address)
+{
+	struct mapping_message message = {0};
+
+	if (read_mapping(address, &message) && is_jitdump_path(message.path))
+		mappings_find(address);
 }
 
 uint32_t mappings_find(uint64_t address)

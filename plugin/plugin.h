@@ -47,6 +47,8 @@ void blocks_translate(qemu_id_t id, struct qemu_block *block);
 
 /* The id of the mapping at a guest's address, which the recorder has been told of. 0 if none. */
 uint32_t mappings_find(uint64_t address);
+/* A JIT maps its jitdump file as code only to get it into the recording, and never runs it. */
+void mappings_announce_jitdump(uint64_t address);
 /* The address space is about to change. */
 void mappings_will_change(void);
 void mappings_forget(uint64_t start, uint64_t size);

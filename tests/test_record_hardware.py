@@ -310,6 +310,20 @@ def test_binaries_are_found_by_build_id_when_they_have_gone(machine, script):
     assert box.decoded(script) == [7]
 
 
+def test_the_vdso_is_saved(machine, hwtrace):
+    box = machine()
+    kernel = box.record()
+    box.load()
+    records = kernel.records(0)
+    records.mmap2(kernel.traces[0].tid, "[vdso]", 0x7fff00000000, 0x2000, time=4)
+    kernel.send(records, 0)
+    box.run(7)
+    succeeds(kernel.finish())
+    [copy] = (hwtrace.home / ".debug" / "[vdso]").glob("*/vdso")
+    assert f"{copy.parent.name} [vdso]" in hwtrace("buildid-list")
+    assert copy.parent.name in subprocess.check_output(["readelf", "-n", copy], text=True)
+
+
 def test_the_filter_goes_to_each_trace_event(machine):
     box = machine(cpus=(0, 1))
     kernel = box.record("--filter", f"filter 0x1000/0x10 @ {box.code.elf}", per_thread=False)

@@ -227,7 +227,7 @@ static const char *found_at(const struct image *image)
 	return NULL;
 }
 
-static void add_perf_map(struct packer *packer, struct image *image)
+static void add_jit_file(struct packer *packer, struct image *image)
 {
 	char name[PATH_MAX];
 	if (!image_is_missing(image) && found_at(image) && name_in_root(name, image->name))
@@ -272,7 +272,8 @@ static bool add_image(struct packer *packer, struct image *image)
 	case IMAGE_VDSO:
 		return add_binary(packer, image);
 	case IMAGE_ANONYMOUS:
-		add_perf_map(packer, image);
+	case IMAGE_JITDUMP:
+		add_jit_file(packer, image);
 		return true;
 	case IMAGE_KERNEL:
 		return add_kernel(packer, image);

@@ -1,7 +1,7 @@
 #include "code/image_private.h"
 
 #include "base/file.h"
-
+#include "code/jit_image.h"
 #include "code/locate.h"
 #include "code/module.h"
 #include "code/symbol_elf.h"
@@ -97,7 +97,9 @@ static struct symbol_table *symbols_of(struct image *image)
 		image->symbols_loaded = true;
 		if (image->kind == IMAGE_KERNEL)
 			kernel_load_symbols(image);
-		else if (image->kind != IMAGE_ANONYMOUS)
+		else if (image->kind == IMAGE_ANONYMOUS || image->kind == IMAGE_JITDUMP)
+			jit_image_load_symbols(image);
+		else
 			load_elf_symbols(image);
 	}
 	return &image->symbols;

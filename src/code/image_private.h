@@ -12,6 +12,7 @@ enum image_kind {
 	IMAGE_FILE,
 	IMAGE_VDSO,
 	IMAGE_ANONYMOUS,
+	IMAGE_JITDUMP,
 	/* A stretch of a file that the user placed. */
 	IMAGE_PLACED,
 	IMAGE_KERNEL,
@@ -28,6 +29,7 @@ struct image {
 	struct image_search search;
 	/* The image that holds the symbols: this one, a module's kernel or a stretch's file. */
 	struct image *symbol_owner;
+	const struct jitdump *jitdump;
 	/* A module's name as kallsyms has it, in brackets. */
 	const char *module;
 	/* Where the sideband has the kernel or the module. */
@@ -57,6 +59,12 @@ struct image {
 	/* The kallsyms file that they came from, or NULL. */
 	const char *symbol_list_path;
 };
+
+struct image_set;
+
+/* The set's one image of this kind and name, without a build id. NULL when memory runs out. */
+MUST_CHECK struct image *image_set_named(struct image_set *set, enum image_kind kind,
+					 const char *name);
 
 /* Releases what the image has loaded. */
 void image_unload(struct image *image);

@@ -99,6 +99,11 @@ static struct image *find_or_add(struct image_set *set, enum image_kind kind, co
 	return image && table_put(&set->by_name, name_key, id_key, image) ? image : NULL;
 }
 
+struct image *image_set_named(struct image_set *set, enum image_kind kind, const char *name)
+{
+	return find_or_add(set, kind, name, (struct build_id){0});
+}
+
 static struct image *image_for(struct image_set *set, enum image_kind kind, const char *name,
 			       const struct mmap_record *mmap)
 {

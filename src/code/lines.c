@@ -153,7 +153,7 @@ static void open_vmlinux(struct image *kernel, struct symbol_files *files)
 
 static void load(struct binary *binary, struct image *image)
 {
-	if (image->kind == IMAGE_ANONYMOUS)
+	if (image->kind == IMAGE_ANONYMOUS || image->kind == IMAGE_JITDUMP)
 		return;
 	/* Asking seeks the bytes. Without them there can still be a debug file. */
 	(void)image_is_missing(image);

@@ -3,6 +3,7 @@
 #include "flow/gate.h"
 #include "flow/sampler.h"
 #include "flow/turns.h"
+#include "input/jit.h"
 
 struct sequence {
 	struct session *session;
@@ -81,6 +82,8 @@ static struct hwt_error *merge(struct sequence *sequence)
 		error = run_streams_up_to(sequence, decoder->ops->record_order(decoder, record));
 		if (error || sequence->sink->failed)
 			return error;
+		if (recording_jit_record(sequence->session->recording, record))
+			continue;
 		if (sequence->session->log.lines &&
 		    !(sequence->itrace->log_flags.minus & ITRACE_FLAG('a')))
 			debug_log_record(&sequence->session->log, sequence->session->recording,

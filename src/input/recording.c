@@ -19,6 +19,9 @@ void recording_close(struct recording *recording)
 	vector_free(&recording->sideband);
 	vector_free(&recording->binaries);
 	vector_free(&recording->placed_code);
+	vector_for_each(dump, &recording->jitdumps)
+		vector_free(&(*dump)->functions);
+	vector_free(&recording->jitdumps);
 	vector_free(&recording->warnings);
 	vector_for_each(file, &recording->mapped_files)
 		file_unmap(file);

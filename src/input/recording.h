@@ -9,6 +9,7 @@
 #include "base/timebase.h"
 #include "base/vector.h"
 #include "input/etm.h"
+#include "input/jitdump.h"
 #include "input/record.h"
 
 /* The values are those of perf's AUXTRACE_INFO record. */
@@ -150,6 +151,8 @@ struct recording {
 	enum switch_source switches;
 	VECTOR(struct recorded_binary) binaries;
 	VECTOR(struct placed_code) placed_code;
+	/* Empty until recording_add_jit_code(). */
+	VECTOR(struct jitdump *) jitdumps;
 
 	/* What was odd about the input without making it useless, a line each. */
 	VECTOR(const char *) warnings;

@@ -6,6 +6,7 @@
 
 #include "code/image_set.h"
 #include "code/kcore.h"
+#include "process/jit_layout.h"
 #include "process/kernel_changes.h"
 #include "process/layout.h"
 #include "process/threads.h"
@@ -46,8 +47,21 @@ static bool replay_mmap(struct history *history, const struct record *record)
 		break;
 	}
 	struct process *process = threads_process(&history->threads, mmap->pid, mmap->tid);
-	return process && image_set_map_user(&history->images, mmap, &mapping) &&
-	       map_into(history, &process->layout, mapping);
+	if (!process || !image_set_map_user(&history->images, mmap, &mapping))
+		return false;
+	layout_t layout = timeline_latest(&process->layout, LAYOUT_EMPTY);
+	return jit_layout_map(&history->layouts, &layout, mapping) &&
+	       timeline_set(&process->layout, history->threads.now, layout);
+}
+
+static bool replay_jit_code(struct history *history, const struct jit_record *record)
+{
+	struct process *process = threads_process(&history->threads, record->pid, record->pid);
+	if (!process)
+		return false;
+	layout_t layout = timeline_latest(&process->layout, LAYOUT_EMPTY);
+	return jit_layout_replay(&history->layouts, &layout, &history->images, record) &&
+	       timeline_set(&process->layout, history->threads.now, layout);
 }
 
 /*
@@ -90,6 +104,8 @@ static bool replay(struct history *history, const struct recording *recording,
 	case PERF_RECORD_MMAP:
 	case PERF_RECORD_MMAP2:
 		return replay_mmap(history, record);
+	case RECORD_JIT_CODE:
+		return replay_jit_code(history, recording_jit_record(recording, threads->now - 1));
 	case PERF_RECORD_COMM:
 		return replay_comm(threads, recording, record);
 	case PERF_RECORD_FORK:

@@ -164,6 +164,19 @@ const struct mapping *layout_find(const struct layouts *layouts, layout_t layout
 	return NULL;
 }
 
+const struct mapping *layout_find_from(const struct layouts *layouts, layout_t layout,
+				       uint64_t address)
+{
+	const struct mapping *found = NULL;
+	while (layout) {
+		const struct layout_node *node = node_of(layouts, layout);
+		bool is_below = node->mapping->end <= address;
+		found = is_below ? found : node->mapping;
+		layout = is_below ? node->higher : node->lower;
+	}
+	return found;
+}
+
 void layouts_free(struct layouts *layouts)
 {
 	vector_free(&layouts->nodes);

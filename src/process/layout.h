@@ -39,4 +39,8 @@ MUST_CHECK bool layout_map(struct layouts *layouts, layout_t *layout, struct map
 /* NULL if nothing is mapped at the address. */
 const struct mapping *layout_find(const struct layouts *layouts, layout_t layout, uint64_t address);
 
+/* The mapping at the address, or else the next above it. NULL if there is none. */
+const struct mapping *layout_find_from(const struct layouts *layouts, layout_t layout,
+				       uint64_t address);
+
 void layouts_free(struct layouts *layouts);

@@ -211,6 +211,11 @@ static bool enter_block(struct catalog *catalog, uint32_t id, struct guest_block
 	return true;
 }
 
+static bool may_be_generated(const struct catalog_mapping *mapping)
+{
+	return !*mapping->path || !strncmp(mapping->path, "/memfd:", strlen("/memfd:"));
+}
+
 static bool add_block(struct catalog *catalog, const struct note *note)
 {
 	struct description description = describe(note);
@@ -236,7 +241,8 @@ static bool add_block(struct catalog *catalog, const struct note *note)
 	block->is_hidden = !mapping || !description.code.size ||
 			   (!*mapping->path && is_qemus_own(&description, catalog->guest));
 	if (mapping) {
-		block->mapped_ns = mapping->ns;
+		/* Code that is written anew is translated anew, which dates each version. */
+		block->mapped_ns = may_be_generated(mapping) ? note->ns : mapping->ns;
 		apply_filters(catalog, block, mapping);
 	}
 	classify(catalog, block);

@@ -1,0 +1,219 @@
+#include "input/jit.h"
+
+#include <stdio.h>
+
+#include "base/file.h"
+#include "base/table.h"
+#include "input/opening.h"
+
+/* A record on its way into the sideband. */
+struct arrival {
+	/* The recorded one that it precedes. */
+	moment_t before;
+	size_t number;
+	struct sideband_entry entry;
+};
+
+struct importer {
+	struct recording *recording;
+	const char *symfs;
+	VECTOR(struct arrival) arrivals;
+	/* The dumps that have been met, by pid and then in turn. */
+	struct table dumps;
+};
+
+/* Whether a dump's stamps can be put on the sideband's clock at all. */
+static bool stamps_convert(const struct recording *recording, const struct jitdump *dump)
+{
+	if (!vector_last(&recording->sideband)->time)
+		return false;
+	/* Under emulation, the program reads a real counter, but the trace's is made up. */
+	return !dump->has_counter_stamps || (recording->timed && !recording_is_emulated(recording));
+}
+
+/* Nanoseconds are CLOCK_MONOTONIC by custom, which drifts from perf's default clock. */
+static bool stamps_are_exact(const struct recording *recording, const struct jitdump *dump)
+{
+	return stamps_convert(recording, dump) &&
+	       (dump->has_counter_stamps || recording->events.items[0].attr.use_clockid);
+}
+
+static moment_t first_after(const struct recording *recording, moment_t low, uint64_t ns)
+{
+	for (moment_t high = recording->sideband.count; low < high;) {
+		moment_t middle = low + (high - low) / 2;
+		if (recording->sideband.items[middle].time <= ns)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+/* Nothing comes before the dump's MMAP, and what has no time comes right after it. */
+static bool add_arrival(struct importer *importer, moment_t mmap, struct jit_record record)
+{
+	struct recording *recording = importer->recording;
+	struct jit_record *copy = arena_alloc(&recording->arena, sizeof(*copy));
+	struct arrival arrival = {mmap + 1,
+				  importer->arrivals.count,
+				  {recording->sideband.items[mmap].time, (const uint8_t *)copy}};
+	if (!copy)
+		return false;
+
+	*copy = record;
+	if (record.function && stamps_convert(recording, record.dump)) {
+		uint64_t ns = record.function->stamp;
+		if (record.dump->has_counter_stamps)
+			ns = timebase_ns(&recording->timebase, ns);
+		arrival.entry.time = MAX(arrival.entry.time, ns);
+		arrival.before = first_after(recording, arrival.before, arrival.entry.time);
+	}
+	return vector_push(&importer->arrivals, arrival);
+}
+
+static bool add_arrivals(struct importer *importer, moment_t moment, const struct mmap_record *mmap,
+			 const struct jitdump *dump)
+{
+	struct jit_record record = {{htole32(RECORD_JIT_CODE), 0, htole16(sizeof(record.header))},
+				    mmap->pid,
+				    dump,
+				    NULL};
+	bool fits = add_arrival(importer, moment, record);
+
+	vector_for_each(function, &dump->functions) {
+		record.function = function;
+		fits = fits && add_arrival(importer, moment, record);
+	}
+	return fits;
+}
+
+static struct hwt_error *warn_of_doubts(struct recording *recording, const struct jitdump *dump)
+{
+	struct hwt_error *error = NULL;
+
+	if (dump->flaw)
+		error = opening_warn(recording, "%s %s, so some JIT code may be missing or stale",
+				     dump->path, dump->flaw);
+	if (!error && dump->reuses_addresses && !stamps_are_exact(recording, dump))
+		error = opening_warn(
+			recording,
+			"%s reuses addresses, and its clock is not the recording's, so JIT code may be of the wrong version",
+			dump->path);
+	return error;
+}
+
+static struct hwt_error *read_dump(struct recording *recording, struct jitdump *dump)
+{
+	if (!vector_reserve(&recording->mapped_files, 1))
+		return error_no_memory();
+
+	struct hwt_error *error = file_map(dump->path, &dump->bytes);
+	if (error) {
+		struct hwt_error *failure =
+			opening_warn(recording, "no JIT code: %s", error->message);
+		error_free(error);
+		return failure;
+	}
+	recording->mapped_files.items[recording->mapped_files.count++] = dump->bytes;
+	return jitdump_parse(dump) ? warn_of_doubts(recording, dump) : error_no_memory();
+}
+
+static struct jitdump *new_dump(struct importer *importer, const char *name)
+{
+	struct recording *recording = importer->recording;
+	const char *root = importer->symfs ? importer->symfs : "";
+	size_t size = strlen(root) + strlen(name) + 1;
+	char *path = arena_alloc(&recording->arena, size);
+	struct jitdump *dump = arena_alloc(&recording->arena, sizeof(*dump));
+	if (!path || !dump || !vector_push(&recording->jitdumps, dump))
+		return NULL;
+
+	snprintf(path, size, "%s%s", root, name);
+	*dump = (struct jitdump){.name = name, .path = path};
+	return dump;
+}
+
+static struct hwt_error *import_dump(struct importer *importer, moment_t moment,
+				     const struct mmap_record *mmap)
+{
+	uint64_t turn = 0;
+	struct jitdump *dump;
+
+	for (; (dump = table_get(&importer->dumps, mmap->pid, turn)); turn++)
+		if (!strcmp(dump->name, mmap->path))
+			return NULL;
+	dump = new_dump(importer, mmap->path);
+	if (!dump || !table_put(&importer->dumps, mmap->pid, turn, dump))
+		return error_no_memory();
+
+	struct hwt_error *error = read_dump(importer->recording, dump);
+	if (error || !dump->functions.count)
+		return error;
+	return add_arrivals(importer, moment, mmap, dump) ? NULL : error_no_memory();
+}
+
+static int compare_arrivals(const void *left, const void *right)
+{
+	const struct arrival *a = left, *b = right;
+	if (a->before != b->before)
+		return COMPARE(a->before, b->before);
+	return a->entry.time != b->entry.time ? COMPARE(a->entry.time, b->entry.time)
+					      : COMPARE(a->number, b->number);
+}
+
+/* AUX samples know their place in the sideband, and a queue has them in rising order. */
+static void renumber_samples(const struct importer *importer, struct trace_queue *queue)
+{
+	size_t earlier = 0;
+
+	vector_for_each(buffer, &queue->buffers) {
+		while (earlier < importer->arrivals.count &&
+		       importer->arrivals.items[earlier].before <= buffer->sample)
+			earlier++;
+		buffer->sample += earlier;
+	}
+}
+
+static struct hwt_error *merge_arrivals(struct importer *importer)
+{
+	struct recording *recording = importer->recording;
+	size_t end = recording->sideband.count, count = importer->arrivals.count;
+	if (end + count >= UINT32_MAX || !vector_reserve(&recording->sideband, count))
+		return error_no_memory();
+
+	vector_sort(&importer->arrivals, compare_arrivals);
+	struct sideband_entry *entries = recording->sideband.items;
+	recording->sideband.count += count;
+	for (; count; count--) {
+		const struct arrival *arrival = &importer->arrivals.items[count - 1];
+		memmove(entries + arrival->before + count, entries + arrival->before,
+			(end - arrival->before) * sizeof(*entries));
+		end = arrival->before;
+		entries[end + count - 1] = arrival->entry;
+	}
+	vector_for_each(queue, &recording->queues)
+		renumber_samples(importer, queue);
+	return NULL;
+}
+
+struct hwt_error *recording_add_jit_code(struct recording *recording, const char *symfs)
+{
+	struct importer importer = {.recording = recording, .symfs = symfs};
+	struct hwt_error *error = NULL;
+
+	for (moment_t moment = 0; !error && moment < recording->sideband.count; moment++) {
+		uint32_t type = recording_record_type(recording, moment);
+		if (type != PERF_RECORD_MMAP && type != PERF_RECORD_MMAP2)
+			continue;
+		struct record record;
+		recording_record(recording, moment, &record);
+		if (is_jitdump_path(record.mmap.path))
+			error = import_dump(&importer, moment, &record.mmap);
+	}
+	if (!error)
+		error = merge_arrivals(&importer);
+	vector_free(&importer.arrivals);
+	table_free(&importer.dumps);
+	return error;
+}

@@ -1,0 +1,31 @@
+/*
+ * JIT code in the sideband. Moments count records, so each function of a jitdump file enters it as
+ * a record of our own, which only the history reads.
+ */
+#pragma once
+
+#include "input/jitdump.h"
+#include "input/recording.h"
+
+/* Far from the numbers of the kernel and of perf. */
+#define RECORD_JIT_CODE UINT32_C(0x4a4954)
+
+struct jit_record {
+	/* To what parses records, there is nothing more. */
+	struct perf_event_header header;
+	int32_t pid;
+	const struct jitdump *dump;
+	/* NULL in a dump's first record, which follows its MMAP. */
+	const struct jit_function *function;
+};
+
+/* Reads the jitdump files that the sideband maps, and may add warnings. `symfs` can be NULL. */
+MUST_CHECK struct hwt_error *recording_add_jit_code(struct recording *recording, const char *symfs);
+
+/* NULL for a record of any other type. */
+static inline const struct jit_record *recording_jit_record(const struct recording *recording,
+							    moment_t index)
+{
+	const void *record = recording->sideband.items[index].record;
+	return recording_record_type(recording, index) == RECORD_JIT_CODE ? record : NULL;
+}
