@@ -9,8 +9,10 @@
 #include "code/locate.h"
 #include "input/perf_format.h"
 #include "output/perf_bytes.h"
+#include "output/process_files.h"
 
 static const char vdso_name[] = "[vdso]";
+static const char narrow_vdso_name[] = "[vdso32]";
 
 static struct bytes own_vdso(void)
 {
@@ -30,16 +32,6 @@ static struct bytes map_binary(const char *path)
 	return contents;
 }
 
-static struct build_id read_build_id(const char *path)
-{
-	if (strcmp(path, vdso_name) == 0)
-		return elf_build_id(own_vdso());
-	struct bytes contents = map_binary(path);
-	struct build_id id = elf_build_id(contents);
-	file_unmap(&contents);
-	return id;
-}
-
 static uint64_t hash_of(const char *path)
 {
 	uint64_t hash = UINT64_C(0xcbf29ce484222325);
@@ -56,35 +48,145 @@ bool binary_list_add(struct binary_list *list, struct named_binary binary)
 	return binary.path && vector_push(&list->all, binary);
 }
 
-bool binary_list_note_mapping(struct binary_list *list, struct bytes record, bool native)
+/* What matters here of an MMAP or MMAP2 record. */
+struct mapped_code {
+	bool is_user_code;
+	int32_t pid;
+	uint64_t start, size;
+	/* A digest of the device and the inode. Never 0. */
+	uint64_t identity;
+	const char *path;
+};
+
+static struct mapped_code parse_mapping(struct bytes record)
 {
 	struct reader reader = reader_of(record);
+	struct mapped_code code = {0};
 	uint32_t type = read_u32(&reader);
 	uint16_t misc = read_u16(&reader);
-	/* The record's size, the pid and the tid. */
-	read_bytes(&reader, 10);
-	uint64_t start = read_u64(&reader);
-	/* The size and the offset, and in MMAP2 the file's identity, the protection and flags. */
-	read_bytes(&reader, type == PERF_RECORD_MMAP2 ? 48 : 16);
-	const char *path = read_string(&reader);
 
-	bool is_file = path[0] == '/' && path[1] != '/';
-	/* A 32-bit process has another vDSO. */
-	bool is_our_vdso = native && start > UINT32_MAX && strcmp(path, vdso_name) == 0;
-	if ((misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_USER ||
-	    misc & PERF_RECORD_MISC_MMAP_DATA || !(is_file || is_our_vdso))
+	code.is_user_code = (misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_USER &&
+			    !(misc & PERF_RECORD_MISC_MMAP_DATA);
+	read_u16(&reader);
+	code.pid = (int32_t)read_u32(&reader);
+	read_u32(&reader);
+	code.start = read_u64(&reader);
+	code.size = read_u64(&reader);
+	read_u64(&reader);
+	if (type == PERF_RECORD_MMAP2) {
+		code.identity = read_u64(&reader) * UINT64_C(0x9e3779b97f4a7c15);
+		code.identity += read_u64(&reader);
+		/* The inode's generation, the protection and the flags. */
+		read_bytes(&reader, 16);
+	}
+	code.identity |= UINT64_C(1) << 63;
+	code.path = read_string(&reader);
+	return code;
+}
+
+/* The id that the build-id table has for a path, or NULL. */
+static const struct build_id *listed_id(const struct binary_list *list, const char *path)
+{
+	return table_get(&list->seen, hash_of(path), 0);
+}
+
+/* Takes over the binary's contents. Returns its id as the list keeps it, or NULL. */
+static const struct build_id *adopt(struct binary_list *list, struct named_binary binary,
+				    uint64_t identity)
+{
+	const struct build_id *listed = listed_id(list, binary.path);
+	struct build_id *id = arena_alloc(&list->paths, sizeof(*id));
+	uint64_t hash = hash_of(binary.path);
+	bool is_new = binary.id.size && !(listed && build_id_matches(listed, &binary.id));
+
+	binary.is_namesake = listed != NULL;
+	bool fits = id && table_put(&list->seen, hash, identity, id) &&
+		    (!is_new || ((listed || table_put(&list->seen, hash, 0, id)) &&
+				 binary_list_add(list, binary)));
+	if (!fits || !is_new)
+		file_unmap(&binary.contents);
+	if (fits)
+		*id = binary.id;
+	return fits ? id : NULL;
+}
+
+/* A 32-bit process has another vDSO than ours, which only its own memory shows. */
+static bool note_vdso(struct binary_list *list, const struct mapped_code *code)
+{
+	const uint64_t largest = 1 << 20;
+	bool is_narrow = code->start <= UINT32_MAX;
+	struct named_binary vdso = {.path = is_narrow ? narrow_vdso_name : vdso_name};
+
+	if (listed_id(list, vdso.path))
+		return true;
+	if (is_narrow)
+		vdso.contents = process_memory(code->pid, code->start, MIN(code->size, largest));
+	vdso.id = elf_build_id(is_narrow ? vdso.contents : own_vdso());
+	return adopt(list, vdso, code->identity);
+}
+
+static bool is_same_file(const char *one, const char *other)
+{
+	struct stat a, b;
+	return stat(one, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev &&
+	       a.st_ino == b.st_ino;
+}
+
+static const struct build_id *note_file(struct binary_list *list, const struct mapped_code *code)
+{
+	const struct build_id *id = table_get(&list->seen, hash_of(code->path), code->identity);
+	if (id)
+		return id;
+
+	char way[PATH_MAX];
+	/* Once the process is gone, our own file of that name is only a guess. */
+	if (!process_file_path(way, code->pid, code->path) && (id = listed_id(list, code->path)))
+		return id;
+
+	struct named_binary binary = {.path = code->path, .contents = map_binary(way)};
+	binary.id = elf_build_id(binary.contents);
+	if (is_same_file(way, code->path))
+		file_unmap(&binary.contents);
+	return adopt(list, binary, code->identity);
+}
+
+bool binary_list_note_mapping(struct binary_list *list, struct bytes record, bool native,
+			      struct build_id *own_id)
+{
+	struct mapped_code code = parse_mapping(record);
+
+	if (code.is_user_code && native && strcmp(code.path, vdso_name) == 0)
+		return note_vdso(list, &code);
+	if (!code.is_user_code || code.path[0] != '/' || code.path[1] == '/')
 		return true;
 
-	uint64_t hash = hash_of(path);
-	if (table_get(&list->seen, hash, strlen(path)))
-		return true;
-	return table_put(&list->seen, hash, strlen(path), list) &&
-	       binary_list_add(list, (struct named_binary){path, read_build_id(path), false});
+	const struct build_id *id = note_file(list, &code), *listed = listed_id(list, code.path);
+	if (id && listed && !build_id_matches(listed, id))
+		*own_id = *id;
+	return id != NULL;
+}
+
+void binary_stamp_mapping(uint8_t *record, const struct build_id *id)
+{
+	enum {
+		MISC_OFFSET = 4,
+		IDENTITY_OFFSET = 40
+	};
+	if (!id->size || load_le(record, 4) != PERF_RECORD_MMAP2)
+		return;
+
+	uint16_t misc = htole16(load_le(record + MISC_OFFSET, 2) | PERF_RECORD_MISC_MMAP_BUILD_ID);
+	uint32_t size = htole32(id->size);
+	memcpy(record + MISC_OFFSET, &misc, sizeof(misc));
+	memcpy(record + IDENTITY_OFFSET, &size, sizeof(size));
+	memcpy(record + IDENTITY_OFFSET + sizeof(size), id->bytes, BUILD_ID_MAX_SIZE);
 }
 
 void binary_put_entry(struct text *out, const struct named_binary *binary)
 {
 	const int32_t host_pid = -1;
+	if (binary->is_namesake)
+		return;
 	uint16_t mode = binary->kernel ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER;
 	size_t path_size = strlen(binary->path) + 1;
 	/* The fixed part leaves the path 4 bytes off a multiple of 8. */
@@ -122,6 +224,8 @@ static bool save(const char *path, struct bytes contents)
 static bool copy_binary(const struct named_binary *binary, char *copy)
 {
 	make_folders(copy);
+	if (binary->contents.size)
+		return save(copy, binary->contents);
 	if (binary->path[0] != '/')
 		return save(copy, own_vdso());
 	struct bytes contents = map_binary(binary->path);
@@ -135,7 +239,8 @@ static bool copy_binary(const struct named_binary *binary, char *copy)
 /* The copy is CACHE/PATH/ID/elf, and CACHE/.build-id/ID, split after two digits, leads there. */
 static void cache_binary(const struct named_binary *binary, const char *cache)
 {
-	bool is_vdso = strcmp(binary->path, vdso_name) == 0;
+	bool is_vdso =
+		strcmp(binary->path, vdso_name) == 0 || strcmp(binary->path, narrow_vdso_name) == 0;
 	if (!is_vdso && binary->path[0] != '/')
 		return;
 	const char *place = binary->path + !is_vdso;
@@ -163,6 +268,8 @@ void binary_list_cache(const struct binary_list *list, const char *directory)
 
 void binary_list_free(struct binary_list *list)
 {
+	vector_for_each(binary, &list->all)
+		file_unmap(&binary->contents);
 	vector_free(&list->all);
 	table_free(&list->seen);
 	arena_free(&list->paths);

@@ -12,13 +12,17 @@ struct named_binary {
 	const char *path;
 	struct build_id id;
 	bool kernel;
+	/* The table has another binary under its path, so only MMAP2 records give its id. */
+	bool is_namesake;
+	/* Held if only the traced process could reach them. */
+	struct bytes contents;
 };
 
 /* A zeroed one is empty. */
 struct binary_list {
 	/* Those that have an id. */
 	VECTOR(struct named_binary) all;
-	/* Every path that has been looked at, by its hash and length. */
+	/* The id of each file that has been looked at, by its path's hash and its identity. */
 	struct table seen;
 	struct arena paths;
 };
@@ -26,9 +30,15 @@ struct binary_list {
 /* Both return false when memory runs out. */
 MUST_CHECK bool binary_list_add(struct binary_list *list, struct named_binary binary);
 
-/* Takes an MMAP or MMAP2 record. A `native` process has the same vDSO as ours. */
-MUST_CHECK bool binary_list_note_mapping(struct binary_list *list, struct bytes record,
-					 bool native);
+/*
+ * Takes an MMAP or MMAP2 record. A `native` process has this kernel's vDSO. Sets `own_id` only if
+ * the file is a namesake.
+ */
+MUST_CHECK bool binary_list_note_mapping(struct binary_list *list, struct bytes record, bool native,
+					 struct build_id *own_id);
+
+/* Puts an id, unless it is empty, in the place of an MMAP2 record's device and inode. */
+void binary_stamp_mapping(uint8_t *record, const struct build_id *id);
 
 /* As an entry of the build-id section, which is also a BUILD_ID record. */
 void binary_put_entry(struct text *out, const struct named_binary *binary);

@@ -87,10 +87,11 @@ static void announce_binaries(struct perf_writer *writer, size_t first)
 		binary_put_entry(plain_output(writer), &writer->binaries.all.items[i]);
 }
 
-static void note_mapping(struct perf_writer *writer, struct bytes record)
+static void note_mapping(struct perf_writer *writer, struct bytes record, struct build_id *own_id)
 {
 	size_t known = writer->binaries.all.count;
-	if (!binary_list_note_mapping(&writer->binaries, record, !writer->options.architecture))
+	if (!binary_list_note_mapping(&writer->binaries, record, !writer->options.architecture,
+				      own_id))
 		stop(writer, error_no_memory());
 	announce_binaries(writer, known);
 }
@@ -99,7 +100,8 @@ void perf_writer_kernel_binary(struct perf_writer *writer, const char *name,
 			       const struct build_id *id)
 {
 	size_t known = writer->binaries.all.count;
-	if (!binary_list_add(&writer->binaries, (struct named_binary){name, *id, true}))
+	if (!binary_list_add(&writer->binaries,
+			     (struct named_binary){.path = name, .id = *id, .kernel = true}))
 		stop(writer, error_no_memory());
 	announce_binaries(writer, known);
 }
@@ -109,14 +111,18 @@ void perf_writer_record(struct perf_writer *writer, struct bytes record)
 	if (writer->stopped_by)
 		return;
 	uint32_t type = (uint32_t)load_le(record.data, sizeof(type));
+	struct build_id own_id = {0};
 	if ((type == PERF_RECORD_MMAP || type == PERF_RECORD_MMAP2) && !writer->options.source)
-		note_mapping(writer, record);
+		note_mapping(writer, record, &own_id);
 	writer->round_has_records = true;
 
 	bool compress = writer->compressor && is_compressible(type);
 	if (!compress || writer->batch.size + record.size > COMPRESSED_BATCH_SIZE)
 		plain_output(writer);
-	put_bytes(compress ? &writer->batch : &writer->buffer, record.data, record.size);
+	struct text *out = compress ? &writer->batch : &writer->buffer;
+	put_bytes(out, record.data, record.size);
+	if (!out->failed)
+		binary_stamp_mapping((uint8_t *)out->data + out->size - record.size, &own_id);
 }
 
 void perf_writer_time_conv(struct perf_writer *writer, const struct timebase *timebase)
@@ -245,7 +251,8 @@ static struct hwt_error *check_stream(const struct perf_writer *writer)
 static void adopt_binaries(struct perf_writer *writer, const struct recording *source)
 {
 	vector_for_each(binary, &source->binaries) {
-		struct named_binary named = {binary->path, binary->build_id, binary->kernel};
+		struct named_binary named = {
+			.path = binary->path, .id = binary->build_id, .kernel = binary->kernel};
 		if (!binary_list_add(&writer->binaries, named))
 			stop(writer, error_no_memory());
 	}

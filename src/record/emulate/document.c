@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "code/elf_file.h"
 #include "output/perf_records.h"
+#include "output/process_files.h"
 #include "record/emulate/emulation.h"
 #include "record/emulate/etm_encoder.h"
 #include "record/emulate/pt_encoder.h"
@@ -355,9 +356,12 @@ void document_mapping(struct document *document, const struct note *note)
 	};
 	struct bytes contents = {0};
 	struct elf_file elf = {0};
+	char way[PATH_MAX];
 
-	if (*path)
-		error_free(file_map(path, &contents));
+	if (*path) {
+		process_file_path(way, note->pid, path);
+		error_free(file_map(way, &contents));
+	}
 	if (!elf_file_open(&elf, contents) || !write_code_segments(document, &at, &mapping, &elf))
 		perf_write_mmap2(document->writer, &at, &mapping);
 	elf_file_close(&elf);
