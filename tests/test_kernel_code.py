@@ -7,6 +7,7 @@ import pytest
 
 from kit import etm, etm_recording, pt
 from kit.asm import A64, X86
+from kit.kcore import core_file
 from kit.probes import lines
 from kit.pt_recording import PID, Config, PtRecording
 
@@ -199,3 +200,21 @@ def test_published_module_is_not_left(hwtrace, corpus):
     # OpenCSD agrees up to 0x2ec, a jump that it takes unrelocated. It leads to wakeup_user().
     assert offsets[:33] == [*range(0, 0x78, 4), 0xe0, 0x2ec, 0x140]
     assert all(0 <= offset < 764 for offset in offsets)
+
+
+def test_an_archive_holds_vmlinux_modules_and_kallsyms(hwtrace, vmlinux, home, tmp_path):
+    files = [build_module(tmp_path / f"root{MODULE_PATH}"), vmlinux.elf, kallsyms(tmp_path)]
+    traced(vmlinux.build_id, MODULE, "TT").write(home / "perf.data")
+    hwtrace.run("archive", "-o", "packed", "--symfs", tmp_path / "root", "-k", files[1],
+                "--kallsyms", files[2])
+    for file in files:
+        file.unlink()
+    assert path_of(hwtrace, home / "packed") == MODULE_RUN + ["cold+0x1"]
+
+
+def test_a_kallsyms_brings_the_kcore_beside_it(tool, tmp_path):
+    kallsyms(tmp_path).rename(tmp_path / "kallsyms")
+    (tmp_path / "kcore").write_bytes(core_file({KERNEL: bytes(16) + b"\x90\x75\x00\xff\xe0"}))
+    (tmp_path / "modules").write_text(f"my_driver 4096 0 - Live {MODULE:#x}\n")
+    assert path_of(tool, traced(None), "--kallsyms", tmp_path / "kallsyms") == [
+        "listed+0x0", "listed+0x1", "listed+0x3"]
