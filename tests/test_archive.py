@@ -8,7 +8,7 @@ import tarfile
 import pytest
 
 import test_kernel_code as kernel
-from kit.probes import Probes, lines, places
+from kit.probes import Probes, jumper, lines, places
 from kit.pt_recording import PID
 from test_symbols import KERNEL, KERNEL_ID, MODULE, kallsyms, kcore_recording, map_kernel
 
@@ -153,6 +153,43 @@ def test_vmlinux_and_modules_travel(hwtrace, home, assemble, ending):
     vmlinux.elf.unlink()
     shutil.rmtree(home / "root")
     assert kernel.path_of(hwtrace, home / "a") == kernel.MODULE_RUN
+
+
+def test_a_jitdump_travels(hwtrace, home, build, emulate):
+    emulate(build("jit"))
+    before = hwtrace(*SCRIPT)
+    hwtrace("archive", "-o", "a")
+    [dump] = [name for name in names(home / "a") if name.endswith(".dump")]
+    (home / dump.removeprefix("root")).unlink()
+    assert hwtrace(*SCRIPT, "-i", "a") == before and "second+" in before
+
+
+def test_a_perf_map_travels(hwtrace, home):
+    (home / "tmp").mkdir()
+    (home / f"tmp/perf-{PID}.map").write_text("20000000 10 one\n")
+    recording = Probes()
+    recording.mmap2(PID, "//anon", 0x20000000, 0x1000, 0x20000000)
+    recording.probe(0x20000001)
+    recording.write(home / "perf.data")
+    hwtrace("archive", "--symfs", home, "-o", "a")
+    shutil.rmtree(home / "tmp")
+    assert places(hwtrace, home / "a")[0].startswith("one+0x1 ")
+
+
+def test_a_vdso_travels(hwtrace, home, assemble):
+    vdso = assemble(jumper("clock", 3))
+    digits = vdso.build_id.hex()
+    entry = home / ".debug" / ".build-id" / digits[:2] / digits[2:]
+    entry.mkdir(parents=True)
+    vdso.elf.rename(entry / "vdso")
+    recording = Probes()
+    recording.mmap2(PID, "[vdso]", 0x7f0000000000, 0x100000)
+    recording.add_build_id("[vdso]", vdso.build_id)
+    recording.probe(0x7f0000000000 + (entry / "vdso").read_bytes().index(vdso.code))
+    recording.write(home / "perf.data")
+    hwtrace("archive", "-o", "a")
+    forget_cache(home)
+    assert places(hwtrace, home / "a") == ["clock+0x0 ([vdso])"]
 
 
 def test_a_mapping_cannot_lead_out(hwtrace, home):

@@ -207,6 +207,8 @@ static bool is_executed(const struct recording *recording, const struct image *i
 /* By path where it can, as the symbols of a cached binary would win over its debug file. */
 static bool add_binary(struct packer *packer, struct image *image)
 {
+	if (is_jitdump_path(image->name))
+		return !image_is_missing(image);
 	if (image->kind == IMAGE_FILE && !is_executed(packer->request->recording, image))
 		return true;
 
@@ -232,6 +234,13 @@ static void add_jit_file(struct packer *packer, struct image *image)
 	char name[PATH_MAX];
 	if (!image_is_missing(image) && found_at(image) && name_in_root(name, image->name))
 		add_file(packer, name, found_at(image));
+}
+
+static void add_jitdumps(struct packer *packer)
+{
+	vector_for_each(dump, &packer->request->recording->jitdumps)
+		if ((*dump)->bytes.size)
+			add_by_path(packer, (*dump)->name, (*dump)->bytes);
 }
 
 static bool add_kernel(struct packer *packer, struct image *image)
@@ -293,6 +302,7 @@ struct hwt_error *archive_pack(const struct pack_request *request)
 	tar_writer_fail(&packer.tar, archive_check_mappings(request->recording));
 	add(&packer, ARCHIVE_MANIFEST, (struct bytes){(const uint8_t *)manifest, strlen(manifest)});
 	add_recording(&packer);
+	add_jitdumps(&packer);
 
 	struct image *image;
 	for (size_t i = 0; !packer.tar.error && (image = history_image(request->history, i)); i++)

@@ -207,7 +207,8 @@ static void propose_debuglink(struct candidates *list, const struct image *image
 		return;
 	GElf_Word checksum;
 	const char *link = dwelf_elf_gnu_debuglink(file.elf, &checksum);
-	if (link) {
+	/* It names a file. With folders in it, it could lead out of a symfs or an archive. */
+	if (link && !strchr(link, '/')) {
 		const char *root = root_of(image);
 		int length = directory_length(image->name);
 		propose(list, "%s%.*s%s", root, length, image->name, link);
