@@ -389,6 +389,18 @@ def test_what_was_running_is_described(really_record, script, target):
     assert re.search(rf"MMAP2 {pid}/{pid}: .*: r-xp {program}$", text, re.MULTILINE)
 
 
+def test_the_vdso_of_a_32_bit_process_is_saved(really_record, hwtrace, build):
+    program = build("contained", "i386", ["-static", "-DWHERE=linger"])
+    try:
+        subprocess.run([program.path], check=True)
+    except OSError:
+        pytest.xfail("this machine runs no 32-bit x86 programs")
+    really_record("--", program)
+    [copy] = (hwtrace.home / ".debug" / "[vdso32]").glob("*/vdso")
+    assert copy.read_bytes().startswith(b"\x7fELF\x01")
+    assert f"{copy.parent.name} [vdso32]" in hwtrace("buildid-list")
+
+
 def test_recording_ends_with_the_process(really_record, hwtrace):
     # It lives until the recorder has mapped its rings.
     script = "until grep -qs perf_event /proc/$(cat pid)/maps; do sleep 0.01; done; sleep 0.1"
