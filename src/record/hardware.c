@@ -239,13 +239,17 @@ static void obey_signals(struct recorder *recorder)
 
 static struct hwt_error *await_news(struct recorder *recorder, struct pollfd *fds)
 {
+	/* A ring wakes us only as it fills, but a process's root can be read only while it lives.
+	 */
+	const int longest_wait_ms = 100;
 	struct event_set *events = &recorder->events;
 	fds[POLL_SIGNALS] = (struct pollfd){.fd = recorder->workload.fd, .events = POLLIN};
 	fds[POLL_CONTROL] = (struct pollfd){.fd = recorder->control.fd, .events = POLLIN};
 	for (size_t i = 0; i < events->channels.count; i++)
 		fds[POLL_CHANNELS + i] = (struct pollfd){
 			.fd = channel_fd(&events->channels.items[i]), .events = POLLIN};
-	if (poll(fds, POLL_CHANNELS + events->channels.count, -1) < 0 && errno != EINTR)
+	if (poll(fds, POLL_CHANNELS + events->channels.count, longest_wait_ms) < 0 &&
+	    errno != EINTR)
 		return error_os("cannot wait for the trace");
 
 	for (size_t i = 0; i < events->channels.count; i++)
