@@ -12,6 +12,7 @@ enum exit_status {
 	EXIT_DONE = 0,
 	EXIT_FAILED = 1,
 	EXIT_USAGE = 2,
+	EXIT_GAPS = 3,
 };
 
 /* What comes before the subcommand. */

@@ -130,7 +130,7 @@ static struct hwt_error *run(int argc, char **argv, const struct global_options 
 		description.failed ? error_no_memory() : options_parse(&usage, argc, argv);
 	if (!error)
 		error = export(&input, &arguments);
-	input_close(&input);
+	error = input_finish(&input, error);
 	text_free(&description);
 	return error;
 }

@@ -84,7 +84,7 @@ static struct hwt_error *run(int argc, char **argv, const struct global_options 
 	struct hwt_error *error = options_parse(&usage, argc, argv);
 	if (!error)
 		error = inject(&input, &arguments);
-	input_close(&input);
+	error = input_finish(&input, error);
 	return error;
 }
 

@@ -8,6 +8,7 @@
 
 #include "input/jit.h"
 #include "input/snapshot.h"
+#include "output/gap_summary.h"
 
 /* perf refuses a file of another user's unless it is forced. We never do. */
 static struct hwt_error *take_nothing(void *target, const char *argument)
@@ -72,6 +73,12 @@ const struct cli_option time_options[] = {
 	{"time", 0, "RANGES",
 	 "START,STOP in seconds, with spaces between ranges;\nor shares of the trace, as 10%/2 or 0%-10%,90%-100%",
 	 take_string, offsetof(struct input, time)},
+	{0},
+};
+
+const struct cli_option gap_options[] = {
+	{"strict", 0, NULL, "exit with status 3 if trace is lost or damaged, or code is missing",
+	 take_flag, offsetof(struct input, strict)},
 	{0},
 };
 
@@ -260,4 +267,44 @@ void input_close(struct input *input)
 	archive_close(&input->archive);
 	vector_free(&input->raw.images);
 	selection_free(&input->selection);
+}
+
+static struct hwt_error *print_gaps(const struct gaps *gaps)
+{
+	struct text text = {0};
+
+	gap_summary_text(gaps, &text);
+	struct hwt_error *error = text.failed ? error_no_memory() : NULL;
+	if (!error)
+		fprintf(stderr, "hwtrace: warning: the trace has gaps\n%.*s", (int)text.size,
+			text.data);
+	text_free(&text);
+	return error;
+}
+
+static struct hwt_error *sum_up_gaps(const struct input *input)
+{
+	/* The summary comes last, and status 3 must not hide an output that is cut short. */
+	if (fflush(stdout) || ferror(stdout))
+		return error_os("cannot write the output");
+
+	struct gaps gaps = {0};
+	struct hwt_error *error = session_gaps(&input->session, &gaps);
+	if (!error && gaps_exist(&gaps) && !input->has_shown_gaps)
+		error = print_gaps(&gaps);
+	if (!error && gaps_exist(&gaps) && input->strict)
+		error = error_new(HWT_ERROR_GAPS, "--strict: the trace has gaps");
+	gaps_free(&gaps);
+	return error;
+}
+
+struct hwt_error *input_finish(struct input *input, struct hwt_error *error)
+{
+	/* Missing code can be why a decode gave nothing to work with. */
+	if (!error)
+		error = sum_up_gaps(input);
+	else if (input->session.watches.count && error->code != HWT_ERROR_OS)
+		error_free(sum_up_gaps(input));
+	input_close(input);
+	return error;
 }

@@ -17,13 +17,17 @@ struct input {
 	const char *time;
 	/* The seconds in `time` count from the first sample. */
 	bool time_is_relative;
+	bool strict;
+	/* The command's own output has put the summary on the terminal. */
+	bool has_shown_gaps;
 
 	struct archive archive;
 	struct recording *recording;
 	struct session session;
 };
 
-extern const struct cli_option input_options[], code_options[], selection_options[], time_options[];
+extern const struct cli_option input_options[], code_options[], selection_options[], time_options[],
+	gap_options[];
 
 /* Takes a name_list. */
 struct hwt_error *take_names(void *target, const char *argument);
@@ -37,6 +41,7 @@ struct hwt_error *take_names(void *target, const char *argument);
 #define DECODE_GROUPS(input)                                                                       \
 	INPUT_GROUPS(input), {"Choosing times", time_options, input},                              \
 		{"Choosing threads", selection_options, &(input)->selection},                      \
+		{"Gaps", gap_options, input},                                                      \
 	{                                                                                          \
 		"Finding the code", code_options, input                                            \
 	}
@@ -56,3 +61,6 @@ MUST_CHECK struct hwt_error *input_check_output(const struct input *input, const
 void input_warn(const char *message);
 
 void input_close(struct input *input);
+
+/* Closes it after a decode that ended with `error`. It first sums up the gaps. */
+MUST_CHECK struct hwt_error *input_finish(struct input *input, struct hwt_error *error);

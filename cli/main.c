@@ -92,6 +92,13 @@ static struct hwt_error *run(int argc, char **argv)
 	return run_command(argc - optind, argv + optind, &arguments.global);
 }
 
+static enum exit_status status_of(const struct hwt_error *error)
+{
+	if (error->code == HWT_ERROR_GAPS)
+		return EXIT_GAPS;
+	return error->code == HWT_ERROR_USAGE ? EXIT_USAGE : EXIT_FAILED;
+}
+
 int main(int argc, char **argv)
 {
 	struct hwt_error *error = run(argc, argv);
@@ -100,7 +107,7 @@ int main(int argc, char **argv)
 	if (!error)
 		return EXIT_DONE;
 
-	enum exit_status status = error->code == HWT_ERROR_USAGE ? EXIT_USAGE : EXIT_FAILED;
+	enum exit_status status = status_of(error);
 	fprintf(stderr, "hwtrace: %s\n", error->message);
 	error_free(error);
 	return status;

@@ -174,7 +174,7 @@ static struct hwt_error *run(int argc, char **argv, const struct global_options 
 	struct hwt_error *error = options_parse(&usage, argc, argv);
 	if (!error)
 		error = report(&input, &arguments);
-	input_close(&input);
+	error = input_finish(&input, error);
 	return error;
 }
 

@@ -198,7 +198,7 @@ static struct hwt_error *run(int argc, char **argv, const struct global_options 
 	if (!error)
 		error = arguments.sideband.header_only ? print_header(&input)
 						       : print_samples(&input, &arguments);
-	input_close(&input);
+	error = input_finish(&input, error);
 	vector_free(&arguments.options.plugin.arguments);
 	place_filter_free(&arguments.options.places);
 	return error;

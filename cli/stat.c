@@ -1,5 +1,7 @@
 #include "output/stat.h"
 
+#include <unistd.h>
+
 #include "input.h"
 
 static const struct cli_option stat_options[] = {
@@ -14,11 +16,14 @@ static struct hwt_error *print_counts(struct input *input, bool json)
 		return error;
 
 	struct tally tally;
+	struct gaps gaps = {0};
 	error = tally_session(&input->session, &tally);
-	if (!error && json)
-		error = stat_print_json(&tally, stdout);
-	else if (!error)
-		stat_print(&tally, stdout);
+	if (!error)
+		error = session_gaps(&input->session, &gaps);
+	if (!error)
+		error = (json ? stat_print_json : stat_print)(&tally, &gaps, stdout);
+	input->has_shown_gaps = !json && isatty(STDOUT_FILENO) && isatty(STDERR_FILENO);
+	gaps_free(&gaps);
 	tally_free(&tally);
 	return error;
 }
@@ -41,7 +46,7 @@ static struct hwt_error *run(int argc, char **argv, const struct global_options 
 	struct hwt_error *error = options_parse(&usage, argc, argv);
 	if (!error)
 		error = print_counts(&input, json);
-	input_close(&input);
+	error = input_finish(&input, error);
 	return error;
 }
 

@@ -152,6 +152,7 @@ def test_stat_json(hwtrace, trace):
         **counts, "errors": 0, "missing_code": 0, "damaged": 0, "overflows": 0,
         "truncated_buffers": 0, "lost_records": 0, "trace_begins": 1, "trace_ends": 1,
         "trace_bytes": len(trace), "first_ns": 10**9, "last_ns": 10**9 + 2500, "emulated": False,
+        "missing": [],
         "threads": [{"pid": PID, "tid": PID, "comm": "prog", **counts}]}
 
 
@@ -177,7 +178,8 @@ def test_stat_reports_errors_and_losses(hwtrace, program, home):
     assert {key: counts[key] for key in expected} == expected
     text = lines(hwtrace("stat"))
     assert {"errors 1", "missing code 1", "lost records 7", "truncated buffers 1"} <= set(text)
-    assert text[-1].endswith("tid 100, ip 0x900000: Failed to get instruction")
+    assert text[text.index("The trace has gaps:") - 1].endswith(
+        "tid 100, ip 0x900000: Failed to get instruction")
 
 
 def test_stat_keeps_a_threads_name_plain(hwtrace, program, home):

@@ -17,6 +17,8 @@ enum hwt_error_code {
 	HWT_ERROR_UNSUPPORTED,
 	/* The caller asked for something malformed or contradictory. */
 	HWT_ERROR_USAGE,
+	/* The work is done, but the caller wanted a trace without gaps. */
+	HWT_ERROR_GAPS,
 };
 
 struct hwt_error {

@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <stdlib.h>
 
+#include "base/library.h"
 #include "code/disassemble_x86.h"
 
 #define QUOTED(text) #text
@@ -18,24 +19,16 @@ struct capstone {
 	csh handles[ISA_T32 - ISA_A64 + 1];
 };
 
-/* C has no conversion from the pointer that dlsym() returns to one to a function. */
-static bool find_function(void *library, const char *name, void *function)
-{
-	void *address = dlsym(library, name);
-	memcpy(function, &address, sizeof(address));
-	return address;
-}
-
 /* Linking it would make every run relocate the tables of a dozen architectures. */
 static struct hwt_error *load_capstone(struct disassembler *disassembler)
 {
 	struct capstone capstone = {0};
 	void *library = dlopen(SONAME(CS_API_MAJOR), RTLD_LAZY);
 
-	if (!library || !find_function(library, "cs_open", (void *)&capstone.open) ||
-	    !find_function(library, "cs_close", (void *)&capstone.close) ||
-	    !find_function(library, "cs_disasm", (void *)&capstone.disasm) ||
-	    !find_function(library, "cs_free", (void *)&capstone.free))
+	if (!library || !library_function(library, "cs_open", (void *)&capstone.open) ||
+	    !library_function(library, "cs_close", (void *)&capstone.close) ||
+	    !library_function(library, "cs_disasm", (void *)&capstone.disasm) ||
+	    !library_function(library, "cs_free", (void *)&capstone.free))
 		return error_new(HWT_ERROR_UNSUPPORTED, "disassembling Arm code needs Capstone: %s",
 				 dlerror());
 	disassembler->capstone = malloc(sizeof(capstone));

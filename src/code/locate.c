@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "code/debuginfod.h"
 
 #define DEBUG_ROOT "/usr/lib/debug"
 
@@ -159,21 +160,36 @@ static void note_attempt(struct image *image, const char *path, enum image_state
 		(void)vector_push(&image->attempts, (struct image_attempt){copy, outcome});
 }
 
+static bool try_binary(struct image *image, const char *path)
+{
+	enum image_state outcome = try_file(path, &image->build_id, &image->bytes);
+	note_attempt(image, path, outcome);
+	if (outcome != IMAGE_NOT_FOUND)
+		image->state = outcome;
+	image->owns_bytes = outcome == IMAGE_FOUND;
+	return image->owns_bytes;
+}
+
+static void fetch_binary(struct image *image)
+{
+	struct debuginfod_answer answer = debuginfod_fetch(&image->build_id, DEBUGINFOD_EXECUTABLE);
+	if (answer.path)
+		try_binary(image, answer.path);
+	else if (*answer.failure)
+		note_attempt(image, answer.failure, IMAGE_NOT_FOUND);
+	free(answer.path);
+}
+
 static void try_binaries(struct image *image, const struct candidates *list)
 {
-	vector_for_each(path, &list->paths) {
-		enum image_state outcome = try_file(*path, &image->build_id, &image->bytes);
-		note_attempt(image, *path, outcome);
-		if (outcome != IMAGE_NOT_FOUND)
-			image->state = outcome;
-		if (outcome == IMAGE_FOUND) {
-			image->owns_bytes = true;
+	vector_for_each(path, &list->paths)
+		if (try_binary(image, *path))
 			return;
-		}
-	}
 	image->bytes = own_vdso(image);
 	if (image->bytes.size)
 		image->state = IMAGE_FOUND;
+	else
+		fetch_binary(image);
 }
 
 void locate_bytes(struct image *image)
@@ -199,16 +215,41 @@ static int directory_length(const char *path)
 	return slash ? (int)(slash - path) + 1 : 0;
 }
 
+/* What tells a binary's debug file from that of another build. */
+struct identity {
+	struct build_id build_id;
+	/* The debuglink's, which counts only where there is no build id. */
+	bool has_checksum;
+	uint32_t checksum;
+};
+
+/* The CRC-32 of IEEE 802.3. */
+static uint32_t checksum_of(struct bytes contents)
+{
+	uint32_t table[256], sum = UINT32_MAX;
+
+	for (uint32_t i = 0; i < ARRAY_SIZE(table); i++) {
+		table[i] = i;
+		for (int bit = 0; bit < 8; bit++)
+			table[i] = table[i] >> 1 ^ (table[i] & 1 ? 0xedb88320 : 0);
+	}
+	for (size_t i = 0; i < contents.size; i++)
+		sum = sum >> 8 ^ table[(sum ^ contents.data[i]) & 0xff];
+	return ~sum;
+}
+
 static void propose_debuglink(struct candidates *list, const struct image *image,
-			      struct bytes binary)
+			      struct identity *identity)
 {
 	struct elf_file file;
-	if (!elf_file_open(&file, binary))
+	if (!elf_file_open(&file, image->bytes))
 		return;
 	GElf_Word checksum;
 	const char *link = dwelf_elf_gnu_debuglink(file.elf, &checksum);
 	/* It names a file. With folders in it, it could lead out of a symfs or an archive. */
 	if (link && !strchr(link, '/')) {
+		identity->has_checksum = !identity->build_id.size;
+		identity->checksum = checksum;
 		const char *root = root_of(image);
 		int length = directory_length(image->name);
 		propose(list, "%s%.*s%s", root, length, image->name, link);
@@ -264,18 +305,17 @@ static bool is_complete(const struct symbol_files *files)
 	return files->symbols && files->loadable;
 }
 
-static void try_symbol_files(struct symbol_files *files, const struct candidates *list,
-			     const struct build_id *id)
+static void try_symbol_file(struct symbol_files *files, const char *path,
+			    const struct identity *identity)
 {
-	vector_for_each(path, &list->paths) {
-		struct bytes contents;
-		if (is_complete(files) || try_file(*path, id, &contents) != IMAGE_FOUND)
-			continue;
-		if (consider(files, contents))
-			files->mapped[files->count - 1] = contents;
-		else
-			file_unmap(&contents);
-	}
+	struct bytes contents;
+	if (is_complete(files) || try_file(path, &identity->build_id, &contents) != IMAGE_FOUND)
+		return;
+	if ((!identity->has_checksum || checksum_of(contents) == identity->checksum) &&
+	    consider(files, contents))
+		files->mapped[files->count - 1] = contents;
+	else
+		file_unmap(&contents);
 }
 
 /* A static program has no .dynsym, and its debug file alone does not tell where its code lies. */
@@ -289,20 +329,46 @@ static void settle_loadable(struct symbol_files *files, struct bytes binary)
 		files->symbols = files->loadable;
 }
 
-void locate_symbol_files(const struct image *image, struct symbol_files *files)
+/* `fetched` is tried first, unless it is NULL. */
+static void search_symbol_files(const struct image *image, const struct build_id *id,
+				const char *fetched, struct symbol_files *files)
 {
 	*files = (struct symbol_files){0};
-	struct build_id id = image->bytes.size ? elf_build_id(image->bytes) : image->build_id;
+	struct identity identity = {.build_id = *id};
 
 	struct candidates list = {0};
-	propose_debuglink(&list, image, image->bytes);
-	propose_symbol_files(&list, image, &id);
-	try_symbol_files(files, &list, &id);
+	if (fetched)
+		propose(&list, "%s", fetched);
+	propose_debuglink(&list, image, &identity);
+	propose_symbol_files(&list, image, id);
+	vector_for_each(path, &list.paths)
+		try_symbol_file(files, *path, &identity);
 	candidates_free(&list);
 
 	if (!is_complete(files))
 		consider(files, image->bytes);
 	settle_loadable(files, image->bytes);
+}
+
+static bool has_lines(const struct elf_file *file)
+{
+	return file && (elf_file_section(file, ".debug_line").handle ||
+			elf_file_section(file, ".zdebug_line").handle);
+}
+
+void locate_symbol_files(const struct image *image, struct symbol_files *files)
+{
+	struct build_id id = image->bytes.size ? elf_build_id(image->bytes) : image->build_id;
+
+	search_symbol_files(image, &id, NULL, files);
+	char *fetched = has_lines(files->symbols)
+				? NULL
+				: debuginfod_fetch(&id, DEBUGINFOD_DEBUG_FILE).path;
+	if (fetched) {
+		symbol_files_close(files);
+		search_symbol_files(image, &id, fetched, files);
+	}
+	free(fetched);
 }
 
 void symbol_files_close(struct symbol_files *files)

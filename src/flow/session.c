@@ -42,8 +42,16 @@ struct hwt_error *session_open(struct session *session, const struct recording *
 	return decoder_open(&session->inputs, &session->decoder);
 }
 
+static void forget_gaps(struct session *session)
+{
+	vector_for_each(watch, &session->watches)
+		gaps_free(&watch->gaps);
+	vector_free(&session->watches);
+}
+
 void session_close(struct session *session)
 {
+	forget_gaps(session);
 	if (session->decoder)
 		session->decoder->ops->close(session->decoder);
 	debug_log_close(&session->log);
@@ -59,6 +67,7 @@ struct hwt_error *session_rewind(struct session *session)
 {
 	if (session->idle)
 		return NULL;
+	forget_gaps(session);
 	if (session->progress)
 		memset(session->progress, 0,
 		       session->decoder->stream_count * sizeof(*session->progress));
@@ -124,6 +133,15 @@ static struct hwt_error *next_batch_near_window(struct session *session, size_t 
 	return error;
 }
 
+static bool watch_batch(struct session *session, size_t stream, const struct batch *batch)
+{
+	while (session->watches.count < session->decoder->stream_count)
+		if (!vector_push(&session->watches, (struct gap_watch){.context.cpu = -1}))
+			return false;
+	return gap_watch_batch(&session->watches.items[stream], batch, &session->windows,
+			       &session->selection);
+}
+
 struct hwt_error *session_next_batch(struct session *session, size_t stream, struct batch *batch)
 {
 	struct hwt_error *error =
@@ -131,7 +149,22 @@ struct hwt_error *session_next_batch(struct session *session, size_t stream, str
 			? next_batch_near_window(session, stream, batch)
 			: session->decoder->ops->next_batch(session->decoder, stream, batch);
 
+	if (!error && !watch_batch(session, stream, batch))
+		return error_no_memory();
 	if (error || likely(!session->log.lines))
 		return error;
 	return debug_log_batch(&session->log, session->graph, stream, batch);
+}
+
+struct hwt_error *session_gaps(const struct session *session, struct gaps *gaps)
+{
+	if (!session->decoder || session->idle)
+		return NULL;
+
+	gaps_count_sideband(&gaps->counts, session->recording, &session->windows);
+	vector_for_each(watch, &session->watches)
+		if (!gaps_add(gaps, &watch->gaps))
+			return error_no_memory();
+	gaps_sort(gaps);
+	return NULL;
 }

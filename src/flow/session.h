@@ -2,6 +2,7 @@
 #pragma once
 
 #include "flow/debug_log.h"
+#include "flow/gaps.h"
 #include "flow/missing.h"
 #include "flow/perf_stacks.h"
 #include "flow/selection.h"
@@ -17,6 +18,8 @@ struct session {
 	/* It reads the sideband alone, and its decoder has no streams. */
 	bool idle;
 	struct missing_files missing;
+	/* One for each stream, once a batch has been asked for. */
+	VECTOR(struct gap_watch) watches;
 	struct debug_log log;
 	/* These two are shared by the streams while a sequence runs. */
 	struct perf_stacks stacks;
@@ -50,3 +53,6 @@ MUST_CHECK struct hwt_error *session_set_windows(struct session *session, const 
  * outside. */
 MUST_CHECK struct hwt_error *session_next_batch(struct session *session, size_t stream,
 						struct batch *batch);
+
+/* Adds the gaps of what this pass has decoded so far to a zeroed `gaps`, costliest code first. */
+MUST_CHECK struct hwt_error *session_gaps(const struct session *session, struct gaps *gaps);

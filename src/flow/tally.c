@@ -152,21 +152,11 @@ static struct hwt_error *count_stream(struct session *session, size_t index, str
 
 void tally_sideband(const struct session *session, struct tally *tally)
 {
-	const struct recording *recording = session->recording;
+	struct gap_counts counts = {0};
 
-	for (moment_t i = 0; i < recording->sideband.count; i++) {
-		uint32_t type = recording_record_type(recording, i);
-		if ((type != PERF_RECORD_AUX && type != PERF_RECORD_LOST) ||
-		    !windows_hold(&session->windows, recording->sideband.items[i].time))
-			continue;
-
-		struct record record;
-		recording_record(recording, i, &record);
-		if (type == PERF_RECORD_LOST)
-			tally->lost_records += record.lost;
-		else if (record.aux.flags & PERF_AUX_FLAG_TRUNCATED)
-			tally->truncations++;
-	}
+	gaps_count_sideband(&counts, session->recording, &session->windows);
+	tally->truncations += counts.truncations;
+	tally->lost_records += counts.lost_records;
 }
 
 static int compare_threads(const void *left, const void *right)

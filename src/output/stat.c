@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <jansson.h>
 
+#include "output/gap_summary.h"
 #include "output/plain_text.h"
 
 struct grouped {
@@ -72,7 +73,19 @@ static void print_threads(const struct tally *tally, FILE *out)
 	}
 }
 
-void stat_print(const struct tally *tally, FILE *out)
+static struct hwt_error *print_gaps(const struct gaps *gaps, FILE *out)
+{
+	struct text text = {0};
+
+	gap_summary_text(gaps, &text);
+	struct hwt_error *error = text.failed ? error_no_memory() : NULL;
+	if (!error && text.size)
+		fprintf(out, "\nThe trace has gaps:\n%.*s", (int)text.size, text.data);
+	text_free(&text);
+	return error;
+}
+
+struct hwt_error *stat_print(const struct tally *tally, const struct gaps *gaps, FILE *out)
 {
 	print_count(out, "instructions", tally->total.instructions);
 	print_count(out, "taken branches", tally->total.branches);
@@ -92,6 +105,7 @@ void stat_print(const struct tally *tally, FILE *out)
 	print_count(out, "lost records", tally->lost_records);
 	print_threads(tally, out);
 	print_faults(tally, out);
+	return print_gaps(gaps, out);
 }
 
 static json_t *count_json(uint64_t value)
@@ -122,7 +136,7 @@ static json_t *threads_json(const struct tally *tally)
 	return threads;
 }
 
-struct hwt_error *stat_print_json(const struct tally *tally, FILE *out)
+struct hwt_error *stat_print_json(const struct tally *tally, const struct gaps *gaps, FILE *out)
 {
 	const struct {
 		const char *key;
@@ -143,6 +157,7 @@ struct hwt_error *stat_print_json(const struct tally *tally, FILE *out)
 		{"last_ns", time_json(tally->last_ns)},
 		{"emulated", json_boolean(tally->emulated)},
 		{"threads", threads_json(tally)},
+		{"missing", gap_summary_json(gaps)},
 	};
 	json_t *object = json_object();
 	bool complete = true;

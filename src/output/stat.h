@@ -5,6 +5,8 @@
 
 #include "flow/tally.h"
 
-void stat_print(const struct tally *tally, FILE *out);
+MUST_CHECK struct hwt_error *stat_print(const struct tally *tally, const struct gaps *gaps,
+					FILE *out);
 
-MUST_CHECK struct hwt_error *stat_print_json(const struct tally *tally, FILE *out);
+MUST_CHECK struct hwt_error *stat_print_json(const struct tally *tally, const struct gaps *gaps,
+					     FILE *out);

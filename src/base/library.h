@@ -1,0 +1,14 @@
+/* For libraries that are loaded only when they are needed. */
+#pragma once
+
+#include <dlfcn.h>
+#include <stdbool.h>
+#include <string.h>
+
+/* C has no conversion from the pointer that dlsym() returns to one to a function. */
+static inline bool library_function(void *library, const char *name, void *function)
+{
+	void *address = dlsym(library, name);
+	memcpy(function, &address, sizeof(address));
+	return address;
+}

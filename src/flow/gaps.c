@@ -1,0 +1,153 @@
+#include "flow/gaps.h"
+
+/* NULL when memory runs out. */
+static struct code_gap *add_code(struct gaps *gaps, const struct code_gap *more)
+{
+	struct code_gap *gap = table_get(&gaps->code_by_image, (uintptr_t)more->image, 0);
+	if (gap) {
+		gap->visits += more->visits;
+		gap->ns += more->ns;
+		gap->lowest_ip = MIN(gap->lowest_ip, more->lowest_ip);
+		gap->highest_ip = MAX(gap->highest_ip, more->highest_ip);
+		return gap;
+	}
+
+	gap = arena_alloc(&gaps->arena, sizeof(*gap));
+	if (!gap || !vector_push(&gaps->code, gap))
+		return NULL;
+	*gap = *more;
+	return table_put(&gaps->code_by_image, (uintptr_t)gap->image, 0, gap) ? gap : NULL;
+}
+
+bool gaps_add(struct gaps *sum, const struct gaps *more)
+{
+	sum->counts.overflows += more->counts.overflows;
+	sum->counts.truncations += more->counts.truncations;
+	sum->counts.lost_records += more->counts.lost_records;
+	sum->counts.missing_code += more->counts.missing_code;
+	sum->counts.damaged += more->counts.damaged;
+	vector_for_each(gap, &more->code)
+		if (!add_code(sum, *gap))
+			return false;
+	return true;
+}
+
+void gaps_count_sideband(struct gap_counts *counts, const struct recording *recording,
+			 const windows_t *windows)
+{
+	for (moment_t i = 0; i < recording->sideband.count; i++) {
+		uint32_t type = recording_record_type(recording, i);
+		if ((type != PERF_RECORD_AUX && type != PERF_RECORD_LOST) ||
+		    !windows_hold(windows, recording->sideband.items[i].time))
+			continue;
+
+		struct record record;
+		recording_record(recording, i, &record);
+		if (type == PERF_RECORD_LOST)
+			counts->lost_records += record.lost;
+		else if (record.aux.flags & PERF_AUX_FLAG_TRUNCATED)
+			counts->truncations++;
+	}
+}
+
+static int compare_costs(const void *left, const void *right)
+{
+	const struct code_gap *a = *(struct code_gap *const *)left;
+	const struct code_gap *b = *(struct code_gap *const *)right;
+
+	if (a->ns != b->ns)
+		return COMPARE(b->ns, a->ns);
+	if (a->visits != b->visits)
+		return COMPARE(b->visits, a->visits);
+	if (a->lowest_ip != b->lowest_ip || !a->image || !b->image)
+		return COMPARE(a->lowest_ip, b->lowest_ip);
+	return strcmp(image_name(a->image), image_name(b->image));
+}
+
+void gaps_sort(struct gaps *gaps)
+{
+	vector_sort(&gaps->code, compare_costs);
+}
+
+void gaps_free(struct gaps *gaps)
+{
+	vector_free(&gaps->code);
+	table_free(&gaps->code_by_image);
+	arena_free(&gaps->arena);
+}
+
+static uint64_t time_in_windows(const windows_t *windows, uint64_t from, uint64_t to)
+{
+	uint64_t sum = 0;
+
+	while (from < to) {
+		uint64_t edge = MIN(windows_next_edge(windows, from), to);
+		if (windows_hold(windows, from))
+			sum += edge - from;
+		from = edge;
+	}
+	return sum;
+}
+
+static void take_time(struct gap_watch *watch, const struct mark *mark, const windows_t *windows)
+{
+	/* As for samples, only an estimate can set the time back. */
+	watch->ns = mark->kind == MARK_TIME ? MAX(watch->ns, mark->time.ns) : mark->time.ns;
+	if (watch->lost_in && watch->counted_ns) {
+		watch->lost_in->ns += time_in_windows(windows, watch->counted_ns, watch->ns);
+		watch->counted_ns = MAX(watch->counted_ns, watch->ns);
+	}
+}
+
+static bool take_fault(struct gap_watch *watch, const struct mark *mark)
+{
+	struct gap_counts *counts = &watch->gaps.counts;
+
+	if (mark->subkind == FAULT_OVERFLOW) {
+		counts->overflows++;
+		return true;
+	}
+	if (mark->subkind != FAULT_NO_CODE) {
+		counts->damaged++;
+		return true;
+	}
+	struct code_gap visit = {mark->fault.image, 1, 0, mark->fault.ip, mark->fault.ip};
+	counts->missing_code++;
+	watch->lost_in = add_code(&watch->gaps, &visit);
+	watch->counted_ns = watch->ns;
+	return watch->lost_in != NULL;
+}
+
+/* Whether the time that follows is no longer the missing code's. */
+static bool ends_loss(const struct mark *mark)
+{
+	return mark->ran || mark->kind == MARK_BRANCH || mark->kind == MARK_FAULT ||
+	       mark->kind == MARK_GAP || mark->kind == MARK_CLOCK_BREAK;
+}
+
+bool gap_watch_batch(struct gap_watch *watch, const struct batch *batch, const windows_t *windows,
+		     const struct selection *selection)
+{
+	uint32_t lost_at = 0;
+
+	if (batch->follows_seek)
+		watch->lost_in = NULL;
+	vector_for_each(mark, &batch->marks) {
+		if (watch->lost_in && (mark->position > lost_at || ends_loss(mark)))
+			watch->lost_in = NULL;
+
+		if (mark_has_time(mark)) {
+			take_time(watch, mark, windows);
+		} else if (mark->kind == MARK_CONTEXT) {
+			watch->context = mark->context;
+		} else if (mark->kind == MARK_FAULT && windows_hold(windows, watch->ns) &&
+			   selection_takes(selection, &watch->context)) {
+			lost_at = mark->position;
+			if (!take_fault(watch, mark))
+				return false;
+		}
+	}
+	if (batch->steps.count > lost_at)
+		watch->lost_in = NULL;
+	return true;
+}

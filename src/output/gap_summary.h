@@ -1,0 +1,13 @@
+/* What a decode lacked, what that cost, and what would mend it. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/text.h"
+#include "flow/gaps.h"
+
+/* Adds indented lines that are safe for a terminal, or none if there are no gaps. */
+void gap_summary_text(const struct gaps *gaps, struct text *text);
+
+/* An array with an object for each image that was lacking. NULL when memory runs out. */
+json_t *gap_summary_json(const struct gaps *gaps);
