@@ -1,6 +1,7 @@
 #include "input.h"
 
 #include <inttypes.h>
+#include <sched.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -82,10 +83,33 @@ const struct cli_option gap_options[] = {
 	{0},
 };
 
+static struct hwt_error *take_jobs(void *target, const char *argument)
+{
+	struct hwt_error *error = take_u32(target, argument);
+	return error || *(uint32_t *)target ? error : error_new(HWT_ERROR_USAGE, "the least is 1");
+}
+
+const struct cli_option work_options[] = {
+	{"jobs", 'j', "N", "decode on so many threads (default: all CPUs)", take_jobs,
+	 offsetof(struct work_options, jobs)},
+	{"chunk-size", 0, "BYTES", "the trace that a thread takes on at a time", take_u64,
+	 offsetof(struct work_options, chunk_size)},
+	{0},
+};
+
+static unsigned usable_cpus(void)
+{
+	cpu_set_t cpus;
+	return sched_getaffinity(0, sizeof(cpus), &cpus) == 0
+		       ? CPU_COUNT(&cpus)
+		       : MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
+}
+
 struct input input_default(const struct global_options *global)
 {
 	return (struct input){
 		.path = "perf.data",
+		.work.jobs = usable_cpus(),
 		.search.build_id_directory = global->build_id_directory,
 		.has_default_cache = global->is_default_directory,
 	};
@@ -214,7 +238,8 @@ struct hwt_error *input_open_session(struct input *input, const struct decode_op
 	for (size_t i = 0; i < decoder->warning_count; i++)
 		input_warn(decoder->warnings[i]->message);
 	input->session.selection = input->selection;
-	return input->time ? choose_times(input) : NULL;
+	error = input->time ? choose_times(input) : NULL;
+	return error ? error : session_share_work(&input->session, &input->work);
 }
 
 /* `fd` is what "-" stands for. */

@@ -15,6 +15,7 @@ struct input {
 	struct arm_options arm;
 	struct selection selection;
 	const char *time;
+	struct work_options work;
 	/* The seconds in `time` count from the first sample. */
 	bool time_is_relative;
 	bool strict;
@@ -27,7 +28,7 @@ struct input {
 };
 
 extern const struct cli_option input_options[], code_options[], selection_options[], time_options[],
-	gap_options[];
+	gap_options[], work_options[];
 
 /* Takes a name_list. */
 struct hwt_error *take_names(void *target, const char *argument);
@@ -39,7 +40,8 @@ struct hwt_error *take_names(void *target, const char *argument);
 		"Raw Arm CoreSight", arm_options, &(input)->arm                                    \
 	}
 #define DECODE_GROUPS(input)                                                                       \
-	INPUT_GROUPS(input), {"Choosing times", time_options, input},                              \
+	INPUT_GROUPS(input), {"Threads", work_options, &(input)->work},                            \
+		{"Choosing times", time_options, input},                                           \
 		{"Choosing threads", selection_options, &(input)->selection},                      \
 		{"Gaps", gap_options, input},                                                      \
 	{                                                                                          \

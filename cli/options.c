@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -42,7 +43,8 @@ static void add_option(struct option_list *list, const struct cli_option *option
 		(struct option){option->name, kind, NULL, FIRST_CODE + (int)list->count};
 	list->entries[list->count].option = option;
 	list->entries[list->count++].target = (char *)target + option->offset;
-	if (option->letter) {
+	/* The first option to ask for a letter has it. */
+	if (option->letter && !strchr(list->letters, option->letter)) {
 		*letters = option->letter;
 		memset(letters + 1, ':', kind);
 	}
@@ -58,10 +60,10 @@ static void list_options(const struct usage *usage, struct option_list *list)
 	list->longs[list->count] = (struct option){"help", no_argument, NULL, 'h'};
 }
 
-static void print_option(const struct cli_option *option)
+static void print_option(const struct cli_option *option, bool has_letter)
 {
-	int width = option->letter ? printf("  -%c, --%s", option->letter, option->name)
-				   : printf("      --%s", option->name);
+	int width = has_letter ? printf("  -%c, --%s", option->letter, option->name)
+			       : printf("      --%s", option->name);
 
 	if (argument_kind(option) == optional_argument)
 		width += printf("[=%s", option->argument + 1);
@@ -78,14 +80,23 @@ static void print_option(const struct cli_option *option)
 	}
 }
 
+static bool claim_letter(bool *taken, unsigned char letter)
+{
+	bool was_free = !taken[letter];
+	taken[letter] = true;
+	return was_free;
+}
+
 static void print_help(const struct usage *usage)
 {
+	bool taken[UCHAR_MAX + 1] = {true};
+
 	printf("Usage: hwtrace %s\n\n%s\n", usage->synopsis, usage->description);
 	for (size_t i = 0; i < usage->group_count; i++) {
 		printf("\n%s:\n", usage->groups[i].title);
 		for (const struct cli_option *option = usage->groups[i].options; option->name;
 		     option++)
-			print_option(option);
+			print_option(option, claim_letter(taken, option->letter));
 	}
 	printf("\nExamples:\n%s", usage->examples);
 }

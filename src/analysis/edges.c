@@ -11,6 +11,9 @@ struct edges {
 	/* A mark leaves a block with these two apart: how much of it ran, and its own branch. */
 	struct pairs parts, exits;
 	struct profile_losses losses;
+	/* The images that the trace led into, and that had no code there. */
+	VECTOR(struct image *) unreadable;
+	bool out_of_memory;
 
 	/* Our place in the stream. */
 	uint32_t block;
@@ -70,6 +73,14 @@ static void count_fault(struct profile_losses *losses, enum fault fault)
 		losses->damaged++;
 }
 
+static void note_unreadable(struct edges *edges, struct image *image)
+{
+	vector_for_each(known, &edges->unreadable)
+		if (*known == image)
+			return;
+	edges->out_of_memory |= !vector_push(&edges->unreadable, image);
+}
+
 static void count_mark(struct edges *edges, const struct mark *mark)
 {
 	edges->ran = mark->ran;
@@ -90,6 +101,8 @@ static void count_mark(struct edges *edges, const struct mark *mark)
 		break;
 	case MARK_FAULT:
 		count_fault(&edges->losses, mark->subkind);
+		if (mark->subkind == FAULT_NO_CODE && mark->fault.image)
+			note_unreadable(edges, mark->fault.image);
 		break;
 	default:
 		break;
@@ -165,13 +178,9 @@ static struct build_id identity_of(struct image *image)
 	return elf_build_id(mapping_code(&(struct mapping){.end = UINT64_MAX, .image = image}, 0));
 }
 
-/* NULL for a block outside all mappings. */
-static struct profile *profile_of(struct reduction *reduction, const struct block *block)
+static struct profile *profile_of_image(struct reduction *reduction, struct image *image)
 {
-	if (!block->mapping)
-		return NULL;
 
-	struct image *image = block->mapping->image;
 	struct profile *profile = table_get(&reduction->by_image, (uintptr_t)image, 0);
 	if (profile)
 		return profile;
@@ -181,6 +190,12 @@ static struct profile *profile_of(struct reduction *reduction, const struct bloc
 	if (!profile || !table_put(&reduction->by_image, (uintptr_t)image, 0, profile))
 		reduction->out_of_memory = true;
 	return profile;
+}
+
+/* NULL for a block outside all mappings. */
+static struct profile *profile_of(struct reduction *reduction, const struct block *block)
+{
+	return block->mapping ? profile_of_image(reduction, block->mapping->image) : NULL;
 }
 
 static void add(struct reduction *reduction, struct profile *profile, enum profile_list list,
@@ -246,9 +261,8 @@ static bool reduce(const struct edges *edges, struct profiles *profiles)
 	pairs_for_each(pair, &edges->exits)
 		add_edge(&reduction, graph_block(graph, pair_block(pair)), pair_number(pair),
 			 pair->count);
-	vector_for_each(block, &graph->blocks)
-		if (block_is_read(*block) && !(*block)->instructions)
-			profile_of(&reduction, *block);
+	vector_for_each(image, &edges->unreadable)
+		profile_of_image(&reduction, *image);
 
 	vector_for_each(profile, &profiles->all)
 		(*profile)->losses = edges->losses;
@@ -270,21 +284,25 @@ struct hwt_error *edges_count(struct session *session, struct profiles *profiles
 	/* Most gaps show in both, but one at either end of a stream has no mark. */
 	uint64_t full_buffers = count_full_buffers(session);
 	edges.losses.gaps = MAX(edges.losses.gaps, full_buffers);
-	if (!error && (edges.steps.out_of_memory || edges.parts.out_of_memory ||
-		       edges.exits.out_of_memory || !reduce(&edges, profiles)))
+	if (!error &&
+	    (edges.out_of_memory || edges.steps.out_of_memory || edges.parts.out_of_memory ||
+	     edges.exits.out_of_memory || !reduce(&edges, profiles)))
 		error = error_no_memory();
 
 	batch_free(&batch);
 	pairs_free(&edges.steps);
 	pairs_free(&edges.parts);
 	pairs_free(&edges.exits);
+	vector_free(&edges.unreadable);
 	return error;
 }
 
 const char *edges_find_file(const struct session *session, const struct profile *profile)
 {
-	vector_for_each(block, &session->graph->blocks) {
-		struct image *image = (*block)->instructions ? (*block)->mapping->image : NULL;
+	for (size_t id = 0, count = graph_block_count(session->graph); id < count; id++) {
+		const struct block *block = graph_block(session->graph, id);
+		struct image *image =
+			block_is_read(block) && block->instructions ? block->mapping->image : NULL;
 		if (!image || strcmp(image_name(image), profile->path) != 0)
 			continue;
 

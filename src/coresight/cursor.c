@@ -15,20 +15,38 @@ static struct bytes unread(const struct etm_cursor *cursor)
 	return (struct bytes){cursor->window + cursor->next, cursor->end - cursor->next};
 }
 
+static size_t next_boundary(const struct etm_cursor *cursor)
+{
+	return (cursor->unframer.position / ETM_STRIDE + 1) * ETM_STRIDE;
+}
+
+static size_t unframe_stride(struct etm_cursor *cursor, size_t start)
+{
+	const struct etm_fragment *whole = cursor->unframer.fragment;
+	struct etm_fragment part = *whole;
+
+	if (whole->framing == FRAMING_NONE || whole->framing == FRAMING_MEMORY)
+		part.bytes.size = MIN(whole->bytes.size, next_boundary(cursor));
+	cursor->unframer.fragment = &part;
+	size_t size = unframe(&cursor->unframer, cursor->window + start, ETM_WINDOW_SIZE - start);
+	cursor->unframer.fragment = whole;
+	return size;
+}
+
 /* Makes sure that the window holds a whole packet, or all that is left. */
 static void top_up(struct etm_cursor *cursor)
 {
 	while (unlikely(cursor->end - cursor->next < ETM_MAX_PACKET_SIZE) && !cursor->drained) {
 		struct bytes rest = unread(cursor);
+		size_t boundary = next_boundary(cursor);
 		memmove(cursor->window, rest.data, rest.size);
 		cursor->source_start =
 			cursor->unframer.position - MIN(rest.size, cursor->unframer.position);
 
-		size_t more = unframe(&cursor->unframer, cursor->window + rest.size,
-				      ETM_WINDOW_SIZE - rest.size);
+		size_t more = unframe_stride(cursor, rest.size);
 		cursor->next = 0;
 		cursor->end = rest.size + more;
-		cursor->drained = !more;
+		cursor->drained = !more && cursor->unframer.position < boundary;
 	}
 }
 

@@ -5,7 +5,10 @@
 #include "coresight/packet.h"
 
 enum {
-	ETM_WINDOW_SIZE = 8192
+	/* Bytes are unframed up to a multiple of this, so the window is alike wherever a cursor
+	 * began. */
+	ETM_STRIDE = 4096,
+	ETM_WINDOW_SIZE = ETM_STRIDE + 256,
 };
 
 struct etm_cursor {

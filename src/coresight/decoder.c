@@ -3,6 +3,7 @@
 #include "coresight/legacy.h"
 #include "coresight/seek.h"
 #include "coresight/walker.h"
+#include "walk/chunks.h"
 
 struct stream_state {
 	/* First, so that it leads to the rest. */
@@ -126,17 +127,103 @@ static bool seek(struct decoder *base, size_t stream, uint64_t ns)
 	return state->sought.fragment;
 }
 
-static struct hwt_error *next_batch(struct decoder *base, size_t stream, struct batch *batch)
+static struct hwt_error *walk(struct trail *trail, struct batch *batch)
 {
-	struct stream_state *state = &((struct etm_decoder *)base)->states[stream];
-	if (!trail_begin_batch(&state->path.trail, batch))
+	struct stream_state *state = CONTAINER_OF(trail, struct stream_state, path.trail);
+	if (!trail_begin_batch(trail, batch))
 		return error_no_memory();
 
 	struct hwt_error *error = state->sought.fragment ? jump(state) : NULL;
 	if (!error)
 		error = fill_batch(state);
-	return error ? error : trail_end_batch(&state->path.trail);
+	return error ? error : trail_end_batch(trail);
 }
+
+static struct hwt_error *next_batch(struct decoder *base, size_t stream, struct batch *batch)
+{
+	return walk(&((struct etm_decoder *)base)->states[stream].path.trail, batch);
+}
+
+static const struct etm_stream *stream_of(const struct decoder *base, size_t stream)
+{
+	return &((const struct etm_decoder *)base)->streams.items[stream];
+}
+
+static uint64_t stream_size(const struct decoder *base, size_t stream)
+{
+	const struct etm_fragment *last = vector_last(&stream_of(base, stream)->fragments);
+	return last->stream_offset + last->bytes.size;
+}
+
+static bool can_cut(const struct decoder *base, size_t stream)
+{
+	vector_for_each(fragment, &stream_of(base, stream)->fragments)
+		if (is_legacy(fragment) || fragment->source->idr8 ||
+		    fragment->framing > FRAMING_MEMORY)
+			return false;
+	return true;
+}
+
+/* A sync can be in the window before the stride that ends beyond the offset. */
+static struct unframer place_before(const struct etm_stream *stream, uint64_t offset)
+{
+	size_t low = 0, high = stream->fragments.count;
+
+	while (high - low > 1) {
+		size_t middle = low + (high - low) / 2;
+		if (stream->fragments.items[middle].stream_offset <= offset)
+			low = middle;
+		else
+			high = middle;
+	}
+	struct unframer place = unframer_of(&stream->fragments.items[low]);
+	size_t strides = (offset - place.fragment->stream_offset) / ETM_STRIDE;
+	unframer_skip_to(&place, (strides - MIN(strides, 1)) * ETM_STRIDE);
+	return place;
+}
+
+static struct trail *open_walker(const struct decoder *base, size_t stream, uint64_t offset)
+{
+	struct stream_state *state = malloc(sizeof(*state));
+	if (!state)
+		return NULL;
+
+	/* The decoder's own has not been used. */
+	*state = ((const struct etm_decoder *)base)->states[stream];
+	if (offset)
+		state->sought = place_before(stream_of(base, stream), offset);
+	return &state->path.trail;
+}
+
+static void sign(const struct trail *trail, struct signature *signature)
+{
+	const struct stream_state *state = CONTAINER_OF(trail, struct stream_state, path.trail);
+	const struct etm_path *path = &state->path;
+	const struct etm_walker *walker = state->walker;
+	if (!walker)
+		return;
+
+	const struct etm_cursor *cursor = &walker->cursor;
+	const struct etm_parser *parser = &cursor->parser;
+	SIGN(signature, (uintptr_t)path->fragment, path->place, path->tracing, path->moment,
+	     path->next_record_ns, path->tid, path->in_guest, path->context_is_stale);
+	SIGN(signature, cursor->unframer.position, cursor->end - cursor->next,
+	     cursor->unframer.current_id, parser->addresses[0], parser->addresses[1],
+	     parser->addresses[2], parser->timestamp, parser->is_64_bit);
+	SIGN(signature, walker->synchronized, walker->knows_context, walker->is_64_bit,
+	     walker->last_was_thumb, walker->incomplete.type, walker->returns.count);
+}
+
+static void close_walker(struct trail *trail)
+{
+	struct stream_state *state = CONTAINER_OF(trail, struct stream_state, path.trail);
+
+	free_walkers(state);
+	free(state);
+}
+
+static const struct chunk_ops chunk_ops = {stream_size, can_cut, open_walker,
+					   walk,	sign,	 close_walker};
 
 static uint64_t record_order(const struct decoder *base, moment_t record)
 {
@@ -267,6 +354,7 @@ struct hwt_error *etm_decoder_open(const struct decoder_inputs *inputs, struct d
 		return error_no_memory();
 	decoder->base = (struct decoder){
 		.ops = &ops,
+		.chunk_ops = &chunk_ops,
 		.per_cpu = true,
 		.by_ranges = true,
 		.walks_code = !inputs->options.quick,

@@ -86,13 +86,13 @@ static ALWAYS_INLINE bool follow_block(struct sprint *sprint, struct etm_walker 
 				       bool uses_return_stack)
 {
 	const struct block *block = sprint->block;
+	enum gait gait = block_gait(block);
 
-	if (likely(block->gait == GAIT_CONDITIONAL ||
-		   (block->gait == GAIT_CALL && !uses_return_stack))) {
+	if (likely(gait == GAIT_CONDITIONAL || (gait == GAIT_CALL && !uses_return_stack))) {
 		advance(sprint, block->next[sprint->atoms & 1], block->step[sprint->atoms & 1]);
 		return true;
 	}
-	if (block->gait < GAIT_RETURN || (block->gait == GAIT_INDIRECT_CALL && uses_return_stack))
+	if (gait < GAIT_RETURN || (gait == GAIT_INDIRECT_CALL && uses_return_stack))
 		return false;
 	return follow_address(sprint, walker);
 }

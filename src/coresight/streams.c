@@ -219,6 +219,16 @@ static struct hwt_error *form_streams(struct sorter *sorter, etm_streams_t *stre
 	return NULL;
 }
 
+static void line_up(struct etm_stream *stream)
+{
+	uint64_t offset = 0;
+
+	vector_for_each(fragment, &stream->fragments) {
+		fragment->stream_offset = offset;
+		offset += fragment->bytes.size;
+	}
+}
+
 struct hwt_error *etm_find_streams(const struct recording *recording, etm_streams_t *streams)
 {
 	*streams = (etm_streams_t){0};
@@ -230,6 +240,8 @@ struct hwt_error *etm_find_streams(const struct recording *recording, etm_stream
 	if (!error)
 		error = warn_of_strays(&sorter, streams);
 	vector_free(&sorter.shares);
+	vector_for_each(stream, streams)
+		line_up(stream);
 	return error;
 }
 

@@ -26,6 +26,7 @@ void etm_walker_start(struct etm_walker *walker, struct etm_path *path)
 
 	walker->path = path;
 	walker->atoms = ETM_NO_ATOMS;
+	walker->sync_under_way = 0;
 	walker->speculates = source->idr8;
 	walker->uses_return_stack = source->config & CONFIG_RETURN_STACK;
 	walker->waits_have_atoms = source->idr2 & IDR2_WAITS_HAVE_ATOMS;
@@ -381,6 +382,22 @@ static void take_synchronized(struct etm_walker *walker, const struct etm_packet
 	}
 }
 
+/* After a sync come the place, the context and the time. Little of the past matters from then on.
+ */
+static void note_sync(struct etm_walker *walker, enum etm_packet_type type)
+{
+	struct etm_path *path = walker->path;
+
+	if (type == ETM_ASYNC) {
+		walker->sync_under_way =
+			path->fragment->stream_offset + walker->cursor.unframer.position;
+	} else if (walker->sync_under_way && path->place == ETM_IN_CODE &&
+		   type == (path->time.has_stamps ? ETM_TIMESTAMP : ETM_ADDRESS)) {
+		path->trail.synced_at = walker->sync_under_way;
+		walker->sync_under_way = 0;
+	}
+}
+
 static bool read_packet(struct etm_walker *walker)
 {
 	struct etm_packet packet;
@@ -398,6 +415,7 @@ static bool read_packet(struct etm_walker *walker)
 	}
 	if (walker->synchronized)
 		take_synchronized(walker, &packet);
+	note_sync(walker, packet.type);
 	return true;
 }
 

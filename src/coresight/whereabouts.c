@@ -128,8 +128,10 @@ void etm_path_timestamp(struct etm_path *path, uint64_t stamp)
 
 void etm_path_mark_clock_break(struct etm_path *path)
 {
-	if (path->time.has_stamps)
-		mark_time(path, MARK_CLOCK_BREAK, (struct trace_time){0});
+	if (!path->time.has_stamps)
+		return;
+	mark_time(path, MARK_CLOCK_BREAK, (struct trace_time){0});
+	trail_keep_together(&path->trail);
 }
 
 void etm_path_context(struct etm_path *path, int level, const uint32_t *context_id,

@@ -52,6 +52,7 @@ static void forget_gaps(struct session *session)
 void session_close(struct session *session)
 {
 	forget_gaps(session);
+	workers_free(session->workers);
 	if (session->decoder)
 		session->decoder->ops->close(session->decoder);
 	debug_log_close(&session->log);
@@ -71,9 +72,13 @@ struct hwt_error *session_rewind(struct session *session)
 	if (session->progress)
 		memset(session->progress, 0,
 		       session->decoder->stream_count * sizeof(*session->progress));
+	workers_free(session->workers);
+	session->workers = NULL;
 	session->decoder->ops->close(session->decoder);
 	session->decoder = NULL;
-	return decoder_open(&session->inputs, &session->decoder);
+
+	struct hwt_error *error = decoder_open(&session->inputs, &session->decoder);
+	return error ? error : session_share_work(session, &session->work);
 }
 
 struct hwt_error *session_set_windows(struct session *session, const char *text, bool relative)
@@ -99,6 +104,26 @@ struct hwt_error *session_set_windows(struct session *session, const char *text,
 
 	session->progress = calloc(session->decoder->stream_count + 1, sizeof(*session->progress));
 	return error || session->progress ? error : error_no_memory();
+}
+
+/* Cycles add up from the start, and the rest are not worth the trouble. */
+static bool can_cut(const struct session *session)
+{
+	const struct decode_options *options = &session->inputs.options;
+
+	return session->decoder->chunk_ops && !session->windows.count && !options->cycle_marks &&
+	       !options->quick && !session->log.lines;
+}
+
+struct hwt_error *session_share_work(struct session *session, const struct work_options *options)
+{
+	session->work = *options;
+	if (!can_cut(session) && options->shards)
+		return error_new(HWT_ERROR_USAGE, "--shard does not go with --time");
+	if (!can_cut(session) || (options->jobs <= 1 && !options->shards && !options->chunk_size))
+		return NULL;
+	session->workers = workers_new(session->decoder, session->graph, options);
+	return session->workers ? NULL : error_no_memory();
 }
 
 static void note_progress(struct stream_progress *progress, const struct batch *batch)
@@ -142,15 +167,19 @@ static bool watch_batch(struct session *session, size_t stream, const struct bat
 			       &session->selection);
 }
 
+static struct hwt_error *decode_batch(struct session *session, size_t stream, struct batch *batch)
+{
+	if (session->workers)
+		return workers_next_batch(session->workers, stream, batch);
+	if (session->windows.count)
+		return next_batch_near_window(session, stream, batch);
+	return session->decoder->ops->next_batch(session->decoder, stream, batch);
+}
+
 struct hwt_error *session_next_batch(struct session *session, size_t stream, struct batch *batch)
 {
-	struct hwt_error *error =
-		session->windows.count
-			? next_batch_near_window(session, stream, batch)
-			: session->decoder->ops->next_batch(session->decoder, stream, batch);
+	struct hwt_error *error = decode_batch(session, stream, batch);
 
-	if (!error && !watch_batch(session, stream, batch))
-		return error_no_memory();
 	if (error || likely(!session->log.lines))
 		return error;
 	return debug_log_batch(&session->log, session->graph, stream, batch);

@@ -7,6 +7,7 @@
 #include "flow/perf_stacks.h"
 #include "flow/selection.h"
 #include "flow/window.h"
+#include "flow/workers.h"
 #include "walk/decoder.h"
 
 struct session {
@@ -32,6 +33,9 @@ struct session {
 	/* With windows: when the trace begins and ends, and how far each stream has come. */
 	struct window span;
 	struct stream_progress *progress;
+	struct work_options work;
+	/* NULL if the decoder's own walkers do the work. */
+	struct workers *workers;
 };
 
 /* The recording outlives the session, which needs closing even if this fails. */
@@ -48,6 +52,10 @@ MUST_CHECK struct hwt_error *session_rewind(struct session *session);
 /* Takes the argument of --time. With `relative`, its seconds count from the first sample. */
 MUST_CHECK struct hwt_error *session_set_windows(struct session *session, const char *text,
 						 bool relative);
+
+/* After any windows are set, and before the first batch. */
+MUST_CHECK struct hwt_error *session_share_work(struct session *session,
+						const struct work_options *options);
 
 /* An empty batch is the end. It skips flow that is far from any window, but not all that is
  * outside. */

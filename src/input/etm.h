@@ -72,6 +72,8 @@ struct etm_fragment {
 	uint32_t record;
 	/* The time of that record. 0 if there is none, or it has no time. */
 	uint64_t record_ns;
+	/* The sizes of those before it in its stream, added up. */
+	uint64_t stream_offset;
 };
 
 const char *etm_protocol_name(enum etm_protocol protocol);

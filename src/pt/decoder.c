@@ -1,5 +1,6 @@
 #include "pt/decoder.h"
 
+#include "pt/chunks.h"
 #include "pt/seek.h"
 #include "pt/walker.h"
 #include "walk/sideband.h"
@@ -54,6 +55,59 @@ static void close_decoder(struct decoder *base)
 
 static const struct decoder_ops ops = {next_batch, record_order, seek, close_decoder};
 
+static const pt_segments_t *segments_of(const struct decoder *base, size_t stream)
+{
+	return &((const struct pt_decoder *)base)->streams[stream].segments;
+}
+
+static uint64_t stream_size(const struct decoder *base, size_t stream)
+{
+	const pt_segments_t *segments = segments_of(base, stream);
+	return segments->count
+		       ? vector_last(segments)->stream_offset + vector_last(segments)->bytes.size
+		       : 0;
+}
+
+/* Without time, each AUX sample has its thread from the sample, which a walker must start at. */
+static bool can_cut(const struct decoder *base, size_t stream)
+{
+	const struct pt_setup *setup = &((const struct pt_decoder *)base)->setup;
+	return segments_of(base, stream)->count &&
+	       (setup->timed || !setup->inputs.recording->aux_samples);
+}
+
+static struct trail *open_walker(const struct decoder *base, size_t stream, uint64_t offset)
+{
+	const struct pt_setup *setup = &((const struct pt_decoder *)base)->setup;
+	struct pt_walker *walker = malloc(sizeof(*walker));
+	if (!walker)
+		return NULL;
+
+	pt_walker_init(walker, setup, &setup->inputs.recording->queues.items[stream],
+		       segments_of(base, stream));
+	if (offset)
+		pt_start_before(walker, segments_of(base, stream), offset);
+	return &walker->trail;
+}
+
+static struct hwt_error *walk(struct trail *trail, struct batch *batch)
+{
+	return pt_walk(CONTAINER_OF(trail, struct pt_walker, trail), batch);
+}
+
+static void sign(const struct trail *trail, struct signature *signature)
+{
+	pt_sign(CONTAINER_OF(trail, struct pt_walker, trail), signature);
+}
+
+static void close_walker(struct trail *trail)
+{
+	free(CONTAINER_OF(trail, struct pt_walker, trail));
+}
+
+static const struct chunk_ops chunk_ops = {stream_size, can_cut, open_walker,
+					   walk,	sign,	 close_walker};
+
 static bool is_model(const struct pt_config *config, const char *models)
 {
 	return config->family == 6 && config->model && config->model <= UINT8_MAX &&
@@ -92,6 +146,8 @@ static struct hwt_error *set_up(struct pt_setup *setup, const struct decoder_inp
 	};
 	if (!pt_switches_find(&setup->switches, inputs))
 		return error_no_memory();
+	inputs->graph->watched[0] = setup->switches.switch_address;
+	inputs->graph->watched[1] = setup->switches.recorder_address;
 	if (!recording->pt.filter)
 		return NULL;
 	return error_wrap(pt_filters_parse(recording->pt.filter, &setup->filters), "%s",
@@ -122,6 +178,7 @@ struct hwt_error *pt_decoder_open(const struct decoder_inputs *inputs, struct de
 
 	decoder->base = (struct decoder){
 		.ops = &ops,
+		.chunk_ops = &chunk_ops,
 		.stream_count = count,
 		.timed = recording->timed,
 		.has_fine_time = recording->timed,

@@ -115,7 +115,7 @@ static ALWAYS_INLINE bool follow_without_bit(struct sprint *sprint, struct pt_wa
 
 static ALWAYS_INLINE bool follow_block(struct sprint *sprint, struct pt_walker *walker)
 {
-	enum gait gait = sprint->block->gait;
+	enum gait gait = block_gait(sprint->block);
 
 	if (likely(gait == GAIT_CONDITIONAL)) {
 		if (unlikely(sprint->tnt == PT_TNT_EMPTY))
@@ -126,7 +126,7 @@ static ALWAYS_INLINE bool follow_block(struct sprint *sprint, struct pt_walker *
 	}
 	if (gait == GAIT_RETURN)
 		return follow_return(sprint, walker);
-	return likely(gait != GAIT_CAREFUL) && follow_without_bit(sprint, walker, gait);
+	return likely(gait > GAIT_CAREFUL) && follow_without_bit(sprint, walker, gait);
 }
 
 static ALWAYS_INLINE void update_trail(const struct sprint *sprint, struct trail *trail)
@@ -167,7 +167,7 @@ static const uint8_t *read_clock(struct pt_walker *walker, const uint8_t *next,
 /* Whether the packet at hand is the one that the current block needs. */
 static ALWAYS_INLINE bool packet_fits(const struct sprint *sprint)
 {
-	enum gait gait = sprint->block->gait;
+	enum gait gait = block_gait(sprint->block);
 
 	return sprint->tnt == PT_TNT_EMPTY ? gait >= GAIT_RETURN
 					   : gait == GAIT_CONDITIONAL || gait == GAIT_RETURN;
@@ -187,8 +187,8 @@ static ALWAYS_INLINE bool follow_clock(struct sprint *sprint, struct pt_walker *
 		return false;
 	walker->after_cyc = false;
 
-	while (sprint->block->gait == GAIT_JUMP || sprint->block->gait == GAIT_CALL)
-		if (!follow_without_bit(sprint, walker, sprint->block->gait))
+	while (block_gait(sprint->block) == GAIT_JUMP || block_gait(sprint->block) == GAIT_CALL)
+		if (!follow_without_bit(sprint, walker, block_gait(sprint->block)))
 			return false;
 	/* The sideband can change the code that lies ahead. */
 	if (!packet_fits(sprint) ||

@@ -112,6 +112,7 @@ static void end_status(struct pt_walker *walker)
 	enum pt_state came_from = walker->psb.came_from;
 	uint64_t ip = walker->psb.ip;
 
+	walker->trail.synced_at = pt_cursor_stream_offset(&walker->cursor);
 	walker->state = PT_IN_FLOW;
 	pt_relocate(walker,
 		    ip && (came_from != PT_IN_FLOW || walker->setup->quick) ? ip : pt_ip(walker));
@@ -528,8 +529,7 @@ void pt_walker_init(struct pt_walker *walker, const struct pt_setup *setup,
 		.reported_bus_ratio = -1,
 	};
 	trail_init(&walker->trail, setup->inputs.graph);
-	walker->trail.graph->watched[0] = setup->switches.switch_address;
-	walker->trail.graph->watched[1] = setup->switches.recorder_address;
+
 	if (segments->count)
 		pt_cursor_init(&walker->cursor, segments);
 }

@@ -1,6 +1,8 @@
 /* A basic block: instructions that run in a row, of which only the last can branch. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "code/image.h"
 #include "code/instruction.h"
 
@@ -12,7 +14,8 @@ typedef uint32_t step_t;
 
 /* How a walker's hot loop gets past a block. */
 enum gait {
-	/* It does not: the block is unread, unreadable, or ends in something rare. */
+	/* It does not: the block is unread, or else unreadable or ends in something rare. */
+	GAIT_UNREAD,
 	GAIT_CAREFUL,
 	/* A bit of the trace picks the link. On Arm that is so for any direct branch. */
 	GAIT_CONDITIONAL,
@@ -28,12 +31,14 @@ struct block {
 	/* Not taken, and taken. NULL if there is no such way, or if it leaves the mapping. */
 	struct block *next[2];
 	step_t step[2];
-	uint8_t gait;
+	/* Set last when the block is read. From then on nothing changes, and any thread can look.
+	 */
+	_Atomic uint8_t gait;
 	/* enum instruction_kind, of the last instruction. */
 	uint8_t kind;
 	uint8_t isa;
 	bool conditional : 1;
-	bool is_read : 1;
+
 	/* The jump of the code sequence that stands in for PTWRITE on CPUs without it. */
 	bool emulates_ptwrite : 1;
 	bool switches_isa : 1;
@@ -65,10 +70,15 @@ static inline bool step_is_taken(step_t step)
 	return step & 1;
 }
 
+static inline enum gait block_gait(const struct block *block)
+{
+	return atomic_load_explicit(&block->gait, memory_order_acquire);
+}
+
 /* Until then, only its place is known. */
 static inline bool block_is_read(const struct block *block)
 {
-	return block->is_read;
+	return block_gait(block) != GAIT_UNREAD;
 }
 
 static inline uint64_t block_end(const struct block *block)

@@ -7,7 +7,7 @@ enum {
 	GROWTH = 4,
 };
 
-bool block_index_grow(struct block_index *index, struct block *const *blocks, size_t count)
+bool block_index_grow(struct block_index *index, struct block *const *slabs, size_t count)
 {
 	size_t size = index->slots ? GROWTH * (index->mask + 1) : FIRST_SIZE;
 	uint32_t *slots = calloc(size, sizeof(*slots));
@@ -17,8 +17,8 @@ bool block_index_grow(struct block_index *index, struct block *const *blocks, si
 	free(index->slots);
 	*index = (struct block_index){slots, size - 1};
 	for (size_t id = 0; id < count; id++) {
-		const struct block *block = blocks[id];
-		*block_index_slot(index, blocks, block->mapping, block->address, block->isa) =
+		const struct block *block = slab_block(slabs, id);
+		*block_index_slot(index, slabs, block->mapping, block->address, block->isa) =
 			id + 1;
 	}
 	return true;

@@ -6,6 +6,16 @@
 
 #include "walk/block.h"
 
+/* Blocks lie in slabs, in the order of their ids, and never move. */
+enum {
+	BLOCKS_A_SLAB = 1024
+};
+
+static inline struct block *slab_block(struct block *const *slabs, uint32_t id)
+{
+	return &slabs[id / BLOCKS_A_SLAB][id % BLOCKS_A_SLAB];
+}
+
 /* A zeroed one needs block_index_grow() first. */
 struct block_index {
 	/* An id plus one, or 0. */
@@ -13,9 +23,9 @@ struct block_index {
 	size_t mask;
 };
 
-/* The slot that has the block, or else the empty one where it belongs. `blocks` is by id. */
+/* The slot that has the block, or else the empty one where it belongs. */
 static inline uint32_t *block_index_slot(const struct block_index *index,
-					 struct block *const *blocks, const struct mapping *mapping,
+					 struct block *const *slabs, const struct mapping *mapping,
 					 uint64_t address, enum isa isa)
 {
 	enum {
@@ -26,7 +36,7 @@ static inline uint32_t *block_index_slot(const struct block_index *index,
 
 	for (size_t i = (area >> 32) + address % NEIGHBOURHOOD / 4;; i++) {
 		uint32_t *slot = &index->slots[i & index->mask];
-		const struct block *block = *slot ? blocks[*slot - 1] : NULL;
+		const struct block *block = *slot ? slab_block(slabs, *slot - 1) : NULL;
 		if (!block ||
 		    (block->address == address && block->mapping == mapping && block->isa == isa))
 			return slot;
@@ -39,5 +49,5 @@ static inline bool block_index_is_full(const struct block_index *index, size_t c
 }
 
 /* False when memory runs out. */
-MUST_CHECK bool block_index_grow(struct block_index *index, struct block *const *blocks,
+MUST_CHECK bool block_index_grow(struct block_index *index, struct block *const *slabs,
 				 size_t count);

@@ -17,6 +17,8 @@ struct log_options {
 	bool wanted, to_stdout, only_at_errors;
 };
 
+struct chunk_ops;
+
 struct decode_options {
 	enum trace_need need;
 	/* Leave a MARK_CLOCK at each timing packet. */
@@ -35,6 +37,8 @@ struct decode_options {
 /* The protocol's own struct begins with this one. */
 struct decoder {
 	const struct decoder_ops *ops;
+	/* NULL if streams cannot be decoded in pieces with these options. */
+	const struct chunk_ops *chunk_ops;
 	size_t stream_count;
 	/* Whether samples have a time, and a CPU. */
 	bool timed, per_cpu;

@@ -204,6 +204,8 @@ struct batch {
 	VECTOR(struct mark) marks;
 	/* In this stream, up to the end of the batch. */
 	uint64_t instructions;
+	/* How many of the stream's bytes have been read, as of the last sync point. */
+	uint64_t position;
 	/* Flow before it may have been skipped. */
 	bool follows_seek;
 };
@@ -211,6 +213,12 @@ struct batch {
 static inline bool mark_has_time(const struct mark *mark)
 {
 	return (mark->kind == MARK_TIME || mark->kind == MARK_ESTIMATE) && mark->time.ns;
+}
+
+static inline bool mark_has_instructions(const struct mark *mark)
+{
+	return mark->kind == MARK_CONTEXT || mark->kind == MARK_TIME ||
+	       mark->kind == MARK_ESTIMATE || mark->kind == MARK_CLOCK_BREAK;
 }
 
 static inline bool batch_is_empty(const struct batch *batch)

@@ -1,68 +1,80 @@
 #include "walk/graph.h"
 
+#include <pthread.h>
+
 #include "code/arm.h"
+#include "code/x86.h"
 
 enum {
 	CACHE_LINE = 64,
-	BLOCKS_A_SLAB = 1023,
 	/* A longer run is split, which bounds the work that a jump into data can cause. */
 	MAX_INSTRUCTIONS = 1024,
-	MAX_BLOCKS = INT32_MAX,
+	MAX_SLABS = 1 << 16,
 };
 
 _Static_assert(sizeof(struct block) <= CACHE_LINE, "a block should fit a cache line");
 
-static struct block *allocate_block(struct graph *graph)
+struct block_store {
+	const struct history *history;
+	/* Held while anything here changes, or a block is read. */
+	pthread_mutex_t lock;
+	_Atomic size_t count;
+	struct block_index index;
+	struct x86_memo x86_memo;
+	struct arena arena;
+	struct block *slabs[MAX_SLABS];
+};
+
+static bool make_room(struct block_store *store)
 {
-	if (!graph->spare_count) {
-		char *slab = arena_alloc(&graph->arena,
-					 BLOCKS_A_SLAB * sizeof(struct block) + CACHE_LINE);
-		if (!slab)
-			return NULL;
-		graph->spare_blocks = (struct block *)(slab + (-(uintptr_t)slab % CACHE_LINE));
-		graph->spare_count = BLOCKS_A_SLAB;
-	}
-	graph->spare_count--;
-	return graph->spare_blocks++;
+	size_t count = store->count;
+
+	if (block_index_is_full(&store->index, count + 1) &&
+	    !block_index_grow(&store->index, store->slabs, count))
+		return false;
+	if (count % BLOCKS_A_SLAB || count / BLOCKS_A_SLAB == MAX_SLABS)
+		return count % BLOCKS_A_SLAB;
+
+	struct block **slab = &store->slabs[count / BLOCKS_A_SLAB];
+	if (!*slab)
+		*slab = aligned_alloc(CACHE_LINE, BLOCKS_A_SLAB * sizeof(struct block));
+	return *slab;
 }
 
 /* NULL when memory runs out. */
 static struct block *intern(struct graph *graph, const struct mapping *mapping, uint64_t address,
 			    enum isa isa)
 {
-	uint32_t *slot =
-		block_index_slot(&graph->index, graph->blocks.items, mapping, address, isa);
-	if (*slot)
-		return graph_block(graph, *slot - 1);
-
-	struct block *block = graph->blocks.count < MAX_BLOCKS && !graph->out_of_memory
-				      ? allocate_block(graph)
-				      : NULL;
-	if (!block || !vector_push(&graph->blocks, block)) {
+	struct block_store *store = graph->store;
+	if (!make_room(store)) {
 		graph->out_of_memory = true;
 		return NULL;
 	}
-	*slot = graph->blocks.count;
-	*block = (struct block){
-		.address = address, .mapping = mapping, .isa = isa, .id = graph->blocks.count - 1};
-	if (block_index_is_full(&graph->index, graph->blocks.count))
-		graph->out_of_memory =
-			!block_index_grow(&graph->index, graph->blocks.items, graph->blocks.count);
-	return block;
+
+	uint32_t *slot = block_index_slot(&store->index, store->slabs, mapping, address, isa);
+	if (!*slot) {
+		uint32_t id = store->count;
+		*graph_block(graph, id) = (struct block){
+			.address = address, .mapping = mapping, .isa = isa, .id = id};
+		*slot = id + 1;
+		atomic_store_explicit(&store->count, id + 1, memory_order_release);
+	}
+	return graph_block(graph, *slot - 1);
 }
 
-struct graph *graph_new(const struct history *history)
+static struct graph *open_store(struct block_store *store)
 {
 	struct graph *graph = calloc(1, sizeof(*graph));
 	if (!graph)
 		return NULL;
-	graph->history = history;
 
-	struct block *nowhere = block_index_grow(&graph->index, NULL, 0)
-					? intern(graph, NULL, 0, ISA_X86_64)
-					: NULL;
+	graph->store = store;
+	graph->slabs = store->slabs;
+	pthread_mutex_lock(&store->lock);
+	struct block *nowhere = intern(graph, NULL, 0, ISA_X86_64);
+	pthread_mutex_unlock(&store->lock);
 	if (!nowhere) {
-		graph_free(graph);
+		free(graph);
 		return NULL;
 	}
 	/* The only entry that an all-zero key can reach must be true. */
@@ -70,21 +82,61 @@ struct graph *graph_new(const struct history *history)
 	return graph;
 }
 
+static void free_store(struct block_store *store)
+{
+	for (size_t i = 0; i < MAX_SLABS && store->slabs[i]; i++)
+		free(store->slabs[i]);
+	free(store->index.slots);
+	arena_free(&store->arena);
+	pthread_mutex_destroy(&store->lock);
+	free(store);
+}
+
+struct graph *graph_new(const struct history *history)
+{
+	struct block_store *store = calloc(1, sizeof(*store));
+	if (!store)
+		return NULL;
+	store->history = history;
+	pthread_mutex_init(&store->lock, NULL);
+
+	struct graph *graph = open_store(store);
+	if (graph)
+		graph->owns_store = true;
+	else
+		free_store(store);
+	return graph;
+}
+
+struct graph *graph_share(const struct graph *graph)
+{
+	struct graph *shared = open_store(graph->store);
+	if (shared)
+		memcpy(shared->watched, graph->watched, sizeof(graph->watched));
+	return shared;
+}
+
 void graph_free(struct graph *graph)
 {
-	if (!graph)
-		return;
-	vector_free(&graph->blocks);
-	free(graph->index.slots);
-	arena_free(&graph->arena);
+	if (graph && graph->owns_store)
+		free_store(graph->store);
 	free(graph);
+}
+
+size_t graph_block_count(const struct graph *graph)
+{
+	return graph->store->count;
 }
 
 void graph_remember(struct graph *graph, struct recent_target *recent, space_t space,
 		    uint64_t address, enum isa isa)
 {
-	const struct mapping *mapping = history_mapping(graph->history, space, address);
+	struct block_store *store = graph->store;
+	const struct mapping *mapping = history_mapping(store->history, space, address);
+
+	pthread_mutex_lock(&store->lock);
 	struct block *block = intern(graph, mapping, address, isa);
+	pthread_mutex_unlock(&store->lock);
 	if (!block)
 		block = graph_nowhere(graph);
 	*recent = (struct recent_target){address, space, block, step_to(block, true), isa};
@@ -96,7 +148,7 @@ static bool decode(struct graph *graph, const struct block *block, struct bytes 
 {
 	if (isa_is_arm(block->isa))
 		return arm_decode(code, block_end(block), block->isa, it_remaining, instruction);
-	return x86_decode(&graph->x86_memo, code, block->isa, instruction);
+	return x86_decode(&graph->store->x86_memo, code, block->isa, instruction);
 }
 
 /* For an instruction that begins in one mapping and ends in the next. */
@@ -108,7 +160,8 @@ static bool decode_straddling(struct graph *graph, space_t space, const struct b
 
 	while (size < sizeof(joined)) {
 		uint64_t address = block->address + size;
-		const struct mapping *mapping = history_mapping(graph->history, space, address);
+		const struct mapping *mapping =
+			history_mapping(graph->store->history, space, address);
 		struct bytes code = mapping ? mapping_code(mapping, address) : (struct bytes){0};
 		if (!code.size)
 			break;
@@ -157,7 +210,8 @@ static void decode_block(struct graph *graph, space_t space, struct block *block
 		append(block, &instruction, sizes);
 
 	block->emulates_ptwrite = emulates_ptwrite(block, (struct bytes){code.next, code.left});
-	block->sizes = (uint8_t *)arena_string(&graph->arena, (char *)sizes, block->instructions);
+	block->sizes =
+		(uint8_t *)arena_string(&graph->store->arena, (char *)sizes, block->instructions);
 	if (!block->sizes) {
 		graph->out_of_memory = true;
 		block->instructions = 0;
@@ -236,19 +290,28 @@ static bool goes_on_after(const struct block *block)
 	return block->conditional || block->kind == INSN_CALL || block->kind == INSN_INDIRECT_CALL;
 }
 
-void graph_read_new(struct graph *graph, space_t space, struct block *block)
+static enum gait read_block(struct graph *graph, space_t space, struct block *block)
 {
-	block->is_read = true;
 	if (!block->mapping)
-		return;
+		return GAIT_CAREFUL;
 	decode_block(graph, space, block);
 	if (!block->instructions)
-		return;
+		return GAIT_CAREFUL;
 
 	if (goes_on_after(block))
 		link_to(graph, block, false, block_end(block));
 	if (instruction_is_direct(block->kind))
 		link_to(graph, block, true, block_target(block));
-	if (!instruction_is_direct(block->kind) || !graph_watches(graph, block_target(block)))
-		block->gait = gait_of(block);
+	if (instruction_is_direct(block->kind) && graph_watches(graph, block_target(block)))
+		return GAIT_CAREFUL;
+	return gait_of(block);
+}
+
+void graph_read_new(struct graph *graph, space_t space, struct block *block)
+{
+	pthread_mutex_lock(&graph->store->lock);
+	if (!block_is_read(block))
+		atomic_store_explicit(&block->gait, read_block(graph, space, block),
+				      memory_order_release);
+	pthread_mutex_unlock(&graph->store->lock);
 }

@@ -10,7 +10,7 @@
 #include "base/arena.h"
 
 #include "base/vector.h"
-#include "code/x86.h"
+
 #include "process/history.h"
 #include "walk/block_index.h"
 
@@ -27,18 +27,14 @@ struct recent_target {
 	uint8_t isa;
 };
 
+/* One thread's way into the blocks, which all threads share. */
 struct graph {
 	struct recent_target recent[1 << GRAPH_RECENT_BITS];
-	const struct history *history;
-	/* By id. */
-	VECTOR(struct block *) blocks;
-	struct block_index index;
 	/* Direct branches to these addresses are kept out of the hot loops. 0 is none. */
 	uint64_t watched[2];
-	struct x86_memo x86_memo;
-	struct arena arena;
-	struct block *spare_blocks;
-	size_t spare_count;
+	struct block_store *store;
+	struct block *const *slabs;
+	bool owns_store;
 	/*
 	 * Once set, new addresses all give the unreadable block at address 0. That spares the
 	 * walkers a check at each look-up: their caller checks once a batch.
@@ -46,19 +42,19 @@ struct graph {
 	bool out_of_memory;
 };
 
-/* NULL when memory runs out. */
+/* Each gives NULL when memory runs out. A graph that is shared outlives those that share it. */
 struct graph *graph_new(const struct history *history);
+struct graph *graph_share(const struct graph *graph);
 void graph_free(struct graph *graph);
 
 static inline struct block *graph_block(const struct graph *graph, uint32_t id)
 {
-	return graph->blocks.items[id];
+	return slab_block(graph->slabs, id);
 }
 
-static inline size_t graph_block_count(const struct graph *graph)
-{
-	return graph->blocks.count;
-}
+/* Above the id of any block that the caller has been told of. Ids depend on how threads interleave.
+ */
+size_t graph_block_count(const struct graph *graph);
 
 static inline unsigned graph_instructions(const struct graph *graph, uint32_t id)
 {
@@ -96,7 +92,7 @@ void graph_read_new(struct graph *graph, space_t space, struct block *block);
 /* Decodes the block if that is still to do. False if there is no instruction at its address. */
 static inline bool graph_read(struct graph *graph, space_t space, struct block *block)
 {
-	if (unlikely(!block->is_read))
+	if (unlikely(!block_is_read(block)))
 		graph_read_new(graph, space, block);
 	return block->instructions;
 }

@@ -2,19 +2,36 @@
 
 void trail_init(struct trail *trail, struct graph *graph)
 {
-	*trail = (struct trail){.graph = graph, .block = graph_nowhere(graph)};
+	*trail = (struct trail){.graph = graph, .block = graph_nowhere(graph), .seam = UINT64_MAX};
 }
 
 bool trail_begin_batch(struct trail *trail, struct batch *batch)
 {
 	trail->batch = batch;
+	trail->full_steps = BATCH_STEPS;
+	trail->full_marks = BATCH_MARKS;
 	batch->steps.count = batch->marks.count = 0;
 	return vector_reserve(&batch->steps, BATCH_STEPS + BATCH_SLACK);
+}
+
+void trail_keep_together(struct trail *trail)
+{
+	enum {
+		STEPS = 64,
+		MARKS = 16,
+		MOST_GROWTH = 16
+	};
+
+	trail->full_steps = MIN(MAX(trail->full_steps, trail->batch->steps.count + STEPS),
+				MOST_GROWTH * BATCH_STEPS);
+	trail->full_marks = MIN(MAX(trail->full_marks, trail->batch->marks.count + MARKS),
+				MOST_GROWTH * BATCH_MARKS);
 }
 
 struct hwt_error *trail_end_batch(struct trail *trail)
 {
 	trail->batch->instructions = trail_instructions(trail);
+	trail->batch->position = trail->synced_at;
 	trail->batch = NULL;
 	return trail->graph->out_of_memory ? error_no_memory() : NULL;
 }

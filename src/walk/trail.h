@@ -24,6 +24,10 @@ struct trail {
 	struct context context;
 	/* Where code is read from: the task's space, unless it is out of our sight. */
 	space_t space;
+	/* Where in the stream the last sync point ended, and beyond where one ends the batch. */
+	uint64_t synced_at, seam;
+	/* The counts at which this batch is full. */
+	size_t full_steps, full_marks;
 	/* Takes the marks that there is no memory for. */
 	struct mark spare;
 };
@@ -33,10 +37,19 @@ void trail_init(struct trail *trail, struct graph *graph);
 /* Empties the batch and leaves the flow in it from now on. False when memory runs out. */
 MUST_CHECK bool trail_begin_batch(struct trail *trail, struct batch *batch);
 
+static inline bool trail_is_at_seam(const struct trail *trail)
+{
+	return trail->synced_at > trail->seam;
+}
+
 static inline bool trail_batch_is_full(const struct trail *trail)
 {
-	return trail->batch->steps.count >= BATCH_STEPS || trail->batch->marks.count >= BATCH_MARKS;
+	return trail->batch->steps.count >= trail->full_steps ||
+	       trail->batch->marks.count >= trail->full_marks || trail_is_at_seam(trail);
 }
+
+/* Keeps what comes soon after here in this batch, so that a reader can look ahead to it. */
+void trail_keep_together(struct trail *trail);
 
 static inline bool trail_batch_is_empty(const struct trail *trail)
 {

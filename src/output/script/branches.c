@@ -82,7 +82,7 @@ static bool make_pieces(struct printer *printer, struct edge edge, uint32_t filt
 
 static bool cover_all_blocks(const struct graph *graph, block_pieces_t *blocks)
 {
-	size_t missing = graph->blocks.count - blocks->count;
+	size_t missing = graph_block_count(graph) - blocks->count;
 	if (!vector_reserve(blocks, missing))
 		return false;
 

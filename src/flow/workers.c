@@ -1,0 +1,499 @@
+#include "flow/workers.h"
+
+#include <pthread.h>
+#include <signal.h>
+
+#include "walk/chunks.h"
+
+enum {
+	/* Long beside a PSB interval, which each chunk decodes twice. */
+	USUAL_CHUNK_SIZE = 256 << 10,
+	/* These two bound the memory. What is left of a chunk with more batches is the reader's. */
+	MAX_SLOTS = 32,
+	MAX_BATCHES = 256,
+};
+
+struct chunk {
+	enum {
+		CHUNK_FREE,
+		CHUNK_RUNNING,
+		CHUNK_DONE
+	} state;
+	size_t stream;
+	uint64_t index;
+	/* NULL if the work failed. */
+	struct trail *walker;
+	struct signature signature;
+	/* The walker's count at the seam. */
+	uint64_t instructions;
+	/* Their memory stays with the slot. */
+	struct batch batches[MAX_BATCHES];
+	size_t count, given;
+};
+
+struct lane {
+	/* The bytes that are ours. Chunk `n` begins at the first sync point past `n` chunk sizes.
+	 */
+	uint64_t start, end, chunks;
+	/* It ends at a seam, and not with the stream. */
+	bool is_cut_short;
+	/* The chunks that the reader has come to, and that it or a worker has taken on. */
+	uint64_t entered, claimed;
+
+	/* The reader's own. */
+	struct trail *walker;
+	struct chunk *playing;
+	/* What is added to a walker's count of instructions to give the stream's. */
+	uint64_t offset;
+	bool has_ended;
+};
+
+struct worker {
+	pthread_t thread;
+	struct workers *workers;
+	struct graph *graph;
+};
+
+struct workers {
+	const struct decoder *decoder;
+	const struct chunk_ops *ops;
+	struct graph *graph;
+	uint64_t chunk_size;
+	struct lane *lanes;
+	struct worker *threads;
+	size_t thread_count;
+
+	/* Guards the states of the slots, the lanes' counts of chunks, and the rest of this. */
+	pthread_mutex_t lock;
+	pthread_cond_t has_work, has_result;
+	struct chunk *slots;
+	size_t slot_count;
+	/* The stream that the reader was last in. */
+	size_t focus;
+	bool is_closing;
+};
+
+static uint64_t seam_before(const struct workers *workers, const struct lane *lane, uint64_t index)
+{
+	if (index < lane->chunks)
+		return lane->start + index * workers->chunk_size;
+	return lane->is_cut_short ? lane->end : UINT64_MAX;
+}
+
+static void sign(const struct workers *workers, const struct trail *walker,
+		 struct signature *signature)
+{
+	const struct context *context = &walker->context;
+
+	*signature = (struct signature){0};
+	SIGN(signature, walker->synced_at, walker->block->id, walker->ran, walker->space,
+	     context->cpu, context->task.pid, context->task.tid, (uintptr_t)context->task.comm,
+	     context->task.space);
+	workers->ops->sign(walker, signature);
+}
+
+/* A walker at the first sync point beyond an offset, or at the stream's end. NULL if that fails. */
+static struct trail *open_at(const struct workers *workers, struct graph *graph, size_t stream,
+			     uint64_t offset, struct batch *scratch)
+{
+	struct trail *walker = workers->ops->open(workers->decoder, stream, offset);
+	struct hwt_error *error = NULL;
+	if (!walker)
+		return NULL;
+
+	walker->graph = graph;
+	walker->seam = offset;
+	while (offset && !(error = workers->ops->walk(walker, scratch)) &&
+	       !trail_is_at_seam(walker) && !batch_is_empty(scratch))
+		;
+	if (!error)
+		return walker;
+	error_free(error);
+	workers->ops->close(walker);
+	return NULL;
+}
+
+static void decode_chunk(const struct workers *workers, struct graph *graph, struct chunk *chunk)
+{
+	const struct lane *lane = &workers->lanes[chunk->stream];
+	struct trail *walker = open_at(workers, graph, chunk->stream,
+				       seam_before(workers, lane, chunk->index), chunk->batches);
+
+	chunk->walker = walker;
+	chunk->count = chunk->given = 0;
+	if (!walker)
+		return;
+	sign(workers, walker, &chunk->signature);
+	chunk->instructions = trail_instructions(walker);
+	walker->seam = seam_before(workers, lane, chunk->index + 1);
+
+	while (chunk->count < MAX_BATCHES && !trail_is_at_seam(walker)) {
+		struct hwt_error *error = workers->ops->walk(walker, &chunk->batches[chunk->count]);
+		if (error) {
+			/* The reader will meet it too, and report it. */
+			error_free(error);
+			workers->ops->close(walker);
+			chunk->walker = NULL;
+		}
+		if (error || batch_is_empty(&chunk->batches[chunk->count]))
+			return;
+		chunk->count++;
+	}
+}
+
+static struct chunk *find_slot(struct workers *workers,
+			       bool (*fits)(const struct chunk *, size_t, uint64_t), size_t stream,
+			       uint64_t index)
+{
+	for (size_t i = 0; i < workers->slot_count; i++)
+		if (fits(&workers->slots[i], stream, index))
+			return &workers->slots[i];
+	return NULL;
+}
+
+static bool holds(const struct chunk *chunk, size_t stream, uint64_t index)
+{
+	return chunk->state != CHUNK_FREE && chunk->stream == stream && chunk->index == index;
+}
+
+static bool is_free(const struct chunk *chunk, size_t stream, uint64_t index)
+{
+	(void)stream, (void)index;
+	return chunk->state == CHUNK_FREE;
+}
+
+/* Takes on the next chunk of the stream that is being read, or else of one after it. */
+static struct chunk *claim(struct workers *workers)
+{
+	struct chunk *chunk = find_slot(workers, is_free, 0, 0);
+	size_t count = workers->decoder->stream_count;
+
+	for (size_t i = 0; chunk && i < count; i++) {
+		size_t stream = (workers->focus + i) % count;
+		struct lane *lane = &workers->lanes[stream];
+		if (lane->claimed >= lane->chunks)
+			continue;
+		chunk->state = CHUNK_RUNNING;
+		chunk->stream = stream;
+		chunk->index = lane->claimed++;
+		return chunk;
+	}
+	return NULL;
+}
+
+/* With the lock held. False if there is nothing to do. */
+static bool work(struct workers *workers, struct graph *graph)
+{
+	struct chunk *chunk = claim(workers);
+	if (!chunk)
+		return false;
+
+	pthread_mutex_unlock(&workers->lock);
+	decode_chunk(workers, graph, chunk);
+	pthread_mutex_lock(&workers->lock);
+	chunk->state = CHUNK_DONE;
+	pthread_cond_signal(&workers->has_result);
+	return true;
+}
+
+static void *run_worker(void *argument)
+{
+	struct worker *worker = argument;
+	struct workers *workers = worker->workers;
+
+	pthread_mutex_lock(&workers->lock);
+	while (!workers->is_closing)
+		if (!work(workers, worker->graph))
+			pthread_cond_wait(&workers->has_work, &workers->lock);
+	pthread_mutex_unlock(&workers->lock);
+	return NULL;
+}
+
+static void release(struct workers *workers, struct chunk *chunk)
+{
+	if (chunk->walker)
+		workers->ops->close(chunk->walker);
+	chunk->walker = NULL;
+	pthread_mutex_lock(&workers->lock);
+	chunk->state = CHUNK_FREE;
+	pthread_cond_signal(&workers->has_work);
+	pthread_mutex_unlock(&workers->lock);
+}
+
+/* Comes to the stream's next chunk. Returns it once a worker is done with it, or NULL if none has
+ * it. */
+static struct chunk *enter_chunk(struct workers *workers, size_t stream)
+{
+	struct lane *lane = &workers->lanes[stream];
+
+	pthread_mutex_lock(&workers->lock);
+	struct chunk *chunk = find_slot(workers, holds, stream, lane->entered++);
+	lane->claimed = MAX(lane->claimed, lane->entered);
+	workers->focus = stream;
+	while (chunk && chunk->state != CHUNK_DONE)
+		if (!work(workers, workers->graph))
+			pthread_cond_wait(&workers->has_result, &workers->lock);
+	pthread_mutex_unlock(&workers->lock);
+	return chunk;
+}
+
+static bool goes_on_from(const struct workers *workers, const struct chunk *chunk,
+			 const struct trail *walker)
+{
+	struct signature signature;
+
+	sign(workers, walker, &signature);
+	return chunk->walker && !memcmp(&signature, &chunk->signature, sizeof(signature));
+}
+
+static void adopt(struct workers *workers, struct lane *lane, struct chunk *chunk)
+{
+	lane->offset += trail_instructions(lane->walker) - chunk->instructions;
+	workers->ops->close(lane->walker);
+	lane->walker = chunk->walker;
+	lane->walker->graph = workers->graph;
+	lane->playing = chunk;
+	chunk->walker = NULL;
+}
+
+static void cross_seam(struct workers *workers, size_t stream)
+{
+	struct lane *lane = &workers->lanes[stream];
+	struct chunk *chunk = enter_chunk(workers, stream);
+
+	lane->walker->seam = seam_before(workers, lane, lane->entered);
+	if (chunk && goes_on_from(workers, chunk, lane->walker))
+		adopt(workers, lane, chunk);
+	else if (chunk)
+		release(workers, chunk);
+}
+
+/* A shard's flow begins in the middle, so it has to say where. */
+static struct hwt_error *restate(const struct trail *walker, struct batch *batch)
+{
+	struct trail trail;
+
+	trail_init(&trail, walker->graph);
+	if (!trail_begin_batch(&trail, batch))
+		return error_no_memory();
+	if (walker->context.task.comm)
+		trail_set_context(&trail, &walker->context);
+	trail_move(&trail, walker->block);
+	return trail_end_batch(&trail);
+}
+
+static struct hwt_error *begin_lane(struct workers *workers, size_t stream, struct batch *batch)
+{
+	struct lane *lane = &workers->lanes[stream];
+
+	lane->walker = open_at(workers, workers->graph, stream, lane->start, batch);
+	if (!lane->walker)
+		return error_no_memory();
+	lane->offset = -trail_instructions(lane->walker);
+
+	struct hwt_error *error = restate(lane->walker, batch);
+	cross_seam(workers, stream);
+	return error;
+}
+
+/* Chunks past the end can have been taken on, as the last sync point may lie well before it. */
+static void end_lane(struct workers *workers, size_t stream)
+{
+	struct lane *lane = &workers->lanes[stream];
+
+	while (lane->entered < lane->chunks) {
+		struct chunk *chunk = enter_chunk(workers, stream);
+		if (chunk)
+			release(workers, chunk);
+	}
+	workers->ops->close(lane->walker);
+	lane->walker = NULL;
+	lane->has_ended = true;
+}
+
+static void play(struct workers *workers, struct lane *lane, struct batch *batch)
+{
+	struct chunk *chunk = lane->playing;
+
+	if (chunk->given == chunk->count) {
+		release(workers, chunk);
+		lane->playing = NULL;
+		return;
+	}
+	struct batch spare = *batch;
+	*batch = chunk->batches[chunk->given];
+	chunk->batches[chunk->given++] = spare;
+}
+
+static void shift_counts(struct batch *batch, uint64_t offset)
+{
+	batch->instructions += offset;
+	vector_for_each(mark, &batch->marks)
+		if (mark_has_instructions(mark))
+			mark->instructions += offset;
+}
+
+/* Leaves the batch empty if it only comes closer to the next. */
+static struct hwt_error *advance(struct workers *workers, size_t stream, struct batch *batch)
+{
+	struct lane *lane = &workers->lanes[stream];
+	struct hwt_error *error = NULL;
+
+	if (!lane->walker)
+		return begin_lane(workers, stream, batch);
+	if (lane->playing) {
+		play(workers, lane, batch);
+	} else if (!trail_is_at_seam(lane->walker)) {
+		error = workers->ops->walk(lane->walker, batch);
+		if (batch_is_empty(batch) && !trail_is_at_seam(lane->walker))
+			end_lane(workers, stream);
+	} else if (lane->entered < lane->chunks) {
+		cross_seam(workers, stream);
+	} else {
+		end_lane(workers, stream);
+	}
+	shift_counts(batch, lane->offset);
+	return error;
+}
+
+struct hwt_error *workers_next_batch(struct workers *workers, size_t stream, struct batch *batch)
+{
+	struct hwt_error *error = NULL;
+
+	batch->steps.count = batch->marks.count = 0;
+	while (!error && batch_is_empty(batch) && !workers->lanes[stream].has_ended)
+		error = advance(workers, stream, batch);
+	return error;
+}
+
+/* Without overflow. */
+static uint64_t share_of(uint64_t total, uint32_t part, uint32_t parts)
+{
+	return total / parts * part + total % parts * part / parts;
+}
+
+/* `from` and `to` are the shard's ends, counted from the start of this stream. */
+static struct lane lay_lane(const struct workers *workers, size_t stream, int64_t from, int64_t to)
+{
+	int64_t size = (int64_t)workers->ops->stream_size(workers->decoder, stream);
+
+	if (!workers->ops->can_cut(workers->decoder, stream) || !size)
+		return (struct lane){.chunks = from <= 0 && to > 0,
+				     .has_ended = from > 0 || to <= 0};
+
+	struct lane lane = {
+		.start = MAX(from, 0), .end = MAX(MIN(to, size), 0), .is_cut_short = to < size};
+	lane.has_ended = lane.start >= lane.end;
+	lane.chunks = lane.has_ended ? 0 : (lane.end - lane.start - 1) / workers->chunk_size + 1;
+	return lane;
+}
+
+/* Returns the count of chunks. */
+static uint64_t lay_lanes(struct workers *workers, const struct work_options *options)
+{
+	size_t count = workers->decoder->stream_count;
+	uint64_t total = 0, chunks = 0;
+
+	for (size_t i = 0; i < count; i++)
+		total += workers->ops->stream_size(workers->decoder, i);
+
+	bool is_last = options->shard + 1 >= options->shards;
+	int64_t from =
+		options->shards ? (int64_t)share_of(total, options->shard, options->shards) : 0;
+	int64_t to =
+		is_last ? INT64_MAX : (int64_t)share_of(total, options->shard + 1, options->shards);
+	for (size_t i = 0; i < count; i++) {
+		int64_t size = (int64_t)workers->ops->stream_size(workers->decoder, i);
+		workers->lanes[i] = lay_lane(workers, i, from, to);
+		chunks += workers->lanes[i].chunks;
+		from -= size;
+		to -= size;
+	}
+	return chunks;
+}
+
+/* Whatever cannot be started is done without. */
+static void start_threads(struct workers *workers, size_t count)
+{
+	sigset_t all, original;
+
+	workers->slot_count = MIN(3 * count + 3, MAX_SLOTS);
+	workers->slots = calloc(workers->slot_count, sizeof(*workers->slots));
+	workers->threads = calloc(count, sizeof(*workers->threads));
+	if (!workers->slots || !workers->threads) {
+		workers->slot_count = 0;
+		return;
+	}
+	/* Signals are the business of whoever uses the library. */
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &original);
+	for (; workers->thread_count < count; workers->thread_count++) {
+		struct worker *worker = &workers->threads[workers->thread_count];
+		*worker = (struct worker){.workers = workers, .graph = graph_share(workers->graph)};
+		if (!worker->graph ||
+		    pthread_create(&worker->thread, NULL, run_worker, worker) != 0) {
+			graph_free(worker->graph);
+			break;
+		}
+	}
+	pthread_sigmask(SIG_SETMASK, &original, NULL);
+}
+
+struct workers *workers_new(const struct decoder *decoder, struct graph *graph,
+			    const struct work_options *options)
+{
+	struct workers *workers = malloc(sizeof(*workers));
+	if (!workers)
+		return NULL;
+
+	*workers = (struct workers){
+		.decoder = decoder,
+		.ops = decoder->chunk_ops,
+		.graph = graph,
+		.chunk_size = options->chunk_size ? options->chunk_size : USUAL_CHUNK_SIZE,
+		.lanes = calloc(decoder->stream_count + 1, sizeof(struct lane)),
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+		.has_work = PTHREAD_COND_INITIALIZER,
+		.has_result = PTHREAD_COND_INITIALIZER,
+	};
+	if (!workers->lanes) {
+		free(workers);
+		return NULL;
+	}
+	uint64_t chunks = lay_lanes(workers, options);
+	if (options->jobs > 1 && chunks > 1)
+		start_threads(workers, MIN(MIN(options->jobs, chunks), MAX_SLOTS) - 1);
+	return workers;
+}
+
+static void stop_threads(struct workers *workers)
+{
+	pthread_mutex_lock(&workers->lock);
+	workers->is_closing = true;
+	pthread_cond_broadcast(&workers->has_work);
+	pthread_mutex_unlock(&workers->lock);
+	for (size_t i = 0; i < workers->thread_count; i++) {
+		pthread_join(workers->threads[i].thread, NULL);
+		graph_free(workers->threads[i].graph);
+	}
+	free(workers->threads);
+}
+
+void workers_free(struct workers *workers)
+{
+	if (!workers)
+		return;
+
+	stop_threads(workers);
+	for (size_t i = 0; i < workers->slot_count; i++) {
+		release(workers, &workers->slots[i]);
+		for (size_t j = 0; j < MAX_BATCHES; j++)
+			batch_free(&workers->slots[i].batches[j]);
+	}
+	for (size_t i = 0; i < workers->decoder->stream_count; i++)
+		if (workers->lanes[i].walker)
+			workers->ops->close(workers->lanes[i].walker);
+	free(workers->slots);
+	free(workers->lanes);
+	free(workers);
+}

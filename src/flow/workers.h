@@ -1,0 +1,32 @@
+/*
+ * Decodes streams in chunks, on several threads, into the very flow that one walker would give.
+ *
+ * A worker starts a little before its chunk, and notes its signature at the seam. The reader takes
+ * its batches only if the stream's true walker has that signature there too, and the worker's
+ * walker is then the true one. Otherwise the reader walks on by itself, as it does where no worker
+ * has begun.
+ */
+#pragma once
+
+#include "walk/decoder.h"
+
+struct work_options {
+	/* Threads, the reader's included. */
+	uint32_t jobs;
+	/* In bytes of trace. 0 for the usual. */
+	uint64_t chunk_size;
+	/* Only this part of the recording, counted from 0, of so many. 0 of 0 is all. */
+	uint32_t shard, shards;
+};
+
+struct workers;
+
+/* The decoder has chunk_ops, and outlives them. NULL when memory runs out. */
+struct workers *workers_new(const struct decoder *decoder, struct graph *graph,
+			    const struct work_options *options);
+
+/* For one thread only. An empty batch is the end. */
+MUST_CHECK struct hwt_error *workers_next_batch(struct workers *workers, size_t stream,
+						struct batch *batch);
+
+void workers_free(struct workers *workers);
