@@ -180,6 +180,8 @@ struct hwt_error *session_next_batch(struct session *session, size_t stream, str
 {
 	struct hwt_error *error = decode_batch(session, stream, batch);
 
+	if (!error && !watch_batch(session, stream, batch))
+		return error_no_memory();
 	if (error || likely(!session->log.lines))
 		return error;
 	return debug_log_batch(&session->log, session->graph, stream, batch);

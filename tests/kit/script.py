@@ -11,6 +11,9 @@ from kit.perfdata import PerfData
 from kit.pt_recording import Config, one_thread
 from kit.tools import Tool
 
+# No two sync points are closer than this, so each is a seam between threads.
+CUT_EVERYWHERE = ("--jobs", "3", "--chunk-size", "12")
+_SMALL = 8192
 _ERROR = re.compile(r"instruction trace error .* ip (\w+) code (\d+):")
 _BRANCH = re.compile(r"(.*?) ?(\w+) => (\w+)")
 
@@ -38,7 +41,10 @@ def assert_same_output(tool: Tool, reference: Tool, *arguments: object) -> None:
 
 @dataclass(frozen=True)
 class Script:
-    """With a `reference`, each run also has to give that program's text, byte for byte."""
+    """
+    With a `reference`, each run also has to give that program's text, byte for byte. Without one,
+    a small recording has to give the same text when it is cut at every sync point.
+    """
 
     tool: Tool
     reference: Tool | None = None
@@ -50,6 +56,9 @@ class Script:
         if self.reference:
             expected = self.reference("script", "-i", recording, *options)
             assert_same_lines(text.splitlines(True), expected.splitlines(True))
+        elif recording.is_file() and recording.stat().st_size < _SMALL:
+            cut = self.tool("script", "-i", recording, *options, *CUT_EVERYWHERE)
+            assert_same_lines(cut.splitlines(True), text.splitlines(True))
         return text
 
     def lines(self, recording: PerfData | Path, *options: object) -> list[str]:

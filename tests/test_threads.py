@@ -1,0 +1,95 @@
+"""Any number of threads, and cuts at any sync points, give the bytes that one thread gives."""
+
+import signal
+import subprocess
+
+import pytest
+
+from kit import emulated
+from kit.tools import Tool, hwtrace_path
+
+COMMANDS = [
+    "script --itrace=bep --ns -F +flags,+addr",
+    "script --itrace=i97ig4l4 --ns -F +brstack",
+    "script --itrace=i1us --ns",
+    "script --call-ret-trace --ns",
+    "stat --json",
+    "report --json",
+    "inject --itrace=i100il8 -o out",
+    *(f"export --format {name} -o out" for name in ("perfetto", "sqlite", "folded", "bolt", "lcov")),
+]
+# The least distance between PSBs is 2 KiB, and between Arm's sync points 256 bytes.
+EVERY_SYNC_POINT = 200
+
+
+def outcome(hwtrace, command, *options):
+    (hwtrace.home / "out").unlink(missing_ok=True)
+    result = hwtrace.run(*command.split(), *options)
+    written = (hwtrace.home / "out").read_bytes() if "-o out" in command else b""
+    assert result.status == 0 and (result.stdout or written), result.stderr
+    return result, written
+
+
+def assert_threads_change_nothing(hwtrace, command, *options, chunk_size=EVERY_SYNC_POINT):
+    alone = outcome(hwtrace, command, *options, "--jobs", 1)
+    for jobs in (1, 2, 5):
+        cut = outcome(hwtrace, command, *options, "--jobs", jobs, "--chunk-size", chunk_size)
+        # pytest would take minutes to show how they differ.
+        assert [cut == alone] == [True], f"{command} differs with {jobs} threads"
+
+
+@pytest.fixture(scope="module", params=[
+    ("x86_64", "intel_pt/psb_period=0/u"), ("x86_64", "intel_pt/cyc,noretcomp,psb_period=0/u"),
+    ("aarch64", "cs_etm//u")], ids=["pt", "pt-cyc", "etm"])
+def threaded(request, tmp_path_factory, run_folder):
+    target, event = request.param
+    program = emulated.build(run_folder.resolve() / "programs", "threads", target,
+                             ("-static", "-g"))
+    tool = Tool(hwtrace_path(), tmp_path_factory.mktemp("threaded"))
+    return emulated.record(tool, program, options=["-N", "-e", event]).path
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_command(hwtrace, threaded, command):
+    assert_threads_change_nothing(hwtrace, command, "-i", threaded)
+
+
+@pytest.mark.parametrize("case", ["pt-small", "pt-percpu", "pt-cbr", "etm-small", "etm-switch",
+                                  "etm-nots"])
+def test_made_cases(hwtrace, corpus, case):
+    for command in ("script --itrace=i13ie --ns", "stat --json"):
+        assert_threads_change_nothing(hwtrace, command, *corpus.made_input(case), chunk_size=1000)
+
+
+@pytest.mark.parametrize("case", ["etm4-juno-kernel", "etm4-juno-retstack", "ete-maxspec78",
+                                  "ete-tme", "etm4-glibc-fib-overflow", "etm3-ptm-tc2"])
+def test_real_arm_traces(hwtrace, corpus, case):
+    assert_threads_change_nothing(hwtrace, "script --itrace=be --ns", "-i", corpus / "arm" / case)
+
+
+def test_a_real_pt_trace(hwtrace, corpus):
+    folder = corpus / "pt/raw-unzip"
+    assert_threads_change_nothing(hwtrace, "script --itrace=bep", "-i", folder / "trace.pt",
+                                  "--raw", "pt", "--pages", folder / "pages", chunk_size=1000)
+
+
+def test_no_threads_is_refused(hwtrace):
+    result = hwtrace.run("stat", "-j", 0)
+    assert result.status == 2 and "the least is 1" in result.stderr
+
+
+@pytest.mark.parametrize("ending", [signal.SIGPIPE, signal.SIGINT])
+def test_a_closed_pipe_or_an_interrupt_ends_it(hwtrace, corpus, ending):
+    """Left to run, this would print some hundreds of gigabytes."""
+    with hwtrace.start("script", "--itrace=i1ig64l64", "-F", "+brstack", "-j", 4,
+                       *corpus.made_input("pt-large")) as process:
+        assert process.stdout.read(1000)
+        if ending == signal.SIGPIPE:
+            process.stdout.close()
+        else:
+            process.send_signal(ending)
+        try:
+            assert process.wait(20) == -ending
+        except subprocess.TimeoutExpired:
+            process.kill()
+            raise
