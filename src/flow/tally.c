@@ -55,15 +55,21 @@ static bool credit(struct stream_tally *stream, uint64_t instructions)
 
 static uint64_t count_taken(const step_t *steps, size_t begin, size_t end)
 {
-	/* A fixed stride is what lets the compiler use vector instructions here. */
+	/* Sums kept apart to the end are what lets the compiler use vector instructions well. */
 	enum {
-		STRIDE = 16
+		LANES = 4,
+		STRIDE = 4 * LANES
 	};
-	uint32_t taken = 0;
+	uint32_t sums[LANES] = {0}, taken = 0;
 
 	for (; end - begin >= STRIDE; begin += STRIDE)
-		for (size_t i = 0; i < STRIDE; i++)
-			taken += steps[begin + i] & 1;
+		for (size_t i = 0; i < LANES; i++) {
+			const step_t *lane = steps + begin + i;
+			sums[i] += (lane[0] & 1) + (lane[LANES] & 1) + (lane[2 * LANES] & 1) +
+				   (lane[3 * LANES] & 1);
+		}
+	for (size_t i = 0; i < LANES; i++)
+		taken += sums[i];
 	for (; begin < end; begin++)
 		taken += step_is_taken(steps[begin]);
 	return taken;

@@ -228,7 +228,10 @@ static struct chunk *enter_chunk(struct workers *workers, size_t stream)
 
 	pthread_mutex_lock(&workers->lock);
 	struct chunk *chunk = find_slot(workers, holds, stream, lane->entered++);
-	lane->claimed = MAX(lane->claimed, lane->entered);
+	/* Where sync points are far apart, the reader has passed chunks that none need take on. */
+	uint64_t passed = (lane->walker->synced_at - MIN(lane->start, lane->walker->synced_at)) /
+			  workers->chunk_size;
+	lane->claimed = MAX(lane->claimed, MAX(lane->entered, passed));
 	workers->focus = stream;
 	while (chunk && chunk->state != CHUNK_DONE)
 		if (!work(workers, workers->graph))
@@ -301,6 +304,9 @@ static void end_lane(struct workers *workers, size_t stream)
 {
 	struct lane *lane = &workers->lanes[stream];
 
+	pthread_mutex_lock(&workers->lock);
+	lane->claimed = lane->chunks;
+	pthread_mutex_unlock(&workers->lock);
 	while (lane->entered < lane->chunks) {
 		struct chunk *chunk = enter_chunk(workers, stream);
 		if (chunk)

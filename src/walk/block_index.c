@@ -7,19 +7,31 @@ enum {
 	GROWTH = 4,
 };
 
-bool block_index_grow(struct block_index *index, struct block *const *slabs, size_t count)
+struct block_index *block_index_grow(struct block_index *index, struct block *const *slabs,
+				     size_t count)
 {
-	size_t size = index->slots ? GROWTH * (index->mask + 1) : FIRST_SIZE;
-	uint32_t *slots = calloc(size, sizeof(*slots));
-	if (!slots)
-		return false;
+	size_t size = index ? GROWTH * (index->mask + 1) : FIRST_SIZE;
+	struct block_index *larger = calloc(1, sizeof(*larger) + size * sizeof(*larger->slots));
+	if (!larger)
+		return NULL;
 
-	free(index->slots);
-	*index = (struct block_index){slots, size - 1};
-	for (size_t id = 0; id < count; id++) {
+	larger->outgrown = index;
+	larger->mask = size - 1;
+	for (size_t id = 0, slot; id < count; id++) {
 		const struct block *block = slab_block(slabs, id);
-		*block_index_slot(index, slabs, block->mapping, block->address, block->isa) =
-			id + 1;
+		block_index_find(larger, slabs,
+				 (struct block_place){block->mapping, block->address, block->isa},
+				 &slot);
+		block_index_put(larger, slot, id);
 	}
-	return true;
+	return larger;
+}
+
+void block_index_free(struct block_index *index)
+{
+	while (index) {
+		struct block_index *outgrown = index->outgrown;
+		free(index);
+		index = outgrown;
+	}
 }

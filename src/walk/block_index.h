@@ -1,14 +1,16 @@
 /*
  * Finds a block by its place. Blocks are met near one another, so neighbours in the code are kept
  * neighbours here, and an entry is just an id: most look-ups then stay in the cache.
+ *
+ * One thread at a time adds blocks, while any number look them up.
  */
 #pragma once
 
 #include "walk/block.h"
 
-/* Blocks lie in slabs, in the order of their ids, and never move. */
+/* Blocks lie in slabs of one huge page, in the order of their ids, and never move. */
 enum {
-	BLOCKS_A_SLAB = 1024
+	BLOCKS_A_SLAB = 1 << 15
 };
 
 static inline struct block *slab_block(struct block *const *slabs, uint32_t id)
@@ -16,38 +18,54 @@ static inline struct block *slab_block(struct block *const *slabs, uint32_t id)
 	return &slabs[id / BLOCKS_A_SLAB][id % BLOCKS_A_SLAB];
 }
 
-/* A zeroed one needs block_index_grow() first. */
 struct block_index {
-	/* An id plus one, or 0. */
-	uint32_t *slots;
+	/* The smaller one before it, which another thread may still be looking in. */
+	struct block_index *outgrown;
 	size_t mask;
+	/* An id plus one, or 0. */
+	_Atomic uint32_t slots[];
 };
 
-/* The slot that has the block, or else the empty one where it belongs. */
-static inline uint32_t *block_index_slot(const struct block_index *index,
-					 struct block *const *slabs, const struct mapping *mapping,
-					 uint64_t address, enum isa isa)
+struct block_place {
+	const struct mapping *mapping;
+	uint64_t address;
+	enum isa isa;
+};
+
+/* NULL if there is none. `slot` is then where it belongs. */
+static inline struct block *block_index_find(const struct block_index *index,
+					     struct block *const *slabs, struct block_place place,
+					     size_t *slot)
 {
 	enum {
 		NEIGHBOURHOOD = 64
 	};
-	uint64_t area =
-		(address / NEIGHBOURHOOD + (uintptr_t)mapping + isa) * UINT64_C(0x9e3779b97f4a7c15);
+	uint64_t area = (place.address / NEIGHBOURHOOD + (uintptr_t)place.mapping + place.isa) *
+			UINT64_C(0x9e3779b97f4a7c15);
 
-	for (size_t i = (area >> 32) + address % NEIGHBOURHOOD / 4;; i++) {
-		uint32_t *slot = &index->slots[i & index->mask];
-		const struct block *block = *slot ? slab_block(slabs, *slot - 1) : NULL;
-		if (!block ||
-		    (block->address == address && block->mapping == mapping && block->isa == isa))
-			return slot;
+	for (size_t i = (area >> 32) + place.address % NEIGHBOURHOOD / 4;; i++) {
+		*slot = i & index->mask;
+		uint32_t entry = atomic_load_explicit(&index->slots[*slot], memory_order_acquire);
+		struct block *block = entry ? slab_block(slabs, entry - 1) : NULL;
+		if (!block || (block->address == place.address && block->mapping == place.mapping &&
+			       block->isa == place.isa))
+			return block;
 	}
+}
+
+static inline void block_index_put(struct block_index *index, size_t slot, uint32_t id)
+{
+	atomic_store_explicit(&index->slots[slot], id + 1, memory_order_release);
 }
 
 static inline bool block_index_is_full(const struct block_index *index, size_t count)
 {
-	return count > index->mask / 4;
+	return !index || count > index->mask / 4;
 }
 
-/* False when memory runs out. */
-MUST_CHECK bool block_index_grow(struct block_index *index, struct block *const *slabs,
-				 size_t count);
+/* A larger one with the first `count` blocks. It owns `index`, which can be NULL. NULL on failure.
+ */
+struct block_index *block_index_grow(struct block_index *index, struct block *const *slabs,
+				     size_t count);
+
+void block_index_free(struct block_index *index);

@@ -1,49 +1,61 @@
 #include "walk/graph.h"
 
 #include <pthread.h>
+#include <sys/mman.h>
 
 #include "code/arm.h"
-#include "code/x86.h"
 
 enum {
 	CACHE_LINE = 64,
 	/* A longer run is split, which bounds the work that a jump into data can cause. */
 	MAX_INSTRUCTIONS = 1024,
-	MAX_SLABS = 1 << 16,
+	MAX_SLABS = 1 << 11,
 };
 
 _Static_assert(sizeof(struct block) <= CACHE_LINE, "a block should fit a cache line");
 
 struct block_store {
 	const struct history *history;
-	/* Held while anything here changes, or a block is read. */
+	/* Held while anything here changes. Finding and decoding a block need none. */
 	pthread_mutex_t lock;
 	_Atomic size_t count;
-	struct block_index index;
-	struct x86_memo x86_memo;
+	struct block_index *_Atomic index;
 	struct arena arena;
 	struct block *slabs[MAX_SLABS];
 };
+
+/* Walks go all over the graph, and with small pages they would wait on the TLB. */
+static struct block *new_slab(void)
+{
+	const size_t size = (size_t)BLOCKS_A_SLAB * CACHE_LINE;
+	struct block *slab = aligned_alloc(size, size);
+
+	if (slab)
+		madvise(slab, size, MADV_HUGEPAGE);
+	return slab;
+}
 
 static bool make_room(struct block_store *store)
 {
 	size_t count = store->count;
 
-	if (block_index_is_full(&store->index, count + 1) &&
-	    !block_index_grow(&store->index, store->slabs, count))
-		return false;
+	if (block_index_is_full(store->index, count + 1)) {
+		struct block_index *larger = block_index_grow(store->index, store->slabs, count);
+		if (!larger)
+			return false;
+		store->index = larger;
+	}
 	if (count % BLOCKS_A_SLAB || count / BLOCKS_A_SLAB == MAX_SLABS)
 		return count % BLOCKS_A_SLAB;
 
 	struct block **slab = &store->slabs[count / BLOCKS_A_SLAB];
 	if (!*slab)
-		*slab = aligned_alloc(CACHE_LINE, BLOCKS_A_SLAB * sizeof(struct block));
+		*slab = new_slab();
 	return *slab;
 }
 
-/* NULL when memory runs out. */
-static struct block *intern(struct graph *graph, const struct mapping *mapping, uint64_t address,
-			    enum isa isa)
+/* With the lock held. NULL when memory runs out. */
+static struct block *intern(struct graph *graph, struct block_place place)
 {
 	struct block_store *store = graph->store;
 	if (!make_room(store)) {
@@ -51,15 +63,18 @@ static struct block *intern(struct graph *graph, const struct mapping *mapping, 
 		return NULL;
 	}
 
-	uint32_t *slot = block_index_slot(&store->index, store->slabs, mapping, address, isa);
-	if (!*slot) {
-		uint32_t id = store->count;
-		*graph_block(graph, id) = (struct block){
-			.address = address, .mapping = mapping, .isa = isa, .id = id};
-		*slot = id + 1;
-		atomic_store_explicit(&store->count, id + 1, memory_order_release);
-	}
-	return graph_block(graph, *slot - 1);
+	size_t slot;
+	struct block *block = block_index_find(store->index, store->slabs, place, &slot);
+	if (block)
+		return block;
+
+	uint32_t id = store->count;
+	block = graph_block(graph, id);
+	*block = (struct block){
+		.address = place.address, .mapping = place.mapping, .isa = place.isa, .id = id};
+	atomic_store_explicit(&store->count, id + 1, memory_order_release);
+	block_index_put(store->index, slot, id);
+	return block;
 }
 
 static struct graph *open_store(struct block_store *store)
@@ -71,7 +86,7 @@ static struct graph *open_store(struct block_store *store)
 	graph->store = store;
 	graph->slabs = store->slabs;
 	pthread_mutex_lock(&store->lock);
-	struct block *nowhere = intern(graph, NULL, 0, ISA_X86_64);
+	struct block *nowhere = intern(graph, (struct block_place){.isa = ISA_X86_64});
 	pthread_mutex_unlock(&store->lock);
 	if (!nowhere) {
 		free(graph);
@@ -86,7 +101,7 @@ static void free_store(struct block_store *store)
 {
 	for (size_t i = 0; i < MAX_SLABS && store->slabs[i]; i++)
 		free(store->slabs[i]);
-	free(store->index.slots);
+	block_index_free(store->index);
 	arena_free(&store->arena);
 	pthread_mutex_destroy(&store->lock);
 	free(store);
@@ -98,7 +113,8 @@ struct graph *graph_new(const struct history *history)
 	if (!store)
 		return NULL;
 	store->history = history;
-	pthread_mutex_init(&store->lock, NULL);
+	/* It is held so briefly that spinning beats sleeping. */
+	store->lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
 
 	struct graph *graph = open_store(store);
 	if (graph)
@@ -132,11 +148,15 @@ void graph_remember(struct graph *graph, struct recent_target *recent, space_t s
 		    uint64_t address, enum isa isa)
 {
 	struct block_store *store = graph->store;
-	const struct mapping *mapping = history_mapping(store->history, space, address);
+	struct block_place place = {history_mapping(store->history, space, address), address, isa};
+	struct block *block = block_index_find(store->index, store->slabs, place, &(size_t){0});
 
-	pthread_mutex_lock(&store->lock);
-	struct block *block = intern(graph, mapping, address, isa);
-	pthread_mutex_unlock(&store->lock);
+	if (!block) {
+		pthread_mutex_lock(&store->lock);
+		block = intern(graph, place);
+		pthread_mutex_unlock(&store->lock);
+	}
+
 	if (!block)
 		block = graph_nowhere(graph);
 	*recent = (struct recent_target){address, space, block, step_to(block, true), isa};
@@ -148,7 +168,7 @@ static bool decode(struct graph *graph, const struct block *block, struct bytes 
 {
 	if (isa_is_arm(block->isa))
 		return arm_decode(code, block_end(block), block->isa, it_remaining, instruction);
-	return x86_decode(&graph->store->x86_memo, code, block->isa, instruction);
+	return x86_decode(&graph->x86_memo, code, block->isa, instruction);
 }
 
 /* For an instruction that begins in one mapping and ends in the next. */
@@ -193,9 +213,9 @@ static bool emulates_ptwrite(const struct block *block, struct bytes rest)
 }
 
 /* Stops short of an instruction that it cannot decode, which then begins a block of its own. */
-static void decode_block(struct graph *graph, space_t space, struct block *block)
+static void decode_block(struct graph *graph, space_t space, struct block *block, uint8_t *sizes)
 {
-	uint8_t sizes[MAX_INSTRUCTIONS], it_remaining = 0;
+	uint8_t it_remaining = 0;
 	struct instruction instruction;
 	struct reader code = reader_of(mapping_code(block->mapping, block->address));
 
@@ -210,20 +230,15 @@ static void decode_block(struct graph *graph, space_t space, struct block *block
 		append(block, &instruction, sizes);
 
 	block->emulates_ptwrite = emulates_ptwrite(block, (struct bytes){code.next, code.left});
-	block->sizes =
-		(uint8_t *)arena_string(&graph->store->arena, (char *)sizes, block->instructions);
-	if (!block->sizes) {
-		graph->out_of_memory = true;
-		block->instructions = 0;
-	}
 }
 
 static void link_to(struct graph *graph, struct block *block, bool taken, uint64_t address)
 {
 	if (address < block->mapping->start || address >= block->mapping->end)
 		return;
-	block->next[taken] = intern(graph, block->mapping, address,
-				    taken ? block_target_isa(block) : block->isa);
+	block->next[taken] =
+		intern(graph, (struct block_place){block->mapping, address,
+						   taken ? block_target_isa(block) : block->isa});
 	if (block->next[taken])
 		block->step[taken] = step_to(block->next[taken], taken);
 }
@@ -290,13 +305,24 @@ static bool goes_on_after(const struct block *block)
 	return block->conditional || block->kind == INSN_CALL || block->kind == INSN_INDIRECT_CALL;
 }
 
-static enum gait read_block(struct graph *graph, space_t space, struct block *block)
+/* With the lock held. Other threads may be looking at the block's place, so that is left alone. */
+static enum gait complete(struct graph *graph, struct block *block, const struct block *draft)
 {
-	if (!block->mapping)
+	if (!draft->instructions)
 		return GAIT_CAREFUL;
-	decode_block(graph, space, block);
-	if (!block->instructions)
+	block->sizes = (uint8_t *)arena_string(&graph->store->arena, (const char *)draft->sizes,
+					       draft->instructions);
+	if (!block->sizes) {
+		graph->out_of_memory = true;
 		return GAIT_CAREFUL;
+	}
+	block->instructions = draft->instructions;
+	block->size = draft->size;
+	block->kind = draft->kind;
+	block->conditional = draft->conditional;
+	block->emulates_ptwrite = draft->emulates_ptwrite;
+	block->switches_isa = draft->switches_isa;
+	block->displacement = draft->displacement;
 
 	if (goes_on_after(block))
 		link_to(graph, block, false, block_end(block));
@@ -309,9 +335,17 @@ static enum gait read_block(struct graph *graph, space_t space, struct block *bl
 
 void graph_read_new(struct graph *graph, space_t space, struct block *block)
 {
+	uint8_t sizes[MAX_INSTRUCTIONS];
+	struct block draft = {.address = block->address,
+			      .mapping = block->mapping,
+			      .isa = block->isa,
+			      .sizes = sizes};
+
+	if (draft.mapping)
+		decode_block(graph, space, &draft, sizes);
 	pthread_mutex_lock(&graph->store->lock);
 	if (!block_is_read(block))
-		atomic_store_explicit(&block->gait, read_block(graph, space, block),
+		atomic_store_explicit(&block->gait, complete(graph, block, &draft),
 				      memory_order_release);
 	pthread_mutex_unlock(&graph->store->lock);
 }

@@ -8,9 +8,8 @@
 #pragma once
 
 #include "base/arena.h"
-
 #include "base/vector.h"
-
+#include "code/x86.h"
 #include "process/history.h"
 #include "walk/block_index.h"
 
@@ -35,6 +34,7 @@ struct graph {
 	struct block_store *store;
 	struct block *const *slabs;
 	bool owns_store;
+	struct x86_memo x86_memo;
 	/*
 	 * Once set, new addresses all give the unreadable block at address 0. That spares the
 	 * walkers a check at each look-up: their caller checks once a batch.
