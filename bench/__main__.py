@@ -10,6 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from bench import scale
 from bench.commands import Workspace
 from bench.measure import Failure
 from bench.rows import ROWS, Row
@@ -18,22 +19,25 @@ from kit.corpus import Corpus, corpus_path
 from kit.tools import hwtrace_path, reference_perf_path
 
 
-def label(row: Row) -> str:
-    return f"{row.case.name}/{row.name}"
+ALL_ROWS: list[Row | scale.Scale] = [*ROWS, *scale.SCALES]
 
 
-def choose_rows() -> list[Row]:
+def label(row: Row | scale.Scale) -> str:
+    return row.label if isinstance(row, scale.Scale) else f"{row.case.name}/{row.name}"
+
+
+def choose_rows() -> list[Row | scale.Scale]:
     parser = argparse.ArgumentParser(
         prog="make bench", usage="make bench [BENCH_ARGS='FILTER ...']", description=__doc__,
-        epilog="rows:\n" + "\n".join(f"  {label(row)}" for row in ROWS),
+        epilog="rows:\n" + "\n".join(f"  {label(row)}" for row in ALL_ROWS),
         formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("filters", nargs="*", metavar="FILTER",
                         help="run only the rows that have one of these in their name")
     filters = parser.parse_args().filters
     for word in filters:
-        if not any(word in label(row) for row in ROWS):
+        if not any(word in label(row) for row in ALL_ROWS):
             parser.error(f"no row has '{word}' in its name (--help lists them)")
-    return [row for row in ROWS if not filters or any(word in label(row) for word in filters)]
+    return [row for row in ALL_ROWS if not filters or any(word in label(row) for word in filters)]
 
 
 def processor() -> str:
@@ -41,19 +45,27 @@ def processor() -> str:
     return model[1] if model else platform.machine()
 
 
-def run(workspace: Workspace, rows: list[Row]) -> int:
-    results, problems = [], []
+def run(workspace: Workspace, rows: list[Row | scale.Scale]) -> int:
+    results, scaled, problems = [], [], []
     for row in rows:
         print(label(row), file=sys.stderr, flush=True)
         try:
-            results.append(measure_row(workspace, row))
-            problems += [f"{label(row)} misses: {miss}" for miss in results[-1].misses()]
+            if isinstance(row, scale.Scale):
+                measured = scale.measure_scale(workspace, row)
+                scaled += measured
+                misses = [miss for each in measured for miss in each.misses()]
+            else:
+                results.append(measure_row(workspace, row))
+                misses = results[-1].misses()
+            problems += [f"{label(row)} misses: {miss}" for miss in misses]
         except Failure as failure:
             problems.append(f"{label(row)} is not measured: {failure}")
 
     if results:
         print(f"\nUser and system time on one CPU, unless marked; {processor()}.\n")
         print(markdown(results))
+    if scaled:
+        print(f"\n{scale.markdown(scaled)}")
     print("\n".join(f"- {problem}" for problem in problems) or "Every row meets its target.")
     return 1 if problems else 0
 

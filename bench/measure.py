@@ -74,9 +74,13 @@ def best_timing(run: Run) -> Timing:
                   timings[0].counts)
 
 
+def time_and_peak(run: Run) -> tuple[Timing, int]:
+    """The peak resident size takes GNU time, as a child of ours starts with Python's peak."""
+    report = run.tool.home / "peak"
+    timing = _execute(run, "time", "--format=%M", f"--output={report}")
+    return timing, int(report.read_text()) * 1024
+
+
 @functools.cache
 def peak_bytes(run: Run) -> int:
-    """The peak resident size. It takes GNU time, as a child of ours starts with Python's peak."""
-    report = run.tool.home / "peak"
-    _execute(run, "time", "--format=%M", f"--output={report}")
-    return int(report.read_text()) * 1024
+    return time_and_peak(run)[1]

@@ -86,11 +86,15 @@ def measure_row(workspace: Workspace, row: Row) -> Result:
                   peak_bytes(ours), input_size, best_timing(stat).counts["instructions"])
 
 
-def markdown(results: Sequence[Result]) -> str:
-    rows = [HEADINGS, *(result.cells() for result in results)]
+def grid(rows: list[list[str]]) -> str:
+    """A Markdown table. The first row is the headings."""
     widths = [max(map(len, column)) for column in zip(*rows)]
-    rows.insert(1, ["-" * width for width in widths])
-    text = "".join(f"| {' | '.join(map(str.ljust, row, widths))} |\n" for row in rows)
+    rows = [rows[0], ["-" * width for width in widths], *rows[1:]]
+    return "".join(f"| {' | '.join(map(str.ljust, row, widths))} |\n" for row in rows)
+
+
+def markdown(results: Sequence[Result]) -> str:
+    text = grid([HEADINGS, *(result.cells() for result in results)])
     slower = [f"{name} on `{result.row.case.name}`, {_duration(seconds)}"
               for result in results for name, seconds in result.peers[1:]]
     return text + (f"\nSlower versions: {'; '.join(slower)}.\n" if slower else "")

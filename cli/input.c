@@ -237,6 +237,8 @@ struct hwt_error *input_open_session(struct input *input, const struct decode_op
 				 "-C: this recording does not say which CPU ran what");
 	for (size_t i = 0; i < decoder->warning_count; i++)
 		input_warn(decoder->warnings[i]->message);
+	if (!(input->prints_as_it_goes || options->log.to_stdout) || !isatty(STDOUT_FILENO))
+		progress_start(&input->bar, &input->session);
 	input->session.selection = input->selection;
 	error = input->time ? choose_times(input) : NULL;
 	return error ? error : session_share_work(&input->session, &input->work);
@@ -325,6 +327,7 @@ static struct hwt_error *sum_up_gaps(const struct input *input)
 
 struct hwt_error *input_finish(struct input *input, struct hwt_error *error)
 {
+	progress_clear(&input->bar);
 	/* Missing code can be why a decode gave nothing to work with. */
 	if (!error)
 		error = sum_up_gaps(input);

@@ -4,6 +4,7 @@
 #include "archive/unpack.h"
 #include "flow/selection.h"
 #include "flow/session.h"
+#include "progress.h"
 #include "raw.h"
 
 struct input {
@@ -21,6 +22,9 @@ struct input {
 	bool strict;
 	/* The command's own output has put the summary on the terminal. */
 	bool has_shown_gaps;
+	/* Text goes to standard output all through the decode. */
+	bool prints_as_it_goes;
+	struct progress_bar bar;
 
 	struct archive archive;
 	struct recording *recording;

@@ -131,7 +131,8 @@ static const struct span *span_after(const struct ring *ring, uint64_t offset)
 	return low < ring->spans.count ? &ring->spans.items[low] : NULL;
 }
 
-static struct trace_buffer without_padding(const struct ring *ring, struct trace_buffer buffer)
+static struct trace_buffer without_padding(struct pager *pager, const struct ring *ring,
+					   struct trace_buffer buffer)
 {
 	struct bytes bytes = buffer.bytes;
 	for (size_t cut = 0; cut < MIN(AUXTRACE_ALIGNMENT, bytes.size); cut++) {
@@ -141,17 +142,30 @@ static struct trace_buffer without_padding(const struct ring *ring, struct trace
 			buffer.bytes.size -= cut;
 			break;
 		}
+		pager_note(pager, &bytes.data[bytes.size - cut - 1]);
 		if (bytes.data[bytes.size - cut - 1])
 			break;
 	}
 	return buffer;
 }
 
+static bool are_equal(struct pager *pager, const uint8_t *one, const uint8_t *other, size_t size)
+{
+	for (size_t at = 0; at < size; at += PAGER_STRIDE) {
+		struct bytes stride = pager_stride(pager, (struct bytes){one + at, size - at});
+		pager_stride(pager, (struct bytes){other + at, size - at});
+		if (memcmp(stride.data, other + at, stride.size) != 0)
+			return false;
+	}
+	return true;
+}
+
 /*
  * How many bytes at the start of a snapshot were in the one before. Offsets alone do not prove it,
  * as older kernels let them wrap.
  */
-static size_t repeated_bytes(const struct trace_buffer *before, const struct trace_buffer *buffer)
+static size_t repeated_bytes(struct pager *pager, const struct trace_buffer *before,
+			     const struct trace_buffer *buffer)
 {
 	uint64_t advance = buffer->ring_offset - before->ring_offset;
 	uint64_t retreat = before->ring_offset - buffer->ring_offset;
@@ -160,7 +174,9 @@ static size_t repeated_bytes(const struct trace_buffer *before, const struct tra
 	if (!before->bytes.size || (advance && !old && !new))
 		return 0;
 	size_t size = MIN(before->bytes.size - old, buffer->bytes.size - new);
-	return memcmp(before->bytes.data + old, buffer->bytes.data + new, size) ? 0 : new + size;
+	return are_equal(pager, before->bytes.data + old, buffer->bytes.data + new, size)
+		       ? new + size
+		       : 0;
 }
 
 static void describe(const struct recording *recording, const struct span *span,
@@ -211,10 +227,12 @@ static size_t next_cut(struct cutter *cutter, struct ring *ring, const struct tr
 static bool cut_ring(struct cutter *cutter, struct ring *ring)
 {
 	vector_sort(&ring->spans, compare_spans);
+	struct pager *pager = cutter->recording->pager;
 	struct trace_buffer before = {0};
 	vector_for_each(padded, &ring->queue->buffers) {
-		struct trace_buffer buffer = without_padding(ring, *padded);
-		size_t from = cutter->recording->snapshots ? repeated_bytes(&before, &buffer) : 0;
+		struct trace_buffer buffer = without_padding(pager, ring, *padded);
+		size_t from =
+			cutter->recording->snapshots ? repeated_bytes(pager, &before, &buffer) : 0;
 		while (from < buffer.bytes.size) {
 			struct etm_cut cut;
 			from = next_cut(cutter, ring, &buffer, from, &cut);

@@ -1,9 +1,17 @@
 #include "coresight/dump.h"
 
 #include <inttypes.h>
+#include <unistd.h>
 
+#include "base/file.h"
 #include "coresight/dump_packets.h"
 #include "coresight/frames.h"
+#include "input/spool.h"
+
+enum {
+	/* A larger fragment is unframed into a temporary file. */
+	MAX_ROOM = 16 << 20
+};
 
 static int compare_places(const void *left, const void *right)
 {
@@ -29,7 +37,7 @@ struct hwt_error *etm_dump_init(struct etm_dump *dump, const struct recording *r
 		}
 	}
 	vector_sort(&dump->fragments, compare_places);
-	dump->unframed = malloc(largest + UNFRAME_MIN_ROOM);
+	dump->unframed = malloc(MIN(largest, MAX_ROOM) + UNFRAME_MIN_ROOM);
 	return dump->unframed ? NULL : error_no_memory();
 }
 
@@ -48,18 +56,67 @@ static void print_heading(const struct etm_fragment *fragment, size_t size, FILE
 	fprintf(out, " at 0x%" PRIx64 "\n", fragment->file_offset);
 }
 
-static void print_fragment(const struct etm_fragment *fragment, uint8_t *room, FILE *out)
+static void print_trace(const struct etm_fragment *fragment, struct pager *pager,
+			struct bytes trace, FILE *out)
 {
-	struct unframer unframer = unframer_of(fragment);
-	struct bytes trace = {room,
-			      unframe(&unframer, room, fragment->bytes.size + UNFRAME_MIN_ROOM)};
-	print_heading(fragment, trace.size, out);
-
 	const struct etm_source *source = fragment->source;
+
+	print_heading(fragment, trace.size, out);
 	if (source->protocol == ETM_V4 || source->protocol == ETM_ETE)
-		etm4_dump(source, trace, out);
+		etm4_dump(source, pager, trace, out);
 	else
 		etm3_dump(source, trace, out);
+}
+
+static struct hwt_error *unframe_to_file(const struct etm_fragment *fragment, uint8_t *room,
+					 struct bytes *trace)
+{
+	int spool;
+	struct hwt_error *error = spool_create(&spool);
+	if (error)
+		return error;
+
+	struct unframer unframer = unframer_of(fragment);
+	for (size_t size; !error && (size = unframe(&unframer, room, MAX_ROOM));)
+		error = spool_write(spool, (struct bytes){room, size});
+	if (!error)
+		error = file_map_fd(spool, "a temporary file", trace);
+	close(spool);
+	return error;
+}
+
+static struct hwt_error *print_large_fragment(const struct etm_fragment *fragment, uint8_t *room,
+					      FILE *out)
+{
+	struct bytes trace = {0};
+	struct hwt_error *error = unframe_to_file(fragment, room, &trace);
+	if (error)
+		return error;
+
+	struct pager *pager = pager_new();
+	if (pager && pager_add(pager, trace))
+		print_trace(fragment, pager, trace, out);
+	else
+		error = error_no_memory();
+	pager_free(pager);
+	file_unmap(&trace);
+	return error;
+}
+
+static struct hwt_error *print_fragment(const struct etm_fragment *fragment, uint8_t *room,
+					FILE *out)
+{
+	struct bytes trace = fragment->bytes;
+
+	if (fragment->framing != FRAMING_NONE) {
+		if (trace.size > MAX_ROOM)
+			return print_large_fragment(fragment, room, out);
+		struct unframer unframer = unframer_of(fragment);
+		trace = (struct bytes){room,
+				       unframe(&unframer, room, trace.size + UNFRAME_MIN_ROOM)};
+	}
+	print_trace(fragment, fragment->pager, trace, out);
+	return NULL;
 }
 
 static size_t first_fragment_from(const struct etm_dump *dump, uintptr_t place)
@@ -75,11 +132,13 @@ static size_t first_fragment_from(const struct etm_dump *dump, uintptr_t place)
 	return low;
 }
 
-void etm_dump_buffer(const struct etm_dump *dump, struct bytes buffer, FILE *out)
+struct hwt_error *etm_dump_buffer(const struct etm_dump *dump, struct bytes buffer, FILE *out)
 {
+	struct hwt_error *error = NULL;
 	size_t end = first_fragment_from(dump, (uintptr_t)buffer.data + buffer.size);
-	for (size_t i = first_fragment_from(dump, (uintptr_t)buffer.data); i < end; i++)
-		print_fragment(&dump->fragments.items[i], dump->unframed, out);
+	for (size_t i = first_fragment_from(dump, (uintptr_t)buffer.data); !error && i < end; i++)
+		error = print_fragment(&dump->fragments.items[i], dump->unframed, out);
+	return error;
 }
 
 void etm_dump_warnings(const struct etm_dump *dump, FILE *out)

@@ -18,7 +18,8 @@ MUST_CHECK struct hwt_error *etm_dump_init(struct etm_dump *dump,
 					   const struct recording *recording);
 
 /* Lists the fragments within one of the recording's buffers. */
-void etm_dump_buffer(const struct etm_dump *dump, struct bytes buffer, FILE *out);
+MUST_CHECK struct hwt_error *etm_dump_buffer(const struct etm_dump *dump, struct bytes buffer,
+					     FILE *out);
 
 /* Says what trace is in no fragment, if any. */
 void etm_dump_warnings(const struct etm_dump *dump, FILE *out);

@@ -148,10 +148,10 @@ void etm4_dump_packet(const struct etm_parser *parser, const struct etm_packet *
 }
 
 /* Says how much is passed over, and returns the offset of the next A-sync or of the end. */
-static size_t skip_to_async(struct bytes trace, size_t offset, FILE *out)
+static size_t skip_to_async(struct pager *pager, struct bytes trace, size_t offset, FILE *out)
 {
-	const uint8_t *async =
-		etm_find_async((struct bytes){trace.data + offset, trace.size - offset});
+	const uint8_t *async = pager_search(
+		pager, (struct bytes){trace.data + offset, trace.size - offset}, etm_find_async);
 	size_t next = async ? (size_t)(async - trace.data) : trace.size;
 
 	if (next > offset)
@@ -159,18 +159,20 @@ static size_t skip_to_async(struct bytes trace, size_t offset, FILE *out)
 	return next;
 }
 
-void etm4_dump(const struct etm_source *source, struct bytes trace, FILE *out)
+void etm4_dump(const struct etm_source *source, struct pager *pager, struct bytes trace, FILE *out)
 {
 	struct etm_parser parser = etm_parser_for(source);
-	for (size_t offset = skip_to_async(trace, 0, out); offset < trace.size && !ferror(out);) {
+	for (size_t offset = skip_to_async(pager, trace, 0, out);
+	     offset < trace.size && !ferror(out);) {
 		struct bytes rest = {trace.data + offset, trace.size - offset};
 		struct etm_packet packet = etm_parse_packet(&parser, rest);
 		bool whole = packet.type != ETM_BAD && packet.type != ETM_CUT;
 
+		pager_note(pager, rest.data);
 		etm_dump_bytes(offset, (struct bytes){rest.data, packet.size}, out);
 		etm4_dump_packet(&parser, &packet, out);
 		offset += packet.size;
 		if (!whole)
-			offset = skip_to_async(trace, offset, out);
+			offset = skip_to_async(pager, trace, offset, out);
 	}
 }

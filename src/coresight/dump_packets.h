@@ -6,7 +6,7 @@
 #include "coresight/packet.h"
 
 /* ETMv4 and ETE. */
-void etm4_dump(const struct etm_source *source, struct bytes trace, FILE *out);
+void etm4_dump(const struct etm_source *source, struct pager *pager, struct bytes trace, FILE *out);
 
 /* One packet's name and fields, and the end of the line. */
 void etm4_dump_packet(const struct etm_parser *parser, const struct etm_packet *packet, FILE *out);

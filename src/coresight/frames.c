@@ -129,6 +129,7 @@ static bool port_shift(struct unframer *port, uint32_t *recent)
 		port->position++;
 	if (port->position == bytes.size)
 		return false;
+	pager_note(port->fragment->pager, bytes.data + port->position);
 	*recent = *recent >> 8 | (uint32_t)bytes.data[port->position++] << 24;
 	return true;
 }
@@ -190,6 +191,7 @@ static ALWAYS_INLINE bool port_next(struct unframer *port, struct frame *frame)
 	if (unlikely(!port->position) && !port_find_sync(port, 0))
 		return false;
 	for (size_t run = port_run(port); run >= FRAME_SIZE; run -= sizeof(uint32_t)) {
+		pager_note(port->fragment->pager, port->fragment->bytes.data + port->position);
 		*frame = frame_at(port->fragment->bytes.data + port->position);
 		if (!has_syncs(*frame)) {
 			port->position += FRAME_SIZE;
@@ -210,12 +212,19 @@ static size_t unframe_port(struct unframer *unframer, uint8_t *out, size_t room)
 	return next - out;
 }
 
-static size_t unframe_memory(struct unframer *unframer, uint8_t *out, size_t room)
+/* The whole frames from `position` on that may be read without another note to the pager. */
+static size_t stride_end(const struct etm_fragment *fragment, size_t position)
+{
+	struct bytes rest = {fragment->bytes.data + position, fragment->bytes.size - position};
+	return position + pager_stride(fragment->pager, rest).size / FRAME_SIZE * FRAME_SIZE;
+}
+
+static size_t unframe_stride(struct unframer *unframer, uint8_t *out, size_t room)
 {
 	/* In locals, as the compiler must assume that a store of bytes changes anything else. */
 	struct bytes bytes = unframer->fragment->bytes;
 	uint8_t wanted = unframer->fragment->trace_id, current = unframer->current_id;
-	size_t position = unframer->position, end = bytes.size - bytes.size % FRAME_SIZE;
+	size_t position = unframer->position, end = stride_end(unframer->fragment, position);
 
 	uint8_t *next = out;
 	for (; position < end && next <= out + room - FRAME_ROOM; position += FRAME_SIZE)
@@ -225,10 +234,21 @@ static size_t unframe_memory(struct unframer *unframer, uint8_t *out, size_t roo
 	return next - out;
 }
 
+static size_t unframe_memory(struct unframer *unframer, uint8_t *out, size_t room)
+{
+	size_t size = 0;
+
+	while (room - size >= FRAME_ROOM &&
+	       unframer->position + FRAME_SIZE <= unframer->fragment->bytes.size)
+		size += unframe_stride(unframer, out + size, room - size);
+	return size;
+}
+
 static size_t copy_unframed(struct unframer *unframer, uint8_t *out, size_t room)
 {
 	struct bytes bytes = unframer->fragment->bytes;
 	size_t size = MIN(room, bytes.size - unframer->position);
+	pager_note(unframer->fragment->pager, bytes.data + unframer->position);
 	if (size)
 		memcpy(out, bytes.data + unframer->position, size);
 	unframer->position += size;
@@ -257,6 +277,7 @@ bool unframer_skip_to(struct unframer *unframer, size_t position)
 	/* The latest even byte with its low bit set names the source. */
 	for (size_t at = unframer->position; fragment->framing == FRAMING_MEMORY && at > start;) {
 		at -= 2;
+		pager_note(fragment->pager, fragment->bytes.data + at);
 		if (fragment->bytes.data[at] & 1) {
 			unframer->current_id = fragment->bytes.data[at] >> 1;
 			break;
@@ -288,15 +309,20 @@ static inline void note_ids(struct frame frame, struct frame_survey *survey)
 	}
 }
 
-static size_t survey_memory(struct bytes bytes, struct frame_survey *survey)
+static size_t survey_memory(const struct etm_fragment *fragment, struct frame_survey *survey)
 {
-	for (size_t position = 0; bytes.size - position >= FRAME_SIZE; position += FRAME_SIZE) {
-		struct frame frame = frame_at(bytes.data + position);
-		if (likely(!has_ids(frame)))
-			continue;
-		if (is_barrier(frame))
-			return position + FRAME_SIZE;
-		note_ids(frame, survey);
+	struct bytes bytes = fragment->bytes;
+
+	for (size_t position = 0; bytes.size - position >= FRAME_SIZE;) {
+		for (size_t end = stride_end(fragment, position); position < end;
+		     position += FRAME_SIZE) {
+			struct frame frame = frame_at(bytes.data + position);
+			if (likely(!has_ids(frame)))
+				continue;
+			if (is_barrier(frame))
+				return position + FRAME_SIZE;
+			note_ids(frame, survey);
+		}
 	}
 	return bytes.size;
 }
@@ -305,7 +331,7 @@ size_t frames_survey(const struct etm_fragment *fragment, struct frame_survey *s
 {
 	*survey = (struct frame_survey){0};
 	if (fragment->framing == FRAMING_MEMORY)
-		return survey_memory(fragment->bytes, survey);
+		return survey_memory(fragment, survey);
 
 	struct unframer port = unframer_of(fragment);
 	for (struct frame frame; port_next(&port, &frame);)

@@ -111,6 +111,7 @@ static bool add_share(struct sorter *sorter, const struct etm_cut *cut, uint8_t 
 static bool share_out(struct sorter *sorter, struct etm_cut cut)
 {
 	struct etm_fragment *fragment = &cut.fragment;
+	fragment->pager = sorter->recording->pager;
 	if (fragment->framing == FRAMING_NONE)
 		return !fragment->bytes.size || add_share(sorter, &cut, 0);
 

@@ -61,6 +61,7 @@ void session_close(struct session *session)
 		history_free(session->history);
 	missing_files_free(&session->missing);
 	vector_free(&session->windows);
+	meter_reset(&session->meter);
 	free(session->progress);
 }
 
@@ -69,6 +70,7 @@ struct hwt_error *session_rewind(struct session *session)
 	if (session->idle)
 		return NULL;
 	forget_gaps(session);
+	meter_reset(&session->meter);
 	if (session->progress)
 		memset(session->progress, 0,
 		       session->decoder->stream_count * sizeof(*session->progress));
@@ -181,6 +183,9 @@ struct hwt_error *session_next_batch(struct session *session, size_t stream, str
 	struct hwt_error *error = decode_batch(session, stream, batch);
 
 	if (!error && !watch_batch(session, stream, batch))
+		return error_no_memory();
+	if (!error &&
+	    !meter_take_batch(&session->meter, session->decoder, session->workers, stream, batch))
 		return error_no_memory();
 	if (error || likely(!session->log.lines))
 		return error;

@@ -3,6 +3,7 @@
 
 #include "flow/debug_log.h"
 #include "flow/gaps.h"
+#include "flow/meter.h"
 #include "flow/missing.h"
 #include "flow/perf_stacks.h"
 #include "flow/selection.h"
@@ -34,6 +35,7 @@ struct session {
 	struct window span;
 	struct stream_progress *progress;
 	struct work_options work;
+	struct meter meter;
 	/* NULL if the decoder's own walkers do the work. */
 	struct workers *workers;
 };

@@ -8,7 +8,11 @@
 enum {
 	/* Long beside a PSB interval, which each chunk decodes twice. */
 	USUAL_CHUNK_SIZE = 256 << 10,
-	/* These two bound the memory. What is left of a chunk with more batches is the reader's. */
+	/* With more slots than this, chunks are shorter, so that their flow still fits. */
+	ROOMY_SLOTS = 12,
+	/* For the flow in all slots. What is left of a chunk that has used its share is the
+	 * reader's. */
+	FLOW_BUDGET = 64 << 20,
 	MAX_SLOTS = 32,
 	MAX_BATCHES = 256,
 };
@@ -113,6 +117,11 @@ static struct trail *open_at(const struct workers *workers, struct graph *graph,
 	return NULL;
 }
 
+static size_t batch_memory(const struct batch *batch)
+{
+	return batch->steps.capacity * sizeof(step_t) + batch->marks.capacity * sizeof(struct mark);
+}
+
 static void decode_chunk(const struct workers *workers, struct graph *graph, struct chunk *chunk)
 {
 	const struct lane *lane = &workers->lanes[chunk->stream];
@@ -127,7 +136,8 @@ static void decode_chunk(const struct workers *workers, struct graph *graph, str
 	chunk->instructions = trail_instructions(walker);
 	walker->seam = seam_before(workers, lane, chunk->index + 1);
 
-	while (chunk->count < MAX_BATCHES && !trail_is_at_seam(walker)) {
+	size_t memory = 0, share = FLOW_BUDGET / workers->slot_count;
+	while (chunk->count < MAX_BATCHES && memory < share && !trail_is_at_seam(walker)) {
 		struct hwt_error *error = workers->ops->walk(walker, &chunk->batches[chunk->count]);
 		if (error) {
 			/* The reader will meet it too, and report it. */
@@ -137,8 +147,10 @@ static void decode_chunk(const struct workers *workers, struct graph *graph, str
 		}
 		if (error || batch_is_empty(&chunk->batches[chunk->count]))
 			return;
-		chunk->count++;
+		memory += batch_memory(&chunk->batches[chunk->count++]);
 	}
+	for (size_t i = chunk->count; memory >= share && i < MAX_BATCHES; i++)
+		batch_free(&chunk->batches[i]);
 }
 
 static struct chunk *find_slot(struct workers *workers,
@@ -418,12 +430,39 @@ static uint64_t lay_lanes(struct workers *workers, const struct work_options *op
 	return chunks;
 }
 
+void workers_narrow(const struct workers *workers, size_t stream, uint64_t *start, uint64_t *end)
+{
+	const struct lane *lane = &workers->lanes[stream];
+
+	if (!lane->chunks) {
+		*end = *start;
+	} else if (lane->end) {
+		*start = lane->start;
+		*end = lane->end;
+	}
+}
+
+static size_t slots_for(size_t helpers)
+{
+	return MIN(3 * helpers + 3, MAX_SLOTS);
+}
+
+/* Shards are cut at places of their own, so they need not agree on it. */
+static uint64_t chunk_size_for(const struct work_options *options)
+{
+	size_t slots = slots_for(MAX(options->jobs, 1) - 1);
+
+	if (options->chunk_size)
+		return options->chunk_size;
+	return (uint64_t)USUAL_CHUNK_SIZE * ROOMY_SLOTS / MAX(slots, ROOMY_SLOTS);
+}
+
 /* Whatever cannot be started is done without. */
 static void start_threads(struct workers *workers, size_t count)
 {
 	sigset_t all, original;
 
-	workers->slot_count = MIN(3 * count + 3, MAX_SLOTS);
+	workers->slot_count = slots_for(count);
 	workers->slots = calloc(workers->slot_count, sizeof(*workers->slots));
 	workers->threads = calloc(count, sizeof(*workers->threads));
 	if (!workers->slots || !workers->threads) {
@@ -456,7 +495,7 @@ struct workers *workers_new(const struct decoder *decoder, struct graph *graph,
 		.decoder = decoder,
 		.ops = decoder->chunk_ops,
 		.graph = graph,
-		.chunk_size = options->chunk_size ? options->chunk_size : USUAL_CHUNK_SIZE,
+		.chunk_size = chunk_size_for(options),
 		.lanes = calloc(decoder->stream_count + 1, sizeof(struct lane)),
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.has_work = PTHREAD_COND_INITIALIZER,

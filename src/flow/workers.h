@@ -29,4 +29,7 @@ struct workers *workers_new(const struct decoder *decoder, struct graph *graph,
 MUST_CHECK struct hwt_error *workers_next_batch(struct workers *workers, size_t stream,
 						struct batch *batch);
 
+/* Narrows all of a stream's bytes to those in the shard. */
+void workers_narrow(const struct workers *workers, size_t stream, uint64_t *start, uint64_t *end);
+
 void workers_free(struct workers *workers);

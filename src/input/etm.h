@@ -1,6 +1,7 @@
 /* What a recording says about CoreSight's trace units, and about the bytes that they wrote. */
 #pragma once
 
+#include "base/pager.h"
 #include "base/reader.h"
 
 enum etm_protocol {
@@ -62,6 +63,7 @@ struct etm_fragment {
 	const struct etm_source *source;
 	/* As in the file: with the frames, and with the bytes of any other source. */
 	struct bytes bytes;
+	struct pager *pager;
 	uint64_t file_offset;
 	enum etm_framing framing;
 	/* The source's id in these frames. */

@@ -23,7 +23,8 @@ struct recording *opening_begin(const char *path)
 	recording->timebase = TIMEBASE_NS;
 	recording->path =
 		is_standard_input(path) ? "standard input" : opening_format(recording, "%s", path);
-	if (!recording->path) {
+	recording->pager = pager_new();
+	if (!recording->path || !recording->pager) {
 		recording_close(recording);
 		return NULL;
 	}
@@ -74,7 +75,7 @@ struct hwt_error *opening_warn(struct recording *recording, const char *format, 
 static struct hwt_error *keep_mapped(struct recording *recording, struct bytes *contents)
 {
 	if (vector_push(&recording->mapped_files, *contents))
-		return NULL;
+		return pager_add(recording->pager, *contents) ? NULL : error_no_memory();
 	file_unmap(contents);
 	return error_no_memory();
 }

@@ -14,6 +14,10 @@
 #include "input/sideband.h"
 #include "input/trace_setup.h"
 
+enum {
+	MAX_GATHERED_SIZE = 16 << 20
+};
+
 void perf_file_free(struct perf_file *file)
 {
 	if (!file)
@@ -152,6 +156,21 @@ static struct hwt_error *take_tool_record(struct recording *recording,
 	return NULL;
 }
 
+/*
+ * Records lie scattered among the trace, where each pass over them would take a fault for each.
+ * Those of a dense sideband share their faults, and a sample's place tells where its trace is.
+ */
+static const uint8_t *gather(struct recording *recording, const struct file_record *record)
+{
+	struct perf_file *file = recording->perf_file;
+	if (record->type == PERF_RECORD_SAMPLE || file->gathered_size >= MAX_GATHERED_SIZE)
+		return record->bytes.data;
+
+	uint8_t *copy = arena_alloc(&recording->arena, record->bytes.size);
+	file->gathered_size += record->bytes.size;
+	return copy ? memcpy(copy, record->bytes.data, record->bytes.size) : record->bytes.data;
+}
+
 static struct hwt_error *take_record(struct recording *recording, struct perf_part *part,
 				     const struct file_record *record)
 {
@@ -161,7 +180,7 @@ static struct hwt_error *take_record(struct recording *recording, struct perf_pa
 		return take_tool_record(recording, record);
 
 	/* It is parsed once all events are known, as a pipe stream can add them at any point. */
-	struct sideband_entry entry = {.record = record->bytes.data};
+	struct sideband_entry entry = {.record = gather(recording, record)};
 	return vector_push(&recording->sideband, entry) ? NULL : error_no_memory();
 }
 
@@ -198,6 +217,7 @@ static struct hwt_error *scan_part(struct recording *recording, struct perf_part
 {
 	struct perf_walk walk = perf_walk_of(part);
 	for (struct file_record record; perf_walk_next(&walk, &record);) {
+		pager_note(recording->pager, record.bytes.data);
 		struct hwt_error *error = take_record(recording, part, &record);
 		if (error)
 			return error;

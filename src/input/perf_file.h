@@ -32,6 +32,8 @@ struct perf_file {
 	struct table ids;
 	/* From a ring's index to its place in the queues, while the recording is being opened. */
 	struct table queue_places;
+	/* Of the records that have been copied out of the file. */
+	size_t gathered_size;
 	/* By enum perf_feature. Empty where the file has none. */
 	struct bytes features[FEATURE_COUNT];
 	/* The body of TIME_CONV. */

@@ -68,6 +68,7 @@ static struct hwt_error *unpack_records(struct recording *recording, struct perf
 	const struct perf_part packed = {.records = part->records, .offset = part->offset};
 	struct file_record record;
 	for (struct perf_walk walk = perf_walk_of(&packed); perf_walk_next(&walk, &record);) {
+		pager_note(recording->pager, record.bytes.data);
 		if (!is_compressed_record(&record))
 			continue;
 		struct hwt_error *error = unpack_bytes(unpacker, packed_bytes(&record));

@@ -23,6 +23,7 @@ void recording_close(struct recording *recording)
 		vector_free(&(*dump)->functions);
 	vector_free(&recording->jitdumps);
 	vector_free(&recording->warnings);
+	pager_free(recording->pager);
 	vector_for_each(file, &recording->mapped_files)
 		file_unmap(file);
 	vector_free(&recording->mapped_files);
@@ -112,6 +113,7 @@ struct hwt_error *recording_require_trace(const struct recording *recording)
 
 void recording_record(const struct recording *recording, moment_t index, struct record *record)
 {
+	pager_note(recording->pager, recording->sideband.items[index].record);
 	struct bytes bytes = perf_record_at(recording->sideband.items[index].record);
 	bool sound = record_parse(recording, bytes, record);
 	(void)sound;

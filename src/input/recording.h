@@ -6,6 +6,7 @@
 
 #include "base/arena.h"
 #include "base/error.h"
+#include "base/pager.h"
 #include "base/timebase.h"
 #include "base/vector.h"
 #include "input/etm.h"
@@ -160,6 +161,8 @@ struct recording {
 	/* Owned storage. */
 	struct arena arena;
 	VECTOR(struct bytes) mapped_files;
+	/* Whoever reads much of the mapped files tells it where. */
+	struct pager *pager;
 	struct perf_file *perf_file;
 };
 
@@ -180,7 +183,10 @@ static inline bool recording_is_emulated(const struct recording *recording)
 /* The type of a sideband record, without the cost of parsing it. */
 static inline uint32_t recording_record_type(const struct recording *recording, moment_t index)
 {
-	return (uint32_t)load_le(recording->sideband.items[index].record, 4);
+	const uint8_t *record = recording->sideband.items[index].record;
+
+	pager_note(recording->pager, record);
+	return (uint32_t)load_le(record, 4);
 }
 
 /* Parses a sideband record. It cannot fail, as malformed ones never enter the sideband. */

@@ -8,6 +8,7 @@ static struct hwt_error *read_times(struct recording *recording)
 	size_t kept = 0;
 	vector_for_each(entry, &recording->sideband) {
 		struct record record;
+		pager_note(recording->pager, entry->record);
 		if (record_parse(recording, perf_record_at(entry->record), &record))
 			recording->sideband.items[kept++] =
 				(struct sideband_entry){record.time, entry->record};

@@ -11,19 +11,21 @@
 struct dump {
 	const struct recording *recording;
 	struct etm_dump coresight;
+	/* It ends the listing. */
+	struct hwt_error *error;
 };
 
-static void print_trace(const struct dump *dump, struct bytes trace, FILE *out)
+static void print_trace(struct dump *dump, struct bytes trace, FILE *out)
 {
 	const struct recording *recording = dump->recording;
-	if (!trace.size)
+	if (!trace.size || dump->error)
 		return;
 	if (recording->kind == TRACE_INTEL_PT) {
-		pt_dump(trace, out);
+		pt_dump(recording->pager, trace, out);
 		return;
 	}
 	if (recording->kind == TRACE_CORESIGHT) {
-		etm_dump_buffer(&dump->coresight, trace, out);
+		dump->error = etm_dump_buffer(&dump->coresight, trace, out);
 		return;
 	}
 	const char *kind = trace_kind_name(recording->kind);
@@ -66,7 +68,7 @@ static void print_stacks(const struct sample_record *sample, FILE *out)
 	}
 }
 
-static void print_sample(const struct dump *dump, const struct record *record, FILE *out)
+static void print_sample(struct dump *dump, const struct record *record, FILE *out)
 {
 	const struct sample_record *sample = &record->sample;
 	uint64_t type = record->event->attr.sample_type;
@@ -92,7 +94,7 @@ static void print_sample(const struct dump *dump, const struct record *record, F
 	print_trace(dump, sample->aux, out);
 }
 
-static void print_kernel_record(const struct dump *dump, struct bytes bytes, FILE *out)
+static void print_kernel_record(struct dump *dump, struct bytes bytes, FILE *out)
 {
 	struct record record;
 	if (!record_parse(dump->recording, bytes, &record)) {
@@ -108,8 +110,9 @@ static void print_kernel_record(const struct dump *dump, struct bytes bytes, FIL
 		record_text_print(&record, out);
 }
 
-static void print_record(const struct dump *dump, const struct file_record *record, FILE *out)
+static void print_record(struct dump *dump, const struct file_record *record, FILE *out)
 {
+	pager_note(dump->recording->pager, record->bytes.data);
 	fprintf(out, "%s0x%" PRIx64 " [%#zx]: ", record->unpacked ? "unpacked+" : "",
 		record->offset, record->bytes.size);
 	if (record->type < TOOL_RECORD_FIRST) {
@@ -121,17 +124,18 @@ static void print_record(const struct dump *dump, const struct file_record *reco
 		print_trace(dump, record->payload, out);
 }
 
-static void print_part(const struct dump *dump, const struct perf_part *part, FILE *out)
+static void print_part(struct dump *dump, const struct perf_part *part, FILE *out)
 {
 	if (part->name)
 		fprintf(out, "\n%s:\n", part->name);
 	struct perf_walk walk = perf_walk_of(part);
-	for (struct file_record record; !ferror(out) && perf_walk_next(&walk, &record);)
+	for (struct file_record record;
+	     !dump->error && !ferror(out) && perf_walk_next(&walk, &record);)
 		print_record(dump, &record, out);
 }
 
 /* For input that has no records. */
-static void print_queues(const struct dump *dump, FILE *out)
+static void print_queues(struct dump *dump, FILE *out)
 {
 	vector_for_each(queue, &dump->recording->queues) {
 		vector_for_each(buffer, &queue->buffers)
@@ -139,7 +143,7 @@ static void print_queues(const struct dump *dump, FILE *out)
 	}
 }
 
-static struct hwt_error *print_all(const struct dump *dump, FILE *out)
+static struct hwt_error *print_all(struct dump *dump, FILE *out)
 {
 	if (dump->recording->perf_file) {
 		vector_for_each(part, &dump->recording->perf_file->parts)
@@ -147,6 +151,8 @@ static struct hwt_error *print_all(const struct dump *dump, FILE *out)
 	} else {
 		print_queues(dump, out);
 	}
+	if (dump->error)
+		return dump->error;
 	etm_dump_warnings(&dump->coresight, out);
 	return fflush(out) || ferror(out) ? error_os("cannot write the output") : NULL;
 }

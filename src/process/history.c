@@ -111,8 +111,7 @@ static bool replay(struct history *history, const struct recording *recording,
 	case PERF_RECORD_FORK:
 		return threads_fork(threads, record);
 	case PERF_RECORD_EXIT:
-		threads_exit(threads, record->task.tid);
-		return true;
+		return threads_exit(threads, record->task.tid);
 	case PERF_RECORD_ITRACE_START:
 		return threads_run(threads, record->itrace_start.pid, record->itrace_start.tid,
 				   recording->per_cpu ? record->cpu : -1);
@@ -265,6 +264,11 @@ int32_t history_running(const struct history *history, int32_t cpu, moment_t mom
 int32_t history_cpu_of(const struct history *history, int32_t tid, moment_t moment)
 {
 	return threads_cpu_of(&history->threads, tid, moment);
+}
+
+moment_t history_first_exit(const struct history *history, int32_t tid)
+{
+	return threads_first_exit(&history->threads, tid);
 }
 
 const struct mapping *history_mapping(const struct history *history, space_t space,

@@ -45,6 +45,9 @@ int32_t history_running(const struct history *history, int32_t cpu, moment_t mom
 /* The CPU that those records last put a thread on, or -1. */
 int32_t history_cpu_of(const struct history *history, int32_t tid, moment_t moment);
 
+/* The place of the first EXIT record of a thread with this id. UINT32_MAX if there is none. */
+moment_t history_first_exit(const struct history *history, int32_t tid);
+
 /* The mapping that holds an address, of the process or of the kernel. NULL if there is none. */
 const struct mapping *history_mapping(const struct history *history, space_t space,
 				      uint64_t address);

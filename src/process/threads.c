@@ -150,11 +150,16 @@ bool threads_run(struct threads *threads, int32_t pid, int32_t tid, int32_t cpu)
 	       timeline_set(&thread->cpu, threads->now, (uint32_t)cpu);
 }
 
-void threads_exit(struct threads *threads, int32_t tid)
+bool threads_exit(struct threads *threads, int32_t tid)
 {
 	struct thread *thread = find(&threads->by_tid, tid);
 	if (thread)
 		thread->exited = true;
+
+	moment_t *first = find_or_add(threads, &threads->exits, tid, sizeof(*first));
+	if (first && !*first)
+		*first = threads->now;
+	return first;
 }
 
 const struct identity *threads_identity(const struct threads *threads, int32_t tid, moment_t moment)
@@ -176,6 +181,12 @@ int32_t threads_cpu_of(const struct threads *threads, int32_t tid, moment_t mome
 	return thread ? (int32_t)timeline_at(&thread->cpu, moment, NONE) : -1;
 }
 
+moment_t threads_first_exit(const struct threads *threads, int32_t tid)
+{
+	const moment_t *first = tid == -1 ? NULL : find(&threads->exits, tid);
+	return first ? *first - 1 : NONE;
+}
+
 void threads_free(struct threads *threads)
 {
 	table_for_each(entry, &threads->by_tid) {
@@ -189,6 +200,7 @@ void threads_free(struct threads *threads)
 		timeline_free(&process->layout);
 	table_free(&threads->by_tid);
 	table_free(&threads->cpus);
+	table_free(&threads->exits);
 	vector_free(&threads->identities);
 	arena_free(&threads->arena);
 }

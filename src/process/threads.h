@@ -24,6 +24,8 @@ struct threads {
 	struct table by_tid;
 	/* A timeline of thread ids for each CPU. */
 	struct table cpus;
+	/* For each id, the moment after its first exit. */
+	struct table exits;
 	VECTOR(struct identity) identities;
 	struct process *processes;
 	struct arena arena;
@@ -37,7 +39,7 @@ MUST_CHECK struct process *threads_process(struct threads *threads, int32_t pid,
 MUST_CHECK bool threads_rename(struct threads *threads, int32_t pid, int32_t tid, const char *comm);
 MUST_CHECK bool threads_fork(struct threads *threads, const struct record *fork);
 MUST_CHECK bool threads_run(struct threads *threads, int32_t pid, int32_t tid, int32_t cpu);
-void threads_exit(struct threads *threads, int32_t tid);
+MUST_CHECK bool threads_exit(struct threads *threads, int32_t tid);
 
 /* Questions. They answer NULL or -1 where no record up to the moment has told. */
 
@@ -45,5 +47,8 @@ const struct identity *threads_identity(const struct threads *threads, int32_t t
 					moment_t moment);
 int32_t threads_running(const struct threads *threads, int32_t cpu, moment_t moment);
 int32_t threads_cpu_of(const struct threads *threads, int32_t tid, moment_t moment);
+
+/* As history_first_exit(). */
+moment_t threads_first_exit(const struct threads *threads, int32_t tid);
 
 void threads_free(struct threads *threads);

@@ -26,8 +26,9 @@ static const uint8_t *late_psb(const struct pt_segment *segment, size_t size)
 {
 	for (size_t distance = FIRST_LOOK_BACK;; distance *= 2) {
 		size_t start = size - MIN(distance, size);
-		const uint8_t *psb =
-			pt_find_psb((struct bytes){segment->bytes.data + start, size - start});
+		const uint8_t *psb = pager_search(
+			segment->pager, (struct bytes){segment->bytes.data + start, size - start},
+			pt_find_psb);
 		if (psb || !start)
 			return psb;
 	}

@@ -58,10 +58,28 @@ static void read_across(struct pt_cursor *cursor, struct pt_packet *packet)
 	}
 }
 
+static const uint8_t *find_nonzero(struct bytes bytes)
+{
+	size_t at = 0;
+
+	while (bytes.size - at >= sizeof(uint64_t) && !load_le(bytes.data + at, sizeof(uint64_t)))
+		at += sizeof(uint64_t);
+	while (at < bytes.size && !bytes.data[at])
+		at++;
+	return at < bytes.size ? bytes.data + at : NULL;
+}
+
+static void skip_padding(struct pt_cursor *cursor)
+{
+	const uint8_t *packet = pager_search(cursor->segment->pager, rest(cursor), find_nonzero);
+	cursor->next = packet ? packet : cursor->end;
+}
+
 bool pt_cursor_read(struct pt_cursor *cursor, struct pt_packet *packet)
 {
-	while (cursor->next < cursor->end && !*cursor->next)
-		cursor->next++;
+	pager_note(cursor->segment->pager, cursor->next);
+	if (cursor->next < cursor->end && !*cursor->next)
+		skip_padding(cursor);
 	if (cursor->next == cursor->end)
 		return false;
 
@@ -75,7 +93,7 @@ bool pt_cursor_read(struct pt_cursor *cursor, struct pt_packet *packet)
 
 bool pt_cursor_seek_psb(struct pt_cursor *cursor)
 {
-	const uint8_t *psb = pt_find_psb(rest(cursor));
+	const uint8_t *psb = pager_search(cursor->segment->pager, rest(cursor), pt_find_psb);
 
 	cursor->next = psb ? psb : cursor->end;
 	cursor->item_size = 0;

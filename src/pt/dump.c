@@ -154,9 +154,10 @@ static void print_packet(const struct pt_packet *packet, struct bytes trace, siz
 }
 
 /* Says how much is passed over, and returns the offset of the next PSB or of the end. */
-static size_t skip_to_psb(struct bytes trace, size_t offset, FILE *out)
+static size_t skip_to_psb(struct pager *pager, struct bytes trace, size_t offset, FILE *out)
 {
-	const uint8_t *psb = pt_find_psb((struct bytes){trace.data + offset, trace.size - offset});
+	const uint8_t *psb = pager_search(
+		pager, (struct bytes){trace.data + offset, trace.size - offset}, pt_find_psb);
 	size_t next = psb ? (size_t)(psb - trace.data) : trace.size;
 
 	if (next > offset)
@@ -164,14 +165,15 @@ static size_t skip_to_psb(struct bytes trace, size_t offset, FILE *out)
 	return next;
 }
 
-void pt_dump(struct bytes trace, FILE *out)
+void pt_dump(struct pager *pager, struct bytes trace, FILE *out)
 {
 	fprintf(out, ". ... Intel Processor Trace data: size %zu bytes\n", trace.size);
 	if (!trace.size)
 		return;
 
 	uint8_t item_size = 0;
-	for (size_t offset = skip_to_psb(trace, 0, out); offset < trace.size && !ferror(out);) {
+	for (size_t offset = skip_to_psb(pager, trace, 0, out);
+	     offset < trace.size && !ferror(out);) {
 		struct bytes rest = {trace.data + offset, trace.size - offset};
 		struct pt_packet packet = pt_parse_packet(rest, &item_size);
 
@@ -180,9 +182,10 @@ void pt_dump(struct bytes trace, FILE *out)
 		       packet.size < rest.size && !rest.data[packet.size])
 			packet.size++;
 
+		pager_note(pager, rest.data);
 		print_packet(&packet, trace, offset, out);
 		offset += packet.size;
 		if (packet.type == PT_BAD || packet.type == PT_CUT)
-			offset = skip_to_psb(trace, offset, out);
+			offset = skip_to_psb(pager, trace, offset, out);
 	}
 }

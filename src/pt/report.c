@@ -85,7 +85,8 @@ void pt_report_stream_start(struct pt_walker *walker)
 	moment_t moment = 0;
 
 	if (!walker->setup->timed && !recording->aux_samples) {
-		moment = sideband_exit_of(recording, walker->queue->tid);
+		moment = MIN(history_first_exit(walker->setup->inputs.history, walker->queue->tid),
+			     recording->sideband.count);
 		mark_moment(walker, moment);
 	}
 	enter_moment(walker, moment);
@@ -192,8 +193,7 @@ static bool follows_switches(const struct pt_walker *walker)
 static void note_target(struct pt_walker *walker, uint64_t to)
 {
 	if (follows_switches(walker) && (!to || walker->switching.state == PT_SWITCH_NOT_TRACING))
-		walker->switching.state =
-			to ? PT_SWITCH_UNKNOWN : PT_SWITCH_NOT_TRACING;
+		walker->switching.state = to ? PT_SWITCH_UNKNOWN : PT_SWITCH_NOT_TRACING;
 }
 
 static void release_thread(struct pt_walker *walker, enum pt_switch_state state)
@@ -364,7 +364,8 @@ void pt_report_events(struct pt_walker *walker, uint64_t from, uint64_t to)
 	if (!walker->events.kinds)
 		pt_add_event(walker, EVENT_NONE, 0);
 	mark_events(walker, (struct place){from, to, flags, false});
-	/* A trace can start at a PSB, and the hot loop does not tell of the branches that follow. */
+	/* A trace can start at a PSB, and the hot loop does not tell of the branches that follow.
+	 */
 	if (walker->enabled && pt_ip(walker))
 		note_target(walker, pt_ip(walker));
 

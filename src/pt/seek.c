@@ -18,7 +18,7 @@ static struct sync_point sync_point_from(const struct pt_segment *segment, size_
 					 const struct timebase *timebase)
 {
 	struct bytes rest = {segment->bytes.data + offset, segment->bytes.size - offset};
-	const uint8_t *psb = pt_find_psb(rest);
+	const uint8_t *psb = pager_search(segment->pager, rest, pt_find_psb);
 	uint64_t tsc;
 
 	if (!psb || !pt_read_stamp((struct bytes){psb, rest.size - (psb - rest.data)}, &tsc))

@@ -19,15 +19,15 @@ static struct bytes skip(struct bytes bytes, size_t count)
 }
 
 /* From the first PSB on. Empty if there is none. */
-static struct bytes from_psb(struct bytes bytes)
+static struct bytes from_psb(struct pager *pager, struct bytes bytes)
 {
-	const uint8_t *psb = pt_find_psb(bytes);
+	const uint8_t *psb = pager_search(pager, bytes, pt_find_psb);
 	return skip(bytes, psb ? (size_t)(psb - bytes.data) : bytes.size);
 }
 
-static struct bytes from_next_psb(struct bytes at_psb)
+static struct bytes from_next_psb(struct pager *pager, struct bytes at_psb)
 {
-	return from_psb(skip(at_psb, PT_PSB_SIZE));
+	return from_psb(pager, skip(at_psb, PT_PSB_SIZE));
 }
 
 bool pt_read_stamp(struct bytes at_psb, uint64_t *tsc)
@@ -73,37 +73,39 @@ static bool repeats(struct bytes tail, struct bytes buffer, struct news *news)
 }
 
 /* Without time, the longest tail that the new buffer begins with is taken for the overlap. */
-static struct news find_news_by_bytes(struct bytes before, struct bytes buffer)
+static struct news find_news_by_bytes(struct pager *pager, struct bytes before, struct bytes buffer)
 {
 	struct news news = {buffer, false};
 
-	for (struct bytes tail = from_psb(before); tail.size; tail = from_next_psb(tail))
+	for (struct bytes tail = from_psb(pager, before); tail.size;
+	     tail = from_next_psb(pager, tail))
 		if (repeats(tail, buffer, &news))
 			break;
 	return news;
 }
 
 /* From the last PSB that has a TSC on. Empty if there is none. */
-static struct bytes last_stamped_tail(struct bytes bytes, uint64_t *tsc)
+static struct bytes last_stamped_tail(struct pager *pager, struct bytes bytes, uint64_t *tsc)
 {
 	struct bytes last = {0};
 
-	for (struct bytes tail = from_psb(bytes); tail.size; tail = from_next_psb(tail))
+	for (struct bytes tail = from_psb(pager, bytes); tail.size;
+	     tail = from_next_psb(pager, tail))
 		if (pt_read_stamp(tail, tsc))
 			last = tail;
 	return last;
 }
 
-static struct news find_news(struct bytes before, struct bytes buffer)
+static struct news find_news(struct pager *pager, struct bytes before, struct bytes buffer)
 {
-	buffer = from_psb(buffer);
+	buffer = from_psb(pager, buffer);
 
 	uint64_t last_tsc = 0;
-	struct bytes tail = last_stamped_tail(before, &last_tsc);
+	struct bytes tail = last_stamped_tail(pager, before, &last_tsc);
 	if (!tail.size)
-		return find_news_by_bytes(before, buffer);
+		return find_news_by_bytes(pager, before, buffer);
 
-	for (; buffer.size; buffer = from_next_psb(buffer)) {
+	for (; buffer.size; buffer = from_next_psb(pager, buffer)) {
 		uint64_t tsc;
 		struct news news;
 		if (!pt_read_stamp(buffer, &tsc))
@@ -119,18 +121,19 @@ static struct news find_news(struct bytes before, struct bytes buffer)
 bool pt_find_segments(const struct recording *recording, const struct trace_queue *queue,
 		      pt_segments_t *segments)
 {
+	struct pager *pager = recording->pager;
 	const struct trace_buffer *before = NULL;
 	uint64_t offset = 0;
 
 	vector_for_each(buffer, &queue->buffers) {
 		struct news news = {buffer->bytes, before != NULL};
 		if (before && (recording->snapshots || recording->aux_samples))
-			news = find_news(before->bytes, buffer->bytes);
+			news = find_news(pager, before->bytes, buffer->bytes);
 		if (!news.bytes.size)
 			continue;
 
-		if (!vector_push(segments,
-				 (struct pt_segment){news.bytes, buffer, offset, news.continues}))
+		if (!vector_push(segments, (struct pt_segment){news.bytes, buffer, offset,
+							       news.continues, pager}))
 			return false;
 		offset += news.bytes.size;
 		before = buffer;

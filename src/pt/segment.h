@@ -11,6 +11,7 @@ struct pt_segment {
 	uint64_t stream_offset;
 	/* It goes on where the one before stopped, so the walker's state holds. */
 	bool continues;
+	struct pager *pager;
 };
 
 typedef VECTOR(struct pt_segment) pt_segments_t;

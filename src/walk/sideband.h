@@ -13,9 +13,6 @@ static inline uint64_t sideband_ticks(const struct recording *recording, moment_
 /* The moment, not before `earliest`, at which all records up to a counter value have happened. */
 moment_t sideband_moment_at(const struct recording *recording, moment_t earliest, uint64_t ticks);
 
-/* The moment before a thread's exit, or else the last one. */
-moment_t sideband_exit_of(const struct recording *recording, int32_t tid);
-
 /*
  * The merge order of a stream that has no time and belongs at a moment. Streams at the same moment
  * follow one another.

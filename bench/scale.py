@@ -1,0 +1,154 @@
+"""How time and memory grow with the recording: the second table."""
+
+import os
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench.commands import Workspace
+from bench.large_inputs import (EtmLoop, Input, Loop, PtLoop, many_cpus, many_threads, repeated,
+                                sparse)
+from bench.measure import Failure, Run, time_and_peak
+from bench.table import grid
+from kit.corpus import Corpus
+from kit.tools import hwtrace_path
+
+MIB = 2**20
+MEMORY_LIMIT = 256 * MIB
+FIRST_LINE_LIMIT = 0.1
+# For ten times the input. The slack is for the caches, and for noise.
+GROWTH_LIMIT = 15
+
+HEADINGS = ["Case", "MiB", "Work", "Time", "Growth", "Peak MiB", "First line", "Met"]
+STAT, SCRIPT = "stat --json", "script --itrace=b"
+CROWDED = "stat --json --jobs 256"
+
+Maker = Callable[[Corpus, Path], Input]
+
+
+@dataclass(frozen=True)
+class Scale:
+    name: str
+    make: Maker
+    # The same, a tenth of the size.
+    make_tenth: Maker | None = None
+    work: tuple[str, ...] = (STAT, SCRIPT, CROWDED)
+    limits_first_line: bool = False
+
+    @property
+    def label(self) -> str:
+        return f"scale/{self.name}"
+
+
+def _made(case: str, times: int) -> Maker:
+    return lambda corpus, path: repeated(corpus, case, times, path)
+
+
+def _scales(protocol: str, loop: Loop) -> list[Scale]:
+    case = f"{protocol}-large"
+    return [
+        Scale(f"{protocol}-once", _made(case, 1), work=(SCRIPT,), limits_first_line=True),
+        Scale(f"{protocol}-ten-times", _made(case, 10), _made(case, 1)),
+        Scale(f"{protocol}-past-4-gib", lambda _, path: sparse(loop, 1100, 4 * MIB, path),
+              work=(SCRIPT,)),
+        Scale(f"{protocol}-256-cpus", lambda _, path: many_cpus(loop, 256, 5, path)),
+        Scale(f"{protocol}-10000-threads", lambda _, path: many_threads(loop, 10_000, path),
+              lambda _, path: many_threads(loop, 1000, path), (STAT, SCRIPT, "report")),
+    ]
+
+
+SCALES = [*_scales("pt", PtLoop), *_scales("etm", EtmLoop)]
+
+
+@dataclass(frozen=True)
+class Result:
+    scale: Scale
+    size: int
+    work: str
+    seconds: float
+    peak: int
+    # Over the time that a tenth of the input takes.
+    growth: float | None = None
+    first_line: float | None = None
+
+    def misses(self) -> list[str]:
+        misses = []
+        if self.peak >= MEMORY_LIMIT:
+            misses.append(f"{self.peak / MIB:.0f} MiB, and the limit is {MEMORY_LIMIT // MIB}")
+        if (self.growth or 0) > GROWTH_LIMIT:
+            misses.append(f"{self.growth:.1f}x the time for ten times the input")
+        if self.scale.limits_first_line and (self.first_line or 0) > FIRST_LINE_LIMIT:
+            misses.append(f"the first line takes over {FIRST_LINE_LIMIT} s")
+        return [f"`{self.work}`: {miss}" for miss in misses]
+
+    def cells(self) -> list[str]:
+        return [f"`{self.scale.name}`", f"{self.size / MIB:.0f}", f"`{self.work}`",
+                f"{self.seconds:.2f} s", f"{self.growth:.1f}x" if self.growth else "",
+                f"{self.peak / MIB:.0f}",
+                f"{self.first_line * 1000:.0f} ms" if self.first_line else "",
+                "**no**" if self.misses() else "yes"]
+
+
+def _run_of(workspace: Workspace, work: str, source: Input) -> Run:
+    return Run(f"hwtrace `{work}`", workspace.tool(hwtrace_path()),
+               (*work.split(), *source.options),
+               cpus=len(os.sched_getaffinity(0)) if "--jobs" in work else 1,
+               prints_counts=work.startswith(STAT))
+
+
+def _measure(workspace: Workspace, work: str, source: Input) -> tuple[float, int]:
+    run = _run_of(workspace, work, source)
+    timing, peak = time_and_peak(run)
+    if run.prints_counts and timing.counts["instructions"] != source.instructions:
+        raise Failure(f"{run.name} counts {timing.counts['instructions']:,} instructions, "
+                      f"and {source.instructions:,} ran")
+    return timing.cpu, peak
+
+
+def _first_line(workspace: Workspace, source: Input) -> float:
+    """Wall time, with every CPU."""
+    start = time.perf_counter()
+    with workspace.tool(hwtrace_path()).start(*SCRIPT.split(), *source.options) as child:
+        assert child.stdout
+        line = child.stdout.readline()
+        seconds = time.perf_counter() - start
+        child.kill()
+    if not line:
+        raise Failure("`script` prints nothing")
+    return seconds
+
+
+def _measure_all(workspace: Workspace, scale: Scale, path: Path) -> list[Result]:
+    tenths = {}
+    if scale.make_tenth:
+        tenth = scale.make_tenth(workspace.corpus, path)
+        tenths = {work: min(_measure(workspace, work, tenth)[0] for _ in range(2))
+                  for work in scale.work if work != CROWDED}
+    source = scale.make(workspace.corpus, path)
+    # This checks the count whatever the work is, and brings the file into the page cache.
+    _measure(workspace, STAT, source)
+    results = []
+    for work in scale.work:
+        print(f"  hwtrace `{work}`", file=sys.stderr, flush=True)
+        seconds, peak = _measure(workspace, work, source)
+        results.append(Result(
+            scale, source.size, work, seconds, peak,
+            seconds / tenths[work] if work in tenths else None,
+            min(_first_line(workspace, source) for _ in range(3)) if work == SCRIPT else None))
+    return results
+
+
+def measure_scale(workspace: Workspace, scale: Scale) -> list[Result]:
+    path = workspace.folder / "scale.data"
+    try:
+        return _measure_all(workspace, scale, path)
+    finally:
+        path.unlink(missing_ok=True)
+
+
+def markdown(results: list[Result]) -> str:
+    return ("CPU time on one CPU, or on all with `--jobs`. Growth is over a tenth of the input. "
+            "The peak includes the mapped input.\n\n"
+            + grid([HEADINGS, *(result.cells() for result in results)]))

@@ -1,0 +1,18 @@
+/* A bar with the time left, on standard error, for a decode that takes long. */
+#pragma once
+
+#include "flow/session.h"
+
+/* A zeroed one shows nothing. */
+struct progress_bar {
+	/* In seconds: when this pass began, and when the bar is next drawn. */
+	double began, due;
+	double share;
+	bool is_started;
+};
+
+/* Has the session drive the bar, if standard error is a terminal. */
+void progress_start(struct progress_bar *bar, struct session *session);
+
+/* Wipes the bar. Whatever is printed to standard error does so too. */
+void progress_clear(const struct progress_bar *bar);
