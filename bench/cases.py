@@ -87,11 +87,12 @@ class Emulated:
 
     name: str
     arguments: tuple[str, ...]
+    path: Path | None = None
 
     def command(self) -> list[str]:
         """gcc knows where its own parts are, and leaves other names as they are."""
         name = subprocess.check_output(["gcc", f"-print-prog-name={self.name}"], text=True).strip()
-        return [shutil.which(name, path=os.defpath) or name, *self.arguments]
+        return [str(self.path or shutil.which(name, path=os.defpath) or name), *self.arguments]
 
     def trace_file(self, corpus: Corpus) -> Path:
         folder = corpus.unpacked / self.name

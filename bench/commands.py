@@ -31,11 +31,12 @@ class Command(Protocol):
 class Hwtrace:
     arguments: str
     cpus: int = 1
+    piped: bool = False
 
     def runs(self, workspace: Workspace, case: Case) -> list[Run]:
         words = self.arguments.split()
         return [Run(f"hwtrace `{self.arguments}`", workspace.tool(hwtrace_path()),
-                    (*words, *case.options(workspace.corpus)), cpus=self.cpus,
+                    (*words, *case.options(workspace.corpus)), cpus=self.cpus, piped=self.piped,
                     prints_counts=words[0] == "stat" and "--json" in words)]
 
 

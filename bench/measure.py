@@ -27,6 +27,8 @@ class Run:
     cpus: int = 1
     # Whether the output is a JSON object with `instructions`. Any other goes to /dev/null.
     prints_counts: bool = False
+    # It gets there through a pipe and `cat`.
+    piped: bool = False
 
 
 @dataclass(frozen=True)
@@ -48,8 +50,12 @@ def _execute(run: Run, *wrapper: str) -> Timing:
         start = time.perf_counter()
         try:
             child = subprocess.Popen([*wrapper, *run.tool.command(*run.arguments)],
-                                     stdin=subprocess.DEVNULL, stdout=out, stderr=err,
+                                     stdin=subprocess.DEVNULL, stderr=err,
+                                     stdout=subprocess.PIPE if run.piped else out,
                                      cwd=run.tool.home, env=run.tool.environment())
+            if child.stdout:
+                with child.stdout as pipe:
+                    subprocess.run(["cat"], stdin=pipe, stdout=out, check=True)
         finally:
             os.sched_setaffinity(0, allowed)
         _, status, usage = os.wait4(child.pid, 0)

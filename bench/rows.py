@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from bench.cases import Case, Emulated, Made, PageDump, Snapshot
 from bench.commands import Command, Hwtrace, Library, Perf, PerfByBuildId, Qemu, Recorder
-from kit.tools import ROOT
+from kit.corpus import corpus_path
+from kit.tools import ROOT, hwtrace_path
 
 MIB = 2**20
 # For every row: the peak resident size, less the size of the mapped input.
@@ -78,37 +79,58 @@ CC1 = Emulated("cc1", ("-quiet", "-O2", "-imultiarch", "x86_64-linux-gnu", "-o",
                        str(ROOT / "tests" / "programs" / "paths.c")))
 # Runs long enough that QEMU's time goes into running code, not into translating it.
 GZIP = Emulated("gzip", ("-9", "-c", "/usr/bin/bash"))
+# The large cases have no line tables, and this has.
+ITSELF = Emulated("hwtrace", ("report", "-j1", "-i", str(corpus_path() / "arm" / "etm4-lwip")),
+                  hwtrace_path())
 
 STAT = Hwtrace("stat --json")
 LIBIPT = Library("libipt's block decoder", "libipt_block", "ipt")
 OPENCSD = Library("OpenCSD", "opencsd_count", "opencsd_c_api")
 
+SCRIPT = "script --itrace=b"
+LARGE = (PT_LARGE, ETM_LARGE)
+COUNTING = ["stat --json", "export --format bolt -o profile"]
+
+
+def script_row(case: Case, times: float) -> Row:
+    return Row("script-perf", case, Hwtrace(SCRIPT), Perf(SCRIPT), Faster(times))
+
+
+def stat_row(case: Case, times: float) -> Row:
+    return Row("stat-perf", case, STAT, Perf("script --itrace=e"), Faster(times))
+
+
+def threads_row(case: Case, work: str, times: float) -> Row:
+    return Row(f"threads-{work.split()[0]}", case, Hwtrace(f"{work} -j2", cpus=2), Hwtrace(work),
+               Faster(times), wall_time=True)
+
+
 ROWS = [
-    Row("script-perf", PT_LARGE, Hwtrace("script --itrace=b"), Perf("script --itrace=b"),
-        Faster(30)),
-    Row("call-trace-perf", PT_LARGE, Hwtrace("script --call-trace"), Perf("script --call-trace"),
-        Faster(10)),
-    Row("stat-perf", PT_LARGE, STAT, Perf("script --itrace=e"), Faster(8)),
-    Row("stat-libipt", PT_LARGE, STAT, LIBIPT, Faster(4)),
+    script_row(PT_LARGE, 60), stat_row(PT_LARGE, 15),
+    Row("stat-libipt", PT_LARGE, STAT, LIBIPT, Faster(7)),
+    script_row(ETM_LARGE, 100), stat_row(ETM_LARGE, 70),
+    Row("stat-opencsd", ETM_LARGE, STAT, OPENCSD, Faster(45)),
     Row("stat-libipt", RAW_MRUBY, STAT, LIBIPT, Faster(4)),
-    *(row for case in (PYTHON, CC1) for row in (
-        Row("script-perf", case, Hwtrace("script --itrace=b"), Perf("script --itrace=b"),
-            Faster(30)),
-        Row("stat-perf", case, STAT, Perf("script --itrace=e"), Faster(8)),
-        Row("stat-libipt", case, STAT, LIBIPT, Faster(4)))),
-    Row("inject-perf", PT_LARGE, Hwtrace("inject --itrace=i1000il64 -o injected.data"),
-        PerfByBuildId("inject --itrace=i1000il64 -o injected.data"), Faster(10)),
-    Row("record", GZIP, Recorder("record --emulate"), Qemu(), Rate(100)),
-    Row("script-perf", ETM_LARGE, Hwtrace("script --itrace=b"), Perf("script --itrace=b"),
-        Faster(60)),
-    Row("stat-opencsd", ETM_LARGE, STAT, OPENCSD, Faster(25)),
     Row("stat-opencsd", Snapshot("etm4-cc1"), STAT, OPENCSD, Faster(25)),
     Row("stat-opencsd", Snapshot("etm4-lwip"), STAT, OPENCSD, Faster(25)),
+    *(row for case in (PYTHON, CC1) for row in (
+        script_row(case, 30), stat_row(case, 8), Row("stat-libipt", case, STAT, LIBIPT, Faster(4)))),
+    *(threads_row(case, work, 1.6) for case in LARGE for work in COUNTING),
+    *(threads_row(case, COUNTING[0], 1) for case in (PYTHON, CC1)),
+    # The peer writes to /dev/null, which spares a run of minutes and can only flatter it.
+    *(Row("pipe", case, Hwtrace(SCRIPT, cpus=2, piped=True), Perf(SCRIPT), Faster(10),
+          wall_time=True) for case in LARGE),
+    Row("call-trace-perf", PT_LARGE, Hwtrace("script --call-trace"), Perf("script --call-trace"),
+        Faster(10)),
+    Row("inject-perf", PT_LARGE, Hwtrace("inject --itrace=i1000il64 -o injected.data"),
+        PerfByBuildId("inject --itrace=i1000il64 -o injected.data"), Faster(10)),
+    *(Row("window", case, Hwtrace(f"{SCRIPT} --time 90%-91%"), Hwtrace(SCRIPT), Costs(0.05))
+      for case in LARGE),
+    *(Row("report", case, Hwtrace("report"), STAT, Costs(4)) for case in LARGE),
     *(Row("perfetto", case, Hwtrace("export --format perfetto -o run.pftrace"), STAT, Costs(10))
-      for case in (PT_LARGE, ETM_LARGE)),
-    *(Row("report", case, Hwtrace("report"), STAT, Costs(4)) for case in (PT_LARGE, ETM_LARGE)),
+      for case in LARGE),
     *(Row(f"export-{name}", case, Hwtrace(f"export --format {name} -o profile"), STAT, Costs(2))
-      for case in (PT_LARGE, ETM_LARGE) for name in ("bolt", "llvm", "autofdo")),
-    *(Row("window", case, Hwtrace("script --itrace=b --time 90%-91%"), Hwtrace("script --itrace=b"),
-          Costs(0.05)) for case in (PT_LARGE, ETM_LARGE)),
+      for case in LARGE for name in ("bolt", "llvm", "autofdo")),
+    Row("export-lcov", ITSELF, Hwtrace("export --format lcov -o profile"), STAT, Costs(2)),
+    Row("record", GZIP, Recorder("record --emulate"), Qemu(), Rate(100)),
 ]

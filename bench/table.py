@@ -49,7 +49,8 @@ class Result:
 
     def cells(self) -> list[str]:
         clock = " (wall)" if self.row.wall_time else ""
-        return [f"`{self.row.case.name}`", f"`{self.row.ours.arguments}`",
+        pipe = " to a pipe" if self.row.ours.piped else ""
+        return [f"`{self.row.case.name}`", f"`{self.row.ours.arguments}`{pipe}",
                 _duration(self.seconds) + clock, f"{self.seconds * 1e9 / self.branches:.1f}",
                 f"{self.peak / MIB:.0f}", f"{self.own_memory / MIB:.0f}", self.peers[0][0],
                 _duration(self.peers[0][1]) + clock, self.ratio_text, str(self.row.target),
