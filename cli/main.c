@@ -1,8 +1,10 @@
+#include <fcntl.h>
 #include <limits.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/text.h"
 #include "options.h"
@@ -99,8 +101,19 @@ static enum exit_status status_of(const struct hwt_error *error)
 	return error->code == HWT_ERROR_USAGE ? EXIT_USAGE : EXIT_FAILED;
 }
 
+/* Text passes through a roomy pipe in two thirds of the time. Where it is none, this fails. */
+static void widen_pipe(void)
+{
+	enum {
+		MOST_WITHOUT_PRIVILEGE = 1 << 20
+	};
+	fcntl(STDOUT_FILENO, F_SETPIPE_SZ, MOST_WITHOUT_PRIVILEGE);
+}
+
 int main(int argc, char **argv)
 {
+	widen_pipe();
+
 	struct hwt_error *error = run(argc, argv);
 	if (!error && (fflush(stdout) || ferror(stdout)))
 		error = error_os("cannot write the output");

@@ -53,28 +53,6 @@ static bool credit(struct stream_tally *stream, uint64_t instructions)
 	return true;
 }
 
-static uint64_t count_taken(const step_t *steps, size_t begin, size_t end)
-{
-	/* Sums kept apart to the end are what lets the compiler use vector instructions well. */
-	enum {
-		LANES = 4,
-		STRIDE = 4 * LANES
-	};
-	uint32_t sums[LANES] = {0}, taken = 0;
-
-	for (; end - begin >= STRIDE; begin += STRIDE)
-		for (size_t i = 0; i < LANES; i++) {
-			const step_t *lane = steps + begin + i;
-			sums[i] += (lane[0] & 1) + (lane[LANES] & 1) + (lane[2 * LANES] & 1) +
-				   (lane[3 * LANES] & 1);
-		}
-	for (size_t i = 0; i < LANES; i++)
-		taken += sums[i];
-	for (; begin < end; begin++)
-		taken += step_is_taken(steps[begin]);
-	return taken;
-}
-
 static void count_time(struct stream_tally *stream, struct trace_time time)
 {
 	struct tally *tally = stream->tally;
@@ -117,6 +95,7 @@ static void count_fault(struct stream_tally *stream, const struct mark *mark)
 static bool count_batch(struct stream_tally *stream, const struct batch *batch)
 {
 	size_t counted = 0;
+	uint32_t taken_so_far = 0;
 
 	vector_for_each(mark, &batch->marks) {
 		if (mark->kind == MARK_TIME || mark->kind == MARK_ESTIMATE) {
@@ -126,15 +105,16 @@ static bool count_batch(struct stream_tally *stream, const struct batch *batch)
 		} else if (mark->kind == MARK_FAULT) {
 			count_fault(stream, mark);
 		} else if (mark->kind == MARK_CONTEXT) {
-			stream->uncredited_branches +=
-				count_taken(batch->steps.items, counted, mark->position);
+			uint32_t taken = batch_count_taken(batch, counted, mark->position);
+			stream->uncredited_branches += taken;
+			taken_so_far += taken;
 			counted = mark->position;
 			if (!credit(stream, mark->instructions))
 				return false;
 			stream->context = mark->context;
 		}
 	}
-	stream->uncredited_branches += count_taken(batch->steps.items, counted, batch->steps.count);
+	stream->uncredited_branches += batch->taken - taken_so_far;
 	return credit(stream, batch->instructions);
 }
 

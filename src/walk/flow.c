@@ -65,3 +65,26 @@ bool batch_append(struct batch *to, const struct batch *from, size_t step, size_
 		to->steps.items[to->steps.count++] = from->steps.items[i];
 	return true;
 }
+
+uint32_t batch_count_taken(const struct batch *batch, size_t begin, size_t end)
+{
+	/* Sums kept apart to the end are what lets the compiler use vector instructions well. */
+	enum {
+		LANES = 4,
+		STRIDE = 4 * LANES
+	};
+	const step_t *steps = batch->steps.items;
+	uint32_t sums[LANES] = {0}, taken = 0;
+
+	for (; end - begin >= STRIDE; begin += STRIDE)
+		for (size_t i = 0; i < LANES; i++) {
+			const step_t *lane = steps + begin + i;
+			sums[i] += (lane[0] & 1) + (lane[LANES] & 1) + (lane[2 * LANES] & 1) +
+				   (lane[3 * LANES] & 1);
+		}
+	for (size_t i = 0; i < LANES; i++)
+		taken += sums[i];
+	for (; begin < end; begin++)
+		taken += step_is_taken(steps[begin]);
+	return taken;
+}

@@ -202,6 +202,8 @@ struct mark {
 struct batch {
 	VECTOR(step_t) steps;
 	VECTOR(struct mark) marks;
+	/* Of its steps. They are counted where they are made, while that CPU's cache has them. */
+	uint32_t taken;
 	/* In this stream, up to the end of the batch. */
 	uint64_t instructions;
 	/* How many of the stream's bytes have been read, as of the last sync point. */
@@ -228,5 +230,8 @@ static inline bool batch_is_empty(const struct batch *batch)
 
 /* From the given step and mark on. False when memory runs out. */
 bool batch_append(struct batch *to, const struct batch *from, size_t step, size_t mark);
+
+/* Among the steps from `begin` to before `end`. */
+uint32_t batch_count_taken(const struct batch *batch, size_t begin, size_t end);
 
 void batch_free(struct batch *batch);

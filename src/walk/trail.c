@@ -31,6 +31,7 @@ void trail_keep_together(struct trail *trail)
 struct hwt_error *trail_end_batch(struct trail *trail)
 {
 	trail->batch->instructions = trail_instructions(trail);
+	trail->batch->taken = batch_count_taken(trail->batch, 0, trail->batch->steps.count);
 	trail->batch->position = trail->synced_at;
 	trail->batch = NULL;
 	return trail->graph->out_of_memory ? error_no_memory() : NULL;
