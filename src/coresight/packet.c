@@ -435,8 +435,18 @@ struct etm_packet etm_parse_packet(struct etm_parser *parser, struct bytes bytes
 	return packet;
 }
 
+/* By its last byte, as memmem() crawls through the zeros that pad a buffer. */
 const uint8_t *etm_find_async(struct bytes bytes)
 {
-	static const uint8_t async[ETM_ASYNC_SIZE] = {[ETM_ASYNC_SIZE - 1] = 0x80};
-	return bytes.size ? memmem(bytes.data, bytes.size, async, sizeof(async)) : NULL;
+	static const uint8_t zeros[ETM_ASYNC_SIZE - 1];
+
+	for (size_t at = sizeof(zeros); at < bytes.size;) {
+		const uint8_t *last = memchr(bytes.data + at, 0x80, bytes.size - at);
+		if (!last)
+			break;
+		if (!memcmp(last - sizeof(zeros), zeros, sizeof(zeros)))
+			return last - sizeof(zeros);
+		at = last - bytes.data + ETM_ASYNC_SIZE;
+	}
+	return NULL;
 }
