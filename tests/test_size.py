@@ -6,6 +6,7 @@ import pytest
 
 from bench.large_inputs import EtmLoop, PtLoop, many_cpus, many_threads, sparse
 from kit import etm, etm_recording, pt, pt_recording
+from kit.perfdata import Record, padded, u32, u64
 
 MIB = 2**20
 STRIDE = 256 * 1024
@@ -42,6 +43,19 @@ def test_many_threads_and_mappings(hwtrace, tmp_path, loop):
     made = many_threads(loop, 100, tmp_path / "perf.data")
     counts = hwtrace.json("stat", "--json", *made.options)
     assert [each["instructions"] for each in counts["threads"]] == [made.instructions // 100] * 100
+
+
+def test_crowd_of_streams_loses_nothing(hwtrace, tmp_path):
+    loop, threads = PtLoop(tmp_path, 400), range(101, 1125)
+    recording = pt_recording.PtRecording(threads=threads[:1])
+    recording.start(loop.program, time=1)
+    for index, tid in enumerate(threads):
+        recording.fork(100, 100, tid=tid, time=2)
+        trace = padded(loop.burst(1000, tid))
+        recording.add(Record.AUXTRACE, u64(len(trace), 0, 1) + u32(index, tid, -1, 0))
+        recording.records[-1] += trace
+    counts = hwtrace.json("stat", "--json", "-i", recording.write(tmp_path / "perf.data"))
+    assert [each["instructions"] for each in counts["threads"]] == [loop.instructions] * 1024
 
 
 @pytest.mark.parametrize("junk", [b"\xff", pt.PSB[:2]], ids=["other", "like_a_psb"])

@@ -14,7 +14,7 @@
 enum {
 	/* One fault can map a whole large folio, which is 2 MiB at most with pages of 4 KiB. */
 	PAGER_REGION_BITS = 21,
-	PAGER_REGIONS = 24,
+	PAGER_REGIONS = 16,
 	PAGER_HINTS = 256,
 	/* A loop that reads on and on makes a note at least this often. */
 	PAGER_STRIDE = 256 << 10,

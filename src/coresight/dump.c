@@ -65,7 +65,7 @@ static void print_trace(const struct etm_fragment *fragment, struct pager *pager
 	if (source->protocol == ETM_V4 || source->protocol == ETM_ETE)
 		etm4_dump(source, pager, trace, out);
 	else
-		etm3_dump(source, trace, out);
+		etm3_dump(source, pager, trace, out);
 }
 
 static struct hwt_error *unframe_to_file(const struct etm_fragment *fragment, uint8_t *room,

@@ -42,10 +42,12 @@ static void print_packet(const void *context, ocsd_datapath_op_t operation, ocsd
 }
 
 /* After a packet that OpenCSD cannot get past, it starts again at the next sync. */
-static void feed(const struct lister *lister, dcd_tree_handle_t tree, struct bytes trace)
+static void feed(const struct lister *lister, dcd_tree_handle_t tree, struct pager *pager,
+		 struct bytes trace)
 {
 	for (size_t offset = 0; offset < trace.size && !ferror(lister->out);) {
 		uint32_t used = 0, size = (uint32_t)MIN(trace.size - offset, 1 << 16);
+		pager_note(pager, trace.data + offset);
 		ocsd_datapath_resp_t response = lister->library.dt_process_data(
 			tree, OCSD_OP_DATA, offset, size, trace.data + offset, &used);
 		offset += MAX(used, 1);
@@ -57,8 +59,8 @@ static void feed(const struct lister *lister, dcd_tree_handle_t tree, struct byt
 	lister->library.dt_process_data(tree, OCSD_OP_EOT, 0, 0, NULL, NULL);
 }
 
-static struct hwt_error *list_packets(const struct etm_source *source, struct bytes trace,
-				      FILE *out)
+static struct hwt_error *list_packets(const struct etm_source *source, struct pager *pager,
+				      struct bytes trace, FILE *out)
 {
 	struct lister lister = {
 		.protocol = source->protocol == ETM_PTM ? OCSD_PROTOCOL_PTM : OCSD_PROTOCOL_ETMV3,
@@ -74,7 +76,7 @@ static struct hwt_error *list_packets(const struct etm_source *source, struct by
 
 	if (lister.library.dt_attach_packet_callback(tree, 0, OCSD_C_API_CB_PKT_MON,
 						     (void *)print_packet, &lister) == OCSD_OK)
-		feed(&lister, tree, trace);
+		feed(&lister, tree, pager, trace);
 	else
 		error = error_no_memory();
 	lister.library.destroy_dcd_tree(tree);
@@ -83,9 +85,10 @@ static struct hwt_error *list_packets(const struct etm_source *source, struct by
 
 #else
 
-static struct hwt_error *list_packets(const struct etm_source *source, struct bytes trace,
-				      FILE *out)
+static struct hwt_error *list_packets(const struct etm_source *source, struct pager *pager,
+				      struct bytes trace, FILE *out)
 {
+	(void)pager;
 	(void)trace;
 	(void)out;
 	return error_new(HWT_ERROR_UNSUPPORTED, "%s needs a build of hwtrace with OpenCSD",
@@ -94,9 +97,9 @@ static struct hwt_error *list_packets(const struct etm_source *source, struct by
 
 #endif
 
-void etm3_dump(const struct etm_source *source, struct bytes trace, FILE *out)
+void etm3_dump(const struct etm_source *source, struct pager *pager, struct bytes trace, FILE *out)
 {
-	struct hwt_error *error = list_packets(source, trace, out);
+	struct hwt_error *error = list_packets(source, pager, trace, out);
 	if (error)
 		print_hex(trace, error->message, out);
 	error_free(error);

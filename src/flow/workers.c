@@ -12,7 +12,7 @@ enum {
 	ROOMY_SLOTS = 12,
 	/* For the flow in all slots. What is left of a chunk that has used its share is the
 	 * reader's. */
-	FLOW_BUDGET = 64 << 20,
+	FLOW_BUDGET = 48 << 20,
 	MAX_SLOTS = 32,
 	MAX_BATCHES = 256,
 };

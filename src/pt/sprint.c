@@ -217,7 +217,7 @@ void pt_sprint(struct pt_walker *walker)
 		.tnt = walker->tnt,
 		.block = trail->block,
 		.out = first,
-		.out_limit = steps + BATCH_STEPS,
+		.out_limit = steps + MIN(walker->trail.full_steps, BATCH_STEPS),
 		.instructions = trail->instructions,
 	};
 

@@ -539,6 +539,7 @@ struct hwt_error *pt_walk(struct pt_walker *walker, struct batch *batch)
 	struct trail *trail = &walker->trail;
 	if (!trail_begin_batch(trail, batch))
 		return error_no_memory();
+	trail_make_room_for(trail, walker->setup->inputs.recording->queues.count);
 
 	if (walker->state != PT_FINISHED && !trail->context.task.comm) {
 		pt_report_stream_start(walker);

@@ -14,6 +14,18 @@ bool trail_begin_batch(struct trail *trail, struct batch *batch)
 	return vector_reserve(&batch->steps, BATCH_STEPS + BATCH_SLACK);
 }
 
+void trail_make_room_for(struct trail *trail, size_t streams)
+{
+	enum {
+		CROWD = 1024,
+		MOST_SHRINKAGE = 16
+	};
+	size_t shrinkage = MIN(streams / CROWD + 1, MOST_SHRINKAGE);
+
+	trail->full_steps /= shrinkage;
+	trail->full_marks /= shrinkage;
+}
+
 void trail_keep_together(struct trail *trail)
 {
 	enum {

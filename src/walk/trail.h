@@ -48,6 +48,9 @@ static inline bool trail_batch_is_full(const struct trail *trail)
 	       trail->batch->marks.count >= trail->full_marks || trail_is_at_seam(trail);
 }
 
+/* Merged streams hold a batch each, so those of a crowd are kept short. Call it on a new batch. */
+void trail_make_room_for(struct trail *trail, size_t streams);
+
 /* Keeps what comes soon after here in this batch, so that a reader can look ahead to it. */
 void trail_keep_together(struct trail *trail);
 
