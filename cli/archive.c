@@ -6,10 +6,20 @@
 #include "code/locate.h"
 #include "input.h"
 #include "input/snapshot.h"
+#include "output/plain_text.h"
+
+static struct hwt_error *refuse_raw(void *target, const char *argument)
+{
+	(void)target;
+	(void)argument;
+	return error_new(HWT_ERROR_USAGE,
+			 "a raw trace names no code: pack it and its images with tar");
+}
 
 static const struct cli_option archive_options[] = {
 	{"output", 'o', "FILE", "the archive to write, or - for the standard output", take_string,
 	 0},
+	{"raw", 0, "KIND", "not supported", refuse_raw, 0},
 	{0},
 };
 
@@ -18,9 +28,35 @@ static void report_lack(struct image *image)
 	const struct build_id *id = image_build_id(image);
 	bool is_other = image_report(image).state == IMAGE_WRONG_BUILD_ID;
 
-	fprintf(stderr, "hwtrace: warning: the archive lacks the code of %s%s%s%s\n",
-		image_name(image), id->size ? ", build id " : "", build_id_text(id).digits,
+	fputs("hwtrace: warning: the archive lacks the code of ", stderr);
+	plain_text_print(image_name(image), stderr);
+	fprintf(stderr, "%s%s%s\n", id->size ? ", build id " : "", build_id_text(id).digits,
 		is_other ? ": the file here is another build" : "");
+}
+
+/* A recording names every loaded module, though few of them ever run. */
+static void report_lacks(const image_list *lacking)
+{
+	const size_t most_named = 10;
+	size_t named = 0, files = 0, modules = 0;
+
+	vector_for_each(image, lacking) {
+		bool is_module = (*image)->kind == IMAGE_MODULE;
+		if (image_report(*image).state == IMAGE_WRONG_BUILD_ID ||
+		    (!is_module && named++ < most_named))
+			report_lack(*image);
+		else
+			++*(is_module ? &modules : &files);
+	}
+	if (files)
+		fprintf(stderr, "hwtrace: warning: the archive lacks the code of %zu more file%s\n",
+			files, files == 1 ? "" : "s");
+	if (modules)
+		fprintf(stderr,
+			"hwtrace: warning: the archive lacks the code of %zu kernel module%s\n",
+			modules, modules == 1 ? "" : "s");
+	if (files || modules)
+		fputs("hwtrace: stat on the archive names those that the trace enters\n", stderr);
 }
 
 static struct hwt_error *check_request(const struct input *input, const char *output)
@@ -45,13 +81,18 @@ static struct hwt_error *archive(struct input *input, const char *output)
 		return error;
 
 	signal(SIGXFSZ, SIG_IGN);
-	return archive_pack(&(struct pack_request){
+	struct pack_request request = {
 		.recording = input->recording,
 		.source = input->archive.folder.path ? input->archive.recording : input->path,
 		.history = input->session.history,
 		.output = output,
-		.report_lack = report_lack,
-	});
+	};
+	image_list lacking = {0};
+	error = archive_pack(&request, &lacking);
+	if (!error)
+		report_lacks(&lacking);
+	vector_free(&lacking);
+	return error;
 }
 
 static struct hwt_error *run(int argc, char **argv, const struct global_options *global)

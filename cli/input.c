@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "code/locate.h"
 #include "input/jit.h"
 #include "input/snapshot.h"
 #include "output/gap_summary.h"
@@ -165,6 +166,18 @@ void input_warn(const char *message)
 	fprintf(stderr, "hwtrace: warning: %s\n", message);
 }
 
+/* Those from the index `first` on. */
+static void print_warnings(const struct input *input, size_t first)
+{
+	for (size_t i = first; i < input->recording->warnings.count; i++) {
+		const char *warning = input->recording->warnings.items[i];
+		struct text text = {0};
+		locate_describe(&input->search, warning, &text);
+		input_warn(text.failed ? warning : text.data);
+		text_free(&text);
+	}
+}
+
 struct hwt_error *input_open(struct input *input)
 {
 	/* As in perf, a symfs stands for the whole machine, and so has its own cache. */
@@ -175,8 +188,7 @@ struct hwt_error *input_open(struct input *input)
 	if (error)
 		return error;
 
-	vector_for_each(warning, &input->recording->warnings)
-		input_warn(*warning);
+	print_warnings(input, 0);
 	return NULL;
 }
 
@@ -214,8 +226,7 @@ static struct hwt_error *add_jit_code(struct input *input)
 	size_t warned = recording->warnings.count;
 	struct hwt_error *error = recording_add_jit_code(recording, input->search.symfs);
 
-	while (warned < recording->warnings.count)
-		input_warn(recording->warnings.items[warned++]);
+	print_warnings(input, warned);
 	return error;
 }
 
@@ -309,6 +320,17 @@ static struct hwt_error *print_gaps(const struct gaps *gaps)
 	return error;
 }
 
+static void name_wrong_files(const struct input *input, const struct gaps *gaps)
+{
+	struct text text = {0};
+
+	if (input->session.history)
+		gap_summary_wrong_files(gaps, input->session.history, &text);
+	if (text.size)
+		fwrite(text.data, 1, text.size, stderr);
+	text_free(&text);
+}
+
 static struct hwt_error *sum_up_gaps(const struct input *input)
 {
 	/* The summary comes last, and status 3 must not hide an output that is cut short. */
@@ -317,6 +339,7 @@ static struct hwt_error *sum_up_gaps(const struct input *input)
 
 	struct gaps gaps = {0};
 	struct hwt_error *error = session_gaps(&input->session, &gaps);
+	name_wrong_files(input, &gaps);
 	if (!error && gaps_exist(&gaps) && !input->has_shown_gaps)
 		error = print_gaps(&gaps);
 	if (!error && gaps_exist(&gaps) && input->strict)

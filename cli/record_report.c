@@ -186,9 +186,26 @@ static void print_losses(const struct record_outcome *outcome)
 			outcome->lost_records == 1 ? " was" : "s were");
 }
 
+static void print_doubt(const struct file_doubt *doubt, const char *trouble)
+{
+	if (!doubt->count)
+		return;
+	fputs("hwtrace: warning: ", stderr);
+	plain_text_print(doubt->first, stderr);
+	if (doubt->count > 1)
+		fprintf(stderr, " (and %zu more)", doubt->count - 1);
+	fprintf(stderr, ": %s\n", trouble);
+}
+
 void report_outcome(const struct record_request *request, const struct record_plan *plan,
 		    const struct record_outcome *outcome)
 {
+	print_doubt(
+		&outcome->doubts.guessed,
+		"it could not be read through its process, and the file here is another, so its trace may be decoded wrongly");
+	print_doubt(
+		&outcome->doubts.jit_files,
+		"what a JIT writes in a container stays there: keep it, and name its root with --symfs");
 	fprintf(stderr, "hwtrace: recorded %s of %strace", size_text(outcome->trace_bytes).text,
 		plan ? "" : "emulated ");
 	if (request->snapshots)

@@ -1,12 +1,14 @@
 """`archive`: one file that decodes alike anywhere, and whose paths never lead out of it."""
 
 import io
+import re
 import shutil
 import subprocess
 import tarfile
 
 import pytest
 
+import test_kernel_changes as changes
 import test_kernel_code as kernel
 from kit.probes import Probes, jumper, lines, places
 from kit.pt_recording import PID
@@ -96,6 +98,71 @@ def test_same_output_without_the_originals(hwtrace, home, build, emulate, target
     listed = names(home / "run.tar.zst")
     assert listed[:2] == ["manifest", "perf.data"] and f"root{folder}/program" in listed
     assert [hwtrace(*command, "-i", "run.tar.zst") for command in COMMANDS] == before
+
+
+def test_every_command_reads_it(hwtrace, home, program, scratch):
+    """The debug file is known only by its build id, so the program's copy does not lead to it."""
+    digits = hwtrace("buildid-list", "-i", program).strip()
+    debug = home / f".debug/.build-id/{digits[:2]}/{digits[2:]}/debug"
+    debug.parent.mkdir(parents=True)
+    for step in (["--only-keep-debug", program, debug], ["--strip-all", program]):
+        subprocess.run(["x86_64-linux-gnu-objcopy", *step], check=True)
+    formats = re.findall(r"^  (\w+) ", hwtrace("export", "--help").split("\n\n")[2], re.M)
+    assert {"perfetto", "sqlite", "bolt", "lcov"} <= set(formats)
+    commands = ["dump", "buildid-list -H", "inject --itrace=i100i -o out", "report --html out",
+                *(f"export --format {name} -o out" for name in formats),
+                f"export --format bolt --binary {program} -o out",
+                "export --format lcov --binary program -o out"]
+
+    def outputs():
+        for command in commands:
+            result = hwtrace.run(*command.split())
+            assert result.status == 0 and "gaps" not in result.stderr, (command, result.stderr)
+            yield command, result.stdout or (home / "out").read_bytes()
+            (home / "out").unlink(missing_ok=True)
+
+    before = dict(outputs())
+    hwtrace("archive", "-o", "a")
+    program.unlink()
+    forget_cache(home)
+    (home / "a").replace(home / "perf.data")
+    assert [command for command, output in outputs() if output != before[command]] == []
+    info = hwtrace("info")
+    assert "hwtrace archive" in info and str(scratch) not in info
+
+
+def test_messages_name_the_archive(hwtrace, home, scratch):
+    recording = Probes()
+    recording.mmap2(PID, f"/no/jit-{PID}.dump", 0x1000, 0x1000)
+    recording.write(home / "perf.data")
+    hwtrace("archive", "-o", "a")
+    assert f" a:root/no/jit-{PID}.dump" in hwtrace.run("script", "-i", "a").stderr
+    by_hand(home / "b", MANIFEST, ("perf.data", bytes(200)))
+    assert str(scratch) not in refusal(hwtrace, "info", "-i", "b")
+
+
+def test_what_it_lacks_is_told_briefly(hwtrace, home):
+    recording = Probes(kernel=True)
+    for n in range(30):
+        recording.mmap(-1, f"/no/{n}.ko", MODULE + n * 0x1000, 0x1000, tid=0, kernel=True)
+        recording.mmap2(PID, f"/no/{n}.so", 0x1000 + n * 0x1000, 0x1000)
+    recording.write(home / "perf.data")
+    told = hwtrace.run("archive", "-o", "a").stderr
+    assert "/no/0.so" in told and "21 more files" in told and "30 kernel modules" in told
+    assert len(told.splitlines()) == 13
+
+
+def test_snapshots_and_raw_traces_are_refused(hwtrace, home):
+    assert "names no code" in refusal(hwtrace, "archive", "--raw", "pt", "-o", "a")
+    (home / "snapshot.ini").touch()
+    assert "holds its own code" in refusal(hwtrace, "archive", "-i", ".", "-o", "../a")
+
+
+def test_pokes_travel(hwtrace, home):
+    folder = changes.patched_twice(0xff, changes.jump(4)).save(home / "perf.data")
+    hwtrace("archive", "-o", "a")
+    shutil.rmtree(folder)
+    assert changes.exits(hwtrace, home / "a") == changes.EXITS
 
 
 def test_pipes_folders_and_archives_can_be_packed(hwtrace, home, program):

@@ -152,7 +152,7 @@ def test_stat_json(hwtrace, trace):
         **counts, "errors": 0, "missing_code": 0, "damaged": 0, "overflows": 0,
         "truncated_buffers": 0, "lost_records": 0, "trace_begins": 1, "trace_ends": 1,
         "trace_bytes": len(trace), "first_ns": 10**9, "last_ns": 10**9 + 2500, "emulated": False,
-        "missing": [],
+        "missing": [], "also_absent": [],
         "threads": [{"pid": PID, "tid": PID, "comm": "prog", **counts}]}
 
 

@@ -4,9 +4,9 @@ import struct
 
 import pytest
 
-from kit import etm, etm_recording, pt
+from kit import containers, etm, etm_recording, pt
 from kit.kcore import core_file
-from kit.perfdata import Misc, Record, c_string, padded, u32, u64
+from kit.perfdata import Event, Misc, Record, c_string, padded, u32, u64
 from kit.probes import lines
 from kit.pt_recording import PID, Config, PtRecording
 
@@ -41,11 +41,11 @@ class Changing:
         body = u64(GENERATED) + struct.pack("<IHH", size, kind, gone) + c_string(name)
         self.sideband(Record.KSYMBOL, body, PID, time=time)
 
-    def save(self, folder):
+    def save(self, folder, beyond=None):
         self.write(folder / "data")
         copies = folder / "kcore_dir"
         copies.mkdir()
-        (copies / "kcore").write_bytes(core_file({KERNEL: self.code}))
+        (copies / "kcore").write_bytes(core_file({KERNEL: self.code, **(beyond or {})}))
         symbols = {"_text": KERNEL, **self.symbols, "_etext": KERNEL + 0x1000}
         (copies / "kallsyms").write_text("".join(f"{at:x} T {n}\n" for n, at in symbols.items()))
         (copies / "modules").write_text("")
@@ -53,17 +53,17 @@ class Changing:
 
 
 class Kernel(Changing, PtRecording):
-    def __init__(self, code, symbols=None):
-        super().__init__(Config(kernel=True), cpus=[0])
+    def __init__(self, code, symbols=None, switches=3):
+        super().__init__(Config(kernel=True), cpus=[0], switches=switches)
         self.trace = b""
         self.boot(code, symbols)
 
     def run(self, address, time):
         self.trace += pt.begin(address, pt.tsc(time)) + pt.pgd()
 
-    def save(self, folder):
+    def save(self, folder, beyond=None):
         self.auxtrace(self.trace, cpu=0)
-        return super().save(folder)
+        return super().save(folder, beyond)
 
 
 class ArmKernel(Changing, etm_recording.EtmRecording):
@@ -171,6 +171,35 @@ def test_bpf_code_comes_from_the_recorded_program(hwtrace, tmp_path):
     assert exits(hwtrace, kernel.save(tmp_path / "k")) == [f"{name}+0x5 ({name})"]
 
 
+def test_generated_code_comes_from_kcore(hwtrace, tmp_path):
+    kernel = Kernel(b"")
+    kernel.symbol("ftrace_trampoline", 64, OUT_OF_LINE, 100)
+    kernel.run(GENERATED, 1000)
+    folder = kernel.save(tmp_path / "k", {GENERATED: NOP5 + JUMP_RAX})
+    assert exits(hwtrace, folder) == ["ftrace_trampoline+0x5 (ftrace_trampoline)"]
+
+
+def test_kcore_gives_the_code_and_vmlinux_the_lines(hwtrace, assemble, tmp_path):
+    vmlinux = assemble("""
+        .file 1 "core.c"
+        func _text
+            .fill 16
+        func work
+            .loc 1 7; nop; .fill 4, 1, 0x90; jmp *%rax
+            .loc 1 9; jmp *%rax""", KERNEL)
+    kernel = Kernel(bytes(16) + jump(2) + JUMP_RAX * 2)
+    kernel.run(KERNEL + 16, 1000)
+    found = lines(hwtrace, kernel.save(tmp_path / "k"), "ip,srcline", "-k", vmlinux.elf,
+                  itrace="i1i")
+    assert found == [f"{KERNEL + 16:x}", "core.c:7", f"{KERNEL + 23:x}", "core.c:9"]
+
+
+def test_a_kcore_of_another_boot_is_named(hwtrace, tmp_path):
+    folder = patched_twice(16, NOP5).save(tmp_path / "k")
+    (folder / "kcore_dir/kallsyms").write_text(f"{KERNEL + 0x200000:x} T _text\n")
+    assert "kcore_dir (not used" in hwtrace.run("stat", "-i", folder).stderr
+
+
 SCHEDULER = """
     .fill 16
     func schedule
@@ -222,3 +251,32 @@ def test_switches_have_perfs_times_and_fallbacks(hwtrace, perf612, assemble, tmp
     folder = scheduling(assemble, lag, packets[interlude]).save(tmp_path / "k")
     fields = ("comm,tid,time,ip,addr", "--ns")
     assert lines(hwtrace, folder, *fields) == lines(perf612, folder, *fields)
+
+
+@pytest.mark.parametrize("lag", [0, 450], ids=["record first", "branch first"])
+def test_the_tracepoint_serves_as_the_switch_record(hwtrace, assemble, tmp_path, lag):
+    recorder = "perf_trace_sched_switch"
+    program = assemble(SCHEDULER.replace("__perf_event_task_sched_out", recorder), base=KERNEL)
+    kernel = Kernel(program.code, {name: program[name]
+                                   for name in ("schedule", recorder, "__switch_to")}, switches=1)
+    tracepoint, raw = 2, 1 << 10
+    event = kernel.add_event(Event("sched:sched_switch", tracepoint, 316, kernel.sample_type | raw,
+                                   kernel.events[0].flags))
+    kernel.features[containers.TRACING_DATA_FEATURE] = containers.tracing_data("sched", [
+        "name: sched_switch\nID: 316\nformat:\n"
+        "\tfield:unsigned short common_type;\toffset:0;\tsize:2;\tsigned:0;\n\n"
+        "\tfield:pid_t next_pid;\toffset:8;\tsize:4;\tsigned:1;\n\n"
+        'print fmt: "next_pid=%d", REC->next_pid\n'])
+    kernel.trace = pt.begin(program.schedule, pt.tsc(500))
+    for n in range(3):
+        old, time = PID + n, 1000 * (n + 1)
+        kernel.comm(old + 1, f"next{n}", time=20)
+        kernel.add(Record.SAMPLE, u64(event.ids[0], KERNEL) + u32(old, old) + u64(time + 100 + lag)
+                   + u32(0, 0) + u32(12, 316, old, old + 1), Misc.KERNEL)
+        kernel.trace += (pt.tsc(time) + pt.tnt("TT") + pt.tsc(time + 200) + pt.tnt("T")
+                         + pt.tsc(time + 300) + pt.tnt("T" if n < 2 else "N"))
+    kernel.trace += pt.pgd() + bytes(16)
+    found = lines(hwtrace, kernel.save(tmp_path / "k"), "tid,event,ip,sym")
+    turn = ["schedule"] * 2 + [recorder] + ["schedule"] * 2 + ["__switch_to"]
+    assert [line.split()[::3] for line in found if "branches" in line][1:] == [
+        [str(PID + n + (name == "__switch_to")), name] for n in range(3) for name in turn]

@@ -8,7 +8,9 @@ import threading
 
 import pytest
 
+import test_kernel_code as kernel
 from kit import pt
+from kit.probes import Probes, jumper
 from kit.pt_recording import PID, PtRecording, one_thread
 
 CODE = "top: nop; again: jnz top; jump: jmp *%rax; out: syscall"
@@ -114,6 +116,86 @@ def test_published_recording_names_what_it_lacks(hwtrace, corpus):
     for gap in missing(hwtrace, *arguments):
         assert not gap["build_id"] or f"{gap['build_id']} {gap['name']}" in recorded
 
+    sideband = hwtrace("script", *arguments, "--itrace=e", "--show-mmap-events")
+    libraries = set(re.findall(r" r-xp (/.*\.so.*)", sideband))
+    assert len(libraries) == 8
+    for library in libraries:
+        assert summary.count(f"  {library}") == 1
+
+
+@pytest.mark.parametrize("count", [1, 30])
+def test_files_that_the_lost_path_may_have_entered(hwtrace, home, assemble, count):
+    code, there = assemble(CODE), assemble(CODE, name="there")
+    recording = PtRecording()
+    recording.start(code)
+    recording.map_program(PID, there, address=0x800000)
+    recording.mmap2(PID, LIBRARY, 0x900000, 0x1000)
+    recording.mmap2(PID, "/no/data", 0xa00000, 0x1000, prot=1)
+    for n in range(count):
+        recording.mmap2(PID, f"/no/{n}.so", 0xb00000 + n * 0x1000, 0x1000, build_id=bytes([n] * 20))
+    recording.auxtrace(visit(code, 0x900010, 5000, 6000), tid=PID)
+    recording.write(home / "perf.data")
+    assert hwtrace.json("stat", "--json")["also_absent"] == [
+        {"name": f"/no/{n}.so", "build_id": f"{n:02x}" * 20} for n in range(count)]
+    summary = hwtrace.run("script").stderr
+    assert f"while the path was lost:\n    /no/0.so, build id {'0' * 40}\n" in summary
+    assert ("and 6 more" in summary) == (count == 30)
+    assert not hwtrace.run("script", "--time", "0.000007,0.000008").stderr.count("absent")
+
+
+@pytest.mark.parametrize("case, name, remedy", [
+    ("simpleperf-etm4-loop", "etm_test_loop", "--symfs DIR"),
+    ("simpleperf-trbe-loop", "etm_test_loop", "--symfs DIR"),
+    ("simpleperf-etm4-kernel", "rq_stats.ko", "with the module"),
+    ("perf-n1sdp-threads", "/sort", "--symfs DIR")])
+def test_arm_recordings_name_what_they_lack(hwtrace, corpus, case, name, remedy):
+    arguments = ("-i", corpus / "arm" / case / "perf.data", "--symfs", hwtrace.home)
+    one, many = (hwtrace.run("stat", "--strict", *arguments, "-j", jobs, "--chunk-size", 4096)
+                 for jobs in (1, 3))
+    assert one == many and one.status == 3 and one.stderr.count(HEADING) == 1
+    gap = next(gap for gap in missing(hwtrace, *arguments) if name in (gap["name"] or ""))
+    assert gap["visits"] and gap["state"] == "not_found" and remedy in gap["remedy"]
+    assert f"  {gap['name']}: not found\n" in one.stderr
+
+
+@pytest.mark.parametrize("path, name, state, remedy", [
+    ("//anon", f"/tmp/perf-{PID}.map", "no_file", "write a jitdump"),
+    ("[vdso]", "[vdso]", "not_found", "--buildid-dir DIR, with a copy")])
+def test_code_without_a_file_has_its_own_remedy(hwtrace, home, assemble, path, name, state, remedy):
+    code = assemble(CODE)
+    recording = PtRecording()
+    recording.start(code)
+    recording.mmap2(PID, path, 0x7f0000000000, 0x1000)
+    recording.add_build_id("[vdso]", bytes(range(20)))
+    recording.auxtrace(visit(code, 0x7f0000000010, 5000, 6000), tid=PID)
+    recording.write(home / "perf.data")
+    gap, = missing(hwtrace)
+    assert (gap["name"], gap["state"]) == (name, state) and remedy in gap["remedy"]
+
+
+def test_a_file_that_only_samples_need_is_named(hwtrace, home, assemble):
+    program = assemble(jumper("work", 3))
+    recording = Probes()
+    recording.map_program(PID, program)
+    recording.add_build_id(program.elf, bytes(range(20)))
+    recording.probe(program.base)
+    recording.write(home / "perf.data")
+    result = hwtrace.run("script", "--strict", "-F", "ip,sym")
+    assert result.status == 0 and "work" not in result.stdout
+    assert result.stderr == (
+        f"hwtrace: warning: {program.elf} is of another build, so it is not used for the symbols "
+        f"of {program.elf}, build id {bytes(range(20)).hex()}\n")
+
+
+def test_a_vmlinux_that_only_samples_need_is_named(hwtrace, home, assemble):
+    vmlinux = assemble(kernel.VMLINUX[kernel.X86], kernel.LINKED)
+    recording = Probes(kernel=True)
+    kernel.map_kernel(recording, bytes(range(20)))
+    recording.probe(kernel.KERNEL + 16)
+    recording.write(home / "perf.data")
+    result = hwtrace.run("script", "-F", "ip,sym", "-k", vmlinux.elf)
+    assert f"{vmlinux.elf} is of another build" in result.stderr
+
 
 @pytest.fixture
 def split(build, emulate, home):
@@ -155,14 +237,18 @@ def test_a_debug_file_needs_the_build_id(hwtrace, home, split):
     assert "requests.c:" in expected
     right = (home / "apart").read_bytes()
     (home / "apart").write_bytes(with_another_id(home / "apart", digits))
-    assert "requests.c:" not in hwtrace(*NAMES)
+    result = hwtrace.run(*NAMES)
+    assert "requests.c:" not in result.stdout
+    assert result.stderr.count(f"{home}/apart is of another build") == 1
 
     by_id = home / f"root/usr/lib/debug/.build-id/{digits[:2]}/{digits[2:]}.debug"
     by_id.parent.mkdir(parents=True)
     by_id.write_bytes(right)
     (home / f"root{home}").mkdir(parents=True)
     shutil.copy(home / "program", home / f"root{home}")
-    assert hwtrace(*NAMES, "--symfs", "root") == expected
+    shutil.copy(home / "apart", home / f"root{home}")
+    result = hwtrace.run(*NAMES, "--symfs", "root")
+    assert result.stdout == expected and "another build" not in result.stderr
 
 
 def test_without_a_build_id_a_debug_file_needs_the_checksum(hwtrace, home, split):
@@ -170,6 +256,16 @@ def test_without_a_build_id_a_debug_file_needs_the_checksum(hwtrace, home, split
     assert "requests.c:" in hwtrace(*NAMES)
     with open(home / "apart", "ab") as file:
         file.write(b"\0")
+    result = hwtrace.run(*NAMES)
+    assert "requests.c:" not in result.stdout and "apart is of another build" in result.stderr
+
+
+def test_a_debuglink_names_no_folder(hwtrace, home, split):
+    split()
+    (home / "a").mkdir()
+    shutil.copy(home / "apart", home / "a" / "art")
+    program = home / "program"
+    program.write_bytes(program.read_bytes().replace(b"apart\0", b"a/art\0"))
     assert "requests.c:" not in hwtrace(*NAMES)
 
 
@@ -230,3 +326,31 @@ def test_a_server_without_the_right_file(hwtrace, home, split, server, setenv, s
     setenv(DEBUGINFOD_URLS=f"http://127.0.0.1:{server.server_port}")
     gap, = missing(hwtrace)
     assert gap["state"] == state and "debuginfod" in gap["looked_at"][-1]["path"]
+
+
+def test_debuginfod_serves_the_kernel_and_modules(hwtrace, home, assemble, server, setenv):
+    vmlinux = assemble(kernel.VMLINUX[kernel.X86], kernel.LINKED)
+    recording = kernel.traced(vmlinux.build_id, kernel.MODULE, "TT").write(home / "perf.data")
+    setenv(DEBUGINFOD_URLS=f"http://127.0.0.1:{server.server_port}")
+    gap, = missing(hwtrace)
+    assert gap["name"] == kernel.MODULE_PATH and "with the module" in gap["remedy"]
+    assert gap["looked_at"][-1]["path"] == "debuginfod: no server has it"
+
+    # The client remembers a refusal.
+    setenv(DEBUGINFOD_CACHE_PATH=str(home / "fresh"))
+    server.files[f"/buildid/{vmlinux.build_id.hex()}/debuginfo"] = vmlinux.elf.read_bytes()
+    server.files[f"/buildid/{kernel.MODULE_ID.hex()}/executable"] = kernel.build_module(
+        home / "built" / "module").read_bytes()
+    assert kernel.path_of(hwtrace, recording) == kernel.MODULE_RUN
+
+
+def test_an_archive_asks_no_server(hwtrace, home, split, server, setenv):
+    split()
+    (home / "program").unlink()
+    hwtrace("archive", "-o", "packed")
+    setenv(DEBUGINFOD_URLS=f"http://127.0.0.1:{server.server_port}")
+    gap, = missing(hwtrace, "-i", "packed")
+    assert gap["looked_at"][-1]["path"] == f"packed:root{home}/program"
+    assert "debuginfod" not in gap["remedy"]
+    assert f"packed:root{home}/program\n" in hwtrace.run(*NAMES, "-i", "packed").stderr
+    assert not server.asked

@@ -435,3 +435,29 @@ def test_kcore_holds_the_kernels_code(really_record, hwtrace, home, tmp_path):
     assert [[int(word, 16) for word in load] for load in loads] == [[4096, start, 0, len(code)]]
     assert (folder / "kcore").read_bytes()[4096:] == code
     assert re.search(rf"MMAP -1/0: \[{start:#x}.*\[kernel.kallsyms\]_s?text", hwtrace("dump"))
+
+
+def test_a_file_that_is_only_guessed_is_named(machine):
+    box = machine()
+    kernel, gone = box.record("-N"), 1 << 30
+    records, inode = kernel.records(), box.code.elf.stat().st_ino
+    for number in (inode, inode + 1, inode + 1):
+        records.mmap2(gone, box.code.elf, 0x1000, 0x1000, inode=number)
+    kernel.send(records)
+    assert f"warning: {box.code.elf}: it could not be read" in succeeds(kernel.finish()).stderr
+
+
+@pytest.mark.parametrize("mapped, named", [("/tmp/jit-1.dump", "/tmp/jit-1.dump"),
+                                           ("//anon", "/tmp/perf-PID.map")])
+def test_jit_files_that_stay_in_a_container_are_named(machine, mapped, named):
+    setup = "mount -t tmpfs none /tmp && echo > /tmp/jit-1.dump && echo && cat"
+    with subprocess.Popen(["unshare", "-Urm", "sh", "-c", setup], stdin=subprocess.PIPE,
+                          stdout=subprocess.PIPE) as container:
+        if not container.stdout.readline():
+            pytest.xfail("this machine allows no user namespaces")
+        kernel = machine().record("-N")
+        records = kernel.records()
+        records.mmap2(os.getpid(), "//anon", 0x1000, 0x1000)
+        records.mmap2(container.pid, mapped, 0x1000, 0x1000)
+        kernel.send(records)
+        assert f"warning: {named}: what a JIT writes" in succeeds(kernel.finish()).stderr

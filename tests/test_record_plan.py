@@ -173,6 +173,13 @@ def test_root_sees_all_switches_and_changes_to_the_kernel(machine):
     assert {"system_wide", "context_switch", "text_poke"} <= system and "disabled" not in system
 
 
+def test_coresight_has_changes_to_the_kernel_with_kcore(machine):
+    machine.etm({0: ETM4})
+    plain, with_kcore = (set().union(*flags(machine.plan(f"{option} -e cs_etm// true")))
+                         for option in ("", "--kcore"))
+    assert "ksymbol" in plain and with_kcore - plain >= {"text_poke"}
+
+
 @pytest.mark.parametrize("proc", [USER, CONTAINER])
 def test_a_user_gets_what_the_kernel_allows(machine, proc):
     sysfs.write(machine.proc, proc)

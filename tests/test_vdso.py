@@ -65,12 +65,27 @@ def test_the_vdso_of_this_machine_does_not_stand_in(hwtrace, call):
     assert not in_vdso(text) and "trace error" in text
 
 
-def test_a_container_has_another_program_at_the_same_path(hwtrace, home, build):
+@pytest.fixture
+def contained(hwtrace, home):
+    """Records a command that may make mount namespaces, and gives the recorder's messages."""
     if subprocess.run(["unshare", "-Urm", "true"], capture_output=True).returncode:
         pytest.xfail("this machine allows no user namespaces")
-    outer, inner = (build("contained", flags=["-static", f"-DWHERE={name}"])
-                    for name in ("outside", "inside"))
-    command = hwtrace.command("record", "--emulate", "--", outer, inner)
-    subprocess.run(["unshare", "-Urm", *command], cwd=home, env=hwtrace.environment(), check=True)
+    return lambda *command: subprocess.run(
+        ["unshare", "-Urm", *hwtrace.command("record", "--emulate", "--", *command)], cwd=home,
+        env=hwtrace.environment(), check=True, capture_output=True, text=True).stderr
+
+
+@pytest.mark.parametrize("ids", [("sha1", "sha1"), ("none", "none"), ("sha1", "none"),
+                                 ("none", "sha1")], ids="-".join)
+def test_a_container_has_another_program_at_the_same_path(hwtrace, home, build, contained, ids):
+    outer, inner = (build("contained", flags=["-static", f"-DWHERE={name}", f"-Wl,--build-id={id}"])
+                    for name, id in zip(("outside", "inside"), ids))
+    assert "warning" not in contained(outer, inner)
+    hwtrace("archive", "-o", "packed")
     recording = emulated.Recording(hwtrace, home / "perf.data", None)
     assert recording.counts("outside", "inside") == [1, 1]
+
+    shutil.rmtree(home / ".debug")
+    assert emulated.Recording(hwtrace, home / "packed", None).counts("outside", "inside") == [1, 1]
+    gap, = hwtrace.json("stat", "--json")["missing"]
+    assert (gap["name"], gap["state"]) == (str(outer.path), "wrong_build_id")

@@ -169,7 +169,7 @@ static bool add_by_debuglink(struct packer *packer, const struct image *image, s
 /* At the best place that is free, in the order of the search. */
 static void place_debug_file(struct packer *packer, const struct image *image, struct bytes debug)
 {
-	struct build_id id = image->bytes.size ? elf_build_id(image->bytes) : image->build_id;
+	struct build_id id = locate_identity(image);
 	char path[PATH_MAX];
 	if (!add_by_debuglink(packer, image, debug) && !add_by_id(packer, &id, "debug", debug) &&
 	    path_format(path, "/usr/lib/debug%s.debug", image->name))
@@ -293,7 +293,7 @@ static bool add_image(struct packer *packer, struct image *image)
 	}
 }
 
-struct hwt_error *archive_pack(const struct pack_request *request)
+struct hwt_error *archive_pack(const struct pack_request *request, image_list *lacking)
 {
 	static const char manifest[] = MANIFEST(ARCHIVE_VERSION);
 	struct packer packer = {.request = request};
@@ -306,8 +306,8 @@ struct hwt_error *archive_pack(const struct pack_request *request)
 
 	struct image *image;
 	for (size_t i = 0; !packer.tar.error && (image = history_image(request->history, i)); i++)
-		if (!add_image(&packer, image))
-			request->report_lack(image);
+		if (!add_image(&packer, image) && !vector_push(lacking, image))
+			tar_writer_fail(&packer.tar, error_no_memory());
 
 	vector_free(&packer.names);
 	arena_free(&packer.arena);

@@ -9,8 +9,9 @@ struct pack_request {
 	const char *source;
 	const struct history *history;
 	const char *output;
-	/* Hears of each image whose code is left out. */
-	void (*report_lack)(struct image *image);
 };
 
-MUST_CHECK struct hwt_error *archive_pack(const struct pack_request *request);
+typedef VECTOR(struct image *) image_list;
+
+/* Adds to `lacking` each image whose code is left out. */
+MUST_CHECK struct hwt_error *archive_pack(const struct pack_request *request, image_list *lacking);

@@ -205,6 +205,19 @@ static bool name_parts(struct archive *archive)
 	       path_format(archive->vmlinux, "%s/" ARCHIVE_VMLINUX, folder);
 }
 
+/* The folder is gone by the time that anybody reads of it. */
+static struct hwt_error *without_folder(struct hwt_error *error, const struct image_search *search)
+{
+	struct text message = {0};
+
+	locate_describe(search, error->message, &message);
+	struct hwt_error *plain =
+		message.failed ? error_no_memory() : error_new(error->code, "%s", message.data);
+	text_free(&message);
+	error_free(error);
+	return plain;
+}
+
 struct hwt_error *archive_open(struct archive *archive, const char *path,
 			       struct image_search *search, struct recording **recording)
 {
@@ -215,8 +228,10 @@ struct hwt_error *archive_open(struct archive *archive, const char *path,
 		error = recording_open(archive->recording, recording);
 	if (!error)
 		error = archive_check_mappings(*recording);
+	search->archive = archive->folder.path ? path : NULL;
+	search->unpacked_to = archive->folder.path;
 	if (error)
-		return error_wrap(error, "%s", path);
+		return error_wrap(without_folder(error, search), "%s", path);
 
 	redirect_search(archive, search);
 	(*recording)->container = "hwtrace archive";

@@ -8,6 +8,7 @@ struct binary_file {
 	/* The caller's string. */
 	const char *path;
 	struct bytes bytes;
+	bool is_borrowed;
 	struct elf_file elf;
 	struct build_id build_id;
 	/* For its symbols and its debug information, which can be in another file. */
@@ -17,6 +18,13 @@ struct binary_file {
 
 /* It needs closing even if this fails. A zeroed one can be closed too. */
 MUST_CHECK struct hwt_error *binary_file_open(struct binary_file *binary, const char *path);
+
+/* Has an opened file's debug file sought in the build-id cache of that search, which outlives it.
+ */
+void binary_file_use_cache(struct binary_file *binary, const struct image_search *search);
+
+/* Opens a recording's program or library that has been found, with its debug file. */
+MUST_CHECK struct hwt_error *binary_file_borrow(struct binary_file *binary, struct image *image);
 
 void binary_file_close(struct binary_file *binary);
 

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/library.h"
+#include "code/stand_in_id.h"
 
 struct client_library {
 	__typeof__(debuginfod_begin) *begin;
@@ -36,11 +37,17 @@ static struct debuginfod_answer failure(const char *reason)
 	return answer;
 }
 
-struct debuginfod_answer debuginfod_fetch(const struct build_id *id, enum debuginfod_file file)
+bool debuginfod_would_ask(const struct image_search *search, const struct build_id *id)
+{
+	const char *urls = getenv("DEBUGINFOD_URLS");
+	return urls && *urls && id->size && !is_stand_in_id(id) && !search->archive;
+}
+
+struct debuginfod_answer debuginfod_fetch(const struct image_search *search,
+					  const struct build_id *id, enum debuginfod_file file)
 {
 	struct debuginfod_answer answer = {0};
-	const char *urls = getenv("DEBUGINFOD_URLS");
-	if (!urls || !*urls || !id->size)
+	if (!debuginfod_would_ask(search, id))
 		return answer;
 
 	struct client_library library;

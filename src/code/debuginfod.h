@@ -1,7 +1,7 @@
 /* Files by build id from the servers in DEBUGINFOD_URLS. Without it, nothing is loaded or asked. */
 #pragma once
 
-#include "base/build_id.h"
+#include "code/image.h"
 
 enum debuginfod_file {
 	DEBUGINFOD_EXECUTABLE,
@@ -15,5 +15,9 @@ struct debuginfod_answer {
 	char failure[96];
 };
 
+/* Never for an archive, which decodes alike on any machine. */
+bool debuginfod_would_ask(const struct image_search *search, const struct build_id *id);
+
 /* A server can send anything, so the caller checks the file's build id. */
-struct debuginfod_answer debuginfod_fetch(const struct build_id *id, enum debuginfod_file file);
+struct debuginfod_answer debuginfod_fetch(const struct image_search *search,
+					  const struct build_id *id, enum debuginfod_file file);

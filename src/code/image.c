@@ -17,10 +17,33 @@ const struct build_id *image_build_id(const struct image *image)
 	return &image->build_id;
 }
 
+void image_note_attempt(struct image *image, const char *path, enum image_state outcome)
+{
+	const char *copy = arena_string(&image->arena, path, strlen(path));
+	if (copy)
+		(void)vector_push(&image->attempts, (struct image_attempt){copy, outcome});
+}
+
+/* NULL if there is none, or if the right one was found after all. */
+static const char *wrong_binary(const struct image *image)
+{
+	const char *path = NULL;
+
+	vector_for_each(attempt, &image->attempts) {
+		if (attempt->outcome == IMAGE_FOUND)
+			return NULL;
+		if (attempt->outcome == IMAGE_WRONG_BUILD_ID && !path)
+			path = attempt->path;
+	}
+	return path;
+}
+
 struct image_report image_report(struct image *image)
 {
 	pthread_mutex_lock(&image->lock);
-	struct image_report report = {image->state, image->attempts.items, image->attempts.count};
+	struct image_report report = {image->state, image->attempts.items, image->attempts.count,
+				      image->names_wanted ? wrong_binary(image) : NULL,
+				      image->wrong_debug_file};
 	pthread_mutex_unlock(&image->lock);
 	return report;
 }
@@ -94,7 +117,7 @@ static void load_elf_symbols(struct image *image)
 static struct symbol_table *symbols_of(struct image *image)
 {
 	if (!image->symbols_loaded) {
-		image->symbols_loaded = true;
+		image->symbols_loaded = image->names_wanted = true;
 		if (image->kind == IMAGE_KERNEL)
 			kernel_load_symbols(image);
 		else if (image->kind == IMAGE_ANONYMOUS || image->kind == IMAGE_JITDUMP)
@@ -168,6 +191,7 @@ static struct symbol module_symbol(struct image *module, uint64_t address)
 
 	seek_bytes(module);
 	pthread_mutex_lock(&module->lock);
+	module->names_wanted = true;
 	struct symbol_entry *entry = symbol_table_find(&module->symbols, address);
 	if (entry)
 		symbol = (struct symbol){symbol_table_name(&module->symbols, entry),

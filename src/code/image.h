@@ -14,6 +14,8 @@ struct image_search {
 	const char *build_id_directory;
 	/* The files that the user gave for the kernel. */
 	const char *vmlinux, *kallsyms;
+	/* If the recording came in an archive: its name, and the folder that it is unpacked to. */
+	const char *archive, *unpacked_to;
 };
 
 /* A stretch of an image at an address. It never changes, and lives as long as its history. */
@@ -100,6 +102,8 @@ struct image_report {
 	enum image_state state;
 	const struct image_attempt *attempts;
 	size_t attempt_count;
+	/* Files of another build that would else have given symbols or source lines, or NULL. */
+	const char *wrong_binary, *wrong_debug_file;
 };
 
 /* Starts no search. */

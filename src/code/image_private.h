@@ -51,6 +51,9 @@ struct image {
 	uint64_t first_offset;
 	bool owns_bytes;
 
+	/* Whether symbols or source lines have been asked of it. */
+	bool names_wanted;
+	const char *wrong_debug_file;
 	bool symbols_loaded;
 	struct symbol_table symbols;
 
@@ -65,6 +68,9 @@ struct image_set;
 /* The set's one image of this kind and name, without a build id. NULL when memory runs out. */
 MUST_CHECK struct image *image_set_named(struct image_set *set, enum image_kind kind,
 					 const char *name);
+
+/* The caller holds the lock. An attempt that cannot be stored goes unreported. */
+void image_note_attempt(struct image *image, const char *path, enum image_state outcome);
 
 /* Releases what the image has loaded. */
 void image_unload(struct image *image);

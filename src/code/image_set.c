@@ -62,6 +62,8 @@ bool image_set_init(struct image_set *set, const struct recording *recording,
 	}
 	return !search ||
 	       (copy_directory(set, search->symfs, &set->search.symfs) &&
+		copy_directory(set, search->archive, &set->search.archive) &&
+		copy_directory(set, search->unpacked_to, &set->search.unpacked_to) &&
 		copy_directory(set, search->vmlinux, &set->search.vmlinux) &&
 		copy_directory(set, search->kallsyms, &set->search.kallsyms) &&
 		copy_directory(set, search->build_id_directory, &set->search.build_id_directory));

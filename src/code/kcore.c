@@ -101,6 +101,14 @@ static bool take_given_directory(struct image *kernel)
 	return kernel->kcore_directory != NULL;
 }
 
+static void note_other_boot(struct image *kernel)
+{
+	char place[PATH_MAX];
+	if (path_format(place, "%s (not used: it has the kernel or a module at another address)",
+			kernel->kcore_directory))
+		image_note_attempt(kernel, place, IMAGE_NOT_FOUND);
+}
+
 bool kcore_adopt(struct image_set *set, struct kcore_segments *segments)
 {
 	if (!set->recording->kcore_directory && !set->search.kallsyms)
@@ -108,8 +116,12 @@ bool kcore_adopt(struct image_set *set, struct kcore_segments *segments)
 	struct image *kernel = image_set_kernel(set);
 	if (!kernel || !take_given_directory(kernel))
 		return false;
-	if (!kernel->kcore_directory || !kernel_agrees(kernel) || !modules_agree(set))
+	if (!kernel->kcore_directory)
 		return true;
+	if (!kernel_agrees(kernel) || !modules_agree(set)) {
+		note_other_boot(kernel);
+		return true;
+	}
 
 	struct bytes core = map_member(kernel, "kcore");
 	bool ok = read_segments(kernel, core, segments);

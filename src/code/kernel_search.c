@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "code/debuginfod.h"
 #include "code/inflate.h"
 #include "code/kallsyms.h"
 #include "code/locate.h"
@@ -64,13 +65,27 @@ PRINTF_LIKE(2) static void look_at(struct search *search, const char *format, ..
 	if (length < 0 || length >= PATH_MAX)
 		return;
 
+	enum image_state outcome = examine(search, path);
+	image_note_attempt(search->image, path, outcome);
+	if (outcome != IMAGE_NOT_FOUND)
+		search->state = outcome;
+}
+
+/* The debug file comes first, as the installed one has no symbols or lines to speak of. */
+static void ask_servers(struct search *search)
+{
+	static const enum debuginfod_file files[] = {DEBUGINFOD_DEBUG_FILE, DEBUGINFOD_EXECUTABLE};
 	struct image *image = search->image;
-	struct image_attempt attempt = {.path = arena_string(&image->arena, path, length),
-					.outcome = examine(search, path)};
-	if (attempt.path)
-		(void)vector_push(&image->attempts, attempt);
-	if (attempt.outcome != IMAGE_NOT_FOUND)
-		search->state = attempt.outcome;
+	struct debuginfod_answer answer = {0};
+
+	for (size_t i = 0; i < ARRAY_SIZE(files) && search->state != IMAGE_FOUND; i++) {
+		answer = debuginfod_fetch(&image->search, &image->build_id, files[i]);
+		if (answer.path)
+			look_at(search, "%s", answer.path);
+		free(answer.path);
+	}
+	if (*answer.failure)
+		image_note_attempt(image, answer.failure, IMAGE_NOT_FOUND);
 }
 
 /* An entry of the cache is a folder of files, or in old caches the binary itself. */
@@ -125,6 +140,7 @@ static void look_for_vmlinux(struct search *search, const struct image *kernel)
 	if (kernel->kernel.release)
 		look_by_release(search, root, kernel->kernel.release);
 	look_among_debug_files(search);
+	ask_servers(search);
 }
 
 enum image_state search_vmlinux(struct image *kernel, kernel_file_check *check,
@@ -174,5 +190,6 @@ enum image_state search_module(struct image *module, kernel_file_check *check,
 	if (*module->kernel.path == '/' && can_trust_path(module))
 		look_by_path(&search, root_of(module), module->kernel.path);
 	look_among_debug_files(&search);
+	ask_servers(&search);
 	return search.state;
 }

@@ -145,10 +145,9 @@ static Elf *writable_copy(struct binary *binary, const struct elf_file *file)
 
 static void open_vmlinux(struct image *kernel, struct symbol_files *files)
 {
-	pthread_mutex_lock(&kernel->lock);
+	kernel->names_wanted = true;
 	if (vmlinux_open(kernel, &files->files[0]))
 		files->symbols = files->loadable = &files->files[0];
-	pthread_mutex_unlock(&kernel->lock);
 }
 
 static void load(struct binary *binary, struct image *image)
@@ -157,10 +156,12 @@ static void load(struct binary *binary, struct image *image)
 		return;
 	/* Asking seeks the bytes. Without them there can still be a debug file. */
 	(void)image_is_missing(image);
+	pthread_mutex_lock(&image->lock);
 	if (image->kind == IMAGE_KERNEL)
 		open_vmlinux(image, &binary->files);
 	else
 		locate_symbol_files(image, &binary->files);
+	pthread_mutex_unlock(&image->lock);
 
 	const struct elf_file *file = binary->files.symbols;
 	if (!file || !(elf_file_section(file, ".debug_line").handle ||

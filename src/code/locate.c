@@ -8,6 +8,7 @@
 
 #include "base/file.h"
 #include "code/debuginfod.h"
+#include "code/stand_in_id.h"
 
 #define DEBUG_ROOT "/usr/lib/debug"
 
@@ -117,7 +118,8 @@ static void propose_path(struct candidates *list, const struct image *image)
 
 static bool has_build_id(struct bytes contents, const struct build_id *wanted)
 {
-	struct build_id actual = elf_build_id(contents);
+	struct build_id actual =
+		is_stand_in_id(wanted) ? stand_in_id_of(contents) : elf_build_id(contents);
 	return build_id_matches(wanted, &actual);
 }
 
@@ -153,17 +155,10 @@ static struct bytes own_vdso(const struct image *image)
 	return has_build_id(vdso, &image->build_id) ? vdso : (struct bytes){0};
 }
 
-static void note_attempt(struct image *image, const char *path, enum image_state outcome)
-{
-	const char *copy = arena_string(&image->arena, path, strlen(path));
-	if (copy)
-		(void)vector_push(&image->attempts, (struct image_attempt){copy, outcome});
-}
-
 static bool try_binary(struct image *image, const char *path)
 {
 	enum image_state outcome = try_file(path, &image->build_id, &image->bytes);
-	note_attempt(image, path, outcome);
+	image_note_attempt(image, path, outcome);
 	if (outcome != IMAGE_NOT_FOUND)
 		image->state = outcome;
 	image->owns_bytes = outcome == IMAGE_FOUND;
@@ -172,11 +167,12 @@ static bool try_binary(struct image *image, const char *path)
 
 static void fetch_binary(struct image *image)
 {
-	struct debuginfod_answer answer = debuginfod_fetch(&image->build_id, DEBUGINFOD_EXECUTABLE);
+	struct debuginfod_answer answer =
+		debuginfod_fetch(&image->search, &image->build_id, DEBUGINFOD_EXECUTABLE);
 	if (answer.path)
 		try_binary(image, answer.path);
 	else if (*answer.failure)
-		note_attempt(image, answer.failure, IMAGE_NOT_FOUND);
+		image_note_attempt(image, answer.failure, IMAGE_NOT_FOUND);
 	free(answer.path);
 }
 
@@ -204,9 +200,38 @@ void locate_bytes(struct image *image)
 		image->state = IMAGE_WITHOUT_FILE;
 		propose_path(&list, image);
 		vector_for_each(path, &list.paths)
-			note_attempt(image, *path, is_file(*path) ? IMAGE_FOUND : IMAGE_NOT_FOUND);
+			image_note_attempt(image, *path,
+					   is_file(*path) ? IMAGE_FOUND : IMAGE_NOT_FOUND);
 	}
 	candidates_free(&list);
+}
+
+bool locate_is_hopeless(const struct image *image)
+{
+	if (debuginfod_would_ask(&image->search, &image->build_id))
+		return false;
+
+	struct image twin = {.kind = image->kind,
+			     .name = image->name,
+			     .build_id = image->build_id,
+			     .search = image->search,
+			     .lock = PTHREAD_MUTEX_INITIALIZER};
+	locate_bytes(&twin);
+	bool is_hopeless = twin.state != IMAGE_FOUND;
+	image_unload(&twin);
+	return is_hopeless;
+}
+
+void locate_describe(const struct image_search *search, const char *message, struct text *text)
+{
+	for (const char *folder;
+	     search->archive && (folder = strstr(message, search->unpacked_to));) {
+		text_append(text, message, folder - message);
+		message = folder + strlen(search->unpacked_to);
+		message += *message == '/';
+		text_printf(text, "%s:", search->archive);
+	}
+	text_printf(text, "%s", message);
 }
 
 static int directory_length(const char *path)
@@ -248,6 +273,8 @@ static void propose_debuglink(struct candidates *list, const struct image *image
 	const char *link = dwelf_elf_gnu_debuglink(file.elf, &checksum);
 	/* It names a file. With folders in it, it could lead out of a symfs or an archive. */
 	if (link && !strchr(link, '/')) {
+		if (is_stand_in_id(&identity->build_id))
+			identity->build_id = (struct build_id){0};
 		identity->has_checksum = !identity->build_id.size;
 		identity->checksum = checksum;
 		const char *root = root_of(image);
@@ -305,17 +332,38 @@ static bool is_complete(const struct symbol_files *files)
 	return files->symbols && files->loadable;
 }
 
-static void try_symbol_file(struct symbol_files *files, const char *path,
+/* False if a file is there, but of another build. */
+static bool try_symbol_file(struct symbol_files *files, const char *path,
 			    const struct identity *identity)
 {
 	struct bytes contents;
-	if (is_complete(files) || try_file(path, &identity->build_id, &contents) != IMAGE_FOUND)
-		return;
-	if ((!identity->has_checksum || checksum_of(contents) == identity->checksum) &&
-	    consider(files, contents))
+	enum image_state state = is_complete(files)
+					 ? IMAGE_UNSOUGHT
+					 : try_file(path, &identity->build_id, &contents);
+	if (state != IMAGE_FOUND)
+		return state != IMAGE_WRONG_BUILD_ID;
+
+	bool fits = !identity->has_checksum || checksum_of(contents) == identity->checksum;
+	if (fits && consider(files, contents))
 		files->mapped[files->count - 1] = contents;
 	else
 		file_unmap(&contents);
+	return fits;
+}
+
+/* The places of the binary itself are among those that are searched for symbols. */
+static void note_wrong_debug_file(struct image *image, const char *path)
+{
+	struct candidates own = {0};
+	bool is_own = false;
+
+	propose_cached(&own, image, &image->build_id, cache_member(image));
+	propose_path(&own, image);
+	vector_for_each(place, &own.paths)
+		is_own |= strcmp(*place, path) == 0;
+	candidates_free(&own);
+	if (!is_own && !image->wrong_debug_file)
+		image->wrong_debug_file = arena_string(&image->arena, path, strlen(path));
 }
 
 /* A static program has no .dynsym, and its debug file alone does not tell where its code lies. */
@@ -330,8 +378,8 @@ static void settle_loadable(struct symbol_files *files, struct bytes binary)
 }
 
 /* `fetched` is tried first, unless it is NULL. */
-static void search_symbol_files(const struct image *image, const struct build_id *id,
-				const char *fetched, struct symbol_files *files)
+static void search_symbol_files(struct image *image, const struct build_id *id, const char *fetched,
+				struct symbol_files *files)
 {
 	*files = (struct symbol_files){0};
 	struct identity identity = {.build_id = *id};
@@ -342,7 +390,8 @@ static void search_symbol_files(const struct image *image, const struct build_id
 	propose_debuglink(&list, image, &identity);
 	propose_symbol_files(&list, image, id);
 	vector_for_each(path, &list.paths)
-		try_symbol_file(files, *path, &identity);
+		if (!try_symbol_file(files, *path, &identity))
+			note_wrong_debug_file(image, *path);
 	candidates_free(&list);
 
 	if (!is_complete(files))
@@ -356,19 +405,28 @@ static bool has_lines(const struct elf_file *file)
 			elf_file_section(file, ".zdebug_line").handle);
 }
 
-void locate_symbol_files(const struct image *image, struct symbol_files *files)
+struct build_id locate_identity(const struct image *image)
 {
-	struct build_id id = image->bytes.size ? elf_build_id(image->bytes) : image->build_id;
+	return image->bytes.size && !is_stand_in_id(&image->build_id) ? elf_build_id(image->bytes)
+								      : image->build_id;
+}
+
+void locate_symbol_files(struct image *image, struct symbol_files *files)
+{
+	struct build_id id = locate_identity(image);
 
 	search_symbol_files(image, &id, NULL, files);
 	char *fetched = has_lines(files->symbols)
 				? NULL
-				: debuginfod_fetch(&id, DEBUGINFOD_DEBUG_FILE).path;
+				: debuginfod_fetch(&image->search, &id, DEBUGINFOD_DEBUG_FILE).path;
 	if (fetched) {
 		symbol_files_close(files);
 		search_symbol_files(image, &id, fetched, files);
 	}
 	free(fetched);
+	image->names_wanted = true;
+	if (has_lines(files->symbols))
+		image->wrong_debug_file = NULL;
 }
 
 void symbol_files_close(struct symbol_files *files)

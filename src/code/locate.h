@@ -3,11 +3,21 @@
 
 #include <limits.h>
 
+#include "base/text.h"
 #include "code/elf_file.h"
 #include "code/image_private.h"
 
 /* Settles the image's state, and its bytes if they are found. The caller holds its lock. */
 void locate_bytes(struct image *image);
+
+/* Whether a search for a program or library would fail. It asks no server, and leaves no mark. */
+bool locate_is_hopeless(const struct image *image);
+
+/* Adds a message and a final zero, with paths in an archive's folder written as ARCHIVE:MEMBER. */
+void locate_describe(const struct image_search *search, const char *message, struct text *text);
+
+/* The id by which an image's debug file is sought. */
+struct build_id locate_identity(const struct image *image);
 
 /* The one or two files that an image's symbols come from. */
 struct symbol_files {
@@ -22,8 +32,8 @@ struct symbol_files {
 	size_t count;
 };
 
-/* The bytes must have been sought, as they name the debug file. */
-void locate_symbol_files(const struct image *image, struct symbol_files *files);
+/* The bytes must have been sought, as they name the debug file. It needs the lock. */
+void locate_symbol_files(struct image *image, struct symbol_files *files);
 
 void symbol_files_close(struct symbol_files *files);
 

@@ -72,6 +72,7 @@ void gaps_sort(struct gaps *gaps)
 void gaps_free(struct gaps *gaps)
 {
 	vector_free(&gaps->code);
+	vector_free(&gaps->absent);
 	table_free(&gaps->code_by_image);
 	arena_free(&gaps->arena);
 }

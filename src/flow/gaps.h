@@ -31,6 +31,8 @@ struct gap_counts {
 struct gaps {
 	struct gap_counts counts;
 	VECTOR(struct code_gap *) code;
+	/* Code that is lacking too, but that no trace was seen to enter. */
+	VECTOR(struct image *) absent;
 	struct table code_by_image;
 	struct arena arena;
 };

@@ -1,5 +1,6 @@
 #include "flow/session.h"
 
+#include "flow/absent.h"
 #include "flow/idle.h"
 #include "flow/protocol.h"
 #include "flow/span.h"
@@ -202,5 +203,5 @@ struct hwt_error *session_gaps(const struct session *session, struct gaps *gaps)
 		if (!gaps_add(gaps, &watch->gaps))
 			return error_no_memory();
 	gaps_sort(gaps);
-	return NULL;
+	return gaps_find_absent(gaps, session) ? NULL : error_no_memory();
 }

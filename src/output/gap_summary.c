@@ -2,8 +2,12 @@
 
 #include <inttypes.h>
 
+#include "code/image_set.h"
 #include "code/locate.h"
+#include "code/stand_in_id.h"
 #include "output/plain_text.h"
+
+#define MOST_ABSENT_LINES 24
 
 static const struct outcome {
 	const char *key, *words;
@@ -34,11 +38,15 @@ static const char *remedy_for_file(const struct image *image)
 		return "--symfs DIR, with the recording machine's file under DIR";
 	if (image->kind == IMAGE_VDSO)
 		return "--buildid-dir DIR, with a copy of the recording machine's ~/.debug";
+	if (image->search.archive || is_stand_in_id(&image->build_id))
+		return "--symfs DIR or --buildid-dir DIR, with the recording machine's file under DIR";
 	return "--symfs DIR, --buildid-dir DIR, or a debuginfod server in DEBUGINFOD_URLS";
 }
 
 static const char *remedy_for(const struct code_gap *gap)
 {
+	if (!gap->image && gap->lowest_ip >= KERNEL_HALF)
+		return "record with --kcore, or --image for a raw trace";
 	if (!gap->image)
 		return "a recording with these addresses' mappings, or --image for a raw trace";
 
@@ -65,6 +73,15 @@ static bool is_worth_naming(const struct code_gap *gap)
 	return gap->image && gap->image->kind != IMAGE_ANONYMOUS;
 }
 
+static void write_path(const struct image *image, const char *path, struct text *text)
+{
+	struct text place = {0};
+
+	locate_describe(&image->search, path, &place);
+	plain_text_append(text, place.failed ? path : place.data);
+	text_free(&place);
+}
+
 static void write_places(const struct code_gap *gap, struct text *text)
 {
 	struct image_report report = report_of(gap);
@@ -72,7 +89,7 @@ static void write_places(const struct code_gap *gap, struct text *text)
 	for (size_t i = 0; is_worth_naming(gap) && i < report.attempt_count; i++) {
 		enum image_state outcome = report.attempts[i].outcome;
 		text_printf(text, "    %-10s", i ? "" : "looked at");
-		plain_text_append(text, report.attempts[i].path);
+		write_path(gap->image, report.attempts[i].path, text);
 		if (outcome != IMAGE_NOT_FOUND)
 			text_printf(text, " (%s)",
 				    outcome == IMAGE_FOUND ? "used" : outcomes[outcome].words);
@@ -112,6 +129,25 @@ static void write_code(const struct code_gap *gap, struct text *text)
 	text_printf(text, "    to mend   %s\n", remedy_for(gap));
 }
 
+static void write_absent(const struct gaps *gaps, struct text *text)
+{
+	size_t shown = MIN(gaps->absent.count, MOST_ABSENT_LINES);
+
+	if (shown)
+		text_puts(text, "  also absent, and perhaps entered while the path was lost:\n");
+	for (size_t i = 0; i < shown; i++) {
+		const struct image *image = gaps->absent.items[i];
+		text_puts(text, "    ");
+		plain_text_append(text, image->name);
+		if (image->build_id.size)
+			text_printf(text, ", build id %s", build_id_text(&image->build_id).digits);
+		text_puts(text, "\n");
+	}
+	if (shown < gaps->absent.count)
+		text_printf(text, "    and %zu more (stat --json lists them)\n",
+			    gaps->absent.count - shown);
+}
+
 static void write_count(struct text *text, const char *name, uint64_t count, const char *note)
 {
 	if (count)
@@ -133,6 +169,33 @@ void gap_summary_text(const struct gaps *gaps, struct text *text)
 	write_count(text, "visits to missing code", counts->missing_code, "");
 	vector_for_each(gap, &gaps->code)
 		write_code(*gap, text);
+	write_absent(gaps, text);
+}
+
+static void write_wrong_file(const struct image *image, const char *path, const char *role,
+			     struct text *text)
+{
+	text_puts(text, "hwtrace: warning: ");
+	write_path(image, path, text);
+	text_printf(text, " is of another build, so it is not used for the %s of ", role);
+	plain_text_append(text, image->name);
+	if (image->build_id.size)
+		text_printf(text, ", build id %s", build_id_text(&image->build_id).digits);
+	text_puts(text, "\n");
+}
+
+void gap_summary_wrong_files(const struct gaps *gaps, const struct history *history,
+			     struct text *text)
+{
+	struct image *image;
+
+	for (size_t i = 0; (image = history_image(history, i)); i++) {
+		struct image_report report = image_report(image);
+		if (report.wrong_binary && !table_get(&gaps->code_by_image, (uintptr_t)image, 0))
+			write_wrong_file(image, report.wrong_binary, "symbols", text);
+		if (report.wrong_debug_file)
+			write_wrong_file(image, report.wrong_debug_file, "debug information", text);
+	}
 }
 
 static json_t *count_json(uint64_t value)
@@ -155,6 +218,22 @@ static json_t *appended(json_t *array, json_t *item)
 	return NULL;
 }
 
+static json_t *path_json(const struct image *image, const char *path)
+{
+	struct text place = {0};
+
+	locate_describe(&image->search, path, &place);
+	json_t *json = place.failed ? NULL : plain_text_json(place.data);
+	text_free(&place);
+	return json;
+}
+
+static json_t *id_json(const struct image *image)
+{
+	return image && image->build_id.size ? json_string(build_id_text(&image->build_id).digits)
+					     : json_null();
+}
+
 static json_t *places_json(const struct code_gap *gap)
 {
 	struct image_report report = report_of(gap);
@@ -163,7 +242,7 @@ static json_t *places_json(const struct code_gap *gap)
 	for (size_t i = 0; is_worth_naming(gap) && i < report.attempt_count; i++) {
 		const struct image_attempt *attempt = &report.attempts[i];
 		places = appended(places,
-				  json_pack("{so ss}", "path", plain_text_json(attempt->path),
+				  json_pack("{so ss}", "path", path_json(gap->image, attempt->path),
 					    "state", outcomes[attempt->outcome].key));
 	}
 	return places;
@@ -172,16 +251,13 @@ static json_t *places_json(const struct code_gap *gap)
 static json_t *code_json(const struct code_gap *gap)
 {
 	struct image *image = gap->image;
-	json_t *id = image && image->build_id.size
-			     ? json_string(build_id_text(&image->build_id).digits)
-			     : json_null();
 
 	return json_pack("{so so ss so so so so so ss}", "name",
-			 image ? plain_text_json(name_of(gap)) : json_null(), "build_id", id,
-			 "state", outcome_of(gap)->key, "visits", count_json(gap->visits), "ns",
-			 count_json(gap->ns), "lowest_ip", address_json(gap->lowest_ip),
-			 "highest_ip", address_json(gap->highest_ip), "looked_at", places_json(gap),
-			 "remedy", remedy_for(gap));
+			 image ? plain_text_json(name_of(gap)) : json_null(), "build_id",
+			 id_json(image), "state", outcome_of(gap)->key, "visits",
+			 count_json(gap->visits), "ns", count_json(gap->ns), "lowest_ip",
+			 address_json(gap->lowest_ip), "highest_ip", address_json(gap->highest_ip),
+			 "looked_at", places_json(gap), "remedy", remedy_for(gap));
 }
 
 json_t *gap_summary_json(const struct gaps *gaps)
@@ -191,4 +267,15 @@ json_t *gap_summary_json(const struct gaps *gaps)
 	vector_for_each(gap, &gaps->code)
 		code = appended(code, code_json(*gap));
 	return code;
+}
+
+json_t *gap_summary_absent_json(const struct gaps *gaps)
+{
+	json_t *absent = json_array();
+
+	vector_for_each(image, &gaps->absent)
+		absent = appended(absent,
+				  json_pack("{so so}", "name", plain_text_json((*image)->name),
+					    "build_id", id_json(*image)));
+	return absent;
 }

@@ -1,5 +1,6 @@
 #include "output/perf_binaries.h"
 
+#include <stdio.h>
 #include <sys/auxv.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -7,6 +8,8 @@
 #include "base/file.h"
 #include "base/output_file.h"
 #include "code/locate.h"
+#include "code/stand_in_id.h"
+#include "input/jitdump.h"
 #include "input/perf_format.h"
 #include "output/perf_bytes.h"
 #include "output/process_files.h"
@@ -55,6 +58,7 @@ struct mapped_code {
 	uint64_t start, size;
 	/* A digest of the device and the inode. Never 0. */
 	uint64_t identity;
+	uint64_t inode;
 	const char *path;
 };
 
@@ -75,7 +79,8 @@ static struct mapped_code parse_mapping(struct bytes record)
 	read_u64(&reader);
 	if (type == PERF_RECORD_MMAP2) {
 		code.identity = read_u64(&reader) * UINT64_C(0x9e3779b97f4a7c15);
-		code.identity += read_u64(&reader);
+		code.inode = read_u64(&reader);
+		code.identity += code.inode;
 		/* The inode's generation, the protection and the flags. */
 		read_bytes(&reader, 16);
 	}
@@ -84,10 +89,16 @@ static struct mapped_code parse_mapping(struct bytes record)
 	return code;
 }
 
+/* In `seen`, these stand beside the identities of a path's files. */
+enum {
+	KEY_LISTED,
+	KEY_ANY_FILE,
+};
+
 /* The id that the build-id table has for a path, or NULL. */
 static const struct build_id *listed_id(const struct binary_list *list, const char *path)
 {
-	return table_get(&list->seen, hash_of(path), 0);
+	return table_get(&list->seen, hash_of(path), KEY_LISTED);
 }
 
 /* Takes over the binary's contents. Returns its id as the list keeps it, or NULL. */
@@ -99,10 +110,14 @@ static const struct build_id *adopt(struct binary_list *list, struct named_binar
 	uint64_t hash = hash_of(binary.path);
 	bool is_new = binary.id.size && !(listed && build_id_matches(listed, &binary.id));
 
-	binary.is_namesake = listed != NULL;
-	bool fits = id && table_put(&list->seen, hash, identity, id) &&
-		    (!is_new || ((listed || table_put(&list->seen, hash, 0, id)) &&
-				 binary_list_add(list, binary)));
+	/* The table's id would also go to an earlier file of that path which has none. */
+	binary.is_namesake = listed || is_stand_in_id(&binary.id) ||
+			     (*binary.path == '/' && table_get(&list->seen, hash, KEY_ANY_FILE));
+	bool fits =
+		id && table_put(&list->seen, hash, identity, id) &&
+		table_put(&list->seen, hash, KEY_ANY_FILE, id) &&
+		(!is_new || ((binary.is_namesake || table_put(&list->seen, hash, KEY_LISTED, id)) &&
+			     binary_list_add(list, binary)));
 	if (!fits || !is_new)
 		file_unmap(&binary.contents);
 	if (fits)
@@ -132,6 +147,20 @@ static bool is_same_file(const char *one, const char *other)
 	       a.st_ino == b.st_ino;
 }
 
+static void note_doubt(struct file_doubt *doubt, const char *path)
+{
+	if (!doubt->count++)
+		snprintf(doubt->first, sizeof(doubt->first), "%s", path);
+}
+
+/* Devices, and the high bits of inodes, differ between an overlay and the file system under it. */
+static bool is_other_than_ours(const struct mapped_code *code)
+{
+	struct stat ours;
+	return code->inode && stat(code->path, &ours) == 0 &&
+	       (uint32_t)ours.st_ino != (uint32_t)code->inode;
+}
+
 static const struct build_id *note_file(struct binary_list *list, const struct mapped_code *code)
 {
 	const struct build_id *id = table_get(&list->seen, hash_of(code->path), code->identity);
@@ -139,15 +168,41 @@ static const struct build_id *note_file(struct binary_list *list, const struct m
 		return id;
 
 	char way[PATH_MAX];
+	const struct build_id *listed = listed_id(list, code->path);
 	/* Once the process is gone, our own file of that name is only a guess. */
-	if (!process_file_path(way, code->pid, code->path) && (id = listed_id(list, code->path)))
-		return id;
+	if (!process_file_path(way, code->pid, code->path)) {
+		if (is_other_than_ours(code))
+			note_doubt(&list->doubts.guessed, code->path);
+		if (listed)
+			return table_put(&list->seen, hash_of(code->path), code->identity,
+					 (void *)listed)
+				       ? listed
+				       : NULL;
+	}
 
 	struct named_binary binary = {.path = code->path, .contents = map_binary(way)};
+	bool is_foreign = binary.contents.size && !is_same_file(way, code->path);
 	binary.id = elf_build_id(binary.contents);
-	if (is_same_file(way, code->path))
+	if (is_jitdump_path(code->path)) {
+		if (is_foreign)
+			note_doubt(&list->doubts.jit_files, code->path);
+	} else if (!binary.id.size && binary.contents.size && (is_foreign || listed)) {
+		binary.id = stand_in_id_of(binary.contents);
+	}
+	if (!is_foreign && !is_stand_in_id(&binary.id))
 		file_unmap(&binary.contents);
 	return adopt(list, binary, code->identity);
+}
+
+/* A JIT in a container writes its list of names to a /tmp of its own. */
+static bool note_anonymous_code(struct binary_list *list, const struct mapped_code *code)
+{
+	char way[PATH_MAX];
+	if (table_get(&list->seen, hash_of(code->path), (uint32_t)code->pid))
+		return true;
+	if (process_file_path(way, code->pid, "/tmp") && !is_same_file(way, "/tmp"))
+		note_doubt(&list->doubts.jit_files, "/tmp/perf-PID.map");
+	return table_put(&list->seen, hash_of(code->path), (uint32_t)code->pid, list);
 }
 
 bool binary_list_note_mapping(struct binary_list *list, struct bytes record, bool native,
@@ -157,11 +212,13 @@ bool binary_list_note_mapping(struct binary_list *list, struct bytes record, boo
 
 	if (code.is_user_code && native && strcmp(code.path, vdso_name) == 0)
 		return note_vdso(list, &code);
+	if (code.is_user_code && strcmp(code.path, "//anon") == 0)
+		return note_anonymous_code(list, &code);
 	if (!code.is_user_code || code.path[0] != '/' || code.path[1] == '/')
 		return true;
 
 	const struct build_id *id = note_file(list, &code), *listed = listed_id(list, code.path);
-	if (id && listed && !build_id_matches(listed, id))
+	if (id && !(listed && build_id_matches(listed, id)))
 		*own_id = *id;
 	return id != NULL;
 }

@@ -7,12 +7,13 @@
 #include "base/table.h"
 #include "base/text.h"
 #include "base/vector.h"
+#include "output/file_doubts.h"
 
 struct named_binary {
 	const char *path;
 	struct build_id id;
 	bool kernel;
-	/* The table has another binary under its path, so only MMAP2 records give its id. */
+	/* Another binary can have its path, so only MMAP2 records give its id. */
 	bool is_namesake;
 	/* Held if only the traced process could reach them. */
 	struct bytes contents;
@@ -25,6 +26,7 @@ struct binary_list {
 	/* The id of each file that has been looked at, by its path's hash and its identity. */
 	struct table seen;
 	struct arena paths;
+	struct file_doubts doubts;
 };
 
 /* Both return false when memory runs out. */

@@ -415,7 +415,7 @@ struct hwt_error *perf_writer_finish(struct perf_writer *writer, struct perf_wri
 	if (writer->options.build_id_directory && !writer->stopped_by)
 		binary_list_cache(&writer->binaries, writer->options.build_id_directory);
 	*totals = (struct perf_writer_totals){writer->flushed + ending_size, writer->trace_bytes,
-					      writer->stopped_by};
+					      writer->stopped_by, writer->binaries.doubts};
 	writer->stopped_by = NULL;
 	return NULL;
 }

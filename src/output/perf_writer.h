@@ -13,6 +13,7 @@
 #include "base/error.h"
 #include "base/reader.h"
 #include "base/timebase.h"
+#include "output/file_doubts.h"
 
 struct recording;
 
@@ -93,6 +94,7 @@ struct perf_writer_totals {
 	uint64_t file_bytes, trace_bytes;
 	/* Why the writer stopped, or NULL. It is the caller's to free. */
 	struct hwt_error *cut_short;
+	struct file_doubts doubts;
 };
 
 /* Ends the file and gives it its name. After an error there is no file. */

@@ -158,6 +158,7 @@ struct hwt_error *stat_print_json(const struct tally *tally, const struct gaps *
 		{"emulated", json_boolean(tally->emulated)},
 		{"threads", threads_json(tally)},
 		{"missing", gap_summary_json(gaps)},
+		{"also_absent", gap_summary_absent_json(gaps)},
 	};
 	json_t *object = json_object();
 	bool complete = true;

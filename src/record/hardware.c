@@ -291,6 +291,7 @@ static struct hwt_error *finish(struct recorder *recorder, struct record_outcome
 	struct hwt_error *error = perf_writer_finish(recorder->writer, &totals);
 	outcome->trace_bytes = totals.trace_bytes;
 	outcome->file_bytes = totals.file_bytes;
+	outcome->doubts = totals.doubts;
 	outcome->snapshots = recorder->snapshots;
 	outcome->truncations = recorder->losses.truncations;
 	outcome->lost_records = recorder->losses.lost_records;

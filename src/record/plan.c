@@ -240,8 +240,10 @@ static void plan_sideband(struct planner *planner)
 	const struct record_plan *plan = planner->plan;
 	bool pt = plan->unit == TRACE_UNIT_INTEL_PT;
 	bool all_switches = plan->switches == SWITCHES_CPU_WIDE && !plan->cpu_wide;
-	bool text_changes = pt && planner->spec.kernel && planner->may.trace_cpus &&
-			    pmu_get(&planner->pmu, "tsc");
+	/* As in perf, --kcore asks for them with any kind of trace. */
+	bool text_changes = planner->may.trace_cpus &&
+			    (planner->request->kcore ||
+			     (pt && planner->spec.kernel && pmu_get(&planner->pmu, "tsc")));
 	struct planned_event *tracking = add_dummy(planner);
 	struct perf_event_attr *attr = &tracking->attr;
 

@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "output/file_doubts.h"
 
 /* Each string is the argument of perf's option of that name, or NULL. */
 struct record_request {
@@ -36,6 +37,7 @@ struct record_outcome {
 	uint64_t truncations, lost_records;
 	/* Programs and threads that emulation could not follow. */
 	uint64_t untraced;
+	struct file_doubts doubts;
 	/* The command's, as waitpid() gives it. -1 if there was none, or it was still running. */
 	int wait_status;
 	/* Why the recording stopped early, or NULL. The file is valid all the same. */

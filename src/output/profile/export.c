@@ -1,10 +1,12 @@
 #include "output/profile/export.h"
 
 #include <inttypes.h>
+#include <unistd.h>
 
 #include "analysis/edges.h"
 #include "base/output_file.h"
 #include "code/locate.h"
+#include "code/stand_in_id.h"
 
 enum {
 	NAMED_BINARIES = 3
@@ -64,11 +66,13 @@ static struct hwt_error *explain_absence(const struct profiles *profiles,
 static const struct profile *find_profile(const struct profiles *profiles,
 					  const struct binary_file *binary)
 {
-	const struct profile *profile = profiles_find(profiles, &binary->build_id, binary->path);
+	struct build_id id =
+		binary->build_id.size ? binary->build_id : stand_in_id_of(binary->bytes);
+	const struct profile *profile = profiles_find(profiles, &id, binary->path);
 	char whole[PATH_MAX];
 
 	if (!profile && realpath(binary->path, whole))
-		profile = profiles_find(profiles, &binary->build_id, whole);
+		profile = profiles_find(profiles, &id, whole);
 	return profile;
 }
 
@@ -135,9 +139,41 @@ static bool is_program(const struct profile *profile)
 		 (!strcmp(suffix, ".so") || !strcmp(suffix, ".ko") || !strcmp(suffix, ".map")));
 }
 
+/* The session's own image knows where its debug file is, be that in a cache or an archive. */
+static struct hwt_error *open_recorded(const struct session *session, const struct profile *profile,
+				       struct binary_file *binary)
+{
+	struct image *image;
+	for (size_t i = 0; (image = history_image(session->history, i)); i++)
+		if (image->kind == IMAGE_FILE && !strcmp(image->name, profile->path) &&
+		    (!image->build_id.size ||
+		     build_id_matches(&image->build_id, &profile->build_id)) &&
+		    !image_is_missing(image))
+			return binary_file_borrow(binary, image);
+
+	const char *path = edges_find_file(session, profile);
+	return path ? binary_file_open(binary, path) : error_not_found(profile);
+}
+
+/* A file that is not here can be named by its recorded path, or by the last part of that. */
+static bool is_called(const char *recorded, const char *given)
+{
+	return !strcmp(recorded, given) ||
+	       (*given != '/' && !strcmp(base_name(recorded), base_name(given)));
+}
+
+static bool is_only_recorded(const struct session *session, const char *given)
+{
+	struct image *image;
+	for (size_t i = 0; (image = history_image(session->history, i)); i++)
+		if (is_called(image->name, given))
+			return access(given, F_OK) != 0;
+	return false;
+}
+
 /* Without --binary, it is the only binary or the only program that ran. */
-static struct hwt_error *find_default(const struct session *session,
-				      const struct profiles *profiles, const char **path)
+static struct hwt_error *open_chosen(const struct session *session, const struct profiles *profiles,
+				     const char *given, struct binary_file *binary)
 {
 	const struct profile *chosen = NULL;
 	size_t candidates = 0;
@@ -145,7 +181,8 @@ static struct hwt_error *find_default(const struct session *session,
 	if (!profiles->all.count)
 		return error_nothing_ran();
 	vector_for_each(profile, &profiles->all) {
-		if (profiles->all.count == 1 || is_program(*profile)) {
+		if (given ? is_called((*profile)->path, given)
+			  : profiles->all.count == 1 || is_program(*profile)) {
 			chosen = *profile;
 			candidates++;
 		}
@@ -153,8 +190,7 @@ static struct hwt_error *find_default(const struct session *session,
 	if (candidates != 1)
 		return offer_binaries(profiles, "choose a binary with --binary");
 
-	*path = edges_find_file(session, chosen);
-	return *path ? NULL : error_not_found(chosen);
+	return open_recorded(session, chosen, binary);
 }
 
 static struct hwt_error *export_session(struct session *session,
@@ -162,16 +198,16 @@ static struct hwt_error *export_session(struct session *session,
 {
 	struct profiles profiles = {0};
 	struct binary_file binary = {0};
-	const char *path = NULL;
-	struct hwt_error *error =
-		request->binary ? binary_file_open(&binary, request->binary) : NULL;
+	bool is_here = request->binary && !is_only_recorded(session, request->binary);
+	struct hwt_error *error = is_here ? binary_file_open(&binary, request->binary) : NULL;
+	const struct image *any = history_image(session->history, 0);
 
+	if (!error && is_here && any)
+		binary_file_use_cache(&binary, &any->search);
 	if (!error)
 		error = edges_count(session, &profiles);
-	if (!error && !request->binary)
-		error = find_default(session, &profiles, &path);
-	if (!error && !request->binary)
-		error = binary_file_open(&binary, path);
+	if (!error && !is_here)
+		error = open_chosen(session, &profiles, request->binary, &binary);
 	if (!error)
 		error = export_profile(&profiles, &binary, write, request);
 	binary_file_close(&binary);

@@ -359,6 +359,7 @@ static struct hwt_error *finish_document(struct recorder *recorder)
 	struct hwt_error *error = perf_writer_finish(recorder->document.writer, &totals);
 	outcome->trace_bytes = totals.trace_bytes;
 	outcome->file_bytes = totals.file_bytes;
+	outcome->doubts = totals.doubts;
 	outcome->cut_short = !totals.cut_short && recorder->document.out_of_memory
 				     ? error_no_memory()
 				     : totals.cut_short;
