@@ -294,7 +294,9 @@ def test_an_empty_profile_says_why(hwtrace, build, emulate):
     assert "not an ELF" in refusal(hwtrace, "bolt", "--binary", "perf.data")
     assert "no known code ran" in refusal(hwtrace, "autofdo", "--tid", "1")
     (hwtrace.home / "empty").mkdir()
-    assert "could not be read" in refusal(hwtrace, "bolt", "--symfs", "empty")
+    result = hwtrace.run("export", "--format", "bolt", "-o", "refused", "--symfs", "empty")
+    assert result.status and not (hwtrace.home / "refused").exists()
+    assert "not found" in result.stderr and "could not be read" in result.stderr.splitlines()[-1]
 
 
 def test_two_programs_need_a_choice(hwtrace, build, emulate):
