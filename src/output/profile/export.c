@@ -19,7 +19,8 @@ static const char *base_name(const char *path)
 }
 
 /* Ends a message with the busiest binaries, for the user to choose from. */
-static struct hwt_error *offer_binaries(const struct profiles *profiles, const char *message)
+__attribute__((returns_nonnull)) static struct hwt_error *
+offer_binaries(const struct profiles *profiles, const char *message)
 {
 	struct text names = {0};
 
