@@ -124,11 +124,12 @@ def _measure_all(workspace: Workspace, scale: Scale, path: Path) -> list[Result]
     tenths = {}
     if scale.make_tenth:
         tenth = scale.make_tenth(workspace.corpus, path)
-        tenths = {work: min(_measure(workspace, work, tenth)[0] for _ in range(2))
+        tenths = {work: _measure(workspace, work, tenth)[0]
                   for work in scale.work if work != CROWDED}
     source = scale.make(workspace.corpus, path)
-    # This checks the count whatever the work is, and brings the file into the page cache.
-    _measure(workspace, STAT, source)
+    if STAT not in scale.work:
+        # This checks the count, and brings a sparse file into the page cache.
+        _measure(workspace, STAT, source)
     results = []
     for work in scale.work:
         print(f"  hwtrace `{work}`", file=sys.stderr, flush=True)
