@@ -19,8 +19,7 @@ static const char *base_name(const char *path)
 }
 
 /* Ends a message with the busiest binaries, for the user to choose from. */
-__attribute__((returns_nonnull)) static struct hwt_error *
-offer_binaries(const struct profiles *profiles, const char *message)
+static struct hwt_error *offer_binaries(const struct profiles *profiles, const char *message)
 {
 	struct text names = {0};
 
@@ -198,7 +197,7 @@ static struct hwt_error *export_session(struct session *session,
 					const struct export_request *request, profile_writer *write)
 {
 	struct profiles profiles = {0};
-	struct binary_file binary = {0};
+	struct binary_file binary = {.path = ""};
 	bool is_here = request->binary && !is_only_recorded(session, request->binary);
 	struct hwt_error *error = is_here ? binary_file_open(&binary, request->binary) : NULL;
 	const struct image *any = history_image(session->history, 0);
