@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "input.h"
+#include "shard_option.h"
 
 struct export_arguments {
 	const struct export_format *format;
@@ -80,9 +81,15 @@ static const struct cli_option export_options[] = {
 	{0},
 };
 
-static struct hwt_error *check_arguments(const struct export_arguments *arguments)
+static struct hwt_error *check_arguments(const struct input *input,
+					 const struct export_arguments *arguments)
 {
 	unsigned unused = arguments->request.given & ~arguments->format->options;
+	if (input->work.shard.count && !(arguments->format->options & EXPORT_SHARD))
+		return error_new(
+			HWT_ERROR_USAGE,
+			"the format %s cannot take --shard: its calls need the whole trace",
+			arguments->format->name);
 	if (unused)
 		return error_new(HWT_ERROR_USAGE, "the format %s has no use for --%s",
 				 arguments->format->name,
@@ -95,7 +102,7 @@ static struct hwt_error *export(struct input *input, const struct export_argumen
 	if (!arguments->format || !arguments->request.path)
 		return error_new(HWT_ERROR_USAGE, "export needs --format and -o");
 
-	struct hwt_error *error = check_arguments(arguments);
+	struct hwt_error *error = check_arguments(input, arguments);
 	if (!error)
 		error = input_check_output(input, arguments->request.path);
 	if (!error)
@@ -114,8 +121,8 @@ static struct hwt_error *run(int argc, char **argv, const struct global_options 
 		text_printf(&description, "\n  %-10s%s", export_format_at(i)->name,
 			    export_format_at(i)->summary);
 
-	const struct option_group groups[] = {{"Output", export_options, &arguments},
-					      DECODE_GROUPS(&input)};
+	const struct option_group groups[] = {
+		{"Output", export_options, &arguments}, SHARD_GROUP(&input), DECODE_GROUPS(&input)};
 	const struct usage usage = {
 		.synopsis = "export --format FORMAT -o FILE [OPTIONS]",
 		.description = description.data,

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "input.h"
+#include "shard_option.h"
 
 static const struct cli_option stat_options[] = {
 	{"json", 0, NULL, "print one JSON object", take_flag, 0},
@@ -15,15 +16,15 @@ static struct hwt_error *print_counts(struct input *input, bool json)
 	if (error)
 		return error;
 
+	struct statistics statistics = {0};
 	struct tally tally;
-	struct gaps gaps = {0};
-	error = tally_session(&input->session, &tally);
+	error = tally_session(&input->session, &tally, NULL);
 	if (!error)
-		error = session_gaps(&input->session, &gaps);
+		error = statistics_take(&statistics, &input->session, &tally);
 	if (!error)
-		error = (json ? stat_print_json : stat_print)(&tally, &gaps, stdout);
+		error = (json ? stat_print_json : stat_print)(&statistics, stdout);
 	input->has_shown_gaps = !json && isatty(STDOUT_FILENO) && isatty(STDERR_FILENO);
-	gaps_free(&gaps);
+	statistics_free(&statistics);
 	tally_free(&tally);
 	return error;
 }
@@ -32,8 +33,8 @@ static struct hwt_error *run(int argc, char **argv, const struct global_options 
 {
 	struct input input = input_default(global);
 	bool json = false;
-	const struct option_group groups[] = {{"Output", stat_options, &json},
-					      DECODE_GROUPS(&input)};
+	const struct option_group groups[] = {
+		{"Output", stat_options, &json}, SHARD_GROUP(&input), DECODE_GROUPS(&input)};
 	const struct usage usage = {
 		.synopsis = "stat [OPTIONS]",
 		.description = "Decodes a recording and counts what ran, and what was lost.",

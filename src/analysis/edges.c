@@ -2,6 +2,7 @@
 
 #include "analysis/pairs.h"
 #include "code/elf_file.h"
+#include "code/image_private.h"
 #include "flow/clip.h"
 
 struct edges {
@@ -133,16 +134,41 @@ static void count_batch(struct edges *edges, const struct batch *batch)
 	count_steps(edges, batch, counted, batch->steps.count);
 }
 
+static void rehearse(struct edges *edges, const struct batch *batch)
+{
+	if (batch->steps.count)
+		edges->block = step_block_id(*vector_last(&batch->steps));
+	vector_for_each(mark, &batch->marks) {
+		bool leaves = mark->kind == MARK_BRANCH || mark->kind == MARK_MOVE ||
+			      mark->kind == MARK_MISSTEP;
+		if (leaves && mark->position == batch->steps.count)
+			edges->block = mark->block;
+		else if (mark->kind == MARK_CONTEXT)
+			edges->space = mark->context.task.space;
+	}
+}
+
+static void hear_batch(void *context, const struct batch *batch)
+{
+	if (batch_is_empty(batch))
+		leave_block(context, 0);
+	else if (batch->is_rehearsal)
+		rehearse(context, batch);
+	else
+		count_batch(context, batch);
+}
+
 static struct hwt_error *count_stream(struct edges *edges, size_t stream, struct batch *batch)
 {
 	struct hwt_error *error;
 	struct clip clip;
 
 	clip_init(&clip, edges->session, stream);
-	while (!(error = clip_next_batch(&clip, batch)) && !batch_is_empty(batch))
-		count_batch(edges, batch);
+	do {
+		if (!(error = clip_next_batch(&clip, batch)))
+			hear_batch(edges, batch);
+	} while (!error && !batch_is_empty(batch));
 	clip_free(&clip);
-	leave_block(edges, 0);
 	return error;
 }
 
@@ -178,15 +204,32 @@ static struct build_id identity_of(struct image *image)
 	return elf_build_id(mapping_code(&(struct mapping){.end = UINT64_MAX, .image = image}, 0));
 }
 
+/* Only under --symfs. Elsewhere the recorded path is the better guess at where it will stay. */
+static const char *file_of(struct image *image)
+{
+	struct image_report report = image_report(image);
+
+	if (!image->search.symfs || image->search.archive)
+		return NULL;
+	for (size_t i = 0; i < report.attempt_count; i++)
+		if (report.attempts[i].outcome == IMAGE_FOUND)
+			return report.attempts[i].path;
+	return NULL;
+}
+
+struct profile *edges_profile_of(struct profiles *profiles, struct image *image)
+{
+	struct build_id id = identity_of(image);
+	return profiles_get(profiles, &id, image_name(image), file_of(image));
+}
+
 static struct profile *profile_of_image(struct reduction *reduction, struct image *image)
 {
-
 	struct profile *profile = table_get(&reduction->by_image, (uintptr_t)image, 0);
 	if (profile)
 		return profile;
 
-	struct build_id id = identity_of(image);
-	profile = profiles_get(reduction->profiles, &id, image_name(image));
+	profile = edges_profile_of(reduction->profiles, image);
 	if (!profile || !table_put(&reduction->by_image, (uintptr_t)image, 0, profile))
 		reduction->out_of_memory = true;
 	return profile;
@@ -264,14 +307,14 @@ static bool reduce(const struct edges *edges, struct profiles *profiles)
 	vector_for_each(image, &edges->unreadable)
 		profile_of_image(&reduction, *image);
 
-	vector_for_each(profile, &profiles->all)
-		(*profile)->losses = edges->losses;
+	profiles->losses = edges->losses;
 	profiles_settle(profiles);
 	table_free(&reduction.by_image);
 	return !reduction.out_of_memory;
 }
 
-struct hwt_error *edges_count(struct session *session, struct profiles *profiles)
+struct hwt_error *edges_count(struct session *session, struct profiles *profiles,
+			      struct tally *tally)
 {
 	struct edges edges = {.session = session};
 	struct hwt_error *error = NULL;
@@ -279,11 +322,13 @@ struct hwt_error *edges_count(struct session *session, struct profiles *profiles
 
 	if (!pairs_init(&edges.steps) || !pairs_init(&edges.parts) || !pairs_init(&edges.exits))
 		error = error_no_memory();
-	for (size_t stream = 0; !error && stream < session->decoder->stream_count; stream++)
+	if (!error && tally)
+		error = tally_session(session, tally, &(struct batch_listener){hear_batch, &edges});
+	for (size_t stream = 0; !error && !tally && stream < session->decoder->stream_count;
+	     stream++)
 		error = count_stream(&edges, stream, &batch);
-	/* Most gaps show in both, but one at either end of a stream has no mark. */
-	uint64_t full_buffers = count_full_buffers(session);
-	edges.losses.gaps = MAX(edges.losses.gaps, full_buffers);
+	if (!session->work.shard.index)
+		edges.losses.full_buffers = count_full_buffers(session);
 	if (!error &&
 	    (edges.out_of_memory || edges.steps.out_of_memory || edges.parts.out_of_memory ||
 	     edges.exits.out_of_memory || !reduce(&edges, profiles)))
@@ -295,23 +340,4 @@ struct hwt_error *edges_count(struct session *session, struct profiles *profiles
 	pairs_free(&edges.exits);
 	vector_free(&edges.unreadable);
 	return error;
-}
-
-const char *edges_find_file(const struct session *session, const struct profile *profile)
-{
-	for (size_t id = 0, count = graph_block_count(session->graph); id < count; id++) {
-		const struct block *block = graph_block(session->graph, id);
-		struct image *image =
-			block_is_read(block) && block->instructions ? block->mapping->image : NULL;
-		if (!image || strcmp(image_name(image), profile->path) != 0)
-			continue;
-
-		struct image_report report = image_report(image);
-		for (size_t i = 0; i < report.attempt_count; i++)
-			if (report.attempts[i].outcome == IMAGE_FOUND)
-				return report.attempts[i].path;
-		/* The user placed it, and so named the file itself. */
-		return profile->path;
-	}
-	return NULL;
 }

@@ -2,13 +2,15 @@
 #pragma once
 
 #include "analysis/profile.h"
-#include "flow/session.h"
+#include "flow/tally.h"
 
 /*
  * Leaves `profiles`, which starts empty, settled. It needs freeing even if this fails. A binary
  * that the trace led into but that could not be read has a profile without instructions.
+ * The same pass fills `tally`, unless that is NULL.
  */
-MUST_CHECK struct hwt_error *edges_count(struct session *session, struct profiles *profiles);
+MUST_CHECK struct hwt_error *edges_count(struct session *session, struct profiles *profiles,
+					 struct tally *tally);
 
-/* Where this machine has the file of one of the session's profiles, or NULL. */
-const char *edges_find_file(const struct session *session, const struct profile *profile);
+/* The profile of an image's binary, which can be a new one. NULL when memory runs out. */
+struct profile *edges_profile_of(struct profiles *profiles, struct image *image);

@@ -29,8 +29,9 @@ enum profile_list {
 /* The places in the whole trace where something ran unseen. It could have been any binary. */
 struct profile_losses {
 	uint64_t overflows, missing_code, damaged;
-	/* Full buffers, and the stretches between snapshots. */
-	uint64_t gaps;
+	/* The stretches between snapshots and after full buffers, as the trace and as the sideband
+	 * tell them. Most show in both. */
+	uint64_t gaps, full_buffers;
 };
 
 typedef VECTOR(struct profile_count) profile_counts_t;
@@ -38,10 +39,10 @@ typedef VECTOR(struct profile_count) profile_counts_t;
 struct profile {
 	/* Its identity, or else the path is. */
 	struct build_id build_id;
-	/* As recorded. Owned. */
-	char *path;
+	/* As recorded, and where --symfs had it, or NULL. Of several, each is the first in
+	 * the alphabet, whatever order they came in. Owned. */
+	char *path, *file;
 	uint64_t instructions;
-	struct profile_losses losses;
 	/* Once settled, each is sorted by `from` and `to`, and has a pair only once. */
 	profile_counts_t lists[PROFILE_LISTS];
 };
@@ -49,20 +50,32 @@ struct profile {
 /* A zeroed one is empty. */
 struct profiles {
 	VECTOR(struct profile *) all;
+	struct profile_losses losses;
 };
 
-/* NULL if there is none for that binary. */
+/* By build id, or by path if either side has none. NULL if there is none for that binary. */
 struct profile *profiles_find(const struct profiles *profiles, const struct build_id *id,
 			      const char *path);
 
-/* The same, but it adds an empty one. NULL when memory runs out. */
-struct profile *profiles_get(struct profiles *profiles, const struct build_id *id,
-			     const char *path);
+/*
+ * That of exactly this build id, or of this path and none. It can be a new one. `file` can be NULL.
+ * NULL when memory runs out.
+ */
+struct profile *profiles_get(struct profiles *profiles, const struct build_id *id, const char *path,
+			     const char *file);
+
+/* Both are settled, and the sum's lists stay so. False when memory runs out. */
+MUST_CHECK bool profiles_add(struct profiles *sum, const struct profiles *more);
 
 /* Sorts the lists and adds up equal pairs, and puts the busiest binary first. */
 void profiles_settle(struct profiles *profiles);
 
 void profiles_free(struct profiles *profiles);
+
+void profile_counts_settle(profile_counts_t *counts);
+
+/* Both are settled, and the sum stays so. False when memory runs out. */
+MUST_CHECK bool profile_counts_add(profile_counts_t *sum, const profile_counts_t *more);
 
 /* The index of the first count whose `from` is at least that. */
 size_t profile_counts_seek(const profile_counts_t *counts, uint64_t from);

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <sys/mman.h>
 
+#include "base/digest.h"
 #include "code/image_private.h"
 
 #define KERNEL_NAME "[kernel.kallsyms]"
@@ -14,20 +15,11 @@ static bool starts_with(const char *text, const char *prefix)
 	return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
-/* FNV-1a. */
-static uint64_t hash_bytes(const void *data, size_t size)
-{
-	uint64_t hash = 0xcbf29ce484222325;
-	for (size_t i = 0; i < size; i++)
-		hash = (hash ^ ((const uint8_t *)data)[i]) * 0x100000001b3;
-	return hash;
-}
-
 /* The table's entry for a path, or NULL. `key` is where the entry is or belongs. */
 static const struct recorded_binary *find_recorded(const struct image_set *set, const char *path,
 						   uint64_t key[2])
 {
-	key[0] = hash_bytes(path, strlen(path));
+	key[0] = digest_bytes(DIGEST_START, path, strlen(path));
 	for (key[1] = 0;; key[1]++) {
 		const struct recorded_binary *binary = table_get(&set->recorded, key[0], key[1]);
 		if (!binary || strcmp(binary->path, path) == 0)
@@ -88,8 +80,8 @@ static struct image *add_image(struct image_set *set, enum image_kind kind, cons
 static struct image *find_or_add(struct image_set *set, enum image_kind kind, const char *name,
 				 struct build_id id)
 {
-	uint64_t name_key = hash_bytes(name, strlen(name));
-	uint64_t id_key = hash_bytes(id.bytes, id.size);
+	uint64_t name_key = digest_bytes(DIGEST_START, name, strlen(name));
+	uint64_t id_key = digest_bytes(DIGEST_START, id.bytes, id.size);
 	struct image *image;
 	for (; (image = table_get(&set->by_name, name_key, id_key)); id_key++)
 		if (image->kind == kind && strcmp(image->name, name) == 0 &&

@@ -205,8 +205,8 @@ static void sign(const struct trail *trail, struct signature *signature)
 
 	const struct etm_cursor *cursor = &walker->cursor;
 	const struct etm_parser *parser = &cursor->parser;
-	SIGN(signature, (uintptr_t)path->fragment, path->place, path->tracing, path->moment,
-	     path->next_record_ns, path->tid, path->in_guest, path->context_is_stale);
+	SIGN(signature, path->fragment - path->stream->fragments.items, path->place, path->tracing,
+	     path->moment, path->next_record_ns, path->tid, path->in_guest, path->context_is_stale);
 	SIGN(signature, cursor->unframer.position, cursor->end - cursor->next,
 	     cursor->unframer.current_id, parser->addresses[0], parser->addresses[1],
 	     parser->addresses[2], parser->timestamp, parser->is_64_bit);

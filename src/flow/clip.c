@@ -259,5 +259,6 @@ struct hwt_error *clip_next_batch(struct clip *clip, struct batch *batch)
 
 	while (batch_is_empty(batch) && read_batch(clip))
 		take_batch(clip);
+	batch->is_rehearsal = clip->whole.is_rehearsal;
 	return clip->error ? clip->error : trail_end_batch(&clip->trail);
 }

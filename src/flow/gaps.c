@@ -19,15 +19,20 @@ static struct code_gap *add_code(struct gaps *gaps, const struct code_gap *more)
 	return table_put(&gaps->code_by_image, (uintptr_t)gap->image, 0, gap) ? gap : NULL;
 }
 
+void gap_counts_add(struct gap_counts *sum, const struct gap_counts *more)
+{
+	sum->overflows = add_saturating(sum->overflows, more->overflows);
+	sum->truncations = add_saturating(sum->truncations, more->truncations);
+	sum->lost_records = add_saturating(sum->lost_records, more->lost_records);
+	sum->missing_code = add_saturating(sum->missing_code, more->missing_code);
+	sum->damaged = add_saturating(sum->damaged, more->damaged);
+}
+
 bool gaps_add(struct gaps *sum, const struct gaps *more)
 {
-	sum->counts.overflows += more->counts.overflows;
-	sum->counts.truncations += more->counts.truncations;
-	sum->counts.lost_records += more->counts.lost_records;
-	sum->counts.missing_code += more->counts.missing_code;
-	sum->counts.damaged += more->counts.damaged;
+	gap_counts_add(&sum->counts, &more->counts);
 	vector_for_each(gap, &more->code)
-		if (!add_code(sum, *gap))
+		if (((*gap)->visits || (*gap)->ns) && !add_code(sum, *gap))
 			return false;
 	return true;
 }
@@ -50,23 +55,11 @@ void gaps_count_sideband(struct gap_counts *counts, const struct recording *reco
 	}
 }
 
-static int compare_costs(const void *left, const void *right)
+void gaps_zero(struct gaps *gaps)
 {
-	const struct code_gap *a = *(struct code_gap *const *)left;
-	const struct code_gap *b = *(struct code_gap *const *)right;
-
-	if (a->ns != b->ns)
-		return COMPARE(b->ns, a->ns);
-	if (a->visits != b->visits)
-		return COMPARE(b->visits, a->visits);
-	if (a->lowest_ip != b->lowest_ip || !a->image || !b->image)
-		return COMPARE(a->lowest_ip, b->lowest_ip);
-	return strcmp(image_name(a->image), image_name(b->image));
-}
-
-void gaps_sort(struct gaps *gaps)
-{
-	vector_sort(&gaps->code, compare_costs);
+	gaps->counts = (struct gap_counts){0};
+	vector_for_each(gap, &gaps->code)
+		**gap = (struct code_gap){.image = (*gap)->image, .lowest_ip = UINT64_MAX};
 }
 
 void gaps_free(struct gaps *gaps)

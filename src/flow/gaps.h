@@ -37,12 +37,18 @@ struct gaps {
 	struct arena arena;
 };
 
-static inline bool gaps_exist(const struct gaps *gaps)
+static inline bool gap_counts_exist(const struct gap_counts *counts)
 {
-	const struct gap_counts *counts = &gaps->counts;
 	return counts->overflows || counts->truncations || counts->lost_records ||
 	       counts->missing_code || counts->damaged;
 }
+
+static inline bool gaps_exist(const struct gaps *gaps)
+{
+	return gap_counts_exist(&gaps->counts);
+}
+
+void gap_counts_add(struct gap_counts *sum, const struct gap_counts *more);
 
 /* False when memory runs out. */
 MUST_CHECK bool gaps_add(struct gaps *sum, const struct gaps *more);
@@ -51,8 +57,8 @@ MUST_CHECK bool gaps_add(struct gaps *sum, const struct gaps *more);
 void gaps_count_sideband(struct gap_counts *counts, const struct recording *recording,
 			 const windows_t *windows);
 
-/* Puts the costliest code first. */
-void gaps_sort(struct gaps *gaps);
+/* Each image keeps its entry, as the path can be lost in it just now. */
+void gaps_zero(struct gaps *gaps);
 
 void gaps_free(struct gaps *gaps);
 

@@ -98,6 +98,12 @@ bool missing_files_report(struct missing_files *missing, const struct mark *faul
 	return ++file->visits <= file->reports_allowed;
 }
 
+unsigned missing_files_limit(const struct missing_files *missing, const struct image *image)
+{
+	const struct missing_file *file = table_get(&missing->files, (uintptr_t)image, 0);
+	return file ? file->reports_allowed : 0;
+}
+
 void missing_files_free(struct missing_files *missing)
 {
 	table_free(&missing->files);

@@ -22,4 +22,7 @@ struct missing_files {
 /* Each fault is to be shown to this once. */
 bool missing_files_report(struct missing_files *missing, const struct mark *fault);
 
+/* How many visits to an image are reported, once one has been. 0 if all are. */
+unsigned missing_files_limit(const struct missing_files *missing, const struct image *image);
+
 void missing_files_free(struct missing_files *missing);

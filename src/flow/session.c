@@ -121,9 +121,10 @@ static bool can_cut(const struct session *session)
 struct hwt_error *session_share_work(struct session *session, const struct work_options *options)
 {
 	session->work = *options;
-	if (!can_cut(session) && options->shards)
+	if (!can_cut(session) && options->shard.count)
 		return error_new(HWT_ERROR_USAGE, "--shard does not go with --time");
-	if (!can_cut(session) || (options->jobs <= 1 && !options->shards && !options->chunk_size))
+	if (!can_cut(session) ||
+	    (options->jobs <= 1 && !options->shard.count && !options->chunk_size))
 		return NULL;
 	session->workers = workers_new(session->decoder, session->graph, options);
 	return session->workers ? NULL : error_no_memory();
@@ -166,8 +167,13 @@ static bool watch_batch(struct session *session, size_t stream, const struct bat
 	while (session->watches.count < session->decoder->stream_count)
 		if (!vector_push(&session->watches, (struct gap_watch){.context.cpu = -1}))
 			return false;
-	return gap_watch_batch(&session->watches.items[stream], batch, &session->windows,
-			       &session->selection);
+
+	struct gap_watch *watch = &session->watches.items[stream];
+	if (!gap_watch_batch(watch, batch, &session->windows, &session->selection))
+		return false;
+	if (batch->is_rehearsal)
+		gaps_zero(&watch->gaps);
+	return true;
 }
 
 static struct hwt_error *decode_batch(struct session *session, size_t stream, struct batch *batch)
@@ -198,10 +204,10 @@ struct hwt_error *session_gaps(const struct session *session, struct gaps *gaps)
 	if (!session->decoder || session->idle)
 		return NULL;
 
-	gaps_count_sideband(&gaps->counts, session->recording, &session->windows);
+	if (!session->work.shard.index)
+		gaps_count_sideband(&gaps->counts, session->recording, &session->windows);
 	vector_for_each(watch, &session->watches)
 		if (!gaps_add(gaps, &watch->gaps))
 			return error_no_memory();
-	gaps_sort(gaps);
 	return gaps_find_absent(gaps, session) ? NULL : error_no_memory();
 }

@@ -64,5 +64,6 @@ MUST_CHECK struct hwt_error *session_share_work(struct session *session,
 MUST_CHECK struct hwt_error *session_next_batch(struct session *session, size_t stream,
 						struct batch *batch);
 
-/* Adds the gaps of what this pass has decoded so far to a zeroed `gaps`, costliest code first. */
+/* Adds the gaps of what this pass has decoded so far to `gaps`. The sideband's are the first
+ * shard's. */
 MUST_CHECK struct hwt_error *session_gaps(const struct session *session, struct gaps *gaps);

@@ -6,7 +6,9 @@ struct stream_tally {
 	struct session *session;
 	struct tally *tally;
 	struct context context;
-	uint64_t order;
+	/* The time now, and when the context last ran, which was before this step of the batch. */
+	uint64_t order, ran_at;
+	size_t position;
 	/* The stream's instructions that have been credited to a thread. */
 	uint64_t credited;
 	uint64_t uncredited_branches;
@@ -42,15 +44,29 @@ static bool credit(struct stream_tally *stream, uint64_t instructions)
 	struct thread_tally *thread = find_thread(stream->tally, &stream->context.task);
 	if (!thread)
 		return false;
-	if (stream->order >= thread->named_at) {
+	if (stream->ran_at >= thread->named_at) {
 		thread->comm = stream->context.task.comm;
-		thread->named_at = stream->order;
+		thread->named_at = stream->ran_at;
 	}
 	add_counts(&thread->counts, counts);
 	add_counts(&stream->tally->total, counts);
 	stream->credited = instructions;
 	stream->uncredited_branches = 0;
 	return true;
+}
+
+/* A time that nothing ran in can be long after the thread has moved on and changed its name. */
+static void come_to(struct stream_tally *stream, size_t position)
+{
+	if (position > stream->position)
+		stream->ran_at = stream->order;
+	stream->position = position;
+}
+
+static void enter_context(struct stream_tally *stream, const struct context *context)
+{
+	stream->context = *context;
+	stream->ran_at = stream->order;
 }
 
 static void count_time(struct stream_tally *stream, struct trace_time time)
@@ -71,25 +87,49 @@ static void count_branch(struct stream_tally *stream, uint32_t flags)
 	stream->uncredited_branches += !(flags & (BRANCH_TRACE_BEGIN | BRANCH_TRACE_END));
 }
 
-static void count_fault(struct stream_tally *stream, const struct mark *mark)
+static uint32_t place_of_image(const struct history *history, const struct image *image)
+{
+	uint32_t place = 0;
+
+	while (history_image(history, place) && history_image(history, place) != image)
+		place++;
+	return place;
+}
+
+static bool keep_fault(struct stream_tally *stream, const struct mark *mark)
+{
+	struct session *session = stream->session;
+	struct placed_fault fault = {.fault = mark->subkind,
+				     .cpu = stream->context.cpu,
+				     .tid = stream->context.task.tid,
+				     .ip = mark->fault.ip,
+				     .file_offset = mark->fault.offset};
+
+	if (session->work.shard.count)
+		fault.limit = missing_files_limit(&session->missing, mark->fault.image);
+	if (fault.limit)
+		fault.file = place_of_image(session->history, mark->fault.image);
+	else if (stream->tally->unlimited_faults++ >= TALLY_KEPT_FAULTS)
+		return true;
+	return vector_push(&stream->tally->faults, fault);
+}
+
+static bool count_fault(struct stream_tally *stream, const struct mark *mark)
 {
 	struct tally *tally = stream->tally;
 
 	if (mark->subkind == FAULT_OVERFLOW) {
 		tally->overflows++;
-		return;
+		return true;
 	}
 	if (!missing_files_report(&stream->session->missing, mark))
-		return;
+		return true;
 
 	if (mark->subkind == FAULT_NO_CODE)
 		tally->missing_code++;
 	else
 		tally->damaged++;
-	if (tally->fault_count < TALLY_KEPT_FAULTS)
-		tally->faults[tally->fault_count++] = (struct placed_fault){
-			mark->subkind, stream->context.cpu, stream->context.task.tid,
-			mark->fault.ip, mark->fault.offset};
+	return keep_fault(stream, mark);
 }
 
 static bool count_batch(struct stream_tally *stream, const struct batch *batch)
@@ -99,35 +139,57 @@ static bool count_batch(struct stream_tally *stream, const struct batch *batch)
 
 	vector_for_each(mark, &batch->marks) {
 		if (mark->kind == MARK_TIME || mark->kind == MARK_ESTIMATE) {
+			come_to(stream, mark->position);
 			count_time(stream, mark->time);
 		} else if (mark->kind == MARK_BRANCH) {
 			count_branch(stream, mark->flags);
 		} else if (mark->kind == MARK_FAULT) {
-			count_fault(stream, mark);
+			if (!count_fault(stream, mark))
+				return false;
 		} else if (mark->kind == MARK_CONTEXT) {
 			uint32_t taken = batch_count_taken(batch, counted, mark->position);
 			stream->uncredited_branches += taken;
 			taken_so_far += taken;
 			counted = mark->position;
+			come_to(stream, mark->position);
 			if (!credit(stream, mark->instructions))
 				return false;
-			stream->context = mark->context;
+			enter_context(stream, &mark->context);
 		}
 	}
 	stream->uncredited_branches += batch->taken - taken_so_far;
+	come_to(stream, batch->steps.count);
+	stream->position = 0;
 	return credit(stream, batch->instructions);
 }
 
+static void rehearse(struct stream_tally *stream, const struct batch *batch)
+{
+	vector_for_each(mark, &batch->marks) {
+		if (mark->kind == MARK_TIME || mark->kind == MARK_ESTIMATE)
+			stream->order = mark->time.order;
+		else if (mark->kind == MARK_CONTEXT)
+			enter_context(stream, &mark->context);
+	}
+	stream->credited = batch->instructions;
+}
+
 static struct hwt_error *count_stream(struct session *session, size_t index, struct batch *batch,
-				      struct tally *tally)
+				      struct tally *tally, const struct batch_listener *listener)
 {
 	struct stream_tally stream = {.session = session, .tally = tally};
 	struct hwt_error *error;
 	struct clip clip;
 
 	clip_init(&clip, session, index);
-	while (!(error = clip_next_batch(&clip, batch)) && !batch_is_empty(batch)) {
-		if (!count_batch(&stream, batch)) {
+	while (!(error = clip_next_batch(&clip, batch))) {
+		if (listener)
+			listener->hear(listener->context, batch);
+		if (batch_is_empty(batch))
+			break;
+		if (batch->is_rehearsal) {
+			rehearse(&stream, batch);
+		} else if (!count_batch(&stream, batch)) {
 			error = error_no_memory();
 			break;
 		}
@@ -145,32 +207,27 @@ void tally_sideband(const struct session *session, struct tally *tally)
 	tally->lost_records += counts.lost_records;
 }
 
-static int compare_threads(const void *left, const void *right)
-{
-	const struct thread_tally *a = *(struct thread_tally *const *)left;
-	const struct thread_tally *b = *(struct thread_tally *const *)right;
-	return a->pid != b->pid ? COMPARE(a->pid, b->pid) : COMPARE(a->tid, b->tid);
-}
-
-struct hwt_error *tally_session(struct session *session, struct tally *tally)
+struct hwt_error *tally_session(struct session *session, struct tally *tally,
+				const struct batch_listener *listener)
 {
 	*tally = (struct tally){.emulated = recording_is_emulated(session->recording)};
 	vector_for_each(queue, &session->recording->queues)
 		tally->trace_bytes += trace_queue_size(queue);
-	tally_sideband(session, tally);
+	tally->trace_bytes = shard_share(session->work.shard, tally->trace_bytes);
+	if (!session->work.shard.index)
+		tally_sideband(session, tally);
 
 	struct batch batch = {0};
 	struct hwt_error *error = NULL;
 	for (size_t stream = 0; !error && stream < session->decoder->stream_count; stream++)
-		error = count_stream(session, stream, &batch, tally);
+		error = count_stream(session, stream, &batch, tally, listener);
 	batch_free(&batch);
-
-	vector_sort(&tally->threads, compare_threads);
 	return error;
 }
 
 void tally_free(struct tally *tally)
 {
+	vector_free(&tally->faults);
 	vector_free(&tally->threads);
 	table_free(&tally->threads_by_id);
 	arena_free(&tally->arena);

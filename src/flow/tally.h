@@ -21,6 +21,8 @@ struct placed_fault {
 	enum fault fault;
 	int32_t cpu, tid;
 	uint64_t ip, file_offset;
+	/* If only so many visits to its file are reported: that file's place in the history. */
+	uint32_t limit, file;
 };
 
 enum {
@@ -41,18 +43,28 @@ struct tally {
 	uint64_t lost_records;
 	/* Places where trace that we have could not be decoded. */
 	uint64_t missing_code, damaged;
-	/* The first few of those. */
-	struct placed_fault faults[TALLY_KEPT_FAULTS];
-	size_t fault_count;
+	/* Those with a limit, as an earlier shard may have used it up, and the first few others. */
+	VECTOR(struct placed_fault) faults;
+	size_t unlimited_faults;
 
-	/* Those that ran, by pid and then tid. */
+	/* Those that ran. */
 	VECTOR(struct thread_tally *) threads;
 	struct table threads_by_id;
 	struct arena arena;
 };
 
-/* The tally needs freeing even if this fails, and holds names that live as long as the session. */
-MUST_CHECK struct hwt_error *tally_session(struct session *session, struct tally *tally);
+/* Shares the pass: it hears each batch, and the empty one that ends a stream. */
+struct batch_listener {
+	void (*hear)(void *context, const struct batch *batch);
+	void *context;
+};
+
+/*
+ * The tally needs freeing even if this fails, and holds names that live as long as the session.
+ * The listener can be NULL.
+ */
+MUST_CHECK struct hwt_error *tally_session(struct session *session, struct tally *tally,
+					   const struct batch_listener *listener);
 
 /* Adds only the truncations and the lost records, which need no decoding. */
 void tally_sideband(const struct session *session, struct tally *tally);

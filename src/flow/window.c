@@ -52,11 +52,6 @@ static struct hwt_error *parse_billionths(const char **text, uint64_t *value)
 	return NULL;
 }
 
-static uint64_t add_saturating(uint64_t a, uint64_t b)
-{
-	return a + b < a ? UINT64_MAX : a + b;
-}
-
 /* In "1, 2" the number ends this range, and in "1, 2,3" it begins the next. */
 static bool has_stop(const char *text)
 {

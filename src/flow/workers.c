@@ -49,7 +49,7 @@ struct lane {
 	struct chunk *playing;
 	/* What is added to a walker's count of instructions to give the stream's. */
 	uint64_t offset;
-	bool has_ended;
+	bool is_rehearsing, has_ended;
 };
 
 struct worker {
@@ -66,6 +66,7 @@ struct workers {
 	struct lane *lanes;
 	struct worker *threads;
 	size_t thread_count;
+	struct shard_edges edges;
 
 	/* Guards the states of the slots, the lanes' counts of chunks, and the rest of this. */
 	pthread_mutex_t lock;
@@ -283,32 +284,27 @@ static void cross_seam(struct workers *workers, size_t stream)
 		release(workers, chunk);
 }
 
-/* A shard's flow begins in the middle, so it has to say where. */
-static struct hwt_error *restate(const struct trail *walker, struct batch *batch)
-{
-	struct trail trail;
-
-	trail_init(&trail, walker->graph);
-	if (!trail_begin_batch(&trail, batch))
-		return error_no_memory();
-	if (walker->context.task.comm)
-		trail_set_context(&trail, &walker->context);
-	trail_move(&trail, walker->block);
-	return trail_end_batch(&trail);
-}
-
-static struct hwt_error *begin_lane(struct workers *workers, size_t stream, struct batch *batch)
+static struct hwt_error *begin_lane(struct workers *workers, size_t stream)
 {
 	struct lane *lane = &workers->lanes[stream];
 
-	lane->walker = open_at(workers, workers->graph, stream, lane->start, batch);
+	lane->walker =
+		shard_open_walker(workers->decoder, stream, lane->start, workers->chunk_size / 8);
 	if (!lane->walker)
 		return error_no_memory();
-	lane->offset = -trail_instructions(lane->walker);
+	lane->is_rehearsing = lane->start > 0;
+	if (!lane->is_rehearsing)
+		cross_seam(workers, stream);
+	return NULL;
+}
 
-	struct hwt_error *error = restate(lane->walker, batch);
+static void end_rehearsal(struct workers *workers, size_t stream)
+{
+	struct lane *lane = &workers->lanes[stream];
+
+	workers->edges.begin = shard_digest(workers->ops, lane->walker);
+	lane->is_rehearsing = false;
 	cross_seam(workers, stream);
-	return error;
 }
 
 /* Chunks past the end can have been taken on, as the last sync point may lie well before it. */
@@ -358,16 +354,20 @@ static struct hwt_error *advance(struct workers *workers, size_t stream, struct 
 	struct hwt_error *error = NULL;
 
 	if (!lane->walker)
-		return begin_lane(workers, stream, batch);
+		return begin_lane(workers, stream);
 	if (lane->playing) {
 		play(workers, lane, batch);
 	} else if (!trail_is_at_seam(lane->walker)) {
 		error = workers->ops->walk(lane->walker, batch);
 		if (batch_is_empty(batch) && !trail_is_at_seam(lane->walker))
 			end_lane(workers, stream);
+	} else if (lane->is_rehearsing) {
+		if (shard_is_at_edge(lane->walker))
+			end_rehearsal(workers, stream);
 	} else if (lane->entered < lane->chunks) {
 		cross_seam(workers, stream);
-	} else {
+	} else if (shard_is_at_edge(lane->walker)) {
+		workers->edges.end = shard_digest(workers->ops, lane->walker);
 		end_lane(workers, stream);
 	}
 	shift_counts(batch, lane->offset);
@@ -381,51 +381,32 @@ struct hwt_error *workers_next_batch(struct workers *workers, size_t stream, str
 	batch->steps.count = batch->marks.count = 0;
 	while (!error && batch_is_empty(batch) && !workers->lanes[stream].has_ended)
 		error = advance(workers, stream, batch);
+	batch->is_rehearsal = workers->lanes[stream].is_rehearsing && !batch_is_empty(batch);
 	return error;
 }
 
-/* Without overflow. */
-static uint64_t share_of(uint64_t total, uint32_t part, uint32_t parts)
+struct shard_edges workers_edges(const struct workers *workers)
 {
-	return total / parts * part + total % parts * part / parts;
-}
-
-/* `from` and `to` are the shard's ends, counted from the start of this stream. */
-static struct lane lay_lane(const struct workers *workers, size_t stream, int64_t from, int64_t to)
-{
-	int64_t size = (int64_t)workers->ops->stream_size(workers->decoder, stream);
-
-	if (!workers->ops->can_cut(workers->decoder, stream) || !size)
-		return (struct lane){.chunks = from <= 0 && to > 0,
-				     .has_ended = from > 0 || to <= 0};
-
-	struct lane lane = {
-		.start = MAX(from, 0), .end = MAX(MIN(to, size), 0), .is_cut_short = to < size};
-	lane.has_ended = lane.start >= lane.end;
-	lane.chunks = lane.has_ended ? 0 : (lane.end - lane.start - 1) / workers->chunk_size + 1;
-	return lane;
+	return workers->edges;
 }
 
 /* Returns the count of chunks. */
-static uint64_t lay_lanes(struct workers *workers, const struct work_options *options)
+static uint64_t lay_lanes(struct workers *workers, struct shard shard)
 {
-	size_t count = workers->decoder->stream_count;
-	uint64_t total = 0, chunks = 0;
+	struct shard_span span = shard_span(shard, workers->decoder);
+	uint64_t chunks = 0;
 
-	for (size_t i = 0; i < count; i++)
-		total += workers->ops->stream_size(workers->decoder, i);
-
-	bool is_last = options->shard + 1 >= options->shards;
-	int64_t from =
-		options->shards ? (int64_t)share_of(total, options->shard, options->shards) : 0;
-	int64_t to =
-		is_last ? INT64_MAX : (int64_t)share_of(total, options->shard + 1, options->shards);
-	for (size_t i = 0; i < count; i++) {
-		int64_t size = (int64_t)workers->ops->stream_size(workers->decoder, i);
-		workers->lanes[i] = lay_lane(workers, i, from, to);
+	for (size_t i = 0; i < workers->decoder->stream_count; i++) {
+		struct shard_part part = shard_next_part(&span, workers->decoder, i);
+		uint64_t size = MAX(part.end - part.start, 1);
+		workers->lanes[i] = (struct lane){
+			.start = part.start,
+			.end = part.end,
+			.chunks = part.exists ? (size - 1) / workers->chunk_size + 1 : 0,
+			.is_cut_short = part.is_cut_short,
+			.has_ended = !part.exists,
+		};
 		chunks += workers->lanes[i].chunks;
-		from -= size;
-		to -= size;
 	}
 	return chunks;
 }
@@ -505,7 +486,7 @@ struct workers *workers_new(const struct decoder *decoder, struct graph *graph,
 		free(workers);
 		return NULL;
 	}
-	uint64_t chunks = lay_lanes(workers, options);
+	uint64_t chunks = lay_lanes(workers, options->shard);
 	if (options->jobs > 1 && chunks > 1)
 		start_threads(workers, MIN(MIN(options->jobs, chunks), MAX_SLOTS) - 1);
 	return workers;

@@ -8,15 +8,15 @@
  */
 #pragma once
 
-#include "walk/decoder.h"
+#include "flow/shard.h"
 
 struct work_options {
 	/* Threads, the reader's included. */
 	uint32_t jobs;
 	/* In bytes of trace. 0 for the usual. */
 	uint64_t chunk_size;
-	/* Only this part of the recording, counted from 0, of so many. 0 of 0 is all. */
-	uint32_t shard, shards;
+	/* Only for readers that know what a rehearsal is. */
+	struct shard shard;
 };
 
 struct workers;
@@ -31,5 +31,8 @@ MUST_CHECK struct hwt_error *workers_next_batch(struct workers *workers, size_t 
 
 /* Narrows all of a stream's bytes to those in the shard. */
 void workers_narrow(const struct workers *workers, size_t stream, uint64_t *start, uint64_t *end);
+
+/* Once all streams have been read. */
+struct shard_edges workers_edges(const struct workers *workers);
 
 void workers_free(struct workers *workers);

@@ -1,5 +1,6 @@
 #include "output/export.h"
 
+#include "output/counts/file.h"
 #include "output/folded.h"
 #include "output/profile/export.h"
 #include "output/timeline_formats.h"
@@ -10,10 +11,13 @@ static const struct export_format formats[] = {
 	{"sqlite", "a database of threads, symbols, calls and gaps",
 	 EXPORT_MIN_DURATION | EXPORT_MAX_DEPTH, sqlite_export},
 	{"folded", "stacks for flame graph tools and speedscope", EXPORT_WEIGHT, folded_write},
-	{"bolt", "branch counts for perf2bolt --pa", EXPORT_BINARY, export_bolt},
-	{"llvm", "counts for llvm-profgen --unsymbolized-profile", EXPORT_BINARY, export_llvm},
-	{"autofdo", "counts for create_gcov --profiler=text", EXPORT_BINARY, export_autofdo},
-	{"lcov", "line, function and branch coverage", EXPORT_BINARY, export_lcov},
+	{"bolt", "branch counts for perf2bolt --pa", EXPORT_BINARY | EXPORT_SHARD, export_bolt},
+	{"llvm", "counts for llvm-profgen --unsymbolized-profile", EXPORT_BINARY | EXPORT_SHARD,
+	 export_llvm},
+	{"autofdo", "counts for create_gcov --profiler=text", EXPORT_BINARY | EXPORT_SHARD,
+	 export_autofdo},
+	{"lcov", "line, function and branch coverage", EXPORT_BINARY | EXPORT_SHARD, export_lcov},
+	{"counts", "statistics and all profiles, for hwtrace merge", EXPORT_SHARD, export_counts},
 };
 
 const struct export_format *export_format_at(size_t index)

@@ -12,6 +12,8 @@ enum export_option {
 	EXPORT_WEIGHT = 1 << 1,
 	EXPORT_MIN_DURATION = 1 << 2,
 	EXPORT_MAX_DEPTH = 1 << 3,
+	/* The session has it. */
+	EXPORT_SHARD = 1 << 4,
 };
 
 struct export_request {

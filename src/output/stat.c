@@ -1,8 +1,8 @@
 #include "output/stat.h"
 
 #include <inttypes.h>
-#include <jansson.h>
 
+#include "output/counts/stat_json.h"
 #include "output/gap_summary.h"
 #include "output/plain_text.h"
 
@@ -30,41 +30,40 @@ static void print_count(FILE *out, const char *name, uint64_t value)
 	fprintf(out, "%-18s %15s\n", name, grouped(value).text);
 }
 
-static void print_span(const struct tally *tally, FILE *out)
+static void print_span(const struct statistics *statistics, FILE *out)
 {
 	const uint64_t second = 1000000000;
+	uint64_t first = statistics->first_ns, last = statistics->last_ns;
 
-	if (!tally->last_ns) {
+	if (!last) {
 		fprintf(out, "%-18s %15s\n", "time span", "no time");
 		return;
 	}
 	fprintf(out, "%-18s %15s ns, from %" PRIu64 ".%09" PRIu64 " to %" PRIu64 ".%09" PRIu64 "\n",
-		"time span", grouped(tally->last_ns - tally->first_ns).text,
-		tally->first_ns / second, tally->first_ns % second, tally->last_ns / second,
-		tally->last_ns % second);
+		"time span", grouped(last - first).text, first / second, first % second,
+		last / second, last % second);
 }
 
-static void print_faults(const struct tally *tally, FILE *out)
+static void print_faults(const struct statistics *statistics, FILE *out)
 {
-	if (tally->fault_count)
+	if (statistics->faults.count)
 		fputs("\nThe first errors (script --itrace=e lists them all):\n", out);
-	for (size_t i = 0; i < tally->fault_count; i++) {
-		const struct placed_fault *fault = &tally->faults[i];
+	for (size_t i = 0; i < MIN(statistics->faults.count, TALLY_KEPT_FAULTS); i++) {
+		const struct placed_fault *fault = &statistics->faults.items[i].placed;
 		fprintf(out, "  file offset %#" PRIx64 ", cpu %d, tid %d, ip %#" PRIx64 ": %s\n",
 			fault->file_offset, fault->cpu, fault->tid, fault->ip,
 			fault_message(fault->fault));
 	}
 }
 
-static void print_threads(const struct tally *tally, FILE *out)
+static void print_threads(const struct statistics *statistics, FILE *out)
 {
-	if (!tally->threads.count ||
-	    (tally->threads.count == 1 && tally->threads.items[0]->tid < 0))
+	if (!statistics->threads.count ||
+	    (statistics->threads.count == 1 && statistics->threads.items[0].tid < 0))
 		return;
 
 	fprintf(out, "\n%8s %8s %17s %15s  %s\n", "pid", "tid", "instructions", "branches", "comm");
-	vector_for_each(entry, &tally->threads) {
-		const struct thread_tally *thread = *entry;
+	vector_for_each(thread, &statistics->threads) {
 		fprintf(out, "%8d %8d %17s %15s  ", thread->pid, thread->tid,
 			grouped(thread->counts.instructions).text,
 			grouped(thread->counts.branches).text);
@@ -73,11 +72,11 @@ static void print_threads(const struct tally *tally, FILE *out)
 	}
 }
 
-static struct hwt_error *print_gaps(const struct gaps *gaps, FILE *out)
+static struct hwt_error *print_gaps(const struct gap_notes *gaps, FILE *out)
 {
 	struct text text = {0};
 
-	gap_summary_text(gaps, &text);
+	gap_notes_text(gaps, &text);
 	struct hwt_error *error = text.failed ? error_no_memory() : NULL;
 	if (!error && text.size)
 		fprintf(out, "\nThe trace has gaps:\n%.*s", (int)text.size, text.data);
@@ -85,91 +84,37 @@ static struct hwt_error *print_gaps(const struct gaps *gaps, FILE *out)
 	return error;
 }
 
-struct hwt_error *stat_print(const struct tally *tally, const struct gaps *gaps, FILE *out)
+struct hwt_error *stat_print(const struct statistics *statistics, FILE *out)
 {
-	print_count(out, "instructions", tally->total.instructions);
-	print_count(out, "taken branches", tally->total.branches);
-	print_count(out, "trace begins", tally->trace_begins);
-	print_count(out, "trace ends", tally->trace_ends);
-	print_count(out, "trace bytes", tally->trace_bytes);
-	print_span(tally, out);
-	if (tally->emulated)
+	const uint64_t *totals = statistics->totals;
+
+	print_count(out, "instructions", totals[TOTAL_INSTRUCTIONS]);
+	print_count(out, "taken branches", totals[TOTAL_BRANCHES]);
+	print_count(out, "trace begins", totals[TOTAL_TRACE_BEGINS]);
+	print_count(out, "trace ends", totals[TOTAL_TRACE_ENDS]);
+	print_count(out, "trace bytes", totals[TOTAL_TRACE_BYTES]);
+	print_span(statistics, out);
+	if (statistics->emulated)
 		fputs("  (" EMULATED_NOTICE ")\n", out);
-	print_count(out, "errors", tally->missing_code + tally->damaged);
-	if (tally->fault_count) {
-		print_count(out, "  missing code", tally->missing_code);
-		print_count(out, "  damaged trace", tally->damaged);
+	print_count(out, "errors", statistics_errors(statistics));
+	if (statistics_errors(statistics)) {
+		print_count(out, "  missing code", totals[TOTAL_MISSING_CODE]);
+		print_count(out, "  damaged trace", totals[TOTAL_DAMAGED]);
 	}
-	print_count(out, "overflows", tally->overflows);
-	print_count(out, "truncated buffers", tally->truncations);
-	print_count(out, "lost records", tally->lost_records);
-	print_threads(tally, out);
-	print_faults(tally, out);
-	return print_gaps(gaps, out);
+	print_count(out, "overflows", totals[TOTAL_OVERFLOWS]);
+	print_count(out, "truncated buffers", totals[TOTAL_TRUNCATIONS]);
+	print_count(out, "lost records", totals[TOTAL_LOST_RECORDS]);
+	print_threads(statistics, out);
+	print_faults(statistics, out);
+	return print_gaps(&statistics->gaps, out);
 }
 
-static json_t *count_json(uint64_t value)
+struct hwt_error *stat_print_json(const struct statistics *statistics, FILE *out)
 {
-	return json_integer((json_int_t)MIN(value, INT64_MAX));
-}
-
-static json_t *time_json(uint64_t ns)
-{
-	return ns ? count_json(ns) : json_null();
-}
-
-static json_t *threads_json(const struct tally *tally)
-{
-	json_t *threads = json_array();
-
-	vector_for_each(entry, &tally->threads) {
-		const struct thread_tally *thread = *entry;
-		json_t *object = json_pack("{si si so so so}", "pid", thread->pid, "tid",
-					   thread->tid, "comm", plain_text_json(thread->comm),
-					   "instructions", count_json(thread->counts.instructions),
-					   "branches", count_json(thread->counts.branches));
-		if (json_array_append_new(threads, object) < 0) {
-			json_decref(threads);
-			return NULL;
-		}
-	}
-	return threads;
-}
-
-struct hwt_error *stat_print_json(const struct tally *tally, const struct gaps *gaps, FILE *out)
-{
-	const struct {
-		const char *key;
-		json_t *value;
-	} members[] = {
-		{"instructions", count_json(tally->total.instructions)},
-		{"branches", count_json(tally->total.branches)},
-		{"errors", count_json(tally->missing_code + tally->damaged)},
-		{"missing_code", count_json(tally->missing_code)},
-		{"damaged", count_json(tally->damaged)},
-		{"overflows", count_json(tally->overflows)},
-		{"truncated_buffers", count_json(tally->truncations)},
-		{"lost_records", count_json(tally->lost_records)},
-		{"trace_begins", count_json(tally->trace_begins)},
-		{"trace_ends", count_json(tally->trace_ends)},
-		{"trace_bytes", count_json(tally->trace_bytes)},
-		{"first_ns", time_json(tally->first_ns)},
-		{"last_ns", time_json(tally->last_ns)},
-		{"emulated", json_boolean(tally->emulated)},
-		{"threads", threads_json(tally)},
-		{"missing", gap_summary_json(gaps)},
-		{"also_absent", gap_summary_absent_json(gaps)},
-	};
-	json_t *object = json_object();
-	bool complete = true;
-
-	for (size_t i = 0; i < ARRAY_SIZE(members); i++)
-		complete &= json_object_set_new(object, members[i].key, members[i].value) == 0;
-
-	char *text = complete ? json_dumps(object, JSON_INDENT(2)) : NULL;
-	json_decref(object);
+	char *text = stat_json_write(statistics, !ledger_is_complete(&statistics->ledger));
 	if (!text)
 		return error_no_memory();
+
 	fprintf(out, "%s\n", text);
 	free(text);
 	return NULL;

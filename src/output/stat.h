@@ -3,10 +3,10 @@
 
 #include <stdio.h>
 
-#include "flow/tally.h"
+#include "analysis/statistics.h"
 
-MUST_CHECK struct hwt_error *stat_print(const struct tally *tally, const struct gaps *gaps,
-					FILE *out);
+/* Both take settled statistics. */
+MUST_CHECK struct hwt_error *stat_print(const struct statistics *statistics, FILE *out);
 
-MUST_CHECK struct hwt_error *stat_print_json(const struct tally *tally, const struct gaps *gaps,
-					     FILE *out);
+/* Until all of a recording's shards are in, it has what `merge` needs as well. */
+MUST_CHECK struct hwt_error *stat_print_json(const struct statistics *statistics, FILE *out);

@@ -210,6 +210,8 @@ struct batch {
 	uint64_t position;
 	/* Flow before it may have been skipped. */
 	bool follows_seek;
+	/* It is another shard's to count, and only brings the reader to where this one begins. */
+	bool is_rehearsal;
 };
 
 static inline bool mark_has_time(const struct mark *mark)

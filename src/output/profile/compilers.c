@@ -1,7 +1,7 @@
-/* The text that BOLT, llvm-profgen and AutoFDO take in place of a perf.data. */
+/* What BOLT, llvm-profgen and AutoFDO want of a profile, and by which addresses. */
 #include "output/profile/writers.h"
 
-#include <inttypes.h>
+#include "output/profile/addresses.h"
 
 enum {
 	/* llvm-profgen rounds its base down to this, whatever the machine's pages are. */
@@ -36,29 +36,48 @@ static bool translate(const struct addressing *addressing, struct profile_count 
 	       place(addressing, addressing->takes_exits, &count->to);
 }
 
-static void write_bolt_list(const struct addressing *addressing, const profile_counts_t *counts,
-			    char type, struct text *out)
+static bool add_list(const struct addressing *addressing, const profile_counts_t *list,
+		     profile_counts_t *translated)
 {
-	vector_for_each(item, counts) {
+	vector_for_each(item, list) {
 		struct profile_count count = *item;
-		/* The last number of a branch is its mispredictions, which no trace tells. */
-		if (translate(addressing, &count))
-			text_printf(out, "%c %" PRIx64 " %" PRIx64 " %" PRIu64 "%s\n", type,
-				    count.from, count.to, count.count, type == 'B' ? " 0" : "");
+		if (translate(addressing, &count) && !vector_push(translated, count))
+			return false;
 	}
+	return true;
+}
+
+static bool add_branches(const struct addressing *addressing, const struct profile *profile,
+			 struct address_counts *counts)
+{
+	profile_counts_t *branches = &counts->lists[ADDRESS_BRANCHES];
+
+	return add_list(addressing, &profile->lists[PROFILE_JUMPS], branches) &&
+	       add_list(addressing, &profile->lists[PROFILE_RETURNS], branches);
 }
 
 /* BOLT learns that a call's block went on to the next from a range that is marked as returned to.
  */
-static void write_bolt_landings(const struct binary_file *binary, const profile_counts_t *returns,
-				struct text *out)
+static bool add_landings(const struct binary_file *binary, const profile_counts_t *returns,
+			 profile_counts_t *landings)
 {
 	uint64_t to;
 
 	vector_for_each(count, returns)
-		if (binary_file_address_of(binary, count->to, &to))
-			text_printf(out, "f %" PRIx64 " %" PRIx64 " %" PRIu64 "\n", to, to,
-				    count->count);
+		if (binary_file_address_of(binary, count->to, &to) &&
+		    !vector_push(landings, (struct profile_count){to, to, count->count}))
+			return false;
+	return true;
+}
+
+/* Consumes the counts, which are not whole if memory ran out. */
+static struct hwt_error *write_counts(struct address_counts *counts, bool is_whole,
+				      enum address_format format, struct text *out)
+{
+	address_counts_settle(counts);
+	address_counts_write(counts, format, out);
+	address_counts_free(counts);
+	return is_whole ? NULL : error_no_memory();
 }
 
 struct hwt_error *profile_write_bolt(const struct profile *profile,
@@ -66,38 +85,27 @@ struct hwt_error *profile_write_bolt(const struct profile *profile,
 {
 	const struct addressing inside = {.binary = binary};
 	const struct addressing anywhere = {binary, .takes_entries = true, .takes_exits = true};
+	struct address_counts counts = {0};
+	profile_counts_t *ranges = &counts.lists[ADDRESS_RANGES];
 
-	write_bolt_list(&anywhere, &profile->lists[PROFILE_JUMPS], 'B', out);
-	write_bolt_list(&anywhere, &profile->lists[PROFILE_RETURNS], 'B', out);
-	write_bolt_list(&inside, &profile->lists[PROFILE_RANGES], 'F', out);
-	write_bolt_list(&inside, &profile->lists[PROFILE_FALLS], 'F', out);
-	write_bolt_landings(binary, &profile->lists[PROFILE_RETURNS], out);
-	return NULL;
+	bool is_whole = add_branches(&anywhere, profile, &counts) &&
+			add_list(&inside, &profile->lists[PROFILE_RANGES], ranges) &&
+			add_list(&inside, &profile->lists[PROFILE_FALLS], ranges) &&
+			add_landings(binary, &profile->lists[PROFILE_RETURNS],
+				     &counts.lists[ADDRESS_LANDINGS]);
+	return write_counts(&counts, is_whole, ADDRESSES_FOR_BOLT, out);
 }
 
-/* The lists from `first` to `last` as one section: the number of its lines, and then those. */
-static void write_section(const struct addressing *addressing, const struct profile *profile,
-			  enum profile_list first, enum profile_list last, struct text *out)
+static struct hwt_error *write_sections(const struct addressing *addressing,
+					const struct profile *profile, enum address_format format,
+					struct text *out)
 {
-	const char *between = first == PROFILE_RANGES ? "-" : "->";
-	struct text lines = {0};
-	size_t line_count = 0;
+	struct address_counts counts = {0};
 
-	for (enum profile_list list = first; list <= last; list++) {
-		vector_for_each(item, &profile->lists[list]) {
-			struct profile_count count = *item;
-			if (!translate(addressing, &count))
-				continue;
-			text_printf(&lines, "%" PRIx64 "%s%" PRIx64 ":%" PRIu64 "\n", count.from,
-				    between, count.to, count.count);
-			line_count++;
-		}
-	}
-	text_printf(out, "%zu\n", line_count);
-	if (lines.size)
-		text_append(out, lines.data, lines.size);
-	out->failed |= lines.failed;
-	text_free(&lines);
+	bool is_whole = add_branches(addressing, profile, &counts) &&
+			add_list(addressing, &profile->lists[PROFILE_RANGES],
+				 &counts.lists[ADDRESS_RANGES]);
+	return write_counts(&counts, is_whole, format, out);
 }
 
 struct hwt_error *profile_write_llvm(const struct profile *profile,
@@ -109,20 +117,12 @@ struct hwt_error *profile_write_llvm(const struct profile *profile,
 		.takes_entries = true,
 		.outside = LLVM_OUTSIDE,
 	};
-
-	write_section(&addressing, profile, PROFILE_RANGES, PROFILE_RANGES, out);
-	write_section(&addressing, profile, PROFILE_JUMPS, PROFILE_RETURNS, out);
-	return NULL;
+	return write_sections(&addressing, profile, ADDRESSES_FOR_LLVM, out);
 }
 
 struct hwt_error *profile_write_autofdo(const struct profile *profile,
 					const struct binary_file *binary, struct text *out)
 {
 	const struct addressing addressing = {binary, .base = binary_file_first_segment(binary, 0)};
-
-	write_section(&addressing, profile, PROFILE_RANGES, PROFILE_RANGES, out);
-	/* Single addresses are for profiles without ranges. */
-	text_puts(out, "0\n");
-	write_section(&addressing, profile, PROFILE_JUMPS, PROFILE_RETURNS, out);
-	return NULL;
+	return write_sections(&addressing, profile, ADDRESSES_FOR_AUTOFDO, out);
 }

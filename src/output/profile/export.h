@@ -4,9 +4,8 @@
 #include "output/export.h"
 #include "output/profile/writers.h"
 
-/* Writes the binary's profile to the request's path, and warns of what was lost. */
-MUST_CHECK struct hwt_error *export_profile(const struct profiles *profiles,
-					    const struct binary_file *binary, profile_writer *write,
+/* Writes the profile of the request's binary, or of the default, and warns of what was lost. */
+MUST_CHECK struct hwt_error *export_profile(const struct profiles *profiles, profile_writer *write,
 					    const struct export_request *request);
 
 struct hwt_error *export_bolt(struct session *session, const struct export_request *request);

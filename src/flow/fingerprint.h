@@ -1,0 +1,9 @@
+/* Tells which shards belong together. */
+#pragma once
+
+#include "flow/selection.h"
+#include "input/recording.h"
+
+/* The same for any copy of a recording under the same filters. It reads only samples of the trace.
+ */
+uint64_t fingerprint_of(const struct recording *recording, const struct selection *selection);

@@ -1,0 +1,279 @@
+#include "output/counts/merge.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/output_file.h"
+#include "input/spool.h"
+#include "output/counts/stat_json.h"
+#include "output/profile/export.h"
+#include "output/stat.h"
+
+#define USE_COUNTS "make each part with hwtrace export --format counts -o PART.counts"
+
+/* The first are in the order of enum address_format. */
+static const struct merge_format formats[] = {
+	{"bolt", MERGE_TO_COMPILER, ADDRESSES_FOR_BOLT},
+	{"llvm", MERGE_TO_COMPILER, ADDRESSES_FOR_LLVM},
+	{"autofdo", MERGE_TO_COMPILER, ADDRESSES_FOR_AUTOFDO},
+	{"lcov", .kind = MERGE_TO_COVERAGE},
+	{"counts", .kind = MERGE_TO_COUNTS},
+	{"stat", .kind = MERGE_TO_STAT},
+};
+
+const struct merge_format *merge_format_named(const char *name)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(formats); i++)
+		if (!strcmp(formats[i].name, name))
+			return &formats[i];
+	return NULL;
+}
+
+static struct hwt_error *error_mixed(void)
+{
+	return error_new(HWT_ERROR_USAGE,
+			 "a counts file and a compiler's text do not mix: " USE_COUNTS);
+}
+
+static struct hwt_error *add_counts(struct merge *merge, struct bytes bytes)
+{
+	struct statistics statistics = {0};
+	struct profiles profiles = {0};
+
+	if (merge->has_addresses)
+		return error_mixed();
+	if (!merge->format)
+		merge->format = merge_format_named(merge->request.path ? "counts" : "stat");
+	merge->has_statistics = true;
+
+	bool wants_profiles = merge->format->kind != MERGE_TO_STAT;
+	struct hwt_error *error =
+		counts_file_read(bytes, &statistics, wants_profiles ? &profiles : NULL);
+	if (!error)
+		error = statistics_add(&merge->statistics, &statistics);
+	if (!error && !profiles_add(&merge->profiles, &profiles))
+		error = error_no_memory();
+	statistics_free(&statistics);
+	profiles_free(&profiles);
+	return error;
+}
+
+static struct hwt_error *add_json(struct merge *merge, struct bytes bytes)
+{
+	struct statistics statistics = {0};
+
+	if (!merge->format) {
+		merge->format = merge_format_named("stat");
+		merge->json = true;
+	}
+	merge->has_statistics = true;
+
+	struct hwt_error *error = stat_json_read(bytes, &statistics);
+	if (!error && merge->format->kind != MERGE_TO_STAT)
+		error = error_new(HWT_ERROR_USAGE,
+				  "the JSON of stat has no profiles for the format %s: " USE_COUNTS,
+				  merge->format->name);
+	if (!error)
+		error = statistics_add(&merge->statistics, &statistics);
+	statistics_free(&statistics);
+	return error;
+}
+
+static struct hwt_error *accept_addresses(struct merge *merge, const struct merge_format *format)
+{
+	if (!merge->format)
+		merge->format = format;
+	if (merge->format != format)
+		return error_new(HWT_ERROR_USAGE,
+				 "%s text cannot be added to the format %s: " USE_COUNTS,
+				 format->name, merge->format->name);
+	if (merge->has_statistics)
+		return error_mixed();
+	if (merge->request.binary)
+		return error_new(HWT_ERROR_USAGE,
+				 "%s text has no build id to check, so leave out --binary",
+				 format->name);
+	merge->has_addresses = true;
+	return NULL;
+}
+
+static struct hwt_error *add_addresses(struct merge *merge, struct bytes bytes)
+{
+	struct address_counts counts = {0};
+	enum address_format format;
+	struct hwt_error *error = address_counts_read(bytes, &format, &counts);
+
+	if (!error)
+		error = accept_addresses(merge, &formats[format]);
+	if (!error && !address_counts_add(&merge->addresses, &counts))
+		error = error_no_memory();
+	address_counts_free(&counts);
+	return error;
+}
+
+static bool begins_with(struct bytes bytes, const char *text)
+{
+	return bytes.size >= strlen(text) && !memcmp(bytes.data, text, strlen(text));
+}
+
+static struct hwt_error *explain_refusal(struct bytes bytes)
+{
+	if (begins_with(bytes, "TN:") || begins_with(bytes, "SF:"))
+		return error_new(HWT_ERROR_UNSUPPORTED,
+				 "lcov's line counts do not add up exactly: " USE_COUNTS
+				 ", and merge those with --format lcov");
+	if (begins_with(bytes, "instructions "))
+		return error_new(HWT_ERROR_UNSUPPORTED,
+				 "the text of stat cannot be merged: use hwtrace stat --json");
+	if (begins_with(bytes, "PERFILE2"))
+		return error_new(HWT_ERROR_UNSUPPORTED, "is a recording: " USE_COUNTS);
+	return error_new(
+		HWT_ERROR_FORMAT,
+		"is not a counts file, the JSON of stat, or bolt, llvm or autofdo text: " USE_COUNTS);
+}
+
+/* BOLT's text is empty for a shard in which the binary did not run. So is a failed job's output. */
+static struct hwt_error *add_nothing(struct merge *merge, const char *path)
+{
+	bool can_be_bolt = !merge->has_statistics &&
+			   (!merge->format || merge->format == &formats[ADDRESSES_FOR_BOLT]);
+
+	if (!can_be_bolt)
+		return error_new(HWT_ERROR_FORMAT, "is empty");
+	if (!merge->empty_path && !(merge->empty_path = strdup(path)))
+		return error_no_memory();
+	return NULL;
+}
+
+static struct hwt_error *add_bytes(struct merge *merge, struct bytes bytes, const char *path)
+{
+	if (!bytes.size)
+		return add_nothing(merge, path);
+	if (is_counts_file(bytes))
+		return add_counts(merge, bytes);
+	if (begins_with(bytes, "{"))
+		return add_json(merge, bytes);
+	return is_address_text(bytes) ? add_addresses(merge, bytes) : explain_refusal(bytes);
+}
+
+static struct hwt_error *map_stream(int fd, const char *path, struct bytes *bytes)
+{
+	int spool;
+	struct hwt_error *error = spool_create(&spool);
+	if (error)
+		return error;
+
+	error = error_wrap(spool_drain(spool, fd), "%s", path);
+	if (!error)
+		error = file_map_fd(spool, path, bytes);
+	close(spool);
+	return error;
+}
+
+static struct hwt_error *map_input(const char *path, struct bytes *bytes)
+{
+	struct stat status;
+
+	if (!strcmp(path, "-"))
+		return map_stream(STDIN_FILENO, path, bytes);
+	if (stat(path, &status) != 0 || !S_ISFIFO(status.st_mode))
+		return file_map(path, bytes);
+
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return error_os("cannot open %s", path);
+	struct hwt_error *error = map_stream(fd, path, bytes);
+	close(fd);
+	return error;
+}
+
+struct hwt_error *merge_file(struct merge *merge, const char *path)
+{
+	struct bytes bytes = {0};
+	struct hwt_error *error = map_input(path, &bytes);
+
+	if (!error)
+		error = error_wrap(add_bytes(merge, bytes, path), "%s", path);
+	file_unmap(&bytes);
+	return error;
+}
+
+static struct hwt_error *save_stat(const struct merge *merge)
+{
+	char *text = NULL;
+	size_t size = 0;
+	FILE *out = open_memstream(&text, &size);
+	if (!out)
+		return error_no_memory();
+
+	struct hwt_error *error =
+		(merge->json ? stat_print_json : stat_print)(&merge->statistics, out);
+	if (fclose(out) && !error)
+		error = error_no_memory();
+	if (!error)
+		error = output_file_save(merge->request.path, 0, text, size);
+	free(text);
+	return error;
+}
+
+static struct hwt_error *save_addresses(const struct merge *merge)
+{
+	const profile_counts_t *lists = merge->addresses.lists;
+	struct text out = {0};
+
+	if (!lists[ADDRESS_RANGES].count && !lists[ADDRESS_BRANCHES].count)
+		return error_new(HWT_ERROR_FORMAT, "the profile is empty: no file has any counts");
+	address_counts_write(&merge->addresses, merge->format->addresses, &out);
+	struct hwt_error *error =
+		out.failed ? error_no_memory()
+			   : output_file_save(merge->request.path, 0, out.data, out.size);
+	text_free(&out);
+	return error;
+}
+
+static struct hwt_error *save_counted(const struct merge *merge)
+{
+	static profile_writer *const compilers[] = {
+		[ADDRESSES_FOR_BOLT] = profile_write_bolt,
+		[ADDRESSES_FOR_LLVM] = profile_write_llvm,
+		[ADDRESSES_FOR_AUTOFDO] = profile_write_autofdo,
+	};
+
+	switch (merge->format->kind) {
+	case MERGE_TO_COUNTS:
+		return counts_file_save(merge->request.path, &merge->statistics, &merge->profiles);
+	case MERGE_TO_STAT:
+		return save_stat(merge);
+	case MERGE_TO_COMPILER:
+		return export_profile(&merge->profiles, compilers[merge->format->addresses],
+				      &merge->request);
+	default:
+		return export_profile(&merge->profiles, profile_write_lcov, &merge->request);
+	}
+}
+
+struct hwt_error *merge_save(struct merge *merge)
+{
+	bool is_bolt = merge->has_addresses && merge->format == &formats[ADDRESSES_FOR_BOLT];
+
+	if (merge->empty_path && !is_bolt)
+		return error_new(HWT_ERROR_FORMAT, "%s: is empty", merge->empty_path);
+	if (!merge->request.path)
+		merge->request.path = "-";
+	if (merge->has_addresses)
+		return save_addresses(merge);
+
+	struct hwt_error *error = statistics_settle(&merge->statistics);
+	profiles_settle(&merge->profiles);
+	return error ? error : save_counted(merge);
+}
+
+void merge_free(struct merge *merge)
+{
+	statistics_free(&merge->statistics);
+	profiles_free(&merge->profiles);
+	address_counts_free(&merge->addresses);
+	free(merge->empty_path);
+}

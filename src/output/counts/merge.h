@@ -1,0 +1,44 @@
+/* Adds up the files that `stat` and `export` write, one at a time. */
+#pragma once
+
+#include "output/counts/file.h"
+#include "output/profile/addresses.h"
+
+struct merge_format {
+	const char *name;
+	enum {
+		MERGE_TO_COUNTS,
+		MERGE_TO_STAT,
+		/* These two are of one binary. A compiler's can be made of its own text too. */
+		MERGE_TO_COMPILER,
+		MERGE_TO_COVERAGE,
+	} kind;
+	enum address_format addresses;
+};
+
+/* Zeroed but for the first three members, it is ready. */
+struct merge {
+	/* If it is NULL, the first file decides. */
+	const struct merge_format *format;
+	bool json;
+	/* The path is NULL for standard output. */
+	struct export_request request;
+
+	bool has_statistics, has_addresses;
+	struct statistics statistics;
+	struct profiles profiles;
+	struct address_counts addresses;
+	/* The first file that held nothing. Owned. */
+	char *empty_path;
+};
+
+/* NULL if there is none. */
+const struct merge_format *merge_format_named(const char *name);
+
+/* "-" is standard input. */
+MUST_CHECK struct hwt_error *merge_file(struct merge *merge, const char *path);
+
+/* After at least one file. */
+MUST_CHECK struct hwt_error *merge_save(struct merge *merge);
+
+void merge_free(struct merge *merge);

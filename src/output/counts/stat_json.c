@@ -1,0 +1,325 @@
+#include "output/counts/stat_json.h"
+
+#include <inttypes.h>
+
+#include "output/counts/fields.h"
+
+enum {
+	MERGE_VERSION = 1,
+	/* Follows the values of enum image_state. */
+	STATE_UNMAPPED = IMAGE_WITHOUT_FILE + 1,
+};
+
+static const char *const total_keys[TOTALS] = {
+	[TOTAL_INSTRUCTIONS] = "instructions", [TOTAL_BRANCHES] = "branches",
+	[TOTAL_MISSING_CODE] = "missing_code", [TOTAL_DAMAGED] = "damaged",
+	[TOTAL_OVERFLOWS] = "overflows",       [TOTAL_TRUNCATIONS] = "truncated_buffers",
+	[TOTAL_LOST_RECORDS] = "lost_records", [TOTAL_TRACE_BEGINS] = "trace_begins",
+	[TOTAL_TRACE_ENDS] = "trace_ends",     [TOTAL_TRACE_BYTES] = "trace_bytes",
+};
+
+static const char *const states[] = {
+	[IMAGE_UNSOUGHT] = "not_found",
+	[IMAGE_FOUND] = "no_instruction",
+	[IMAGE_NOT_FOUND] = "not_found",
+	[IMAGE_UNREADABLE] = "unreadable",
+	[IMAGE_WRONG_BUILD_ID] = "wrong_build_id",
+	[IMAGE_WITHOUT_FILE] = "no_file",
+	[STATE_UNMAPPED] = "unmapped",
+};
+
+static const char *const fault_kinds[FAULT_KINDS] = {
+	[FAULT_BAD_PACKET] = "bad_packet",     [FAULT_NO_CODE] = "no_code",
+	[FAULT_MISMATCH] = "mismatch",	       [FAULT_LOST_DATA] = "lost_data",
+	[FAULT_ENDLESS_LOOP] = "endless_loop", [FAULT_BROKEN_PTWRITE] = "broken_ptwrite",
+};
+
+static void describe_totals(struct fields fields, struct statistics *statistics)
+{
+	uint64_t errors = statistics_errors(statistics);
+
+	for (size_t i = 0; i < TOTALS; i++) {
+		if (i == TOTAL_MISSING_CODE)
+			field_count(fields, "errors", &errors);
+		field_count(fields, total_keys[i], &statistics->totals[i]);
+	}
+	field_optional_count(fields, "first_ns", &statistics->first_ns);
+	field_optional_count(fields, "last_ns", &statistics->last_ns);
+	field_check(fields, "last_ns", statistics->first_ns <= statistics->last_ns);
+	field_flag(fields, "emulated", &statistics->emulated);
+}
+
+/* Shards are counted from 1 here, as on the command line. */
+static void describe_index(struct fields fields, const char *key, uint32_t *index, uint32_t count)
+{
+	uint32_t number = *index + 1;
+
+	field_u32(fields, key, &number);
+	field_check(fields, key, number && number <= count);
+	*index = number - 1;
+}
+
+static void describe_origin(struct fields fields, struct origin *origin)
+{
+	field_hex(fields, "recording", &origin->recording);
+	if (!field_exists(fields, "of", origin->shard.count))
+		return;
+	field_u32(fields, "of", &origin->shard.count);
+	describe_index(fields, "shard", &origin->shard.index, origin->shard.count);
+}
+
+static void describe_thread(struct fields fields, struct counted_thread *thread)
+{
+	field_i32(fields, "pid", &thread->pid);
+	field_i32(fields, "tid", &thread->tid);
+	field_name(fields, "comm", &thread->comm);
+	field_count(fields, "instructions", &thread->counts.instructions);
+	field_count(fields, "branches", &thread->counts.branches);
+	if (!field_exists(fields, "named", thread->origin.shard.count))
+		return;
+
+	struct fields named = field_object(fields, "named");
+	describe_origin(named, &thread->origin);
+	field_hex(named, "at", &thread->named_at);
+}
+
+static bool describe_threads(struct fields fields, struct statistics *statistics)
+{
+	size_t count = statistics->threads.count;
+	struct fields array = field_array(fields, "threads", &count);
+
+	for (size_t i = 0; i < count; i++) {
+		struct counted_thread thread = {0};
+		if (!fields_are_read(fields))
+			thread = statistics->threads.items[i];
+		describe_thread(field_item(array, i), &thread);
+		if (fields_are_read(fields) && !statistics_put_thread(statistics, thread))
+			return false;
+	}
+	return true;
+}
+
+static void describe_attempt(struct fields fields, struct image_attempt *attempt)
+{
+	unsigned state = attempt->outcome;
+
+	field_name(fields, "path", &attempt->path);
+	field_choice(fields, "state", states, STATE_UNMAPPED, &state);
+	attempt->outcome = state;
+}
+
+static bool describe_attempts(struct fields fields, struct image_report *report)
+{
+	struct fields array = field_array(fields, "looked_at", &report->attempt_count);
+	if (!report->attempt_count)
+		return true;
+
+	size_t size = report->attempt_count * sizeof(*report->attempts);
+	struct image_attempt *attempts = arena_alloc(&fields.document->arena, size);
+	if (!attempts)
+		return false;
+	if (!fields_are_read(fields))
+		memcpy(attempts, report->attempts, size);
+	for (size_t i = 0; i < report->attempt_count; i++)
+		describe_attempt(field_item(array, i), &attempts[i]);
+	report->attempts = attempts;
+	return true;
+}
+
+static bool describe_note(struct fields fields, struct gap_note *note)
+{
+	unsigned state = note->name ? note->report.state : STATE_UNMAPPED;
+
+	field_optional_name(fields, "name", &note->name);
+	field_build_id(fields, "build_id", &note->build_id);
+	field_choice(fields, "state", states, ARRAY_SIZE(states), &state);
+	note->report.state = state == STATE_UNMAPPED ? IMAGE_NOT_FOUND : state;
+	field_count(fields, "visits", &note->visits);
+	field_count(fields, "ns", &note->ns);
+	field_hex(fields, "lowest_ip", &note->lowest_ip);
+	field_hex(fields, "highest_ip", &note->highest_ip);
+	if (!describe_attempts(fields, &note->report))
+		return false;
+	field_name(fields, "remedy", &note->remedy);
+	return true;
+}
+
+static bool describe_notes(struct fields fields, struct gap_notes *notes)
+{
+	size_t count = notes->code.count;
+	struct fields array = field_array(fields, "missing", &count);
+
+	for (size_t i = 0; i < count; i++) {
+		struct gap_note note = {0};
+		if (!fields_are_read(fields))
+			note = *notes->code.items[i];
+		if (!describe_note(field_item(array, i), &note) ||
+		    (fields_are_read(fields) && !gap_notes_put(notes, &note)))
+			return false;
+	}
+	return true;
+}
+
+static bool describe_absent(struct fields fields, struct gap_notes *notes)
+{
+	size_t count = notes->absent.count;
+	struct fields array = field_array(fields, "also_absent", &count);
+
+	for (size_t i = 0; i < count; i++) {
+		struct fields item = field_item(array, i);
+		struct absent_file file = {0};
+		if (!fields_are_read(fields))
+			file = notes->absent.items[i];
+		field_name(item, "name", &file.name);
+		field_build_id(item, "build_id", &file.build_id);
+		if (fields_are_read(fields) && !gap_notes_put_absent(notes, file))
+			return false;
+	}
+	return true;
+}
+
+static void describe_fault(struct fields fields, struct kept_fault *fault)
+{
+	struct placed_fault *placed = &fault->placed;
+	unsigned kind = placed->fault;
+
+	describe_origin(fields, &fault->origin);
+	field_u32(fields, "number", &fault->number);
+	field_choice(fields, "kind", fault_kinds, ARRAY_SIZE(fault_kinds), &kind);
+	placed->fault = kind;
+	field_i32(fields, "cpu", &placed->cpu);
+	field_i32(fields, "tid", &placed->tid);
+	field_hex(fields, "ip", &placed->ip);
+	field_hex(fields, "file_offset", &placed->file_offset);
+	if (!field_exists(fields, "limit", placed->limit))
+		return;
+	field_u32(fields, "limit", &placed->limit);
+	field_u32(fields, "image", &placed->file);
+}
+
+static bool describe_faults(struct fields fields, struct statistics *statistics)
+{
+	size_t count = statistics->faults.count;
+	struct fields array = field_array(fields, "errors", &count);
+
+	for (size_t i = 0; i < count; i++) {
+		struct kept_fault fault = {0};
+		if (!fields_are_read(fields))
+			fault = statistics->faults.items[i];
+		describe_fault(field_item(array, i), &fault);
+		if (fields_are_read(fields) && !vector_push(&statistics->faults, fault))
+			return false;
+	}
+	return true;
+}
+
+static void describe_run(struct fields fields, struct shard_run *run)
+{
+	describe_origin(fields, &run->first);
+	describe_index(fields, "last", &run->last, run->first.shard.count);
+	field_check(fields, "last", run->last >= run->first.shard.index);
+	field_hex(fields, "begin", &run->edges.begin);
+	field_hex(fields, "end", &run->edges.end);
+}
+
+/* A complete set is left out, which makes it the same as its whole recording. */
+static struct hwt_error *describe_ledger(struct fields fields, struct ledger *ledger)
+{
+	size_t count = ledger->runs.count;
+	struct fields array = field_array(fields, "shards", &count);
+	struct hwt_error *error = NULL;
+
+	for (size_t i = 0; !error && i < count; i++) {
+		struct shard_run run = {0};
+		if (!fields_are_read(fields))
+			run = ledger->runs.items[i];
+		if (!shard_run_is_complete(&run))
+			describe_run(field_item(array, i), &run);
+		if (fields_are_read(fields) && !fields.document->bad_key)
+			error = ledger_add(ledger, &run);
+	}
+	return error;
+}
+
+static void describe_gap_counts(struct fields fields, struct gap_counts *counts)
+{
+	field_count(fields, "overflows", &counts->overflows);
+	field_count(fields, "truncated_buffers", &counts->truncations);
+	field_count(fields, "lost_records", &counts->lost_records);
+	field_count(fields, "missing_code", &counts->missing_code);
+	field_count(fields, "damaged", &counts->damaged);
+}
+
+/* For a document that is not exact. */
+static void derive_gap_counts(struct statistics *statistics)
+{
+	struct gap_counts *counts = &statistics->gaps.counts;
+
+	counts->overflows = statistics->totals[TOTAL_OVERFLOWS];
+	counts->truncations = statistics->totals[TOTAL_TRUNCATIONS];
+	counts->lost_records = statistics->totals[TOTAL_LOST_RECORDS];
+	counts->damaged = statistics->totals[TOTAL_DAMAGED];
+	vector_for_each(note, &statistics->gaps.code)
+		counts->missing_code = add_saturating(counts->missing_code, (*note)->visits);
+}
+
+static struct hwt_error *describe_merge(struct fields fields, struct statistics *statistics)
+{
+	uint32_t version = MERGE_VERSION;
+
+	field_u32(fields, "version", &version);
+	if (version > MERGE_VERSION)
+		return error_new(HWT_ERROR_UNSUPPORTED,
+				 "is of version %" PRIu32 ", and this hwtrace reads up to %d",
+				 version, MERGE_VERSION);
+	describe_gap_counts(field_object(fields, "gaps"), &statistics->gaps.counts);
+	if (!describe_faults(fields, statistics))
+		return error_no_memory();
+	return describe_ledger(fields, &statistics->ledger);
+}
+
+static struct hwt_error *describe(struct fields fields, struct statistics *statistics)
+{
+	describe_totals(fields, statistics);
+	if (!describe_threads(fields, statistics) || !describe_notes(fields, &statistics->gaps) ||
+	    !describe_absent(fields, &statistics->gaps))
+		return error_no_memory();
+	if (field_exists(fields, "merge", fields.document->is_exact))
+		return describe_merge(field_object(fields, "merge"), statistics);
+	if (fields_are_read(fields))
+		derive_gap_counts(statistics);
+	return NULL;
+}
+
+char *stat_json_write(const struct statistics *statistics, bool is_exact)
+{
+	struct document document = {.is_exact = is_exact};
+	struct statistics view = *statistics;
+	json_t *object = json_object();
+	struct hwt_error *error = describe((struct fields){&document, object}, &view);
+	char *text = error || document.bad_key ? NULL : json_dumps(object, JSON_INDENT(2));
+
+	error_free(error);
+	json_decref(object);
+	arena_free(&document.arena);
+	return text;
+}
+
+struct hwt_error *stat_json_read(struct bytes text, struct statistics *statistics)
+{
+	struct document document = {.is_read = true};
+	json_error_t failure;
+	json_t *object = json_loadb((const char *)text.data, text.size, 0, &failure);
+	if (!object)
+		return error_new(HWT_ERROR_FORMAT, "its JSON is cut short or damaged, at line %d",
+				 failure.line);
+
+	struct hwt_error *error = describe((struct fields){&document, object}, statistics);
+	if (!error && document.bad_key)
+		error = error_new(HWT_ERROR_FORMAT,
+				  "is not the JSON of hwtrace stat: \"%s\" is absent or wrong",
+				  document.bad_key);
+	json_decref(object);
+	arena_free(&document.arena);
+	return error;
+}
