@@ -179,7 +179,7 @@ void field_name(struct fields fields, const char *key, const char **name)
 	}
 	put(fields, key, plain_text_json(*name));
 	const char *held = json_string_value(get(fields, key));
-	if (fields.document->is_exact && held && strcmp(held, *name) != 0)
+	if (fields.document->is_exact && held && *name && strcmp(held, *name) != 0)
 		put_twin(fields, key, bytes_json(*name));
 }
 

@@ -34,13 +34,14 @@ static struct hwt_error *offer_binaries(const struct profiles *profiles, const c
 	return error;
 }
 
-static struct hwt_error *error_nothing_ran(void)
+__attribute__((returns_nonnull)) static struct hwt_error *error_nothing_ran(void)
 {
 	return error_new(HWT_ERROR_FORMAT,
 			 "the profile is empty: no known code ran in the chosen part of the trace");
 }
 
-static struct hwt_error *error_not_found(const struct profile *profile)
+__attribute__((returns_nonnull)) static struct hwt_error *
+error_not_found(const struct profile *profile)
 {
 	return error_new(HWT_ERROR_FORMAT,
 			 "the profile is empty: the code of %s could not be read (see --symfs)",
@@ -239,10 +240,14 @@ static struct hwt_error *export_whole(struct job *job, const struct profiles *pr
 
 	if (!job->is_here)
 		error = choose(job, profiles);
-	else if (!(job->profile = find_profile(profiles, &job->binary)))
+	else
+		job->profile = find_profile(profiles, &job->binary);
+	if (error)
+		return error;
+	if (!job->profile)
 		return explain_absence(profiles, &job->binary);
-	if (!error)
-		error = check_profile(job->profile, &job->binary);
+
+	error = check_profile(job->profile, &job->binary);
 	return error ? error : save(job, profiles);
 }
 
