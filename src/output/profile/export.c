@@ -311,7 +311,7 @@ static bool is_only_counted(const struct profiles *profiles, const char *given)
 struct hwt_error *export_profile(const struct profiles *profiles, profile_writer *write,
 				 const struct export_request *request)
 {
-	struct job job = {.request = request, .write = write};
+	struct job job = {.request = request, .write = write, .binary.path = ""};
 
 	job.is_here = request->binary && !is_only_counted(profiles, request->binary);
 	struct hwt_error *error =
@@ -326,7 +326,8 @@ struct hwt_error *export_profile(const struct profiles *profiles, profile_writer
 static struct hwt_error *export_session(struct session *session,
 					const struct export_request *request, profile_writer *write)
 {
-	struct job job = {.request = request, .write = write, .session = session};
+	struct job job = {
+		.request = request, .write = write, .session = session, .binary.path = ""};
 	struct profiles profiles = {0};
 	const struct image *any = history_image(session->history, 0);
 
