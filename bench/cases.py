@@ -92,7 +92,8 @@ class Emulated:
     def command(self) -> list[str]:
         """gcc knows where its own parts are, and leaves other names as they are."""
         name = subprocess.check_output(["gcc", f"-print-prog-name={self.name}"], text=True).strip()
-        return [str(self.path or shutil.which(name, path=os.defpath) or name), *self.arguments]
+        found = shutil.which(name, path=os.defpath) or name
+        return [str(self.path or found), *self.arguments]
 
     def trace_file(self, corpus: Corpus) -> Path:
         folder = corpus.unpacked / self.name

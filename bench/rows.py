@@ -114,7 +114,8 @@ ROWS = [
     Row("stat-opencsd", Snapshot("etm4-cc1"), STAT, OPENCSD, Faster(25)),
     Row("stat-opencsd", Snapshot("etm4-lwip"), STAT, OPENCSD, Faster(25)),
     *(row for case in (PYTHON, CC1) for row in (
-        script_row(case, 30), stat_row(case, 8), Row("stat-libipt", case, STAT, LIBIPT, Faster(4)))),
+        script_row(case, 30), stat_row(case, 8),
+        Row("stat-libipt", case, STAT, LIBIPT, Faster(4)))),
     *(threads_row(case, work, 1.6) for case in LARGE for work in COUNTING),
     *(threads_row(case, COUNTING[0], 1) for case in (PYTHON, CC1)),
     # The peer writes to /dev/null, which spares a run of minutes and can only flatter it.

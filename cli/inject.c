@@ -24,8 +24,9 @@ static struct hwt_error *refuse_jit(void *target, const char *argument)
 {
 	(void)target;
 	(void)argument;
-	return error_new(HWT_ERROR_USAGE,
-			 "no such step is needed: every command reads JIT code from jitdump files directly");
+	return error_new(
+		HWT_ERROR_USAGE,
+		"no such step is needed: every command reads JIT code from jitdump files directly");
 }
 
 static const struct cli_option inject_options[] = {

@@ -81,7 +81,7 @@ struct hwt_error *session_rewind(struct session *session)
 	session->decoder = NULL;
 
 	struct hwt_error *error = decoder_open(&session->inputs, &session->decoder);
-	return error ? error : session_share_work(session, &session->work);
+	return session->decoder ? session_share_work(session, &session->work) : error;
 }
 
 struct hwt_error *session_set_windows(struct session *session, const char *text, bool relative)

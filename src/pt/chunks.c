@@ -61,8 +61,8 @@ static void sign_clock(const struct pt_clock *clock, struct signature *signature
 
 	if (clock->calibrated)
 		memcpy(&rate, &clock->ticks_a_cycle, sizeof(rate));
-	SIGN(signature, clock->now, clock->last_tsc, clock->has_seen_cyc, clock->cycle_base, clock->cycles,
-	     clock->calibrated, rate, clock->bus_ratio);
+	SIGN(signature, clock->now, clock->last_tsc, clock->has_seen_cyc, clock->cycle_base,
+	     clock->cycles, clock->calibrated, rate, clock->bus_ratio);
 	if (crystal->aligned)
 		SIGN(signature, crystal->partial, crystal->last_mtc, crystal->origin,
 		     crystal->ticks);

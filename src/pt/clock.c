@@ -124,10 +124,10 @@ static void take_tsc(struct pt_clock *clock, uint64_t payload, uint64_t referenc
 	clock->last_tsc = pt_widen_tsc(payload, clock->now ? clock->now : reference);
 	/* It can slip behind an MTC, and a guest's has an offset. */
 	clock->now = MAX(clock->now, clock->last_tsc);
-		clock->crystal.aligned = false;
-/* So that a trace without CYC keeps nothing of its start, and can be taken up anywhere. */
-if (!clock->has_seen_cyc && clock->cycle_base && !clock->config->cyc)
-restart_cycles(clock);
+	clock->crystal.aligned = false;
+	/* So that a trace without CYC keeps nothing of its start, and can be taken up anywhere. */
+	if (!clock->has_seen_cyc && clock->cycle_base && !clock->config->cyc)
+		restart_cycles(clock);
 }
 
 static void take_tma(struct pt_clock *clock, uint16_t crystal_bits, uint16_t fast_counter)
@@ -148,7 +148,7 @@ static void take_tma(struct pt_clock *clock, uint16_t crystal_bits, uint16_t fas
 bool pt_clock_take_cyc(struct pt_clock *clock, uint64_t cycles)
 {
 	clock->has_seen_cyc = true;
-clock->cycles += cycles;
+	clock->cycles += cycles;
 	if (!clock->cycle_base || (!clock->calibrated && !clock->bus_ratio))
 		return false;
 

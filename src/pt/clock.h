@@ -25,8 +25,8 @@ struct pt_clock {
 	uint64_t last_tsc;
 	struct pt_crystal crystal;
 
-		bool has_seen_cyc;
-/* The cycles since `cycle_base`, which is 0 until something anchors them. */
+	bool has_seen_cyc;
+	/* The cycles since `cycle_base`, which is 0 until something anchors them. */
 	uint64_t cycle_base;
 	uint64_t cycles;
 	/* Measured from one MTC to the next, which beats the nominal rate. */

@@ -1,11 +1,15 @@
 /* With an argument, lays that program over itself in a mount namespace of its own, and runs it. */
+#ifndef _GNU_SOURCE
 #define _GNU_SOURCE
+#endif
 #include <sched.h>
 #include <sys/mount.h>
 #include <unistd.h>
 
+#include "marks.h"
+
 /* It lingers, as a process's root can be read only while it lives. */
-__attribute__((noipa)) int WHERE(void)
+KEPT static int WHERE(void)
 {
 	return usleep(500000);
 }

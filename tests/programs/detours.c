@@ -1,5 +1,7 @@
 /* Calls here() from known stacks, after each kind of detour. The argument picks the kind. */
+#ifndef _GNU_SOURCE
 #define _GNU_SOURCE
+#endif
 #include <setjmp.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -68,11 +70,11 @@ static volatile char *page;
 static volatile int rings;
 
 FRAME(touch(void), *page = 1, here())
-FRAME(on_fault(int number), here(), mprotect((void *)page, 1, PROT_WRITE))
-FRAME(on_inner(int number), here())
-FRAME(on_outer(int number), kill(getpid(), SIGUSR2), here())
-FRAME(on_fatal(int number), leap())
-FRAME(on_alarm(int number), here(), rings++)
+FRAME(on_fault(int number), (void)number, here(), mprotect((void *)page, 1, PROT_WRITE))
+FRAME(on_inner(int number), (void)number, here())
+FRAME(on_outer(int number), (void)number, kill(getpid(), SIGUSR2), here())
+FRAME(on_fatal(int number), (void)number, leap())
+FRAME(on_alarm(int number), (void)number, here(), rings++)
 
 KEPT static void spin(void)
 {
@@ -145,6 +147,8 @@ int main(int argc, char **argv)
 		{"spawn", spawn},
 	};
 
+	if (argc != 2)
+		return 2;
 	self = argv[0];
 	for (size_t i = 0; i < sizeof(kinds) / sizeof(*kinds); i++)
 		if (!strcmp(argv[1], kinds[i].name))

@@ -65,9 +65,10 @@ int main(void)
 	sprintf(name, "jit-%d.dump", getpid());
 	dump = fopen(name, "w+");
 	fwrite(header, sizeof(header), 1, dump);
-	mmap(NULL, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, fileno(dump), 0);
-	mmap(CODE, 4096, PROT_READ | PROT_WRITE | PROT_EXEC,
-	     MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+	if (mmap(NULL, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, fileno(dump), 0) == MAP_FAILED ||
+	    mmap(CODE, 4096, PROT_READ | PROT_WRITE | PROT_EXEC,
+		 MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == MAP_FAILED)
+		return 1;
 
 	put_load("first", first, sizeof(first), 1);
 	run(CODE, first, sizeof(first));

@@ -1,7 +1,7 @@
 /* Calls whose number and length are known: of 200 requests, the one numbered 150 is slow. */
 #include <ucontext.h>
 
-#define KEPT __attribute__((noipa))
+#include "marks.h"
 
 static volatile int sink;
 static ucontext_t scheduler, coroutine;

@@ -210,7 +210,7 @@ static void keep_dead_thread(struct recorder *recorder, struct emulated_thread *
 
 	if (dead->count == MAX_DEAD_THREADS) {
 		free_thread(dead->items[0]);
-		memmove(dead->items, dead->items + 1, --dead->count * sizeof(thread));
+		memmove(dead->items, dead->items + 1, --dead->count * sizeof(void *));
 	}
 	if (!thread->kept.size || !vector_push(dead, thread))
 		free_thread(thread);

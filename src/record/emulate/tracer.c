@@ -253,7 +253,7 @@ void tracer_end(struct tracer *tracer, const struct chunk *unfinished)
 
 void tracer_cut(struct tracer *tracer)
 {
-	struct spot spot = tracer->is_on ? spot_reached(tracer) : (struct spot){0};
+	struct spot spot = tracer->is_on && tracer->block ? spot_reached(tracer) : (struct spot){0};
 	bool was_on = tracer->is_on;
 
 	/* A decoder goes only as far as the trace says that code has run. */
