@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.18)
 project(hwtrace VERSION 0.1.0 LANGUAGES C)
 
 option(HWTRACE_WERROR "Treat compiler warnings as errors" OFF)
+option(HWTRACE_FUZZ "Build the libFuzzer targets, which needs Clang" OFF)
 set(HWTRACE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -19,6 +20,10 @@ add_compile_options(
   -ffp-contract=off)
 if(HWTRACE_WERROR)
   add_compile_options(-Werror)
+endif()
+if(HWTRACE_FUZZ)
+  set(HWTRACE_SANITIZE address,undefined)
+  add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
 if(HWTRACE_SANITIZE)
   add_compile_options(-fsanitize=${HWTRACE_SANITIZE} -fno-sanitize-recover=all)
@@ -53,8 +58,14 @@ if(HWTRACE_OPENCSD AND OPENCSD_C_API)
 endif()
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
-add_executable(hwtrace ${cli_sources})
-target_link_libraries(hwtrace PRIVATE libhwtrace)
+list(FILTER cli_sources EXCLUDE REGEX "/main\\.c$")
+add_library(commands OBJECT ${cli_sources})
+target_include_directories(commands INTERFACE cli)
+target_link_libraries(commands PUBLIC libhwtrace)
+add_executable(hwtrace cli/main.c)
+target_link_libraries(hwtrace PRIVATE commands)
+
+add_subdirectory(fuzz)
 
 # QEMU loads this, and supplies the functions that it calls.
 file(GLOB plugin_sources CONFIGURE_DEPENDS plugin/*.c)

@@ -8,10 +8,13 @@ PYTHON ?= /usr/bin/python3
 CMAKE_ARGS ?=
 PYTEST_ARGS ?=
 BENCH_ARGS ?=
+# As in: make fuzz FUZZ_TARGETS='pt etm' FUZZ_SECONDS=60
+FUZZ_TARGETS ?=
+FUZZ_SECONDS ?= 600
 
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all test lint format bench demo clean
+.PHONY: all test lint format bench fuzz demo clean
 
 all:
 	@scripts/install-packages build
@@ -37,9 +40,16 @@ bench: all
 	@perf=$$(scripts/reference-perf) && HWTRACE=$(abspath $(BUILD))/hwtrace HWTRACE_PERF=$$perf \
 		PYTHONPATH=tests $(PYTHON) -m bench $(BENCH_ARGS)
 
+fuzz: all
+	@scripts/install-packages test fuzz
+	@CC=clang cmake -S . -B build-fuzz -G Ninja --log-level=WARNING -DHWTRACE_FUZZ=ON >/dev/null
+	@cmake --build build-fuzz -j $(JOBS) --target fuzz/all
+	@HWTRACE=$(abspath $(BUILD))/hwtrace PYTHONPATH=tests \
+		$(PYTHON) -m fuzz --seconds $(FUZZ_SECONDS) $(FUZZ_TARGETS)
+
 demo: all
 	@scripts/install-packages demo
 	@scripts/demo $(BUILD)/hwtrace $(BUILD)/demo
 
 clean:
-	rm -rf $(BUILD) build-ci-*
+	rm -rf $(BUILD) build-ci-* build-fuzz

@@ -1,0 +1,1 @@
+"""Fuzz targets for all that hwtrace parses, their seeds, and the inputs that once found a fault."""
