@@ -7,6 +7,7 @@ import signal
 import struct
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -42,8 +43,8 @@ class Machine:
             sysfs.coresight(tree, dict.fromkeys(cpus, sysfs.ETM4))
             self.code = assemble(source, target=A64)
 
-    def record(self, *options, command=("cat",), per_thread=True, **settings):
-        event = "intel_pt/mtc=0/u" if self.is_pt else "cs_etm/@tmc_etr0/u"
+    def record(self, *options, command=("cat",), per_thread=True, event=None, **settings):
+        event = event or ("intel_pt/mtc=0/u" if self.is_pt else "cs_etm/@tmc_etr0/u")
         mode = ["--per-thread"] if per_thread else []
         self.kernel = Kernel(*self.tools, "-e", event, "-m", "1,4", *mode, *options, "--", *command,
                              **settings)
@@ -132,6 +133,29 @@ def test_tracing_resumes_after_a_full_ring(machine, script, unit):
     closing = succeeds(kernel.finish()).stderr
     assert "37" in closing and "-m" in closing
     assert box.decoded(script) == [0, 1, 2, 3, 4, 8, 9]
+
+
+def test_tracing_resumes_when_the_kernel_disables_it_late(machine):
+    box = machine()
+    kernel = box.record()
+    box.load()
+    box.run(*range(8))
+    kernel.wake()
+    kernel.traces[0].enabled = False
+    kernel.wake()
+    assert box.run(8) == [8]
+
+
+@pytest.mark.parametrize("release, kept", [((5, 9), ["ksymbol", "text_poke"]),
+                                           ((5, 4), ["ksymbol"]), ((4, 19), [])])
+def test_an_older_kernel_goes_without_what_it_lacks(machine, hwtrace, tmp_path, release, kept):
+    sysfs.write(tmp_path / "proc", {"sys/kernel/perf_event_paranoid": -1})
+    result = machine().record(event="intel_pt//", release=release,
+                              launcher=("env", f"PROCFS_PATH={tmp_path}/proc")).finish()
+    if "hides the kernel" in result.stderr:
+        pytest.xfail("this machine hides the kernel's addresses")
+    succeeds(result)
+    assert re.findall("ksymbol|text_poke", hwtrace("script", "--header-only")) == kept
 
 
 @BOTH
@@ -387,6 +411,19 @@ def test_what_was_running_is_described(really_record, script, target):
     text = sideband(script)
     assert re.search(rf"COMM: python\S*:{pid}/{tid}$", text, re.MULTILINE)
     assert re.search(rf"MMAP2 {pid}/{pid}: .*: r-xp {program}$", text, re.MULTILINE)
+
+
+def test_a_process_whose_main_thread_has_ended_is_described(really_record, script):
+    source = ("import ctypes, os, threading; threading.Thread(target=os.read, args=(0, 1)).start();"
+              "ctypes.CDLL(None).pthread_exit(0)")
+    with subprocess.Popen([sys.executable, "-c", source], stdin=subprocess.PIPE) as running:
+        while "zombie" not in Path(f"/proc/{running.pid}/status").read_text():
+            time.sleep(0.01)
+        try:
+            really_record("-p", running.pid, "-N", "true")
+        finally:
+            running.kill()
+    assert re.search(rf"MMAP2 {running.pid}/{running.pid}: .*python", sideband(script))
 
 
 def test_the_vdso_of_a_32_bit_process_is_saved(really_record, hwtrace, build):

@@ -119,13 +119,34 @@ static int open_descriptor(const struct planned_event *event, struct place place
 			    PERF_FLAG_FD_CLOEXEC);
 }
 
+/* A kernel refuses a flag that it does not know. These came with Linux 5.9 and 5.1. */
+static bool drop_newest_flag(struct perf_event_attr *attr)
+{
+	if (attr->text_poke)
+		attr->text_poke = 0;
+	else if (attr->ksymbol)
+		attr->ksymbol = 0;
+	else
+		return false;
+	return true;
+}
+
+static int open_as_supported(struct planned_event *event, struct place place)
+{
+	int fd;
+	do
+		fd = open_descriptor(event, place);
+	while (fd < 0 && (errno == EINTR || (errno == EINVAL && drop_newest_flag(&event->attr))));
+	return fd;
+}
+
 static struct hwt_error *open_one(struct event_set *set, size_t kind, struct place place)
 {
 	const struct record_plan *plan = set->plan;
-	int fd = open_descriptor(&plan->events[kind], place);
+	int fd = open_as_supported(&set->kinds[kind], place);
 	/* A thread may have ended since it was listed. */
 	if (fd < 0)
-		return errno == ESRCH ? NULL : explain_opening(&plan->events[kind], place);
+		return errno == ESRCH ? NULL : explain_opening(&set->kinds[kind], place);
 	struct hwt_error *error = attach(set, (struct open_event){fd, kind, place.tid >= 0}, place);
 	if (!error && kind == PLAN_TRACE_EVENT && plan->filter)
 		error = set_filter(fd, plan->filter);
@@ -173,6 +194,7 @@ struct hwt_error *event_set_open(struct event_set *set, const struct record_plan
 				 const task_list *tasks)
 {
 	*set = (struct event_set){.plan = plan};
+	memcpy(set->kinds, plan->events, sizeof(set->kinds));
 	allow_many_files();
 	for (size_t kind = 0; kind < plan->event_count; kind++) {
 		struct hwt_error *error = open_kind(set, kind, tasks);

@@ -19,10 +19,14 @@ struct channel {
 	/* The events before this one have hung up. Any one of the others wakes for the whole ring.
 	 */
 	size_t watched;
+	/* The trace has outrun us at least once. */
+	bool has_overflowed;
 };
 
 struct event_set {
 	const struct record_plan *plan;
+	/* The plan's, without what the kernel is too old for. */
+	struct planned_event kinds[PLAN_MAX_EVENTS];
 	VECTOR(struct channel) channels;
 	VECTOR(struct written_id) ids[PLAN_MAX_EVENTS];
 };

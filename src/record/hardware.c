@@ -59,7 +59,7 @@ static struct hwt_error *open_writer(struct recorder *recorder)
 	const struct record_plan *plan = recorder->plan;
 	for (size_t kind = 0; kind < plan->event_count; kind++)
 		recorder->descriptions[kind] = (struct written_event){
-			.attr = plan->events[kind].attr,
+			.attr = recorder->events.kinds[kind].attr,
 			.name = plan->events[kind].name,
 			.ids = recorder->events.ids[kind].items,
 			.id_count = recorder->events.ids[kind].count,
@@ -164,6 +164,20 @@ static bool write_trace(struct recorder *recorder, const struct written_trace *t
 	return trace->pieces[0].size;
 }
 
+/*
+ * The kernel stops an event that has no room, and does not always say so. Linux 6.12 marks it as
+ * off only when it next leaves its CPU, and ignores enabling until then. So a full ring's events
+ * are disabled first, and from then on enabled at each visit, as the mark can still come late.
+ */
+static void keep_tracing(struct channel *channel, bool made_room, bool was_full)
+{
+	channel->has_overflowed |= was_full;
+	if (was_full)
+		channel_switch(channel, PLAN_TRACE_EVENT, false);
+	if (made_room || channel->has_overflowed)
+		channel_switch(channel, PLAN_TRACE_EVENT, true);
+}
+
 /* The trace is marked off first, so that the records about it precede it even in a cut file. */
 static void drain_channel(struct recorder *recorder, struct channel *channel)
 {
@@ -176,9 +190,11 @@ static void drain_channel(struct recorder *recorder, struct channel *channel)
 	bool made_room = write_trace(recorder, &trace);
 	if (made_room)
 		ring_release_trace(ring);
-	/* The kernel does not always say so when it disables an event for want of room. */
-	if (recorder->tracing && (made_room || recorder->losses.truncations > truncations))
-		channel_switch(channel, PLAN_TRACE_EVENT, true);
+	bool was_full =
+		recorder->losses.truncations > truncations ||
+		(made_room && trace.pieces[0].size + trace.pieces[1].size >= ring->aux_size - 1);
+	if (recorder->tracing)
+		keep_tracing(channel, made_room, was_full);
 }
 
 static void drain(struct recorder *recorder)

@@ -157,19 +157,24 @@ static bool parse_mapping(char *line, struct written_mapping *mapping)
 	return true;
 }
 
-static void describe_mappings(struct task task, struct perf_writer *writer,
+/* False if there are none, as for a thread that has ended. */
+static bool describe_mappings(struct task task, struct perf_writer *writer,
 			      const struct sample_id *at)
 {
 	FILE *maps = open_task_file(task, "maps");
 	if (!maps)
-		return;
+		return false;
+	bool any = false;
 	char *line = NULL;
 	struct written_mapping mapping;
 	for (size_t capacity = 0; getline(&line, &capacity, maps) > 0;)
-		if (parse_mapping(line, &mapping))
+		if (parse_mapping(line, &mapping)) {
 			perf_write_mmap2(writer, at, &mapping);
+			any = true;
+		}
 	free(line);
 	fclose(maps);
+	return any;
 }
 
 static void describe_thread(struct perf_writer *writer, const struct sample_id *at)
@@ -185,13 +190,15 @@ void procfs_describe_tasks(const task_list *tasks, struct perf_writer *writer,
 			   const struct sample_id *stamp)
 {
 	struct sample_id at = *stamp;
+	bool has_mappings = false;
 	vector_for_each(task, tasks) {
-		/* The main thread holds the mappings, even if it is not traced itself. */
+		/* The mappings go by the main thread, even if it is not traced or has ended. */
+		at.pid = at.tid = task->pid;
 		if (task == tasks->items || task->pid != task[-1].pid) {
-			at.pid = at.tid = task->pid;
 			describe_thread(writer, &at);
-			describe_mappings(*task, writer, &at);
+			has_mappings = false;
 		}
+		has_mappings = has_mappings || describe_mappings(*task, writer, &at);
 		at.tid = task->tid;
 		if (task->tid != task->pid)
 			describe_thread(writer, &at);

@@ -94,6 +94,8 @@ class OpenEvent:
     wakeups: int
     ring: Ring | None = None
     filter: str | None = None
+    # Stopped for want of room, but still on, so that enabling it does nothing.
+    stalled: bool = False
     switches: list[bool] = field(default_factory=list)
 
 
@@ -101,14 +103,15 @@ class Kernel:
     """
     Starts `hwtrace record`, whose command can wait on its standard input. The recorder runs only
     inside these methods, and is otherwise held where it polls. `failures` has an errno for each
-    kind of call that is to fail.
+    kind of call that is to fail, and `release` is that of Linux.
     """
 
     def __init__(self, tool: Tool, stand_in: Path, tree: Path, *arguments: object,
                  failures: Mapping[str, int] = {}, launcher: tuple[str, ...] = (),
-                 pass_fds: tuple[int, ...] = ()):
+                 pass_fds: tuple[int, ...] = (), release: tuple[int, int] = (6, 12)):
         self.folder = tree
         self.failures = failures
+        self.release = release
         self.events: list[OpenEvent] = []
         self.time = 1000
         self._held = False
@@ -129,7 +132,9 @@ class Kernel:
         return [event for event in self.events if event.type in (sysfs.PT_TYPE, sysfs.ETM_TYPE)]
 
     def _open(self, kind: int, config: int, sample_type: int, disabled: int, on_exec: int,
-              tid: int, cpu: int) -> str:
+              tid: int, cpu: int, ksymbol: int, text_poke: int) -> str:
+        if (ksymbol and self.release < (5, 1)) or (text_poke and self.release < (5, 9)):
+            return str(-errno.EINVAL)
         number = len(self.events) + 1
         fifo = self.folder / f"event{number}"
         fifo.unlink(missing_ok=True)
@@ -173,6 +178,7 @@ class Kernel:
             event.filter = " ".join(words[1:])
         else:
             event.enabled = words[1] == "1"
+            event.stalled &= event.enabled
             event.switches.append(event.enabled)
         return "0"
 
@@ -207,18 +213,18 @@ class Kernel:
         event = self.traces[index]
         ring = event.ring
         assert ring
-        if not event.enabled:
+        if not event.enabled or event.stalled:
             return False
-        event.enabled = ring.has_room(len(data))
-        data = data if event.enabled else b""
+        event.stalled = not ring.has_room(len(data))
+        data = b"" if event.stalled else data
         start = ring.written
         ring.add_trace(data, counts_laps=not ring.overwrites or event.type == sysfs.ETM_TYPE)
-        flags = (OVERWRITE if ring.overwrites else 0) | (0 if event.enabled else TRUNCATED)
+        flags = (OVERWRITE if ring.overwrites else 0) | (TRUNCATED if event.stalled else 0)
         builder = self.records(index)
         builder.aux(event.tid, ring[AUX_HEAD] if ring.overwrites else start, len(data), flags,
                     time=self.time)
         self.send(builder, index)
-        return event.enabled
+        return not event.stalled
 
     def lose_records(self, count: int) -> None:
         builder = self.records()

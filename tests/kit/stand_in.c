@@ -81,9 +81,9 @@ __attribute__((format(printf, 2, 3))) static long ask(int open_flags, const char
 static long open_event(struct perf_event_attr *attr, int pid, int cpu)
 {
 	if (kernel >= 0)
-		return ask(O_RDONLY | O_NONBLOCK, "open %u %llu %llu %d %d %d %d\n", attr->type,
-			   attr->config, attr->sample_type, attr->disabled, attr->enable_on_exec,
-			   pid, cpu);
+		return ask(O_RDONLY | O_NONBLOCK, "open %u %llu %llu %d %d %d %d %d %d\n",
+			   attr->type, attr->config, attr->sample_type, attr->disabled,
+			   attr->enable_on_exec, pid, cpu, attr->ksymbol, attr->text_poke);
 	struct perf_event_attr dummy = *attr;
 	dummy.size = sizeof(dummy);
 	dummy.type = PERF_TYPE_SOFTWARE;
