@@ -68,18 +68,20 @@ static struct hwt_error *list_packets(const struct etm_source *source, struct pa
 	};
 	dcd_tree_handle_t tree = NULL;
 	struct hwt_error *error = opencsd_load(&lister.library);
-	if (!error)
-		error = opencsd_create_tree(&lister.library, source, OCSD_CREATE_FLG_PACKET_PROC,
-					    &tree);
 	if (error)
 		return error;
 
-	if (lister.library.dt_attach_packet_callback(tree, 0, OCSD_C_API_CB_PKT_MON,
-						     (void *)print_packet, &lister) == OCSD_OK)
-		feed(&lister, tree, pager, trace);
-	else
+	opencsd_lock();
+	error = opencsd_create_tree(&lister.library, source, OCSD_CREATE_FLG_PACKET_PROC, &tree);
+	if (!error &&
+	    lister.library.dt_attach_packet_callback(tree, 0, OCSD_C_API_CB_PKT_MON,
+						     (void *)print_packet, &lister) != OCSD_OK)
 		error = error_no_memory();
-	lister.library.destroy_dcd_tree(tree);
+	if (!error)
+		feed(&lister, tree, pager, trace);
+	if (tree)
+		lister.library.destroy_dcd_tree(tree);
+	opencsd_unlock();
 	return error;
 }
 

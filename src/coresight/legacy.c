@@ -155,8 +155,10 @@ static ocsd_datapath_resp_t take_element(const void *context, ocsd_trc_index_t i
 
 static void destroy_tree(struct legacy_walker *walker)
 {
+	opencsd_lock();
 	if (walker->tree)
 		walker->library.destroy_dcd_tree(walker->tree);
+	opencsd_unlock();
 	walker->tree = NULL;
 }
 
@@ -171,6 +173,7 @@ struct hwt_error *legacy_start(struct legacy_walker **result, struct etm_path *p
 	*walker = (struct legacy_walker){.path = path, .unframer = unframer_of(path->fragment)};
 
 	struct hwt_error *error = opencsd_load(&walker->library);
+	opencsd_lock();
 	if (!error)
 		error = opencsd_create_tree(library, path->fragment->source,
 					    OCSD_CREATE_FLG_FULL_DECODER, &walker->tree);
@@ -179,6 +182,7 @@ struct hwt_error *legacy_start(struct legacy_walker **result, struct etm_path *p
 	     library->dt_add_callback_mem_acc(walker->tree, 0, UINT64_MAX, OCSD_MEM_SPACE_ANY,
 					      read_code, walker) != OCSD_OK))
 		error = error_no_memory();
+	opencsd_unlock();
 	return error;
 }
 
@@ -199,18 +203,26 @@ static void feed(struct legacy_walker *walker, struct bytes bytes)
 	}
 }
 
+/* False at the fragment's end. */
+static bool feed_next(struct legacy_walker *walker)
+{
+	uint8_t bytes[FEED_SIZE];
+	size_t size = unframe(&walker->unframer, bytes, sizeof(bytes));
+
+	opencsd_lock();
+	if (size)
+		feed(walker, (struct bytes){bytes, size});
+	else
+		walker->library.dt_process_data(walker->tree, OCSD_OP_EOT, 0, 0, NULL, NULL);
+	opencsd_unlock();
+	return size;
+}
+
 bool legacy_walk(struct legacy_walker *walker)
 {
-	while (!trail_batch_is_full(&walker->path->trail)) {
-		uint8_t bytes[FEED_SIZE];
-		size_t size = unframe(&walker->unframer, bytes, sizeof(bytes));
-		if (!size) {
-			walker->library.dt_process_data(walker->tree, OCSD_OP_EOT, 0, 0, NULL,
-							NULL);
+	while (!trail_batch_is_full(&walker->path->trail))
+		if (!feed_next(walker))
 			return false;
-		}
-		feed(walker, (struct bytes){bytes, size});
-	}
 	return true;
 }
 

@@ -2,21 +2,28 @@
 
 #ifdef HAVE_OPENCSD
 
-#include <dlfcn.h>
+#include <pthread.h>
 
-/* C has no conversion from the pointer that dlsym() returns to one to a function. */
-static bool find_function(void *handle, const char *name, void *function)
+#include "base/library.h"
+
+/* Global, as is the state that it guards. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+void opencsd_lock(void)
 {
-	void *address = dlsym(handle, name);
-	memcpy(function, &address, sizeof(address));
-	return address;
+	pthread_mutex_lock(&lock);
+}
+
+void opencsd_unlock(void)
+{
+	pthread_mutex_unlock(&lock);
 }
 
 struct hwt_error *opencsd_load(struct opencsd *library)
 {
 	void *handle = dlopen(OPENCSD_SONAME, RTLD_LAZY);
 	bool found = handle;
-#define FIND(name) found = found && find_function(handle, "ocsd_" #name, (void *)&library->name);
+#define FIND(name) found = found && library_function(handle, "ocsd_" #name, (void *)&library->name);
 	OPENCSD_FUNCTIONS(FIND)
 #undef FIND
 	return found ? NULL

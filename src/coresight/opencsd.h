@@ -25,6 +25,13 @@ struct opencsd {
 #undef OPENCSD_MEMBER
 };
 
+/*
+ * Every call into OpenCSD needs this lock, even for a tree of one's own: all trees share a registry
+ * and an error log, which the library does not guard.
+ */
+void opencsd_lock(void);
+void opencsd_unlock(void);
+
 /* The library stays loaded, so there is nothing to free. */
 MUST_CHECK struct hwt_error *opencsd_load(struct opencsd *library);
 
