@@ -5,6 +5,8 @@ import re
 import shutil
 import subprocess
 import tarfile
+import time
+from pathlib import Path
 
 import pytest
 
@@ -291,6 +293,23 @@ def test_a_killed_reader_leaves_nothing(hwtrace, program, scratch):
         assert list(scratch.iterdir())
         process.kill()
         process.stdout.read()
+
+
+def test_the_sweeper_holds_none_of_the_readers_descriptors(hwtrace, program):
+    """One that held another's lifeline would keep that one waiting."""
+    hwtrace("archive", "-o", "a")
+    with program.open() as extra, subprocess.Popen(
+            hwtrace.command("script", "--itrace=i1i", "-i", "a"), cwd=hwtrace.home,
+            env=hwtrace.environment(), stdout=subprocess.PIPE,
+            pass_fds=[extra.fileno()]) as process:
+        process.stdout.read(1)
+        [sweeper] = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+        while "(hwtrace) S" not in Path(f"/proc/{sweeper}/stat").read_text():
+            time.sleep(0.01)
+        held = [fd.readlink() for fd in Path(f"/proc/{sweeper}/fd").iterdir() if int(fd.name) > 2]
+        process.kill()
+        process.stdout.read()
+    assert [str(target)[:5] for target in held] == ["pipe:"]
 
 
 @pytest.mark.parametrize("members, cause", [

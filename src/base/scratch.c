@@ -9,6 +9,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/compiler.h"
+
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
 {
 	(void)status;
@@ -23,6 +25,15 @@ static void remove_tree(const char *path)
 	nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
 }
 
+/* Else we would hold open the parent's files and sockets, and other sweepers' lifelines. */
+static void close_all_but(int kept)
+{
+	const int first = STDERR_FILENO + 1;
+	for (int fd = first; fd < kept; fd++)
+		close(fd);
+	closefrom(MAX(kept + 1, first));
+}
+
 /* In a session of its own, so that Ctrl-C does not reach it. */
 static _Noreturn void sweep(const char *path, const int ends[2])
 {
@@ -31,6 +42,7 @@ static _Noreturn void sweep(const char *path, const int ends[2])
 	sigprocmask(SIG_BLOCK, &all, NULL);
 	setsid();
 	close(ends[1]);
+	close_all_but(ends[0]);
 
 	char byte;
 	while (read(ends[0], &byte, 1) < 0 && errno == EINTR)
@@ -81,6 +93,8 @@ void scratch_close(struct scratch *scratch)
 	if (scratch->path)
 		remove_tree(scratch->path);
 	if (scratch->sweeper > 0) {
+		/* It would wait for any fork of ours that has the lifeline too. */
+		kill(scratch->sweeper, SIGKILL);
 		close(scratch->lifeline);
 		waitpid(scratch->sweeper, NULL, 0);
 	}

@@ -13,7 +13,7 @@ struct scratch {
 	int lifeline;
 };
 
-/* Call it before any thread starts. It needs closing even if this fails. */
+/* It forks. It needs closing even if this fails. */
 MUST_CHECK struct hwt_error *scratch_open(struct scratch *scratch);
 
 void scratch_close(struct scratch *scratch);

@@ -10,6 +10,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "input/spool.h"
+
 struct handle {
 	sqlite3_file base;
 	struct sqlite_file *file;
@@ -167,11 +169,9 @@ static struct hwt_error *open_output(struct sqlite_file *file, const char *path)
 		return error;
 	if (isatty(file->fd))
 		return error_new(HWT_ERROR_USAGE, "the format is binary: not for a terminal");
-	file->draft = tmpfile();
-	if (!file->draft)
-		return error_os("cannot create a temporary file for the database");
-	file->fd = fileno(file->draft);
-	return NULL;
+	error = spool_create(&file->fd);
+	file->is_draft = !error;
+	return error;
 }
 
 struct hwt_error *sqlite_file_open(struct sqlite_file *file, const char *path)
@@ -205,7 +205,7 @@ struct hwt_error *sqlite_file_check(struct sqlite_file *file, int status)
 				 file->errmsg(file->database));
 	errno = file->os_error;
 	return error_os("%s: cannot write to it",
-			file->draft ? "the database's temporary file" : file->output.name);
+			file->is_draft ? "the database's temporary file" : file->output.name);
 }
 
 static struct hwt_error *send_draft(struct sqlite_file *file)
@@ -224,7 +224,7 @@ struct hwt_error *sqlite_file_commit(struct sqlite_file *file)
 	struct hwt_error *error =
 		sqlite_file_check(file, file->exec(file->database, "COMMIT", NULL, NULL, NULL));
 
-	if (!error && file->draft)
+	if (!error && file->is_draft)
 		error = send_draft(file);
 	return error ? error : output_file_commit(&file->output);
 }
@@ -238,7 +238,7 @@ void sqlite_file_close(struct sqlite_file *file)
 	}
 	if (file->vfs.zName)
 		file->vfs_unregister(&file->vfs);
-	if (file->draft)
-		fclose(file->draft);
+	if (file->is_draft)
+		close(file->fd);
 	output_file_close(&file->output);
 }

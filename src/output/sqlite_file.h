@@ -31,7 +31,7 @@ struct sqlite_file {
 	sqlite3 *database;
 	struct output_file output;
 	/* A stream cannot seek, so its database is made here first. */
-	FILE *draft;
+	bool is_draft;
 	int fd;
 	/* Of the system call that failed, or 0. */
 	int os_error;
