@@ -1,11 +1,15 @@
 """Any number of threads, and cuts at any sync points, give the bytes that one thread gives."""
 
+import json
 import signal
 import subprocess
 
 import pytest
 
-from kit import emulated
+from kit import emulated, etm3
+from kit.asm import ARM
+from kit.etm_recording import Config, EtmRecording
+
 from kit.tools import Tool, hwtrace_path
 
 COMMANDS = [
@@ -66,6 +70,21 @@ def test_made_cases(hwtrace, corpus, case):
                                   "ete-tme", "etm4-glibc-fib-overflow", "etm3-ptm-tc2"])
 def test_real_arm_traces(hwtrace, corpus, case):
     assert_threads_change_nothing(hwtrace, "script --itrace=be --ns", "-i", corpus / "arm" / case)
+
+
+def test_opencsd_serves_many_streams_at_once(hwtrace, assemble):
+    """Each fragment takes a decoder from a registry that all threads share."""
+    code = assemble("top: nop; b top", target=ARM)
+    threads, fragments = range(100, 108), 400
+    recording = EtmRecording(Config("ptm"), threads=threads)
+    for tid in threads:
+        recording.start(code, pid=tid)
+        trace = recording.sink_bytes([etm3.ptm_begin(code.top, tid), etm3.ptm_atoms("E")])
+        recording.buffer(*[(trace, 0)] * fragments, pid=tid)
+    recording.write(hwtrace.home / "perf.data")
+    for _ in range(5):
+        counts = json.loads(hwtrace("stat", "--json", "--jobs", 8))
+        assert counts["instructions"] == 2 * len(threads) * fragments
 
 
 def test_a_real_pt_trace(hwtrace, corpus):
