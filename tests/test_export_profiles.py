@@ -1,6 +1,7 @@
 """export's compiler profiles and coverage, read by the tools that they are for."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -188,6 +189,19 @@ def test_without_a_build_id_the_path_decides(hwtrace, build, emulate):
     emulate(program)
     (hwtrace.home / "link").symlink_to(program.path)
     assert export(hwtrace, "bolt", "--binary", "link") == export(hwtrace, "bolt")
+
+
+@pytest.mark.parametrize("version", [4, 5])
+def test_a_fifo_for_a_split_unit_is_not_opened(hwtrace, home, emulate, version):
+    subprocess.run([f"{TARGETS['x86_64'].triple}-gcc", *UNOPTIMISED, f"-gdwarf-{version}",
+                    "-gsplit-dwarf", "-o", "covered", PROGRAMS / "covered.c"], cwd=home, check=True)
+    emulate(home / "covered")
+    assert "covered.c" in export(hwtrace, "lcov")
+    [split] = home.glob("*.dwo")
+    split.unlink()
+    os.mkfifo(split)
+    assert "covered.c" not in hwtrace.run("export", "--format", "lcov", "-o", "-",
+                                          timeout=30).stdout
 
 
 def gcov_lines(home, target):

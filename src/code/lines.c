@@ -3,6 +3,7 @@
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 
+#include "code/dwarf_links.h"
 #include "code/locate.h"
 #include "code/vmlinux.h"
 
@@ -169,6 +170,10 @@ static void load(struct binary *binary, struct image *image)
 		return;
 	Elf *elf = has_compressed_sections(file) ? writable_copy(binary, file) : file->elf;
 	binary->dwarf = elf ? dwarf_begin_elf(elf, DWARF_C_READ, NULL) : NULL;
+	if (binary->dwarf && !dwarf_links_are_safe(binary->dwarf)) {
+		dwarf_end(binary->dwarf);
+		binary->dwarf = NULL;
+	}
 	if (binary->dwarf) {
 		index_units(binary);
 		index_symbols(binary);
