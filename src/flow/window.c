@@ -106,7 +106,11 @@ static struct hwt_error *parse_slice(const char **text, double size, double *fro
 
 static uint64_t point_at(struct window whole, double share)
 {
-	return whole.first + (uint64_t)(MIN(share, 1) * (double)(whole.last - whole.first) + 0.5);
+	uint64_t length = whole.last - whole.first;
+	double offset = share * (double)length + 0.5;
+
+	/* A long span can round up, past its end and past what an integer holds. */
+	return offset < (double)length ? whole.first + (uint64_t)offset : whole.last;
 }
 
 static struct hwt_error *parse_shares(const char **text, struct window whole, struct window *window)
