@@ -162,6 +162,22 @@ static void destroy_tree(struct legacy_walker *walker)
 	walker->tree = NULL;
 }
 
+/* Only there in a build with LeakSanitizer. */
+__attribute__((weak)) void __lsan_disable(void);
+__attribute__((weak)) void __lsan_enable(void);
+
+/* OpenCSD 1.3 loses the 32 bytes that it allocates for this, and offers no way to free them. */
+static bool listen_to_tree(struct legacy_walker *walker)
+{
+	if (__lsan_disable)
+		__lsan_disable();
+	ocsd_err_t status =
+		walker->library.dt_set_gen_elem_outfn(walker->tree, take_element, walker);
+	if (__lsan_enable)
+		__lsan_enable();
+	return status == OCSD_OK;
+}
+
 struct hwt_error *legacy_start(struct legacy_walker **result, struct etm_path *path)
 {
 	if (!*result && !(*result = calloc(1, sizeof(**result))))
@@ -178,7 +194,7 @@ struct hwt_error *legacy_start(struct legacy_walker **result, struct etm_path *p
 		error = opencsd_create_tree(library, path->fragment->source,
 					    OCSD_CREATE_FLG_FULL_DECODER, &walker->tree);
 	if (!error &&
-	    (library->dt_set_gen_elem_outfn(walker->tree, take_element, walker) != OCSD_OK ||
+	    (!listen_to_tree(walker) ||
 	     library->dt_add_callback_mem_acc(walker->tree, 0, UINT64_MAX, OCSD_MEM_SPACE_ANY,
 					      read_code, walker) != OCSD_OK))
 		error = error_no_memory();

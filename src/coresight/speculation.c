@@ -89,9 +89,10 @@ static bool cancel(struct speculation *speculation, uint32_t count)
 		return false;
 
 	speculation->open -= count;
-	for (struct etm_packet *packet = speculation->held.items + speculation->held.count;
-	     count;) {
-		count -= is_element(speculation, (--packet)->type);
+	for (size_t i = speculation->held.count; count;) {
+		struct etm_packet *packet = &speculation->held.items[--i];
+
+		count -= is_element(speculation, packet->type);
 		if (!survives_cancel(packet->type))
 			packet->type = ETM_IGNORE;
 	}
