@@ -23,7 +23,7 @@ static _Noreturn void fail(const char *why)
 __attribute__((constructor)) static void set_up(void)
 {
 	unsetenv("DEBUGINFOD_URLS");
-	fuzz_folder();
+	setenv("TMPDIR", fuzz_folder(), 1);
 }
 
 const char *fuzz_folder(void)
@@ -126,4 +126,51 @@ bool fuzz_run(const struct command *command, const char *const *arguments)
 		argv[argc++] = (char *)*arguments;
 	}
 	return fuzz_passed(command->run(argc, argv, &(struct global_options){0}));
+}
+
+/* seeds.py knows how many these are. */
+static const struct use {
+	const struct command *command;
+	/* Those that have none take no --symfs either. */
+	const char *options;
+} uses[] = {
+	{&info_command, ""},
+	{&dump_command, ""},
+	{&buildid_list_command, ""},
+	{&stat_command, "-j1 --json"},
+	{&stat_command, "-j2 --chunk-size=32"},
+	{&script_command, "-j1"},
+	{&script_command, "-j1 --itrace=i1ibxwpoIe -F+flags,+addr,+insn,+ipc,+srcline,+misc"},
+	{&script_command, "-j1 --itrace=i10nsg8l8GL -F+brstacksym,+brstackinsn --deltatime"},
+	{&script_command, "-j1 --call-ret-trace --time=10%-60%"},
+	{&script_command, "-j1 --itrace=qbed+o"},
+	{&script_command, "-j1 --itrace=Zcry -F+dsoff"},
+	{&script_command, "-j1 --no-itrace"},
+	{&script_command, "-j1 --itrace=e --header --show-mmap-events --show-task-events "
+			  "--show-switch-events --show-namespace-events --show-cgroup-events "
+			  "--show-lost-events --show-bpf-events --show-text-poke-events"},
+	{&report_command, "-j1 --tree"},
+	{&report_command, "-j1 --json --group=line"},
+	{&report_command, "-j1 --html=/dev/null"},
+	{&export_command, "-j1 -o- --format=perfetto"},
+	{&export_command, "-j1 -o- --format=counts --shard=1/2"},
+	{&inject_command, "--jobs=1 --itrace=i3ibl4"},
+	{&archive_command, "-o-"},
+};
+
+void fuzz_use_recording(uint8_t choice, const char *input, bool has_symfs)
+{
+	const struct use *use = &uses[choice % ARRAY_SIZE(uses)];
+	char path[PATH_MAX], options[256];
+	const char *arguments[24] = {"-i", fuzz_path(path, input)};
+	size_t count = 2;
+
+	if (has_symfs && *use->options) {
+		arguments[count++] = "--symfs";
+		arguments[count++] = fuzz_folder();
+	}
+	snprintf(options, sizeof(options), "%s", use->options);
+	for (char *rest = options; rest && *rest;)
+		arguments[count++] = strsep(&rest, " ");
+	fuzz_run(use->command, arguments);
 }

@@ -33,3 +33,9 @@ struct command;
 /* Runs a command of the program, as in FUZZ_RUN(info_command, "-i", path). True if it passed. */
 #define FUZZ_RUN(command, ...) fuzz_run(&(command), (const char *[]){__VA_ARGS__, NULL})
 bool fuzz_run(const struct command *command, const char *const *arguments);
+
+/*
+ * Runs one of many command lines that read a recording, as `choice` picks. `input` is a name in the
+ * folder, and the folder is also the symfs if `has_symfs`.
+ */
+void fuzz_use_recording(uint8_t choice, const char *input, bool has_symfs);

@@ -1,4 +1,9 @@
-/* What users write in options. The first byte picks the grammar. */
+/* What users write in options, and the files that `merge` reads. The first byte picks which. */
+#include <limits.h>
+
+#include "base/digest.h"
+#include "base/text.h"
+#include "cli.h"
 #include "common.h"
 #include "flow/itrace.h"
 #include "flow/selection.h"
@@ -70,6 +75,31 @@ static void parse_ids(const char *text)
 	selection_free(&selection);
 }
 
+static void merge(struct bytes file)
+{
+	static const char *const formats[] = {"--json",	       "--format=stat", "--format=counts",
+					      "--format=bolt", "--format=llvm", "--format=autofdo",
+					      "--strict"};
+	char path[PATH_MAX];
+
+	fuzz_write("counts", file);
+	fuzz_path(path, "counts");
+	FUZZ_RUN(merge_command, path, "-o-");
+	FUZZ_RUN(merge_command, path, path, formats[file.size % ARRAY_SIZE(formats)]);
+}
+
+/* No mutation would get past a counts file's checksum, so the input goes without. */
+static void merge_with_checksum(struct bytes body)
+{
+	uint64_t checksum = htole64(digest_bytes(DIGEST_START, body.data, body.size));
+	struct text file = {0};
+
+	text_append(&file, (const char *)body.data, body.size);
+	text_append(&file, (const char *)&checksum, sizeof(checksum));
+	merge((struct bytes){(const uint8_t *)file.data, file.size});
+	text_free(&file);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static const struct {
@@ -80,9 +110,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		{'e', parse_event},  {'F', parse_fields}, {'C', parse_ids},
 	};
 
-	for (size_t i = 0; size && i < ARRAY_SIZE(grammars); i++)
-		if (grammars[i].letter == (char)data[0]) {
-			char *text = fuzz_string((struct bytes){data + 1, size - 1});
+	struct reader input = reader_of((struct bytes){data, size});
+	char letter = (char)read_u8(&input);
+	struct bytes rest = read_bytes(&input, input.left);
+
+	if (letter == 'm')
+		merge(rest);
+	if (letter == 'c')
+		merge_with_checksum(rest);
+	for (size_t i = 0; i < ARRAY_SIZE(grammars); i++)
+		if (grammars[i].letter == letter) {
+			char *text = fuzz_string(rest);
 			grammars[i].parse(text);
 			free(text);
 		}

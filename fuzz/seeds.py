@@ -5,14 +5,18 @@ The function for the target NAME is `NAME_seeds`. It is given hwtrace, whose hom
 to work in. The tests replay all seeds, so they must be quick to make.
 """
 
+import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from kit.tools import Tool, hwtrace_path
+from fuzz import recordings
+from kit.tools import ROOT, Tool, hwtrace_path
 
 FOLDER = Path(__file__).resolve().parent
-TARGETS = sorted({source.stem for source in FOLDER.glob("*.c")} - {"common", "mappings", "replay"})
+TARGETS = sorted({source.stem for source in FOLDER.glob("*.c")} - {"common", "wrappers", "replay"})
+# The command lines that fuzz_use_recording() picks from.
+USES = 20
 
 
 def write_seeds(target: str, folder: Path) -> list[Path]:
@@ -30,7 +34,7 @@ def bundle(first: bytes, others: Mapping[str, bytes]) -> bytes:
     return first + b"".join(f"\n==> {name}\n".encode() + data for name, data in others.items())
 
 
-def grammars_seeds(_: Tool) -> Iterator[bytes]:
+def grammars_seeds(hwtrace: Tool) -> Iterator[bytes]:
     texts = {
         "i": ["i100usg16l64bcrxwpe-o-ld+a", "i1ibys10qqAZT", "i10tG8L8Io"],
         "t": ["1.5,2.000000001 2.5,", ",2", "10%/2,10%/5", "0%-10%,90.5%-100%"],
@@ -43,3 +47,42 @@ def grammars_seeds(_: Tool) -> Iterator[bytes]:
     }
     for letter, examples in texts.items():
         yield from (f"{letter}{text}".encode() for text in examples)
+
+    files = recordings.pt_per_cpu(hwtrace.home)
+    source = ("-i", recordings.write(files, hwtrace.home) / "perf.data", "--symfs", hwtrace.home)
+    yield b"m" + hwtrace("stat", "--json", *source).encode()
+    for form in ("bolt", "llvm", "autofdo"):
+        yield b"m" + hwtrace("export", "--format", form, "-o-", *source,
+                             "--binary", hwtrace.home / "prog").encode()
+    for shard in ("1/1", "1/2"):
+        hwtrace("export", "--format=counts", "--shard", shard, "-o", "counts", *source)
+        yield b"c" + (hwtrace.home / "counts").read_bytes()[:-8]
+    yield b"c" + (ROOT / "tests/samples/version-1.counts").read_bytes()[:-8]
+
+
+def with_each_use(first_name: str, files: recordings.Files) -> Iterator[bytes]:
+    others = {name: data for name, data in files.items() if name != first_name}
+    return (bytes([use]) + bundle(files.get(first_name, b""), others) for use in range(USES))
+
+
+def perf_data_seeds(hwtrace: Tool) -> Iterator[bytes]:
+    for files in recordings.all_kinds(hwtrace):
+        yield from with_each_use("perf.data", files)
+
+
+def archive_seeds(hwtrace: Tool) -> Iterator[bytes]:
+    for number, make in enumerate((recordings.pt_per_thread, recordings.pt_kernel, recordings.jit)):
+        root = recordings.write(make(hwtrace.home), hwtrace.home / str(number))
+        source = root / "perf.data" if (root / "perf.data").exists() else root
+        hwtrace("archive", "-i", source, "--symfs", root, "-o", "packed")
+        packed = (hwtrace.home / "packed").read_bytes()
+        tar = subprocess.check_output(["zstd", "-dc"], input=packed)
+        yield from (b"z\3" + packed, b"t\0" + tar, b"t\5" + tar, b"t\23" + tar)
+
+
+def snapshot_seeds(hwtrace: Tool) -> Iterator[bytes]:
+    return with_each_use("snapshot.ini", recordings.snapshot(hwtrace.home))
+
+
+def jitdump_seeds(hwtrace: Tool) -> Iterator[bytes]:
+    return with_each_use(recordings.JITDUMP, recordings.jit(hwtrace.home))

@@ -70,11 +70,11 @@ def _run(*command: str | Path, source: str | None = None) -> str:
 
 
 def assemble(source: str, path: Path, base: int = 0x401000, *, elf_class: int = 64,
-             target: str = X86) -> Program:
+             target: str = X86, page: int = PAGE) -> Program:
     """
     Links GNU assembler source at the page-aligned address `base`, into `path` and `path`.bin.
     A line `func NAME` starts a function. `.code16` and `.code32` change x86's mode, and `.arm` and
-    `.thumb` that of the target ARM.
+    `.thumb` that of the target ARM. A small `page` makes a small file, which cannot be run.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     objects, script, flat = (Path(f"{path}.{suffix}") for suffix in ("o", "lds", "bin"))
@@ -84,7 +84,7 @@ def assemble(source: str, path: Path, base: int = 0x401000, *, elf_class: int = 
     as_mode, ld_mode = (["--32"], ["-m", "elf_i386"]) if elf_class == 32 else ([], [])
     _run(f"{target}-as", *as_mode, "-o", objects,
          source=_PREAMBLES[target] + _declare_functions(source))
-    _run(f"{target}-ld", *ld_mode, "-T", script, "-z", f"max-page-size={PAGE}", "-e", hex(base),
+    _run(f"{target}-ld", *ld_mode, "-T", script, "-z", f"max-page-size={page}", "-e", hex(base),
          f"--build-id=0x{build_id.hex()}", "-o", path, objects)
     _run(f"{target}-objcopy", "-O", "binary", "-j", ".text", path, flat)
     symbols = (line.split() for line in _run(f"{target}-nm", "--defined-only", path).splitlines())
@@ -93,4 +93,6 @@ def assemble(source: str, path: Path, base: int = 0x401000, *, elf_class: int = 
     labels = {name: int(address, 16) & mask for address, _, name in symbols}
     objects.unlink()
     script.unlink()
-    return Program(path, flat, base, flat.read_bytes(), labels, build_id)
+    code = flat.read_bytes()
+    return Program(path, flat, base, code, labels, build_id,
+                   PAGE if page == PAGE else path.read_bytes().index(code))

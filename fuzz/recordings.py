@@ -1,0 +1,235 @@
+"""Small recordings with much in them, each as the files of a symfs that holds it and its code."""
+
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+
+from kit import asm, containers, etm, etm3, etm_recording, pt
+from kit.etm_recording import EtmRecording
+from kit.kcore import core_file
+from kit.perfdata import (CONTEXT_USER, Clock, Event, Feature, Misc, PerfData, Record, c_string,
+                          header_string, padded, record, u32, u64)
+from kit.pt_recording import PID, Config, PtRecording
+from kit.tools import Tool
+
+Files = dict[str, bytes]
+
+JITDUMP = "jit-1.dump"
+KERNEL = 0xffffffff81000000
+CLOCK = Clock(mult=3, shift=1, zero=5)
+# Each calls `leaf` three times in a loop, and exits.
+SOURCES = {
+    asm.X86: """func main
+                mov $3, %ebx
+                again: call leaf; dec %ebx; jnz again
+                mov $60, %eax; xor %edi, %edi; syscall
+                func leaf
+                nop; ret""",
+    asm.A64: """func main
+                mov x19, 3
+                again: bl leaf; subs x19, x19, 1; b.ne again
+                mov x8, 93; mov x0, 0; svc 0
+                func leaf
+                nop; ret""",
+    asm.ARM: """func main
+                mov r4, #3
+                again: bl leaf; subs r4, r4, #1; bne again
+                mov r7, #1; mov r0, #0; svc 0
+                func leaf
+                nop; bx lr""",
+}
+
+
+def write(files: Files, folder: Path) -> Path:
+    for name, data in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(data)
+    return folder
+
+
+def program(folder: Path, target: str = asm.X86, page: int = 16) -> asm.Program:
+    return asm.assemble(SOURCES[target], folder / "code" / "prog", target=target, page=page)
+
+
+def start(data: PtRecording | EtmRecording, code: asm.Program) -> None:
+    data.start(time=10)
+    data.map_program(PID, code, path="/prog", time=20)
+    data.add_build_id("/prog", code.build_id)
+
+
+def pt_run(code: asm.Program, ticks: int) -> bytes:
+    return b"".join([pt.begin(code.main, pt.tsc(ticks), pt.tma(0), pt.cbr(20)), pt.cyc(9),
+                     pt.tnt("TT"), pt.mtc(1), pt.ptw(7), pt.tnt("TTTN"), pt.cyc(30), pt.pgd()])
+
+
+def etm_run(code: asm.Program, ticks: int) -> list[bytes]:
+    turn = etm.atoms("EE") + etm.address(code.again + 4)
+    return [etm.begin(code.main, PID), etm.timestamp(ticks), turn, etm.atoms("E"), turn,
+            etm.atoms("N"), etm.timestamp(ticks + 50)]
+
+
+def pt_per_thread(folder: Path) -> Files:
+    code = program(folder)
+    data = PtRecording(Config(tsc=False, filter=f"filter {code.file_offset:#x}/0x100@/prog"))
+    start(data, code)
+    data.auxtrace(pt_run(code, 1000), tid=PID)
+    return {"perf.data": data.file_bytes(), "prog": code.elf.read_bytes()}
+
+
+def add_sideband(data: PerfData) -> None:
+    data.fork(PID + 1, PID, time=30)
+    data.fork(PID, PID, tid=PID + 2, time=31)
+    data.comm(PID + 1, "child", time=32, exec=True)
+    data.mmap2(PID + 1, "/lib.so", 0x7000000, 0x1000, time=33, build_id=b"\1" * 20)
+    data.mmap(PID, "[vdso]", 0x7ffff000, 0x1000, time=34)
+    data.switch_cpu_wide((0, 0), (PID, PID), time=40, cpu=0)
+    data.switch_cpu_wide((0, 0), (PID, PID + 2), time=50, cpu=1)
+    data.finish_round()
+    namespaces, cgroup = 16, 19
+    data.sideband(namespaces, u32(PID, PID) + u64(1, 3, 4), PID, time=60)
+    data.sideband(cgroup, u64(1) + c_string("/group"), PID, time=61)
+    data.lost(PID, 2, time=9000)
+    data.exit(PID + 1, time=9100)
+
+
+def pt_per_cpu(folder: Path, *, pipe: bool = False, packing: int = 0) -> Files:
+    config = Config(mtc=True, cyc=True, ptwrite=True, power_events=True, clock=CLOCK)
+    code, data = program(folder), PtRecording(config, cpus=(0, 1))
+    start(data, code)
+    if packing:
+        with data.compressed(packing, piece=128):
+            add_sideband(data)
+    else:
+        add_sideband(data)
+    for cpu, ticks, truncated in ((0, 1000, 0), (1, 1100, 1), (1, 3000, 0)):
+        trace = pt_run(code, ticks)
+        data.aux(PID, 0, len(trace), truncated, time=CLOCK.ns(ticks + 500), cpu=cpu)
+        data.auxtrace(trace, cpu=cpu)
+    data.features[Feature.CMDLINE] = u32(2) + header_string("perf") + header_string("record")
+    return {"perf.data": data.pipe_bytes() if pipe else data.file_bytes(),
+            "prog": code.elf.read_bytes()}
+
+
+def pt_samples(folder: Path) -> Files:
+    """Trace inside samples, and switches by tracepoint."""
+    code, data = program(folder), PtRecording(cpus=(0,), switches=1)
+    event = data.add_sampled_event(callchain=True, aux_size=128)
+    tracepoint, raw = 2, 1 << 10
+    switch = data.add_event(Event("sched:sched_switch", tracepoint, 316, data.sample_type | raw))
+    data.features[containers.TRACING_DATA_FEATURE] = containers.tracing_data("sched", [
+        "name: sched_switch\nID: 316\nformat:\n\tfield:pid_t next_pid;\toffset:8;\tsize:4;\n"])
+    start(data, code)
+    data.add(Record.SAMPLE, u64(switch.ids[0], 0, 0, 30, 0) + u32(12, 0, 11, PID))
+    data.sample(event, PID, code.leaf, time=2000, callchain=[CONTEXT_USER, code.leaf, code.main],
+                aux=pt_run(code, 1000))
+    return {"perf.data": data.file_bytes(), "prog": code.elf.read_bytes()}
+
+
+def pt_kernel(_: Path) -> Files:
+    """A directory with a copy of a kernel that patches itself, and a second file of records."""
+    data, generated = PtRecording(Config(kernel=True, snapshot=True), cpus=[0]), KERNEL + 0x100000
+    data.mmap(-1, "[kernel.kallsyms]_text", KERNEL, 0x1000, KERNEL, tid=0, kernel=True)
+    data.mmap(-1, "/lib/modules/a.ko", KERNEL + 0x8000, 0x1000, tid=0, kernel=True)
+    data.start(time=10)
+    data.sideband(Record.KSYMBOL, u64(generated) + struct.pack("<IHH", 16, 2, 0) + c_string("made"),
+                  PID, time=20)
+    for address, old, new in ((generated, b"", b"\xff\xe0"), (KERNEL + 16, b"\x90", b"\xc3")):
+        body = padded(u64(address) + struct.pack("<HH", len(old), len(new)) + old + new)
+        data.sideband(Record.TEXT_POKE, body, PID, time=30, misc=Misc.KERNEL)
+    data.auxtrace(pt.begin(KERNEL + 8, pt.tsc(100)) + pt.tip(generated) + pt.pgd(), cpu=0)
+    data.features[Feature.DIR_FORMAT] = u64(1)
+    data.exit(PID, time=200)
+    last = data.records.pop()
+    symbols = f"{KERNEL:x} T _text\n{KERNEL + 16:x} t work\n{KERNEL + 0x1000:x} T _etext\n"
+    return {"data": data.file_bytes(), "data.0": last + record(Record.FINISHED_ROUND),
+            "kcore_dir/kallsyms": symbols.encode(),
+            "kcore_dir/modules": f"a 4096 0 - Live {KERNEL + 0x8000:#x}\n".encode(),
+            "kcore_dir/kcore": core_file({KERNEL: b"\x90" * 17})}
+
+
+def etm_per_cpu(folder: Path, config: etm_recording.Config) -> Files:
+    code, data = program(folder, asm.A64), EtmRecording(config, cpus=(0, 1))
+    start(data, code)
+    for cpu in (0, 1):
+        data.hardware_id(cpu, 0x20 + cpu, sink=3)
+    add_sideband(data)
+    for cpu in (0, 1, 0):
+        data.fragment(etm_run(code, 1000 + 100 * len(data.records)), cpu=cpu, time=8000)
+    return {"perf.data": data.file_bytes(), "prog": code.elf.read_bytes()}
+
+
+def ptm_per_thread(folder: Path) -> Files:
+    code, data = program(folder, asm.ARM), EtmRecording(etm_recording.Config("ptm"), arch="armv7l")
+    start(data, code)
+    data.fragment([etm3.ptm_begin(code.main, PID), etm3.ptm_atoms("E"),
+                   etm3.branch(code.again + 4)])
+    return {"perf.data": data.file_bytes(), "prog": code.elf.read_bytes()}
+
+
+def emulated(hwtrace: Tool, target: str) -> Files:
+    path = program(hwtrace.home, target, asm.PAGE).elf
+    hwtrace("record", "--emulate", "-N", "-o", "emulated", "--", path)
+    return {"perf.data": (hwtrace.home / "emulated").read_bytes(), str(path): path.read_bytes()}
+
+
+def all_kinds(hwtrace: Tool) -> Iterator[Files]:
+    folder = hwtrace.home
+    for make in (pt_per_thread, pt_samples, pt_kernel, ptm_per_thread):
+        yield make(folder)
+    yield pt_per_cpu(folder)
+    yield pt_per_cpu(folder, packing=Record.COMPRESSED)
+    yield pt_per_cpu(folder, pipe=True)
+    yield pt_per_cpu(folder, pipe=True, packing=Record.COMPRESSED2)
+    yield etm_per_cpu(folder, etm_recording.Config(timestamps=True, clock=CLOCK))
+    yield etm_per_cpu(folder, etm_recording.Config("ete", framed=False))
+    yield from (emulated(hwtrace, target) for target in (asm.X86, asm.A64))
+
+
+def jit(_: Path) -> Files:
+    """Two functions in turn at one address, of which the second then moves."""
+    def entry(kind: int, stamp: int, body: bytes) -> bytes:
+        return u32(kind, 24 + len(body)) + u64(stamp) + u32(PID, PID) + body
+
+    def load(stamp: int, name: bytes, code: bytes) -> bytes:
+        return entry(0, stamp, u64(base, base, len(code), stamp) + name + b"\0" + code)
+
+    base, data = 0x20000000, PtRecording(Config(clock=CLOCK))
+    dump = b"".join([u32(0x4a695444, 1, 40, 62, 0, PID), u64(0, 1),
+                     load(1000, b"first", b"\x90\x90\xc3"),
+                     load(3000, b"_ZN1a6secondEv", b"\xeb\x01\x90\x90\xc3"),
+                     entry(1, 5000, u64(base + 256, base, base + 256, 5, 3000))])
+    event = data.add_sampled_event()
+    data.start(time=CLOCK.ns(10))
+    data.mmap2(PID, f"/{JITDUMP}", 0x7000000, 0x1000, time=CLOCK.ns(20))
+    data.mmap2(PID, "//anon", base, 0x1000, base, time=CLOCK.ns(30))
+    data.sample(event, PID, base + 0x801, time=CLOCK.ns(40))
+    runs = [pt.tsc(ticks) + pt.pge(address) + pt.pgd()
+            for ticks, address in ((2000, base), (4000, base), (6000, base + 256))]
+    data.auxtrace(pt.psb(pt.tsc(100)) + pt.mode() + b"".join(runs), tid=PID)
+    return {JITDUMP: dump, f"tmp/perf-{PID}.map": b"20000800 10 one\r\n0x20000808\t1F two ()\n",
+            "perf.data": data.file_bytes()}
+
+
+def snapshot(folder: Path) -> Files:
+    """Two cores that share a buffer with frames, and one with a buffer of its own."""
+    code, config = program(folder, asm.A64), etm_recording.Config(timestamps=True)
+    kinds: dict[etm_recording.Protocol, str] = {"etm4": "ETM4.2", "ptm": "PTM1.1", "ete": "ETE"}
+    devices = {}
+    for cpu, (protocol, kind) in enumerate(kinds.items()):
+        registers = config.registers(protocol, 0x10 + cpu)
+        devices[f"c{cpu}"] = (f"[device]\nname=c{cpu}\nclass=core\ntype=Cortex-A53\n[dump]\n"
+                              f"file=code\naddress={code.base + cpu * 8:#x}\n"
+                              f"offset={cpu * 8}\nlength={len(code.code) - cpu * 8}\n")
+        devices[f"e{cpu}"] = (f"[device]\nname=e{cpu}\nclass=trace_source\ntype={kind}\n[regs]\n"
+                              + "".join(f"{n}(0x4)={v:#x}\n" for n, v in registers.items()))
+    texts = devices | {
+        "snapshot.ini": "[snapshot]\nversion=1.0 ; a comment\n[trace]\nmetadata=trace\n"
+        "[device_list]\n" + "".join(f"device{i}={name}\n" for i, name in enumerate(devices)),
+        "trace": "[trace_buffers]\nbuffers=a,b\n[a]\nname=ETB\nfile=etb\nformat=coresight\n"
+        "[b]\nname='TRBE'\nfile=trbe, trbe\nformat=source_data\n[timestamp]\nfrequency=1000000\n"
+        "[source_buffers]\ne0=ETB\ne1(stream:0)=ETB\ne2=TRBE\n"
+        "[core_trace_sources]\nc0=e0\nc1=e1\nc2=e2\n"}
+    run = b"".join(etm_run(code, 1000))
+    return {name: text.encode() for name, text in texts.items()} | {
+        "etb": etm.frames([(0x10, run), (0x11, etm3.ptm_begin(code.main, PID))]), "trbe": run,
+        "code": code.code}
