@@ -30,15 +30,20 @@ if(HWTRACE_SANITIZE)
   add_link_options(-fsanitize=${HWTRACE_SANITIZE})
 endif()
 
+include(GNUInstallDirs)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET libelf libdw libzstd jansson)
 find_library(ZYDIS Zydis REQUIRED)
-find_library(IBERTY iberty REQUIRED)
+find_library(IBERTY NAMES iberty_pic iberty REQUIRED)
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
+list(FILTER library_sources EXCLUDE REGEX "/src/api/[^/]*$")
+# All the insides, for the program and the fuzz targets. See src/api for the library that is installed.
 add_library(libhwtrace STATIC ${library_sources})
-set_target_properties(libhwtrace PROPERTIES OUTPUT_NAME hwtrace)
-target_include_directories(libhwtrace PUBLIC src)
+set_target_properties(libhwtrace PROPERTIES OUTPUT_NAME hwtrace-core POSITION_INDEPENDENT_CODE ON
+  C_VISIBILITY_PRESET hidden)
+target_compile_options(libhwtrace PRIVATE -ffunction-sections -fdata-sections)
+target_include_directories(libhwtrace PUBLIC include src)
 target_link_libraries(libhwtrace PUBLIC PkgConfig::DEPS ${ZYDIS} ${IBERTY} ${CMAKE_DL_LIBS})
 
 # The assembler embeds the files of the HTML report's page.
@@ -65,13 +70,14 @@ target_link_libraries(commands PUBLIC libhwtrace)
 add_executable(hwtrace cli/main.c)
 target_link_libraries(hwtrace PRIVATE commands)
 
+add_subdirectory(src/api)
 add_subdirectory(fuzz)
 
 # QEMU loads this, and supplies the functions that it calls.
 file(GLOB plugin_sources CONFIGURE_DEPENDS plugin/*.c)
 add_library(hwtrace-qemu MODULE ${plugin_sources} src/record/emulate/guest.c src/base/vector.c)
 set_target_properties(hwtrace-qemu PROPERTIES PREFIX "" C_VISIBILITY_PRESET hidden)
-target_include_directories(hwtrace-qemu PRIVATE src)
+target_include_directories(hwtrace-qemu PRIVATE include src)
 # A sanitizer's runtime cannot be loaded into a program that was built without it.
 target_compile_options(hwtrace-qemu PRIVATE -fno-sanitize=all)
 target_link_options(hwtrace-qemu PRIVATE -fno-sanitize=all)

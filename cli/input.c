@@ -343,7 +343,7 @@ static struct hwt_error *sum_up_gaps(const struct input *input)
 	if (!error && gaps_exist(&gaps) && !input->has_shown_gaps)
 		error = print_gaps(&gaps);
 	if (!error && gaps_exist(&gaps) && input->strict)
-		error = error_new(HWT_ERROR_GAPS, "--strict: the trace has gaps");
+		error = error_new(ERROR_GAPS, "--strict: the trace has gaps");
 	gaps_free(&gaps);
 	return error;
 }

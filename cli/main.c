@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "code/locate.h"
 #include "options.h"
 
 static const struct command *const commands[] = {
@@ -53,13 +54,12 @@ static struct hwt_error *parse_main_options(int argc, char **argv, struct main_a
 static struct hwt_error *run_command(int argc, char **argv, struct global_options *global)
 {
 	char cache[PATH_MAX];
-	const char *home = getenv("HOME");
+
 	struct global_options options = *global;
 
 	options.is_default_directory = !options.build_id_directory;
-	if (!options.build_id_directory && home &&
-	    snprintf(cache, sizeof(cache), "%s/.debug", home) < (int)sizeof(cache))
-		options.build_id_directory = cache;
+	if (options.is_default_directory)
+		options.build_id_directory = locate_default_cache(cache);
 
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
 		if (!strcmp(argv[0], commands[i]->name))
@@ -96,7 +96,7 @@ static struct hwt_error *run(int argc, char **argv)
 
 static enum exit_status status_of(const struct hwt_error *error)
 {
-	if (error->code == HWT_ERROR_GAPS)
+	if (error->code == ERROR_GAPS)
 		return EXIT_GAPS;
 	return error->code == HWT_ERROR_USAGE ? EXIT_USAGE : EXIT_FAILED;
 }

@@ -134,9 +134,9 @@ static struct hwt_error *finish(struct merge *merge, bool strict)
 	if (error || !strict)
 		return error;
 	if (is_doubtful)
-		return error_new(HWT_ERROR_GAPS, "--strict: the shards do not make a whole");
+		return error_new(ERROR_GAPS, "--strict: the shards do not make a whole");
 	if (gap_counts_exist(&merge->statistics.gaps.counts))
-		return error_new(HWT_ERROR_GAPS, "--strict: the trace has gaps");
+		return error_new(ERROR_GAPS, "--strict: the trace has gaps");
 	return NULL;
 }
 

@@ -37,7 +37,7 @@ static struct hwt_error *take_mtc_period(void *target, const char *argument)
 {
 	struct pt_config *pt = target;
 	uint64_t period = 0;
-	struct hwt_error *error = parse_numbers(argument, 1, 15, &period);
+	struct hwt_error *error = parse_numbers(argument, 1, PT_MAX_MTC_PERIOD, &period);
 
 	pt->mtc = true;
 	pt->mtc_period = period;
@@ -109,39 +109,19 @@ static const char *pt_option_given(const struct raw_options *raw)
 	return NULL;
 }
 
-static struct hwt_error *complete_timebase(struct raw_options *raw)
+static struct hwt_error *complete_pt(struct raw_options *raw)
 {
-	/* The most that keeps the multiplier for a 100 MHz counter within 32 bits. */
-	enum {
-		SHIFT = 28,
-		NS_A_BUS_CLOCK = 10
-	};
-	struct timebase *base = &raw->timebase;
+	const struct timebase *base = &raw->timebase;
 
+	if (raw->pt.mtc != !!raw->pt.tsc_ctc_numerator)
+		return error_new(HWT_ERROR_USAGE,
+				 "MTC packets need both --mtc-period and --tsc-ctc-ratio");
 	if (base->shift > 32)
 		return error_new(HWT_ERROR_USAGE, "--time-shift is at most 32");
 	if (!base->mult && (base->shift || base->zero))
 		return error_new(HWT_ERROR_USAGE, "--time-shift and --time-zero need --time-mult");
-
-	if (!base->mult && raw->pt.nominal_ratio)
-		*base = (struct timebase){
-			.mult = MAX(((uint64_t)NS_A_BUS_CLOCK << SHIFT) / raw->pt.nominal_ratio, 1),
-			.shift = SHIFT};
-	raw->timed = base->mult;
-	if (!raw->timed)
-		*base = TIMEBASE_NS;
+	raw_assume_pt(raw);
 	return NULL;
-}
-
-static struct hwt_error *complete_pt(struct raw_options *raw)
-{
-	if (raw->pt.mtc != !!raw->pt.tsc_ctc_numerator)
-		return error_new(HWT_ERROR_USAGE,
-				 "MTC packets need both --mtc-period and --tsc-ctc-ratio");
-
-	raw->pt.tsc = raw->pt.branches = raw->pt.tnt = raw->pt.return_compression = true;
-	raw->pt.ptwrite = raw->pt.power_events = raw->pt.event_trace = true;
-	return complete_timebase(raw);
 }
 
 struct hwt_error *raw_options_complete(struct raw_options *raw, const struct arm_options *arm)

@@ -3,13 +3,6 @@
 #include <stddef.h>
 #include <strings.h>
 
-#include "input/firmware.h"
-
-enum {
-	TRCCONFIGR_TS = 1 << 11,
-	ETMCR_TIMESTAMPS = 1 << 28,
-};
-
 static struct hwt_error *take_framing(void *target, const char *argument)
 {
 	static const char *const names[] = {
@@ -44,18 +37,13 @@ static struct hwt_error *take_register(void *target, const char *argument)
 	struct arm_options *arm = target;
 	size_t length = strcspn(argument, "=");
 
-	for (size_t i = 0; argument[length] && i < ETM_REGISTER_COUNT; i++) {
-		const char *name = etm_registers[i].name;
-		if (strlen(name) != length || strncasecmp(argument, name, length) != 0)
-			continue;
+	uint64_t value = 0;
+	struct hwt_error *error =
+		argument[length] ? parse_numbers(argument + length + 1, 1, UINT32_MAX, &value)
+				 : NULL;
 
-		uint64_t value = 0;
-		struct hwt_error *error =
-			parse_numbers(argument + length + 1, 1, UINT32_MAX, &value);
-		arm->has_register[i] = true;
-		arm->registers[i] = (uint32_t)value;
+	if (error || (argument[length] && arm_options_set_register(arm, argument, length, value)))
 		return error;
-	}
 	return error_new(HWT_ERROR_USAGE,
 			 "expected NAME=VALUE for TRCCONFIGR, TRCIDR0, TRCIDR1, TRCIDR2, "
 			 "TRCIDR8, TRCDEVARCH, ETMCR, ETMIDR or ETMCCER");
@@ -95,52 +83,4 @@ const char *arm_option_given(const struct arm_options *arm)
 	if (arm->has_framing)
 		return "--frames";
 	return arm->trace_id ? "--trace-id" : NULL;
-}
-
-static struct hwt_error *apply_registers(const struct arm_options *arm, struct etm_source *source)
-{
-	etm_assume_registers(source);
-	if (arm->timestamp_hz)
-		source->config |= source->protocol >= ETM_V4 ? TRCCONFIGR_TS : ETMCR_TIMESTAMPS;
-	for (size_t i = 0; i < ETM_REGISTER_COUNT; i++) {
-		const struct etm_register *reg = &etm_registers[i];
-
-		if (!arm->has_register[i])
-			continue;
-		if (!etm_has_register(source->protocol, reg))
-			return error_new(HWT_ERROR_USAGE, "--reg %s needs --raw %s", reg->name,
-					 reg->since_v4 ? "etm4 or ete" : "etm3 or ptm");
-		etm_set_register(source, reg, arm->registers[i]);
-	}
-	return NULL;
-}
-
-/* The profile that the first firmware among the images was built for. */
-static const char *assume_profile(const struct raw_options *raw)
-{
-	vector_for_each(image, &raw->images) {
-		const char *profile = firmware_profile(*image);
-		if (profile)
-			return profile;
-	}
-	return "a";
-}
-
-struct hwt_error *arm_options_apply(const struct arm_options *arm, struct raw_options *raw)
-{
-	if (!etm_parse_core(arm->profile ? arm->profile : assume_profile(raw), &raw->etm))
-		return error_new(
-			HWT_ERROR_USAGE,
-			"--profile %s: expected a, r, m or a name such as cortex-a53 or armv8.1-m",
-			arm->profile);
-
-	raw->has_framing = arm->has_framing;
-	raw->framing = arm->framing;
-	raw->timed = arm->timestamp_hz;
-	if (raw->timed)
-		raw->timebase = timebase_of_rate(arm->timestamp_hz);
-	raw->etm.cpu = -1;
-	raw->etm.trace_id = arm->trace_id;
-	raw->etm.virtual_time = raw->timed;
-	return apply_registers(arm, &raw->etm);
 }

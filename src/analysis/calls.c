@@ -2,7 +2,7 @@
 
 #include "analysis/forks.h"
 #include "analysis/stack.h"
-#include "flow/clip.h"
+#include "flow/track.h"
 #include "flow/turns.h"
 
 /* What the hot loop needs of a block. A zeroed one has not been looked at yet. */
@@ -23,21 +23,13 @@ struct crossing {
 };
 
 enum {
-	STRETCH_STEPS = 512,
-
-	/* How far Arm's timestamp can lag behind the trace begin that it belongs to. */
-	NEAR_MARKS = 8,
-	NEAR_STEPS = 32,
+	STRETCH_STEPS = 512
 };
 
 struct stream {
-	struct clip clip;
-	struct batch batch;
-	size_t next_step, next_mark;
+	struct track track;
 	/* It has waited for its turn at the next mark. */
 	bool has_waited;
-	/* No batch follows this one. */
-	bool is_last;
 
 	uint32_t block;
 	unsigned ran;
@@ -58,17 +50,6 @@ struct follower {
 	struct crossing crossings[STRETCH_STEPS];
 	bool out_of_memory;
 };
-
-static bool cover_all_blocks(struct follower *follower)
-{
-	size_t missing = graph_block_count(follower->session->graph) - follower->facts.count;
-	if (!vector_reserve(&follower->facts, missing))
-		return false;
-
-	while (missing--)
-		follower->facts.items[follower->facts.count++] = (struct block_facts){0};
-	return true;
-}
 
 static const struct block *block_of(const struct follower *follower, uint32_t id)
 {
@@ -205,19 +186,19 @@ static void follow_stretch(struct follower *follower, struct stream *stream, con
 	}
 	stack->thread.now.instructions = start + instructions;
 	stream->block = step_block_id(steps[count - 1]);
-	stream->next_step += count;
+	stream->track.next_step += count;
 	stream->ran = 0;
 }
 
 static void follow_steps(struct follower *follower, struct stream *stream, size_t end)
 {
-	if (stream->next_step == end)
+	if (stream->track.next_step == end)
 		return;
 	arrive(follower, stream);
-	while (stream->next_step < end) {
-		size_t count = MIN(end - stream->next_step, (size_t)STRETCH_STEPS);
-		follow_stretch(follower, stream, &stream->batch.steps.items[stream->next_step],
-			       count);
+	while (stream->track.next_step < end) {
+		size_t count = MIN(end - stream->track.next_step, (size_t)STRETCH_STEPS);
+		follow_stretch(follower, stream,
+			       &stream->track.batch.steps.items[stream->track.next_step], count);
 	}
 }
 
@@ -260,7 +241,7 @@ static bool has_execed(const struct follower *follower, const struct stack *stac
 static void take_context(struct follower *follower, struct stream *stream,
 			 const struct context *context)
 {
-	struct stack *stack = find_stack(follower, context, stream->clip.stream);
+	struct stack *stack = find_stack(follower, context, stream->track.clip.stream);
 
 	follower->out_of_memory |= !stack;
 	if (!stack)
@@ -397,54 +378,21 @@ static void take_mark(struct follower *follower, struct stream *stream, const st
 	}
 }
 
-/* A thread can come from another CPU only at these, so only here do streams wait for each other. */
-static bool may_change_thread(const struct mark *mark)
-{
-	return mark->kind == MARK_CONTEXT ||
-	       (mark->kind == MARK_BRANCH && (mark->flags & BRANCH_TRACE_BEGIN));
-}
-
-/* Arm's timestamp follows the trace begin that it belongs to. */
-static void take_coming_time(struct stream *stream)
-{
-	const struct batch *batch = &stream->batch;
-
-	for (size_t i = stream->next_mark;
-	     i < MIN(batch->marks.count, stream->next_mark + NEAR_MARKS); i++) {
-		const struct mark *mark = &batch->marks.items[i];
-		if (mark->position - stream->next_step > NEAR_STEPS ||
-		    (mark->kind == MARK_BRANCH && (mark->flags & BRANCH_TRACE_END)))
-			return;
-		if (mark->kind == MARK_TIME) {
-			take_time(stream, mark->time);
-			return;
-		}
-	}
-}
-
-/* So that it makes no difference where a batch ends. */
-static bool must_see_further(const struct stream *stream)
-{
-	const struct batch *batch = &stream->batch;
-	return !stream->is_last && batch->marks.count - stream->next_mark < NEAR_MARKS &&
-	       batch->steps.count - stream->next_step <= NEAR_STEPS;
-}
-
 /* False if it stops to wait for its turn. It can leave the very end to the next batch. */
 static bool follow_batch(struct follower *follower, struct stream *stream, uint64_t limit)
 {
-	const struct batch *batch = &stream->batch;
-	bool is_stamped_late = follower->session->decoder->by_ranges;
+	const struct batch *batch = &stream->track.batch;
 
-	for (; stream->next_mark < batch->marks.count && !follower->out_of_memory;
-	     stream->next_mark++) {
-		const struct mark *mark = &batch->marks.items[stream->next_mark];
+	for (; stream->track.next_mark < batch->marks.count && !follower->out_of_memory;
+	     stream->track.next_mark++) {
+		const struct mark *mark = &batch->marks.items[stream->track.next_mark];
 		follow_steps(follower, stream, mark->position);
-		if (may_change_thread(mark) && !stream->has_waited) {
-			if (is_stamped_late && must_see_further(stream))
+		if (mark_may_change_thread(mark) && !stream->has_waited) {
+			if (track_must_see_further(&stream->track))
 				return true;
-			if (is_stamped_late)
-				take_coming_time(stream);
+			const struct trace_time *time = track_coming_time(&stream->track);
+			if (time)
+				take_time(stream, *time);
 			stream->has_waited = stream->time.order > limit;
 			if (stream->has_waited)
 				return false;
@@ -457,24 +405,6 @@ static bool follow_batch(struct follower *follower, struct stream *stream, uint6
 	return true;
 }
 
-static struct hwt_error *read_on(struct stream *stream)
-{
-	struct batch rest = {0};
-	bool has_rest = stream->next_mark < stream->batch.marks.count;
-	bool fits = !has_rest ||
-		    batch_append(&rest, &stream->batch, stream->next_step, stream->next_mark);
-	struct hwt_error *error = clip_next_batch(&stream->clip, &stream->batch);
-
-	stream->next_step = stream->next_mark = 0;
-	stream->is_last = batch_is_empty(&stream->batch);
-	if (has_rest) {
-		fits = fits && batch_append(&rest, &stream->batch, 0, 0);
-		batch_free(&stream->batch);
-		stream->batch = rest;
-	}
-	return error || fits ? error : error_no_memory();
-}
-
 /* Sets `*ended`, or else stops past the limit. */
 static struct hwt_error *follow_stream(struct follower *follower, struct stream *stream,
 				       uint64_t limit, bool *ended)
@@ -482,14 +412,15 @@ static struct hwt_error *follow_stream(struct follower *follower, struct stream 
 	while (follow_batch(follower, stream, limit)) {
 		if (follower->out_of_memory || (stream->stack && stream->stack->out_of_memory))
 			return error_no_memory();
-		*ended = stream->is_last || follower->observer->failed;
+		*ended = stream->track.is_last || follower->observer->failed;
 		if (*ended)
 			break;
 
-		struct hwt_error *error = read_on(stream);
+		struct hwt_error *error = track_read_on(&stream->track);
 		if (error)
 			return error;
-		if (!cover_all_blocks(follower))
+		if (!vector_extend_to(&follower->facts,
+				      graph_block_count(follower->session->graph)))
 			return error_no_memory();
 	}
 	if (*ended && stream->stack && stream->has_arrived)
@@ -529,14 +460,12 @@ struct hwt_error *calls_follow(struct calls *calls, struct session *session,
 
 	if (streams && turns.heap) {
 		for (size_t i = 0; i < count; i++) {
-			clip_init(&streams[i].clip, session, i);
+			track_init(&streams[i].track, session, i);
 			turns_add(&turns, (struct turn){0, i});
 		}
 		error = follow_streams(&follower, streams, &turns);
-		for (size_t i = 0; i < count; i++) {
-			clip_free(&streams[i].clip);
-			batch_free(&streams[i].batch);
-		}
+		for (size_t i = 0; i < count; i++)
+			track_free(&streams[i].track);
 	}
 	forks_free(&follower.forks);
 	vector_free(&follower.facts);

@@ -6,20 +6,10 @@
 #pragma once
 
 #include "base/compiler.h"
+#include "hwtrace.h"
 
-enum hwt_error_code {
-	HWT_ERROR_NO_MEMORY,
-	/* A system call failed. */
-	HWT_ERROR_OS,
-	/* The input is not what it should be. */
-	HWT_ERROR_FORMAT,
-	/* The input is sound, but of a kind that we do not handle. */
-	HWT_ERROR_UNSUPPORTED,
-	/* The caller asked for something malformed or contradictory. */
-	HWT_ERROR_USAGE,
-	/* The work is done, but the caller wanted a trace without gaps. */
-	HWT_ERROR_GAPS,
-};
+/* The program's own: the work is done, but the user wanted a trace without gaps. */
+#define ERROR_GAPS ((enum hwt_error_code)7)
 
 struct hwt_error {
 	enum hwt_error_code code;

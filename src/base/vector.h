@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/compiler.h"
 
@@ -26,6 +27,11 @@
 	(vector_reserve(vector, 1) ? ((vector)->items[(vector)->count++] = (__VA_ARGS__), true)    \
 				   : false)
 
+/* Adds zeroed items until it has `size`. False when memory runs out. */
+#define vector_extend_to(vector, size)                                                             \
+	(vector_extend(&(vector)->items, &(vector)->count, &(vector)->capacity, (size),            \
+		       sizeof(__typeof__(*(vector)->items))))
+
 #define vector_last(vector) (&(vector)->items[(vector)->count - 1])
 
 /* `item` is declared as a pointer to each element in turn. */
@@ -44,3 +50,6 @@
 /* Returns the array at its new place, or as it was if it cannot grow. */
 MUST_CHECK void *vector_grow(void *items, size_t *capacity, size_t count, size_t more,
 			     size_t item_size);
+
+MUST_CHECK bool vector_extend(void *items, size_t *count, size_t *capacity, size_t size,
+			      size_t item_size);

@@ -85,6 +85,14 @@ static struct bytes code_at(const struct image *image, uint64_t offset)
 	return (struct bytes){image->bytes.data + offset, image->bytes.size - offset};
 }
 
+static struct bytes fetch_code(struct image *image, uint64_t address)
+{
+	pthread_mutex_lock(&image->lock);
+	struct bytes code = fetched_code_at(&image->fetched, address);
+	pthread_mutex_unlock(&image->lock);
+	return code;
+}
+
 struct bytes mapping_code(const struct mapping *mapping, uint64_t address)
 {
 	if (mapping->code && address >= mapping->start && address < mapping->end)
@@ -92,6 +100,8 @@ struct bytes mapping_code(const struct mapping *mapping, uint64_t address)
 				      mapping->end - address};
 
 	struct image *image = mapping->image;
+	if (image->kind == IMAGE_FETCHED)
+		return fetch_code(image, address);
 	seek_bytes(image);
 
 	uint64_t offset = address - mapping->start + mapping->offset - image->first_offset;
@@ -245,6 +255,7 @@ void image_unload(struct image *image)
 	if (image->owns_bytes)
 		file_unmap(&image->bytes);
 	kernel_image_free(&image->kernel);
+	fetched_code_free(&image->fetched);
 	vector_free(&image->attempts);
 	symbol_table_free(&image->symbols);
 	arena_free(&image->arena);

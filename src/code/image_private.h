@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include "base/vector.h"
+#include "code/fetched.h"
 #include "code/image.h"
 #include "code/kernel_image.h"
 #include "code/symbol_table.h"
@@ -15,6 +16,8 @@ enum image_kind {
 	IMAGE_JITDUMP,
 	/* A stretch of a file that the user placed. */
 	IMAGE_PLACED,
+	/* All memory, as a callback gives it. */
+	IMAGE_FETCHED,
 	IMAGE_KERNEL,
 	IMAGE_MODULE,
 	/* A BPF function or a trampoline, which is one symbol. */
@@ -50,6 +53,7 @@ struct image {
 	/* The offset in the image of the first of `bytes`. */
 	uint64_t first_offset;
 	bool owns_bytes;
+	struct fetched_code fetched;
 
 	/* Whether symbols or source lines have been asked of it. */
 	bool names_wanted;

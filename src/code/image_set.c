@@ -269,6 +269,20 @@ bool image_set_map_placed(struct image_set *set, const struct placed_code *code,
 	return true;
 }
 
+bool image_set_map_fetched(struct image_set *set, struct code_reader reader,
+			   struct mapping *mapping)
+{
+	struct image *image = add_image(set, IMAGE_FETCHED, "[memory]", (struct build_id){0});
+	if (!image)
+		return false;
+
+	image->state = IMAGE_FOUND;
+	image->symbols_loaded = true;
+	image->fetched.reader = reader;
+	*mapping = mapping_of(image, 0, UINT64_MAX, 0);
+	return true;
+}
+
 bool image_set_map_generated(struct image_set *set, const struct record *record, struct bytes code,
 			     struct mapping *mapping)
 {

@@ -36,6 +36,8 @@ MUST_CHECK bool image_set_map_kernel(struct image_set *set, const struct mmap_re
 
 MUST_CHECK bool image_set_map_placed(struct image_set *set, const struct placed_code *code,
 				     struct mapping *mapping);
+MUST_CHECK bool image_set_map_fetched(struct image_set *set, struct code_reader reader,
+				      struct mapping *mapping);
 
 /* For a KSYMBOL record. `code` can be empty, and must outlive the set. */
 MUST_CHECK bool image_set_map_generated(struct image_set *set, const struct record *record,

@@ -436,3 +436,9 @@ void symbol_files_close(struct symbol_files *files)
 		file_unmap(&files->mapped[i]);
 	}
 }
+
+const char *locate_default_cache(char path[PATH_MAX])
+{
+	const char *home = getenv("HOME");
+	return home && snprintf(path, PATH_MAX, "%s/.debug", home) < PATH_MAX ? path : NULL;
+}

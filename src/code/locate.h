@@ -7,6 +7,9 @@
 #include "code/elf_file.h"
 #include "code/image_private.h"
 
+/* Writes ~/.debug to `path`, and returns that. NULL if there is no home. */
+const char *locate_default_cache(char path[PATH_MAX]);
+
 /* Settles the image's state, and its bytes if they are found. The caller holds its lock. */
 void locate_bytes(struct image *image);
 

@@ -77,11 +77,25 @@ struct hwt_error *session_rewind(struct session *session)
 		       session->decoder->stream_count * sizeof(*session->progress));
 	workers_free(session->workers);
 	session->workers = NULL;
-	session->decoder->ops->close(session->decoder);
-	session->decoder = NULL;
 
-	struct hwt_error *error = decoder_open(&session->inputs, &session->decoder);
-	return session->decoder ? session_share_work(session, &session->work) : error;
+	struct decoder *fresh = NULL;
+	struct hwt_error *error = decoder_open(&session->inputs, &fresh);
+	if (!fresh)
+		return error;
+	session->decoder->ops->close(session->decoder);
+	session->decoder = fresh;
+	return session_share_work(session, &session->work);
+}
+
+static struct hwt_error *prepare_seeks(struct session *session)
+{
+	if (!session->span.last)
+		return error_new(HWT_ERROR_FORMAT, "%s: the trace has no time",
+				 session->recording->path);
+
+	free(session->progress);
+	session->progress = calloc(session->decoder->stream_count + 1, sizeof(*session->progress));
+	return session->progress ? NULL : error_no_memory();
 }
 
 struct hwt_error *session_set_windows(struct session *session, const char *text, bool relative)
@@ -101,12 +115,19 @@ struct hwt_error *session_set_windows(struct session *session, const char *text,
 	if (!whole.last || whole.first > whole.last)
 		whole = session->span.last ? session->span : (struct window){0};
 	error = windows_parse(text, whole, relative ? whole.first : 0, &session->windows);
-	if (!error && !session->span.last)
-		return error_new(HWT_ERROR_FORMAT, "%s: the trace has no time",
-				 session->recording->path);
+	return error ? error : prepare_seeks(session);
+}
 
-	session->progress = calloc(session->decoder->stream_count + 1, sizeof(*session->progress));
-	return error || session->progress ? error : error_no_memory();
+struct hwt_error *session_set_window(struct session *session, struct window window)
+{
+	session->windows.count = 0;
+	if (!window.first && window.last == UINT64_MAX)
+		return NULL;
+	if (!vector_push(&session->windows, window))
+		return error_no_memory();
+
+	struct hwt_error *error = span_find(&session->inputs, &session->span);
+	return error ? error : prepare_seeks(session);
 }
 
 /* Cycles add up from the start, and the rest are not worth the trouble. */

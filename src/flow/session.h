@@ -55,6 +55,9 @@ MUST_CHECK struct hwt_error *session_rewind(struct session *session);
 MUST_CHECK struct hwt_error *session_set_windows(struct session *session, const char *text,
 						 bool relative);
 
+/* In place of any others. One that holds all time is no window at all. */
+MUST_CHECK struct hwt_error *session_set_window(struct session *session, struct window window);
+
 /* After any windows are set, and before the first batch. */
 MUST_CHECK struct hwt_error *session_share_work(struct session *session,
 						const struct work_options *options);

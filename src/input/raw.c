@@ -4,12 +4,32 @@
 #include "input/opening.h"
 #include "input/placed_code.h"
 
-static struct hwt_error *add_trace(struct recording *recording, const char *path)
+void raw_assume_pt(struct raw_options *raw)
 {
-	struct trace_buffer buffer = {0};
-	struct hwt_error *error = opening_map_input(recording, path, &buffer.bytes);
+	/* The most that keeps the multiplier for a 100 MHz counter within 32 bits. */
+	enum {
+		SHIFT = 28,
+		NS_A_BUS_CLOCK = 10
+	};
+
+	raw->pt.tsc = raw->pt.branches = raw->pt.tnt = raw->pt.return_compression = true;
+	raw->pt.ptwrite = raw->pt.power_events = raw->pt.event_trace = true;
+	if (!raw->timebase.mult && raw->pt.nominal_ratio)
+		raw->timebase = (struct timebase){
+			.mult = MAX(((uint64_t)NS_A_BUS_CLOCK << SHIFT) / raw->pt.nominal_ratio, 1),
+			.shift = SHIFT};
+	raw->timed = raw->timebase.mult;
+}
+
+/* From the file, unless `path` is NULL. */
+static struct hwt_error *add_trace(struct recording *recording, const char *path,
+				   struct bytes bytes)
+{
+	struct trace_buffer buffer = {.bytes = bytes};
+	struct hwt_error *error = path ? opening_map_input(recording, path, &buffer.bytes) : NULL;
 	if (error)
 		return error;
+
 	if (!vector_push(&recording->queues, (struct trace_queue){.cpu = -1, .tid = -1}) ||
 	    !vector_push(&vector_last(&recording->queues)->buffers, buffer))
 		return error_no_memory();
@@ -32,7 +52,7 @@ static struct hwt_error *add_etm_source(struct recording *recording,
 	return vector_push(&recording->etm_sources, options->etm) ? NULL : error_no_memory();
 }
 
-static struct hwt_error *load(struct recording *recording, const char *path,
+static struct hwt_error *load(struct recording *recording, const char *path, struct bytes bytes,
 			      const struct raw_options *options)
 {
 	recording->container = "raw trace";
@@ -41,6 +61,7 @@ static struct hwt_error *load(struct recording *recording, const char *path,
 	if (options->timebase.mult)
 		recording->timebase = options->timebase;
 	recording->pt = options->pt;
+	recording->code_reader = options->code_reader;
 	if (options->pt.filter) {
 		recording->pt.filter = opening_format(recording, "%s", options->pt.filter);
 		if (!recording->pt.filter)
@@ -53,7 +74,7 @@ static struct hwt_error *load(struct recording *recording, const char *path,
 	for (size_t i = 0; !error && i < options->images.count; i++)
 		error = placed_code_add_image(recording, options->images.items[i]);
 	if (!error)
-		error = add_trace(recording, path);
+		error = add_trace(recording, path, bytes);
 	return error || options->kind != TRACE_CORESIGHT ? error
 							 : add_etm_source(recording, options);
 }
@@ -63,6 +84,19 @@ struct hwt_error *recording_open_raw(const char *path, const struct raw_options 
 {
 	*recording = NULL;
 	struct recording *opened = opening_begin(path);
-	return opened ? opening_end(opened, load(opened, path, options), recording)
+	return opened ? opening_end(opened, load(opened, path, (struct bytes){0}, options),
+				    recording)
+		      : error_no_memory();
+}
+
+struct hwt_error *recording_open_bytes(struct bytes bytes, const struct raw_options *options,
+				       struct recording **recording)
+{
+	*recording = NULL;
+	if (!bytes.size)
+		return error_new(HWT_ERROR_FORMAT, "the trace is empty");
+
+	struct recording *opened = opening_begin("the trace");
+	return opened ? opening_end(opened, load(opened, NULL, bytes, options), recording)
 		      : error_no_memory();
 }

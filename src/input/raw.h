@@ -3,6 +3,10 @@
 
 #include "input/recording.h"
 
+enum {
+	PT_MAX_MTC_PERIOD = 15
+};
+
 struct raw_options {
 	enum trace_kind kind;
 	/* Each is an ELF file or FILE@ADDRESS[:OFFSET:SIZE]. Where they overlap, the later one
@@ -10,6 +14,8 @@ struct raw_options {
 	VECTOR(const char *) images;
 	/* Names PREFIX.addr and PREFIX.dump, or is NULL. */
 	const char *pages;
+	/* In place of those two. */
+	struct code_reader code_reader;
 	struct pt_config pt;
 	/* CoreSight. A trace ID of 0 stands for all. Without `has_framing`, the bytes tell. */
 	struct etm_source etm;
@@ -19,6 +25,14 @@ struct raw_options {
 	struct timebase timebase;
 };
 
+/* Expects any packet of Intel PT, and finds a clock if the options give one. */
+void raw_assume_pt(struct raw_options *raw);
+
 /* "-" is standard input. The options need not outlive the call. */
 MUST_CHECK struct hwt_error *recording_open_raw(const char *path, const struct raw_options *options,
 						struct recording **recording);
+
+/* The bytes outlive the recording. */
+MUST_CHECK struct hwt_error *recording_open_bytes(struct bytes bytes,
+						  const struct raw_options *options,
+						  struct recording **recording);

@@ -99,6 +99,12 @@ struct placed_code {
 	struct bytes bytes;
 };
 
+/* The library's user, asked for the code of a trace that has no sideband. */
+struct code_reader {
+	hwt_code_reader *read;
+	void *context;
+};
+
 /* Where and how the recording was made. NULL or 0 where the input does not say. */
 struct recording_origin {
 	const char *host, *kernel_release, *recorder_version, *architecture;
@@ -152,6 +158,7 @@ struct recording {
 	enum switch_source switches;
 	VECTOR(struct recorded_binary) binaries;
 	VECTOR(struct placed_code) placed_code;
+	struct code_reader code_reader;
 	/* Empty until recording_add_jit_code(). */
 	VECTOR(struct jitdump *) jitdumps;
 

@@ -145,8 +145,12 @@ static bool replay_sideband(struct history *history, const struct recording *rec
 
 static bool place_code(struct history *history, const struct recording *recording)
 {
+	struct mapping mapping;
+
+	if (recording->code_reader.read)
+		return image_set_map_fetched(&history->images, recording->code_reader, &mapping) &&
+		       layout_map(&history->layouts, &history->placed, mapping);
 	vector_for_each(code, &recording->placed_code) {
-		struct mapping mapping;
 		if (!image_set_map_placed(&history->images, code, &mapping) ||
 		    !layout_map(&history->layouts, &history->placed, mapping))
 			return false;

@@ -12,6 +12,11 @@
  */
 typedef uint32_t step_t;
 
+/* A longer run is split, which bounds the work that a jump into data can cause. */
+enum {
+	BLOCK_MAX_INSTRUCTIONS = 1024
+};
+
 /* How a walker's hot loop gets past a block. */
 enum gait {
 	/* It does not: the block is unread, or else unreadable or ends in something rare. */

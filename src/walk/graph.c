@@ -7,8 +7,7 @@
 
 enum {
 	CACHE_LINE = 64,
-	/* A longer run is split, which bounds the work that a jump into data can cause. */
-	MAX_INSTRUCTIONS = 1024,
+
 	MAX_SLABS = 1 << 11,
 };
 
@@ -219,7 +218,7 @@ static void decode_block(struct graph *graph, space_t space, struct block *block
 	struct instruction instruction;
 	struct reader code = reader_of(mapping_code(block->mapping, block->address));
 
-	while (block->kind == INSN_PLAIN && block->instructions < MAX_INSTRUCTIONS &&
+	while (block->kind == INSN_PLAIN && block->instructions < BLOCK_MAX_INSTRUCTIONS &&
 	       decode(graph, block, (struct bytes){code.next, code.left}, &it_remaining,
 		      &instruction)) {
 		append(block, &instruction, sizes);
@@ -335,7 +334,7 @@ static enum gait complete(struct graph *graph, struct block *block, const struct
 
 void graph_read_new(struct graph *graph, space_t space, struct block *block)
 {
-	uint8_t sizes[MAX_INSTRUCTIONS];
+	uint8_t sizes[BLOCK_MAX_INSTRUCTIONS];
 	struct block draft = {.address = block->address,
 			      .mapping = block->mapping,
 			      .isa = block->isa,

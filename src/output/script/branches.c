@@ -82,13 +82,7 @@ static bool make_pieces(struct printer *printer, struct edge edge, uint32_t filt
 
 static bool cover_all_blocks(const struct graph *graph, block_pieces_t *blocks)
 {
-	size_t missing = graph_block_count(graph) - blocks->count;
-	if (!vector_reserve(blocks, missing))
-		return false;
-
-	while (missing--)
-		blocks->items[blocks->count++] = (struct block_pieces){0};
-	return true;
+	return vector_extend_to(blocks, graph_block_count(graph));
 }
 
 /* Copies a fixed amount whatever the size, which is faster than a branch that is hard to predict.

@@ -1,0 +1,242 @@
+/*
+ * libhwtrace decodes Intel PT and Arm CoreSight traces into events.
+ *
+ * Errors. A function that can fail returns NULL on success, and otherwise an error for the caller
+ * to free. The library never prints and never exits.
+ *
+ * Options. A struct that begins with `size` can grow in later versions. Zero it, and set `size` to
+ * its sizeof. A member that is 0 has its default, and so has every member if the pointer is NULL.
+ *
+ * Threads. There is no global state. Any number of traces can be used at once, each by one thread
+ * at a time. The library starts threads only if `jobs` asks for them.
+ */
+#ifndef HWTRACE_H
+#define HWTRACE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define HWT_API __attribute__((visibility("default")))
+
+struct hwt_error;
+
+/* Later versions can add more. */
+enum hwt_error_code {
+	HWT_ERROR_NO_MEMORY = 0,
+	/* A system call failed. */
+	HWT_ERROR_OS = 1,
+	/* The input is not what it should be. */
+	HWT_ERROR_FORMAT = 2,
+	/* The input is sound, but of a kind or a size that is not handled. */
+	HWT_ERROR_UNSUPPORTED = 3,
+	/* The caller asked for something malformed or contradictory. */
+	HWT_ERROR_USAGE = 4,
+};
+
+HWT_API enum hwt_error_code hwt_error_get_code(const struct hwt_error *error);
+
+/* One line that names the place and the cause. It lives as long as the error. */
+HWT_API const char *hwt_error_message(const struct hwt_error *error);
+
+/* NULL is allowed. */
+HWT_API void hwt_error_free(struct hwt_error *error);
+
+/* An open trace, and a place in it. */
+struct hwt_trace;
+
+/* These say where code is found. The strings need not outlive the call. */
+struct hwt_open_options {
+	size_t size;
+	/* A directory that stands for the recording machine's root. */
+	const char *symfs;
+	/* The cache of binaries. Default: ~/.debug, but none with a symfs or an archive. */
+	const char *build_id_directory;
+	const char *vmlinux;
+	const char *kallsyms;
+};
+
+/* Opens a perf.data file or directory, an archive or an Arm snapshot. `*trace` is NULL on failure.
+ */
+HWT_API struct hwt_error *hwt_open(const char *path, const struct hwt_open_options *options,
+				   struct hwt_trace **trace);
+
+enum hwt_protocol {
+	HWT_INTEL_PT = 0,
+	HWT_ETM4 = 1,
+	HWT_ETE = 2,
+	HWT_ETM3 = 3,
+	HWT_PTM = 4,
+};
+
+/*
+ * Copies up to `size` bytes of the code at `address`, and returns how many: 0 if it has none there.
+ * Answers are kept, so the code must not change. With `jobs` above 1 it is called from the
+ * library's threads too, but never twice at once for one trace. It must not use that trace.
+ */
+typedef size_t hwt_code_reader(void *context, uint64_t address, void *buffer, size_t size);
+
+/* A register of Arm's trace unit, such as TRCIDR2 or TRCCONFIGR. */
+struct hwt_register {
+	const char *name;
+	uint32_t value;
+};
+
+struct hwt_memory_options {
+	size_t size;
+	/* Required. */
+	hwt_code_reader *read_code;
+	void *context;
+	/* enum hwt_protocol. */
+	uint32_t protocol;
+
+	/* Intel PT: the CPU, for its errata. */
+	uint32_t family, model, stepping;
+	/* The TSC's rate in units of 100 MHz. Events have no time without it. */
+	uint32_t nominal_ratio;
+	/* For MTC packets: the frequency that was set, and EBX and EAX of CPUID leaf 0x15. */
+	uint32_t mtc_period, tsc_ctc_numerator, tsc_ctc_denominator;
+
+	/* Arm: "a" (the default), "r", "m", or a name such as "cortex-m4". */
+	const char *core;
+	/* Events have no time without it. */
+	uint64_t timestamp_hz;
+	/* Those that differ from the usual values. */
+	const struct hwt_register *registers;
+	size_t register_count;
+};
+
+/* Opens bare trace bytes, which must outlive the trace. Arm's can be in frames. */
+HWT_API struct hwt_error *hwt_open_memory(const void *bytes, size_t size,
+					  const struct hwt_memory_options *options,
+					  struct hwt_trace **trace);
+
+/* NULL is allowed. */
+HWT_API void hwt_close(struct hwt_trace *trace);
+
+/* What was amiss on opening, such as a file that is cut short. NULL past the last. */
+HWT_API const char *hwt_warning(const struct hwt_trace *trace, size_t index);
+
+enum hwt_event_kind {
+	/* Taken branches. Interrupts and system calls are calls, and end with returns. */
+	HWT_JUMP = 1 << 0,
+	HWT_CALL = 1 << 1,
+	HWT_RETURN = 1 << 2,
+	HWT_BRANCHES = HWT_JUMP | HWT_CALL | HWT_RETURN,
+	/* Tracing began at `to`, or ended after `from`. */
+	HWT_BEGIN = 1 << 3,
+	HWT_END = 1 << 4,
+	/* The path was lost, at `from` if that is known. `value` is an enum hwt_gap. */
+	HWT_GAP = 1 << 5,
+	/* The instruction at `from` ran. `value` is its size. */
+	HWT_INSTRUCTION = 1 << 6,
+	/* The PTWRITE at `from` wrote `value`. */
+	HWT_PTWRITE = 1 << 7,
+};
+
+/* Of branches, and of ends. Later versions can add more. */
+enum hwt_event_flag {
+	HWT_CONDITIONAL = 1 << 0,
+	/* A system call, or the return from one. */
+	HWT_SYSTEM = 1 << 1,
+	/* An interrupt or an exception, or the return from one. */
+	HWT_INTERRUPT = 1 << 2,
+	/* No instruction made it. */
+	HWT_ASYNC = 1 << 3,
+};
+
+/* Later versions can add more. */
+enum hwt_gap {
+	/* The hardware dropped trace. */
+	HWT_GAP_OVERFLOW = 0,
+	/* A buffer was full, or a new snapshot begins. */
+	HWT_GAP_LOST = 1,
+	HWT_GAP_MISSING_CODE = 2,
+	HWT_GAP_DAMAGE = 3,
+};
+
+/* A thread on one CPU, with what it had mapped just then. It lives as long as the trace. */
+struct hwt_thread {
+	/* Each is -1 if the trace does not say. */
+	int32_t pid, tid, cpu;
+	const char *name;
+};
+
+/* This one never grows. */
+struct hwt_event {
+	/* enum hwt_event_kind and enum hwt_event_flag. */
+	uint32_t kind, flags;
+	/* In nanoseconds: the last reading of the clock before it. 0 if the trace has no time. */
+	uint64_t time;
+	/* Either is 0 where there is none. */
+	uint64_t from, to;
+	uint64_t value;
+	const struct hwt_thread *thread;
+};
+
+struct hwt_selection {
+	size_t size;
+	/* A window in nanoseconds, with both ends inside. 0 leaves an end open. */
+	uint64_t first_time, last_time;
+	/* Default: branches, begins, ends and gaps. */
+	uint32_t kinds;
+	/* The threads that decode, the caller's included. The events are the same for any number.
+	 */
+	uint32_t jobs;
+};
+
+/* Chooses what is read from now on, and goes back to the start. A failure leaves the default. */
+HWT_API struct hwt_error *hwt_select(struct hwt_trace *trace,
+				     const struct hwt_selection *selection);
+
+/*
+ * Gives the next events, which are valid until the next read, selection or count. `*count` is 0 at
+ * the end. Each thread's events come in order, and CPUs are merged by their timestamps.
+ */
+HWT_API struct hwt_error *hwt_read(struct hwt_trace *trace, const struct hwt_event **events,
+				   size_t *count);
+
+struct hwt_counts {
+	size_t size;
+	uint64_t instructions;
+	/* Taken ones. */
+	uint64_t branches;
+	/* Places where trace is lost or damaged, or code is missing. */
+	uint64_t gaps;
+	/* Both 0 if the trace has no time. */
+	uint64_t first_time, last_time;
+};
+
+/* Counts all of the selected window, faster than reading it would, and goes back to its start. */
+HWT_API struct hwt_error *hwt_count(struct hwt_trace *trace, struct hwt_counts *counts);
+
+/* What is not known is NULL or 0. The strings live as long as the trace. */
+struct hwt_symbol {
+	/* Demangled. */
+	const char *name;
+	/* How far into the symbol the address lies. */
+	uint64_t offset;
+	/* As recorded, and where in that file the address lies. */
+	const char *binary;
+	uint64_t binary_offset;
+};
+
+struct hwt_line {
+	const char *file;
+	uint32_t line;
+};
+
+/* `thread` is that of an event of this trace. */
+HWT_API struct hwt_symbol hwt_find_symbol(struct hwt_trace *trace, const struct hwt_thread *thread,
+					  uint64_t address);
+HWT_API struct hwt_line hwt_find_line(struct hwt_trace *trace, const struct hwt_thread *thread,
+				      uint64_t address);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,16 @@
+/* Turns the flow of all streams into the library's events, a few hundred at a time. */
+#pragma once
+
+#include "api/threads.h"
+#include "flow/session.h"
+
+struct event_reader;
+
+/* The session is at its start. Both outlive the reader. NULL when memory runs out. */
+struct event_reader *event_reader_new(struct session *session, struct known_threads *threads,
+				      uint32_t kinds);
+
+MUST_CHECK struct hwt_error *event_reader_next(struct event_reader *reader,
+					       const struct hwt_event **events, size_t *count);
+
+void event_reader_free(struct event_reader *reader);

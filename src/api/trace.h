@@ -1,0 +1,30 @@
+/* What stands behind the public handle. */
+#pragma once
+
+#include "api/events.h"
+#include "archive/unpack.h"
+#include "code/lines.h"
+
+struct hwt_trace {
+	/* Holds the copies of the caller's strings. */
+	struct arena arena;
+	struct image_search search;
+	struct archive archive;
+	struct recording *recording;
+	struct session session;
+	VECTOR(const char *) warnings;
+
+	struct hwt_selection selection;
+	/* The session is at the start of that selection. */
+	bool is_at_start;
+	/* NULL until something is read. */
+	struct event_reader *reader;
+	struct known_threads threads;
+	struct lines lines;
+};
+
+/*
+ * Copies a struct that begins with its size, and that the caller may have from an older or a newer
+ * header. `own` is zeroed, and `given` can be NULL.
+ */
+MUST_CHECK struct hwt_error *take_options(void *own, size_t own_size, const void *given);

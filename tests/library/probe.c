@@ -1,0 +1,216 @@
+/*
+ * Drives the public library for the tests and the benchmark. Each argument is a setting,
+ * NAME=VALUE, or an action, and they are taken in order.
+ */
+#include <hwtrace.h>
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct file {
+	char *bytes;
+	size_t size;
+};
+
+struct probe {
+	const char *path;
+	struct hwt_open_options open;
+	struct hwt_memory_options memory;
+	struct hwt_register reg;
+	/* As a later header might have it. */
+	struct {
+		struct hwt_selection known;
+		uint64_t unknown;
+	} selection;
+	struct file raw, code;
+	uint64_t code_address;
+	struct hwt_trace *trace;
+};
+
+static bool report(struct hwt_error *error)
+{
+	if (error)
+		printf("error %d %s\n", hwt_error_get_code(error), hwt_error_message(error));
+	hwt_error_free(error);
+	return !error;
+}
+
+static struct file load(const char *path)
+{
+	struct file file = {0};
+	FILE *in = fopen(path, "rb"), *out = open_memstream(&file.bytes, &file.size);
+
+	for (int byte; (byte = getc(in)) != EOF;)
+		putc(byte, out);
+	fclose(in);
+	fclose(out);
+	return file;
+}
+
+static size_t read_code(void *context, uint64_t address, void *buffer, size_t size)
+{
+	const struct probe *probe = context;
+	size_t done = 0;
+
+	for (; done < size && address + done - probe->code_address < probe->code.size; done++)
+		((char *)buffer)[done] = probe->code.bytes[address + done - probe->code_address];
+	return done;
+}
+
+static void print_events(struct hwt_trace *trace, bool once)
+{
+	const struct hwt_event *events;
+
+	for (size_t count; report(hwt_read(trace, &events, &count)) && count;) {
+		for (const struct hwt_event *at = events; at < events + count; at++)
+			printf("%u %u %" PRIu64 " %d %d %" PRIu64 " %" PRIu64 " %" PRIu64 "\n",
+			       at->kind, at->flags, at->time, at->thread->cpu, at->thread->tid,
+			       at->from, at->to, at->value);
+		if (once)
+			return;
+	}
+}
+
+/* Looks at every event, as the least that a user would do. */
+static void print_sum(struct hwt_trace *trace)
+{
+	const struct hwt_event *events;
+	uint64_t branches = 0, sum = 0;
+
+	for (size_t count; report(hwt_read(trace, &events, &count)) && count;) {
+		for (const struct hwt_event *at = events; at < events + count; at++) {
+			branches += !!(at->kind & HWT_BRANCHES);
+			sum += at->from ^ at->to;
+		}
+	}
+	printf("%" PRIu64 " %" PRIx64 "\n", branches, sum);
+}
+
+static void print_counts(struct hwt_trace *trace)
+{
+	struct hwt_counts counts = {.size = sizeof(counts)};
+
+	if (report(hwt_count(trace, &counts)))
+		printf("%" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 "\n",
+		       counts.instructions, counts.branches, counts.gaps, counts.first_time,
+		       counts.last_time);
+}
+
+static void *sum_alone(void *argument)
+{
+	const struct probe *probe = argument;
+	const struct hwt_event *events;
+	struct hwt_trace *trace;
+	size_t count;
+
+	if (!report(hwt_open(probe->path, &probe->open, &trace)))
+		return NULL;
+	if (report(hwt_read(trace, &events, &count)) && count) {
+		hwt_find_symbol(trace, events->thread, events->to);
+		hwt_find_line(trace, events->thread, events->to);
+	}
+	report(hwt_select(trace, &probe->selection.known));
+	print_sum(trace);
+	hwt_close(trace);
+	return NULL;
+}
+
+static void sum_on_threads(struct probe *probe)
+{
+	pthread_t threads[3];
+
+	for (size_t i = 0; i < 3; i++)
+		pthread_create(&threads[i], NULL, sum_alone, probe);
+	for (size_t i = 0; i < 3; i++)
+		pthread_join(threads[i], NULL);
+}
+
+static bool open_trace(struct probe *probe)
+{
+	struct hwt_error *error = probe->path ? hwt_open(probe->path, &probe->open, &probe->trace)
+					      : hwt_open_memory(probe->raw.bytes, probe->raw.size,
+								&probe->memory, &probe->trace);
+
+	for (size_t i = 0; !error && hwt_warning(probe->trace, i); i++)
+		printf("warning %s\n", hwt_warning(probe->trace, i));
+	return report(error);
+}
+
+static bool act(struct probe *probe, const char *action)
+{
+	if (!strcmp(action, "open"))
+		return open_trace(probe);
+	if (!strcmp(action, "select"))
+		report(hwt_select(probe->trace, &probe->selection.known));
+	else if (!strcmp(action, "read") || !strcmp(action, "peek"))
+		print_events(probe->trace, *action == 'p');
+	else if (!strcmp(action, "sum"))
+		print_sum(probe->trace);
+	else if (!strcmp(action, "count"))
+		print_counts(probe->trace);
+	else if (!strcmp(action, "threads"))
+		sum_on_threads(probe);
+	else
+		abort();
+	return true;
+}
+
+static void set(struct probe *probe, const char *name, const char *value)
+{
+	struct hwt_selection *selection = &probe->selection.known;
+	uint64_t number = strtoull(value, NULL, 0);
+
+	if (!strcmp(name, "path"))
+		probe->path = value;
+	else if (!strcmp(name, "symfs"))
+		probe->open.symfs = value;
+	else if (!strcmp(name, "raw"))
+		probe->raw = load(value);
+	else if (!strcmp(name, "code"))
+		probe->code = load(value);
+	else if (!strcmp(name, "address"))
+		probe->code_address = number;
+	else if (!strcmp(name, "protocol"))
+		probe->memory.protocol = number;
+	else if (!strcmp(name, "nominal_ratio"))
+		probe->memory.nominal_ratio = number;
+	else if (!strcmp(name, "first"))
+		selection->first_time = number;
+	else if (!strcmp(name, "last"))
+		selection->last_time = number;
+	else if (!strcmp(name, "kinds"))
+		selection->kinds = number;
+	else if (!strcmp(name, "jobs"))
+		selection->jobs = number;
+	else if (!strcmp(name, "size"))
+		selection->size = number;
+	else if (!strcmp(name, "unknown"))
+		probe->selection.unknown = number;
+	else
+		probe->reg = (struct hwt_register){name, number};
+	probe->memory.register_count = !!probe->reg.name;
+}
+
+int main(int argc, char **argv)
+{
+	struct probe probe = {
+		.open.size = sizeof(probe.open),
+		.memory = {sizeof(probe.memory), read_code, &probe, .registers = &probe.reg},
+		.selection.known.size = sizeof(probe.selection),
+	};
+
+	for (int i = 1; i < argc; i++) {
+		char *value = argv[i], *name = strsep(&value, "=");
+		if (value)
+			set(&probe, name, value);
+		else if (!act(&probe, name))
+			break;
+	}
+	hwt_close(probe.trace);
+	free(probe.raw.bytes);
+	free(probe.code.bytes);
+	return 0;
+}
