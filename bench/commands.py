@@ -8,7 +8,7 @@ from typing import Protocol
 from bench.cases import Case, Emulated
 from bench.measure import Run
 from kit.corpus import Corpus
-from kit.tools import Tool, build_peer, hwtrace_path, reference_perf_path
+from kit.tools import Tool, build_peer, example_path, hwtrace_path, reference_perf_path
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,16 @@ class Recorder(Hwtrace):
         assert isinstance(case, Emulated)
         return [Run(f"hwtrace `{self.arguments}`", workspace.tool(hwtrace_path()),
                     (*self.arguments.split(), "--", *case.command()), cpus=self.cpus)]
+
+
+@dataclass(frozen=True)
+class Puller(Hwtrace):
+    """A program that looks at every branch through the library."""
+
+    def runs(self, workspace: Workspace, case: Case) -> list[Run]:
+        _, data, _, symfs = case.options(workspace.corpus)
+        return [Run("the library", workspace.tool(example_path("probe")),
+                    (f"path={data}", f"symfs={symfs}", "open", "sum"))]
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from bench.cases import Case, Emulated, Made, PageDump, Snapshot
-from bench.commands import Command, Hwtrace, Library, Perf, PerfByBuildId, Qemu, Recorder
+from bench.commands import Command, Hwtrace, Library, Perf, PerfByBuildId, Puller, Qemu, Recorder
 from kit.corpus import corpus_path
 from kit.tools import ROOT, hwtrace_path
 
@@ -133,5 +133,6 @@ ROWS = [
     *(Row(f"export-{name}", case, Hwtrace(f"export --format {name} -o profile"), STAT, Costs(2))
       for case in LARGE for name in ("bolt", "llvm", "autofdo")),
     Row("export-lcov", ITSELF, Hwtrace("export --format lcov -o profile"), STAT, Costs(2)),
+    *(Row("library", case, Puller("hwt_read()"), STAT, Costs(3)) for case in LARGE),
     Row("record", GZIP, Recorder("record --emulate"), Qemu(), Rate(100)),
 ]

@@ -213,7 +213,8 @@ struct hwt_counts {
 /* Counts all of the selected window, faster than reading it would, and goes back to its start. */
 HWT_API struct hwt_error *hwt_count(struct hwt_trace *trace, struct hwt_counts *counts);
 
-/* What is not known is NULL or 0. The strings live as long as the trace. */
+/* In these two, which never grow, what is unknown is NULL or 0. Strings live as long as the trace.
+ */
 struct hwt_symbol {
 	/* Demangled. */
 	const char *name;

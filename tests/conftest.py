@@ -14,6 +14,18 @@ from kit.tools import ROOT, Tool, build_peer, hwtrace_path, reference_perf_path
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "unlike_perf(why): perf 6.12's text is not the answer here")
+    config.addinivalue_line("markers", "against_perf: runs perf 6.12 too; set by its fixture")
+    config.addinivalue_line("markers", "slow: its time goes to other programs or to large input")
+    config.addinivalue_line("markers", "threads: is run under ThreadSanitizer as well")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        parameters = getattr(item, "callspec", None)
+        if "perf612" in item.fixturenames or (
+                parameters and parameters.params.get("script") == "as_perf"):
+            item.add_marker("against_perf")
 
 
 def pytest_generate_tests(metafunc):

@@ -55,6 +55,7 @@ def threaded(request, tmp_path_factory, run_folder):
 
 
 @pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.threads
 def test_every_command(hwtrace, threaded, command):
     assert_threads_change_nothing(hwtrace, command, "-i", threaded)
 
@@ -68,6 +69,7 @@ def test_made_cases(hwtrace, corpus, case):
 
 @pytest.mark.parametrize("case", ["etm4-juno-kernel", "etm4-juno-retstack", "ete-maxspec78",
                                   "ete-tme", "etm4-glibc-fib-overflow", "etm3-ptm-tc2"])
+@pytest.mark.threads
 def test_real_arm_traces(hwtrace, corpus, case):
     assert_threads_change_nothing(hwtrace, "script --itrace=be --ns", "-i", corpus / "arm" / case)
 
@@ -87,6 +89,7 @@ def test_opencsd_serves_many_streams_at_once(hwtrace, assemble):
         assert counts["instructions"] == 2 * len(threads) * fragments
 
 
+@pytest.mark.threads
 def test_a_real_pt_trace(hwtrace, corpus):
     folder = corpus / "pt/raw-unzip"
     assert_threads_change_nothing(hwtrace, "script --itrace=bep", "-i", folder / "trace.pt",

@@ -1,7 +1,5 @@
 #include "api/trace.h"
 
-#include <stdio.h>
-
 #include "code/locate.h"
 #include "input/jit.h"
 #include "input/raw_arm.h"
@@ -55,6 +53,9 @@ static struct hwt_error *open_path(struct hwt_trace *trace, const char *path,
 	if (is_snapshot(path))
 		return recording_open_snapshot(path, &(struct snapshot_options){0},
 					       &trace->recording);
+
+	/* A child would be a surprise to a program that waits for its own. */
+	trace->archive.folder.must_not_fork = true;
 
 	struct hwt_error *error = set_search(trace, path, options);
 	if (!error && is_archive(path))

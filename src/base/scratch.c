@@ -75,7 +75,6 @@ struct hwt_error *scratch_open(struct scratch *scratch)
 		directory = P_tmpdir;
 
 	char *path;
-	*scratch = (struct scratch){0};
 	if (asprintf(&path, "%s/hwtrace-XXXXXX", directory) < 0)
 		return error_no_memory();
 	if (!mkdtemp(path)) {
@@ -85,7 +84,7 @@ struct hwt_error *scratch_open(struct scratch *scratch)
 		return error;
 	}
 	scratch->path = path;
-	return start_sweeper(scratch);
+	return scratch->must_not_fork ? NULL : start_sweeper(scratch);
 }
 
 void scratch_close(struct scratch *scratch)

@@ -16,6 +16,11 @@ def hwtrace_path() -> Path:
     return Path(os.environ.get("HWTRACE") or ROOT / "build" / "hwtrace").resolve()
 
 
+def example_path(name: str) -> Path:
+    """A user of the library, from the same build."""
+    return hwtrace_path().parent / "examples" / name
+
+
 def reference_perf_path() -> Path | None:
     """perf 6.12, at the places where scripts/reference-perf finds it or leaves it."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
@@ -81,4 +86,5 @@ class Tool:
     def environment(self) -> dict[str, str]:
         return {"PATH": os.environ["PATH"], "HOME": str(self.home), "LC_ALL": "C",
                 "PERF_CONFIG_NOSYSTEM": "1", "ASAN_OPTIONS": f"exitcode={SANITIZER_STATUS}",
+                "TSAN_OPTIONS": f"exitcode={SANITIZER_STATUS}",
                 "UBSAN_OPTIONS": f"exitcode={SANITIZER_STATUS}:print_stacktrace=1"}
