@@ -32,7 +32,7 @@ endif()
 
 include(GNUInstallDirs)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET libelf libdw libzstd jansson)
+pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET libelf libdw liblzma libzstd zlib jansson)
 find_library(ZYDIS Zydis REQUIRED)
 find_library(IBERTY NAMES iberty_pic iberty REQUIRED)
 

@@ -1,5 +1,6 @@
 #include "output/export.h"
 
+#include "base/nearest.h"
 #include "base/text.h"
 #include "input.h"
 #include "shard_option.h"
@@ -13,10 +14,14 @@ static struct hwt_error *take_format(void *target, const char *argument)
 {
 	struct export_arguments *arguments = target;
 
-	for (size_t i = 0; (arguments->format = export_format_at(i)); i++)
+	struct nearest nearest = nearest_to(argument, strlen(argument));
+	for (size_t i = 0; (arguments->format = export_format_at(i)); i++) {
 		if (!strcmp(arguments->format->name, argument))
 			return NULL;
-	return error_new(HWT_ERROR_USAGE, "there is no such format (see --help)");
+		nearest_consider(&nearest, arguments->format->name);
+	}
+	return nearest_suggest(&nearest,
+			       error_new(HWT_ERROR_USAGE, "there is no such format (see --help)"));
 }
 
 static struct hwt_error *take_binary(void *target, const char *argument)
@@ -35,7 +40,9 @@ static struct hwt_error *take_weight(void *target, const char *argument)
 	request->given |= EXPORT_WEIGHT;
 	request->weigh_instructions = !strcmp(argument, "instructions");
 	if (!request->weigh_instructions && strcmp(argument, "time") != 0)
-		return error_new(HWT_ERROR_USAGE, "the weight is time or instructions");
+		return suggest_among(
+			"time instructions", argument,
+			error_new(HWT_ERROR_USAGE, "the weight is time or instructions"));
 	return NULL;
 }
 

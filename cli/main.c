@@ -1,11 +1,14 @@
 #include <fcntl.h>
 #include <limits.h>
+#include <malloc.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/nearest.h"
 #include "base/text.h"
 #include "code/locate.h"
 #include "options.h"
@@ -61,10 +64,15 @@ static struct hwt_error *run_command(int argc, char **argv, struct global_option
 	if (options.is_default_directory)
 		options.build_id_directory = locate_default_cache(cache);
 
-	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+	struct nearest nearest = nearest_to(argv[0], strlen(argv[0]));
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
 		if (!strcmp(argv[0], commands[i]->name))
 			return commands[i]->run(argc, argv, &options);
-	return error_new(HWT_ERROR_USAGE, "there is no command '%s' (see --help)", argv[0]);
+		nearest_consider(&nearest, commands[i]->name);
+	}
+	return nearest_suggest(
+		&nearest,
+		error_new(HWT_ERROR_USAGE, "there is no command '%s' (see --help)", argv[0]));
 }
 
 /* Programs that run perf choose what to ask of it by its version. */
@@ -110,8 +118,18 @@ static void widen_pipe(void)
 	fcntl(STDOUT_FILENO, F_SETPIPE_SZ, MOST_WITHOUT_PRIVILEGE);
 }
 
+/* glibc reserves 64 MiB for each thread's heap, which would soon use up a `ulimit -v`. */
+static void fit_address_space(void)
+{
+	struct rlimit space;
+
+	if (getrlimit(RLIMIT_AS, &space) == 0 && space.rlim_cur != RLIM_INFINITY)
+		mallopt(M_ARENA_MAX, (int)MIN((space.rlim_cur >> 30) + 1, INT_MAX));
+}
+
 int main(int argc, char **argv)
 {
+	fit_address_space();
 	widen_pipe();
 
 	struct hwt_error *error = run(argc, argv);

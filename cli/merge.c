@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "base/nearest.h"
 #include "input.h"
 
 struct merge_arguments {
@@ -18,7 +19,9 @@ static struct hwt_error *take_format(void *target, const char *argument)
 
 	merge->format = merge_format_named(argument);
 	return merge->format ? NULL
-			     : error_new(HWT_ERROR_USAGE, "there is no such format (see --help)");
+			     : suggest_among("bolt llvm autofdo lcov counts stat", argument,
+					     error_new(HWT_ERROR_USAGE,
+						       "there is no such format (see --help)"));
 }
 
 #define AT(member) offsetof(struct merge_arguments, member)

@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/nearest.h"
+
 enum {
 	MAX_OPTIONS = 96,
 	/* getopt's code for the option with index 0, clear of the letters. */
@@ -115,6 +117,23 @@ static struct hwt_error *take(const struct option_list *list, int code)
 	return error_wrap(error, "--%s", option->name);
 }
 
+static struct hwt_error *refuse_option(const struct option_list *list, const char *command,
+				       const char *given)
+{
+	if (optopt >= FIRST_CODE)
+		return error_new(HWT_ERROR_USAGE, "--%s takes no value",
+				 list->longs[optopt - FIRST_CODE].name);
+
+	const char *word = given + strspn(given, "-");
+	struct nearest nearest = nearest_to(word, strcspn(word, "="));
+	for (const struct option *option = list->longs; option->name; option++)
+		nearest_consider(&nearest, option->name);
+	nearest.prefix = "--";
+	return nearest_suggest(
+		&nearest,
+		error_new(HWT_ERROR_USAGE, "%s has no option %s (see --help)", command, given));
+}
+
 struct hwt_error *options_parse(const struct usage *usage, int argc, char **argv)
 {
 	struct option_list list;
@@ -130,8 +149,7 @@ struct hwt_error *options_parse(const struct usage *usage, int argc, char **argv
 		if (code == ':')
 			return error_new(HWT_ERROR_USAGE, "%s needs a value", argv[at]);
 		if (code == '?')
-			return error_new(HWT_ERROR_USAGE, "%s has no option %s (see --help)",
-					 argv[0], argv[at]);
+			return refuse_option(&list, argv[0], argv[at]);
 		struct hwt_error *error = take(&list, code);
 		if (error)
 			return error;

@@ -2,6 +2,8 @@
 
 #include <stddef.h>
 
+#include "base/nearest.h"
+
 static struct hwt_error *take_kind(void *target, const char *argument)
 {
 	struct raw_options *raw = target;
@@ -11,7 +13,9 @@ static struct hwt_error *take_kind(void *target, const char *argument)
 	else if (etm_parse_protocol(argument, &raw->etm.protocol))
 		raw->kind = TRACE_CORESIGHT;
 	else
-		return error_new(HWT_ERROR_USAGE, "expected pt, etm4, ete, etm3 or ptm");
+		return suggest_among(
+			"pt etm4 ete etm3 ptm", argument,
+			error_new(HWT_ERROR_USAGE, "expected pt, etm4, ete, etm3 or ptm"));
 	return NULL;
 }
 

@@ -3,6 +3,8 @@
 #include <stddef.h>
 #include <strings.h>
 
+#include "base/nearest.h"
+
 static struct hwt_error *take_framing(void *target, const char *argument)
 {
 	static const char *const names[] = {
@@ -20,7 +22,8 @@ static struct hwt_error *take_framing(void *target, const char *argument)
 			return NULL;
 		}
 	}
-	return error_new(HWT_ERROR_USAGE, "expected none, memory, tpiu or dstream");
+	return suggest_among("none memory tpiu dstream", argument,
+			     error_new(HWT_ERROR_USAGE, "expected none, memory, tpiu or dstream"));
 }
 
 static struct hwt_error *take_trace_id(void *target, const char *argument)
@@ -44,9 +47,15 @@ static struct hwt_error *take_register(void *target, const char *argument)
 
 	if (error || (argument[length] && arm_options_set_register(arm, argument, length, value)))
 		return error;
-	return error_new(HWT_ERROR_USAGE,
-			 "expected NAME=VALUE for TRCCONFIGR, TRCIDR0, TRCIDR1, TRCIDR2, "
-			 "TRCIDR8, TRCDEVARCH, ETMCR, ETMIDR or ETMCCER");
+
+	struct nearest nearest = nearest_to(argument, length);
+	for (size_t i = 0; argument[length] && i < ETM_REGISTER_COUNT; i++)
+		nearest_consider(&nearest, etm_registers[i].name);
+	return nearest_suggest(
+		&nearest,
+		error_new(HWT_ERROR_USAGE,
+			  "expected NAME=VALUE for TRCCONFIGR, TRCIDR0, TRCIDR1, TRCIDR2, "
+			  "TRCIDR8, TRCDEVARCH, ETMCR, ETMIDR or ETMCCER"));
 }
 
 static struct hwt_error *take_rate(void *target, const char *argument)

@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "base/nearest.h"
 #include "input.h"
 #include "output/report/html.h"
 
@@ -26,6 +27,15 @@ static int find_word(const char *const *words, const char *word)
 	return -1;
 }
 
+static struct hwt_error *refuse_word(const char *const *words, const char *word, const char *why)
+{
+	struct nearest nearest = nearest_to(word, strlen(word));
+
+	for (; *words; words++)
+		nearest_consider(&nearest, *words);
+	return nearest_suggest(&nearest, error_new(HWT_ERROR_USAGE, "%s", why));
+}
+
 static struct hwt_error *take_sort(void *target, const char *argument)
 {
 	/* In the order of enum report_sort. */
@@ -36,9 +46,9 @@ static struct hwt_error *take_sort(void *target, const char *argument)
 	int index = find_word(keys, argument);
 
 	if (index < 0)
-		return error_new(HWT_ERROR_USAGE,
-				 "the keys are self, total, self-insn, total-insn, "
-				 "calls, least, median, p99, longest and name");
+		return refuse_word(keys, argument,
+				   "the keys are self, total, self-insn, total-insn, "
+				   "calls, least, median, p99, longest and name");
 	arguments->request.sort = index;
 	arguments->has_sort = true;
 	return NULL;
@@ -52,8 +62,8 @@ static struct hwt_error *take_group(void *target, const char *argument)
 	int index = find_word(groups, argument);
 
 	if (index < 0)
-		return error_new(HWT_ERROR_USAGE,
-				 "the groups are function, binary, thread and line");
+		return refuse_word(groups, argument,
+				   "the groups are function, binary, thread and line");
 	arguments->request.group = index;
 	return NULL;
 }

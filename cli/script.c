@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/nearest.h"
 #include "flow/sequence.h"
 #include "input.h"
 #include "output/header.h"
@@ -36,7 +37,8 @@ static struct hwt_error *take_insn_trace(void *target, const char *argument)
 	struct script_arguments *arguments = target;
 	bool is_raw = !argument || !*argument || !strcmp(argument, "raw");
 	if (!is_raw && strcmp(argument, "disasm") != 0)
-		return error_new(HWT_ERROR_USAGE, "expected raw or disasm");
+		return suggest_among("raw disasm", argument,
+				     error_new(HWT_ERROR_USAGE, "expected raw or disasm"));
 
 	arguments->options.nanoseconds = true;
 	struct hwt_error *error =

@@ -217,7 +217,7 @@ def test_timestamp_frequency(snapshot, options, time):
     ("snapshot.ini", "[snapshot]\n", "", "snapshot.ini:1: a key comes before"),
     ("snapshot.ini", "[trace]", "[other]", "snapshot.ini: has no [trace] section"),
     ("snapshot.ini", "c1.ini", "c9.ini", "snapshot.ini:7: snap/c9.ini: No such file"),
-    ("snapshot.ini", "version", "v\0e\0r", "snapshot.ini: is binary or UTF-16"),
+    ("snapshot.ini", "version", "v\0e\0r", "snapshot.ini:2: is binary or UTF-16"),
     ("c0.ini", "class=core", "class core", "c0.ini:3: expected [SECTION] or KEY=VALUE"),
     ("c0.ini", "0x80000", "8000g", "c0.ini:7: address is '8000g', not a number"),
     ("c0.ini", "0x80000", "-1", "c0.ini:7: address is '-1', not a number"),

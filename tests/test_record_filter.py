@@ -198,8 +198,8 @@ def test_refused(hwtrace, folder, text, status, message):
 
 
 @pytest.mark.parametrize("kallsyms, message", [
-    ("zeros", "kptr_restrict"), ("one.s", "lists no kernel functions"), ("absent", "cannot open"),
-    ("sys", "cannot read")])
+    ("zeros", "kptr_restrict"), ("one.s", "one.s:2: expected ADDRESS TYPE NAME"),
+    ("absent", "absent: No such file"), ("sys", "cannot read")])
 @pytest.mark.parametrize("text", ["filter *", "filter schedule"])
 def test_useless_kallsyms(hwtrace, folder, text, kallsyms, message):
     result = record(hwtrace, folder, text, "--dry-run", "--kallsyms", kallsyms)

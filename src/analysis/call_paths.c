@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/limits.h"
+
 typedef VECTOR(struct call_node *) node_list_t;
 
 void figures_add(struct figures *sum, const struct figures *more)
@@ -35,7 +37,7 @@ static struct call_node *add_child(struct call_nodes *nodes, struct call_node *p
 
 	if (node)
 		nodes->spare = node->next_sibling;
-	else
+	else if (++nodes->count <= LIMIT_CALL_PATHS)
 		node = arena_alloc(&nodes->arena, sizeof(*node));
 	if (!node)
 		return NULL;

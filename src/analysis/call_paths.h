@@ -23,6 +23,8 @@ struct call_node {
 struct call_nodes {
 	struct arena arena;
 	struct call_node *spare;
+	/* Past LIMIT_CALL_PATHS, it is as if memory had run out. */
+	size_t count;
 };
 
 static inline void clocks_add(struct clocks *sum, struct clocks more)

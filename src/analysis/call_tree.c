@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/limits.h"
 #include "flow/tally.h"
 
 /* One thread's use of a function, or of a binary. */
@@ -433,6 +434,13 @@ struct hwt_error *call_tree_build(struct call_tree *tree, struct session *sessio
 	struct hwt_error *error = calls_follow(&tree->calls, session, &builder.observer);
 	if (!error)
 		error = finish(&builder, detail);
+	if (tree->nodes.count > LIMIT_CALL_PATHS) {
+		error_free(error);
+		error = error_new(
+			HWT_ERROR_UNSUPPORTED,
+			"the call tree has more than the limit of %d paths; choose a part of the trace with --time or --tid",
+			LIMIT_CALL_PATHS);
+	}
 	vector_free(&builder.recent);
 	table_free(&builder.function_accounts);
 	table_free(&builder.binary_accounts);

@@ -2,10 +2,9 @@
 #pragma once
 
 #include "analysis/stack.h"
+#include "base/limits.h"
 
 enum {
-	/* Beyond this, a call takes the place of its caller. */
-	MAX_DEPTH = 1 << 20,
 	/* A search gives the count of frames up to and with the one sought, or this. */
 	NOT_FOUND = 0,
 };
@@ -46,7 +45,8 @@ static ALWAYS_INLINE struct frame *add_frame(struct stack *stack, const struct f
 {
 	frames_t *frames = &stack->thread.frames;
 
-	if (unlikely(frames->count == MAX_DEPTH))
+	/* At the limit, a call takes the place of its caller. */
+	if (unlikely(frames->count == LIMIT_STACK_DEPTH))
 		pop(stack, CALL_REPLACED);
 	if (unlikely(!function || !vector_reserve(frames, 1))) {
 		stack->out_of_memory = true;

@@ -3,8 +3,6 @@
 #include "analysis/frames.h"
 
 enum {
-	/* How far down a search goes. It bounds what a trace full of misfits can cost. */
-	MAX_SEARCH = 1 << 16,
 	/* A retpoline's call leads just past its own trap. */
 	RETPOLINE_REACH = 32,
 	/* A system call that is restarted goes on this much earlier, at most. */
@@ -88,7 +86,7 @@ static void go_on_in(struct stack *stack, size_t depth)
 static bool find_by_address(struct stack *stack, const struct arrival *arrival)
 {
 	const frames_t *frames = &stack->thread.frames;
-	size_t depth = search(frames, MAX_SEARCH, awaits, arrival);
+	size_t depth = search(frames, LIMIT_STACK_SEARCH, awaits, arrival);
 
 	if (depth == NOT_FOUND)
 		return !arrival->is_entry && stack_resume(stack, arrival);
@@ -102,9 +100,9 @@ static bool find_by_address(struct stack *stack, const struct arrival *arrival)
 /* An exception lands somewhere in a function that is on the stack. */
 static bool find_by_function(struct stack *stack, const struct arrival *arrival)
 {
-	size_t depth = arrival->is_entry
-			       ? NOT_FOUND
-			       : search(&stack->thread.frames, MAX_SEARCH, can_land_in, arrival);
+	size_t depth = arrival->is_entry ? NOT_FOUND
+					 : search(&stack->thread.frames, LIMIT_STACK_SEARCH,
+						  can_land_in, arrival);
 
 	if (depth != NOT_FOUND)
 		go_on_in(stack, depth);
@@ -390,7 +388,7 @@ static void return_from_unseen_trap(struct stack *stack, const struct arrival *a
 void stack_return_from_trap(struct stack *stack, const struct arrival *arrival)
 {
 	const frames_t *frames = &stack->thread.frames;
-	size_t depth = search(frames, MAX_SEARCH, is_trap, arrival);
+	size_t depth = search(frames, LIMIT_STACK_SEARCH, is_trap, arrival);
 
 	if (depth != NOT_FOUND) {
 		uint64_t expected = frames->items[depth - 1].links.return_address;

@@ -55,6 +55,12 @@ static bool add(struct packer *packer, const char *name, struct bytes contents)
 /* It reads and does not map, as the files of /proc have no size. */
 static void add_list(struct packer *packer, const char *name, const char *path)
 {
+	if (file_is_special(path)) {
+		tar_writer_fail(&packer->tar,
+				error_new(HWT_ERROR_FORMAT, "%s: not a regular file", path));
+		return;
+	}
+
 	struct text text = {0};
 	FILE *file = fopen(path, "re");
 	while (file && !feof(file) && !ferror(file) && text_reserve(&text, BUFSIZ))
@@ -259,8 +265,13 @@ static bool add_module(struct packer *packer, struct image *image)
 	struct bytes contents;
 	if (image_is_missing(image))
 		return false;
-	if (!found_at(image) || !inflate_map(found_at(image), &contents))
-		return !found_at(image);
+	if (!found_at(image))
+		return true;
+	struct hwt_error *error = inflate_map(found_at(image), &contents);
+	if (error) {
+		error_free(error);
+		return false;
+	}
 
 	char path[PATH_MAX];
 	const char *recorded = image->kernel.path;

@@ -11,11 +11,10 @@
 
 #include "archive/format.h"
 #include "archive/tar_reader.h"
+#include "base/limits.h"
 #include "code/locate.h"
 #include "input/opening.h"
 #include "input/spool.h"
-
-#define MAX_MEMBERS 100000
 
 bool is_archive(const char *path)
 {
@@ -99,9 +98,6 @@ static struct hwt_error *copy_contents(struct tar_reader *reader, uint64_t size,
 static struct hwt_error *extract(struct tar_reader *reader, const struct tar_member *member,
 				 const char *folder)
 {
-	struct hwt_error *error = check_member(member, folder);
-	if (error || member->type == TAR_FOLDER)
-		return error;
 
 	char path[PATH_MAX];
 	if (!path_format(path, "%s/%s", folder, member->name))
@@ -111,7 +107,7 @@ static struct hwt_error *extract(struct tar_reader *reader, const struct tar_mem
 	if (fd < 0)
 		return errno == EEXIST ? error_new(HWT_ERROR_FORMAT, "is in the archive twice")
 				       : error_os("cannot unpack it");
-	error = copy_contents(reader, member->size, fd);
+	struct hwt_error *error = copy_contents(reader, member->size, fd);
 	close(fd);
 	return error;
 }
@@ -124,18 +120,35 @@ static const char *make_printable(char *name)
 	return name;
 }
 
+static uint64_t room_for_members(const struct tar_reader *reader)
+{
+	struct stat status;
+	return limit_of_expansion(LIMIT_ARCHIVE_MIB, LIMIT_ARCHIVE_RATIO,
+				  fstat(reader->fd, &status) == 0 ? status.st_size : 0);
+}
+
 static struct hwt_error *extract_all(struct tar_reader *reader, const char *folder)
 {
-	for (size_t count = 0; count < MAX_MEMBERS; count++) {
+	uint64_t room = room_for_members(reader);
+
+	for (size_t count = 0; count <= LIMIT_ARCHIVE_MEMBERS; count++) {
 		struct tar_member member;
 		struct hwt_error *error = tar_reader_next(reader, &member);
 		if (error || !*member.name)
 			return error;
-		error = extract(reader, &member, folder);
+		error = check_member(&member, folder);
+		if (!error && __builtin_sub_overflow(room, member.size, &room))
+			error = error_new(
+				HWT_ERROR_UNSUPPORTED,
+				"the archive expands past the limit of %d MiB and %d times its size",
+				LIMIT_ARCHIVE_MIB, LIMIT_ARCHIVE_RATIO);
+		if (!error && member.type != TAR_FOLDER)
+			error = extract(reader, &member, folder);
 		if (error)
 			return error_wrap(error, "%s", make_printable(member.name));
 	}
-	return error_new(HWT_ERROR_FORMAT, "the archive has too many members");
+	return error_new(HWT_ERROR_UNSUPPORTED, "the archive has more than the limit of %d members",
+			 LIMIT_ARCHIVE_MEMBERS);
 }
 
 static struct hwt_error *unpack(const char *path, struct scratch *folder)

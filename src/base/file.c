@@ -24,19 +24,32 @@ struct hwt_error *file_map_fd(int fd, const char *name, struct bytes *contents)
 	return NULL;
 }
 
+bool file_is_special(const char *path)
+{
+	struct stat status;
+	return stat(path, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode);
+}
+
+struct hwt_error *file_open(const char *path, int *fd)
+{
+	*fd = -1;
+	/* Merely opening a device can have effects. */
+	if (file_is_special(path))
+		return error_new(HWT_ERROR_FORMAT, "%s: not a regular file", path);
+
+	*fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+	return *fd < 0 ? error_os("%s", path) : NULL;
+}
+
 struct hwt_error *file_map(const char *path, struct bytes *contents)
 {
 	*contents = (struct bytes){0};
 
-	/* Merely opening a device can have effects. */
-	struct stat status;
-	if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
-		return error_new(HWT_ERROR_FORMAT, "%s: not a regular file", path);
-
-	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-	if (fd < 0)
-		return error_os("%s", path);
-	struct hwt_error *error = file_map_fd(fd, path, contents);
+	int fd;
+	struct hwt_error *error = file_open(path, &fd);
+	if (error)
+		return error;
+	error = file_map_fd(fd, path, contents);
 	close(fd);
 	return error;
 }

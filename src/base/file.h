@@ -4,6 +4,12 @@
 #include "base/error.h"
 #include "base/reader.h"
 
+/* Refuses a FIFO or a device without blocking, and leaves -1 in `fd` if it fails. */
+MUST_CHECK struct hwt_error *file_open(const char *path, int *fd);
+
+/* Whether it is there, but is a FIFO, a device or a socket. */
+bool file_is_special(const char *path);
+
 /* Only regular files: a FIFO or a device is refused without blocking. An empty file is fine. */
 MUST_CHECK struct hwt_error *file_map(const char *path, struct bytes *contents);
 

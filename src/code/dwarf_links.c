@@ -2,14 +2,15 @@
 
 #include <dwarf.h>
 #include <elfutils/libdwelf.h>
-#include <sys/stat.h>
 
+#include "base/file.h"
 #include "code/locate.h"
 
-static bool is_special(const char *path)
+static struct hwt_error *check_path(const char *path)
 {
-	struct stat status;
-	return stat(path, &status) == 0 && !S_ISREG(status.st_mode);
+	if (!path || !file_is_special(path))
+		return NULL;
+	return error_new(HWT_ERROR_FORMAT, "%s: not a regular file", path);
 }
 
 static const char *string_of(Dwarf_Die *unit, unsigned name)
@@ -18,30 +19,34 @@ static const char *string_of(Dwarf_Die *unit, unsigned name)
 	return dwarf_formstring(dwarf_attr(unit, name, &attribute));
 }
 
-static bool split_file_is_special(Dwarf_Die *unit)
+static struct hwt_error *check_split_unit(Dwarf_Die *unit, unsigned attribute)
 {
-	const char *name = string_of(unit, DW_AT_dwo_name);
-	if (!name && !(name = string_of(unit, DW_AT_GNU_dwo_name)))
-		return false;
-	if (*name == '/')
-		return is_special(name);
+	const char *name = string_of(unit, attribute);
+	if (!name || *name == '/')
+		return check_path(name);
 
 	const char *directory = string_of(unit, DW_AT_comp_dir);
 	char path[PATH_MAX];
-	return directory && path_format(path, "%s/%s", directory, name) && is_special(path);
+	return directory && path_format(path, "%s/%s", directory, name) ? check_path(path) : NULL;
 }
 
-bool dwarf_links_are_safe(Dwarf *dwarf)
+struct hwt_error *dwarf_links_check(Dwarf *dwarf)
 {
-	const char *shared;
-	const void *id;
-	if (dwelf_dwarf_gnu_debugaltlink(dwarf, &shared, &id) > 0 && is_special(shared))
-		return false;
+	const char *shared = NULL;
+	const void *build_id;
+	struct hwt_error *error = dwelf_dwarf_gnu_debugaltlink(dwarf, &shared, &build_id) > 0
+					  ? check_path(shared)
+					  : NULL;
 
 	Dwarf_Die unit;
 	uint8_t type;
-	for (Dwarf_CU *at = NULL; !dwarf_get_units(dwarf, at, &at, NULL, &type, &unit, NULL);)
-		if (type == DW_UT_skeleton && split_file_is_special(&unit))
-			return false;
-	return true;
+	for (Dwarf_CU *at = NULL;
+	     !error && !dwarf_get_units(dwarf, at, &at, NULL, &type, &unit, NULL);) {
+		if (type != DW_UT_skeleton)
+			continue;
+		error = check_split_unit(&unit, DW_AT_dwo_name);
+		if (!error)
+			error = check_split_unit(&unit, DW_AT_GNU_dwo_name);
+	}
+	return error;
 }

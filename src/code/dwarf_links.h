@@ -1,8 +1,9 @@
-/* The files that debug information refers to: dwz's shared one, and those of split units. */
+/* libdw opens the further files that DWARF names by itself, and would wait for ever on a FIFO. */
 #pragma once
 
 #include <elfutils/libdw.h>
-#include <stdbool.h>
 
-/* False if one is a FIFO or a device. libdw opens them by itself and unchecked, and could block. */
-bool dwarf_links_are_safe(Dwarf *dwarf);
+#include "base/error.h"
+
+/* Fails if dwz's shared file, or the .dwo of any unit, is a FIFO or a device. */
+MUST_CHECK struct hwt_error *dwarf_links_check(Dwarf *dwarf);

@@ -24,6 +24,13 @@ void image_note_attempt(struct image *image, const char *path, enum image_state 
 		(void)vector_push(&image->attempts, (struct image_attempt){copy, outcome});
 }
 
+void image_note_flaw(struct image *image, struct hwt_error *flaw)
+{
+	if (flaw && !image->flaw)
+		image->flaw = arena_string(&image->arena, flaw->message, strlen(flaw->message));
+	error_free(flaw);
+}
+
 /* NULL if there is none, or if the right one was found after all. */
 static const char *wrong_binary(const struct image *image)
 {
@@ -41,9 +48,12 @@ static const char *wrong_binary(const struct image *image)
 struct image_report image_report(struct image *image)
 {
 	pthread_mutex_lock(&image->lock);
-	struct image_report report = {image->state, image->attempts.items, image->attempts.count,
+	struct image_report report = {image->state,
+				      image->attempts.items,
+				      image->attempts.count,
 				      image->names_wanted ? wrong_binary(image) : NULL,
-				      image->wrong_debug_file};
+				      image->wrong_debug_file,
+				      image->flaw};
 	pthread_mutex_unlock(&image->lock);
 	return report;
 }

@@ -57,7 +57,7 @@ struct image {
 
 	/* Whether symbols or source lines have been asked of it. */
 	bool names_wanted;
-	const char *wrong_debug_file;
+	const char *wrong_debug_file, *flaw;
 	bool symbols_loaded;
 	struct symbol_table symbols;
 
@@ -75,6 +75,9 @@ MUST_CHECK struct image *image_set_named(struct image_set *set, enum image_kind 
 
 /* The caller holds the lock. An attempt that cannot be stored goes unreported. */
 void image_note_attempt(struct image *image, const char *path, enum image_state outcome);
+
+/* Consumes `flaw`, which can be NULL. The first is kept for the report. */
+void image_note_flaw(struct image *image, struct hwt_error *flaw);
 
 /* Releases what the image has loaded. */
 void image_unload(struct image *image);

@@ -1,78 +1,137 @@
 #include "code/inflate.h"
 
-#include <elfutils/libdwelf.h>
-#include <fcntl.h>
+#include <lzma.h>
 #include <sys/mman.h>
 #include <unistd.h>
+#define ZLIB_CONST
+#include <zlib.h>
 #include <zstd.h>
 
 #include "base/file.h"
+#include "base/limits.h"
 
-/* The kernel loads no larger module. */
-#define MAX_INFLATED_SIZE INT32_MAX
+/* Not with libdw, which would inflate any amount into memory, and may lack zstd. */
+struct inflation {
+	int out;
+	uint64_t size, most;
+	uint8_t buffer[1 << 15];
+};
 
-static bool succeeded(struct hwt_error *error)
+static bool keep(struct inflation *inflation, size_t size)
 {
-	if (!error)
-		return true;
-	error_free(error);
-	return false;
+	inflation->size += size;
+	return inflation->size <= inflation->most &&
+	       write(inflation->out, inflation->buffer, size) == (ssize_t)size;
 }
 
-/* libdw is not always built with zstd. */
-static bool inflate_zstd(struct bytes packed, int out)
+static bool inflate_zstd(struct bytes packed, struct inflation *inflation)
 {
 	ZSTD_DStream *stream = ZSTD_createDStream();
 	ZSTD_inBuffer input = {packed.data, packed.size, 0};
-	uint8_t buffer[1 << 14];
 	size_t pending = 1;
+	bool goes_on = stream;
 
-	for (size_t total = 0; stream && pending && total <= MAX_INFLATED_SIZE;) {
-		ZSTD_outBuffer output = {buffer, sizeof(buffer), 0};
+	while (goes_on && pending) {
+		ZSTD_outBuffer output = {inflation->buffer, sizeof(inflation->buffer), 0};
 		pending = ZSTD_decompressStream(stream, &output, &input);
-		if (ZSTD_isError(pending) || (!output.pos && input.pos == input.size))
-			break;
-		if (write(out, buffer, output.pos) != (ssize_t)output.pos) {
-			pending = 1;
-			break;
-		}
-		total += output.pos;
+		goes_on = !ZSTD_isError(pending) && keep(inflation, output.pos) &&
+			  (!pending || output.pos || input.pos < input.size);
 	}
 	ZSTD_freeDStream(stream);
-	return !pending;
+	return goes_on;
 }
 
-static bool inflate_with_libdw(const char *path, int out)
+static bool inflate_gzip(struct bytes packed, struct inflation *inflation)
 {
-	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-	if (fd < 0)
-		return false;
-	elf_version(EV_CURRENT);
-	Elf *elf = dwelf_elf_begin(fd);
-	size_t size;
-	const char *data = elf && elf_kind(elf) == ELF_K_ELF ? elf_rawfile(elf, &size) : NULL;
-	bool ok = data && write(out, data, size) == (ssize_t)size;
-	elf_end(elf);
-	close(fd);
-	return ok;
+	enum {
+		WITH_GZIP_HEADER = 16
+	};
+	z_stream stream = {.next_in = packed.data, .avail_in = MIN(packed.size, UINT32_MAX)};
+	int status = inflateInit2(&stream, MAX_WBITS + WITH_GZIP_HEADER);
+
+	while (status == Z_OK) {
+		stream.next_out = inflation->buffer;
+		stream.avail_out = sizeof(inflation->buffer);
+		status = inflate(&stream, Z_NO_FLUSH);
+		if (!keep(inflation, sizeof(inflation->buffer) - stream.avail_out))
+			status = Z_ERRNO;
+	}
+	inflateEnd(&stream);
+	return status == Z_STREAM_END;
 }
 
-bool inflate_map(const char *path, struct bytes *contents)
+static bool inflate_xz(struct bytes packed, struct inflation *inflation)
 {
-	if (!succeeded(file_map(path, contents)))
-		return false;
-	if (contents->size < SELFMAG || !memcmp(contents->data, ELFMAG, SELFMAG))
-		return true;
+	lzma_stream stream = LZMA_STREAM_INIT;
+	lzma_ret status = lzma_stream_decoder(&stream, inflation->most, 0);
+
+	stream.next_in = packed.data;
+	stream.avail_in = packed.size;
+	while (status == LZMA_OK) {
+		stream.next_out = inflation->buffer;
+		stream.avail_out = sizeof(inflation->buffer);
+		status = lzma_code(&stream, LZMA_FINISH);
+		if (!keep(inflation, sizeof(inflation->buffer) - stream.avail_out))
+			status = LZMA_BUF_ERROR;
+	}
+	lzma_end(&stream);
+	return status == LZMA_STREAM_END;
+}
+
+typedef bool inflater_t(struct bytes packed, struct inflation *inflation);
+
+/* NULL if it is not compressed. */
+static inflater_t *inflater_for(struct bytes contents)
+{
+	static const struct {
+		const char *magic;
+		inflater_t *inflater;
+	} formats[] = {
+		{"\x28\xb5\x2f\xfd", inflate_zstd},
+		{"\x1f\x8b", inflate_gzip},
+		{"\3757zXZ", inflate_xz},
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
+		size_t size = strlen(formats[i].magic);
+		if (contents.size >= size && !memcmp(contents.data, formats[i].magic, size))
+			return formats[i].inflater;
+	}
+	return NULL;
+}
+
+static struct hwt_error *map_inflated(const char *path, struct bytes packed, inflater_t *inflater,
+				      struct bytes *contents)
+{
+	struct inflation inflation = {
+		.out = memfd_create("inflated", MFD_CLOEXEC),
+		.most = limit_of_expansion(LIMIT_BINARY_MIB, LIMIT_BINARY_RATIO, packed.size)};
+	if (inflation.out < 0)
+		return error_os("cannot inflate %s", path);
+
+	struct hwt_error *error;
+	if (inflater(packed, &inflation))
+		error = file_map_fd(inflation.out, path, contents);
+	else if (inflation.size > inflation.most)
+		error = error_new(HWT_ERROR_UNSUPPORTED,
+				  "%s: expands past the limit of %d MiB and %d times its size",
+				  path, LIMIT_BINARY_MIB, LIMIT_BINARY_RATIO);
+	else
+		error = error_new(HWT_ERROR_FORMAT, "%s: cannot be inflated", path);
+	close(inflation.out);
+	return error;
+}
+
+struct hwt_error *inflate_map(const char *path, struct bytes *contents)
+{
+	struct hwt_error *error = file_map(path, contents);
+	inflater_t *inflater = inflater_for(*contents);
+	if (error || !inflater)
+		return error;
 
 	struct bytes packed = *contents;
 	*contents = (struct bytes){0};
-	bool is_zstd = load_le(packed.data, sizeof(uint32_t)) == ZSTD_MAGICNUMBER;
-	int out = memfd_create("inflated", MFD_CLOEXEC);
-	bool ok = out >= 0 &&
-		  (is_zstd ? inflate_zstd(packed, out) : inflate_with_libdw(path, out)) &&
-		  succeeded(file_map_fd(out, path, contents));
-	if (out >= 0)
-		close(out);
+	error = map_inflated(path, packed, inflater, contents);
 	file_unmap(&packed);
-	return ok;
+	return error;
 }

@@ -1,8 +1,8 @@
 /* Binaries that are kept compressed, as kernel modules often are. */
 #pragma once
 
-#include "base/compiler.h"
+#include "base/error.h"
 #include "base/reader.h"
 
-/* As file_map(), but an ELF file in gzip, xz or zstd is inflated. False if it cannot be read. */
-MUST_CHECK bool inflate_map(const char *path, struct bytes *contents);
+/* As file_map(), but a file in gzip, xz or zstd is inflated. */
+MUST_CHECK struct hwt_error *inflate_map(const char *path, struct bytes *contents);

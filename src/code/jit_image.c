@@ -1,8 +1,6 @@
 #include "code/jit_image.h"
 
-#include <ctype.h>
-
-#include "base/file.h"
+#include "base/line_reader.h"
 #include "code/locate.h"
 
 struct image *jit_image_of(struct image_set *set, const struct jitdump *dump)
@@ -40,38 +38,19 @@ static bool add_symbol(struct image *image, uint64_t start, uint64_t size, const
 	return symbol_table_add(&image->symbols, entry);
 }
 
-/* Takes a hexadecimal number and the blanks after it. */
-static bool take_number(char **text, uint64_t *number)
-{
-	char *start = *text + strspn(*text, " \t");
-	*number = strtoull(start, text, 16);
-	size_t blanks = strspn(*text, " \t");
-	*text += blanks;
-	return isxdigit((unsigned char)*start) && blanks;
-}
-
-/* A line is "START SIZE NAME", and any other is passed over. */
-static bool add_map_line(struct image *image, char *line)
-{
-	uint64_t start, size;
-	return !take_number(&line, &start) || !take_number(&line, &size) || !*line ||
-	       add_symbol(image, start, size, line);
-}
-
 static void load_map(struct image *image, const char *path)
 {
-	static const char byte_order_mark[] = "\xef\xbb\xbf";
-	struct bytes contents = {0};
+	struct line_reader reader;
 
-	error_free(file_map(path, &contents));
-	char *text = contents.size ? strndup((const char *)contents.data, contents.size) : NULL;
-	char *rest = text;
-	if (text && !strncmp(text, byte_order_mark, strlen(byte_order_mark)))
-		rest += strlen(byte_order_mark);
-	while (rest && add_map_line(image, strsep(&rest, "\r\n")))
-		continue;
-	free(text);
-	file_unmap(&contents);
+	line_reader_open(&reader, path);
+	for (char *line; (line = line_reader_next(&reader));) {
+		uint64_t start, size;
+		if (!line_take_hex(&line, &start) || !line_take_hex(&line, &size))
+			line_reader_reject(&reader, "START SIZE NAME, with the numbers in hex");
+		else if (!add_symbol(image, start, size, line))
+			break;
+	}
+	image_note_flaw(image, line_reader_close(&reader));
 }
 
 void jit_image_load_symbols(struct image *image)

@@ -4,12 +4,12 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "base/line_reader.h"
 #include "code/locate.h"
 
 /* Reads lines of the form "ffffffffc0a01000 t name\t[module]". */
 struct kallsyms {
-	FILE *file;
-	char line[1024];
+	struct line_reader lines;
 	uint64_t address;
 	char type;
 	const char *name;
@@ -17,42 +17,54 @@ struct kallsyms {
 	const char *module;
 };
 
-/* Files of /proc cannot be mapped. */
-static FILE *open_regular(const char *path)
+static bool parse_symbol(struct kallsyms *list, char *line)
 {
-	struct stat status;
-	return stat(path, &status) == 0 && S_ISREG(status.st_mode) ? fopen(path, "re") : NULL;
+	if (!line_take_hex(&line, &list->address) || !is_blank(line[1]))
+		return false;
+	list->type = *line;
+
+	char *name = skip_blanks(line + 1), *module = strrchr(name, '[');
+	list->name = name;
+	list->module = module && module > name && is_blank(module[-1]) ? module : NULL;
+	if (list->module)
+		cut_at_blanks(name, module);
+	return true;
 }
 
 static bool next_symbol(struct kallsyms *list)
 {
-	while (fgets(list->line, sizeof(list->line), list->file)) {
-		list->line[strcspn(list->line, "\n")] = '\0';
-		char *rest;
-		list->address = strtoull(list->line, &rest, 16);
-		if (rest == list->line || rest[0] != ' ' || !rest[1] || rest[2] != ' ')
-			continue;
-		list->type = rest[1];
-		list->name = rest + 3;
-		char *tab = strchr(rest + 3, '\t');
-		if (tab)
-			*tab = '\0';
-		list->module = tab ? tab + 1 : NULL;
-		return true;
+	for (char *line; (line = line_reader_next(&list->lines));) {
+		if (parse_symbol(list, line))
+			return true;
+		/* Some kernels print an address of 0 so. */
+		if (strncmp(line, "(null)", strlen("(null)")) != 0)
+			line_reader_reject(&list->lines,
+					   "ADDRESS TYPE NAME [MODULE], with the address in hex");
 	}
 	return false;
 }
 
-bool kallsyms_address(const char *path, const char *name, uint64_t *address)
+/* `flaw` is what was wrong with the lines up to it, or NULL. */
+static bool find_address(const char *path, const char *name, uint64_t *address,
+			 struct hwt_error **flaw)
 {
-	struct kallsyms list = {.file = open_regular(path)};
-	if (!list.file)
-		return false;
+	struct kallsyms list = {0};
 	bool found = false;
+
+	line_reader_open(&list.lines, path);
 	while (!found && next_symbol(&list))
 		found = !list.module && strchr("TtWwA", list.type) && strcmp(list.name, name) == 0;
-	fclose(list.file);
+	*flaw = line_reader_close(&list.lines);
 	*address = list.address;
+	return found;
+}
+
+bool kallsyms_address(const char *path, const char *name, uint64_t *address)
+{
+	struct hwt_error *flaw;
+	bool found = find_address(path, name, address, &flaw);
+
+	error_free(flaw);
 	return found;
 }
 
@@ -76,16 +88,15 @@ static bool list_symbol(const struct kallsyms *list, struct symbol_list *symbols
 
 struct hwt_error *kallsyms_list(const char *path, struct symbol_list *symbols)
 {
-	struct kallsyms list = {.file = fopen(path, "re")};
-	if (!list.file)
-		return error_os("cannot open %s", path);
-	struct hwt_error *error = NULL;
-	while (!error && next_symbol(&list))
-		error = list_symbol(&list, symbols) ? NULL : error_no_memory();
-	if (!error && ferror(list.file))
-		error = error_os("cannot read %s", path);
-	fclose(list.file);
-	return error;
+	struct kallsyms list = {0};
+	bool fits = true;
+
+	line_reader_open(&list.lines, path);
+	while (fits && next_symbol(&list))
+		fits = list_symbol(&list, symbols);
+
+	struct hwt_error *flaw = line_reader_close(&list.lines);
+	return flaw || fits ? flaw : error_no_memory();
 }
 
 /* A reader without the right to see addresses gets zeros. '$' begins Arm's mapping symbols. */
@@ -127,26 +138,45 @@ static bool read_symbols(struct kallsyms *list, uint64_t shift, struct image *ke
 	return true;
 }
 
+bool kallsyms_anchor(struct image *kernel, const char *path, uint64_t *anchor)
+{
+	struct hwt_error *flaw;
+	bool found = find_address(path, kernel->anchor_name, anchor, &flaw);
+
+	if (!found && !flaw)
+		flaw = error_new(
+			HWT_ERROR_FORMAT,
+			"%s: is not used, as it lacks %s, by which the recording places the kernel",
+			path, kernel->anchor_name);
+	image_note_flaw(kernel, flaw);
+	return found;
+}
+
 /* The list can be from another boot of the same kernel, at another address. */
 static bool load_from(struct image *kernel, const char *path)
 {
 	uint64_t anchor = 0;
-	if (kernel->anchor_name && !kallsyms_address(path, kernel->anchor_name, &anchor))
-		return false;
-	struct kallsyms list = {.file = open_regular(path)};
-	if (!list.file)
+	if (kernel->anchor_name && !kallsyms_anchor(kernel, path, &anchor))
 		return false;
 
+	struct kallsyms list = {0};
+	line_reader_open(&list.lines, path);
 	if (read_symbols(&list, kernel->anchor_address - anchor, kernel)) {
 		symbol_table_settle(&kernel->symbols);
 	} else {
 		vector_free(&kernel->kernel.names);
 		symbol_table_free(&kernel->symbols);
 	}
-	fclose(list.file);
+	image_note_flaw(kernel, line_reader_close(&list.lines));
 	if (kernel->symbols.root)
 		kernel->symbol_list_path = arena_string(&kernel->arena, path, strlen(path));
 	return kernel->symbols.root != NULL;
+}
+
+static bool load_if_there(struct image *kernel, const char *path)
+{
+	struct stat status;
+	return stat(path, &status) == 0 && !S_ISDIR(status.st_mode) && load_from(kernel, path);
 }
 
 static struct bytes read_padded(struct reader *notes, uint32_t size)
@@ -176,7 +206,7 @@ static struct build_id build_id_in_notes(struct reader notes)
 
 bool kernel_is_running(const struct image *kernel)
 {
-	FILE *file = open_regular("/sys/kernel/notes");
+	FILE *file = fopen("/sys/kernel/notes", "re");
 	if (!file)
 		return false;
 	uint8_t notes[4096];
@@ -195,7 +225,7 @@ static bool load_from_cache(struct image *kernel)
 	char member[PATH_MAX];
 	return cache && path_format(entry, "%s/[kernel.kallsyms]/%s", cache, id.digits) &&
 	       path_format(member, "%s/kallsyms", entry) &&
-	       (load_from(kernel, member) || load_from(kernel, entry));
+	       (load_if_there(kernel, member) || load_if_there(kernel, entry));
 }
 
 bool kallsyms_load_given(struct image *kernel)
@@ -204,7 +234,8 @@ bool kallsyms_load_given(struct image *kernel)
 	if (kernel->search.kallsyms && load_from(kernel, kernel->search.kallsyms))
 		return true;
 	return kernel->kcore_directory &&
-	       path_format(path, "%s/kallsyms", kernel->kcore_directory) && load_from(kernel, path);
+	       path_format(path, "%s/kallsyms", kernel->kcore_directory) &&
+	       load_if_there(kernel, path);
 }
 
 void kallsyms_load(struct image *kernel)
@@ -212,6 +243,6 @@ void kallsyms_load(struct image *kernel)
 	/* To perf, a symfs means that nothing of this machine applies. */
 	if (!kernel->build_id.size || kernel->search.symfs)
 		return;
-	if (!kernel_is_running(kernel) || !load_from(kernel, "/proc/kallsyms"))
+	if (!kernel_is_running(kernel) || !load_if_there(kernel, "/proc/kallsyms"))
 		load_from_cache(kernel);
 }

@@ -16,5 +16,8 @@ void kallsyms_load(struct image *kernel);
 /* The address of a function in the list at `path`. False if it is not there. */
 bool kallsyms_address(const char *path, const char *name, uint64_t *address);
 
+/* The same for the kernel's anchor. What is wrong with the list is noted in the image. */
+bool kallsyms_anchor(struct image *kernel, const char *path, uint64_t *anchor);
+
 /* Every symbol of the list at `path`, in its order and without sizes. */
 MUST_CHECK struct hwt_error *kallsyms_list(const char *path, struct symbol_list *symbols);

@@ -5,25 +5,27 @@
 #include "code/locate.h"
 
 /* Empty if the file cannot be read. */
-static struct bytes map_member(const struct image *kernel, const char *name)
+static struct bytes map_member(struct image *kernel, const char *name)
 {
 	struct bytes contents = {0};
 	char path[PATH_MAX];
 	if (path_format(path, "%s/%s", kernel->kcore_directory, name)) {
 		struct hwt_error *error = file_map(path, &contents);
-		if (error)
+		if (file_is_special(path))
+			image_note_flaw(kernel, error);
+		else
 			error_free(error);
 	}
 	return contents;
 }
 
-static bool kernel_agrees(const struct image *kernel)
+static bool kernel_agrees(struct image *kernel)
 {
 	char path[PATH_MAX];
 	uint64_t address;
-	return !kernel->anchor_name || (path_format(path, "%s/kallsyms", kernel->kcore_directory) &&
-					kallsyms_address(path, kernel->anchor_name, &address) &&
-					address == kernel->anchor_address);
+	return !kernel->anchor_name ||
+	       (path_format(path, "%s/kallsyms", kernel->kcore_directory) &&
+		kallsyms_anchor(kernel, path, &address) && address == kernel->anchor_address);
 }
 
 static struct bytes read_line(struct reader *text)

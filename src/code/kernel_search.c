@@ -42,9 +42,16 @@ static enum image_state judge(struct search *search, struct bytes contents)
 static enum image_state examine(struct search *search, const char *path)
 {
 	if (!has_type(path, S_IFREG))
-		return IMAGE_NOT_FOUND;
-	if (!inflate_map(path, search->contents))
+		return file_is_special(path) ? IMAGE_UNREADABLE : IMAGE_NOT_FOUND;
+	struct hwt_error *error = inflate_map(path, search->contents);
+	if (error) {
+		/* That a file cannot be opened is told with the other places that were tried. */
+		if (error->code == HWT_ERROR_OS)
+			error_free(error);
+		else
+			image_note_flaw(search->image, error);
 		return IMAGE_UNREADABLE;
+	}
 	enum image_state state = judge(search, *search->contents);
 	if (state != IMAGE_FOUND) {
 		file_unmap(search->contents);

@@ -151,6 +151,21 @@ static void open_vmlinux(struct image *kernel, struct symbol_files *files)
 		files->symbols = files->loadable = &files->files[0];
 }
 
+static Dwarf *open_dwarf(Elf *elf, struct image *image)
+{
+	Dwarf *dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL);
+	struct hwt_error *error = dwarf ? dwarf_links_check(dwarf) : NULL;
+	if (!error)
+		return dwarf;
+
+	dwarf_end(dwarf);
+	pthread_mutex_lock(&image->lock);
+	image_note_flaw(image,
+			error_wrap(error, "the debug information of %s is not used", image->name));
+	pthread_mutex_unlock(&image->lock);
+	return NULL;
+}
+
 static void load(struct binary *binary, struct image *image)
 {
 	if (image->kind == IMAGE_ANONYMOUS || image->kind == IMAGE_JITDUMP)
@@ -169,11 +184,7 @@ static void load(struct binary *binary, struct image *image)
 		       elf_file_section(file, ".zdebug_line").handle))
 		return;
 	Elf *elf = has_compressed_sections(file) ? writable_copy(binary, file) : file->elf;
-	binary->dwarf = elf ? dwarf_begin_elf(elf, DWARF_C_READ, NULL) : NULL;
-	if (binary->dwarf && !dwarf_links_are_safe(binary->dwarf)) {
-		dwarf_end(binary->dwarf);
-		binary->dwarf = NULL;
-	}
+	binary->dwarf = elf ? open_dwarf(elf, image) : NULL;
 	if (binary->dwarf) {
 		index_units(binary);
 		index_symbols(binary);

@@ -128,7 +128,7 @@ static enum image_state try_file(const char *path, const struct build_id *wanted
 				 struct bytes *contents)
 {
 	if (!is_file(path))
-		return IMAGE_NOT_FOUND;
+		return file_is_special(path) ? IMAGE_UNREADABLE : IMAGE_NOT_FOUND;
 	struct hwt_error *error = file_map(path, contents);
 	if (error) {
 		error_free(error);

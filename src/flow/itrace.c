@@ -4,11 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/limits.h"
+
 enum {
 	DEFAULT_PERIOD_NS = 100000,
 	DEFAULT_CALL_CHAIN_SIZE = 16,
 	DEFAULT_LAST_BRANCH_SIZE = 64,
-	MAX_STACK_SIZE = 1024,
 };
 
 static const char separators[] = " ,";
@@ -92,8 +93,9 @@ static struct hwt_error *parse_size(const char **text, unsigned fallback, unsign
 
 	*text += strspn(*text, separators);
 	struct hwt_error *error = starts_number(*text) ? parse_number(text, &number) : NULL;
-	if (!error && (!number || number > MAX_STACK_SIZE))
-		return error_new(HWT_ERROR_USAGE, "a stack has 1 to %d entries", MAX_STACK_SIZE);
+	if (!error && (!number || number > LIMIT_STACK_ENTRIES))
+		return error_new(HWT_ERROR_USAGE, "a stack has 1 to %d entries",
+				 LIMIT_STACK_ENTRIES);
 	*size = number;
 	return error;
 }

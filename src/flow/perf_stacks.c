@@ -1,5 +1,6 @@
 #include "flow/perf_stacks.h"
 
+#include "base/limits.h"
 #include "flow/session.h"
 
 /* How many branches perf allows for between a counter's overflow and the record of its sample. */
@@ -147,14 +148,20 @@ static struct thread_stacks *follow_thread(struct perf_stacks *stacks, trace_num
 static void enter(struct perf_stacks *stacks, struct thread_stacks *thread, uint64_t target,
 		  struct frame frame)
 {
-	if (target && target != frame.return_address && !vector_push(&thread->frames, frame))
+	if (!target || target == frame.return_address)
+		return;
+	/* At the limit, a call takes the place of its caller. */
+	thread->frames.count -= thread->frames.count == LIMIT_STACK_DEPTH;
+	if (!vector_push(&thread->frames, frame))
 		stacks->out_of_memory = true;
 }
 
 /* It can leave many frames, as after longjmp(), or none, if the call was not seen. */
 static void return_to(struct thread_stacks *thread, uint64_t address)
 {
-	for (size_t i = thread->frames.count; i--;) {
+	size_t lowest = thread->frames.count - MIN(thread->frames.count, LIMIT_STACK_SEARCH);
+
+	for (size_t i = thread->frames.count; i-- > lowest;) {
 		if (thread->frames.items[i].return_address == address) {
 			thread->frames.count = i;
 			return;

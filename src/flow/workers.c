@@ -15,6 +15,8 @@ enum {
 	FLOW_BUDGET = 48 << 20,
 	MAX_SLOTS = 32,
 	MAX_BATCHES = 256,
+	/* The default of 8 MiB or more for each would count against a limit on address space. */
+	STACK_SIZE = 2 << 20,
 };
 
 struct chunk {
@@ -438,6 +440,18 @@ static uint64_t chunk_size_for(const struct work_options *options)
 	return (uint64_t)USUAL_CHUNK_SIZE * ROOMY_SLOTS / MAX(slots, ROOMY_SLOTS);
 }
 
+static bool start_thread(struct worker *worker)
+{
+	pthread_attr_t attributes;
+	if (pthread_attr_init(&attributes) != 0)
+		return false;
+
+	pthread_attr_setstacksize(&attributes, STACK_SIZE);
+	bool started = pthread_create(&worker->thread, &attributes, run_worker, worker) == 0;
+	pthread_attr_destroy(&attributes);
+	return started;
+}
+
 /* Whatever cannot be started is done without. */
 static void start_threads(struct workers *workers, size_t count)
 {
@@ -456,8 +470,7 @@ static void start_threads(struct workers *workers, size_t count)
 	for (; workers->thread_count < count; workers->thread_count++) {
 		struct worker *worker = &workers->threads[workers->thread_count];
 		*worker = (struct worker){.workers = workers, .graph = graph_share(workers->graph)};
-		if (!worker->graph ||
-		    pthread_create(&worker->thread, NULL, run_worker, worker) != 0) {
+		if (!worker->graph || !start_thread(worker)) {
 			graph_free(worker->graph);
 			break;
 		}

@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "base/file.h"
+#include "base/limits.h"
 #include "input/opening.h"
 
 struct parser {
@@ -131,6 +132,25 @@ static struct hwt_error *parse(struct parser *parser, char *text)
 	return error;
 }
 
+static struct hwt_error *check_text(const char *path, struct bytes contents)
+{
+	if (contents.size > LIMIT_INI_SIZE)
+		return error_new(HWT_ERROR_UNSUPPORTED,
+				 "%s: is larger than the limit of %d MiB for an INI file", path,
+				 LIMIT_INI_SIZE >> 20);
+
+	unsigned line = 1;
+	for (size_t i = 0; i < contents.size; i++) {
+		if (!contents.data[i])
+			return error_new(
+				HWT_ERROR_FORMAT,
+				"%s:%u: is binary or UTF-16; an INI file is ASCII or UTF-8", path,
+				line);
+		line += contents.data[i] == '\n';
+	}
+	return NULL;
+}
+
 struct hwt_error *ini_read(struct recording *recording, const char *path, struct ini_file *file)
 {
 	*file = (struct ini_file){.path = path};
@@ -139,14 +159,13 @@ struct hwt_error *ini_read(struct recording *recording, const char *path, struct
 	if (error || !contents.size)
 		return error;
 
-	bool is_text = !memchr(contents.data, 0, contents.size);
-	char *text = is_text ? arena_string(&recording->arena, (const char *)contents.data,
-					    contents.size)
-			     : NULL;
+	error = check_text(path, contents);
+	char *text =
+		error ? NULL
+		      : arena_string(&recording->arena, (const char *)contents.data, contents.size);
 	file_unmap(&contents);
-	if (!is_text)
-		return error_new(HWT_ERROR_FORMAT,
-				 "%s: is binary or UTF-16; an INI file is ASCII or UTF-8", path);
+	if (error)
+		return error;
 
 	struct parser parser = {
 		.arena = &recording->arena, .path = path, .next_section = &file->sections};

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/limits.h"
 #include "input/spool.h"
 
 static bool is_standard_input(const char *path)
@@ -34,6 +35,10 @@ struct recording *opening_begin(const char *path)
 struct hwt_error *opening_end(struct recording *recording, struct hwt_error *error,
 			      struct recording **result)
 {
+	if (!error && recording->queues.count > LIMIT_STREAMS)
+		error = error_new(HWT_ERROR_UNSUPPORTED,
+				  "%s: has more than the limit of %d trace streams",
+				  recording->path, LIMIT_STREAMS);
 	if (error)
 		recording_close(recording);
 	*result = error ? NULL : recording;

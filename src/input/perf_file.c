@@ -1,5 +1,6 @@
 /* Opens a perf.data: finds its parts, and makes one pass over their records. */
 #include "input/perf_file.h"
+#include "base/file.h"
 
 #include <inttypes.h>
 #include <sys/stat.h>
@@ -71,6 +72,10 @@ static struct hwt_error *open_directory(struct recording *recording)
 	if (access(data, F_OK) < 0)
 		return error_os("%s: not a perf.data directory: cannot find its file 'data'",
 				recording->path);
+
+	/* Only an input that the user names can be a FIFO. */
+	if (file_is_special(data))
+		return error_new(HWT_ERROR_FORMAT, "%s: not a regular file", data);
 
 	struct hwt_error *error = open_main_file(recording, data);
 	if (error)

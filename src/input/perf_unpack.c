@@ -4,15 +4,10 @@
 #include <unistd.h>
 #include <zstd.h>
 
+#include "base/limits.h"
 #include "input/opening.h"
 #include "input/perf_walk.h"
 #include "input/spool.h"
-
-/* A small file must not fill the disk. Real recordings shrink by a factor of 5 to 100. */
-enum {
-	FREE_UNPACKED_SIZE = 256 << 20,
-	MAX_RATIO = 2000,
-};
 
 struct unpacker {
 	ZSTD_DStream *stream;
@@ -31,14 +26,16 @@ static struct bytes packed_bytes(const struct file_record *record)
 	return read_bytes(&body, MIN(size, body.left));
 }
 
+/* A small file must not fill the disk. Real recordings shrink by a factor of 5 to 100. */
 static struct hwt_error *keep(struct unpacker *unpacker, struct bytes bytes)
 {
 	unpacker->unpacked_size += bytes.size;
-	if (unpacker->unpacked_size > FREE_UNPACKED_SIZE + MAX_RATIO * unpacker->packed_size)
+	if (unpacker->unpacked_size >
+	    limit_of_expansion(LIMIT_RECORDS_MIB, LIMIT_RECORDS_RATIO, unpacker->packed_size))
 		return error_new(
 			HWT_ERROR_UNSUPPORTED,
 			"its compressed records expand past the limit of %d times their size",
-			MAX_RATIO);
+			LIMIT_RECORDS_RATIO);
 	return spool_write(unpacker->spool, bytes);
 }
 

@@ -3,6 +3,9 @@
  * says which sources feed each buffer and which core each source follows.
  */
 #include "input/snapshot.h"
+#include "base/limits.h"
+#include "base/nearest.h"
+#include "input/spool.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -25,6 +28,7 @@ struct snapshot {
 	 */
 	const char *buffer_names;
 	bool found_buffer;
+	size_t dump_count;
 };
 
 static bool names_index(const char *path)
@@ -44,6 +48,10 @@ bool is_snapshot(const char *path)
 static struct hwt_error *add_device(struct snapshot *snapshot, const struct ini_section *list,
 				    const struct ini_entry *entry)
 {
+	if (snapshot->devices.count == LIMIT_SNAPSHOT_DEVICES)
+		return ini_error(list, entry->line, "more than the limit of %d devices",
+				 LIMIT_SNAPSHOT_DEVICES);
+
 	const char *path = ini_path(snapshot->recording, list, ini_text(entry->value));
 	if (!path)
 		return error_no_memory();
@@ -178,11 +186,11 @@ static struct hwt_error *add_source(struct snapshot *snapshot, struct snapshot_d
 	struct recording *recording = snapshot->recording;
 	struct etm_source source = {.cpu = -1, .virtual_time = recording->timed};
 
-	if (recording->etm_sources.count == 64)
+	if (recording->etm_sources.count == LIMIT_SNAPSHOT_SOURCES)
 		return error_new(
 			HWT_ERROR_UNSUPPORTED,
-			"%s: has more than 64 trace sources; choose a buffer with --buffer",
-			recording->path);
+			"%s: has more than the limit of %d trace sources; choose a buffer with --buffer",
+			recording->path, LIMIT_SNAPSHOT_SOURCES);
 	etm_parse_protocol(device->type, &source.protocol);
 	struct hwt_error *error = adopt_core(snapshot, device, &source);
 	if (!error)
@@ -251,20 +259,45 @@ static struct hwt_error *read_framing(const struct ini_section *section, enum et
 	return NULL;
 }
 
-static bool join(struct arena *arena, struct bytes *whole, struct bytes part)
+static size_t count_items(const char *list)
 {
-	if (!whole->size || !part.size) {
-		*whole = part.size ? part : *whole;
-		return true;
-	}
+	size_t count = 0;
+	for (struct bytes item; ini_next_item(&list, &item);)
+		count++;
+	return count;
+}
 
-	uint8_t *joined = arena_alloc(arena, whole->size + part.size);
-	if (!joined)
-		return false;
-	memcpy(joined, whole->data, whole->size);
-	memcpy(joined + whole->size, part.data, part.size);
-	*whole = (struct bytes){joined, whole->size + part.size};
-	return true;
+static struct hwt_error *map_next_file(struct recording *recording,
+				       const struct ini_section *section, const char **list,
+				       struct bytes *contents)
+{
+	struct bytes name;
+	*contents = (struct bytes){0};
+	if (!ini_next_item(list, &name))
+		return NULL;
+
+	const char *path = ini_path(recording, section, name);
+	return path ? opening_map(recording, path, contents) : error_no_memory();
+}
+
+/* On disk, as a trace can be larger than memory. */
+static struct hwt_error *join_files(struct recording *recording, const struct ini_section *section,
+				    const char *list, struct bytes *whole)
+{
+	int spool;
+	struct hwt_error *error = spool_create(&spool);
+	if (error)
+		return error;
+
+	for (struct bytes part; !error && *list;) {
+		error = map_next_file(recording, section, &list, &part);
+		if (!error)
+			error = spool_write(spool, part);
+	}
+	if (!error)
+		error = opening_map_fd(recording, spool, recording->path, whole);
+	close(spool);
+	return error;
 }
 
 static struct hwt_error *read_bytes_of(struct recording *recording,
@@ -276,16 +309,14 @@ static struct hwt_error *read_bytes_of(struct recording *recording,
 		return error;
 
 	const char *list = files->value;
-	for (struct bytes name, part = {0}; ini_next_item(&list, &name);) {
-		const char *path = ini_path(recording, section, name);
-
-		error = path ? opening_map(recording, path, &part) : error_no_memory();
-		if (error)
-			return ini_locate(error, section, files->line);
-		if (!join(&recording->arena, whole, part))
-			return error_no_memory();
-	}
-	return NULL;
+	size_t count = count_items(list);
+	if (count > LIMIT_SNAPSHOT_FILES_OF_BUFFER)
+		return ini_error(section, files->line,
+				 "more than the limit of %d files for a buffer",
+				 LIMIT_SNAPSHOT_FILES_OF_BUFFER);
+	error = count > 1 ? join_files(recording, section, list, whole)
+			  : map_next_file(recording, section, &list, whole);
+	return ini_locate(error, section, files->line);
 }
 
 static struct hwt_error *add_queue(struct snapshot *snapshot, const struct ini_section *section,
@@ -363,6 +394,10 @@ static struct hwt_error *read_buffers(struct snapshot *snapshot)
 	if (error)
 		return error;
 
+	if (count_items(entry->value) > LIMIT_SNAPSHOT_BUFFERS)
+		return ini_error(section, entry->line, "more than the limit of %d buffers",
+				 LIMIT_SNAPSHOT_BUFFERS);
+
 	const char *list = entry->value, *path = snapshot->recording->path;
 	for (struct bytes id; !error && ini_next_item(&list, &id);)
 		error = read_buffer(snapshot, id, entry->line);
@@ -373,8 +408,9 @@ static struct hwt_error *read_buffers(struct snapshot *snapshot)
 			HWT_ERROR_FORMAT,
 			"%s: none of its buffers is fed by an ETM, ETE or PTM in its list of devices",
 			path);
-	return error_new(HWT_ERROR_USAGE, "%s: has no buffer '%s' with instruction trace, only %s",
-			 path, snapshot->options->buffer, snapshot->buffer_names);
+	error = error_new(HWT_ERROR_USAGE, "%s: has no buffer '%s' with instruction trace, only %s",
+			  path, snapshot->options->buffer, snapshot->buffer_names);
+	return suggest_among(snapshot->buffer_names, snapshot->options->buffer, error);
 }
 
 /* Debuggers list sources of software trace without describing them, and that is no loss. */
@@ -421,7 +457,8 @@ static struct hwt_error *load(struct snapshot *snapshot)
 		error = warn_of_unknown_sources(snapshot);
 	vector_for_each(device, &snapshot->devices) {
 		if (!error && device->holds_code)
-			error = snapshot_device_place_dumps(recording, device);
+			error = snapshot_device_place_dumps(recording, device,
+							    &snapshot->dump_count);
 	}
 	return error;
 }

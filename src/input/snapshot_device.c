@@ -4,6 +4,7 @@
 #include <strings.h>
 #include <unistd.h>
 
+#include "base/limits.h"
 #include "input/etm_names.h"
 #include "input/opening.h"
 
@@ -183,11 +184,15 @@ static struct hwt_error *place_dump(struct recording *recording, const struct in
 }
 
 struct hwt_error *snapshot_device_place_dumps(struct recording *recording,
-					      const struct snapshot_device *device)
+					      const struct snapshot_device *device, size_t *count)
 {
 	ini_for_each(section, device->file.sections) {
 		if (strncasecmp(section->name, "dump", strlen("dump")) != 0)
 			continue;
+		if (++*count > LIMIT_SNAPSHOT_DUMPS)
+			return ini_error(section, section->line,
+					 "more than the limit of %d memory dumps",
+					 LIMIT_SNAPSHOT_DUMPS);
 		struct hwt_error *error = place_dump(recording, section);
 		if (error)
 			return error;

@@ -132,6 +132,13 @@ static void write_wrong_file(const struct image *image, const char *path, const 
 	text_puts(text, "\n");
 }
 
+static void write_flaw(const struct image *image, const char *flaw, struct text *text)
+{
+	text_puts(text, "hwtrace: warning: ");
+	write_path(image, flaw, text);
+	text_puts(text, "\n");
+}
+
 void gap_summary_wrong_files(const struct gaps *gaps, const struct history *history,
 			     struct text *text)
 {
@@ -143,5 +150,7 @@ void gap_summary_wrong_files(const struct gaps *gaps, const struct history *hist
 			write_wrong_file(image, report.wrong_binary, "symbols", text);
 		if (report.wrong_debug_file)
 			write_wrong_file(image, report.wrong_debug_file, "debug information", text);
+		if (report.flaw)
+			write_flaw(image, report.flaw, text);
 	}
 }

@@ -178,8 +178,8 @@ static struct host describe_host(const struct perf_writer_options *options)
 		adopt_origin(&host, &options->source->origin);
 	for (size_t i = 0; i < options->event_count; i++)
 		for (size_t j = 0; j < options->events[i].id_count; j++)
-			host.cpus_available =
-				MAX(host.cpus_available, options->events[i].ids[j].cpu + 1);
+			host.cpus_available = MAX(host.cpus_available,
+						  (uint32_t)options->events[i].ids[j].cpu + 1);
 	return host;
 }
 

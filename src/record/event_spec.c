@@ -4,6 +4,8 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/nearest.h"
+
 static const char *const trace_pmus[] = {"intel_pt", "cs_etm"};
 
 static struct hwt_error *refuse_more_events(void)
@@ -119,14 +121,20 @@ static struct hwt_error *parse_event(char *text, struct event_spec *spec)
 		return refuse_more_events();
 
 	const char *pmu = strsep(&text, "/");
-	for (size_t i = 0; i < ARRAY_SIZE(trace_pmus); i++)
+	struct nearest nearest = nearest_to(pmu, strlen(pmu));
+	for (size_t i = 0; i < ARRAY_SIZE(trace_pmus); i++) {
 		if (!strcmp(pmu, trace_pmus[i]))
 			spec->pmu = trace_pmus[i];
+		else
+			nearest_consider(&nearest, trace_pmus[i]);
+	}
 
 	char *terms = strsep(&text, "/");
 	if (!spec->pmu || !terms)
-		return error_new(HWT_ERROR_USAGE,
-				 "only intel_pt/TERMS/ and cs_etm/TERMS/ can be recorded");
+		return nearest_suggest(
+			&nearest,
+			error_new(HWT_ERROR_USAGE,
+				  "only intel_pt/TERMS/ and cs_etm/TERMS/ can be recorded"));
 	if (!text)
 		return error_new(HWT_ERROR_USAGE, "a '/' must end the terms");
 

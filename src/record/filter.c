@@ -88,9 +88,10 @@ static struct hwt_error *resolve_file(const char *name, struct arena *strings, c
 	if (!S_ISREG(status.st_mode))
 		return error_new(HWT_ERROR_USAGE, "%s is not a regular file", name);
 	if (strpbrk(path, " ,\n"))
-		return error_new(HWT_ERROR_USAGE,
-				 "the kernel takes no path with a space or a comma, such as '%s'",
-				 path);
+		return error_new(
+			HWT_ERROR_USAGE,
+			"the kernel takes no path with a space or a comma, such as '%s'; a hard link to the file will do",
+			path);
 	*size = (uint64_t)status.st_size;
 	*file = arena_string(strings, path, strlen(path));
 	return *file ? NULL : error_no_memory();

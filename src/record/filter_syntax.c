@@ -4,6 +4,9 @@
 #include <errno.h>
 #include <limits.h>
 #include <string.h>
+#include <unistd.h>
+
+#include "base/nearest.h"
 
 #define SEPARATORS " ,"
 
@@ -66,7 +69,9 @@ static bool take_number(struct parser *parser, uint64_t most, uint64_t *number)
 static struct hwt_error *take_action(struct parser *parser, enum filter_action *action)
 {
 	size_t length = strcspn(parser->rest, SEPARATORS);
+	struct nearest nearest = nearest_to(parser->rest, length);
 	for (size_t i = 0; i < ARRAY_SIZE(action_names); i++) {
+		nearest_consider(&nearest, action_names[i]);
 		if (strlen(action_names[i]) == length &&
 		    !memcmp(parser->rest, action_names[i], length)) {
 			*action = (enum filter_action)i;
@@ -74,7 +79,7 @@ static struct hwt_error *take_action(struct parser *parser, enum filter_action *
 			return NULL;
 		}
 	}
-	return expected(parser, "an action");
+	return nearest_suggest(&nearest, expected(parser, "an action"));
 }
 
 static struct hwt_error *take_occurrence(struct parser *parser, int *occurrence)
@@ -104,6 +109,32 @@ static struct hwt_error *take_place(struct parser *parser, struct filter_place *
 	return error ? error : take_occurrence(parser, &place->occurrence);
 }
 
+static bool begins_filter(const char *text)
+{
+	size_t length = strcspn(text, SEPARATORS);
+
+	for (size_t i = 0; i < ARRAY_SIZE(action_names); i++)
+		if (strlen(action_names[i]) == length && !memcmp(text, action_names[i], length))
+			return true;
+	return false;
+}
+
+/* Only a comma or the next action ends a path for certain, but one with spaces must exist. */
+static struct hwt_error *take_file(struct parser *parser, const char **file)
+{
+	skip(parser, " ");
+	const char *end = parser->rest + strcspn(parser->rest, SEPARATORS);
+	for (const char *next;
+	     *(next = end + strspn(end, " ")) && *next != ',' && !begins_filter(next);)
+		end = next + strcspn(next, SEPARATORS);
+
+	*file = arena_string(parser->strings, parser->rest, end - parser->rest);
+	if (!*file || access(*file, F_OK) != 0)
+		return take_word(parser, "a file", file);
+	parser->rest = end;
+	return NULL;
+}
+
 static struct hwt_error *take_filter(struct parser *parser, struct written_filter *filter)
 {
 	struct hwt_error *error = take_action(parser, &filter->action);
@@ -115,7 +146,7 @@ static struct hwt_error *take_filter(struct parser *parser, struct written_filte
 		error = take_place(parser, &filter->to);
 	}
 	if (!error && take_mark(parser, '@'))
-		error = take_word(parser, "a file", &filter->file);
+		error = take_file(parser, &filter->file);
 	return error;
 }
 

@@ -6,6 +6,7 @@
 #include <limits.h>
 #include <stdio.h>
 
+#include "base/nearest.h"
 #include "record/event_spec.h"
 
 #define DEVICES "bus/event_source/devices"
@@ -181,8 +182,10 @@ static struct hwt_error *unknown_term(const struct pmu *pmu, const char *term)
 	pmu_list(pmu, "format", &names);
 	struct hwt_error *error =
 		names.failed ? error_no_memory()
-			     : error_new(HWT_ERROR_USAGE, "%s has no term '%s' (its terms: %s)",
-					 pmu->name, term, names.data);
+			     : suggest_among(names.data, term,
+					     error_new(HWT_ERROR_USAGE,
+						       "%s has no term '%s' (its terms: %s)",
+						       pmu->name, term, names.data));
 	text_free(&names);
 	return error;
 }

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/nearest.h"
 #include "flow/synthesized.h"
 
 struct name {
@@ -74,6 +75,16 @@ static const struct name *look_up(const struct name *names, const char *text, si
 	return NULL;
 }
 
+static struct hwt_error *suggest(const struct name *names, const char *text, size_t length,
+				 struct hwt_error *error)
+{
+	struct nearest nearest = nearest_to(text, length);
+
+	for (; names->text; names++)
+		nearest_consider(&nearest, names->text);
+	return nearest_suggest(&nearest, error);
+}
+
 /* What one argument asks for. */
 struct edit {
 	uint32_t add, remove;
@@ -90,8 +101,9 @@ static struct hwt_error *parse_item(const char *item, size_t length, struct edit
 
 	const struct name *field = look_up(field_names, item + has_sign, length - has_sign);
 	if (!field)
-		return error_new(HWT_ERROR_USAGE, "there is no field '%.*s'",
-				 (int)(length - has_sign), item + has_sign);
+		return suggest(field_names, item + has_sign, length - has_sign,
+			       error_new(HWT_ERROR_USAGE, "there is no field '%.*s'",
+					 (int)(length - has_sign), item + has_sign));
 
 	edit->add = removes ? edit->add & ~field->value : edit->add | field->value;
 	edit->remove = removes ? edit->remove | field->value : edit->remove & ~field->value;
@@ -131,8 +143,10 @@ struct hwt_error *fields_parse(const char *argument, struct fields *fields)
 	const char *colon = strchr(argument, ':');
 	const struct name *class = colon ? look_up(class_names, argument, colon - argument) : NULL;
 	if (colon && !class)
-		return error_new(HWT_ERROR_USAGE,
-				 "the classes of event are hw, sw, trace, raw, break and synth");
+		return suggest(
+			class_names, argument, colon - argument,
+			error_new(HWT_ERROR_USAGE,
+				  "the classes of event are hw, sw, trace, raw, break and synth"));
 	if (!*argument)
 		return error_new(HWT_ERROR_USAGE, "name at least one field");
 
