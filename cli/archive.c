@@ -1,4 +1,3 @@
-#include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -80,7 +79,6 @@ static struct hwt_error *archive(struct input *input, const char *output)
 	if (error)
 		return error;
 
-	signal(SIGXFSZ, SIG_IGN);
 	struct pack_request request = {
 		.recording = input->recording,
 		.source = input->archive.folder.path ? input->archive.recording : input->path,

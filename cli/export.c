@@ -112,6 +112,9 @@ static struct hwt_error *export(struct input *input, const struct export_argumen
 	struct hwt_error *error = check_arguments(input, arguments);
 	if (!error)
 		error = input_check_output(input, arguments->request.path);
+	if (!error && arguments->request.binary)
+		error = input_check_output(&(struct input){.path = arguments->request.binary},
+					   arguments->request.path);
 	if (!error)
 		error = input_open_session(input, &(struct decode_options){0});
 	return error ? error : arguments->format->write(&input->session, &arguments->request);

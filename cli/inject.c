@@ -1,6 +1,5 @@
 #include "output/inject.h"
 
-#include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -64,7 +63,6 @@ static struct hwt_error *inject(struct input *input, const struct inject_argumen
 		return error;
 	if (!options->strip)
 		warn_of_lost_events(input->recording);
-	signal(SIGXFSZ, SIG_IGN);
 	return inject_write(&input->session, options);
 }
 

@@ -292,8 +292,7 @@ static bool would_replace_input(const char *output, const char *input)
 struct hwt_error *input_check_output(const struct input *input, const char *output)
 {
 	if (would_replace_input(output, input->path))
-		return error_new(HWT_ERROR_USAGE, "%s: is the input; name another file with -o",
-				 output);
+		return error_new(HWT_ERROR_USAGE, "%s: is the input; name another file", output);
 	return NULL;
 }
 
@@ -344,6 +343,8 @@ static struct hwt_error *sum_up_gaps(const struct input *input)
 		error = print_gaps(&gaps);
 	if (!error && gaps_exist(&gaps) && input->strict)
 		error = error_new(ERROR_GAPS, "--strict: the trace has gaps");
+	if (!error && input->strict && input->recording && input->recording->is_partial)
+		error = error_new(ERROR_GAPS, "--strict: the recording is not whole");
 	gaps_free(&gaps);
 	return error;
 }

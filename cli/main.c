@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <malloc.h>
+#include <signal.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -127,14 +128,39 @@ static void fit_address_space(void)
 		mallopt(M_ARENA_MAX, (int)MIN((space.rlim_cur >> 30) + 1, INT_MAX));
 }
 
+/* Or a file of ours would get the number, and with it the text. Using one still fails. */
+static void occupy_closed_streams(void)
+{
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0 &&
+		    open("/dev/null", (fd == STDIN_FILENO ? O_WRONLY : O_RDONLY) | O_CLOEXEC) < 0)
+			return;
+}
+
+static void do_nothing(int number)
+{
+	(void)number;
+}
+
+/* A write past `ulimit -f` then fails like any other. A recorded command would inherit SIG_IGN. */
+static void survive_file_size_limit(void)
+{
+	if (signal(SIGXFSZ, do_nothing) == SIG_IGN)
+		signal(SIGXFSZ, SIG_IGN);
+}
+
 int main(int argc, char **argv)
 {
 	fit_address_space();
+	occupy_closed_streams();
+	survive_file_size_limit();
 	widen_pipe();
 
 	struct hwt_error *error = run(argc, argv);
-	if (!error && (fflush(stdout) || ferror(stdout)))
+	if ((!error || error->code != HWT_ERROR_OS) && (fflush(stdout) || ferror(stdout))) {
+		error_free(error);
 		error = error_os("cannot write the output");
+	}
 	if (!error)
 		return EXIT_DONE;
 

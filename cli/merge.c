@@ -67,6 +67,12 @@ static struct hwt_error *check_arguments(struct merge *merge)
 {
 	const char *path = merge->request.path;
 
+	if (path && merge->request.binary) {
+		struct hwt_error *error =
+			input_check_output(&(struct input){.path = merge->request.binary}, path);
+		if (error)
+			return error;
+	}
 	if (merge->json && !merge->format)
 		merge->format = merge_format_named("stat");
 	if (merge->json && merge->format->kind != MERGE_TO_STAT)

@@ -134,6 +134,14 @@ static struct hwt_error *refuse_option(const struct option_list *list, const cha
 		error_new(HWT_ERROR_USAGE, "%s has no option %s (see --help)", command, given));
 }
 
+void exit_after_output(void)
+{
+	if (!fflush(stdout) && !ferror(stdout))
+		exit(EXIT_DONE);
+	perror("hwtrace: cannot write the output");
+	exit(EXIT_FAILED);
+}
+
 struct hwt_error *options_parse(const struct usage *usage, int argc, char **argv)
 {
 	struct option_list list;
@@ -144,7 +152,7 @@ struct hwt_error *options_parse(const struct usage *usage, int argc, char **argv
 	     (code = getopt_long(argc, argv, list.letters, list.longs, NULL)) != -1; at = optind) {
 		if (code == 'h') {
 			print_help(usage);
-			exit(fflush(stdout) ? EXIT_FAILED : EXIT_DONE);
+			exit_after_output();
 		}
 		if (code == ':')
 			return error_new(HWT_ERROR_USAGE, "%s needs a value", argv[at]);

@@ -45,3 +45,6 @@ struct hwt_error *take_u64(void *target, const char *argument);
 /* Parses `count` numbers with a '/' between them. */
 MUST_CHECK struct hwt_error *parse_numbers(const char *argument, size_t count, uint64_t most,
 					   uint64_t *numbers);
+
+/* For an option that prints something in place of the command. */
+_Noreturn void exit_after_output(void);

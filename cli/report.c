@@ -157,7 +157,10 @@ static struct hwt_error *report(struct input *input, struct report_arguments *ar
 		request->limit = DEFAULT_ROWS;
 	request->width = terminal_width();
 
-	struct hwt_error *error = input_open_session(input, &(struct decode_options){0});
+	struct hwt_error *error =
+		arguments->html ? input_check_output(input, arguments->html) : NULL;
+	if (!error)
+		error = input_open_session(input, &(struct decode_options){0});
 	if (error)
 		return error;
 	return arguments->html ? report_html_write(&input->session, arguments->html)

@@ -13,7 +13,7 @@ static struct hwt_error *list_plugins(void *target, const char *argument)
 	(void)target;
 	(void)argument;
 	dlfilter_list(stdout);
-	exit(fflush(stdout) ? EXIT_FAILED : EXIT_DONE);
+	exit_after_output();
 }
 
 const struct cli_option plugin_options[] = {

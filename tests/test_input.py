@@ -261,12 +261,12 @@ def test_damage_never_crashes_or_fails_silently(hwtrace, home, form):
             assert result.status == 0 or (result.status == 1 and result.stderr)
 
 
-def test_record_of_impossible_size_ends_the_file(hwtrace, home):
+def test_record_of_impossible_size_is_skipped(hwtrace, home):
     data = two_cpus()
     data.records.insert(5, bytes(8))
     result = hwtrace.run("info", "-i", data.write(home / "perf.data"))
     assert re.fullmatch(r".*is damaged at offset 0x\w+;.*\n", result.stderr)
-    assert streams(result.stdout) == [(1, 1, -1, 1, len(TRACE))]
+    assert [row[4] for row in streams(result.stdout)] == [len(TRACE), 2 * len(TRACE)]
 
 
 def test_malformed_records_stay_out_of_the_sideband(hwtrace, home, expected):

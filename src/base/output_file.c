@@ -134,6 +134,11 @@ struct hwt_error *output_file_commit(struct output_file *file)
 	/* A stream has no name to take. */
 	if (!file->path)
 		return NULL;
+	/* NFS tells of a full disk only when a descriptor is closed. */
+	int copy = fcntl(file->fd, F_DUPFD_CLOEXEC, 0);
+	if (copy >= 0 && close(copy) < 0)
+		return error_os("%s: cannot write to it", file->name);
+
 	struct hwt_error *error = file->temporary ? NULL : give_temporary_name(file);
 	if (!error && file->flags & OUTPUT_KEEP_OLD)
 		error = output_keep_old(file->path);

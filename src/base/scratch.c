@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -85,6 +86,12 @@ struct hwt_error *scratch_open(struct scratch *scratch)
 	}
 	scratch->path = path;
 	return scratch->must_not_fork ? NULL : start_sweeper(scratch);
+}
+
+struct hwt_error *scratch_adopt(struct scratch *scratch, const char *path)
+{
+	*scratch = (struct scratch){.path = strdup(path)};
+	return scratch->path ? start_sweeper(scratch) : error_no_memory();
 }
 
 void scratch_close(struct scratch *scratch)

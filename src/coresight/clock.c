@@ -42,8 +42,10 @@ uint64_t etm_first_stamp(struct unframer place)
 	etm_cursor_start(&cursor, place.fragment);
 	cursor.unframer = place;
 	for (unsigned i = 0; i < MAX_PACKETS_TO_STAMP && etm_cursor_read(&cursor, &packet); i++)
-		if (packet.type == ETM_TIMESTAMP)
+		if (packet.type == ETM_TIMESTAMP) {
+			etm_cursor_vet_stamp(&cursor, &packet);
 			return packet.value;
+		}
 	return 0;
 }
 

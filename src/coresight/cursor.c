@@ -8,6 +8,7 @@ void etm_cursor_start(struct etm_cursor *cursor, const struct etm_fragment *frag
 	cursor->parser = etm_parser_for(fragment->source);
 	cursor->next = cursor->end = cursor->source_start = 0;
 	cursor->drained = cursor->aligned = false;
+	cursor->last_stamp = cursor->horizon_until = 0;
 }
 
 static struct bytes unread(const struct etm_cursor *cursor)
@@ -93,4 +94,63 @@ uint64_t etm_cursor_file_offset(const struct etm_cursor *cursor)
 	uint64_t span = cursor->unframer.position - cursor->source_start;
 	uint64_t into = cursor->end ? span * cursor->next / cursor->end : 0;
 	return cursor->unframer.fragment->file_offset + cursor->source_start + into;
+}
+
+/* Not an offset, but it rises with each packet. */
+static uint64_t place_of(const struct etm_cursor *cursor)
+{
+	return (uint64_t)cursor->unframer.position * ETM_WINDOW_SIZE - unread(cursor).size;
+}
+
+/* The first timestamp after the next sync of this fragment, or 0. */
+static uint64_t stamp_after_sync(struct etm_cursor *ahead)
+{
+	/* Fewer bytes may not be the whole value. */
+	const unsigned least_size = 6;
+	struct etm_packet packet;
+
+	ahead->aligned = false;
+	ahead->parser.timestamp = 0;
+	while (etm_cursor_read(ahead, &packet))
+		if (packet.type == ETM_TIMESTAMP)
+			return packet.size >= least_size ? packet.value : 0;
+	return 0;
+}
+
+static void look_ahead(struct etm_cursor *cursor)
+{
+	struct etm_cursor ahead = *cursor;
+
+	cursor->horizon = stamp_after_sync(&ahead);
+	cursor->horizon_until = place_of(&ahead);
+}
+
+/* With nothing to follow on from, it takes a second sync to tell which of two stamps is false. */
+static bool is_confirmed(const struct etm_cursor *cursor, uint64_t stamp)
+{
+	struct etm_cursor ahead = *cursor;
+
+	stamp_after_sync(&ahead);
+	return stamp_after_sync(&ahead) >= stamp;
+}
+
+static bool is_refuted(struct etm_cursor *cursor, uint64_t stamp)
+{
+	if (place_of(cursor) >= cursor->horizon_until)
+		look_ahead(cursor);
+	if (!cursor->horizon || cursor->horizon < cursor->last_stamp || cursor->horizon >= stamp)
+		return false;
+	return cursor->last_stamp || !is_confirmed(cursor, stamp);
+}
+
+void etm_cursor_vet_stamp(struct etm_cursor *cursor, struct etm_packet *packet)
+{
+	const uint64_t leap = 1 << 14;
+
+	if (packet->value > cursor->last_stamp + leap && is_refuted(cursor, packet->value)) {
+		packet->value = cursor->last_stamp ? cursor->last_stamp : cursor->horizon;
+		/* Later stamps give only their low bits. */
+		cursor->parser.timestamp = packet->value;
+	}
+	cursor->last_stamp = MAX(cursor->last_stamp, packet->value);
 }

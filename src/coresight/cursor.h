@@ -22,6 +22,9 @@ struct etm_cursor {
 	/* An A-sync has told where packets begin. */
 	bool aligned;
 	uint8_t window[ETM_WINDOW_SIZE];
+	/* The latest believed timestamp. The one after the next sync, or 0, and how far it is that.
+	 */
+	uint64_t last_stamp, horizon, horizon_until;
 };
 
 void etm_cursor_start(struct etm_cursor *cursor, const struct etm_fragment *fragment);
@@ -31,3 +34,9 @@ bool etm_cursor_read(struct etm_cursor *cursor, struct etm_packet *packet);
 
 /* Exact for unframed bytes, and otherwise to within a few frames. */
 uint64_t etm_cursor_file_offset(const struct etm_cursor *cursor);
+
+/*
+ * Time never goes back, so a damaged timestamp that lies far ahead would stop it. This takes one
+ * that was just read, and replaces it if it is later than the one after the next sync.
+ */
+void etm_cursor_vet_stamp(struct etm_cursor *cursor, struct etm_packet *packet);

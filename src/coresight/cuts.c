@@ -1,6 +1,7 @@
 #include "coresight/cuts.h"
 
 #include "coresight/frames.h"
+#include "coresight/packet.h"
 #include "input/perf_events.h"
 
 enum {
@@ -224,8 +225,20 @@ static size_t next_cut(struct cutter *cutter, struct ring *ring, const struct tr
 	return from + size;
 }
 
+/* A file can be cut before a ring's first AUX record. Only a TRBE writes no frames. */
+static void guess_lost_framing(const struct recording *recording, struct ring *ring)
+{
+	if (!recording->is_partial || ring->spans.count || !ring->queue->buffers.count)
+		return;
+	struct bytes bytes = ring->queue->buffers.items[0].bytes;
+	/* Frames begin with an id, and bare trace with a sync. */
+	if (etm_find_async((struct bytes){bytes.data, MIN(bytes.size, ETM_ASYNC_SIZE)}))
+		ring->framing = FRAMING_NONE;
+}
+
 static bool cut_ring(struct cutter *cutter, struct ring *ring)
 {
+	guess_lost_framing(cutter->recording, ring);
 	vector_sort(&ring->spans, compare_spans);
 	struct pager *pager = cutter->recording->pager;
 	struct trace_buffer before = {0};
@@ -272,7 +285,7 @@ struct hwt_error *etm_cut_buffers(const struct recording *recording, struct etm_
 	table_free(&cutter.ring_of);
 
 	vector_sort(&cuts->list, compare_cuts);
-	if (!recording->snapshots && cutter.announced > cutter.found)
+	if (!recording->snapshots && !recording->is_partial && cutter.announced > cutter.found)
 		cuts->missing = cutter.announced - cutter.found;
 	return done ? NULL : error_no_memory();
 }

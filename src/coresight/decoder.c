@@ -209,7 +209,7 @@ static void sign(const struct trail *trail, struct signature *signature)
 	     path->moment, path->next_record_ns, path->tid, path->in_guest, path->context_is_stale);
 	SIGN(signature, cursor->unframer.position, cursor->end - cursor->next,
 	     cursor->unframer.current_id, parser->addresses[0], parser->addresses[1],
-	     parser->addresses[2], parser->timestamp, parser->is_64_bit);
+	     parser->addresses[2], parser->timestamp, cursor->last_stamp, parser->is_64_bit);
 	SIGN(signature, walker->synchronized, walker->knows_context, walker->is_64_bit,
 	     walker->last_was_thumb, walker->incomplete.type, walker->returns.count);
 }

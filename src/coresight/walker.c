@@ -408,6 +408,8 @@ static bool read_packet(struct etm_walker *walker)
 	}
 	if (unlikely(walker->path->setup->inputs.log))
 		etm4_dump_packet(&walker->cursor.parser, &packet, walker->path->setup->inputs.log);
+	if (packet.type == ETM_TIMESTAMP)
+		etm_cursor_vet_stamp(&walker->cursor, &packet);
 	if (!walker->synchronized && packet.type == ETM_TRACE_INFO) {
 		walker->synchronized = true;
 		if (walker->speculates)

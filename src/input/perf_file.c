@@ -10,6 +10,7 @@
 #include "input/perf_events.h"
 #include "input/perf_features.h"
 #include "input/perf_header.h"
+#include "input/perf_losses.h"
 #include "input/perf_queues.h"
 #include "input/perf_unpack.h"
 #include "input/sideband.h"
@@ -189,37 +190,9 @@ static struct hwt_error *take_record(struct recording *recording, struct perf_pa
 	return vector_push(&recording->sideband, entry) ? NULL : error_no_memory();
 }
 
-/* One warning at most, as a file that ends early has every symptom at once. */
-static struct hwt_error *warn_of_early_end(struct recording *recording,
-					   const struct perf_walk *walk)
-{
-	const struct perf_part *part = walk->part;
-	const char *name = part->name ? part->name : "the file";
-	if (!part->name && recording->perf_file->incomplete)
-		return opening_warn(recording,
-				    "the file %s; it is read up to offset %#" PRIx64
-				    ", and later records and the build ids are gone",
-				    recording->perf_file->incomplete,
-				    part->offset + walk->position);
-	if (walk->end == WALK_CUT)
-		return opening_warn(recording,
-				    "%s is cut short in the record at offset %#" PRIx64
-				    "; later records are gone",
-				    name, walk->end_offset);
-	if (walk->end == WALK_DAMAGED)
-		return opening_warn(recording,
-				    "%s is damaged at offset %#" PRIx64 "; later records are gone",
-				    name, walk->end_offset);
-	if (walk->unpacked_position < part->unpacked.size)
-		return opening_warn(
-			recording,
-			"the last %zu bytes that %s has compressed are not whole records",
-			part->unpacked.size - walk->unpacked_position, name);
-	return NULL;
-}
-
 static struct hwt_error *scan_part(struct recording *recording, struct perf_part *part)
 {
+	part->pager = recording->pager;
 	struct perf_walk walk = perf_walk_of(part);
 	for (struct file_record record; perf_walk_next(&walk, &record);) {
 		pager_note(recording->pager, record.bytes.data);
@@ -227,7 +200,7 @@ static struct hwt_error *scan_part(struct recording *recording, struct perf_part
 		if (error)
 			return error;
 	}
-	return warn_of_early_end(recording, &walk);
+	return perf_losses_of_walk(recording, &walk);
 }
 
 static struct hwt_error *load(struct recording *recording, const char *path)
@@ -245,6 +218,8 @@ static struct hwt_error *load(struct recording *recording, const char *path)
 		error = sideband_order(recording);
 	if (!error)
 		error = trace_setup_read(recording);
+	if (!error)
+		error = perf_losses_finish(recording);
 	return error ? error : perf_queues_finish(recording);
 }
 

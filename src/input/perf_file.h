@@ -15,6 +15,11 @@ struct perf_part {
 	/* What its compressed records hold, and how far each of them in turn reaches in that. */
 	struct bytes unpacked;
 	VECTOR(size_t) unpacked_ends;
+	/* Damage keeps the later ones from being unpacked. */
+	bool is_unpacked_in_part;
+	/* Why the header says that records are missing from the end, or NULL. */
+	const char *incomplete;
+	struct pager *pager;
 };
 
 /* One file descriptor of an event, as the kernel numbers it in records. */
@@ -40,8 +45,9 @@ struct perf_file {
 	struct bytes time_conversion;
 	/* Whether the header says that there are data.N files. */
 	bool has_data_files;
-	/* Why records are missing from the end of the main file, or NULL. */
-	const char *incomplete;
+	/* The warning about what it has lost, while that is being put together. */
+	const char *losses;
+	unsigned loss_count;
 };
 
 void perf_file_free(struct perf_file *file);

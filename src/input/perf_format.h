@@ -4,12 +4,15 @@
 #include "base/reader.h"
 
 #define PERF_MAGIC "PERFILE2"
+/* After the recorder's version, in a file that was finished without the last of its records. */
+#define PERF_ENDED_EARLY_NOTE " (the recording ends early)"
 
 enum {
 	PERF_MAGIC_SIZE = 8,
 	PERF_PIPE_HEADER_SIZE = 16,
 	PERF_FILE_HEADER_SIZE = 104,
 	PERF_RECORD_HEADER_SIZE = 8,
+	AUXTRACE_RECORD_SIZE = 48,
 	/* In the misc bits of a build-id entry: the entry says how long its id is. */
 	PERF_BUILD_ID_HAS_SIZE = 1 << 15,
 };

@@ -1,7 +1,7 @@
 #include "input/perf_header.h"
 
-#include "input/opening.h"
 #include "input/perf_events.h"
+#include "input/perf_losses.h"
 
 struct section {
 	uint64_t offset, size;
@@ -89,6 +89,18 @@ static bool has_feature(const struct file_header *header, size_t feature)
 	       header->features.data[feature / 8] >> feature % 8 & 1;
 }
 
+static struct bytes whole_entries(struct bytes table)
+{
+	size_t size = 0;
+	while (table.size - size >= PERF_RECORD_HEADER_SIZE) {
+		size_t entry = perf_record_at(table.data + size).size;
+		if (!entry || entry > table.size - size)
+			break;
+		size += entry;
+	}
+	return (struct bytes){table.data, size};
+}
+
 /* Their table follows the data, with an entry for each bit that is set. */
 static struct hwt_error *find_features(struct recording *recording, struct bytes contents,
 				       const struct file_header *header)
@@ -102,24 +114,28 @@ static struct hwt_error *find_features(struct recording *recording, struct bytes
 		count++;
 		struct section section = read_section(&table);
 		struct bytes bytes = section_bytes(contents, section);
-		if (table.overrun || bytes.size != section.size)
-			missing++;
-		else
+		bool is_whole = !table.overrun && bytes.size == section.size;
+		missing += !is_whole;
+		if (is_whole)
 			recording->perf_file->features[feature] = bytes;
+		else if (feature == FEATURE_BUILD_ID)
+			recording->perf_file->features[feature] = whole_entries(bytes);
 	}
 	if (!missing)
 		return NULL;
-	return opening_warn(
+	return perf_losses_add(
 		recording,
-		"%u of its %u header sections lie past the end of the file, so build ids "
+		"the file is cut short: %u of its %u header sections lie past the end of the file, so build ids "
 		"and names may be missing; the records are whole",
 		missing, count);
 }
 
 static struct hwt_error *add_main_part(struct recording *recording, struct bytes contents,
-				       struct section data)
+				       struct section data, const char *incomplete)
 {
-	struct perf_part part = {.records = section_bytes(contents, data), .offset = data.offset};
+	struct perf_part part = {.records = section_bytes(contents, data),
+				 .offset = data.offset,
+				 .incomplete = incomplete};
 	return vector_push(&recording->perf_file->parts, part) ? NULL : error_no_memory();
 }
 
@@ -132,16 +148,17 @@ static struct hwt_error *find_data(struct recording *recording, struct bytes con
 		return bad_header(recording, "it does not say where the records are");
 
 	/* The recorder fills in the size and appends the optional sections as it exits. */
+	const char *incomplete = NULL;
 	if (!data.size) {
-		file->incomplete = "was never finished";
+		incomplete = "was never finished";
 		data.size = UINT64_MAX;
 	} else if (section_bytes(contents, data).size != data.size) {
-		file->incomplete = "is cut short";
+		incomplete = "is cut short";
 	}
 	file->has_data_files = has_feature(header, FEATURE_DIR_FORMAT);
 
-	struct hwt_error *error = add_main_part(recording, contents, data);
-	return error || file->incomplete ? error : find_features(recording, contents, header);
+	struct hwt_error *error = add_main_part(recording, contents, data, incomplete);
+	return error || incomplete ? error : find_features(recording, contents, header);
 }
 
 struct hwt_error *perf_header_read(struct recording *recording, struct bytes contents)
@@ -155,7 +172,7 @@ struct hwt_error *perf_header_read(struct recording *recording, struct bytes con
 	uint64_t size = read_u64(&reader);
 	if (size == PERF_PIPE_HEADER_SIZE) {
 		recording->container = "perf.data pipe stream";
-		return add_main_part(recording, contents, (struct section){size, UINT64_MAX});
+		return add_main_part(recording, contents, (struct section){size, UINT64_MAX}, NULL);
 	}
 
 	struct file_header header = {.attr_size = read_u64(&reader)};

@@ -6,7 +6,7 @@
 
 #include "base/limits.h"
 #include "input/opening.h"
-#include "input/perf_walk.h"
+#include "input/perf_losses.h"
 #include "input/spool.h"
 
 struct unpacker {
@@ -62,19 +62,27 @@ static struct hwt_error *unpack_bytes(struct unpacker *unpacker, struct bytes pa
 static struct hwt_error *unpack_records(struct recording *recording, struct perf_part *part,
 					struct unpacker *unpacker)
 {
-	const struct perf_part packed = {.records = part->records, .offset = part->offset};
+	const struct perf_part packed = {.records = part->records,
+					 .offset = part->offset,
+					 .incomplete = part->incomplete,
+					 .pager = part->pager};
 	struct file_record record;
 	for (struct perf_walk walk = perf_walk_of(&packed); perf_walk_next(&walk, &record);) {
 		pager_note(recording->pager, record.bytes.data);
 		if (!is_compressed_record(&record))
 			continue;
-		struct hwt_error *error = unpack_bytes(unpacker, packed_bytes(&record));
+		/* They are one stream, and a piece of it may have been among the skipped bytes. */
+		if (walk.damage.skipped_bytes)
+			unpacker->damage = "it follows a gap";
+		struct hwt_error *error =
+			unpacker->damage ? NULL : unpack_bytes(unpacker, packed_bytes(&record));
 		if (error)
 			return error_wrap(error, "%s", recording->path);
 		if (!vector_push(&part->unpacked_ends, unpacker->unpacked_size))
 			return error_no_memory();
+		part->is_unpacked_in_part = unpacker->damage;
 		if (unpacker->damage)
-			return opening_warn(
+			return perf_losses_add(
 				recording,
 				"the compressed record at offset %#" PRIx64
 				" is damaged (%s); compressed records from there on are lost",

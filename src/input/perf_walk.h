@@ -18,14 +18,23 @@ enum walk_end {
 	WALK_WHOLE,
 	/* The last record, or its payload, runs past the end. */
 	WALK_CUT,
-	/* A record has an impossible size, so there is no telling where the next one is. */
+	/* A header is impossible, and no records can be found after it. */
 	WALK_DAMAGED,
+};
+
+/* The headers that the walk has got past, though they were damaged. */
+struct walk_damage {
+	uint64_t places, first_offset, skipped_bytes;
 };
 
 struct perf_walk {
 	const struct perf_part *part;
 	size_t position, unpacked_position;
 	size_t compressed_seen;
+	bool has_cut_unpacked;
+	/* If it is past `position`: where the next run of sound records begins. */
+	size_t next_run;
+	struct walk_damage damage;
 	/* Once the walk is over: how it ended and, unless whole, at which offset of the file. */
 	enum walk_end end;
 	uint64_t end_offset;

@@ -91,6 +91,8 @@ struct hwt_error *recording_require_trace(const struct recording *recording)
 	const char *path = recording->path;
 	const char *kind = trace_kind_name(recording->kind);
 
+	if (recording->is_partial && !recording->queues.count)
+		return error_new(HWT_ERROR_FORMAT, "%s: what is left of it holds no trace", path);
 	if (recording->kind == TRACE_NONE && recording->queues.count)
 		return error_new(
 			HWT_ERROR_FORMAT,

@@ -162,6 +162,8 @@ struct recording {
 	/* Empty until recording_add_jit_code(). */
 	VECTOR(struct jitdump *) jitdumps;
 
+	/* The file is cut, unfinished or damaged, so trace can end anywhere. A warning says so. */
+	bool is_partial;
 	/* What was odd about the input without making it useless, a line each. */
 	VECTOR(const char *) warnings;
 

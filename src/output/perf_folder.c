@@ -84,7 +84,7 @@ struct hwt_error *perf_folder_create(struct perf_folder *folder, const char *pat
 	    !path_format(folder->kcore, "%s/kcore_dir", folder->temporary) ||
 	    mkdir(folder->kcore, 0700) < 0)
 		return error_os("%s: cannot create it", path);
-	return NULL;
+	return scratch_adopt(&folder->sweeper, folder->temporary);
 }
 
 struct hwt_error *perf_folder_commit(struct perf_folder *folder, const char *path)
@@ -103,6 +103,7 @@ void perf_folder_close(struct perf_folder *folder)
 {
 	if (folder->temporary)
 		remove_recording(folder->temporary);
+	scratch_close(&folder->sweeper);
 	free(folder->temporary);
 	folder->temporary = NULL;
 }

@@ -4,11 +4,13 @@
 #include <limits.h>
 #include <stdbool.h>
 
-#include "base/error.h"
+#include "base/scratch.h"
 
 struct perf_folder {
 	/* Where it is being built. NULL if there is none. */
 	char *temporary;
+	/* Removes it if we are killed. */
+	struct scratch sweeper;
 	char data[PATH_MAX], kcore[PATH_MAX];
 };
 

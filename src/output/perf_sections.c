@@ -119,7 +119,9 @@ static void put_feature(struct text *out, const struct perf_writer *writer, cons
 		put_string(out, host->system.release);
 		break;
 	case FEATURE_VERSION:
-		put_string(out, "hwtrace " HWTRACE_VERSION);
+		put_string(out, writer->stopped_by
+					? "hwtrace " HWTRACE_VERSION PERF_ENDED_EARLY_NOTE
+					: "hwtrace " HWTRACE_VERSION);
 		break;
 	case FEATURE_ARCH:
 		put_string(out,

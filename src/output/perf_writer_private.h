@@ -10,7 +10,7 @@
 #include "output/perf_writer.h"
 
 enum {
-	AUXTRACE_RECORD_SIZE = 48,
+
 	/* So many bytes of records fit one COMPRESSED record even if they do not shrink. */
 	COMPRESSED_BATCH_SIZE = 60000,
 };

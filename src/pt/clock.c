@@ -119,9 +119,28 @@ uint64_t pt_widen_tsc(uint64_t payload, uint64_t near)
 	return distance < 0 && (uint64_t)-distance > near ? payload : near + distance;
 }
 
-static void take_tsc(struct pt_clock *clock, uint64_t payload, uint64_t reference)
+static uint64_t believable_tsc(struct pt_clock *clock, uint64_t tsc, const struct pt_cursor *cursor)
 {
-	clock->last_tsc = pt_widen_tsc(payload, clock->now ? clock->now : reference);
+	if (tsc <= clock->now + PT_CLOCK_LEAP)
+		return tsc;
+	uint64_t next = pt_horizon_refute(&clock->horizon, cursor, clock->now, tsc - PT_CLOCK_LEAP);
+	if (!next)
+		return tsc;
+	return clock->now ? clock->now : next;
+}
+
+/* MTC and CYC are estimates, and perf keeps one that overshoots. Only damage does so by far. */
+static bool is_wild(struct pt_clock *clock, uint64_t ticks, const struct pt_cursor *cursor)
+{
+	const uint64_t margin = 16;
+	return ticks / margin > PT_CLOCK_LEAP && clock->now &&
+	       pt_horizon_refute(&clock->horizon, cursor, clock->now, clock->now + ticks / margin);
+}
+
+static void take_tsc(struct pt_clock *clock, uint64_t payload, const struct pt_cursor *cursor)
+{
+	uint64_t near = clock->now ? clock->now : cursor->segment->buffer->reference;
+	clock->last_tsc = believable_tsc(clock, pt_widen_tsc(payload, near), cursor);
 	/* It can slip behind an MTC, and a guest's has an offset. */
 	clock->now = MAX(clock->now, clock->last_tsc);
 	clock->crystal.aligned = false;
@@ -174,7 +193,8 @@ bool pt_clock_update(struct pt_clock *clock, const struct pt_packet *packet, boo
 {
 	switch (packet->type) {
 	case PT_CYC:
-		return pt_clock_take_cyc(clock, packet->payload);
+		return !is_wild(clock, packet->payload, cursor) &&
+		       pt_clock_take_cyc(clock, packet->payload);
 	case PT_CBR:
 		take_cbr(clock, packet->payload);
 		return false;
@@ -182,12 +202,16 @@ bool pt_clock_update(struct pt_clock *clock, const struct pt_packet *packet, boo
 		take_tma(clock, packet->payload, packet->detail);
 		return false;
 	case PT_TSC:
-		take_tsc(clock, packet->payload, cursor->segment->buffer->reference);
+		take_tsc(clock, packet->payload, cursor);
 		break;
 	case PT_MTC:
 		if (!clock->crystal.aligned)
 			return false;
 		uint64_t time = advance_crystal(&clock->crystal, clock->config, packet->payload);
+		if (time > clock->now && is_wild(clock, time - clock->now, cursor)) {
+			clock->crystal.aligned = false;
+			return false;
+		}
 		clock->now = MAX(clock->now, time);
 		break;
 	default:

@@ -5,7 +5,10 @@
  */
 #pragma once
 
-#include "pt/cursor.h"
+#include "pt/horizon.h"
+
+/* A step of fewer ticks or cycles is believed without a look ahead. */
+#define PT_CLOCK_LEAP (UINT64_C(1) << 16)
 
 struct pt_crystal {
 	/* There was a TMA since the last TSC, and no reason since to doubt it. */
@@ -33,6 +36,8 @@ struct pt_clock {
 	bool calibrated;
 	double ticks_a_cycle;
 	uint8_t bus_ratio;
+
+	struct pt_horizon horizon;
 };
 
 /* After a gap in the stream. */
@@ -45,7 +50,7 @@ void pt_clock_forget(struct pt_clock *clock);
 bool pt_clock_update(struct pt_clock *clock, const struct pt_packet *packet, bool after_cyc,
 		     const struct pt_cursor *cursor);
 
-/* The same for a CYC alone. */
+/* The same for a CYC of less than PT_CLOCK_LEAP. */
 bool pt_clock_take_cyc(struct pt_clock *clock, uint64_t cycles);
 
 /* A guess at the ticks that some instructions take, at two cycles each. */

@@ -118,6 +118,14 @@ static struct news find_news(struct pager *pager, struct bytes before, struct by
 	return (struct news){buffer, false};
 }
 
+static bool follows_lost_buffer(const struct recording *recording,
+				const struct trace_buffer *before,
+				const struct trace_buffer *buffer)
+{
+	return recording->is_partial &&
+	       buffer->ring_offset > before->ring_offset + before->bytes.size;
+}
+
 bool pt_find_segments(const struct recording *recording, const struct trace_queue *queue,
 		      pt_segments_t *segments)
 {
@@ -126,7 +134,8 @@ bool pt_find_segments(const struct recording *recording, const struct trace_queu
 	uint64_t offset = 0;
 
 	vector_for_each(buffer, &queue->buffers) {
-		struct news news = {buffer->bytes, before != NULL};
+		struct news news = {buffer->bytes,
+				    before && !follows_lost_buffer(recording, before, buffer)};
 		if (before && (recording->snapshots || recording->aux_samples))
 			news = find_news(pager, before->bytes, buffer->bytes);
 		if (!news.bytes.size)

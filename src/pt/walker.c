@@ -463,6 +463,8 @@ static void take_packet(struct pt_walker *walker, const struct pt_packet *packet
 		walker->cursor.next--;
 	else if (is_timing(packet->type))
 		take_timing(walker, packet, after_cyc);
+	else if (packet->type == PT_CUT && walker->setup->inputs.recording->is_partial)
+		return;
 	else if (packet->type == PT_BAD || packet->type == PT_CUT)
 		pt_report_fault(walker, FAULT_BAD_PACKET);
 	else if (packet->type == PT_OVF)

@@ -19,6 +19,9 @@ enum {
 	PATIENCE = 16,
 	MOST_ATOMS = 24,
 	FRAME_SIZE = 16,
+	/* As a formatter does, it repeats the id, so that damage to one is not for good. */
+	FRAMES_AN_ID = 32,
+	BYTES_AN_ID = FRAMES_AN_ID * (FRAME_SIZE - 1) - 1,
 };
 
 struct etm_encoder {
@@ -180,10 +183,14 @@ static void deliver(struct etm_encoder *etm)
 	flush_atoms(etm);
 	if (!out->size)
 		return;
-	while ((out->size + 1) % (FRAME_SIZE - 1) && !out->failed)
+	while (out->size % BYTES_AN_ID && (out->size % BYTES_AN_ID + 1) % (FRAME_SIZE - 1) &&
+	       !out->failed)
 		encoder_put(encoder, IGNORE, 1);
-	for (size_t at = 0; at < out->size && !out->failed; at += FRAME_SIZE - 1 - !at)
-		put_frame(&frames, (uint8_t *)out->data + at, at ? 0 : etm->trace_id);
+	for (size_t at = 0; at < out->size && !out->failed;) {
+		bool has_id = at % BYTES_AN_ID == 0;
+		put_frame(&frames, (uint8_t *)out->data + at, has_id ? etm->trace_id : 0);
+		at += FRAME_SIZE - 1 - has_id;
+	}
 	text_append(&frames, padding, sizeof(padding));
 
 	out->failed |= frames.failed;
