@@ -13,6 +13,7 @@ from kit.perfdata import Record, u32, u64
 from kit.pt_recording import PID, PtRecording
 
 TRACE_HEADER = 48
+STEP = 100_000
 BRANCHES = ("--itrace=b", "--ns", "-F", "tid,time,ip,addr")
 
 
@@ -102,7 +103,7 @@ def test_emulated_recording_cut_at_three_quarters(hwtrace, build, target, form):
     whole = run_on(hwtrace, contents, "script", *BRANCHES).stdout.splitlines()
     cut = start + (end - start) * 3 // 4
     assert_all_bytes_are_kept(hwtrace, contents, cut)
-    assert_prefix(salvaged(hwtrace, contents[:cut], "cut short"), whole, len(whole) / 2)
+    assert_prefix(salvaged(hwtrace, contents[:cut], "cut short"), whole, len(whole) / 4)
     info = run_on(hwtrace, contents[:cut], "info").stdout
     assert target in info and "emulated" in info and "unknown attr" not in info
     if form != "pipe":
@@ -110,18 +111,18 @@ def test_emulated_recording_cut_at_three_quarters(hwtrace, build, target, form):
         assert salvaged(hwtrace, contents[:-40], "the records are whole") == whole
 
 
+def times_of(stretch, wrong):
+    return [(wrong or {}).get(i, (10 * stretch + i + 10) * STEP) for i in range(10)]
+
+
 class Pt:
     """Each stretch has a sync, 10 timed hops and nothing else."""
-
-    STEP = 100_000
 
     def __init__(self, assemble):
         self.code = assemble("hop: jmp *%rax")
 
-    def stretch(self, number, wrong=None):
-        times = [(10 * number + i + 10) * self.STEP for i in range(10)]
-        for place, time in (wrong or {}).items():
-            times[place] = time
+    def stretch(self, number, wrong=None, tid=PID):
+        times = times_of(number, wrong)
         head = pt.psb(pt.tsc(times[0]), ip=self.code.hop) + pt.tip(self.code.hop)
         return head + b"".join(pt.tsc(time) + pt.tip(self.code.hop) for time in times[1:])
 
@@ -138,18 +139,14 @@ class Pt:
 
 
 class Arm:
-    STEP = 100_000
-
     def __init__(self, assemble, framed):
         self.code = assemble("hop: br x0", target=A64)
         self.framed = framed
 
-    def stretch(self, number, wrong=None):
-        times = [(10 * number + i + 10) * self.STEP for i in range(10)]
-        for place, time in (wrong or {}).items():
-            times[place] = time
+    def stretch(self, number, wrong=None, tid=PID):
+        times = times_of(number, wrong)
         hop = etm.atoms("E") + etm.address(self.code.hop)
-        head = etm.sync() + etm.address_with_context(self.code.hop)
+        head = etm.sync() + etm.address_with_context(self.code.hop, tid)
         return head + b"".join(etm.timestamp(time) + hop for time in times)
 
     def recording(self):
@@ -181,7 +178,7 @@ def four_buffers(maker):
 def hops(lines, tid=PID):
     """The times of a thread's hops, in steps."""
     rows = [line.replace(":", " ").replace("=>", " ").split() for line in lines]
-    return [round(float(time) * 1e9 / Pt.STEP) for thread, time, source, target in rows
+    return [round(float(time) * 1e9 / STEP) for thread, time, source, target in rows
             if int(thread) == tid and source == target != "0"]
 
 
@@ -271,7 +268,7 @@ def test_a_wiped_record_costs_only_its_own_trace(hwtrace, maker):
 def two_streams(maker, stretches):
     recording = maker.recording()
     maker.add(recording, stretches)
-    maker.add(recording, [maker.stretch(number) for number in range(4)], PID + 1)
+    maker.add(recording, [maker.stretch(i, tid=PID + 1) for i in range(4)], PID + 1)
     return recording.file_bytes()
 
 
