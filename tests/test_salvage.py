@@ -12,6 +12,7 @@ from kit.etm_recording import EtmRecording
 from kit.perfdata import Record, u32, u64
 from kit.pt_recording import PID, PtRecording
 
+OTHER = 200
 TRACE_HEADER = 48
 STEP = 100_000
 BRANCHES = ("--itrace=b", "--ns", "-F", "tid,time,ip,addr")
@@ -127,8 +128,8 @@ class Pt:
         return head + b"".join(pt.tsc(time) + pt.tip(self.code.hop) for time in times[1:])
 
     def recording(self):
-        recording = PtRecording(pt_recording.Config(), threads=(PID, PID + 1))
-        for pid in (PID, PID + 1):
+        recording = PtRecording(pt_recording.Config(), threads=(PID, OTHER))
+        for pid in (PID, OTHER):
             recording.start(self.code, pid=pid, time=1)
         return recording
 
@@ -151,14 +152,16 @@ class Arm:
 
     def recording(self):
         config = etm_recording.Config(timestamps=True, framed=self.framed)
-        recording = EtmRecording(config, threads=(PID, PID + 1))
-        for pid in (PID, PID + 1):
+        recording = EtmRecording(config, threads=(PID, OTHER))
+        for pid in (PID, OTHER):
             recording.start(self.code, pid=pid, time=1)
         return recording
 
     def add(self, recording, stretches, pid=PID):
-        """A formatter repeats its id, and here does so with each stretch."""
-        data = b"".join(recording.sink_bytes([one], padding_frame=False) for one in stretches)
+        """A formatter repeats its id, and here does so every 6 frames."""
+        plain = b"".join(stretches)
+        data = b"".join(recording.sink_bytes([plain[at:at + 89]], padding_frame=False)
+                        for at in range(0, len(plain), 89))
         recording.buffer((data + bytes(-len(data) % 8), 10**9), pid=pid)
         recording.finish_round()
 
@@ -268,7 +271,7 @@ def test_a_wiped_record_costs_only_its_own_trace(hwtrace, maker):
 def two_streams(maker, stretches):
     recording = maker.recording()
     maker.add(recording, stretches)
-    maker.add(recording, [maker.stretch(i, tid=PID + 1) for i in range(4)], PID + 1)
+    maker.add(recording, [maker.stretch(i, tid=OTHER) for i in range(4)], OTHER)
     return recording.file_bytes()
 
 
@@ -277,11 +280,11 @@ def test_damage_in_a_stream_ends_at_the_next_sync(hwtrace, maker):
     start, end = payloads(contents)[0]
     whole = hops(decoded(hwtrace, contents))
     quarter = (end - start) // 4
-    # Short of the stretch's end, where a false packet would swallow the next sync.
-    for at in range(start + quarter + 3, start + 2 * quarter - 24, 5):
+    # Short of the stretch's end, where a false packet or id would swallow the next sync.
+    for at in range(start + quarter + 3, start + quarter * 3 // 2, 3):
         for mask in (0x01, 0xff):
             lines = decoded(hwtrace, containers.patched(contents, at, bytes([contents[at] ^ mask])))
-            assert hops(lines, PID + 1) == whole, at
+            assert hops(lines, OTHER) == whole, at
             assert hops(lines)[:9] == whole[:9], at
             assert hops(lines)[-18:] == whole[-18:], at
 
@@ -292,14 +295,14 @@ def test_a_time_far_ahead_is_not_believed(hwtrace, maker, number, place, time):
     stretches = [maker.stretch(i, {place: time} if i == number else None) for i in range(4)]
     lines = decoded(hwtrace, two_streams(maker, stretches))
     whole = hops(decoded(hwtrace, two_streams(maker, map(maker.stretch, range(4)))))
-    assert hops(lines, PID + 1) == whole
+    assert hops(lines, OTHER) == whole
     assert len(hops(lines)) == len(whole) >= 39 and hops(lines)[20:] == whole[20:]
 
 
 def test_a_time_far_behind_at_a_sync_costs_no_good_time(hwtrace, maker):
     stretches = [maker.stretch(i, {0: 5} if i == 1 else None) for i in range(4)]
     lines = decoded(hwtrace, two_streams(maker, stretches))
-    found, whole = hops(lines), hops(lines, PID + 1)
+    found, whole = hops(lines), hops(lines, OTHER)
     assert found[:9] == whole[:9] and found[11:] == whole[11:] and len(whole) >= 39
 
 
