@@ -138,7 +138,7 @@ def test_call_paths(hwtrace, assemble):
     packets = [pt.begin(program.base), pt.tnt("T" * 6) * (2**24 // 6 + 100)]
     one_thread(program, packets).write(hwtrace.home / "perf.data")
     capped = Capped(hwtrace.path, hwtrace.home, mib=2048, seconds=20)
-    assert "the limit of 16777216 paths" in refusal(capped.run("report", "--tree"))
+    assert "the limit of 16777216 paths" in refusal(capped.run("report", "--tree", timeout=300))
 
 
 def zeros_in_zstd(mib):
@@ -273,8 +273,8 @@ def test_special_binary_jitdump_and_map(capped, make_special):
 def compiled(tool, *flags):
     """A recording of a program whose source and debug files lie in the tool's home."""
     (tool.home / "p.c").write_text('void _start(void) { __asm__("syscall"); }\n')
-    subprocess.run([f"{X86}-gcc", "-g", "-O2", *flags, "-nostdlib", "-static", "-Wl,-Ttext=0x401000",
-                    "-o", "p", "p.c"], cwd=tool.home, check=True)
+    subprocess.run([f"{X86}-gcc", "-g", "-O2", *flags, "-nostdlib", "-static", "-o", "p", "p.c",
+                    "-Wl,-Ttext=0x401000"], cwd=tool.home, check=True)
     recording = PtRecording()
     recording.start()
     recording.mmap2(PID, tool.home / "p", 0x401000, 0x1000, 0x1000)

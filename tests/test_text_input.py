@@ -148,7 +148,7 @@ def test_odd_paths_in_options_recordings_and_archives(hwtrace, home, program):
 def test_odd_paths_of_a_raw_trace(hwtrace, home, program):
     (home / ODD).write_bytes(pt.begin(program.base) + pt.pgd())
     for image in (program.elf, f"{program.elf}.bin@{program.base:#x}"):
-        text = hwtrace("script", "--raw=pt", "-i", ODD, "--image", image, "--itrace=i1i", "-F", "ip")
+        text = hwtrace("script", "--raw=pt", "-i", ODD, "--image", image, "--itrace=i1i", "-Fip")
         assert text.split() == ["401000", "401001"]
 
 

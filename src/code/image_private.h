@@ -57,8 +57,10 @@ struct image {
 
 	/* Whether symbols or source lines have been asked of it. */
 	bool names_wanted;
-	const char *wrong_debug_file, *flaw;
 	bool symbols_loaded;
+	const char *wrong_debug_file;
+	/* Why one of its files was refused, or read only in part. */
+	const char *flaw;
 	struct symbol_table symbols;
 
 	/* For the kernel and its modules. */
