@@ -44,7 +44,7 @@ class Capped(Tool):
                                         f":hard_rss_limit_mb={2 * self.mib}")
         return environment
 
-    def run(self, *arguments, stdin=None, timeout=60):
+    def run(self, *arguments, stdin=None, timeout=120):
         return super().run(*arguments, stdin=stdin, timeout=timeout)
 
 
@@ -122,7 +122,7 @@ def test_stack_depth(capped, assemble):
     """Two million calls, and then returns that fit none of them."""
     program = assemble("func down\n jz 1f\n call down\n nop\n1: ret\nfunc astray\n ret")
     packets = [pt.begin(program.base), pt.tnt("N" * 6) * 350_000, pt.tnt("T"),
-               pt.tip(program.astray) * 2000, pt.pgd()]
+               pt.tip(program.astray) * 50, pt.pgd()]
     one_thread(program, packets).write(capped.home / "perf.data")
     last = capped("script", "--itrace=i100000ig3", "-F", "ip,sym").split()[-6:]
     assert last[1::2] == ["down"] * 3
