@@ -125,6 +125,39 @@ def pt_samples(folder: Path) -> Files:
     return {"perf.data": data.file_bytes(), "prog": code.elf.read_bytes()}
 
 
+def odds_and_ends(folder: Path) -> Files:
+    """Samples with every field, and the records and sections that only descriptions read."""
+    code, data = program(folder), PtRecording(cpus=(0,))
+    start(data, code)
+    every_field = (1 << 25) - 1 & ~(1 << 14)
+    event = data.add_event(Event("cycles", sample_type=every_field))
+    [number] = event.ids
+    data.add(Record.SAMPLE, u64(number, code.leaf) + u32(PID, PID) + u64(2000, 0, number, number, 0)
+             + u64(1, 5, number, 1, code.main) + u32(4, 0) + u64(1, code.again, code.leaf, 0)
+             + bytes(96), Misc.USER)
+    error, thread_map, cpu_map, update = 72, 73, 74, 78
+    data.add(error, u32(1, 5, 0, PID, PID, 1) + u64(code.main, 2100) + c_string("lost", 64))
+    data.add(thread_map, u64(1, PID) + c_string("prog", 16))
+    for form in range(3):
+        data.add(cpu_map, padded(struct.pack("<5H", form, 1, 4, 1, 0)))
+    data.add(update, u64(2, number) + c_string("renamed"))
+    pair = u32(1) + header_string("name") + header_string("value")
+    memory, pmus, groups, times, clock_rate, caps, clock, pmu_caps = 10, 16, 17, 21, 23, 28, 29, 31
+    data.features |= {
+        Feature.CPUDESC: header_string("a CPU"), memory: u64(1024), times: u64(10, 2000),
+        pmus: u32(1, 8) + header_string("intel_pt"), clock_rate: u64(1), caps: pair,
+        groups: u32(1) + header_string("group") + u32(0, 2), clock: u32(1, 1) + u64(10**18, 5),
+        pmu_caps: u32(1) + pair + header_string("cpu")}
+    return {"perf.data": data.file_bytes(), "prog": code.elf.read_bytes()}
+
+
+def bpf_section(address: int, code: bytes) -> bytes:
+    """One program, with its code, its address and its size."""
+    info = (bytes(16) + u32(len(code), 0) + u64(12)).ljust(104, b"\0") + u32(1, 1) + u64(0, 8)
+    arrays = u64(address) + u32(len(code)) + code
+    return u32(1, len(info), len(arrays)) + u64(0b11001) + info + arrays
+
+
 def pt_kernel(_: Path) -> Files:
     """A directory with a copy of a kernel that patches itself, and a second file of records."""
     data, generated = PtRecording(Config(kernel=True, snapshot=True), cpus=[0]), KERNEL + 0x100000
@@ -136,7 +169,12 @@ def pt_kernel(_: Path) -> Files:
     for address, old, new in ((generated, b"", b"\xff\xe0"), (KERNEL + 16, b"\x90", b"\xc3")):
         body = padded(u64(address) + struct.pack("<HH", len(old), len(new)) + old + new)
         data.sideband(Record.TEXT_POKE, body, PID, time=30, misc=Misc.KERNEL)
-    data.auxtrace(pt.begin(KERNEL + 8, pt.tsc(100)) + pt.tip(generated) + pt.pgd(), cpu=0)
+    bpf_programs, bpf = 25, generated + 0x1000
+    data.features[bpf_programs] = bpf_section(bpf, b"\x90\xc3")
+    data.sideband(Record.KSYMBOL, u64(bpf) + struct.pack("<IHH", 2, 1, 0)
+                  + c_string(f"bpf_prog_{0:016x}"), PID, time=40)
+    data.auxtrace(pt.begin(KERNEL + 8, pt.tsc(100)) + pt.tip(generated) + pt.tip(bpf) + pt.pgd(),
+                  cpu=0)
     data.features[Feature.DIR_FORMAT] = u64(1)
     data.exit(PID, time=200)
     last = data.records.pop()
@@ -174,7 +212,7 @@ def emulated(hwtrace: Tool, target: str) -> Files:
 
 def all_kinds(hwtrace: Tool) -> Iterator[Files]:
     folder = hwtrace.home
-    for make in (pt_per_thread, pt_samples, pt_kernel, ptm_per_thread):
+    for make in (pt_per_thread, pt_samples, odds_and_ends, pt_kernel, ptm_per_thread):
         yield make(folder)
     yield pt_per_cpu(folder)
     yield pt_per_cpu(folder, packing=Record.COMPRESSED)
