@@ -85,11 +85,13 @@ static const struct cli_option place_options[] = {
 
 static const struct cli_option script_options[] = {
 	{"itrace", 0, "[LETTERS]",
-	 "the samples to make (default: cepwxI; on Arm, be)\n"
+	 "the samples to make (default: cepwxIo; on Arm, be)\n"
 	 "  i[N[i|t|ms|us|ns]]  instructions, one a period\n"
 	 "  b, c, r  branches; only calls; only returns\n"
 	 "  e  errors   w  PTWRITE   p  power and PSB\n"
 	 "  x  transactions   I  Event Trace\n"
+	 "  g[N], l[N]  with a call chain; with the last branches\n"
+	 "  G[N], L[N]  the same for recorded samples   sN  skip N samples\n"
 	 "  y[N...]  cycles   A  IPC at every sample\n"
 	 "  o  PEBS samples   e-o, e-l  no overflows; no lost data\n"
 	 "  q  only addresses in packets   qq  only at sync points\n"

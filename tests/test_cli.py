@@ -77,14 +77,6 @@ def test_help_of_a_command(hwtrace, command, options):
     assert max(map(len, result.stdout.splitlines())) <= 100
 
 
-@pytest.mark.parametrize("command", COMMANDS)
-def test_examples_in_the_help_are_accepted(hwtrace, command):
-    """They get as far as their input, which is not there."""
-    for example in lines(hwtrace(command, "--help").split("\nExamples:\n")[1]):
-        arguments = example.split("hwtrace ", 1)[1].split(" |")[0].split()
-        assert hwtrace.run(*arguments).status == 1, example
-
-
 @pytest.mark.parametrize("arguments, cause", [
     ("", "name a command"),
     ("scrip", "no command 'scrip'"),

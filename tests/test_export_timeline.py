@@ -208,7 +208,7 @@ def test_too_many_slices_bring_advice(hwtrace, assemble, tmp_path):
 
 def test_the_documented_schema_and_queries(hwtrace, data):
     hwtrace("export", "--format", "sqlite", "-i", data, "-o", "run.db")
-    manual = (ROOT / "docs" / "exports.md").read_text()
+    manual = (ROOT / "docs" / "formats.md").read_text()
     queries = ["PRAGMA application_id", "PRAGMA user_version",
                *re.findall(r"```sql\n(.*?)```", manual, re.DOTALL)]
     assert [subprocess.check_output(["sqlite3", hwtrace.home / "run.db", query], text=True).split()

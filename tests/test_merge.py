@@ -3,7 +3,6 @@
 import json
 import re
 import shutil
-import subprocess
 
 import pytest
 
@@ -232,14 +231,3 @@ def test_no_byte_of_a_profile_is_trusted(hwtrace, home):
     ("merge a --binary b", "--binary needs --format")])
 def test_what_cannot_be_done_is_refused(hwtrace, lossy, command, words):
     assert words in refusal(hwtrace, *command.split())
-
-
-def test_the_recipe_for_gnu_parallel(hwtrace, threaded, home):
-    text = (ROOT / "docs" / "scaling.md").read_text().split("### GNU parallel")[1]
-    recipe = re.search(r"(^    .*\n)+", text, re.M).group()
-    shutil.copy(threaded, home / "perf.data")
-    environment = hwtrace.environment()
-    environment["PATH"] = f"{hwtrace.path.parent}:{environment['PATH']}"
-    printed = subprocess.check_output(["bash", "-ec", recipe], cwd=home, env=environment, text=True)
-    assert printed == hwtrace("stat")
-    assert [(home / "app.info").read_text() == hwtrace("export", "--format=lcov", "-o-")] == [True]

@@ -1,4 +1,4 @@
-/* The database of calls. docs/exports.md has its schema, and user_version goes up if that breaks.
+/* The database of calls. docs/formats.md has its schema, and user_version goes up if that breaks.
  */
 #include "analysis/call_timeline.h"
 #include "output/plain_text.h"
