@@ -35,9 +35,11 @@ bool pt_read_stamp(struct bytes at_psb, uint64_t *tsc)
 	uint8_t item_size = 0;
 	bool found = false;
 
-	while (at_psb.size) {
+	/* The next PSB ends this status too, or a run of them would be read once for each. */
+	for (at_psb = skip(at_psb, PT_PSB_SIZE); at_psb.size;) {
 		struct pt_packet packet = pt_parse_packet(at_psb, &item_size);
-		if (packet.type == PT_PSBEND || packet.type == PT_BAD || packet.type == PT_CUT)
+		if (packet.type == PT_PSBEND || packet.type == PT_PSB || packet.type == PT_BAD ||
+		    packet.type == PT_CUT)
 			break;
 		if (packet.type == PT_PIP && (packet.payload & PT_PIP_NON_ROOT))
 			return false;
