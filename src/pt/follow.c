@@ -16,11 +16,6 @@ static bool goes_in_circles(struct loop_guard *guard, const struct block *block)
 	return false;
 }
 
-static bool needs_packet(const struct block *block)
-{
-	return block->conditional || instruction_is_indirect(block->kind);
-}
-
 static bool read_block(struct pt_walker *walker)
 {
 	if (trail_read(&walker->trail))
@@ -118,9 +113,12 @@ static const struct block *reach_decision(struct pt_walker *walker)
 {
 	struct loop_guard guard = {0};
 
-	while (read_block(walker)) {
-		if (needs_packet(walker->trail.block))
+	for (struct block *passed = NULL; read_block(walker);) {
+		if (passed && block_gait(passed) == GAIT_CAREFUL)
+			graph_hasten(walker->trail.graph, passed);
+		if (block_needs_packet(walker->trail.block))
 			return walker->trail.block;
+		passed = walker->trail.block;
 		if (!pass(walker, &guard))
 			break;
 	}
@@ -243,7 +241,7 @@ bool pt_follow_to(struct pt_walker *walker, uint64_t address)
 			trail->ran = distance;
 			address = block_address_of(trail->block, distance);
 			trail_move(trail, trail_find(trail, address, walker->mode.isa));
-		} else if (needs_packet(trail->block)) {
+		} else if (block_needs_packet(trail->block)) {
 			report_mismatch(walker);
 			return false;
 		} else if (!pass(walker, &guard)) {

@@ -73,6 +73,17 @@ static ALWAYS_INLINE void follow_tip(struct sprint *sprint, struct pt_walker *wa
 	advance(sprint, target->block, target->step);
 }
 
+/* Where the next bit leads as a compressed return. NULL if that is not known, or not true. */
+static ALWAYS_INLINE struct block *return_target(const struct sprint *sprint,
+						 const struct pt_walker *walker)
+{
+	const struct pt_return_stack *returns = &walker->returns;
+
+	if (unlikely(!(sprint->tnt >> 63) || !walker->clock.config->return_compression))
+		return NULL;
+	return returns->entries[returns->top % PT_RETURN_STACK_SIZE].block;
+}
+
 static ALWAYS_INLINE bool follow_return(struct sprint *sprint, struct pt_walker *walker)
 {
 	struct pt_return_stack *returns = &walker->returns;
@@ -82,8 +93,8 @@ static ALWAYS_INLINE bool follow_return(struct sprint *sprint, struct pt_walker 
 		follow_tip(sprint, walker);
 		return true;
 	}
-	struct block *next = returns->entries[returns->top % PT_RETURN_STACK_SIZE].block;
-	if (unlikely(!(sprint->tnt >> 63) || !next || !walker->clock.config->return_compression))
+	struct block *next = return_target(sprint, walker);
+	if (unlikely(!next))
 		return false;
 	pt_pop_return(returns);
 	sprint->tnt <<= 1;
@@ -165,12 +176,13 @@ static const uint8_t *read_clock(struct pt_walker *walker, const uint8_t *next,
 }
 
 /* Whether the packet at hand is the one that the current block needs. */
-static ALWAYS_INLINE bool packet_fits(const struct sprint *sprint)
+static ALWAYS_INLINE bool packet_fits(const struct sprint *sprint, const struct pt_walker *walker)
 {
 	enum gait gait = block_gait(sprint->block);
 
-	return sprint->tnt == PT_TNT_EMPTY ? gait >= GAIT_RETURN
-					   : gait == GAIT_CONDITIONAL || gait == GAIT_RETURN;
+	if (sprint->tnt == PT_TNT_EMPTY)
+		return gait >= GAIT_RETURN;
+	return gait == GAIT_CONDITIONAL || (gait == GAIT_RETURN && return_target(sprint, walker));
 }
 
 /* Takes timing packets, and goes on to the branch that they stamp. False if that needs care. */
@@ -191,7 +203,7 @@ static ALWAYS_INLINE bool follow_clock(struct sprint *sprint, struct pt_walker *
 		if (!follow_without_bit(sprint, walker, block_gait(sprint->block)))
 			return false;
 	/* The sideband can change the code that lies ahead. */
-	if (!packet_fits(sprint) ||
+	if (!packet_fits(sprint, walker) ||
 	    (walker->setup->timed && walker->clock.now >= walker->timing.next_record))
 		return false;
 

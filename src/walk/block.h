@@ -36,8 +36,8 @@ struct block {
 	/* Not taken, and taken. NULL if there is no such way, or if it leaves the mapping. */
 	struct block *next[2];
 	step_t step[2];
-	/* Set last when the block is read. From then on nothing changes, and any thread can look.
-	 */
+	/* Set last when the block is read. From then on nothing else changes, and any thread can
+	 * look. */
 	_Atomic uint8_t gait;
 	/* enum instruction_kind, of the last instruction. */
 	uint8_t kind;
@@ -84,6 +84,12 @@ static inline enum gait block_gait(const struct block *block)
 static inline bool block_is_read(const struct block *block)
 {
 	return block_gait(block) != GAIT_UNREAD;
+}
+
+/* In Intel PT. */
+static inline bool block_needs_packet(const struct block *block)
+{
+	return block->conditional || instruction_is_indirect(block->kind);
 }
 
 static inline uint64_t block_end(const struct block *block)

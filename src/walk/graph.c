@@ -242,18 +242,6 @@ static void link_to(struct graph *graph, struct block *block, bool taken, uint64
 		block->step[taken] = step_to(block->next[taken], taken);
 }
 
-/*
- * A cycle of direct jumps and calls consumes no trace, so a hot loop would never leave it. The
- * block that closes one is kept out of the hot loops, which also makes this search end.
- */
-static bool closes_cycle(const struct block *block)
-{
-	const struct block *other = block->next[true];
-	while (other->gait == GAIT_JUMP || other->gait == GAIT_CALL)
-		other = other->next[true];
-	return other == block;
-}
-
 static enum gait arm_direct_gait(const struct block *block)
 {
 	if (!block->next[true] || !block->next[false])
@@ -265,17 +253,11 @@ static enum gait direct_gait(const struct block *block)
 {
 	if (isa_is_arm(block->isa))
 		return arm_direct_gait(block);
-	if (!block->next[true] || block->emulates_ptwrite)
-		return GAIT_CAREFUL;
-	if (block->conditional)
-		return block->kind == INSN_JUMP && block->next[false] ? GAIT_CONDITIONAL
-								      : GAIT_CAREFUL;
-	if (closes_cycle(block))
-		return GAIT_CAREFUL;
-	if (block->kind == INSN_JUMP)
-		return GAIT_JUMP;
-	/* A call to the next instruction only fetches its address, and has a rule of its own. */
-	return block->next[false] && block->displacement ? GAIT_CALL : GAIT_CAREFUL;
+	/* One that takes no bit waits for graph_hasten(). */
+	return block->conditional && block->kind == INSN_JUMP && block->next[true] &&
+			       block->next[false]
+		       ? GAIT_CONDITIONAL
+		       : GAIT_CAREFUL;
 }
 
 static enum gait gait_of(const struct block *block)
@@ -347,4 +329,23 @@ void graph_read_new(struct graph *graph, space_t space, struct block *block)
 		atomic_store_explicit(&block->gait, complete(graph, block, &draft),
 				      memory_order_release);
 	pthread_mutex_unlock(&graph->store->lock);
+}
+
+static bool leads_to_packet(const struct block *block)
+{
+	enum gait gait = block_gait(block);
+
+	return gait > GAIT_CAREFUL || (gait == GAIT_CAREFUL && block_needs_packet(block));
+}
+
+void graph_hasten(const struct graph *graph, struct block *block)
+{
+	if (!block->next[true] || block->emulates_ptwrite || !leads_to_packet(block->next[true]) ||
+	    graph_watches(graph, block_target(block)))
+		return;
+	if (block->kind == INSN_JUMP)
+		atomic_store_explicit(&block->gait, GAIT_JUMP, memory_order_release);
+	/* A call to the next instruction only fetches its address, and has a rule of its own. */
+	else if (block->next[false] && block->displacement)
+		atomic_store_explicit(&block->gait, GAIT_CALL, memory_order_release);
 }

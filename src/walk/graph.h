@@ -96,3 +96,9 @@ static inline bool graph_read(struct graph *graph, space_t space, struct block *
 		graph_read_new(graph, space, block);
 	return block->instructions;
 }
+
+/*
+ * Lets the hot loop pass a block of x86 that needs no packet, once it is known to lead to one that
+ * does. So only careful code ever walks into an endless loop, whatever has been read before.
+ */
+void graph_hasten(const struct graph *graph, struct block *block);
