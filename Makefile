@@ -11,6 +11,8 @@ BENCH_ARGS ?=
 # As in: make fuzz FUZZ_TARGETS='pt etm' FUZZ_SECONDS=60
 FUZZ_TARGETS ?=
 FUZZ_SECONDS ?= 600
+# Damaged recordings that then go through the whole program, under the sanitizers.
+FUZZ_MUTATIONS ?= $(if $(FUZZ_TARGETS),0,10000)
 
 MAKEFLAGS += --no-print-directory
 
@@ -46,6 +48,8 @@ fuzz: all
 	@cmake --build build-fuzz -j $(JOBS) --target fuzz/all
 	@HWTRACE=$(abspath $(BUILD))/hwtrace PYTHONPATH=tests \
 		$(PYTHON) -m fuzz --seconds $(FUZZ_SECONDS) $(FUZZ_TARGETS)
+	@[ $(FUZZ_MUTATIONS) = 0 ] || HWTRACE_MUTATIONS=$(FUZZ_MUTATIONS) $(MAKE) test BUILD=build-ci-sanitize \
+		CMAKE_ARGS=-DHWTRACE_SANITIZE=address,undefined PYTEST_ARGS=tests/test_mutations.py
 
 demo: all
 	@scripts/install-packages demo

@@ -2,7 +2,8 @@
 file(GLOB targets CONFIGURE_DEPENDS *.c)
 list(FILTER targets EXCLUDE REGEX "/(common|wrappers|replay)\\.c$")
 
-add_library(fuzz-common OBJECT common.c)
+add_library(fuzz-common OBJECT common.c decoding/decoding.c decoding/pieces.c)
+target_include_directories(fuzz-common PUBLIC .)
 target_link_libraries(fuzz-common PUBLIC commands)
 add_library(fuzz-wrappers OBJECT wrappers.c)
 target_link_libraries(fuzz-wrappers PRIVATE libhwtrace)

@@ -19,6 +19,12 @@ static _Noreturn void fail(const char *why)
 	abort();
 }
 
+void fuzz_unmet(const char *file, int line, const char *condition)
+{
+	fprintf(stderr, "fuzz: %s:%d: not true: %s\n", file, line, condition);
+	abort();
+}
+
 /* Before main(), as a scratch folder must be older than any thread. */
 __attribute__((constructor)) static void set_up(void)
 {

@@ -28,6 +28,10 @@ char *fuzz_string(struct bytes bytes);
 /* Consumes an error, and aborts if its message is empty. True if there was none. */
 bool fuzz_passed(struct hwt_error *error);
 
+/* For what must hold whatever the input is. */
+#define REQUIRE(condition) ((condition) ? (void)0 : fuzz_unmet(__FILE__, __LINE__, #condition))
+_Noreturn void fuzz_unmet(const char *file, int line, const char *condition);
+
 struct command;
 
 /* Runs a command of the program, as in FUZZ_RUN(info_command, "-i", path). True if it passed. */

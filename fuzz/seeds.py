@@ -11,6 +11,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from fuzz import recordings
+from fuzz.decoding.seeds import etm_cases, pt_cases, with_uses
+from kit import etm
+from kit.kcore import core_file
 from kit.tools import ROOT, Tool, hwtrace_path
 
 FOLDER = Path(__file__).resolve().parent
@@ -32,6 +35,43 @@ def write_seeds(target: str, folder: Path) -> list[Path]:
 def bundle(first: bytes, others: Mapping[str, bytes]) -> bytes:
     """Several files in one input, as fuzz_write_files() takes them apart."""
     return first + b"".join(f"\n==> {name}\n".encode() + data for name, data in others.items())
+
+
+def pt_seeds(hwtrace: Tool) -> Iterator[bytes]:
+    return with_uses(list(pt_cases(hwtrace.home)))
+
+
+def etm_seeds(hwtrace: Tool) -> Iterator[bytes]:
+    return with_uses(list(etm_cases(hwtrace.home)))
+
+
+def frames_seeds(_: Tool) -> Iterator[bytes]:
+    trace = etm.begin(0x401000, 100) + etm.atoms("EN" * 20)
+    frames = etm.frames((0x10 + turn % 3, trace[:3 + 5 * turn]) for turn in range(20))
+    port = etm.through_port(frames * 2)
+    yield from (trace, frames, frames + etm.FRAME_SYNC * 4 + frames, port[3:])
+    yield port[:10] + etm.HALF_SYNC + port[10:200]
+    yield port[:504] + bytes(8) + port[504:]
+
+
+def kallsyms_seeds(_: Tool) -> Iterator[bytes]:
+    symbols = """0000000000000000 A fixed_percpu_data
+ffffffff81000000 T _text
+ffffffff81000000 T _stext
+ffffffff81000010 t $x
+ffffffff81000040 W arch_idle
+ffffffff81000040 T SyS_idle
+ffffffff81000080 t schedule
+ffffffff82000000 D jiffies
+ffffffffc0000000 t probe\t[snd_hda]
+ffffffffc0000100 T play\t[snd_hda]
+ffffffffc0200000 t probe\t[ext4]
+""".encode()
+    modules = b"ext4 64 1 - Live 0xffffffffc0200000\nsnd_hda 64 0 - Live 0xffffffffc0000000 (O)\n"
+    core = core_file({0xffffffff81000000: b"", 0xffffffffc0000000: b""})[:200]
+    yield from (symbols, symbols.replace(b"ffffffff81", b"ffffffff93"))
+    yield bundle(symbols, {"modules": modules, "kcore": core})
+    yield bundle(symbols.replace(b"\n", b"\r\n"), {"modules": modules.upper()})
 
 
 def grammars_seeds(hwtrace: Tool) -> Iterator[bytes]:

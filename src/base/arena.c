@@ -7,7 +7,7 @@
 #include "base/compiler.h"
 
 enum {
-	SLAB_SIZE = 64 * 1024
+	SLAB_SIZE = TUNED(64 * 1024, 1024)
 };
 
 struct arena_slab {

@@ -20,6 +20,14 @@
 #define MUST_CHECK __attribute__((warn_unused_result))
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 
+/* A size that only bears on speed. A fuzzer's short inputs should outgrow it, and not pay for it.
+ */
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+#define TUNED(usual, for_fuzzing) (for_fuzzing)
+#else
+#define TUNED(usual, for_fuzzing) (usual)
+#endif
+
 static inline uint64_t add_saturating(uint64_t a, uint64_t b)
 {
 	return a + b < a ? UINT64_MAX : a + b;

@@ -1,10 +1,11 @@
 /* Measures x86 instructions, and tells the branches among them. */
 #pragma once
 
+#include "base/compiler.h"
 #include "code/instruction.h"
 
 enum {
-	X86_MEMO_BITS = 11,
+	X86_MEMO_BITS = TUNED(11, 5),
 	X86_MAX_FORM_SIZE = 4,
 };
 

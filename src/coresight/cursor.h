@@ -1,13 +1,14 @@
 /* Reads the packets of one fragment, through a window onto its unframed bytes. */
 #pragma once
 
+#include "base/compiler.h"
 #include "coresight/frames.h"
 #include "coresight/packet.h"
 
 enum {
 	/* Bytes are unframed up to a multiple of this, so the window is alike wherever a cursor
 	 * began. */
-	ETM_STRIDE = 4096,
+	ETM_STRIDE = TUNED(4096, 128),
 	ETM_WINDOW_SIZE = ETM_STRIDE + 256,
 };
 

@@ -87,18 +87,6 @@ static uint64_t seam_before(const struct workers *workers, const struct lane *la
 	return lane->is_cut_short ? lane->end : UINT64_MAX;
 }
 
-static void sign(const struct workers *workers, const struct trail *walker,
-		 struct signature *signature)
-{
-	const struct context *context = &walker->context;
-
-	*signature = (struct signature){0};
-	SIGN(signature, walker->synced_at, walker->block->id, walker->ran, walker->space,
-	     context->cpu, context->task.pid, context->task.tid, (uintptr_t)context->task.comm,
-	     context->task.space);
-	workers->ops->sign(walker, signature);
-}
-
 /* A walker at the first sync point beyond an offset, or at the stream's end. NULL if that fails. */
 static struct trail *open_at(const struct workers *workers, struct graph *graph, size_t stream,
 			     uint64_t offset, struct batch *scratch)
@@ -135,7 +123,7 @@ static void decode_chunk(const struct workers *workers, struct graph *graph, str
 	chunk->count = chunk->given = 0;
 	if (!walker)
 		return;
-	sign(workers, walker, &chunk->signature);
+	signature_take(&chunk->signature, workers->ops, walker);
 	chunk->instructions = trail_instructions(walker);
 	walker->seam = seam_before(workers, lane, chunk->index + 1);
 
@@ -260,7 +248,7 @@ static bool goes_on_from(const struct workers *workers, const struct chunk *chun
 {
 	struct signature signature;
 
-	sign(workers, walker, &signature);
+	signature_take(&signature, workers->ops, walker);
 	return chunk->walker && !memcmp(&signature, &chunk->signature, sizeof(signature));
 }
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 enum {
-	FIRST_SIZE = 1 << 15,
+	FIRST_SIZE = TUNED(1 << 15, 1 << 7),
 	GROWTH = 4,
 };
 

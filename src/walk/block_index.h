@@ -6,11 +6,12 @@
  */
 #pragma once
 
+#include "base/compiler.h"
 #include "walk/block.h"
 
 /* Blocks lie in slabs of one huge page, in the order of their ids, and never move. */
 enum {
-	BLOCKS_A_SLAB = 1 << 15
+	BLOCKS_A_SLAB = TUNED(1 << 15, 1 << 8)
 };
 
 static inline struct block *slab_block(struct block *const *slabs, uint32_t id)

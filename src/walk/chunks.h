@@ -45,3 +45,15 @@ struct chunk_ops {
 	void (*sign)(const struct trail *walker, struct signature *signature);
 	void (*close)(struct trail *walker);
 };
+
+static inline void signature_take(struct signature *signature, const struct chunk_ops *ops,
+				  const struct trail *walker)
+{
+	const struct context *context = &walker->context;
+
+	*signature = (struct signature){0};
+	SIGN(signature, walker->synced_at, walker->block->id, walker->ran, walker->space,
+	     context->cpu, context->task.pid, context->task.tid, (uintptr_t)context->task.comm,
+	     context->task.space);
+	ops->sign(walker, signature);
+}

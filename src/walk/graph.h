@@ -14,7 +14,7 @@
 #include "walk/block_index.h"
 
 enum {
-	GRAPH_RECENT_BITS = 12
+	GRAPH_RECENT_BITS = TUNED(12, 6)
 };
 
 struct recent_target {

@@ -6,8 +6,8 @@
 
 enum {
 	/* A walker stops at its next chance once a batch has this many. They stay in the cache. */
-	BATCH_STEPS = 4096,
-	BATCH_MARKS = 256,
+	BATCH_STEPS = TUNED(4096, 256),
+	BATCH_MARKS = TUNED(256, 32),
 	/* A hot loop can go this far past BATCH_STEPS without a check. */
 	BATCH_SLACK = 128,
 };

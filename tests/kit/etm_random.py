@@ -70,8 +70,9 @@ class Instruction:
 class RandomProgram:
     """A64 or, with `aarch32`, A32 and T32 functions that call each other."""
 
-    def __init__(self, seed: int, *, aarch32: bool = False):
+    def __init__(self, seed: int, *, aarch32: bool = False, longest: int = 90):
         self._random = random.Random(seed)
+        self._longest = longest
         self.instructions: list[Instruction] = []
         self.entries: list[int] = []
         for number in range(FUNCTIONS):
@@ -83,7 +84,7 @@ class RandomProgram:
     def _add_function(self, isa: Isa) -> None:
         self.entries.append(len(self.instructions))
         texts = _A64 if isa == Isa.A64 else _A32
-        kinds = self._random.choices(list(Kind), _WEIGHTS, k=self._random.randint(5, 90))
+        kinds = self._random.choices(list(Kind), _WEIGHTS, k=self._random.randint(5, self._longest))
         for kind in (kind for kind in [*kinds, Kind.RETURN] if kind in texts):
             # Only T32 has an IT instruction.
             *before, last = self._random.choice(texts[kind]).split("|")

@@ -1,0 +1,1 @@
+"""What the targets that decode a trace share."""
