@@ -139,11 +139,15 @@ static struct hwt_error *finish(struct merge *merge, bool strict)
 				 merge->format->name);
 
 	bool is_doubtful = ledger_audit(&merge->statistics.ledger, input_warn);
+	if (merge->statistics.is_partial)
+		input_warn("some counts are of a recording that was not whole");
 	struct hwt_error *error = merge_save(merge);
 	if (error || !strict)
 		return error;
 	if (is_doubtful)
 		return error_new(ERROR_GAPS, "--strict: the shards do not make a whole");
+	if (merge->statistics.is_partial)
+		return error_new(ERROR_GAPS, "--strict: a recording is not whole");
 	if (gap_counts_exist(&merge->statistics.gaps.counts))
 		return error_new(ERROR_GAPS, "--strict: the trace has gaps");
 	return NULL;

@@ -242,3 +242,8 @@ def test_fifo_is_refused_without_blocking(snapshot, name):
     os.mkfifo(snapshot.path / name)
     result = snapshot.run("info")
     assert result.status == 1 and name in result.stderr and "regular file" in result.stderr
+
+
+def test_a_source_whose_buffer_does_not_exist(snapshot):
+    snapshot.edit("trace.ini", "again=TRBE", "again=TRBF")
+    assert snapshot.instructions(warnings=["trace.ini:18: no buffer is named TRBF"]) == [2, 4]

@@ -231,3 +231,13 @@ def test_no_byte_of_a_profile_is_trusted(hwtrace, home):
     ("merge a --binary b", "--binary needs --format")])
 def test_what_cannot_be_done_is_refused(hwtrace, lossy, command, words):
     assert words in refusal(hwtrace, *command.split())
+
+
+def test_counts_remember_that_their_recording_was_cut(hwtrace, build, emulate):
+    path = emulate(build("requests")).path
+    for name in "whole", "cut":
+        hwtrace("export", "--format", "counts", "-o", name)
+        path.write_bytes(path.read_bytes()[:-100])
+    assert hwtrace.run("merge", "--strict", "whole").status == 0
+    merged = hwtrace.run("merge", "--strict", "whole", "cut")
+    assert merged.status == 3 and "not whole" in merged.stderr

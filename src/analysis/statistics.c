@@ -68,6 +68,7 @@ struct hwt_error *statistics_take(struct statistics *statistics, const struct se
 	struct hwt_error *error = session_gaps(session, &gaps);
 
 	take_totals(statistics, tally);
+	statistics->is_partial = session->recording->is_partial;
 	if (!error &&
 	    (!gap_notes_take(&statistics->gaps, &gaps) || !take_lists(statistics, tally, origin)))
 		error = error_no_memory();
@@ -87,6 +88,7 @@ static void add_totals(struct statistics *sum, const struct statistics *more)
 		sum->first_ns = more->first_ns;
 	sum->last_ns = MAX(sum->last_ns, more->last_ns);
 	sum->emulated |= more->emulated;
+	sum->is_partial |= more->is_partial;
 }
 
 struct hwt_error *statistics_add(struct statistics *sum, const struct statistics *more)

@@ -49,6 +49,8 @@ struct statistics {
 	/* Both 0 if no trace has time. */
 	uint64_t first_ns, last_ns;
 	bool emulated;
+	/* A recording was cut short, or parts of it could not be read. */
+	bool is_partial;
 	/* Once settled, by pid and then tid. */
 	VECTOR(struct counted_thread) threads;
 	/* Once settled, it begins with the first. */

@@ -413,6 +413,17 @@ static struct hwt_error *read_buffers(struct snapshot *snapshot)
 	return suggest_among(snapshot->buffer_names, snapshot->options->buffer, error);
 }
 
+static bool names_a_buffer(const struct snapshot *snapshot, const char *list)
+{
+	for (struct bytes name; ini_next_item(&list, &name);)
+		ini_for_each(section, snapshot->metadata.sections) {
+			const struct ini_entry *entry = ini_find(section, "name");
+			if (entry && ini_is(name, entry->value))
+				return true;
+		}
+	return false;
+}
+
 /* Debuggers list sources of software trace without describing them, and that is no loss. */
 static struct hwt_error *warn_of_unknown_sources(struct snapshot *snapshot)
 {
@@ -427,6 +438,11 @@ static struct hwt_error *warn_of_unknown_sources(struct snapshot *snapshot)
 				snapshot->recording,
 				"%s:%u: no device is named %s, so its trace is left out",
 				section->path, entry->line, entry->key);
+		else if (!error && !is_software && !names_a_buffer(snapshot, entry->value))
+			error = opening_warn(
+				snapshot->recording,
+				"%s:%u: no buffer is named %s, so the trace of %s is left out",
+				section->path, entry->line, entry->value, entry->key);
 	}
 	return error;
 }

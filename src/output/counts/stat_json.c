@@ -47,6 +47,8 @@ static void describe_totals(struct fields fields, struct statistics *statistics)
 	field_optional_count(fields, "last_ns", &statistics->last_ns);
 	field_check(fields, "last_ns", statistics->first_ns <= statistics->last_ns);
 	field_flag(fields, "emulated", &statistics->emulated);
+	if (field_exists(fields, "partial", statistics->is_partial))
+		field_flag(fields, "partial", &statistics->is_partial);
 }
 
 /* Shards are counted from 1 here, as on the command line. */
