@@ -6,7 +6,7 @@ void etm_cursor_start(struct etm_cursor *cursor, const struct etm_fragment *frag
 {
 	cursor->unframer = unframer_of(fragment);
 	cursor->parser = etm_parser_for(fragment->source);
-	cursor->next = cursor->end = cursor->source_start = 0;
+	cursor->next = cursor->end = cursor->carried = cursor->source_start = 0;
 	cursor->drained = cursor->aligned = false;
 	cursor->last_stamp = cursor->horizon_until = 0;
 }
@@ -41,8 +41,8 @@ static void top_up(struct etm_cursor *cursor)
 		struct bytes rest = unread(cursor);
 		size_t boundary = next_boundary(cursor);
 		memmove(cursor->window, rest.data, rest.size);
-		cursor->source_start =
-			cursor->unframer.position - MIN(rest.size, cursor->unframer.position);
+		cursor->carried = rest.size;
+		cursor->source_start = cursor->unframer.position;
 
 		size_t more = unframe_stride(cursor, rest.size);
 		cursor->next = 0;
@@ -89,11 +89,16 @@ bool etm_cursor_read(struct etm_cursor *cursor, struct etm_packet *packet)
 	return packet->type != ETM_CUT;
 }
 
+/* How much was carried over depends on where the cursor began, so that has no say. */
 uint64_t etm_cursor_file_offset(const struct etm_cursor *cursor)
 {
-	uint64_t span = cursor->unframer.position - cursor->source_start;
-	uint64_t into = cursor->end ? span * cursor->next / cursor->end : 0;
-	return cursor->unframer.fragment->file_offset + cursor->source_start + into;
+	uint64_t base = cursor->unframer.fragment->file_offset, start = cursor->source_start;
+	if (cursor->next <= cursor->carried)
+		return base + start - MIN(cursor->carried - cursor->next, start);
+
+	uint64_t span = cursor->unframer.position - start;
+	return base + start +
+	       span * (cursor->next - cursor->carried) / (cursor->end - cursor->carried);
 }
 
 /* Not an offset, but it rises with each packet. */

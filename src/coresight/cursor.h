@@ -17,7 +17,9 @@ struct etm_cursor {
 	struct etm_parser parser;
 	/* The unread part of the window. They are indexes, so that a copy can look ahead. */
 	uint32_t next, end;
-	/* Where in the fragment the window's bytes came from, near enough for a message. */
+	/* The window begins with so many bytes of the one before. The rest came from this place in
+	 * the fragment on. */
+	uint32_t carried;
 	size_t source_start;
 	bool drained;
 	/* An A-sync has told where packets begin. */
