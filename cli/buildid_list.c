@@ -3,8 +3,8 @@
 #include "base/file.h"
 #include "code/locate.h"
 #include "input.h"
-#include "output/build_ids.h"
-#include "output/record_text.h"
+#include "output/describe/build_ids.h"
+#include "output/describe/record_text.h"
 
 static const struct cli_option list_options[] = {
 	{"with-hits", 'H', NULL, "only the binaries that samples lie in", take_flag, 0},

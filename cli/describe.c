@@ -1,7 +1,7 @@
 /* `dump` and `info`, which read a recording without decoding it. */
 #include "input.h"
-#include "output/dump.h"
-#include "output/info.h"
+#include "output/describe/dump.h"
+#include "output/describe/info.h"
 
 static struct hwt_error *describe(int argc, char **argv, const struct global_options *global,
 				  struct usage usage,

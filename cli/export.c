@@ -1,4 +1,4 @@
-#include "output/export.h"
+#include "output/export/export.h"
 
 #include "base/nearest.h"
 #include "base/text.h"

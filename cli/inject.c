@@ -1,10 +1,10 @@
-#include "output/inject.h"
+#include "output/inject/inject.h"
 
 #include <stdio.h>
 #include <unistd.h>
 
-#include "flow/sequence.h"
 #include "input.h"
+#include "samples/sequence.h"
 
 struct inject_arguments {
 	struct inject_options options;

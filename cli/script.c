@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "base/nearest.h"
-#include "flow/sequence.h"
 #include "input.h"
-#include "output/header.h"
+#include "output/describe/header.h"
+#include "samples/sequence.h"
 #include "script_plugin.h"
 #include "script_sideband.h"
 

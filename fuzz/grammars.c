@@ -5,12 +5,12 @@
 #include "base/text.h"
 #include "cli.h"
 #include "common.h"
-#include "flow/itrace.h"
 #include "flow/selection.h"
 #include "flow/window.h"
 #include "output/script/fields.h"
 #include "record/event_spec.h"
 #include "record/filter_syntax.h"
+#include "samples/itrace.h"
 
 static void parse_itrace(const char *text)
 {

@@ -1,14 +1,14 @@
 #include "decoding/decoding.h"
 
 #include "common.h"
-#include "flow/sequence.h"
 #include "input/opening.h"
 #include "input/placed_code.h"
-#include "output/dump.h"
-#include "output/export.h"
+#include "output/describe/dump.h"
+#include "output/export/export.h"
 #include "output/report/report.h"
 #include "output/script/script.h"
 #include "output/stat.h"
+#include "samples/sequence.h"
 
 enum {
 	MAX_BUFFERS = 4,

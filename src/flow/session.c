@@ -4,7 +4,7 @@
 #include "flow/idle.h"
 #include "flow/protocol.h"
 #include "flow/span.h"
-#include "flow/synthesized.h"
+#include "input/injected.h"
 
 struct stream_progress {
 	/* The last two readings of its clock, as the times of Arm's samples lag by one. */

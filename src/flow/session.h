@@ -5,11 +5,12 @@
 #include "flow/gaps.h"
 #include "flow/meter.h"
 #include "flow/missing.h"
-#include "flow/perf_stacks.h"
 #include "flow/selection.h"
 #include "flow/window.h"
 #include "flow/workers.h"
 #include "walk/decoder.h"
+
+struct perf_stacks;
 
 struct session {
 	const struct recording *recording;
@@ -24,7 +25,7 @@ struct session {
 	VECTOR(struct gap_watch) watches;
 	struct debug_log log;
 	/* These two are shared by the streams while a sequence runs. */
-	struct perf_stacks stacks;
+	struct perf_stacks *stacks;
 	/* For --itrace=s. */
 	uint64_t samples_to_skip;
 

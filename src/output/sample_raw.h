@@ -1,7 +1,7 @@
 /* What perf's files and plugins have of a sample from a trace, beyond the sample's own fields. */
 #pragma once
 
-#include "flow/sample.h"
+#include "samples/sample.h"
 
 /* The payload of a power event, a PTWRITE or the like, in the layout of perf_synth_intel_*. */
 struct sample_raw {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/vector.h"
-#include "output/perf_records.h"
+#include "writer/perf_records.h"
 
 struct kernel_code {
 	/* The symbol by which a reader tells how far the kernel has been moved, and its address. */

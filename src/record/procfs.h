@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/vector.h"
-#include "output/perf_records.h"
+#include "writer/perf_records.h"
 
 struct task {
 	int32_t pid, tid;

@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
-#include "output/file_doubts.h"
+#include "writer/file_doubts.h"
 
 /* Each string is the argument of perf's option of that name, or NULL. */
 struct record_request {

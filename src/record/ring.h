@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "output/perf_writer.h"
 #include "record/plan.h"
+#include "writer/perf_writer.h"
 
 struct ring {
 	/* As AUXTRACE records name it. A CPU's ring has the first thread that it traces, or -1. */

@@ -7,7 +7,7 @@
 #include "base/output_file.h"
 #include "base/text.h"
 #include "output/counts/stat_json.h"
-#include "output/protobuf.h"
+#include "output/export/protobuf.h"
 
 #define MAGIC "hwtrace counts "
 

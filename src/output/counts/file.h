@@ -3,7 +3,7 @@
 
 #include "analysis/profile.h"
 #include "analysis/statistics.h"
-#include "output/export.h"
+#include "output/export/export.h"
 
 bool is_counts_file(struct bytes bytes);
 

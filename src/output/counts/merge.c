@@ -8,7 +8,7 @@
 #include "base/output_file.h"
 #include "input/spool.h"
 #include "output/counts/stat_json.h"
-#include "output/profile/export.h"
+#include "output/export/profile/export.h"
 #include "output/stat.h"
 
 #define USE_COUNTS "make each part with hwtrace export --format counts -o PART.counts"

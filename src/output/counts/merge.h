@@ -2,7 +2,7 @@
 #pragma once
 
 #include "output/counts/file.h"
-#include "output/profile/addresses.h"
+#include "output/export/profile/addresses.h"
 
 struct merge_format {
 	const char *name;

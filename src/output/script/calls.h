@@ -4,7 +4,7 @@
 #include "base/arena.h"
 #include "base/table.h"
 #include "base/text.h"
-#include "flow/sample.h"
+#include "samples/sample.h"
 
 enum {
 	CALL_INDENT = 4

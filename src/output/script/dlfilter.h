@@ -3,8 +3,8 @@
 
 #include <stdio.h>
 
-#include "flow/sample.h"
 #include "flow/session.h"
+#include "samples/sample.h"
 
 struct dlfilter;
 

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/nearest.h"
-#include "flow/synthesized.h"
+#include "samples/synthesized.h"
 
 struct name {
 	const char *text;

@@ -1,8 +1,8 @@
 /* What the lines of each event look like, worked out once from the options and the recording. */
 #pragma once
 
-#include "flow/synthesized.h"
 #include "output/script/script.h"
+#include "samples/synthesized.h"
 
 struct line_layout {
 	/* 0 hides the event. */

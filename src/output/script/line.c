@@ -2,6 +2,7 @@
 
 #include "output/script/printer.h"
 #include "output/script/words.h"
+#include "samples/perf_stacks.h"
 
 static void put_thread(struct text *text, const struct line_layout *layout,
 		       const struct context *context)
@@ -338,7 +339,7 @@ void line_print_recorded(struct printer *printer, const struct record *record, m
 		.context = &context,
 		.ip = record->sample.ip,
 		.target = record->sample.address,
-		.depth = perf_stacks_depth(&printer->session->stacks, &context),
+		.depth = perf_stacks_depth(printer->session->stacks, &context),
 		.mapping = line_sided_mapping(printer, context.task.space, record->sample.ip,
 					      cpu_mode),
 	};

@@ -4,8 +4,9 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "flow/sequence.h"
 #include "output/script/printer.h"
+#include "samples/perf_stacks.h"
+#include "samples/sequence.h"
 
 void printer_fail(struct printer *printer, struct hwt_error *error)
 {
@@ -101,7 +102,7 @@ static void take_record(struct sink *sink, moment_t index)
 
 	struct record record;
 	recording_record(recording, index, &record);
-	perf_stacks_add_to_record(&printer->session->stacks, &record);
+	perf_stacks_add_to_record(printer->session->stacks, &record);
 	if (record.event)
 		line_print_recorded(printer, &record, index);
 	printer_write_if_full(printer);

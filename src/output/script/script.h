@@ -1,11 +1,11 @@
 /* `script`: the samples of a recording as text, in the words and columns of `perf script`. */
 #pragma once
 
-#include "flow/itrace.h"
 #include "flow/session.h"
 #include "output/script/dlfilter.h"
 #include "output/script/fields.h"
 #include "output/script/place_filter.h"
+#include "samples/itrace.h"
 
 struct script_options {
 	struct itrace itrace;

@@ -1,5 +1,5 @@
 /* --show-mmap-events and its kin: the sideband's records, as lines among the samples. */
-#include "output/record_text.h"
+#include "output/describe/record_text.h"
 #include "output/script/printer.h"
 
 struct thread_id {

@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "flow/synthesized.h"
 #include "output/sample_raw.h"
+#include "samples/synthesized.h"
 
 enum {
 	FLAGS_WIDTH = 21,

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/text.h"
-#include "flow/sample.h"
+#include "samples/sample.h"
 
 /* The flags field, with the spaces around it. */
 void put_flags(struct text *text, uint32_t flags);

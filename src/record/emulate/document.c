@@ -2,11 +2,11 @@
 
 #include "base/file.h"
 #include "code/elf_file.h"
-#include "output/perf_records.h"
-#include "output/process_files.h"
 #include "record/emulate/emulation.h"
 #include "record/emulate/etm_encoder.h"
 #include "record/emulate/pt_encoder.h"
+#include "writer/perf_records.h"
+#include "writer/process_files.h"
 
 enum {
 	PMU_TYPE = 8,

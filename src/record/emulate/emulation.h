@@ -8,10 +8,10 @@
 #pragma once
 
 #include "input/recording.h"
-#include "output/perf_writer.h"
 #include "record/emulate/emulate.h"
 #include "record/emulate/tracer.h"
 #include "record/event_spec.h"
+#include "writer/perf_writer.h"
 
 /* perf decodes several Arm threads only as CPUs, so each is lent one. More than this many share. */
 enum {

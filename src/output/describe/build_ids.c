@@ -1,0 +1,84 @@
+#include "output/describe/build_ids.h"
+
+#include "base/table.h"
+#include "output/describe/record_text.h"
+#include "process/history.h"
+
+typedef VECTOR(struct recorded_binary) binaries;
+
+static int compare_binaries(const void *left, const void *right)
+{
+	const struct recorded_binary *one = left, *other = right;
+	int order = strcmp(one->path, other->path);
+	return order ? order : memcmp(&one->build_id, &other->build_id, sizeof(one->build_id));
+}
+
+static void print_sorted(binaries *list, FILE *out)
+{
+	vector_sort(list, compare_binaries);
+	vector_for_each(binary, list) {
+		if (binary > list->items && !compare_binaries(binary - 1, binary))
+			continue;
+		build_id_print(&binary->build_id, out);
+		fprintf(out, "%*s %s\n", 2 * (BUILD_ID_MAX_SIZE - binary->build_id.size), "",
+			binary->path);
+	}
+}
+
+/* NULL if the record is no sample, or nothing is mapped where it lies. */
+static struct image *image_hit(const struct recording *recording, struct history *history,
+			       moment_t moment)
+{
+	if (recording_record_type(recording, moment) != PERF_RECORD_SAMPLE)
+		return NULL;
+
+	struct record record;
+	recording_record(recording, moment, &record);
+	struct task task = history_task(history, record.pid, record.tid, moment);
+	const struct mapping *mapping = history_mapping(history, task.space, record.sample.ip);
+	return mapping ? mapping->image : NULL;
+}
+
+/* Both return false when memory runs out. */
+static bool list_all(const struct recording *recording, binaries *list)
+{
+	vector_for_each(binary, &recording->binaries)
+		if (!vector_push(list, *binary))
+			return false;
+	return true;
+}
+
+static bool list_hits(const struct recording *recording, struct history *history, binaries *list)
+{
+	struct table seen = {0};
+	bool fits = true;
+
+	for (moment_t moment = 0; fits && moment < recording->sideband.count; moment++) {
+		struct image *image = image_hit(recording, history, moment);
+		if (!image || table_get(&seen, (uintptr_t)image, 0))
+			continue;
+		struct recorded_binary binary = {image_name(image), *image_build_id(image), false};
+		fits = table_put(&seen, (uintptr_t)image, 0, image) && vector_push(list, binary);
+	}
+	table_free(&seen);
+	return fits;
+}
+
+struct hwt_error *build_ids_print(const struct recording *recording, bool with_hits, FILE *out)
+{
+	struct history *history = NULL;
+	struct hwt_error *error = NULL;
+	binaries list = {0};
+
+	if (!recording->binaries.count || (with_hits && recording->kind == TRACE_NONE))
+		error = history_build(recording, &(struct image_search){0}, &history);
+	if (!error &&
+	    !(history ? list_hits(recording, history, &list) : list_all(recording, &list)))
+		error = error_no_memory();
+	if (!error)
+		print_sorted(&list, out);
+	vector_free(&list);
+	if (history)
+		history_free(history);
+	return error;
+}

@@ -1,0 +1,317 @@
+#include "output/describe/header.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "input/perf_features.h"
+#include "input/perf_file.h"
+#include "output/describe/attr_text.h"
+
+#define BILLION 1000000000
+
+/* One optional section, as it is being printed. */
+struct section {
+	const struct recording *recording;
+	struct reader reader;
+	const char *label;
+	FILE *out;
+};
+
+static const char *next_string(struct reader *reader)
+{
+	const char *string = read_counted_string(reader);
+	return string ? string : "";
+}
+
+static void print_label(struct section *section)
+{
+	fprintf(section->out, "# %s\n", section->label);
+}
+
+static void print_string(struct section *section)
+{
+	fprintf(section->out, "# %s : %s\n", section->label, next_string(&section->reader));
+}
+
+static void print_number(struct section *section)
+{
+	fprintf(section->out, "# %s : %" PRIu64 "\n", section->label, read_u64(&section->reader));
+}
+
+static void print_cpu_count(struct section *section)
+{
+	const struct recording_origin *origin = &section->recording->origin;
+	fprintf(section->out, "# nrcpus online : %u\n# nrcpus avail : %u\n", origin->cpus_online,
+		origin->cpus_available);
+}
+
+static void print_memory(struct section *section)
+{
+	fprintf(section->out, "# total memory : %" PRIu64 " kB\n", read_u64(&section->reader));
+}
+
+static void print_command_line(struct section *section)
+{
+	const char *line = section->recording->origin.command_line;
+
+	fputs("# cmdline : ", section->out);
+	for (const char *next = line; next && *next; next++)
+		fprintf(section->out, "%s%c", *next == '\'' ? "\\" : "", *next);
+	fputs(line && *line ? " \n" : "\n", section->out);
+}
+
+/* perf asks the machine that it runs on, which need not be the one that recorded. */
+static const char *pmu_name(const struct recording *recording, uint32_t type)
+{
+	struct reader reader = reader_of(recording->perf_file->features[FEATURE_PMU_MAPPINGS]);
+
+	for (uint32_t count = read_u32(&reader); count && !reader.overrun; count--) {
+		bool found = read_u32(&reader) == type;
+		const char *name = read_counted_string(&reader);
+		if (found)
+			return name;
+	}
+	return type == PERF_TYPE_SOFTWARE ? "software" : NULL;
+}
+
+static void print_events(struct section *section)
+{
+	vector_for_each(event, &section->recording->events) {
+		const char *joint = ", id = { ";
+		fprintf(section->out, "# event : name = %s, ", event->name);
+		for (struct reader ids = reader_of(event->ids); ids.left; joint = ", ")
+			fprintf(section->out, "%s%" PRIu64, joint, read_u64(&ids));
+		if (event->ids.size)
+			fputs(" }", section->out);
+		attr_text_print(&event->attr, pmu_name(section->recording, event->attr.type),
+				section->out);
+		fputc('\n', section->out);
+	}
+}
+
+static void print_pmus(struct section *section)
+{
+	struct reader *reader = &section->reader;
+	uint32_t count = read_u32(reader);
+
+	fprintf(section->out, "# pmu mappings: %s", count ? "" : "not available");
+	for (uint32_t i = 0; i < count && reader->left; i++) {
+		uint32_t type = read_u32(reader);
+		fprintf(section->out, "%s%s = %u", i ? ", " : "", next_string(reader), type);
+	}
+	fputc('\n', section->out);
+}
+
+static void print_groups(struct section *section)
+{
+	const struct recording *recording = section->recording;
+	struct reader *reader = &section->reader;
+
+	for (uint32_t count = read_u32(reader); count && reader->left; count--) {
+		const char *name = next_string(reader);
+		uint64_t leader = read_u32(reader), members = read_u32(reader);
+		if (members < 2 || leader + members > recording->events.count)
+			continue;
+		fprintf(section->out, "# group: %s", strcmp(name, "{anon_group}") ? name : "");
+		for (size_t i = 0; i < members; i++)
+			fprintf(section->out, "%c%s", i ? ',' : '{',
+				recording->events.items[leader + i].name);
+		fputs("}\n", section->out);
+	}
+}
+
+static void print_sample_times(struct section *section)
+{
+	uint64_t first = read_u64(&section->reader), last = read_u64(&section->reader);
+
+	fprintf(section->out,
+		"# time of first sample : %" PRIu64 ".%06" PRIu64 "\n"
+		"# time of last sample : %" PRIu64 ".%06" PRIu64 "\n"
+		"# sample duration : %10.3f ms\n",
+		first / BILLION, first % BILLION / 1000, last / BILLION, last % BILLION / 1000,
+		(double)(last - first) / 1e6);
+}
+
+static void print_clock_rate(struct section *section)
+{
+	fprintf(section->out, "# clockid frequency: %" PRIu64 " MHz\n",
+		read_u64(&section->reader) * 1000);
+}
+
+static void print_compression(struct section *section)
+{
+	struct reader *reader = &section->reader;
+	read_u32(reader);
+	uint32_t method = read_u32(reader), level = read_u32(reader), ratio = read_u32(reader);
+
+	fprintf(section->out, "# compressed : %s, level = %u, ratio = %u\n",
+		method == 1 ? "Zstd" : "Unknown", level, ratio);
+}
+
+static void print_capabilities_of(const char *pmu, struct reader *reader, FILE *out)
+{
+	uint32_t count = read_u32(reader);
+
+	fprintf(out, "# %s pmu capabilities: %s", pmu, count ? "" : "not available");
+	for (uint32_t i = 0; i < count && reader->left; i++) {
+		fprintf(out, "%s%s=", i ? ", " : "", next_string(reader));
+		fputs(next_string(reader), out);
+	}
+	fputc('\n', out);
+}
+
+static void print_cpu_capabilities(struct section *section)
+{
+	print_capabilities_of("cpu", &section->reader, section->out);
+}
+
+/* A PMU's name follows its pairs of strings. */
+static void print_capabilities(struct section *section)
+{
+	struct reader *reader = &section->reader;
+
+	for (uint32_t count = read_u32(reader); count && reader->left; count--) {
+		struct reader pairs = *reader;
+		for (uint64_t left = 2 * (uint64_t)read_u32(reader); left && reader->left; left--)
+			next_string(reader);
+		print_capabilities_of(next_string(reader), &pairs, section->out);
+	}
+}
+
+static const char *clock_name(uint32_t clock)
+{
+	static const char *const names[] = {
+		[CLOCK_REALTIME] = "realtime",
+		[CLOCK_MONOTONIC] = "monotonic",
+		[CLOCK_MONOTONIC_RAW] = "monotonic_raw",
+		[CLOCK_BOOTTIME] = "boottime",
+		[CLOCK_TAI] = "tai",
+	};
+	return clock < ARRAY_SIZE(names) && names[clock] ? names[clock] : "(not found)";
+}
+
+static void print_reference_time(struct section *section)
+{
+	struct reader *reader = &section->reader;
+	read_u32(reader);
+	uint32_t clock = read_u32(reader);
+	uint64_t wall = read_u64(reader), reading = read_u64(reader);
+
+	char date[64] = "";
+	struct tm parts;
+	if (localtime_r(&(time_t){(time_t)(wall / BILLION)}, &parts))
+		strftime(date, sizeof(date), "%F %T", &parts);
+	unsigned microseconds = wall % BILLION / 1000;
+	fprintf(section->out,
+		"# clockid: %s (%u)\n"
+		"# reference time: %s.%06u = %" PRIu64 ".%06u (TOD) = %" PRIu64 ".%09" PRIu64
+		" (%s)\n",
+		clock_name(clock), clock, date, microseconds, wall / BILLION, microseconds,
+		reading / BILLION, reading % BILLION, clock_name(clock));
+}
+
+static void print_offer(struct section *section)
+{
+	fprintf(section->out, "# %s info available, use -I to display\n", section->label);
+}
+
+/* By the numbers of the sections, from 1. */
+static const struct {
+	const char *name;
+	void (*print)(struct section *section);
+	/* NULL for the name. */
+	const char *label;
+} forms[] = {
+	{"TRACING_DATA", NULL, NULL},
+	{"BUILD_ID", NULL, NULL},
+	{"HOSTNAME", print_string, "hostname"},
+	{"OSRELEASE", print_string, "os release"},
+	{"VERSION", print_string, "perf version"},
+	{"ARCH", print_string, "arch"},
+	{"NRCPUS", print_cpu_count, NULL},
+	{"CPUDESC", print_string, "cpudesc"},
+	{"CPUID", print_string, "cpuid"},
+	{"TOTAL_MEM", print_memory, NULL},
+	{"CMDLINE", print_command_line, NULL},
+	{"EVENT_DESC", print_events, NULL},
+	{"CPU_TOPOLOGY", print_offer, NULL},
+	{"NUMA_TOPOLOGY", print_offer, NULL},
+	{"BRANCH_STACK", print_label, "contains samples with branch stack"},
+	{"PMU_MAPPINGS", print_pmus, NULL},
+	{"GROUP_DESC", print_groups, NULL},
+	{"AUXTRACE", print_label, "contains AUX area data (e.g. instruction trace)"},
+	{"STAT", print_label, "contains stat data"},
+	{"CACHE", print_offer, NULL},
+	{"SAMPLE_TIME", print_sample_times, NULL},
+	{"MEM_TOPOLOGY", print_offer, NULL},
+	{"CLOCKID", print_clock_rate, NULL},
+	{"DIR_FORMAT", print_number, "directory data version"},
+	{"BPF_PROG_INFO", NULL, NULL},
+	{"BPF_BTF", NULL, NULL},
+	{"COMPRESSED", print_compression, NULL},
+	{"CPU_PMU_CAPS", print_cpu_capabilities, NULL},
+	{"CLOCK_DATA", print_reference_time, NULL},
+	{"HYBRID_TOPOLOGY", print_offer, NULL},
+	{"PMU_CAPS", print_capabilities, NULL},
+};
+
+static void print_sections(const struct recording *recording, FILE *out)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(forms); i++) {
+		struct bytes bytes = recording->perf_file->features[i + 1];
+		const char *label = forms[i].label ? forms[i].label : forms[i].name;
+		if (bytes.data && forms[i].print)
+			forms[i].print(&(struct section){recording, reader_of(bytes), label, out});
+	}
+}
+
+static void print_missing(const struct perf_file *file, FILE *out)
+{
+	fputs("# missing features: ", out);
+	for (size_t i = 0; i < ARRAY_SIZE(forms); i++)
+		if (!file->features[i + 1].data)
+			fprintf(out, "%s ", forms[i].name);
+	fputc('\n', out);
+}
+
+static time_t time_of_capture(const char *path)
+{
+	char data[PATH_MAX];
+	struct stat status = {0};
+
+	snprintf(data, sizeof(data), "%s/data", path);
+	if (!strcmp(path, "-"))
+		fstat(STDIN_FILENO, &status);
+	else if (stat(data, &status) < 0)
+		stat(path, &status);
+	return status.st_mtime;
+}
+
+struct hwt_error *header_print(const struct recording *recording, FILE *out)
+{
+	const struct perf_file *file = recording->perf_file;
+	if (!file)
+		return error_new(HWT_ERROR_USAGE, "%s: only a perf.data has a header (try info)",
+				 recording->path);
+
+	const struct perf_part *part = file->parts.items;
+	bool is_stream = part->offset == PERF_PIPE_HEADER_SIZE;
+	uint64_t offset = is_stream ? 0 : part->offset, size = is_stream ? 0 : part->records.size;
+	char buffer[32];
+	const char *date = ctime_r(&(time_t){time_of_capture(recording->path)}, buffer);
+
+	fprintf(out,
+		"# ========\n# captured on    : %s# header version : 1\n"
+		"# data offset    : %" PRIu64 "\n# data size      : %" PRIu64 "\n"
+		"# feat offset    : %" PRIu64 "\n",
+		date ? date : "\n", offset, size, offset + size);
+	if (!is_stream) {
+		print_sections(recording, out);
+		print_missing(file, out);
+	}
+	fputs("# ========\n#\n", out);
+	return fflush(out) ? error_os("cannot write the output") : NULL;
+}

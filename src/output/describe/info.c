@@ -1,0 +1,312 @@
+#include "output/describe/info.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+
+#include "input/perf_file.h"
+#include "output/describe/record_text.h"
+#include "output/info_coresight.h"
+
+/* What one pass over the sideband tells. */
+struct tally {
+	uint64_t first_time, last_time;
+	uint64_t by_type[TOOL_RECORD_FIRST];
+	uint64_t lost_records, lost_samples;
+	/* AUX records that report a full ring, and those that report gaps. */
+	uint64_t overruns, partial;
+};
+
+static void print_label(const char *label, FILE *out)
+{
+	fprintf(out, "  %-16s ", label);
+}
+
+PRINTF_LIKE(3) static void print_row(FILE *out, const char *label, const char *format, ...)
+{
+	print_label(label, out);
+	va_list arguments;
+	va_start(arguments, format);
+	vfprintf(out, format, arguments);
+	va_end(arguments);
+	fputc('\n', out);
+}
+
+static void print_if_known(FILE *out, const char *label, const char *text)
+{
+	if (text && *text)
+		print_row(out, label, "%s", text);
+}
+
+static const char *plural(uint64_t count)
+{
+	return count == 1 ? "" : "s";
+}
+
+static bool is_compressed(const struct recording *recording)
+{
+	if (!recording->perf_file)
+		return false;
+	vector_for_each(part, &recording->perf_file->parts) {
+		if (part->unpacked_ends.count)
+			return true;
+	}
+	return false;
+}
+
+static void print_origin(const struct recording *recording, FILE *out)
+{
+	const struct recording_origin *origin = &recording->origin;
+	fputs("Recording\n", out);
+	print_row(out, "Input", "%s", recording->path);
+	print_row(out, "Container", "%s%s", recording->container,
+		  is_compressed(recording) ? ", compressed with zstd" : "");
+	print_if_known(out, "Kernel copy", recording->kcore_directory);
+	print_if_known(out, "Command", origin->command_line);
+	print_if_known(out, "Recorder", origin->recorder_version);
+	print_if_known(out, "Host", origin->host);
+	print_if_known(out, "Kernel", origin->kernel_release);
+	print_if_known(out, "Architecture", origin->architecture);
+	print_if_known(out, "CPU", origin->cpu_description);
+	print_if_known(out, "CPU id", origin->cpu_id);
+	if (origin->cpus_available)
+		print_row(out, "CPUs", "%u online of %u", origin->cpus_online,
+			  origin->cpus_available);
+}
+
+static const char *privilege_levels(const struct perf_event_attr *attr)
+{
+	if (attr->exclude_kernel)
+		return attr->exclude_user ? "neither user nor kernel" : "user";
+	return attr->exclude_user ? "kernel" : "user and kernel";
+}
+
+static void print_events(const struct recording *recording, FILE *out)
+{
+	if (recording->events.count)
+		fputs("\nEvents\n", out);
+	vector_for_each(event, &recording->events) {
+		const struct perf_event_attr *attr = &event->attr;
+		fprintf(out, "  %-16s type %u, config %#" PRIx64 ", %s", event->name, attr->type,
+			(uint64_t)attr->config, privilege_levels(attr));
+		if (event == recording->trace_event)
+			fputs(", the trace", out);
+		else if (attr->type == PERF_TYPE_SOFTWARE && attr->config == PERF_COUNT_SW_DUMMY)
+			fputs(", sideband only", out);
+		else if (attr->sample_period)
+			fprintf(out, ", %s %" PRIu64, attr->freq ? "frequency" : "period",
+				(uint64_t)attr->sample_period);
+		if (attr->aux_sample_size)
+			fprintf(out, ", %u bytes of trace a sample", attr->aux_sample_size);
+		fputc('\n', out);
+	}
+}
+
+static void print_pt_features(const struct pt_config *pt, FILE *out)
+{
+	const struct {
+		bool on;
+		const char *name;
+	} features[] = {
+		{pt->branches, "branches"},
+		{pt->branches && !pt->tnt, "no TNT"},
+		{pt->branches && pt->return_compression, "RET compression"},
+		{pt->tsc, "TSC"},
+		{pt->mtc, "MTC"},
+		{pt->cyc, "CYC"},
+		{pt->ptwrite, "PTWRITE"},
+		{pt->power_events, "power events"},
+		{pt->event_trace, "Event Trace"},
+	};
+	print_label("Features", out);
+	size_t count = 0;
+	for (size_t i = 0; i < ARRAY_SIZE(features); i++) {
+		if (features[i].on)
+			fprintf(out, "%s%s", count++ ? ", " : "", features[i].name);
+	}
+	fputs(count ? "\n" : "none\n", out);
+}
+
+static void print_pt_setup(const struct recording *recording, FILE *out)
+{
+	const struct pt_config *pt = &recording->pt;
+	print_pt_features(pt, out);
+	if (recording->trace_event)
+		print_row(out, "PSB period", "%u KiB", 2U << pt->psb_period);
+	if (pt->mtc)
+		print_row(out, "MTC period", "2^%u crystal ticks", pt->mtc_period);
+	if (pt->cyc && pt->cyc_threshold)
+		print_row(out, "CYC threshold", "2^%u cycles", pt->cyc_threshold - 1U);
+	if (pt->tsc_ctc_denominator)
+		print_row(out, "TSC to crystal", "%u/%u", pt->tsc_ctc_numerator,
+			  pt->tsc_ctc_denominator);
+	if (pt->nominal_ratio)
+		print_row(out, "Nominal ratio", "%u", pt->nominal_ratio);
+	if (pt->family)
+		print_row(out, "CPU model", "%u/%u/%u", pt->family, pt->model, pt->stepping);
+	print_if_known(out, "Address filter", pt->filter);
+}
+
+static void print_time_source(const struct recording *recording, FILE *out)
+{
+	bool pt = recording->kind == TRACE_INTEL_PT;
+	if (!recording->timed) {
+		print_row(out, "Time", "%s",
+			  pt && !recording->pt.tsc ? "none: recorded without TSC packets"
+						   : "none that converts to perf's clock");
+		return;
+	}
+	const struct timebase *base = &recording->timebase;
+	print_row(out, "Time", "%s at %.3f MHz (mult %u, shift %u, zero %" PRIu64 ")",
+		  pt ? "TSC" : "system counter", (double)timebase_ticks_in(base, 1000000000) / 1e6,
+		  base->mult, base->shift, base->zero);
+}
+
+static void print_mode(const struct recording *recording, FILE *out)
+{
+	static const char *const switches[] = {
+		[SWITCH_NONE] = "not recorded",
+		[SWITCH_TRACEPOINT] = "from the sched:sched_switch tracepoint",
+		[SWITCH_PER_TASK] = "of the traced threads",
+		[SWITCH_CPU_WIDE] = "of all threads",
+	};
+	const char *mode = recording->snapshots ? "snapshots" : "full trace";
+	print_row(out, "Mode", "%s, %s", recording->aux_samples ? "AUX samples" : mode,
+		  recording->per_cpu ? "per CPU" : "per thread");
+	print_row(out, "Switches", "%s", switches[recording->switches]);
+}
+
+static void print_setup(const struct recording *recording, FILE *out)
+{
+	fputs("\nTrace\n", out);
+	const char *kind = trace_kind_name(recording->kind);
+	if (recording->kind == TRACE_NONE) {
+		print_row(out, "Kind", "none");
+		return;
+	}
+	if (kind)
+		print_row(out, "Kind", "%s", kind);
+	else
+		print_row(out, "Kind", "unknown AUX type %u", (unsigned)recording->kind);
+	if (recording->perf_file)
+		print_mode(recording, out);
+	print_time_source(recording, out);
+	if (recording_is_emulated(recording))
+		print_row(out, "Emulated", "%s", EMULATED_NOTICE);
+	if (recording->kind == TRACE_INTEL_PT)
+		print_pt_setup(recording, out);
+}
+
+static void print_queues(const struct recording *recording, FILE *out)
+{
+	if (!recording->queues.count)
+		return;
+	/* A ring of CoreSight is not a stream: it can hold the trace of several CPUs. */
+	fprintf(out, "\n%s\n  %7s %7s %9s %9s %14s\n",
+		recording->kind == TRACE_CORESIGHT ? "Buffers" : "Streams", "index", "cpu", "tid",
+		"buffers", "bytes");
+	uint64_t buffers = 0, bytes = 0;
+	vector_for_each(queue, &recording->queues) {
+		uint64_t size = trace_queue_size(queue);
+		fprintf(out, "  %7u %7d %9d %9zu %14" PRIu64 "\n", queue->index, queue->cpu,
+			queue->tid, queue->buffers.count, size);
+		buffers += queue->buffers.count;
+		bytes += size;
+	}
+	fprintf(out, "  %7s %27" PRIu64 " %14" PRIu64 "\n", "total", buffers, bytes);
+}
+
+static void tally_record(const struct record *record, struct tally *tally)
+{
+	tally->by_type[record->type]++;
+	if (record->time && (!tally->first_time || record->time < tally->first_time))
+		tally->first_time = record->time;
+	tally->last_time = MAX(tally->last_time, record->time);
+
+	if (record->type == PERF_RECORD_LOST) {
+		tally->lost_records += record->lost;
+	} else if (record->type == PERF_RECORD_LOST_SAMPLES) {
+		tally->lost_samples += record->lost;
+	} else if (record->type == PERF_RECORD_AUX) {
+		tally->overruns += !!(record->aux.flags & PERF_AUX_FLAG_TRUNCATED);
+		tally->partial += !!(record->aux.flags & PERF_AUX_FLAG_PARTIAL);
+	}
+}
+
+static void print_time(FILE *out, const char *label, uint64_t ns)
+{
+	print_row(out, label, "%" PRIu64 ".%09" PRIu64 " s", ns / 1000000000, ns % 1000000000);
+}
+
+static void print_losses(const struct tally *tally, FILE *out)
+{
+	fputs("\nLosses\n", out);
+	if (!tally->overruns && !tally->partial && !tally->lost_records && !tally->lost_samples)
+		fputs("  none reported by the kernel\n", out);
+	if (tally->overruns)
+		print_row(out, "Trace", "the buffer was full %" PRIu64 " time%s", tally->overruns,
+			  plural(tally->overruns));
+	if (tally->partial)
+		print_row(out, "Partial trace", "%" PRIu64 " fragment%s with gaps", tally->partial,
+			  plural(tally->partial));
+	if (tally->lost_records)
+		print_row(out, "Records", "%" PRIu64, tally->lost_records);
+	if (tally->lost_samples)
+		print_row(out, "Samples", "%" PRIu64, tally->lost_samples);
+}
+
+static void print_sideband(const struct recording *recording, FILE *out)
+{
+	if (!recording->sideband.count)
+		return;
+	struct tally tally = {0};
+	for (moment_t i = 0; i < recording->sideband.count; i++) {
+		struct record record;
+		recording_record(recording, i, &record);
+		tally_record(&record, &tally);
+	}
+
+	fputs("\nSideband\n", out);
+	if (tally.first_time) {
+		print_time(out, "First", tally.first_time);
+		print_time(out, "Last", tally.last_time);
+	}
+	for (uint32_t type = 0; type < ARRAY_SIZE(tally.by_type); type++) {
+		if (tally.by_type[type])
+			print_row(out, record_type_name(type), "%" PRIu64, tally.by_type[type]);
+	}
+	print_losses(&tally, out);
+}
+
+static void print_code(const struct recording *recording, FILE *out)
+{
+	if (recording->binaries.count)
+		fputs("\nBinaries\n", out);
+	vector_for_each(binary, &recording->binaries) {
+		fputs("  ", out);
+		build_id_print(&binary->build_id, out);
+		fprintf(out, "%*s %s\n", 2 * (BUILD_ID_MAX_SIZE - binary->build_id.size), "",
+			binary->path);
+	}
+
+	if (recording->placed_code.count)
+		fputs("\nCode\n", out);
+	vector_for_each(code, &recording->placed_code)
+		fprintf(out, "  0x%" PRIx64 "-0x%" PRIx64 " %s at offset 0x%" PRIx64 "\n",
+			code->address, code->address + code->bytes.size, code->path, code->offset);
+}
+
+struct hwt_error *info_print(const struct recording *recording, FILE *out)
+{
+	print_origin(recording, out);
+	print_events(recording, out);
+	print_setup(recording, out);
+	print_queues(recording, out);
+	if (recording->kind == TRACE_CORESIGHT) {
+		struct hwt_error *error = info_print_coresight(recording, out);
+		if (error)
+			return error;
+	}
+	print_sideband(recording, out);
+	print_code(recording, out);
+	return fflush(out) || ferror(out) ? error_os("cannot write the output") : NULL;
+}

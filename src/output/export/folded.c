@@ -1,0 +1,109 @@
+#include "output/export/folded.h"
+
+#include "base/output_file.h"
+#include "output/plain_text.h"
+#include "output/report/notes.h"
+
+enum {
+	FLUSH_SIZE = 1 << 16
+};
+
+struct folder {
+	struct output_file file;
+	bool weighs_time;
+	struct text lines, path;
+	/* By depth: where that frame's name ends in the path. */
+	VECTOR(size_t) ends;
+};
+
+static bool set_frame(struct folder *folder, size_t depth, const char *name)
+{
+	struct text *path = &folder->path;
+
+	folder->ends.count = depth;
+	path->size = depth ? folder->ends.items[depth - 1] : 0;
+	if (depth)
+		text_puts(path, ";");
+
+	size_t start = path->size;
+	plain_text_append(path, name && *name ? name : "[unknown]");
+	for (size_t i = start; i < path->size; i++)
+		if (path->data[i] == ';')
+			path->data[i] = ':';
+	return !path->failed && vector_push(&folder->ends, path->size);
+}
+
+static struct hwt_error *flush(struct folder *folder)
+{
+	size_t size = folder->lines.size;
+
+	folder->lines.size = 0;
+	return folder->lines.failed ? error_no_memory()
+				    : output_file_write(&folder->file, folder->lines.data, size);
+}
+
+static struct hwt_error *write_line(struct folder *folder, struct clocks self)
+{
+	uint64_t weight = folder->weighs_time ? self.ns : self.instructions;
+	if (!weight)
+		return NULL;
+
+	text_append(&folder->lines, folder->path.data, folder->path.size);
+	text_puts(&folder->lines, " ");
+	text_decimal(&folder->lines, weight, 0, ' ');
+	text_puts(&folder->lines, "\n");
+	return folder->lines.size >= FLUSH_SIZE ? flush(folder) : NULL;
+}
+
+static struct hwt_error *write_thread(struct folder *folder, const struct thread_figures *thread)
+{
+	struct hwt_error *error = NULL;
+	size_t depth = 0;
+
+	for (const struct call_node *node = &thread->root; node && !error;
+	     node = call_node_next(node, &depth)) {
+		const char *name = depth ? node->function->name : thread->thread->context.task.comm;
+		error = set_frame(folder, depth, name) ? write_line(folder, node->figures.self)
+						       : error_no_memory();
+	}
+	return error;
+}
+
+static struct hwt_error *write_tree(const struct call_tree *tree, const char *path,
+				    bool weighs_time)
+{
+	struct folder folder = {.weighs_time = weighs_time};
+	struct hwt_error *error = output_file_open(&folder.file, path, 0);
+
+	for (size_t i = 0; !error && i < tree->threads.count; i++)
+		error = write_thread(&folder, tree->threads.items[i]);
+	if (!error)
+		error = flush(&folder);
+	if (!error)
+		error = output_file_commit(&folder.file);
+	output_file_close(&folder.file);
+	text_free(&folder.lines);
+	text_free(&folder.path);
+	vector_free(&folder.ends);
+	return error;
+}
+
+struct hwt_error *folded_write(struct session *session, const struct export_request *request)
+{
+	struct call_tree tree = {0};
+	struct hwt_error *error = call_tree_build(&tree, session, CALL_TREE_THREAD_PATHS);
+	bool weighs_time = !request->weigh_instructions && tree.whole.ns;
+
+	if (!error && !weighs_time && !request->weigh_instructions &&
+	    (request->given & EXPORT_WEIGHT))
+		error = error_new(HWT_ERROR_UNSUPPORTED,
+				  "the trace has no fine time to weigh: use --weight instructions");
+	if (!error && !request->weigh_instructions)
+		note_measure(&tree, request->warn);
+	if (!error) {
+		note_losses(&tree, request->warn);
+		error = write_tree(&tree, request->path, weighs_time);
+	}
+	call_tree_free(&tree);
+	return error;
+}

@@ -1,0 +1,368 @@
+#include "output/export/profile/export.h"
+
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "analysis/edges.h"
+#include "base/output_file.h"
+#include "code/locate.h"
+#include "code/stand_in_id.h"
+
+enum {
+	NAMED_BINARIES = 3
+};
+
+static const char *base_name(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+	return slash ? slash + 1 : path;
+}
+
+/* Ends a message with the busiest binaries, for the user to choose from. */
+static struct hwt_error *offer_binaries(const struct profiles *profiles, const char *message)
+{
+	struct text names = {0};
+
+	for (size_t i = 0; i < MIN(profiles->all.count, NAMED_BINARIES); i++)
+		text_printf(&names, "%s%s", i ? ", " : "", profiles->all.items[i]->path);
+	struct hwt_error *error =
+		names.failed
+			? error_no_memory()
+			: error_new(HWT_ERROR_USAGE, "%s (the trace has %s%s)", message, names.data,
+				    profiles->all.count > NAMED_BINARIES ? " and more" : "");
+	text_free(&names);
+	return error;
+}
+
+__attribute__((returns_nonnull)) static struct hwt_error *error_nothing_ran(void)
+{
+	return error_new(HWT_ERROR_FORMAT,
+			 "the profile is empty: no known code ran in the chosen part of the trace");
+}
+
+__attribute__((returns_nonnull)) static struct hwt_error *
+error_not_found(const struct profile *profile)
+{
+	return error_new(HWT_ERROR_FORMAT,
+			 "the profile is empty: the code of %s could not be read (see --symfs)",
+			 profile->path);
+}
+
+static struct hwt_error *refuse_other_build(const struct profiles *profiles,
+					    const struct binary_file *binary)
+{
+	vector_for_each(profile, &profiles->all)
+		if ((*profile)->build_id.size &&
+		    !strcmp(base_name((*profile)->path), base_name(binary->path)))
+			return error_new(HWT_ERROR_USAGE,
+					 "%s is not the build that ran, whose build id is %s",
+					 binary->path, build_id_text(&(*profile)->build_id).digits);
+	return NULL;
+}
+
+static struct hwt_error *explain_absence(const struct profiles *profiles,
+					 const struct binary_file *binary)
+{
+	if (!profiles->all.count)
+		return error_nothing_ran();
+
+	struct hwt_error *error = refuse_other_build(profiles, binary);
+	if (error)
+		return error;
+	return error_wrap(offer_binaries(profiles, "it did not run"), "the profile of %s is empty",
+			  binary->path);
+}
+
+static const struct profile *find_profile(const struct profiles *profiles,
+					  const struct binary_file *binary)
+{
+	struct build_id id =
+		binary->build_id.size ? binary->build_id : stand_in_id_of(binary->bytes);
+	const struct profile *profile = profiles_find(profiles, &id, binary->path);
+	char whole[PATH_MAX];
+
+	if (!profile && realpath(binary->path, whole))
+		profile = profiles_find(profiles, &id, whole);
+	return profile;
+}
+
+static struct hwt_error *check_profile(const struct profile *profile,
+				       const struct binary_file *binary)
+{
+	const profile_counts_t *ranges = &profile->lists[PROFILE_RANGES];
+	uint64_t address;
+
+	if (!ranges->count)
+		return error_not_found(profile);
+	if (!binary_file_address_of(binary, ranges->items[0].from, &address))
+		return error_new(HWT_ERROR_UNSUPPORTED,
+				 "%s does not hold the code that ran: it is a kernel, or has only "
+				 "debug information",
+				 binary->path);
+	return NULL;
+}
+
+static void warn_of_losses(const struct profile_losses *losses, bool is_coverage,
+			   const struct export_request *request)
+{
+	uint64_t gaps = MAX(losses->gaps, losses->full_buffers);
+	char message[320];
+
+	if (!losses->overflows && !losses->missing_code && !losses->damaged && !gaps)
+		return;
+	snprintf(message, sizeof(message),
+		 "TRACE WAS LOST (overflows: %" PRIu64 ", gaps: %" PRIu64 ", missing code: %" PRIu64
+		 ", damage: %" PRIu64 "): %s",
+		 losses->overflows, gaps, losses->missing_code, losses->damaged,
+		 is_coverage ? "code that is shown as not run may have run"
+			     : "counts may be too low");
+	request->warn(message);
+}
+
+/* A binary, and what is to be made of its profile. */
+struct job {
+	const struct export_request *request;
+	profile_writer *write;
+	/* NULL in a merge. */
+	const struct session *session;
+	/* The user named a file that is here, and it is open. */
+	bool is_here;
+	struct binary_file binary;
+	const struct profile *profile;
+};
+
+static struct hwt_error *save(const struct job *job, const struct profiles *profiles)
+{
+	struct text out = {0};
+	struct hwt_error *error = job->write(job->profile, &job->binary, &out);
+
+	if (!error)
+		error = out.failed ? error_no_memory()
+				   : output_file_save(job->request->path, 0, out.data, out.size);
+	if (!error)
+		warn_of_losses(&profiles->losses, job->write == profile_write_lcov, job->request);
+	text_free(&out);
+	return error;
+}
+
+/* Not a library, the kernel, the vDSO or a JIT's memory. */
+static bool is_program(const char *path)
+{
+	const char *name = base_name(path), *suffix = strrchr(name, '.');
+
+	return *name != '[' && !strstr(name, ".so.") && !strstr(name, ".ko.") &&
+	       strncmp(name, "vmlinux", strlen("vmlinux")) != 0 &&
+	       !(suffix &&
+		 (!strcmp(suffix, ".so") || !strcmp(suffix, ".ko") || !strcmp(suffix, ".map")));
+}
+
+static struct hwt_error *open_build(struct binary_file *binary, const char *path,
+				    const struct build_id *id)
+{
+	struct hwt_error *error = binary_file_open(binary, path);
+	if (!error && id->size && binary->build_id.size && !is_stand_in_id(id) &&
+	    !build_id_matches(id, &binary->build_id))
+		return error_new(HWT_ERROR_USAGE,
+				 "%s is not the build that ran, whose build id is %s", path,
+				 build_id_text(id).digits);
+	return error;
+}
+
+/* The session's own image knows where its debug file is, be that in a cache or an archive. */
+static struct image *image_of(const struct session *session, const struct profile *profile)
+{
+	struct image *image;
+
+	for (size_t i = 0; (image = history_image(session->history, i)); i++)
+		if (image->kind == IMAGE_FILE && !strcmp(image->name, profile->path) &&
+		    (!image->build_id.size ||
+		     build_id_matches(&image->build_id, &profile->build_id)) &&
+		    !image_is_missing(image))
+			return image;
+	return NULL;
+}
+
+/* The counts can be from another machine, whose copy of the file is not here. */
+static struct hwt_error *open_binary_of(struct job *job, const struct profile *profile)
+{
+	struct image *image = job->session ? image_of(job->session, profile) : NULL;
+	bool has_copy = profile->file && access(profile->file, R_OK) == 0;
+
+	job->profile = profile;
+	if (image)
+		return binary_file_borrow(&job->binary, image);
+	return error_wrap(open_build(&job->binary, has_copy ? profile->file : profile->path,
+				     &profile->build_id),
+			  "name the binary with --binary");
+}
+
+/* A file that is not here can be named by its recorded path, or by the last part of that. */
+static bool is_called(const char *recorded, const char *given)
+{
+	return !strcmp(recorded, given) ||
+	       (*given != '/' && !strcmp(base_name(recorded), base_name(given)));
+}
+
+static bool is_only_recorded(const struct session *session, const char *given)
+{
+	struct image *image;
+	for (size_t i = 0; (image = history_image(session->history, i)); i++)
+		if (is_called(image->name, given))
+			return access(given, F_OK) != 0;
+	return false;
+}
+
+/* Without --binary, it is the only binary or the only program that ran. */
+static struct hwt_error *choose(struct job *job, const struct profiles *profiles)
+{
+	const char *given = job->request->binary;
+	const struct profile *chosen = NULL;
+	size_t candidates = 0;
+
+	if (!profiles->all.count)
+		return error_nothing_ran();
+	vector_for_each(profile, &profiles->all) {
+		if (given ? is_called((*profile)->path, given)
+			  : profiles->all.count == 1 || is_program((*profile)->path)) {
+			chosen = *profile;
+			candidates++;
+		}
+	}
+	if (candidates != 1)
+		return offer_binaries(profiles, "choose a binary with --binary");
+	return chosen->lists[PROFILE_RANGES].count ? open_binary_of(job, chosen)
+						   : error_not_found(chosen);
+}
+
+static struct hwt_error *export_whole(struct job *job, const struct profiles *profiles)
+{
+	struct hwt_error *error = NULL;
+
+	if (!job->is_here)
+		error = choose(job, profiles);
+	else
+		job->profile = find_profile(profiles, &job->binary);
+	if (error)
+		return error;
+	if (!job->profile)
+		return explain_absence(profiles, &job->binary);
+
+	error = check_profile(job->profile, &job->binary);
+	return error ? error : save(job, profiles);
+}
+
+/* The program, or what has the given name. NULL unless there is exactly one. */
+static struct image *only_mapped(const struct history *history, const char *given)
+{
+	struct image *chosen = NULL, *image;
+
+	for (size_t i = 0; (image = history_image(history, i)); i++) {
+		if ((image->kind != IMAGE_FILE && image->kind != IMAGE_PLACED) ||
+		    !(given ? is_called(image->name, given) : is_program(image->name)))
+			continue;
+		if (chosen && chosen->symbol_owner != image->symbol_owner)
+			return NULL;
+		chosen = image;
+	}
+	return chosen;
+}
+
+/* All shards must choose alike, so they cannot go by what ran. */
+static struct hwt_error *choose_for_shard(struct job *job, struct profiles *profiles)
+{
+	struct image *image = only_mapped(job->session->history, job->request->binary);
+	if (!image)
+		return error_new(
+			HWT_ERROR_USAGE,
+			"--shard needs the path of a file in --binary, as no one program stands out");
+
+	bool is_missing = image_is_missing(image);
+	const struct profile *profile = edges_profile_of(profiles, image);
+	if (!profile)
+		return error_no_memory();
+	return is_missing ? error_not_found(profile) : open_binary_of(job, profile);
+}
+
+/* It is no error that a binary did not run in one shard. */
+static struct hwt_error *export_shard(struct job *job, struct profiles *profiles)
+{
+	static const struct profile empty;
+	struct hwt_error *error = NULL;
+
+	if (!job->is_here)
+		error = choose_for_shard(job, profiles);
+	else if (!(job->profile = find_profile(profiles, &job->binary)))
+		error = refuse_other_build(profiles, &job->binary);
+	else
+		error = check_profile(job->profile, &job->binary);
+	if (!job->profile)
+		job->profile = &empty;
+	return error ? error : save(job, profiles);
+}
+
+static bool is_only_counted(const struct profiles *profiles, const char *given)
+{
+	vector_for_each(profile, &profiles->all)
+		if (is_called((*profile)->path, given))
+			return access(given, F_OK) != 0;
+	return false;
+}
+
+struct hwt_error *export_profile(const struct profiles *profiles, profile_writer *write,
+				 const struct export_request *request)
+{
+	struct job job = {.request = request, .write = write, .binary.path = ""};
+
+	job.is_here = request->binary && !is_only_counted(profiles, request->binary);
+	struct hwt_error *error =
+		job.is_here ? binary_file_open(&job.binary, request->binary) : NULL;
+
+	if (!error)
+		error = export_whole(&job, profiles);
+	binary_file_close(&job.binary);
+	return error;
+}
+
+static struct hwt_error *export_session(struct session *session,
+					const struct export_request *request, profile_writer *write)
+{
+	struct job job = {
+		.request = request, .write = write, .session = session, .binary.path = ""};
+	struct profiles profiles = {0};
+	const struct image *any = history_image(session->history, 0);
+
+	job.is_here = request->binary && !is_only_recorded(session, request->binary);
+	struct hwt_error *error =
+		job.is_here ? binary_file_open(&job.binary, request->binary) : NULL;
+	if (!error && job.is_here && any)
+		binary_file_use_cache(&job.binary, &any->search);
+
+	if (!error)
+		error = edges_count(session, &profiles, NULL);
+	if (!error)
+		error = session->work.shard.count > 1 ? export_shard(&job, &profiles)
+						      : export_whole(&job, &profiles);
+	binary_file_close(&job.binary);
+	profiles_free(&profiles);
+	return error;
+}
+
+struct hwt_error *export_bolt(struct session *session, const struct export_request *request)
+{
+	return export_session(session, request, profile_write_bolt);
+}
+
+struct hwt_error *export_llvm(struct session *session, const struct export_request *request)
+{
+	return export_session(session, request, profile_write_llvm);
+}
+
+struct hwt_error *export_autofdo(struct session *session, const struct export_request *request)
+{
+	return export_session(session, request, profile_write_autofdo);
+}
+
+struct hwt_error *export_lcov(struct session *session, const struct export_request *request)
+{
+	return export_session(session, request, profile_write_lcov);
+}

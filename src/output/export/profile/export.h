@@ -1,0 +1,14 @@
+/* The formats of `export` that count: they choose a binary, and hand its profile to a writer. */
+#pragma once
+
+#include "output/export/export.h"
+#include "output/export/profile/writers.h"
+
+/* Writes the profile of the request's binary, or of the default, and warns of what was lost. */
+MUST_CHECK struct hwt_error *export_profile(const struct profiles *profiles, profile_writer *write,
+					    const struct export_request *request);
+
+struct hwt_error *export_bolt(struct session *session, const struct export_request *request);
+struct hwt_error *export_llvm(struct session *session, const struct export_request *request);
+struct hwt_error *export_autofdo(struct session *session, const struct export_request *request);
+struct hwt_error *export_lcov(struct session *session, const struct export_request *request);

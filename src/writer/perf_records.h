@@ -1,0 +1,51 @@
+/* Makes up records as the kernel would write them, and hands them to a writer. */
+#pragma once
+
+#include "writer/perf_writer.h"
+
+/* What ends each record. It also names the thread that the record is about. */
+struct sample_id {
+	/* That of the event, which has `sample_id_all`. It selects among the rest. */
+	uint64_t sample_type;
+	uint64_t id;
+	int32_t pid, tid, cpu;
+	uint64_t time;
+};
+
+struct written_mapping {
+	uint64_t start, size, offset;
+	const char *path;
+	/* PROT_* and MAP_*. */
+	uint32_t protection, flags;
+	uint32_t major, minor;
+	uint64_t inode;
+};
+
+void perf_write_comm(struct perf_writer *writer, const struct sample_id *at, const char *name,
+		     bool exec);
+
+/* `at` is the new thread. */
+void perf_write_fork(struct perf_writer *writer, const struct sample_id *at, int32_t parent_pid,
+		     int32_t parent_tid);
+
+/* For a thread that was there before: it does not inherit the mappings of its parent process. */
+void perf_write_existing_thread(struct perf_writer *writer, const struct sample_id *at,
+				int32_t parent);
+
+void perf_write_exit(struct perf_writer *writer, const struct sample_id *at, int32_t parent_pid,
+		     int32_t parent_tid);
+
+void perf_write_mmap2(struct perf_writer *writer, const struct sample_id *at,
+		      const struct written_mapping *mapping);
+
+/* An MMAP record, of the mapping's place and path alone. */
+void perf_write_kernel_mmap(struct perf_writer *writer, const struct sample_id *at,
+			    const struct written_mapping *mapping);
+
+void perf_write_itrace_start(struct perf_writer *writer, const struct sample_id *at);
+
+/* `flags` are PERF_AUX_FLAG_*. */
+void perf_write_aux(struct perf_writer *writer, const struct sample_id *at, uint64_t offset,
+		    uint64_t size, uint64_t flags);
+
+void perf_write_switch(struct perf_writer *writer, const struct sample_id *at, bool out);

@@ -1,0 +1,450 @@
+#include <unistd.h>
+
+#include "input/perf_format.h"
+#include "input/recording.h"
+#include "writer/perf_bytes.h"
+#include "writer/perf_writer_private.h"
+
+enum {
+	BUFFER_SIZE = 256 << 10,
+	/* A trace of this size goes to the file without being copied. */
+	LARGE_TRACE_SIZE = 32 << 10,
+	IDS_PER_INDEX_RECORD = 2000,
+};
+
+/* Takes NULL too. The first cause is the one that is kept. */
+static void stop(struct perf_writer *writer, struct hwt_error *cause)
+{
+	if (writer->stopped_by)
+		error_free(cause);
+	else
+		writer->stopped_by = cause;
+}
+
+static void write_out(struct perf_writer *writer, const void *data, size_t size)
+{
+	if (!writer->stopped_by)
+		stop(writer, output_file_write(&writer->file, data, size));
+	if (!writer->stopped_by)
+		writer->flushed += size;
+}
+
+static void flush(struct perf_writer *writer)
+{
+	if (writer->buffer.failed || writer->batch.failed)
+		stop(writer, error_no_memory());
+	write_out(writer, writer->buffer.data, writer->buffer.size);
+	writer->buffer.size = 0;
+}
+
+/* All records are one zstd stream. Each can be unpacked without the next, so we can cut there. */
+static void compress_piece(struct perf_writer *writer, const char *data, size_t size)
+{
+	char packed[UINT16_MAX - PERF_RECORD_HEADER_SIZE];
+	ZSTD_inBuffer input = {data, size, 0};
+	ZSTD_outBuffer output = {packed, sizeof(packed), 0};
+	size_t status = ZSTD_compressStream2(writer->compressor, &output, &input, ZSTD_e_flush);
+	if (status) {
+		stop(writer,
+		     error_new(HWT_ERROR_OS, "cannot compress: %s", ZSTD_getErrorName(status)));
+		return;
+	}
+	put_record_header(&writer->buffer, TOOL_RECORD_COMPRESSED, 0, output.pos);
+	put_bytes(&writer->buffer, packed, output.pos);
+	writer->plain_bytes += size;
+	writer->packed_bytes += output.pos;
+}
+
+static void end_batch(struct perf_writer *writer)
+{
+	struct text *batch = &writer->batch;
+	for (size_t done = 0; done < batch->size; done += COMPRESSED_BATCH_SIZE)
+		compress_piece(writer, batch->data + done,
+			       MIN(batch->size - done, COMPRESSED_BATCH_SIZE));
+	batch->size = 0;
+}
+
+/* Where to put the next record, if that is not to be compressed. */
+static struct text *plain_output(struct perf_writer *writer)
+{
+	end_batch(writer);
+	if (writer->buffer.size >= BUFFER_SIZE)
+		flush(writer);
+	return &writer->buffer;
+}
+
+/* perf's CoreSight decoder looks ahead for AUX records and trace ids without unpacking. */
+static bool is_compressible(uint32_t type)
+{
+	const uint32_t aux_output_hw_id = 21;
+	return type < TOOL_RECORD_FIRST && type != PERF_RECORD_AUX && type != aux_output_hw_id;
+}
+
+/* A stream has no ending, so it gets each id as it is found. */
+static void announce_binaries(struct perf_writer *writer, size_t first)
+{
+	for (size_t i = first; writer->file.is_stream && i < writer->binaries.all.count; i++)
+		binary_put_entry(plain_output(writer), &writer->binaries.all.items[i]);
+}
+
+static void note_mapping(struct perf_writer *writer, struct bytes record, struct build_id *own_id)
+{
+	size_t known = writer->binaries.all.count;
+	if (!binary_list_note_mapping(&writer->binaries, record, !writer->options.architecture,
+				      own_id))
+		stop(writer, error_no_memory());
+	announce_binaries(writer, known);
+}
+
+void perf_writer_kernel_binary(struct perf_writer *writer, const char *name,
+			       const struct build_id *id)
+{
+	size_t known = writer->binaries.all.count;
+	if (!binary_list_add(&writer->binaries,
+			     (struct named_binary){.path = name, .id = *id, .kernel = true}))
+		stop(writer, error_no_memory());
+	announce_binaries(writer, known);
+}
+
+void perf_writer_record(struct perf_writer *writer, struct bytes record)
+{
+	if (writer->stopped_by)
+		return;
+	uint32_t type = (uint32_t)load_le(record.data, sizeof(type));
+	struct build_id own_id = {0};
+	if ((type == PERF_RECORD_MMAP || type == PERF_RECORD_MMAP2) && !writer->options.source)
+		note_mapping(writer, record, &own_id);
+	writer->round_has_records = true;
+
+	bool compress = writer->compressor && is_compressible(type);
+	if (!compress || writer->batch.size + record.size > COMPRESSED_BATCH_SIZE)
+		plain_output(writer);
+	struct text *out = compress ? &writer->batch : &writer->buffer;
+	put_bytes(out, record.data, record.size);
+	if (!out->failed)
+		binary_stamp_mapping((uint8_t *)out->data + out->size - record.size, &own_id);
+}
+
+void perf_writer_time_conv(struct perf_writer *writer, const struct timebase *timebase)
+{
+	const uint64_t has_zero = 1;
+	const uint64_t is_short = timebase->mask ? 1 << 8 : 0;
+	const uint64_t body[] = {timebase->shift, timebase->mult, timebase->zero,
+				 timebase->epoch, timebase->mask, has_zero | is_short};
+	struct text *out = plain_output(writer);
+	put_record_header(out, TOOL_RECORD_TIME_CONV, 0, sizeof(body));
+	put_bytes(out, body, sizeof(body));
+}
+
+void perf_writer_auxtrace_info(struct perf_writer *writer, uint32_t type, const void *contents,
+			       size_t size)
+{
+	size_t body_size = sizeof(uint64_t) + padded_size(size);
+	if (!fits_a_record(body_size)) {
+		stop(writer, error_new(HWT_ERROR_UNSUPPORTED,
+				       "the trace's description is too long for a record"));
+		return;
+	}
+	struct text *out = plain_output(writer);
+	put_record_header(out, TOOL_RECORD_AUXTRACE_INFO, 0, body_size);
+	put_u32(out, type);
+	put_u32(out, 0);
+	put_padded(out, contents, size);
+	writer->has_trace = true;
+}
+
+static void put_trace_header(struct text *out, const struct written_trace *trace, size_t size)
+{
+	put_record_header(out, TOOL_RECORD_AUXTRACE, 0,
+			  AUXTRACE_RECORD_SIZE - PERF_RECORD_HEADER_SIZE);
+	put_u64(out, padded_size(size));
+	put_u64(out, trace->offset);
+	put_u64(out, trace->reference);
+	put_u32(out, trace->ring);
+	put_u32(out, trace->tid);
+	put_u32(out, trace->cpu);
+	put_u32(out, 0);
+}
+
+static void put_trace_bytes(struct perf_writer *writer, struct bytes piece)
+{
+	if (piece.size < LARGE_TRACE_SIZE) {
+		put_bytes(&writer->buffer, piece.data, piece.size);
+	} else {
+		flush(writer);
+		write_out(writer, piece.data, piece.size);
+	}
+}
+
+void perf_writer_auxtrace(struct perf_writer *writer, const struct written_trace *trace)
+{
+	size_t size = trace->pieces[0].size + trace->pieces[1].size;
+	struct text *out = plain_output(writer);
+	if (!writer->file.is_stream && !writer->stopped_by &&
+	    !vector_push(&writer->index, writer->flushed + out->size))
+		stop(writer, error_no_memory());
+	if (writer->stopped_by)
+		return;
+
+	put_trace_header(out, trace, size);
+	put_trace_bytes(writer, trace->pieces[0]);
+	put_trace_bytes(writer, trace->pieces[1]);
+	put_bytes(out, &(uint64_t){0}, padded_size(size) - size);
+	writer->trace_bytes += size;
+	writer->round_has_records = true;
+}
+
+void perf_writer_finish_round(struct perf_writer *writer)
+{
+	if (!writer->round_has_records)
+		return;
+	writer->round_has_records = false;
+	put_record_header(plain_output(writer), TOOL_RECORD_FINISHED_ROUND, 0, 0);
+	if (writer->file.is_stream)
+		flush(writer);
+}
+
+static void put_id_index(struct text *out, const struct written_event *event)
+{
+	for (size_t done = 0; done < event->id_count; done += IDS_PER_INDEX_RECORD) {
+		size_t count = MIN(event->id_count - done, IDS_PER_INDEX_RECORD);
+		size_t size = count * sizeof(*event->ids);
+		put_record_header(out, TOOL_RECORD_ID_INDEX, 0, sizeof(uint64_t) + size);
+		put_u64(out, count);
+		put_bytes(out, event->ids + done, size);
+	}
+}
+
+static struct hwt_error *open_destination(struct perf_writer *writer)
+{
+	const struct perf_writer_options *options = &writer->options;
+	struct hwt_error *error = perf_folder_check_replaceable(options->path);
+	if (error)
+		return error;
+	if (!options->with_kcore)
+		return output_file_open(&writer->file, options->path,
+					OUTPUT_PRIVATE | (options->keep_old ? OUTPUT_KEEP_OLD : 0));
+	error = perf_folder_create(&writer->folder, options->path);
+	if (!error)
+		error = output_file_open(&writer->file, writer->folder.data, OUTPUT_PRIVATE);
+	if (!error)
+		writer->file.name = options->path;
+	return error;
+}
+
+static struct hwt_error *check_stream(const struct perf_writer *writer)
+{
+	if (isatty(writer->file.fd))
+		return error_new(HWT_ERROR_USAGE, "%s: will not write perf.data to a terminal",
+				 writer->file.name);
+	for (size_t i = 0; i < writer->options.event_count; i++) {
+		size_t count = writer->options.events[i].id_count;
+		if (!fits_a_record(sizeof(struct perf_event_attr) + count * sizeof(uint64_t)))
+			return error_new(
+				HWT_ERROR_UNSUPPORTED,
+				"%s: a stream cannot describe %zu threads and CPUs; write a file",
+				writer->file.name, count);
+	}
+	return NULL;
+}
+
+static void adopt_binaries(struct perf_writer *writer, const struct recording *source)
+{
+	vector_for_each(binary, &source->binaries) {
+		struct named_binary named = {
+			.path = binary->path, .id = binary->build_id, .kernel = binary->kernel};
+		if (!binary_list_add(&writer->binaries, named))
+			stop(writer, error_no_memory());
+	}
+	announce_binaries(writer, 0);
+}
+
+static struct hwt_error *begin(struct perf_writer *writer)
+{
+	const struct perf_writer_options *options = &writer->options;
+	struct hwt_error *error = open_destination(writer);
+	if (error || (writer->file.is_stream && (error = check_stream(writer))))
+		return error;
+	if (options->compression) {
+		writer->compressor = ZSTD_createCCtx();
+		if (!writer->compressor)
+			return error_no_memory();
+		ZSTD_CCtx_setParameter(writer->compressor, ZSTD_c_compressionLevel,
+				       options->compression);
+	}
+
+	if (writer->file.is_stream)
+		perf_put_stream_start(writer, &writer->buffer);
+	else
+		perf_put_file_start(writer, 0, &writer->buffer);
+	writer->data_start = writer->buffer.size;
+	/* The index tells of the kernel's rings, which a file made from another has none of. */
+	for (size_t i = 0; !options->source && i < options->event_count; i++)
+		put_id_index(&writer->buffer, &options->events[i]);
+	if (options->source)
+		adopt_binaries(writer, options->source);
+	flush(writer);
+	error = writer->stopped_by;
+	writer->stopped_by = NULL;
+	return error;
+}
+
+struct hwt_error *perf_writer_open(const struct perf_writer_options *options,
+				   struct perf_writer **writer)
+{
+	*writer = calloc(1, sizeof(**writer));
+	if (!*writer)
+		return error_no_memory();
+	(*writer)->options = *options;
+	struct hwt_error *error = begin(*writer);
+	if (error) {
+		perf_writer_free(*writer);
+		*writer = NULL;
+	}
+	return error;
+}
+
+const char *perf_writer_kcore_directory(const struct perf_writer *writer)
+{
+	return writer->folder.temporary ? writer->folder.kcore : NULL;
+}
+
+bool perf_writer_has_stopped(const struct perf_writer *writer)
+{
+	return writer->stopped_by;
+}
+
+/* With the trace behind it, if it has one. 0 if the file does not hold its beginning. */
+static uint64_t record_size_at(const struct perf_writer *writer, uint64_t offset)
+{
+	struct {
+		struct perf_event_header header;
+		uint64_t trace_size;
+	} start;
+	if (pread(writer->file.fd, &start, sizeof(start), (off_t)offset) != sizeof(start))
+		return 0;
+	return start.header.size +
+	       (start.header.type == TOOL_RECORD_AUXTRACE ? start.trace_size : 0);
+}
+
+static void forget_traces_from(struct perf_writer *writer, uint64_t offset)
+{
+	while (writer->index.count && *vector_last(&writer->index) >= offset)
+		writer->index.count--;
+}
+
+/* Drops the records that end past `limit`. */
+static void cut_back(struct perf_writer *writer, uint64_t limit)
+{
+	forget_traces_from(writer, limit);
+	uint64_t end = writer->index.count ? *vector_last(&writer->index) : writer->data_start;
+	for (uint64_t size; (size = record_size_at(writer, end)) && end + size <= limit;)
+		end += size;
+	forget_traces_from(writer, end);
+	writer->flushed = end;
+
+	writer->trace_bytes = 0;
+	vector_for_each(offset, &writer->index)
+		writer->trace_bytes += record_size_at(writer, *offset) - AUXTRACE_RECORD_SIZE;
+}
+
+static struct hwt_error *write_at(struct perf_writer *writer, uint64_t offset, struct text *text)
+{
+	struct hwt_error *error;
+	if (text->failed)
+		error = error_no_memory();
+	else if (lseek(writer->file.fd, (off_t)offset, SEEK_SET) < 0)
+		error = error_os("%s: cannot seek in it", writer->file.name);
+	else
+		error = output_file_write(&writer->file, text->data, text->size);
+	text_free(text);
+	return error;
+}
+
+static struct hwt_error *write_ending(struct perf_writer *writer, uint64_t *ending_size)
+{
+	if (ftruncate(writer->file.fd, (off_t)writer->flushed) < 0)
+		return error_os("%s: cannot shorten it", writer->file.name);
+	struct text text = {0};
+	perf_put_file_ending(writer, writer->flushed, &text);
+	*ending_size = text.size;
+	struct hwt_error *error = write_at(writer, writer->flushed, &text);
+	if (error)
+		return error;
+	perf_put_file_start(writer, writer->flushed, &text);
+	return write_at(writer, 0, &text);
+}
+
+/* Where there is no room for the ending, the last records make way, more of them at each try. */
+static struct hwt_error *end_file(struct perf_writer *writer, uint64_t *ending_size)
+{
+	if (writer->stopped_by)
+		cut_back(writer, MAX(lseek(writer->file.fd, 0, SEEK_END), 0));
+	for (uint64_t room = 1;; room *= 2) {
+		struct hwt_error *error = write_ending(writer, ending_size);
+		room = MAX(room, *ending_size);
+		if (!error || writer->flushed <= writer->data_start + room)
+			return error;
+		stop(writer, error);
+		cut_back(writer, writer->flushed - room);
+	}
+}
+
+static struct hwt_error *commit(struct perf_writer *writer)
+{
+	const struct perf_writer_options *options = &writer->options;
+	if (options->keep_old || options->with_kcore)
+		perf_folder_remove_old(options->path);
+	struct hwt_error *error = output_file_commit(&writer->file);
+	if (!error && options->with_kcore)
+		error = perf_folder_commit(&writer->folder, options->path);
+	return error;
+}
+
+struct hwt_error *perf_writer_finish(struct perf_writer *writer, struct perf_writer_totals *totals)
+{
+	*totals = (struct perf_writer_totals){0};
+	end_batch(writer);
+	flush(writer);
+	uint64_t ending_size = 0;
+	if (!writer->file.is_stream) {
+		struct hwt_error *error = end_file(writer, &ending_size);
+		if (error || (error = commit(writer)))
+			return error;
+	}
+	if (writer->options.build_id_directory && !writer->stopped_by)
+		binary_list_cache(&writer->binaries, writer->options.build_id_directory);
+	*totals = (struct perf_writer_totals){writer->flushed + ending_size, writer->trace_bytes,
+					      writer->stopped_by, writer->binaries.doubts};
+	writer->stopped_by = NULL;
+	return NULL;
+}
+
+struct hwt_error *perf_writer_finish_whole(struct perf_writer *writer)
+{
+	end_batch(writer);
+	flush(writer);
+	struct hwt_error *error = writer->stopped_by;
+	writer->stopped_by = NULL;
+	if (error || writer->file.is_stream)
+		return error;
+
+	uint64_t ending_size;
+	error = write_ending(writer, &ending_size);
+	return error ? error : commit(writer);
+}
+
+void perf_writer_free(struct perf_writer *writer)
+{
+	if (!writer)
+		return;
+	output_file_close(&writer->file);
+	perf_folder_close(&writer->folder);
+	error_free(writer->stopped_by);
+	text_free(&writer->buffer);
+	text_free(&writer->batch);
+	ZSTD_freeCCtx(writer->compressor);
+	vector_free(&writer->index);
+	binary_list_free(&writer->binaries);
+	free(writer);
+}

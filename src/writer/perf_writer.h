@@ -1,0 +1,108 @@
+/*
+ * Writes a perf.data that stock perf reads: a file, a folder or, to a stream, the pipe format.
+ *
+ * Adding to it cannot fail. At the first error, such as a full disk, the writer stops and ignores
+ * the rest, and perf_writer_finish() still makes a valid file of what came before. For that the
+ * process must block or ignore SIGXFSZ and SIGPIPE.
+ */
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include "base/build_id.h"
+#include "base/error.h"
+#include "base/reader.h"
+#include "base/timebase.h"
+#include "writer/file_doubts.h"
+
+struct recording;
+
+/* One opening of an event. It is laid out as an entry of ID_INDEX. */
+struct written_id {
+	uint64_t id;
+	/* The ring that it writes to, and its CPU and thread, or -1. */
+	int64_t ring, cpu, tid;
+};
+
+struct written_event {
+	struct perf_event_attr attr;
+	const char *name;
+	const struct written_id *ids;
+	size_t id_count;
+};
+
+/* What the pointers lead to must outlive the writer. */
+struct perf_writer_options {
+	const char *path;
+	bool keep_old;
+	/* Makes `path` a folder, with a kcore_dir for the caller to fill. */
+	bool with_kcore;
+	/* zstd's level, or 0 for none. */
+	int compression;
+	const struct written_event *events;
+	size_t event_count;
+	/* NULL for those of this machine. */
+	const char *architecture, *cpu_description, *cpu_id;
+	/* Each can be NULL. */
+	const char *command_line, *build_id_directory;
+	/* If the file is made from a recording: its build ids and its host replace this machine's.
+	 */
+	const struct recording *source;
+};
+
+/* The contents of one AUXTRACE record. */
+struct written_trace {
+	/* The second is for a ring that has wrapped. Zeros pad the whole to a multiple of 8. */
+	struct bytes pieces[2];
+	/* How many bytes had gone through the ring before these. */
+	uint64_t offset;
+	/* A reading of the trace's counter from soon after. */
+	uint64_t reference;
+	int32_t ring, cpu, tid;
+};
+
+struct perf_writer;
+
+MUST_CHECK struct hwt_error *perf_writer_open(const struct perf_writer_options *options,
+					      struct perf_writer **writer);
+
+/* One whole record of the kernel's, or one of the tool's that has nothing behind it. */
+void perf_writer_record(struct perf_writer *writer, struct bytes record);
+
+/* It must come before AUXTRACE_INFO. */
+void perf_writer_time_conv(struct perf_writer *writer, const struct timebase *timebase);
+
+/* `type` is 1 for Intel PT and 3 for CoreSight. `size` is in bytes. */
+void perf_writer_auxtrace_info(struct perf_writer *writer, uint32_t type, const void *contents,
+			       size_t size);
+
+void perf_writer_auxtrace(struct perf_writer *writer, const struct written_trace *trace);
+
+/* Promises that no later record is older than any from before the previous round's end. */
+void perf_writer_finish_round(struct perf_writer *writer);
+
+/* The ids of user binaries are noted as their mappings pass. Those of the kernel's are not. */
+void perf_writer_kernel_binary(struct perf_writer *writer, const char *name,
+			       const struct build_id *id);
+
+/* Where kcore_dir is until the writer finishes. NULL without `with_kcore`. */
+const char *perf_writer_kcore_directory(const struct perf_writer *writer);
+
+bool perf_writer_has_stopped(const struct perf_writer *writer);
+
+struct perf_writer_totals {
+	uint64_t file_bytes, trace_bytes;
+	/* Why the writer stopped, or NULL. It is the caller's to free. */
+	struct hwt_error *cut_short;
+	struct file_doubts doubts;
+};
+
+/* Ends the file and gives it its name. After an error there is no file. */
+MUST_CHECK struct hwt_error *perf_writer_finish(struct perf_writer *writer,
+						struct perf_writer_totals *totals);
+
+/* The same, but it is an error too if the writer has stopped. */
+MUST_CHECK struct hwt_error *perf_writer_finish_whole(struct perf_writer *writer);
+
+/* Leaves nothing behind of a file that was not finished. Takes NULL too. */
+void perf_writer_free(struct perf_writer *writer);

@@ -1,0 +1,45 @@
+/* What the parts of the perf.data writer share. */
+#pragma once
+
+#include <zstd.h>
+
+#include "base/output_file.h"
+#include "base/text.h"
+#include "writer/perf_binaries.h"
+#include "writer/perf_folder.h"
+#include "writer/perf_writer.h"
+
+enum {
+
+	/* So many bytes of records fit one COMPRESSED record even if they do not shrink. */
+	COMPRESSED_BATCH_SIZE = 60000,
+};
+
+struct perf_writer {
+	struct perf_writer_options options;
+	struct output_file file;
+	struct perf_folder folder;
+	struct hwt_error *stopped_by;
+
+	/* How much has reached the file, and what is to follow it. */
+	uint64_t flushed;
+	struct text buffer;
+	uint64_t data_start;
+
+	ZSTD_CCtx *compressor;
+	struct text batch;
+	uint64_t plain_bytes, packed_bytes;
+
+	bool has_trace, round_has_records;
+	uint64_t trace_bytes;
+	/* Where the AUXTRACE records are. */
+	VECTOR(uint64_t) index;
+	struct binary_list binaries;
+};
+
+/* All that precedes the records in a file whose records end at `data_end`, or in a stream. */
+void perf_put_file_start(const struct perf_writer *writer, uint64_t data_end, struct text *out);
+void perf_put_stream_start(const struct perf_writer *writer, struct text *out);
+
+/* The optional sections, which follow the records. */
+void perf_put_file_ending(const struct perf_writer *writer, uint64_t data_end, struct text *out);
