@@ -1,4 +1,5 @@
-/* Edge coverage of raw Intel PT in memory, as a fuzzer wants it. Prints each edge when first met.
+/*
+ * Edge coverage of raw Intel PT in memory, as a fuzzer wants it. Prints each edge when first met.
  */
 #include <hwtrace.h>
 #include <inttypes.h>

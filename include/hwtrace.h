@@ -59,8 +59,7 @@ struct hwt_open_options {
 	const char *kallsyms;
 };
 
-/* Opens a perf.data file or directory, an archive or an Arm snapshot. `*trace` is NULL on failure.
- */
+/* Opens a perf.data file or folder, an archive or an Arm snapshot. `*trace` is NULL on failure. */
 HWT_API struct hwt_error *hwt_open(const char *path, const struct hwt_open_options *options,
 				   struct hwt_trace **trace);
 
@@ -183,8 +182,7 @@ struct hwt_selection {
 	uint64_t first_time, last_time;
 	/* Default: branches, begins, ends and gaps. */
 	uint32_t kinds;
-	/* The threads that decode, the caller's included. The events are the same for any number.
-	 */
+	/* The threads that decode, the caller's included. Any number gives the same events. */
 	uint32_t jobs;
 };
 
@@ -213,8 +211,7 @@ struct hwt_counts {
 /* Counts all of the selected window, faster than reading it would, and goes back to its start. */
 HWT_API struct hwt_error *hwt_count(struct hwt_trace *trace, struct hwt_counts *counts);
 
-/* In these two, which never grow, what is unknown is NULL or 0. Strings live as long as the trace.
- */
+/* These two never grow. What is unknown is NULL or 0. Strings live as long as the trace. */
 struct hwt_symbol {
 	/* Demangled. */
 	const char *name;

@@ -108,8 +108,7 @@ static bool ends_in_glimpse(const struct qemu_block *block, const uint8_t *code,
 	return count > 1 || !reads_as_high_a32(qemu_plugin_tb_get_insn(block, 0));
 }
 
-/* QEMU looks at a page's last halfword to see if Thumb code crosses, and adds it to the one before.
- */
+/* QEMU looks at a page's last halfword to see if Thumb crosses, and adds it to the one before. */
 static size_t instruction_size(const struct qemu_block *block, size_t index)
 {
 	enum {

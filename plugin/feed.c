@@ -17,8 +17,7 @@ static _Thread_local __attribute__((tls_model("initial-exec"))) struct {
 	/* NULL if the thread is not traced, and `chunk` is then one that nobody reads. */
 	struct lane *lane;
 	struct chunk *chunk;
-	/* The current visit, and the chunk's last. They are equal when the next needs a new chunk.
-	 */
+	/* The current visit, and the chunk's last. If equal, the next needs a new chunk. */
 	struct visit *visit, *last_visit;
 } feed;
 

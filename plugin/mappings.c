@@ -61,8 +61,7 @@ static void copy_path(char path[PATH_MAX], const char *text)
 	}
 }
 
-/* A line is "START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH". False if it lacks the address.
- */
+/* A line is "START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH". False if it is elsewhere. */
 static bool parse_line(char *line, uint64_t address, struct mapping_message *message)
 {
 	struct note *note = &message->note;

@@ -19,8 +19,7 @@ enum origin {
 	ORIGIN_PLAIN,
 	/* An interrupt or a system call. */
 	ORIGIN_TRAP,
-	/* It began at its first instruction with no call, as a signal handler or a coroutine does.
-	 */
+	/* It began at its first instruction with no call, like a signal handler or coroutine. */
 	ORIGIN_HANDLER,
 	/* A handler returned to it. */
 	ORIGIN_TRAMPOLINE,

@@ -53,8 +53,7 @@ static const struct block *source_of(const struct edges *edges, const struct mar
 static void count_branch(struct edges *edges, const struct mark *mark)
 {
 	const struct block *source = source_of(edges, mark);
-	/* On x86 an address filter ends the trace at a conditional branch, whichever way it goes.
-	 */
+	/* On x86 an address filter ends the trace at a conditional branch, taken or not. */
 	bool either_way = source && source->conditional && !isa_is_arm(source->isa);
 	if (!source || (either_way && !mark->to))
 		return;

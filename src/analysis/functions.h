@@ -29,8 +29,7 @@ enum role {
 struct function {
 	/* From 0, in the order in which they were met. */
 	uint32_t index;
-	/* Without a symbol, the offset at which it was entered, as "0x1a30", or else "[unknown]".
-	 */
+	/* Without a symbol, the offset where it was entered, as "0x1a30", or else "[unknown]". */
 	const char *name;
 	/* NULL if nothing was mapped there. */
 	struct image *image;

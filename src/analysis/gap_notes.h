@@ -1,5 +1,4 @@
-/* Gaps in words. They hold nothing of the recording that they came from, so those of many add up.
- */
+/* Gaps in words. They hold nothing of their recording, so those of many add up. */
 #pragma once
 
 #include "base/build_id.h"

@@ -29,8 +29,10 @@ enum profile_list {
 /* The places in the whole trace where something ran unseen. It could have been any binary. */
 struct profile_losses {
 	uint64_t overflows, missing_code, damaged;
-	/* The stretches between snapshots and after full buffers, as the trace and as the sideband
-	 * tell them. Most show in both. */
+	/*
+	 * The stretches between snapshots and after full buffers, as the trace and as the sideband
+	 * tell them. Most show in both.
+	 */
 	uint64_t gaps, full_buffers;
 };
 
@@ -39,8 +41,10 @@ typedef VECTOR(struct profile_count) profile_counts_t;
 struct profile {
 	/* Its identity, or else the path is. */
 	struct build_id build_id;
-	/* As recorded, and where --symfs had it, or NULL. Of several, each is the first in
-	 * the alphabet, whatever order they came in. Owned. */
+	/*
+	 * As recorded, and where --symfs had it, or NULL. Of several, each is the first in the
+	 * alphabet, whatever order they came in. Owned.
+	 */
 	char *path, *file;
 	uint64_t instructions;
 	/* Once settled, each is sorted by `from` and `to`, and has a pair only once. */

@@ -62,8 +62,7 @@ static bool goes_on_at(const struct frame *frame, const struct arrival *arrival)
 				    frame->links.interrupted_at == arrival->address);
 }
 
-/* What follows a call that never returns can be anything, even a landing pad of its caller's
- * caller. */
+/* What follows a call that never returns can be anything, even a landing pad further out. */
 static bool awaits(const struct frame *frame, const struct arrival *arrival)
 {
 	return goes_on_at(frame, arrival) ||

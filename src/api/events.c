@@ -6,8 +6,7 @@
 enum {
 	/* Few enough to stay in the cache. */
 	ENOUGH_EVENTS = 512,
-	/* What a step or a mark can add at most: a block's instructions, and an event of its own.
-	 */
+	/* The most that a step or mark adds: a block's instructions, and an event of its own. */
 	MOST_EVENTS = ENOUGH_EVENTS + BLOCK_MAX_INSTRUCTIONS + 1,
 };
 

@@ -20,8 +20,7 @@
 #define MUST_CHECK __attribute__((warn_unused_result))
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 
-/* A size that only bears on speed. A fuzzer's short inputs should outgrow it, and not pay for it.
- */
+/* A size that only bears on speed. A fuzzer's short inputs should outgrow it, not pay for it. */
 #ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
 #define TUNED(usual, for_fuzzing) (for_fuzzing)
 #else

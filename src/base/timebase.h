@@ -9,8 +9,7 @@ struct timebase {
 	uint32_t mult;
 	/* At most 32. */
 	uint32_t shift;
-	/* A counter narrower than 64 bits is widened around `epoch`. A mask of 0 means full width.
-	 */
+	/* A counter narrower than 64 bits is widened around `epoch`. A mask of 0 is full width. */
 	uint64_t epoch;
 	uint64_t mask;
 };

@@ -19,8 +19,7 @@ struct binary_file {
 /* It needs closing even if this fails. A zeroed one can be closed too. */
 MUST_CHECK struct hwt_error *binary_file_open(struct binary_file *binary, const char *path);
 
-/* Has an opened file's debug file sought in the build-id cache of that search, which outlives it.
- */
+/* Has an opened file's debug file sought in that search's build-id cache, which outlives it. */
 void binary_file_use_cache(struct binary_file *binary, const struct image_search *search);
 
 /* Opens a recording's program or library that has been found, with its debug file. */

@@ -1,5 +1,4 @@
-/* Zydis writes AT&T's operands but Intel's mnemonics, so these are respelled as GNU's tools have
- * them. */
+/* Zydis writes AT&T's operands but Intel's mnemonics, so these are respelled as GNU's. */
 #include "code/disassemble_x86.h"
 
 #include <Zydis/Zydis.h>

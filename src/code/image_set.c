@@ -219,8 +219,7 @@ static struct image *module_image(struct image_set *set, const struct mmap_recor
 	module_name(mmap->path, name);
 	bool listed = recorded_build_id(set, mmap->path).size;
 	struct image *image = image_for(set, IMAGE_MODULE, listed ? mmap->path : name, mmap);
-	/* Its code is relocated for one address, so a module that is loaded anew is another image.
-	 */
+	/* Its code is relocated for one address, so a module loaded anew is another image. */
 	if (image && image->module && image->address != mmap->start)
 		image = add_image(set, IMAGE_MODULE, image->name, image->build_id);
 	if (!image)

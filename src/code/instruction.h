@@ -19,8 +19,7 @@ enum instruction_kind {
 	INSN_INDIRECT_JUMP,
 	INSN_INDIRECT_CALL,
 	INSN_RETURN,
-	/* These can change the mode or the privilege, and leave the hardware's return stack alone.
-	 */
+	/* These can change the mode or the privilege, and leave the CPU's return stack alone. */
 	INSN_FAR_JUMP,
 	INSN_FAR_CALL,
 	INSN_FAR_RETURN,

@@ -1,5 +1,4 @@
-/* Which line of which source file an address came from. Binaries are read when first asked about.
- */
+/* Which line of which source file an address came from. Binaries are read on first use. */
 #pragma once
 
 #include "base/arena.h"

@@ -70,8 +70,7 @@ static uint64_t most_veneers(const struct loader *loader)
 	return count;
 }
 
-/* arm64's loader sizes the sections of veneers by rules that the recording does not tell. 0 else.
- */
+/* arm64's loader sizes the sections of veneers by rules that no recording tells. Else 0. */
 static uint64_t veneers_in(const struct loader *loader, const struct elf_section *section)
 {
 	const char *name = elf_file_section_name(&loader->file, section);

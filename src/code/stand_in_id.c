@@ -5,8 +5,7 @@
 
 static const char tag[8] = "hwtrace";
 
-/* The tag, the size and an FNV-1a hash. It tells builds apart, and is no defence against forgery.
- */
+/* The tag, the size and an FNV-1a hash. It tells builds apart, but does not stop forgery. */
 struct build_id stand_in_id_of(struct bytes contents)
 {
 	uint64_t hash = UINT64_C(0xcbf29ce484222325);

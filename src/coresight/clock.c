@@ -5,8 +5,7 @@
 enum {
 	ETM4_CONFIG_TIMESTAMPS = 1 << 11,
 	ETM3_CONFIG_TIMESTAMPS = 1 << 28,
-	/* A trace unit gives a timestamp soon after each sync, so a longer search would be in vain.
-	 */
+	/* A trace unit gives a timestamp soon after each sync, so a longer search is in vain. */
 	MAX_PACKETS_TO_STAMP = 1 << 16,
 };
 

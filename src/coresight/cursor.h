@@ -6,8 +6,7 @@
 #include "coresight/packet.h"
 
 enum {
-	/* Bytes are unframed up to a multiple of this, so the window is alike wherever a cursor
-	 * began. */
+	/* Bytes are unframed up to a multiple of this, so all cursors have like windows. */
 	ETM_STRIDE = TUNED(4096, 128),
 	ETM_WINDOW_SIZE = ETM_STRIDE + 256,
 };
@@ -25,8 +24,7 @@ struct etm_cursor {
 	/* An A-sync has told where packets begin. */
 	bool aligned;
 	uint8_t window[ETM_WINDOW_SIZE];
-	/* The latest believed timestamp. The one after the next sync, or 0, and how far it is that.
-	 */
+	/* The latest believed timestamp. The one after the next sync, or 0, and its distance. */
 	uint64_t last_stamp, horizon, horizon_until;
 };
 

@@ -102,8 +102,7 @@ static bool collect_spans(struct cutter *cutter)
 		struct ring *ring = ring_of(cutter, &record);
 		if (!ring)
 			continue;
-		/* An empty record need not have the flag, so it counts only if there is no other.
-		 */
+		/* An empty record need not have the flag, so it counts only if it is alone. */
 		if (span.start < span.end || (!ring->spans.count && span.framing == FRAMING_NONE))
 			ring->framing = span.framing;
 		if (span.start < span.end && !vector_push(&ring->spans, span))

@@ -1,13 +1,11 @@
-/* Turns one fragment of ETMv3 or PTM into flow. OpenCSD reads it, and tells us the ranges that ran.
- */
+/* Turns one fragment of ETMv3 or PTM into flow. OpenCSD reads it, and tells the ranges run. */
 #pragma once
 
 #include "coresight/path.h"
 
 struct legacy_walker;
 
-/* For the path's current fragment. `*walker` is NULL at first, and needs closing even on failure.
- */
+/* For the path's current fragment. `*walker` is NULL at first, and needs closing in any case. */
 MUST_CHECK struct hwt_error *legacy_start(struct legacy_walker **walker, struct etm_path *path);
 
 /* Goes on until the batch is full. False at the end of the fragment. */

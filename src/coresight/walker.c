@@ -382,8 +382,7 @@ static void take_synchronized(struct etm_walker *walker, const struct etm_packet
 	}
 }
 
-/* After a sync come the place, the context and the time. Little of the past matters from then on.
- */
+/* After a sync come the place, the context and the time. Little of the past matters then. */
 static void note_sync(struct etm_walker *walker, enum etm_packet_type type)
 {
 	struct etm_path *path = walker->path;

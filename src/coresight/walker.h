@@ -36,14 +36,12 @@ struct etm_walker {
 	bool untraced_target;
 	const struct block *last_branch;
 
-	/* Where in the stream an A-sync was, until the state that follows it has been told. Else 0.
-	 */
+	/* Where in the stream an A-sync was, until the state after it has been told. Else 0. */
 	uint64_t sync_under_way;
 
 	/* Those of the last packet that are still to be used. */
 	uint32_t atoms;
-	/* An exception or a Q whose address is in the next packet. Its type is otherwise ETM_BAD.
-	 */
+	/* An exception or a Q whose address is in the next packet. Else its type is ETM_BAD. */
 	struct etm_packet incomplete;
 	struct etm_return_stack returns;
 	struct speculation speculation;

@@ -178,8 +178,7 @@ static size_t count_execs_before(const struct etm_setup *setup, moment_t moment)
 	return low;
 }
 
-/* Mappings pile up until an exec, so those at the fragment's end or before an exec are all there
- * are. */
+/* Mappings pile up until an exec, so it is enough to look before each and at the end. */
 bool etm_path_seek_mapping(struct etm_path *path, uint64_t address)
 {
 	const struct etm_setup *setup = path->setup;

@@ -3,6 +3,5 @@
 
 #include "flow/session.h"
 
-/* If code was missing, lists the other programs and libraries that are. False when out of memory.
- */
+/* If code was missing, lists the other programs and libraries that are. False without memory. */
 MUST_CHECK bool gaps_find_absent(struct gaps *gaps, const struct session *session);

@@ -22,8 +22,7 @@ struct clip {
 	uint64_t ns, order;
 	struct range_clock clock;
 
-	/* What is passed on. Its block is the current one, less the `skipped` first instructions.
-	 */
+	/* What is passed on. Its block is the current one, less `skipped` first instructions. */
 	struct trail trail;
 	bool is_inside;
 	unsigned skipped;

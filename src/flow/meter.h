@@ -10,8 +10,7 @@ struct stretch_left {
 
 /* A zeroed one tells nobody. */
 struct meter {
-	/* Called after each batch, on the reader's thread. The share is 1 once no stream has more.
-	 */
+	/* Called after each batch, on the reader's thread. The share is 1 at the end. */
 	void (*report)(void *context, double share);
 	void *context;
 

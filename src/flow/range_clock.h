@@ -15,8 +15,7 @@ enum {
 enum range_clock_state {
 	/* After a break, before anything has needed a time. */
 	CLOCK_ADRIFT,
-	/* All ranges up to the next timestamp have one time, which came from it or else is a guess.
-	 */
+	/* All ranges up to the next timestamp have one time, which is its own or a guess. */
 	CLOCK_COUNTED_BACK,
 	CLOCK_GUESSED,
 	CLOCK_RUNNING,

@@ -63,11 +63,9 @@ MUST_CHECK struct hwt_error *session_set_window(struct session *session, struct 
 MUST_CHECK struct hwt_error *session_share_work(struct session *session,
 						const struct work_options *options);
 
-/* An empty batch is the end. It skips flow that is far from any window, but not all that is
- * outside. */
+/* An empty batch is the end. It skips flow far from any window, but not all that is outside. */
 MUST_CHECK struct hwt_error *session_next_batch(struct session *session, size_t stream,
 						struct batch *batch);
 
-/* Adds the gaps of what this pass has decoded so far to `gaps`. The sideband's are the first
- * shard's. */
+/* Adds the gaps that this pass has met so far. The sideband's are the first shard's. */
 MUST_CHECK struct hwt_error *session_gaps(const struct session *session, struct gaps *gaps);

@@ -1,5 +1,4 @@
-/* A reader's place in one stream's flow, for those that take several streams in the order of time.
- */
+/* A reader's place in one stream's flow, for those that take several streams in time order. */
 #pragma once
 
 #include "flow/clip.h"

@@ -10,8 +10,7 @@ enum {
 	USUAL_CHUNK_SIZE = 256 << 10,
 	/* With more slots than this, chunks are shorter, so that their flow still fits. */
 	ROOMY_SLOTS = 12,
-	/* For the flow in all slots. What is left of a chunk that has used its share is the
-	 * reader's. */
+	/* For the flow in all slots. The reader finishes a chunk that has used its share. */
 	FLOW_BUDGET = 48 << 20,
 	MAX_SLOTS = 32,
 	MAX_BATCHES = 256,
@@ -38,8 +37,7 @@ struct chunk {
 };
 
 struct lane {
-	/* The bytes that are ours. Chunk `n` begins at the first sync point past `n` chunk sizes.
-	 */
+	/* Our bytes. Chunk `n` begins at the first sync point past `n` chunk sizes. */
 	uint64_t start, end, chunks;
 	/* It ends at a seam, and not with the stream. */
 	bool is_cut_short;
@@ -223,8 +221,7 @@ static void release(struct workers *workers, struct chunk *chunk)
 	pthread_mutex_unlock(&workers->lock);
 }
 
-/* Comes to the stream's next chunk. Returns it once a worker is done with it, or NULL if none has
- * it. */
+/* Comes to the stream's next chunk. Returns it once its worker is done, or NULL if it has none. */
 static struct chunk *enter_chunk(struct workers *workers, size_t stream)
 {
 	struct lane *lane = &workers->lanes[stream];

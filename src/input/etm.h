@@ -42,8 +42,7 @@ struct etm_source {
 	/* Its timestamps are the virtual counter, which the recording's timebase converts. */
 	bool virtual_time;
 
-	/* ETMv4 and ETE: TRCCONFIGR and the others. ETMv3 and PTM: ETMCR, ETMIDR (idr0), ETMCCER.
-	 */
+	/* ETMv4 and ETE: TRCCONFIGR and so on. ETMv3 and PTM: ETMCR, ETMIDR (idr0), ETMCCER. */
 	uint32_t config, idr0, idr1, idr2, idr8, devarch, ccer;
 };
 

@@ -9,8 +9,7 @@ enum {
 
 struct raw_options {
 	enum trace_kind kind;
-	/* Each is an ELF file or FILE@ADDRESS[:OFFSET:SIZE]. Where they overlap, the later one
-	 * wins. */
+	/* Each is an ELF file or FILE@ADDRESS[:OFFSET:SIZE]. In an overlap the later wins. */
 	VECTOR(const char *) images;
 	/* Names PREFIX.addr and PREFIX.dump, or is NULL. */
 	const char *pages;

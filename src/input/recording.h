@@ -48,8 +48,7 @@ struct trace_queue {
 	uint32_t index;
 	/* Either can be -1. */
 	int32_t cpu, tid;
-	/* CoreSight outside perf.data: the buffer's framing, and a bit for each source that feeds
-	 * it. */
+	/* CoreSight outside perf.data: the buffer's framing, and a bit for each of its sources. */
 	enum etm_framing framing;
 	uint64_t source_mask;
 	VECTOR(struct trace_buffer) buffers;

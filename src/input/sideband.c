@@ -69,8 +69,9 @@ struct hwt_error *sideband_order(struct recording *recording)
 	if (error)
 		return error;
 
-	/* Without sample_id_all only samples have a time, and sorting would part them from the
-	 * rest. */
+	/*
+	 * Without sample_id_all only samples have a time, and a sort would part them from others.
+	 */
 	if (recording->events.count && recording->events.items[0].attr.sample_id_all)
 		return sort_by_time(recording->sideband.items, recording->sideband.count);
 	keep_file_order(recording);

@@ -24,8 +24,7 @@ struct snapshot {
 	VECTOR(struct snapshot_device) devices;
 	int32_t core_count;
 	struct ini_file metadata;
-	/* Of the buffers that hold instruction trace, with commas between. NULL if there is none.
-	 */
+	/* Of the buffers that hold instruction trace, with commas between. NULL if none. */
 	const char *buffer_names;
 	bool found_buffer;
 	size_t dump_count;

@@ -22,8 +22,10 @@ MUST_CHECK struct hwt_error *snapshot_device_read(struct recording *recording, c
 MUST_CHECK struct hwt_error *snapshot_device_registers(const struct snapshot_device *device,
 						       struct etm_source *source);
 
-/* Adds its dumps to the recording's code. Where dumps overlap, the first one counts. `count` is how
- * many all devices have named so far. */
+/*
+ * Adds its dumps to the recording's code. Where dumps overlap, the first one counts. `count` is how
+ * many all devices have named so far.
+ */
 MUST_CHECK struct hwt_error *snapshot_device_place_dumps(struct recording *recording,
 							 const struct snapshot_device *device,
 							 size_t *count);

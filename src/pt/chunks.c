@@ -68,8 +68,7 @@ static void sign_clock(const struct pt_clock *clock, struct signature *signature
 		     crystal->ticks);
 }
 
-/* The return stack and the TNT are empty here, and counts of instructions matter only as distances.
- */
+/* The return stack and the TNT are empty here, and instruction counts matter only as distances. */
 void pt_sign(const struct pt_walker *walker, struct signature *signature)
 {
 	const struct pt_timing *timing = &walker->timing;

@@ -67,8 +67,7 @@ struct measurement {
 	uint8_t bus_ratio;
 };
 
-/* Counts the cycles up to the next MTC that has a CYC before it, within this buffer as perf does.
- */
+/* Counts the cycles up to the next MTC that has a CYC before it, within this buffer as in perf. */
 static bool measure_ahead(const struct pt_clock *clock, struct pt_cursor ahead,
 			  struct measurement *result)
 {

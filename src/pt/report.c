@@ -364,8 +364,7 @@ void pt_report_events(struct pt_walker *walker, uint64_t from, uint64_t to)
 	if (!walker->events.kinds)
 		pt_add_event(walker, EVENT_NONE, 0);
 	mark_events(walker, (struct place){from, to, flags, false});
-	/* A trace can start at a PSB, and the hot loop does not tell of the branches that follow.
-	 */
+	/* A trace can start at a PSB, and the hot loop does not tell of the branches after it. */
 	if (walker->enabled && pt_ip(walker))
 		note_target(walker, pt_ip(walker));
 
@@ -449,8 +448,7 @@ static void recover(struct pt_walker *walker, enum fault fault)
 		pt_relocate(walker, 0);
 		break;
 	case FAULT_NO_CODE:
-		/* As perf does, wait for a whole address: a short one is likely in the same file.
-		 */
+		/* As in perf, await a whole address: a short one is likely in the same file. */
 		walker->knows_last_ip = false;
 		pt_relocate(walker, 0);
 		break;

@@ -301,8 +301,7 @@ static void take_fup(struct pt_walker *walker, uint64_t ip)
 		walker->state = PT_AFTER_FUP;
 }
 
-/* After an overflow some CPUs drop the FUP that should come next (SKD010), or add a TIP.PGD
- * (APL11). */
+/* After an overflow some CPUs drop the next FUP (SKD010), or add a TIP.PGD (APL11). */
 static void take_branch_while_disabled(struct pt_walker *walker, const struct pt_packet *packet)
 {
 	uint64_t ip = packet->type == PT_TNT ? 0 : take_ip(walker, packet);

@@ -100,8 +100,7 @@ static struct hwt_error *attach(struct event_set *set, struct open_event event, 
 	return NULL;
 }
 
-/* config3 follows the attribute as older kernel headers have it. A kernel takes zeros past its own.
- */
+/* config3 follows the attribute as older headers have it. A kernel takes zeros past its own. */
 static int open_descriptor(const struct planned_event *event, struct place place)
 {
 	enum {

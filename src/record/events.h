@@ -16,8 +16,7 @@ struct open_event {
 struct channel {
 	struct ring ring;
 	VECTOR(struct open_event) events;
-	/* The events before this one have hung up. Any one of the others wakes for the whole ring.
-	 */
+	/* The events before this one have hung up. Any other wakes for the whole ring. */
 	size_t watched;
 	/* The trace has outrun us at least once. */
 	bool has_overflowed;

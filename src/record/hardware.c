@@ -255,8 +255,7 @@ static void obey_signals(struct recorder *recorder)
 
 static struct hwt_error *await_news(struct recorder *recorder, struct pollfd *fds)
 {
-	/* A ring wakes us only as it fills, but a process's root can be read only while it lives.
-	 */
+	/* A ring wakes us only as it fills, but a process's root is gone once it exits. */
 	const int longest_wait_ms = 100;
 	struct event_set *events = &recorder->events;
 	fds[POLL_SIGNALS] = (struct pollfd){.fd = recorder->workload.fd, .events = POLLIN};

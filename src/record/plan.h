@@ -41,8 +41,7 @@ enum {
 	PLAN_TRACE_EVENT,
 	/* A dummy that reports mappings, names, forks and exits. */
 	PLAN_TRACKING_EVENT,
-	/* After these there may be a dummy for CPU-wide switches and changes to the kernel's text.
-	 */
+	/* After these may come a dummy for CPU-wide switches and changes to the kernel's text. */
 	PLAN_MAX_EVENTS = 3,
 };
 

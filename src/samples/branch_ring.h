@@ -1,5 +1,4 @@
-/* The last so many branches, always in one piece and latest first, so that a sample needs no copy.
- */
+/* The last so many branches, always in one piece and latest first, so a sample needs no copy. */
 #pragma once
 
 #include "samples/sample.h"

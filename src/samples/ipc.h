@@ -16,8 +16,7 @@ struct ipc {
 	bool exact;
 	/* The latest count, and the latest that held at a point which can have a sample. */
 	uint64_t latest, settled;
-	/* On Arm a count follows its instruction, so the next sample has the figures of that place.
-	 */
+	/* On Arm a count follows its instruction, so the next sample has that place's figures. */
 	bool lags;
 	/* Before the current block, or if counts lag, at the latest. */
 	uint64_t instructions;

@@ -358,8 +358,7 @@ static struct bytes late_chain(struct perf_stacks *stacks, const struct thread_s
 {
 	size_t depth = depth_at_overflow(stacks, thread, ip);
 
-	/* perf counts on the interrupt's frame for `ip`, and so lacks it if the kernel is not
-	 * traced. */
+	/* perf counts on the interrupt's frame for `ip`, so it needs the kernel traced. */
 	stacks->chain.count = 0;
 	if (!depth || (stacks->on_arm && thread->frames.items[depth - 1].return_address != ip))
 		extend_chain(stacks, ip);

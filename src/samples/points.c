@@ -129,8 +129,7 @@ static bool play_step(struct sampler *sampler, step_t step)
 	return true;
 }
 
-/* How many of the steps go by before the block with the next instruction sample. Counts them off.
- */
+/* How many steps go by before the block with the next instruction sample. Counts them off. */
 static size_t pass_unsampled_steps(struct sampler *sampler, const step_t *steps, size_t count)
 {
 	if (!itrace_has_period(sampler->itrace))

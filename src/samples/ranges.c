@@ -9,8 +9,7 @@ void ranges_init(struct sampler *sampler)
 	    !branch_ring_init(&sampler->ranges.ring, itrace->last_branch_size))
 		sampler->error = error_no_memory();
 
-	/* Where there are no timestamps to go by, a unit of time counts as an instruction, as in
-	 * perf. */
+	/* With no timestamps to go by, a unit of time counts as an instruction, as in perf. */
 	sampler->period = (struct period){.length = MAX(itrace->period, 1)};
 	if (itrace->period_unit == PERIOD_NANOSECONDS)
 		sampler->ranges.period_ns = itrace->period;
@@ -283,8 +282,7 @@ bool ranges_play_steps(struct sampler *sampler, size_t end)
 	const step_t *steps = sampler->batch.steps.items;
 
 	for (; sampler->next_step < end; sampler->next_step++) {
-		/* Marks after a range that has been played can have changed its time or its thread.
-		 */
+		/* Marks after a range that was played can have changed its time or thread. */
 		bool is_fresh = !sampler->played;
 		if (!play_range(sampler, sampler->block->instructions))
 			return false;
@@ -323,8 +321,7 @@ static void play_exception(struct sampler *sampler, const struct mark *mark)
 	}
 }
 
-/* perf leaves out the end of a stream's last range, and we do too unless that would lose a branch.
- */
+/* perf leaves out the end of a stream's last range, and we do too unless that loses a branch. */
 static bool end_has_sample(const struct range_exit *exit, const struct mark *mark)
 {
 	if (mark->ends_stream)

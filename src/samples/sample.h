@@ -50,15 +50,13 @@ struct sample {
 	uint64_t period;
 	/* Of the instruction at `ip`, if the sample is of one. Its size is otherwise 0. */
 	uint8_t instruction_size;
-	/* On a trace begin, perf shows the instruction that ended the trace: this block's last, or
-	 * none. */
+	/* On a trace begin, perf shows what ended the trace: this block's last, or nothing. */
 	const struct block *ended_in;
 	enum isa isa;
 	/* Since the last sample of this kind that had them. Both are 0 if unknown here. */
 	uint64_t instructions, cycles;
 
-	/* With --itrace=g: as in a recorded sample, innermost first and with PERF_CONTEXT_*
-	 * markers. */
+	/* With --itrace=g: as in a recorded sample, innermost first, with PERF_CONTEXT_*. */
 	const uint64_t *call_chain;
 	size_t call_chain_size;
 	/* With --itrace=l: latest first. */

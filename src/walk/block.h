@@ -36,8 +36,7 @@ struct block {
 	/* Not taken, and taken. NULL if there is no such way, or if it leaves the mapping. */
 	struct block *next[2];
 	step_t step[2];
-	/* Set last when the block is read. From then on nothing else changes, and any thread can
-	 * look. */
+	/* Set last when the block is read. Then nothing changes, and any thread can look. */
 	_Atomic uint8_t gait;
 	/* enum instruction_kind, of the last instruction. */
 	uint8_t kind;

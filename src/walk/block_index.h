@@ -64,8 +64,7 @@ static inline bool block_index_is_full(const struct block_index *index, size_t c
 	return !index || count > index->mask / 4;
 }
 
-/* A larger one with the first `count` blocks. It owns `index`, which can be NULL. NULL on failure.
- */
+/* A larger one with the first `count` blocks. It owns `index`, if any. NULL on failure. */
 struct block_index *block_index_grow(struct block_index *index, struct block *const *slabs,
 				     size_t count);
 

@@ -69,8 +69,7 @@ struct decoder_ops {
 					struct batch *batch);
 	/* Flow with a lower order comes before this sideband record. */
 	uint64_t (*record_order)(const struct decoder *decoder, moment_t record);
-	/* Says whether it has skipped flow older than `ns`. What remains keeps its times.
-	 */
+	/* Says whether it has skipped flow older than `ns`. What remains keeps its times. */
 	bool (*seek)(struct decoder *decoder, size_t stream, uint64_t ns);
 	void (*close)(struct decoder *decoder);
 };
@@ -81,7 +80,6 @@ struct decoder_inputs {
 	struct history *history;
 	struct graph *graph;
 	struct decode_options options;
-	/* Takes a line for each packet, or is NULL. A batch then ends as soon as it holds anything.
-	 */
+	/* Takes a line for each packet, or is NULL. A batch then ends once it holds anything. */
 	FILE *log;
 };

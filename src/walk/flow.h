@@ -37,8 +37,10 @@ uint32_t block_flags(const struct block *block);
 enum event_kind {
 	/* Has no sample, but is a point at which the streams are merged. */
 	EVENT_NONE,
-	/* A sample of another event, such as PEBS. Its values are details of enum other_detail, and
-	 * its payload is the moment. */
+	/*
+	 * A sample of another event, such as PEBS. Its values are details of enum other_detail, and
+	 * its payload is the moment.
+	 */
 	EVENT_OTHER,
 	/* Event Trace. The payload is the type, and the vector in the byte above it. */
 	EVENT_CONTROL_FLOW,
@@ -77,8 +79,7 @@ const char *fault_message(enum fault fault);
 enum mark_kind {
 	/* What follows happened at `time`. */
 	MARK_TIME,
-	/* The same, but only a guess: it sets the time even back, and the next reading wins if
-	 * later. */
+	/* The same, but only a guess: it can set the time back, and a later reading wins. */
 	MARK_ESTIMATE,
 	/* A timing packet was read here. Only for periods in ticks, and only if asked for. */
 	MARK_CLOCK,
@@ -88,8 +89,10 @@ enum mark_kind {
 	MARK_EMPTY_WALK,
 	/* What follows does not continue what came before, as between snapshots. */
 	MARK_GAP,
-	/* The payload is the cycles so far, and the flags are of enum cycles_flag. Only if asked
-	 * for. On Arm, `to` is the instructions so far. */
+	/*
+	 * The payload is the cycles so far, and the flags are of enum cycles_flag. Only if asked
+	 * for. On Arm, `to` is the instructions so far.
+	 */
 	MARK_CYCLES,
 	/* What follows ran in `context`. */
 	MARK_CONTEXT,
@@ -97,8 +100,7 @@ enum mark_kind {
 	MARK_MODE,
 	/* The current block is left for `block`, without a branch. */
 	MARK_MOVE,
-	/* The same, but the trace contradicts the last instruction: it counts, and has no sample.
-	 */
+	/* The same, but the trace contradicts the last instruction: it counts, unsampled. */
 	MARK_MISSTEP,
 	/* A branch that a step cannot express. It leads to `block`. */
 	MARK_BRANCH,
@@ -184,8 +186,10 @@ struct mark {
 			bool exact_ip;
 			/* The event came with the branch that follows it. */
 			bool at_branch;
-			/* The trace ends here because one of Arm's fragments does, or the last of
-			 * them. */
+			/*
+			 * The trace ends here because one of Arm's fragments does, or the last of
+			 * them.
+			 */
 			bool ends_fragment, ends_stream;
 		};
 		struct {

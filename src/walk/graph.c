@@ -279,8 +279,7 @@ static enum gait gait_of(const struct block *block)
 
 static bool goes_on_after(const struct block *block)
 {
-	/* Arm's trace has an atom even for a branch that looks unconditional, as it may be in an IT
-	 * block. */
+	/* Arm's trace has an atom even for a seemingly unconditional branch: it may be in an IT. */
 	if (isa_is_arm(block->isa))
 		return instruction_is_direct(block->kind) || block->kind == INSN_INDIRECT_CALL;
 	return block->conditional || block->kind == INSN_CALL || block->kind == INSN_INDIRECT_CALL;

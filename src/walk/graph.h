@@ -52,8 +52,7 @@ static inline struct block *graph_block(const struct graph *graph, uint32_t id)
 	return slab_block(graph->slabs, id);
 }
 
-/* Above the id of any block that the caller has been told of. Ids depend on how threads interleave.
- */
+/* Above the id of any block that the caller knows of. Ids depend on how threads interleave. */
 size_t graph_block_count(const struct graph *graph);
 
 static inline unsigned graph_instructions(const struct graph *graph, uint32_t id)

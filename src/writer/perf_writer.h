@@ -45,8 +45,7 @@ struct perf_writer_options {
 	const char *architecture, *cpu_description, *cpu_id;
 	/* Each can be NULL. */
 	const char *command_line, *build_id_directory;
-	/* If the file is made from a recording: its build ids and its host replace this machine's.
-	 */
+	/* If the file is made from a recording: its build ids and host replace this machine's. */
 	const struct recording *source;
 };
 

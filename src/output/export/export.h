@@ -1,5 +1,4 @@
-/* The formats of `export`. A new one is a file with a function of this kind, and a row in export.c.
- */
+/* The formats of `export`. A new one is a file in this folder, and a row in export.c. */
 #pragma once
 
 #include <stdio.h>

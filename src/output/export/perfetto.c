@@ -73,8 +73,7 @@ enum {
 	/* It is written once it holds this much, and has room for any one callback beyond that. */
 	BUFFER_FULL = 1 << 18,
 	BUFFER_SIZE = BUFFER_FULL + 4 * MAX_NAME,
-	/* A browser gives the UI 2 to 4 GB, and a slice takes some hundreds of bytes as it loads.
-	 */
+	/* A browser gives the UI 2 to 4 GB, and a slice takes hundreds of bytes as it loads. */
 	MANY_SLICES = 5 * 1000 * 1000,
 };
 

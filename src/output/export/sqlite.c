@@ -1,5 +1,4 @@
-/* The database of calls. docs/formats.md has its schema, and user_version goes up if that breaks.
- */
+/* The database of calls. docs/formats.md has its schema, and a break raises user_version. */
 #include "analysis/call_timeline.h"
 #include "output/export/sqlite_file.h"
 #include "output/export/timeline_formats.h"

@@ -85,8 +85,7 @@ static bool cover_all_blocks(const struct graph *graph, block_pieces_t *blocks)
 	return vector_extend_to(blocks, graph_block_count(graph));
 }
 
-/* Copies a fixed amount whatever the size, which is faster than a branch that is hard to predict.
- */
+/* Copies a fixed amount whatever the size, which beats a branch that is hard to predict. */
 static ALWAYS_INLINE char *copy(char *out, struct piece piece, size_t usual_size)
 {
 	memcpy(out, piece.data, usual_size);

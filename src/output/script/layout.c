@@ -71,8 +71,7 @@ static struct line_layout lay_out(const struct planner *planner, const struct ev
 	};
 }
 
-/* Once there are call chains, perf gives a class that the trace brings ip and sym, whatever -F
- * says. */
+/* Once there are call chains, perf gives the trace's classes ip and sym, whatever -F says. */
 static struct hwt_error *consider_synthesized(struct planner *planner, const struct event *event)
 {
 	unsigned class = fields_class_of(&event->attr);

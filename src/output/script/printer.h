@@ -105,8 +105,10 @@ struct printer {
 
 /* Ends the decode. Only the first error is kept. */
 void printer_fail(struct printer *printer, struct hwt_error *error);
-/* The piece that `table` keeps for an address, whose data is NULL at first. `variant` is below 28.
- * NULL when memory runs out. */
+/*
+ * The piece that `table` keeps for an address, whose data is NULL at first. `variant` is below 28.
+ * NULL when memory runs out.
+ */
 struct piece *printer_piece(struct printer *printer, struct table *table,
 			    const struct mapping *mapping, uint64_t address, unsigned variant);
 /* Moves the scratch text to where it stays. Empty when memory runs out. */

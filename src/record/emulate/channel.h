@@ -74,8 +74,7 @@ struct note {
 	/* With what follows it. A multiple of 8. */
 	uint32_t size;
 	uint32_t kind;
-	/* The ids of blocks and mappings hold within a program's process and those forked from it.
-	 */
+	/* Ids of blocks and mappings hold within a program's process and its forks. */
 	uint32_t lineage;
 	int32_t pid, tid;
 	uint64_t ns;
@@ -96,11 +95,12 @@ struct note {
 			uint32_t id, mapping;
 			uint64_t address;
 			uint32_t instructions;
-			/* As a visit's progress: in the whole block, and without its last
-			 * instruction. */
+			/*
+			 * As a visit's progress: in the whole block, and without its last
+			 * instruction.
+			 */
 			uint16_t last_risk, earlier_risk;
-			/* The target that QEMU's disassembler gives a lone branch in 32-bit Arm
-			 * code. */
+			/* The target that QEMU's disassembler gives a lone branch in AArch32. */
 			uint64_t target_hint;
 		} block;
 		struct {

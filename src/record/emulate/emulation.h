@@ -43,8 +43,7 @@ struct emulated_thread {
 	struct lane *lane;
 	struct catalog *catalog;
 	struct tracer tracer;
-	/* How far the lane is to be read in this round, and whether the thread lived before that.
-	 */
+	/* How far to read the lane in this round, and whether the thread lived before that. */
 	uint64_t head;
 	bool lives;
 	bool is_in_exec;

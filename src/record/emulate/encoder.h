@@ -39,8 +39,7 @@ struct encoder {
 	uint64_t told;
 	struct text out;
 
-	/* Takes a piece of trace that can be decoded alone. It comes when it has grown to this
-	 * size. */
+	/* Takes a piece of trace that can be decoded alone. It comes on reaching this size. */
 	void (*deliver)(void *owner, struct bytes piece);
 	void *owner;
 	size_t piece_size;

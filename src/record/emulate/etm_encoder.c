@@ -14,8 +14,7 @@ enum {
 
 	SYNC_PERIOD = 4096,
 	STAMP_PERIOD_NS = 2000,
-	/* A cut in mid-flow is a trace end, so a piece may grow this much to wait for a real one.
-	 */
+	/* A cut in mid-flow is a trace end, so a piece may grow this much to await a real one. */
 	PATIENCE = 16,
 	MOST_ATOMS = 24,
 	FRAME_SIZE = 16,
@@ -28,8 +27,7 @@ struct etm_encoder {
 	struct encoder base;
 	uint8_t trace_id;
 	int32_t tid;
-	/* Those not yet written, oldest first from bit 0. More than three are all E but the last.
-	 */
+	/* Not yet written, oldest first from bit 0. More than three are all E but the last. */
 	uint32_t atoms;
 	unsigned atom_count;
 	/* The last three, latest first. Bit 0 is set for T32. */

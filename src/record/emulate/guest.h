@@ -45,8 +45,7 @@ struct program {
 	const char *words[2 * PROGRAM_MAX_INTERPRETERS];
 	size_t word_count;
 	char lines[PROGRAM_MAX_INTERPRETERS][PROGRAM_MAX_LINE];
-	/* Where a cross compiler keeps the program's loader, if this machine lacks it. Else empty.
-	 */
+	/* Where a cross compiler keeps the program's loader, if this machine lacks it, or "". */
 	char sysroot[PROGRAM_MAX_LINE];
 };
 

@@ -231,8 +231,7 @@ static void end_thread(struct recorder *recorder, struct emulated_thread *thread
 	keep_dead_thread(recorder, thread);
 }
 
-/* Notes come before the visits that need them, so lanes are read only as far as they were before.
- */
+/* Notes come before the visits that need them, so lanes are read only as far as before. */
 static void read_channel(struct recorder *recorder)
 {
 	threads_t *threads = &recorder->threads;

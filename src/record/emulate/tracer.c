@@ -71,8 +71,7 @@ static bool leads_to(const struct guest_block *block, const struct guest_block *
 		return !is_handler(next);
 	if (instruction_is_direct(turning->kind) && address == turning->to.address)
 		return true;
-	/* An Arm block that begins inside an IT block does not show that its branch is conditional.
-	 */
+	/* An Arm block that begins inside an IT block hides that its branch is conditional. */
 	return address == turning->after && (!instruction_is_direct(turning->kind) ||
 					     turning->conditional || block->start.isa == ISA_T32);
 }
@@ -169,8 +168,10 @@ static void take_any_visit(struct tracer *tracer, const struct guest_block *next
 	} else if (tracer->progress == block->last_risk && leads_to(block, next)) {
 		follow(tracer, next);
 	} else if (!tracer->progress || next->start.address != spot_reached(tracer).address) {
-		/* Otherwise QEMU runs that instruction again, and to the trace nothing has
-		 * happened. */
+		/*
+		 * Otherwise QEMU runs that instruction again, and to the trace nothing has
+		 * happened.
+		 */
 		take_signal(tracer, next);
 	}
 }

@@ -56,8 +56,7 @@ static bool add_branches(const struct addressing *addressing, const struct profi
 	       add_list(addressing, &profile->lists[PROFILE_RETURNS], branches);
 }
 
-/* BOLT learns that a call's block went on to the next from a range that is marked as returned to.
- */
+/* BOLT learns that a call's block went on to the next from a range marked as returned to. */
 static bool add_landings(const struct binary_file *binary, const profile_counts_t *returns,
 			 profile_counts_t *landings)
 {
