@@ -1,5 +1,4 @@
-/*
- * Edge coverage of raw Intel PT in memory, as a fuzzer wants it. Prints each edge when first met.
+/* Edge coverage of raw Intel PT in memory, as a fuzzer wants it. Prints each edge when first met.
  */
 #include <hwtrace.h>
 #include <inttypes.h>

@@ -2,7 +2,7 @@
 
 #include "analysis/pairs.h"
 #include "code/elf_file.h"
-#include "code/image_private.h"
+#include "code/locate.h"
 #include "flow/clip.h"
 
 struct edges {
@@ -203,23 +203,10 @@ static struct build_id identity_of(struct image *image)
 	return elf_build_id(mapping_code(&(struct mapping){.end = UINT64_MAX, .image = image}, 0));
 }
 
-/* Only under --symfs. Elsewhere the recorded path is the better guess at where it will stay. */
-static const char *file_of(struct image *image)
-{
-	struct image_report report = image_report(image);
-
-	if (!image->search.symfs || image->search.archive)
-		return NULL;
-	for (size_t i = 0; i < report.attempt_count; i++)
-		if (report.attempts[i].outcome == IMAGE_FOUND)
-			return report.attempts[i].path;
-	return NULL;
-}
-
 struct profile *edges_profile_of(struct profiles *profiles, struct image *image)
 {
 	struct build_id id = identity_of(image);
-	return profiles_get(profiles, &id, image_name(image), file_of(image));
+	return profiles_get(profiles, &id, image_name(image), locate_file_under_symfs(image));
 }
 
 static struct profile *profile_of_image(struct reduction *reduction, struct image *image)

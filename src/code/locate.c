@@ -442,3 +442,15 @@ const char *locate_default_cache(char path[PATH_MAX])
 	const char *home = getenv("HOME");
 	return home && snprintf(path, PATH_MAX, "%s/.debug", home) < PATH_MAX ? path : NULL;
 }
+
+const char *locate_file_under_symfs(struct image *image)
+{
+	struct image_report report = image_report(image);
+
+	if (!image->search.symfs || image->search.archive)
+		return NULL;
+	for (size_t i = 0; i < report.attempt_count; i++)
+		if (report.attempts[i].outcome == IMAGE_FOUND)
+			return report.attempts[i].path;
+	return NULL;
+}

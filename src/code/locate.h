@@ -19,6 +19,9 @@ bool locate_is_hopeless(const struct image *image);
 /* Adds a message and a final zero, with paths in an archive's folder written as ARCHIVE:MEMBER. */
 void locate_describe(const struct image_search *search, const char *message, struct text *text);
 
+/* Where the image was found. NULL without --symfs, as the recorded path is then the one to keep. */
+const char *locate_file_under_symfs(struct image *image);
+
 /* The id by which an image's debug file is sought. */
 struct build_id locate_identity(const struct image *image);
 

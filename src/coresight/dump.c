@@ -6,11 +6,20 @@
 #include "base/file.h"
 #include "coresight/dump_packets.h"
 #include "coresight/frames.h"
+#include "coresight/streams.h"
 #include "input/spool.h"
 
 enum {
 	/* A larger fragment is unframed into a temporary file. */
 	MAX_ROOM = 16 << 20
+};
+
+struct etm_dump {
+	etm_streams_t streams;
+	/* Copies of all their fragments, by their place in memory and then by id. */
+	VECTOR(struct etm_fragment) fragments;
+	/* Room for the largest of them. */
+	uint8_t *unframed;
 };
 
 static int compare_places(const void *left, const void *right)
@@ -21,9 +30,12 @@ static int compare_places(const void *left, const void *right)
 		       : COMPARE(a->trace_id, b->trace_id);
 }
 
-struct hwt_error *etm_dump_init(struct etm_dump *dump, const struct recording *recording)
+struct hwt_error *etm_dump_open(const struct recording *recording, void **state)
 {
-	*dump = (struct etm_dump){0};
+	struct etm_dump *dump = *state = calloc(1, sizeof(*dump));
+	if (!dump)
+		return error_no_memory();
+
 	struct hwt_error *error = etm_find_streams(recording, &dump->streams);
 	if (error)
 		return error;
@@ -132,8 +144,11 @@ static size_t first_fragment_from(const struct etm_dump *dump, uintptr_t place)
 	return low;
 }
 
-struct hwt_error *etm_dump_buffer(const struct etm_dump *dump, struct bytes buffer, FILE *out)
+struct hwt_error *etm_dump_buffer(const struct recording *recording, void *state,
+				  struct bytes buffer, FILE *out)
 {
+	(void)recording;
+	const struct etm_dump *dump = state;
 	struct hwt_error *error = NULL;
 	size_t end = first_fragment_from(dump, (uintptr_t)buffer.data + buffer.size);
 	for (size_t i = first_fragment_from(dump, (uintptr_t)buffer.data); !error && i < end; i++)
@@ -141,15 +156,21 @@ struct hwt_error *etm_dump_buffer(const struct etm_dump *dump, struct bytes buff
 	return error;
 }
 
-void etm_dump_warnings(const struct etm_dump *dump, FILE *out)
+void etm_dump_warnings(void *state, FILE *out)
 {
+	const struct etm_dump *dump = state;
 	vector_for_each(warning, &dump->streams.warnings)
 		fprintf(out, ". ... %s\n", (*warning)->message);
 }
 
-void etm_dump_free(struct etm_dump *dump)
+void etm_dump_close(void *state)
 {
+	struct etm_dump *dump = state;
+	if (!dump)
+		return;
+
 	etm_streams_free(&dump->streams);
 	vector_free(&dump->fragments);
 	free(dump->unframed);
+	free(dump);
 }

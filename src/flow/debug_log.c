@@ -7,11 +7,9 @@ enum {
 	BYTES_BEFORE_ERROR = 16384
 };
 
-struct hwt_error *debug_log_open(struct debug_log *log, enum trace_kind kind,
+struct hwt_error *debug_log_open(struct debug_log *log, const char *file,
 				 const struct log_options *options)
 {
-	const char *file = kind == TRACE_CORESIGHT ? "cs_etm.log" : "intel_pt.log";
-
 	log->name = options->to_stdout ? "the output" : file;
 	log->out = options->to_stdout ? stdout : fopen(file, "we");
 	if (!log->out)

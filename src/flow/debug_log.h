@@ -16,7 +16,7 @@ struct debug_log {
 };
 
 /* It needs closing even if this fails. */
-MUST_CHECK struct hwt_error *debug_log_open(struct debug_log *log, enum trace_kind kind,
+MUST_CHECK struct hwt_error *debug_log_open(struct debug_log *log, const char *file,
 					    const struct log_options *options);
 void debug_log_close(struct debug_log *log);
 

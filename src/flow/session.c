@@ -2,7 +2,7 @@
 
 #include "flow/absent.h"
 #include "flow/idle.h"
-#include "flow/protocol.h"
+#include "flow/protocols.h"
 #include "flow/span.h"
 #include "input/injected.h"
 
@@ -21,9 +21,10 @@ struct hwt_error *session_open(struct session *session, const struct recording *
 
 	session->idle = options->need == TRACE_UNWANTED ||
 			(options->need == TRACE_OR_ITS_SAMPLES && recording_is_injected(recording));
-	struct hwt_error *error = session->idle ? NULL : recording_require_trace(recording);
+	struct hwt_error *error = session->idle ? NULL : protocol_require_trace(recording);
 	if (!error && options->log.wanted)
-		error = debug_log_open(&session->log, recording->kind, &options->log);
+		error = debug_log_open(&session->log, protocol_of(recording->kind)->log_file,
+				       &options->log);
 	if (!error)
 		error = history_build(recording, search, &session->history);
 	if (error)

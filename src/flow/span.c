@@ -1,6 +1,6 @@
 #include "flow/span.h"
 
-#include "flow/protocol.h"
+#include "flow/protocols.h"
 
 /* Returns whether the batch has a time. */
 static bool widen(struct window *span, const struct batch *batch)

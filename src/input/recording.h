@@ -179,9 +179,6 @@ MUST_CHECK struct hwt_error *recording_open(const char *path, struct recording *
 
 void recording_close(struct recording *recording);
 
-/* An error that names the cause if there are no trace bytes of a kind that we decode. */
-MUST_CHECK struct hwt_error *recording_require_trace(const struct recording *recording);
-
 static inline bool recording_is_emulated(const struct recording *recording)
 {
 	const char *cpu = recording->origin.cpu_description;

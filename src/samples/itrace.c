@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/limits.h"
+#include "flow/protocols.h"
 
 enum {
 	DEFAULT_PERIOD_NS = 100000,
@@ -16,7 +17,7 @@ static const char separators[] = " ,";
 
 struct itrace itrace_default(enum trace_kind kind)
 {
-	if (kind == TRACE_CORESIGHT)
+	if (protocol_of(kind)->shows_only_branches)
 		return (struct itrace){.branches = true, .errors = true};
 	return (struct itrace){
 		.branches = true,

@@ -2,15 +2,15 @@
 
 #include <inttypes.h>
 
-#include "coresight/dump.h"
+#include "flow/protocols.h"
 #include "input/perf_walk.h"
 #include "output/describe/dump_tool.h"
 #include "output/describe/record_text.h"
-#include "pt/dump.h"
 
 struct dump {
 	const struct recording *recording;
-	struct etm_dump coresight;
+	const struct dump_ops *ops;
+	void *state;
 	/* It ends the listing. */
 	struct hwt_error *error;
 };
@@ -20,12 +20,8 @@ static void print_trace(struct dump *dump, struct bytes trace, FILE *out)
 	const struct recording *recording = dump->recording;
 	if (!trace.size || dump->error)
 		return;
-	if (recording->kind == TRACE_INTEL_PT) {
-		pt_dump(recording->pager, trace, out);
-		return;
-	}
-	if (recording->kind == TRACE_CORESIGHT) {
-		dump->error = etm_dump_buffer(&dump->coresight, trace, out);
+	if (dump->ops->list) {
+		dump->error = dump->ops->list(recording, dump->state, trace, out);
 		return;
 	}
 	const char *kind = trace_kind_name(recording->kind);
@@ -153,18 +149,19 @@ static struct hwt_error *print_all(struct dump *dump, FILE *out)
 	}
 	if (dump->error)
 		return dump->error;
-	etm_dump_warnings(&dump->coresight, out);
+	if (dump->ops->finish)
+		dump->ops->finish(dump->state, out);
 	return fflush(out) || ferror(out) ? error_os("cannot write the output") : NULL;
 }
 
 struct hwt_error *dump_print(const struct recording *recording, FILE *out)
 {
-	struct dump dump = {.recording = recording};
-	struct hwt_error *error = NULL;
-	if (recording->kind == TRACE_CORESIGHT)
-		error = etm_dump_init(&dump.coresight, recording);
+	const struct dump_ops *ops = &protocol_of(recording->kind)->dump;
+	struct dump dump = {.recording = recording, .ops = ops};
+	struct hwt_error *error = ops->open ? ops->open(recording, &dump.state) : NULL;
 	if (!error)
 		error = print_all(&dump, out);
-	etm_dump_free(&dump.coresight);
+	if (ops->close)
+		ops->close(dump.state);
 	return error;
 }

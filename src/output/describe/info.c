@@ -1,11 +1,11 @@
 #include "output/describe/info.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
 
+#include "base/facts.h"
+#include "flow/protocols.h"
 #include "input/perf_file.h"
 #include "output/describe/record_text.h"
-#include "output/info_coresight.h"
 
 /* What one pass over the sideband tells. */
 struct tally {
@@ -15,27 +15,6 @@ struct tally {
 	/* AUX records that report a full ring, and those that report gaps. */
 	uint64_t overruns, partial;
 };
-
-static void print_label(const char *label, FILE *out)
-{
-	fprintf(out, "  %-16s ", label);
-}
-
-PRINTF_LIKE(3) static void print_row(FILE *out, const char *label, const char *format, ...)
-{
-	print_label(label, out);
-	va_list arguments;
-	va_start(arguments, format);
-	vfprintf(out, format, arguments);
-	va_end(arguments);
-	fputc('\n', out);
-}
-
-static void print_if_known(FILE *out, const char *label, const char *text)
-{
-	if (text && *text)
-		print_row(out, label, "%s", text);
-}
 
 static const char *plural(uint64_t count)
 {
@@ -57,20 +36,20 @@ static void print_origin(const struct recording *recording, FILE *out)
 {
 	const struct recording_origin *origin = &recording->origin;
 	fputs("Recording\n", out);
-	print_row(out, "Input", "%s", recording->path);
-	print_row(out, "Container", "%s%s", recording->container,
-		  is_compressed(recording) ? ", compressed with zstd" : "");
-	print_if_known(out, "Kernel copy", recording->kcore_directory);
-	print_if_known(out, "Command", origin->command_line);
-	print_if_known(out, "Recorder", origin->recorder_version);
-	print_if_known(out, "Host", origin->host);
-	print_if_known(out, "Kernel", origin->kernel_release);
-	print_if_known(out, "Architecture", origin->architecture);
-	print_if_known(out, "CPU", origin->cpu_description);
-	print_if_known(out, "CPU id", origin->cpu_id);
+	fact_print(out, "Input", "%s", recording->path);
+	fact_print(out, "Container", "%s%s", recording->container,
+		   is_compressed(recording) ? ", compressed with zstd" : "");
+	fact_print_if_known(out, "Kernel copy", recording->kcore_directory);
+	fact_print_if_known(out, "Command", origin->command_line);
+	fact_print_if_known(out, "Recorder", origin->recorder_version);
+	fact_print_if_known(out, "Host", origin->host);
+	fact_print_if_known(out, "Kernel", origin->kernel_release);
+	fact_print_if_known(out, "Architecture", origin->architecture);
+	fact_print_if_known(out, "CPU", origin->cpu_description);
+	fact_print_if_known(out, "CPU id", origin->cpu_id);
 	if (origin->cpus_available)
-		print_row(out, "CPUs", "%u online of %u", origin->cpus_online,
-			  origin->cpus_available);
+		fact_print(out, "CPUs", "%u online of %u", origin->cpus_online,
+			   origin->cpus_available);
 }
 
 static const char *privilege_levels(const struct perf_event_attr *attr)
@@ -101,64 +80,21 @@ static void print_events(const struct recording *recording, FILE *out)
 	}
 }
 
-static void print_pt_features(const struct pt_config *pt, FILE *out)
-{
-	const struct {
-		bool on;
-		const char *name;
-	} features[] = {
-		{pt->branches, "branches"},
-		{pt->branches && !pt->tnt, "no TNT"},
-		{pt->branches && pt->return_compression, "RET compression"},
-		{pt->tsc, "TSC"},
-		{pt->mtc, "MTC"},
-		{pt->cyc, "CYC"},
-		{pt->ptwrite, "PTWRITE"},
-		{pt->power_events, "power events"},
-		{pt->event_trace, "Event Trace"},
-	};
-	print_label("Features", out);
-	size_t count = 0;
-	for (size_t i = 0; i < ARRAY_SIZE(features); i++) {
-		if (features[i].on)
-			fprintf(out, "%s%s", count++ ? ", " : "", features[i].name);
-	}
-	fputs(count ? "\n" : "none\n", out);
-}
-
-static void print_pt_setup(const struct recording *recording, FILE *out)
-{
-	const struct pt_config *pt = &recording->pt;
-	print_pt_features(pt, out);
-	if (recording->trace_event)
-		print_row(out, "PSB period", "%u KiB", 2U << pt->psb_period);
-	if (pt->mtc)
-		print_row(out, "MTC period", "2^%u crystal ticks", pt->mtc_period);
-	if (pt->cyc && pt->cyc_threshold)
-		print_row(out, "CYC threshold", "2^%u cycles", pt->cyc_threshold - 1U);
-	if (pt->tsc_ctc_denominator)
-		print_row(out, "TSC to crystal", "%u/%u", pt->tsc_ctc_numerator,
-			  pt->tsc_ctc_denominator);
-	if (pt->nominal_ratio)
-		print_row(out, "Nominal ratio", "%u", pt->nominal_ratio);
-	if (pt->family)
-		print_row(out, "CPU model", "%u/%u/%u", pt->family, pt->model, pt->stepping);
-	print_if_known(out, "Address filter", pt->filter);
-}
-
 static void print_time_source(const struct recording *recording, FILE *out)
 {
-	bool pt = recording->kind == TRACE_INTEL_PT;
+	const struct info_ops *ops = &protocol_of(recording->kind)->info;
 	if (!recording->timed) {
-		print_row(out, "Time", "%s",
-			  pt && !recording->pt.tsc ? "none: recorded without TSC packets"
-						   : "none that converts to perf's clock");
+		const char *cause = ops->why_untimed ? ops->why_untimed(recording) : NULL;
+		if (cause)
+			fact_print(out, "Time", "none: %s", cause);
+		else
+			fact_print(out, "Time", "none that converts to perf's clock");
 		return;
 	}
 	const struct timebase *base = &recording->timebase;
-	print_row(out, "Time", "%s at %.3f MHz (mult %u, shift %u, zero %" PRIu64 ")",
-		  pt ? "TSC" : "system counter", (double)timebase_ticks_in(base, 1000000000) / 1e6,
-		  base->mult, base->shift, base->zero);
+	fact_print(out, "Time", "%s at %.3f MHz (mult %u, shift %u, zero %" PRIu64 ")",
+		   ops->clock_name, (double)timebase_ticks_in(base, 1000000000) / 1e6, base->mult,
+		   base->shift, base->zero);
 }
 
 static void print_mode(const struct recording *recording, FILE *out)
@@ -170,9 +106,9 @@ static void print_mode(const struct recording *recording, FILE *out)
 		[SWITCH_CPU_WIDE] = "of all threads",
 	};
 	const char *mode = recording->snapshots ? "snapshots" : "full trace";
-	print_row(out, "Mode", "%s, %s", recording->aux_samples ? "AUX samples" : mode,
-		  recording->per_cpu ? "per CPU" : "per thread");
-	print_row(out, "Switches", "%s", switches[recording->switches]);
+	fact_print(out, "Mode", "%s, %s", recording->aux_samples ? "AUX samples" : mode,
+		   recording->per_cpu ? "per CPU" : "per thread");
+	fact_print(out, "Switches", "%s", switches[recording->switches]);
 }
 
 static void print_setup(const struct recording *recording, FILE *out)
@@ -180,30 +116,31 @@ static void print_setup(const struct recording *recording, FILE *out)
 	fputs("\nTrace\n", out);
 	const char *kind = trace_kind_name(recording->kind);
 	if (recording->kind == TRACE_NONE) {
-		print_row(out, "Kind", "none");
+		fact_print(out, "Kind", "none");
 		return;
 	}
 	if (kind)
-		print_row(out, "Kind", "%s", kind);
+		fact_print(out, "Kind", "%s", kind);
 	else
-		print_row(out, "Kind", "unknown AUX type %u", (unsigned)recording->kind);
+		fact_print(out, "Kind", "unknown AUX type %u", (unsigned)recording->kind);
 	if (recording->perf_file)
 		print_mode(recording, out);
 	print_time_source(recording, out);
 	if (recording_is_emulated(recording))
-		print_row(out, "Emulated", "%s", EMULATED_NOTICE);
-	if (recording->kind == TRACE_INTEL_PT)
-		print_pt_setup(recording, out);
+		fact_print(out, "Emulated", "%s", EMULATED_NOTICE);
+
+	const struct info_ops *ops = &protocol_of(recording->kind)->info;
+	if (ops->print_setup)
+		ops->print_setup(recording, out);
 }
 
 static void print_queues(const struct recording *recording, FILE *out)
 {
 	if (!recording->queues.count)
 		return;
-	/* A ring of CoreSight is not a stream: it can hold the trace of several CPUs. */
 	fprintf(out, "\n%s\n  %7s %7s %9s %9s %14s\n",
-		recording->kind == TRACE_CORESIGHT ? "Buffers" : "Streams", "index", "cpu", "tid",
-		"buffers", "bytes");
+		protocol_of(recording->kind)->info.queues_title, "index", "cpu", "tid", "buffers",
+		"bytes");
 	uint64_t buffers = 0, bytes = 0;
 	vector_for_each(queue, &recording->queues) {
 		uint64_t size = trace_queue_size(queue);
@@ -234,7 +171,7 @@ static void tally_record(const struct record *record, struct tally *tally)
 
 static void print_time(FILE *out, const char *label, uint64_t ns)
 {
-	print_row(out, label, "%" PRIu64 ".%09" PRIu64 " s", ns / 1000000000, ns % 1000000000);
+	fact_print(out, label, "%" PRIu64 ".%09" PRIu64 " s", ns / 1000000000, ns % 1000000000);
 }
 
 static void print_losses(const struct tally *tally, FILE *out)
@@ -243,15 +180,15 @@ static void print_losses(const struct tally *tally, FILE *out)
 	if (!tally->overruns && !tally->partial && !tally->lost_records && !tally->lost_samples)
 		fputs("  none reported by the kernel\n", out);
 	if (tally->overruns)
-		print_row(out, "Trace", "the buffer was full %" PRIu64 " time%s", tally->overruns,
-			  plural(tally->overruns));
+		fact_print(out, "Trace", "the buffer was full %" PRIu64 " time%s", tally->overruns,
+			   plural(tally->overruns));
 	if (tally->partial)
-		print_row(out, "Partial trace", "%" PRIu64 " fragment%s with gaps", tally->partial,
-			  plural(tally->partial));
+		fact_print(out, "Partial trace", "%" PRIu64 " fragment%s with gaps", tally->partial,
+			   plural(tally->partial));
 	if (tally->lost_records)
-		print_row(out, "Records", "%" PRIu64, tally->lost_records);
+		fact_print(out, "Records", "%" PRIu64, tally->lost_records);
 	if (tally->lost_samples)
-		print_row(out, "Samples", "%" PRIu64, tally->lost_samples);
+		fact_print(out, "Samples", "%" PRIu64, tally->lost_samples);
 }
 
 static void print_sideband(const struct recording *recording, FILE *out)
@@ -272,7 +209,7 @@ static void print_sideband(const struct recording *recording, FILE *out)
 	}
 	for (uint32_t type = 0; type < ARRAY_SIZE(tally.by_type); type++) {
 		if (tally.by_type[type])
-			print_row(out, record_type_name(type), "%" PRIu64, tally.by_type[type]);
+			fact_print(out, record_type_name(type), "%" PRIu64, tally.by_type[type]);
 	}
 	print_losses(&tally, out);
 }
@@ -301,11 +238,11 @@ struct hwt_error *info_print(const struct recording *recording, FILE *out)
 	print_events(recording, out);
 	print_setup(recording, out);
 	print_queues(recording, out);
-	if (recording->kind == TRACE_CORESIGHT) {
-		struct hwt_error *error = info_print_coresight(recording, out);
-		if (error)
-			return error;
-	}
+
+	const struct info_ops *ops = &protocol_of(recording->kind)->info;
+	struct hwt_error *error = ops->print_sections ? ops->print_sections(recording, out) : NULL;
+	if (error)
+		return error;
 	print_sideband(recording, out);
 	print_code(recording, out);
 	return fflush(out) || ferror(out) ? error_os("cannot write the output") : NULL;

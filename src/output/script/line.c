@@ -1,5 +1,6 @@
 #include <inttypes.h>
 
+#include "flow/protocols.h"
 #include "output/script/printer.h"
 #include "output/script/words.h"
 #include "samples/perf_stacks.h"
@@ -292,7 +293,7 @@ void line_print_sample(struct printer *printer, const struct sample *sample)
 /* A recorded sample does not say. The kernel's code is that of the recording machine. */
 static enum isa guess_isa(const struct recording *recording, const struct mapping *mapping)
 {
-	enum isa native = recording->kind == TRACE_CORESIGHT ? ISA_A64 : ISA_X86_64;
+	enum isa native = protocol_of(recording->kind)->native_isa;
 	return mapping ? image_isa(mapping->image, native) : native;
 }
 

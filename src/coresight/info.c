@@ -1,4 +1,4 @@
-#include "output/info_coresight.h"
+#include "coresight/info.h"
 
 #include <inttypes.h>
 
@@ -139,7 +139,7 @@ static void print_time_sources(const struct recording *recording, const etm_stre
 				counts[i] == 1 ? "" : "s");
 }
 
-struct hwt_error *info_print_coresight(const struct recording *recording, FILE *out)
+struct hwt_error *etm_print_info(const struct recording *recording, FILE *out)
 {
 	print_sources(recording, out);
 	etm_streams_t streams;

@@ -1,0 +1,5 @@
+#pragma once
+
+#include "walk/protocol.h"
+
+extern const struct protocol pt_protocol;
