@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.18)
+cmake_minimum_required(VERSION 3.20)
 project(hwtrace VERSION 0.1.0 LANGUAGES C)
 
 option(HWTRACE_WERROR "Treat compiler warnings as errors" OFF)
@@ -31,7 +31,6 @@ if(HWTRACE_SANITIZE)
   add_link_options(-fsanitize=${HWTRACE_SANITIZE})
 endif()
 
-include(GNUInstallDirs)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET libelf libdw liblzma libzstd zlib jansson)
 find_library(ZYDIS Zydis REQUIRED)
@@ -82,3 +81,5 @@ target_include_directories(hwtrace-qemu PRIVATE include src)
 # A sanitizer's runtime cannot be loaded into a program that was built without it.
 target_compile_options(hwtrace-qemu PRIVATE -fno-sanitize=all)
 target_link_options(hwtrace-qemu PRIVATE -fno-sanitize=all)
+
+add_subdirectory(packaging)

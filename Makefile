@@ -1,6 +1,7 @@
 # A thin front to CMake. Each target first installs the Debian packages that it lacks.
 
 BUILD ?= build
+PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 PYTHON ?= /usr/bin/python3
 # Extra arguments, as in: make test PYTEST_ARGS='-k overflow'
@@ -13,21 +14,43 @@ FUZZ_TARGETS ?=
 FUZZ_SECONDS ?= 600
 # Damaged recordings that then go through the whole program, under the sanitizers.
 FUZZ_MUTATIONS ?= $(if $(FUZZ_TARGETS),0,10000)
+# Emulation is slow, so by default only a few cases of each of these tests run on AArch64.
+# For more: make test-aarch64 PYTEST_ARGS=tests/test_pt_random.py
+AARCH64_TESTS := pt_flow pt_time pt_errors pt_random etm_flow etm_time etm_errors etm_random \
+	input threads library
 
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all test lint format bench fuzz demo clean
+.PHONY: all install uninstall deb test test-aarch64 lint format bench fuzz demo clean
 
 all:
 	@scripts/install-packages build
 	@cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING $(CMAKE_ARGS) >/dev/null
 	@cmake --build $(BUILD) -j $(JOBS)
 
+install: all
+	@[ -n "$(DESTDIR)" ] || scripts/install-packages run || echo "Only emulation needs that." >&2
+	@DESTDIR="$(DESTDIR)" packaging/install $(BUILD) "$(PREFIX)"
+
+uninstall: all
+	@DESTDIR="$(DESTDIR)" packaging/install --undo $(BUILD) "$(PREFIX)"
+
+deb: all
+	@scripts/install-packages deb
+	@packaging/deb $(BUILD) $(BUILD)
+
 test: all
-	@scripts/install-packages test
+	@scripts/install-packages test deb
 	@scripts/trace-processor
 	@perf=$$(scripts/reference-perf) && HWTRACE=$(abspath $(BUILD))/hwtrace HWTRACE_PERF=$$perf \
 		$(PYTHON) -m pytest -n $(JOBS) $(PYTEST_ARGS)
+
+test-aarch64: all
+	@scripts/install-packages aarch64
+	@scripts/build-aarch64 build-aarch64 $(BUILD)/hwtrace-qemu.so $(JOBS)
+	@HWTRACE=$(abspath build-aarch64)/emulated/hwtrace PYTHONPATH=tests \
+		$(PYTHON) -m pytest -n $(JOBS) -m 'not against_perf and not slow' \
+		$(or $(PYTEST_ARGS),-p kit.few_cases $(AARCH64_TESTS:%=tests/test_%.py))
 
 lint: all
 	@scripts/install-packages test lint
@@ -52,8 +75,8 @@ fuzz: all
 		CMAKE_ARGS=-DHWTRACE_SANITIZE=address,undefined PYTEST_ARGS=tests/test_mutations.py
 
 demo: all
-	@scripts/install-packages demo
+	@scripts/install-packages run
 	@scripts/demo $(BUILD)/hwtrace $(BUILD)/demo
 
 clean:
-	rm -rf $(BUILD) build-ci-* build-fuzz
+	rm -rf $(BUILD) build-ci-* build-fuzz build-aarch64

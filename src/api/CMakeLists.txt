@@ -1,5 +1,4 @@
 # The library as others link it: shared and static, with nothing to be seen but hwtrace.h.
-include(CMakePackageConfigHelpers)
 
 file(GLOB api_sources CONFIGURE_DEPENDS *.c)
 add_library(api OBJECT ${api_sources})
@@ -24,27 +23,6 @@ add_custom_command(OUTPUT ${static_library}
   COMMAND ${CMAKE_AR} rcs ${static_library} hwtrace.o
   DEPENDS api $<TARGET_OBJECTS:api> libhwtrace COMMAND_EXPAND_LISTS VERBATIM)
 add_custom_target(static ALL DEPENDS ${static_library})
-
-# Both descriptions find the files from their own place, so an installed tree can be moved.
-set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/hwtrace)
-file(RELATIVE_PATH prefix_from_pc ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})
-string(REGEX REPLACE "/$" "" prefix_from_pc ${prefix_from_pc})
-if(NOT CMAKE_INSTALL_PREFIX STREQUAL /usr)
-  set(run_path " -Wl,-rpath,\${libdir}")
-endif()
-configure_file(hwtrace.pc.in hwtrace.pc @ONLY)
-configure_package_config_file(hwtrace-config.cmake.in hwtrace-config.cmake
-  INSTALL_DESTINATION ${package_folder} PATH_VARS CMAKE_INSTALL_LIBDIR CMAKE_INSTALL_INCLUDEDIR)
-write_basic_package_version_file(hwtrace-config-version.cmake COMPATIBILITY AnyNewerVersion)
-
-install(TARGETS shared LIBRARY COMPONENT library NAMELINK_COMPONENT development)
-install(FILES ${static_library} TYPE LIB COMPONENT development)
-install(FILES ${PROJECT_SOURCE_DIR}/include/hwtrace.h TYPE INCLUDE COMPONENT development)
-install(FILES ${CMAKE_CURRENT_BINARY_DIR}/hwtrace.pc
-  DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig COMPONENT development)
-install(FILES ${CMAKE_CURRENT_BINARY_DIR}/hwtrace-config.cmake
-  ${CMAKE_CURRENT_BINARY_DIR}/hwtrace-config-version.cmake
-  DESTINATION ${package_folder} COMPONENT development)
 
 # They see only what an installed library has. The tests' own user of it is one more.
 foreach(source examples/count.c examples/calls.c examples/edges.c tests/library/probe.c)

@@ -1,0 +1,225 @@
+"""`make install` and `make deb`, as seen by a user who has neither the checkout nor root."""
+
+import os
+import re
+import shlex
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from kit.tools import ROOT, hwtrace_path
+
+pytestmark = pytest.mark.slow
+BUILD = hwtrace_path().parent
+NOBODY = 65534
+
+
+def run(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=120,
+                          stdin=subprocess.DEVNULL, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def make(*arguments):
+    """Other tests are using the build, so it is taken as it is."""
+    return run("make", "-C", ROOT, "-o", "all", f"BUILD={BUILD}", *arguments, umask=0o077,
+               env={"PATH": os.environ["PATH"]})
+
+
+def build_setting(name):
+    return re.search(rf"^{name}:\w+=(.*)", (BUILD / "CMakeCache.txt").read_text(), re.MULTILINE)[1]
+
+
+def compilers():
+    """For C and C++. Whatever links a sanitized library needs the same sanitizer's runtime."""
+    compiler, sanitizers = build_setting("CMAKE_C_COMPILER"), build_setting("HWTRACE_SANITIZE")
+    flags = f" -fsanitize={sanitizers}" if sanitizers else ""
+    return compiler + flags, ("clang++" if "clang" in compiler else "g++") + flags
+
+
+def files_under(folder):
+    return {str(path.relative_to(folder)) for path in folder.rglob("*") if not path.is_dir()}
+
+
+@dataclass
+class User:
+    """Runs shell commands in a mount namespace where the checkout and the build are empty."""
+
+    prefix: Path
+    home: Path
+
+    def __call__(self, commands):
+        if os.geteuid() == 0:
+            enter, drop = [], f"setpriv --reuid={NOBODY} --regid={NOBODY} --clear-groups"
+        else:
+            enter, drop = ["--map-root-user"], f"unshare --map-user={NOBODY} --map-group={NOBODY}"
+        hide = f'for each in "$1" "$2"; do mount -t tmpfs none "$each"; done; exec {drop} "$0" -ec'
+        check = f'[ "$(id -u)" != 0 ]; [ ! -e "{ROOT}/src" ]; [ ! -e "{BUILD}/hwtrace" ]\n'
+        c, cxx = compilers()
+        return run("unshare", "--mount", *enter, "sh", "-ec", hide + ' "$3"', "/bin/bash", BUILD,
+                   ROOT, check + commands, cwd=self.home, env={
+                       "PATH": f"{self.prefix}/bin:/usr/bin:/bin", "HOME": str(self.home),
+                       "PREFIX": str(self.prefix), "CC": c, "CXX": cxx,
+                       "PKG_CONFIG_PATH": f"{self.prefix}/{libdir()}/pkgconfig"})
+
+
+def libdir():
+    return build_setting("CMAKE_INSTALL_LIBDIR")
+
+
+@pytest.fixture(scope="module")
+def public_folder():
+    """Only its owner can enter pytest's own."""
+    with tempfile.TemporaryDirectory(prefix="hwtrace-install-") as folder:
+        os.chmod(folder, 0o755)
+        yield Path(folder)
+
+
+@pytest.fixture(scope="module")
+def prefix(public_folder):
+    """It has been moved since it was installed."""
+    make("install", f"PREFIX={public_folder}/first")
+    return (public_folder / "first").rename(public_folder / "moved")
+
+
+@pytest.fixture
+def user_of(public_folder):
+    probe = ["unshare", "--mount", *["--map-root-user"] * (os.geteuid() != 0), "true"]
+    if subprocess.run(probe, capture_output=True).returncode:
+        pytest.skip("hiding the checkout needs a mount namespace, which is not allowed here")
+    home = Path(tempfile.mkdtemp(dir=public_folder))
+    home.chmod(0o777)
+    return lambda prefix: User(prefix, home)
+
+
+def assert_records_and_reports(user, program="hwtrace"):
+    (user.home / "a-file").touch()
+    text = user(f"{program} record -- ls && {program} report --group binary")
+    assert "a-file" in text and "libc.so.6" in text
+
+
+def test_installed_program(user_of, prefix):
+    user = user_of(prefix)
+    assert_records_and_reports(user)
+    (user.home / "link").symlink_to(prefix / "bin/hwtrace")
+    assert_records_and_reports(user, "./link")
+
+
+def test_installed_library(user_of, prefix):
+    user = user_of(prefix)
+    (user.home / "CMakeLists.txt").write_text("""
+        cmake_minimum_required(VERSION 3.18)
+        project(user C)
+        find_package(hwtrace 0.1 REQUIRED)
+        foreach(target hwtrace static)
+          add_executable(cmake-${target} count.c)
+          target_link_libraries(cmake-${target} hwtrace::${target})
+        endforeach()""")
+    (user.home / "open.cc").write_text("""
+        #include <hwtrace.h>
+        int main() { hwt_trace *t; bool bad = hwt_open("perf.data", nullptr, &t); hwt_close(t);
+                     return bad; }""")
+    counts = user("""
+        hwtrace record -N -- /bin/true
+        cp "$PREFIX/share/doc/hwtrace/examples/count.c" .
+        $CC count.c $(pkg-config --cflags --libs hwtrace) -o shared
+        $CC count.c $(pkg-config --static --cflags --libs hwtrace |
+                      sed s/-lhwtrace/-l:libhwtrace.a/) -o static
+        $CXX open.cc $(pkg-config --cflags --libs hwtrace) && ./a.out || exit
+        cmake -G Ninja -DCMAKE_PREFIX_PATH="$PREFIX" . >&2 && ninja >&2 || exit
+        for program in shared static cmake-hwtrace cmake-static; do
+            ./$program perf.data
+            readelf -d $program | grep -c libhwtrace.so.1 || true
+        done""").split()
+    [count] = re.findall(r'^\W*"instructions": *(\d+)', user("hwtrace stat --json"), re.M)[:1]
+    assert int(count) > 1000 and counts == [count, "1", count, "0"] * 2
+
+
+def test_debian_package(user_of, prefix, public_folder):
+    package = run(ROOT / "packaging/deb", BUILD, public_folder, umask=0o077).strip()
+    root = public_folder / "unpacked"
+    run("dpkg-deb", "--raw-extract", package, root)
+    assert_records_and_reports(user_of(root / "usr"))
+
+    assert {name.removesuffix(".gz") for name in files_under(root / "usr")} == {
+        name.replace("LICENSE", "copyright").replace("site-functions", "vendor-completions")
+        for name in files_under(prefix)}
+    run("md5sum", "--check", "DEBIAN/md5sums", cwd=root)
+    assert "ldconfig" in (root / "DEBIAN/triggers").read_text()
+    assert {tuple(line.split()[:2]) for line in run("dpkg-deb", "-c", package).splitlines()} == {
+        (mode, "root/root") for mode in ("drwxr-xr-x", "-rwxr-xr-x", "-rw-r--r--", "lrwxrwxrwx")}
+    assert run("pkg-config", "--cflags", "--libs", root / "usr" / libdir() / "pkgconfig/hwtrace.pc"
+               ).split() == ["-lhwtrace"]
+
+    depends = run("dpkg-deb", "--field", package, "Depends")
+    for name in ("libc6", "libdw", "libzydis", "libopencsd", "libcapstone", "libsqlite3",
+                 "libdebuginfod", "qemu-user"):
+        assert name in depends
+    run("dpkg-checkbuilddeps", "-I", "-d", depends, "/dev/null")
+
+
+def test_staging_and_uninstalling(prefix, tmp_path):
+    stage = tmp_path / "a stage"
+    make("install", f"DESTDIR={stage}")
+    assert files_under(stage) == {f"usr/local/{name}" for name in files_under(prefix)}
+
+    (stage / "usr/local/bin/other").touch()
+    make("uninstall", f"DESTDIR={stage}")
+    assert files_under(stage) == {"usr/local/bin/other"} and not list(stage.rglob("*hwtrace*"))
+
+
+def test_manual_pages(hwtrace, prefix):
+    def page(name):
+        [path] = prefix.glob(f"share/man/man?/{name}.?")
+        return re.sub(".\b", "", run("mandoc", "-Tascii", "-Wwarning", path))
+
+    commands = re.findall(r"^  ([a-z-]+)  +[a-z]", hwtrace("--help"), re.MULTILINE)
+    assert "record" in commands
+    for command in ([], *([name] for name in commands)):
+        _, *words = hwtrace(*command, "--help").split()
+        assert {word for word in words if word[-1] != ":"} <= set(
+            page("-".join(["hwtrace", *command])).split())
+    names = re.compile(r"\b(?:hwt|HWT)_\w+")
+    assert set(names.findall(page("libhwtrace"))) == set(
+        names.findall((prefix / "include/hwtrace.h").read_text())) - {"HWT_API"}
+
+
+COMPLETIONS = {
+    "hwtrace rec": "record",
+    "hwtrace --buildid-dir cache scr": "script",
+    "hwtrace script --itrace --call-r": "--call-ret-trace",
+    "hwtrace export --format perf": "perfetto",
+    "hwtrace report -i x --group bin": "binary",
+    "hwtrace stat --frames=tp": "tpiu",
+    "hwtrace export --weight=ins": "instructions",
+    "hwtrace record -o out -- dpkg-shlibd": "dpkg-shlibdeps",
+}
+
+
+def test_bash_completes(prefix):
+    def offers(line):
+        words = shlex.join(line.replace("=", " = ").split())
+        return run("bash", "-c", f"""
+            . /usr/share/bash-completion/bash_completion
+            XDG_DATA_DIRS={prefix}/share __load_completion hwtrace
+            COMP_LINE='{line}' COMP_POINT={len(line)} COMP_WORDS=({words})
+            COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))
+            $(complete -p hwtrace | grep -o '_hwtrace\\b')
+            echo "${{COMPREPLY[@]}}" """).split()
+
+    assert {line: " ".join(set(offers(line))) for line in COMPLETIONS} == COMPLETIONS
+    # The shell offers files then.
+    assert offers("hwtrace script -i rec") == offers("hwtrace doctor --emu") == []
+
+
+def test_zsh_completes(prefix, home):
+    (home / "run.data").touch()
+    for line, word in {**COMPLETIONS, "hwtrace script -i run": "run.data"}.items():
+        became = run("zsh", "-f", ROOT / "tests/kit/complete.zsh",
+                     prefix / "share/zsh/site-functions", line, cwd=home,
+                     env={"HOME": str(home), "PATH": os.environ["PATH"], "TERM": "dumb"})
+        assert became.strip() == re.sub(r"[^ =]+$", word, line)
