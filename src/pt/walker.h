@@ -193,6 +193,11 @@ void pt_walker_init(struct pt_walker *walker, const struct pt_setup *setup,
 		    const struct trace_queue *queue, const pt_segments_t *segments);
 MUST_CHECK struct hwt_error *pt_walk(struct pt_walker *walker, struct batch *batch);
 
+/* states.c */
+
+/* Takes any sound packet but one of timing or an OVF. */
+void pt_take_by_state(struct pt_walker *walker, const struct pt_packet *packet);
+
 /* events.c */
 
 /* Ignores a packet that tells of no event. */
