@@ -111,9 +111,9 @@ static struct account *open_account(struct builder *builder, struct table *accou
 static struct account *look_up_account(struct builder *builder, struct thread_state *thread,
 				       const struct function *function)
 {
-	while (builder->recent.count <= function->index)
-		if (!vector_push(&builder->recent, NULL))
-			return NULL;
+	if (builder->recent.count <= function->index &&
+	    !vector_extend_to(&builder->recent, function->index + (size_t)1))
+		return NULL;
 
 	struct account **recent = &builder->recent.items[function->index];
 	struct account *account =

@@ -54,9 +54,8 @@ static bool count_batch(struct counter *counter, const struct batch *batch)
 {
 	size_t counted = 0;
 
-	while (counter->blocks.count < graph_block_count(counter->graph))
-		if (!vector_push(&counter->blocks, (struct block_count){0}))
-			return false;
+	if (!vector_extend_to(&counter->blocks, graph_block_count(counter->graph)))
+		return false;
 	if (!counter->blocks.items)
 		return true;
 	vector_for_each(mark, &batch->marks) {

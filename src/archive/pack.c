@@ -13,6 +13,7 @@
 #include "archive/format.h"
 #include "archive/tar_writer.h"
 #include "base/file.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "code/inflate.h"
 #include "code/locate.h"

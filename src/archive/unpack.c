@@ -12,6 +12,7 @@
 #include "archive/format.h"
 #include "archive/tar_reader.h"
 #include "base/limits.h"
+#include "base/path.h"
 #include "code/locate.h"
 #include "input/opening.h"
 #include "input/spool.h"

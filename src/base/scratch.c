@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/compiler.h"
+#include "base/path.h"
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
 {
@@ -71,10 +72,7 @@ static struct hwt_error *start_sweeper(struct scratch *scratch)
 
 struct hwt_error *scratch_open(struct scratch *scratch)
 {
-	const char *directory = secure_getenv("TMPDIR");
-	if (!directory || !*directory)
-		directory = P_tmpdir;
-
+	const char *directory = path_of_temporaries();
 	char *path;
 	if (asprintf(&path, "%s/hwtrace-XXXXXX", directory) < 0)
 		return error_no_memory();

@@ -1,6 +1,7 @@
 #include "code/binary_file.h"
 
 #include "base/file.h"
+#include "base/path.h"
 #include "code/locate.h"
 
 static struct hwt_error *read_elf(struct binary_file *binary)

@@ -1,7 +1,7 @@
 /* Zydis writes AT&T's operands but Intel's mnemonics, so these are respelled as GNU's. */
 #include "code/disassemble_x86.h"
 
-#include <Zydis/Zydis.h>
+#include "code/x86_zydis.h"
 
 struct decoded {
 	ZydisDecodedInstruction instruction;
@@ -114,12 +114,7 @@ static bool decode(struct bytes code, enum isa isa, struct decoded *decoded)
 {
 	ZydisDecoder decoder;
 
-	if (isa == ISA_X86_64)
-		ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-	else if (isa == ISA_X86_32)
-		ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LEGACY_32, ZYDIS_STACK_WIDTH_32);
-	else
-		ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LEGACY_16, ZYDIS_STACK_WIDTH_16);
+	zydis_init(&decoder, isa);
 	if (ZYAN_FAILED(ZydisDecoderDecodeFull(&decoder, code.data, code.size,
 					       &decoded->instruction, decoded->operands)))
 		return false;

@@ -4,6 +4,7 @@
 #include <elfutils/libdwelf.h>
 
 #include "base/file.h"
+#include "base/path.h"
 #include "code/locate.h"
 
 static struct hwt_error *check_path(const char *path)

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/line_reader.h"
+#include "base/path.h"
 #include "code/locate.h"
 
 /* Reads lines of the form "ffffffffc0a01000 t name\t[module]". */

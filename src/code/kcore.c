@@ -1,6 +1,7 @@
 #include "code/kcore.h"
 
 #include "base/file.h"
+#include "base/path.h"
 #include "code/kallsyms.h"
 #include "code/locate.h"
 

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "base/path.h"
 #include "code/debuginfod.h"
 #include "code/inflate.h"
 #include "code/kallsyms.h"
@@ -67,9 +68,9 @@ PRINTF_LIKE(2) static void look_at(struct search *search, const char *format, ..
 	char path[PATH_MAX];
 	va_list arguments;
 	va_start(arguments, format);
-	int length = vsnprintf(path, sizeof(path), format, arguments);
+	bool fits = path_vformat(path, format, arguments);
 	va_end(arguments);
-	if (length < 0 || length >= PATH_MAX)
+	if (!fits)
 		return;
 
 	enum image_state outcome = examine(search, path);

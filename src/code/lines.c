@@ -3,6 +3,7 @@
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 
+#include "base/path.h"
 #include "code/dwarf_links.h"
 #include "code/locate.h"
 #include "code/vmlinux.h"

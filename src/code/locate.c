@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "base/path.h"
 #include "code/debuginfod.h"
 #include "code/stand_in_id.h"
 
@@ -35,25 +36,16 @@ struct build_id_text build_id_text(const struct build_id *id)
 	return text;
 }
 
-bool path_format(char path[PATH_MAX], const char *format, ...)
-{
-	va_list arguments;
-	va_start(arguments, format);
-	int length = vsnprintf(path, PATH_MAX, format, arguments);
-	va_end(arguments);
-	return length >= 0 && length < PATH_MAX;
-}
-
 PRINTF_LIKE(2) static void propose(struct candidates *list, const char *format, ...)
 {
 	char path[PATH_MAX];
 	va_list arguments;
 	va_start(arguments, format);
-	int length = vsnprintf(path, sizeof(path), format, arguments);
+	bool fits = path_vformat(path, format, arguments);
 	va_end(arguments);
-	if (length < 0 || length >= PATH_MAX)
+	if (!fits)
 		return;
-	const char *copy = arena_string(&list->arena, path, length);
+	const char *copy = arena_string(&list->arena, path, strlen(path));
 	if (copy)
 		(void)vector_push(&list->paths, copy);
 }

@@ -51,6 +51,3 @@ struct build_id_text {
 };
 
 struct build_id_text build_id_text(const struct build_id *id);
-
-/* False if the result is too long to be a path. */
-PRINTF_LIKE(2) bool path_format(char path[PATH_MAX], const char *format, ...);

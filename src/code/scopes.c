@@ -3,6 +3,7 @@
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 
+#include "base/path.h"
 #include "code/locate.h"
 
 enum {

@@ -1,8 +1,7 @@
 #include "code/x86.h"
 
-#include <Zydis/Zydis.h>
-
 #include "base/compiler.h"
+#include "code/x86_zydis.h"
 
 enum {
 	PREFIX_REX2 = 0xd5,
@@ -79,13 +78,7 @@ static bool decode_with_zydis(struct bytes code, enum isa isa, struct instructio
 			      unsigned *form)
 {
 	ZydisDecoder decoder;
-	if (isa == ISA_X86_64)
-		ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-	else if (isa == ISA_X86_32)
-		ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LEGACY_32, ZYDIS_STACK_WIDTH_32);
-	else
-		ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LEGACY_16, ZYDIS_STACK_WIDTH_16);
-
+	zydis_init(&decoder, isa);
 	ZydisDecoderEnableMode(&decoder, ZYDIS_DECODER_MODE_MINIMAL, ZYAN_TRUE);
 
 	ZydisDecodedInstruction decoded;

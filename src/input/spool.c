@@ -6,12 +6,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/path.h"
+
 struct hwt_error *spool_create(int *spool)
 {
-	const char *directory = secure_getenv("TMPDIR");
-	if (!directory || !*directory)
-		directory = P_tmpdir;
-
+	const char *directory = path_of_temporaries();
 	char *path;
 	if (asprintf(&path, "%s/hwtrace-XXXXXX", directory) < 0)
 		return error_no_memory();

@@ -10,7 +10,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "code/locate.h"
+#include "base/path.h"
 
 #define PMUS "bus/event_source/devices/"
 
@@ -151,6 +151,16 @@ static void gather_devices(const char *sys, struct machine_facts *facts)
 	}
 }
 
+uint64_t machine_capabilities(void)
+{
+	const char *proc = root_of("PROCFS_PATH", "/proc");
+	uint64_t capabilities = 0;
+
+	read_lines(proc, "self/status", read_status, &capabilities);
+	read_lines(proc, "self/uid_map", read_uid_map, &capabilities);
+	return capabilities;
+}
+
 static void gather_rights(const char *proc, struct machine_facts *facts)
 {
 	facts->has_perf_events =
@@ -158,8 +168,7 @@ static void gather_rights(const char *proc, struct machine_facts *facts)
 	read_lines(proc, "sys/kernel/kptr_restrict", read_number, &facts->kptr_restrict);
 	read_lines(proc, "sys/kernel/perf_event_mlock_kb", read_number, &facts->mlock_kb);
 	read_lines(proc, "self/limits", read_limits, &facts->memlock_limit);
-	read_lines(proc, "self/status", read_status, &facts->capabilities);
-	read_lines(proc, "self/uid_map", read_uid_map, &facts->capabilities);
+	facts->capabilities = machine_capabilities();
 	/* Another /proc describes another kernel than the one that would answer. */
 	if (!strcmp(proc, "/proc"))
 		facts->open_error = try_an_event();

@@ -25,12 +25,14 @@ struct machine_facts {
 	long paranoid, kptr_restrict, mlock_kb;
 	/* RLIMIT_MEMLOCK in bytes, UINT64_MAX if there is none. */
 	uint64_t memlock_limit;
-	/* A bit for each that counts with the kernel: those of a user namespace do not. */
 	uint64_t capabilities;
 	/* The errno of opening the most modest of events, or 0. */
 	int open_error;
 };
 
 MUST_CHECK struct hwt_error *machine_facts_gather(struct machine_facts *facts);
+
+/* A bit for each of ours that counts with the kernel: those of a user namespace do not. */
+uint64_t machine_capabilities(void);
 
 bool machine_has_program(const char *name);

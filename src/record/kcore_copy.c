@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/output_file.h"
-#include "code/locate.h"
+#include "base/path.h"
 
 enum {
 	/* No function is taken to be longer. A wider gap between two ends a stretch of code. */

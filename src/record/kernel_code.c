@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <sys/utsname.h>
 
-#include "code/locate.h"
+#include "base/path.h"
 
 static const char kernel_name[] = "[kernel.kallsyms]";
 

@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "record/doctor_facts.h"
 #include "record/planner.h"
 
 enum {
@@ -20,11 +21,11 @@ enum {
 	PSB_SLACK = 256,
 };
 
-/* What follows `key` in a file of /proc, for which PROCFS_PATH can stand in. */
-static long long read_proc(const char *name, const char *key, int base, long long otherwise)
+/* The number in a file of /proc, for which PROCFS_PATH can stand in. */
+static long long read_proc(const char *name, long long otherwise)
 {
 	const char *root = getenv("PROCFS_PATH");
-	char path[PATH_MAX], contents[8192];
+	char path[PATH_MAX], contents[64];
 
 	snprintf(path, sizeof(path), "%s/%s", root ? root : "/proc", name);
 	FILE *file = fopen(path, "re");
@@ -33,27 +34,16 @@ static long long read_proc(const char *name, const char *key, int base, long lon
 	contents[fread(contents, 1, sizeof(contents) - 1, file)] = '\0';
 	fclose(file);
 
-	char *start = strstr(contents, key), *end;
-	if (!start)
-		return otherwise;
-	start += strlen(key);
-	long long value = strtoll(start, &end, base);
-	return end == start ? otherwise : value;
-}
-
-/* Those of a user namespace do not count. Only the first one maps every id to itself. */
-static uint64_t capabilities(void)
-{
-	bool first = read_proc("self/uid_map", " 0          0 ", 10, 0) == UINT32_MAX ||
-		     read_proc("self/uid_map", "", 10, -1) < 0;
-	return first ? (uint64_t)read_proc("self/status", "CapEff:", 16, 0) : 0;
+	char *end;
+	long long value = strtoll(contents, &end, 10);
+	return end == contents ? otherwise : value;
 }
 
 void plan_read_privileges(struct privileges *may)
 {
-	long long paranoia = read_proc("sys/kernel/perf_event_paranoid", "", 10, DEFAULT_PARANOIA);
-	long long allowance = read_proc("sys/kernel/perf_event_mlock_kb", "", 10, DEFAULT_MLOCK_KB);
-	uint64_t held = capabilities();
+	long long paranoia = read_proc("sys/kernel/perf_event_paranoid", DEFAULT_PARANOIA);
+	long long allowance = read_proc("sys/kernel/perf_event_mlock_kb", DEFAULT_MLOCK_KB);
+	uint64_t held = machine_capabilities();
 	bool monitor = held >> CAP_SYS_ADMIN & 1 || held >> CAP_PERFMON & 1;
 
 	*may = (struct privileges){

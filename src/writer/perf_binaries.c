@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "base/output_file.h"
+#include "base/path.h"
 #include "code/locate.h"
 #include "code/stand_in_id.h"
 #include "input/jitdump.h"

@@ -4,11 +4,13 @@
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/output_file.h"
-#include "code/locate.h"
+#include "base/path.h"
 
 static bool is_member(const char *name)
 {

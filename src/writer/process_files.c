@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "code/locate.h"
+#include "base/path.h"
 
 bool process_file_path(char way[PATH_MAX], int32_t pid, const char *path)
 {

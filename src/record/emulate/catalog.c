@@ -204,9 +204,8 @@ static bool foretell_sets(struct catalog *catalog, struct guest_block *block, ui
 
 static bool enter_block(struct catalog *catalog, uint32_t id, struct guest_block *block)
 {
-	while (catalog->blocks.count <= id)
-		if (!vector_push(&catalog->blocks, NULL))
-			return false;
+	if (!vector_extend_to(&catalog->blocks, id + (size_t)1))
+		return false;
 	catalog->blocks.items[id] = block;
 	return true;
 }

@@ -1,0 +1,16 @@
+/* Making up paths. */
+#pragma once
+
+#include <limits.h>
+#include <stdarg.h>
+#include <stdbool.h>
+
+#include "base/compiler.h"
+
+/* Both are false if the result is too long to be a path. */
+PRINTF_LIKE(2) bool path_format(char path[PATH_MAX], const char *format, ...);
+__attribute__((format(printf, 2, 0))) bool path_vformat(char path[PATH_MAX], const char *format,
+							va_list arguments);
+
+/* TMPDIR, or else the system's. */
+const char *path_of_temporaries(void);
