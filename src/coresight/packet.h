@@ -101,11 +101,6 @@ static inline struct etm_parser etm_parser_for(const struct etm_source *source)
 /* The atoms of each header from ETM_FIRST_ATOM_HEADER on, in the form of a packet's. */
 extern const uint32_t etm_atom_patterns[64];
 
-static inline unsigned etm_atom_count(uint32_t atoms)
-{
-	return 31 - __builtin_clz(atoms);
-}
-
 /* Parses the packet at the start of `bytes`, which is not empty. */
 struct etm_packet etm_parse_packet(struct etm_parser *parser, struct bytes bytes);
 

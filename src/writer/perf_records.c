@@ -145,9 +145,3 @@ void perf_write_aux(struct perf_writer *writer, const struct sample_id *at, uint
 	add_word(&draft, flags);
 	send(writer, &draft, at, PERF_RECORD_AUX, 0);
 }
-
-void perf_write_switch(struct perf_writer *writer, const struct sample_id *at, bool out)
-{
-	struct draft draft;
-	send(writer, begin(&draft), at, PERF_RECORD_SWITCH, out ? PERF_RECORD_MISC_SWITCH_OUT : 0);
-}

@@ -47,5 +47,3 @@ void perf_write_itrace_start(struct perf_writer *writer, const struct sample_id 
 /* `flags` are PERF_AUX_FLAG_*. */
 void perf_write_aux(struct perf_writer *writer, const struct sample_id *at, uint64_t offset,
 		    uint64_t size, uint64_t flags);
-
-void perf_write_switch(struct perf_writer *writer, const struct sample_id *at, bool out);
