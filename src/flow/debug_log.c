@@ -62,9 +62,10 @@ static void log_mark(FILE *out, const struct graph *graph, const struct mark *ma
 	}
 }
 
-static void log_steps(FILE *out, const struct graph *graph, const step_t *steps, size_t count)
+static void log_steps(FILE *out, const struct graph *graph, const step_t *steps, size_t begin,
+		      size_t end)
 {
-	for (size_t i = 0; i < count; i++)
+	for (size_t i = begin; i < end; i++)
 		fprintf(out, "\t%s to %#" PRIx64 "\n",
 			step_is_taken(steps[i]) ? "taken" : "straight on",
 			graph_block(graph, step_block_id(steps[i]))->address);
@@ -96,12 +97,12 @@ struct hwt_error *debug_log_batch(struct debug_log *log, const struct graph *gra
 	fprintf(log->lines, "stream %zu:%s\n", stream,
 		batch->steps.count || batch->marks.count ? "" : " ends");
 	vector_for_each(mark, &batch->marks) {
-		log_steps(log->lines, graph, batch->steps.items + logged, mark->position - logged);
+		log_steps(log->lines, graph, batch->steps.items, logged, mark->position);
 		log_mark(log->lines, graph, mark);
 		logged = mark->position;
 		has_error |= mark->kind == MARK_FAULT;
 	}
-	log_steps(log->lines, graph, batch->steps.items + logged, batch->steps.count - logged);
+	log_steps(log->lines, graph, batch->steps.items, logged, batch->steps.count);
 
 	if (log->lines != log->out && !ferror(log->lines))
 		sift_held(log, has_error);
