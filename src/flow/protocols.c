@@ -85,5 +85,8 @@ struct hwt_error *protocol_require_trace(const struct recording *recording)
 
 struct hwt_error *decoder_open(const struct decoder_inputs *inputs, struct decoder **decoder)
 {
-	return protocol_of(inputs->recording->kind)->open_decoder(inputs, decoder);
+	const struct protocol *protocol = protocol_of(inputs->recording->kind);
+
+	return protocol->open_decoder ? protocol->open_decoder(inputs, decoder)
+				      : protocol_require_trace(inputs->recording);
 }
