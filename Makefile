@@ -47,7 +47,7 @@ test: all
 
 test-aarch64: all
 	@scripts/install-packages aarch64
-	@scripts/build-aarch64 build-aarch64 $(BUILD)/hwtrace-qemu.so $(JOBS)
+	@scripts/build-aarch64 build-aarch64 $(BUILD)/hwtrace $(JOBS)
 	@HWTRACE=$(abspath build-aarch64)/emulated/hwtrace PYTHONPATH=tests \
 		$(PYTHON) -m pytest -n $(JOBS) -m 'not against_perf and not slow' \
 		$(or $(PYTEST_ARGS),-p kit.few_cases $(AARCH64_TESTS:%=tests/test_%.py))
