@@ -39,6 +39,7 @@ def test_libipt_is_given_the_same_work(workspace):
 
 @pytest.mark.parametrize("case, instructions", [
     (Made("etm-small", ETM_LARGE.hardware), 1_133_925), (Snapshot("etm4-cc1"), 7_581_461)])
+@pytest.mark.slow
 def test_opencsd_is_given_all_the_work(workspace, case, instructions):
     [run] = OPENCSD.runs(workspace, case)
     assert run.tool.json(*run.arguments) == {"instructions": instructions}

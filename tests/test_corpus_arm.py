@@ -98,10 +98,12 @@ def test_made_counts(hwtrace, corpus, case):
 
 
 @pytest.mark.parametrize("case", TIMED)
+@pytest.mark.slow
 def test_made_branches(hwtrace, corpus, case):
     KnownAnswer(corpus, case).check_branches(hwtrace, ESTIMATED)
 
 
+@pytest.mark.slow
 def test_branches_with_no_hardware_time_have_that_of_their_record(hwtrace, corpus):
     answer = KnownAnswer(corpus, "etm-nots")
     records = {int(cpu): [aux["record_ns"] for aux in answer.truth["aux"] if aux["cpu"] == int(cpu)]
@@ -112,6 +114,7 @@ def test_branches_with_no_hardware_time_have_that_of_their_record(hwtrace, corpu
 
 @pytest.mark.parametrize("case, sparse", [
     ("etm-small", False), ("etm-switch", True), ("etm-nots", True), ("etm-large", True)])
+@pytest.mark.slow
 def test_made_instructions(hwtrace, corpus, case, sparse):
     KnownAnswer(corpus, case).check_instructions(hwtrace, sparse=sparse)
 

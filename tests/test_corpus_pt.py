@@ -35,6 +35,7 @@ def test_hardware_trace_counts(hwtrace, corpus, case):
 
 
 @pytest.mark.parametrize("case", RAW_CASES)
+@pytest.mark.slow
 def test_hardware_trace_instructions(hwtrace, corpus, case):
     count, value = 0, 0xcbf29ce484222325
     with hwtrace.start("script", *raw_input(corpus, case), "--itrace=i1i", "-F", "ip") as run:
@@ -92,12 +93,14 @@ def test_made_counts(hwtrace, corpus, case):
 
 
 @pytest.mark.parametrize("case", TOLERANCES)
+@pytest.mark.slow
 def test_made_branches(hwtrace, corpus, case):
     KnownAnswer(corpus, case).check_branches(hwtrace, TOLERANCES[case])
 
 
 @pytest.mark.parametrize("case, sparse", [
     ("pt-small", False), ("pt-cbr", True), ("pt-percpu", True), ("pt-large", True)])
+@pytest.mark.slow
 def test_made_instructions(hwtrace, corpus, case, sparse):
     KnownAnswer(corpus, case).check_instructions(hwtrace, sparse=sparse)
 

@@ -57,6 +57,7 @@ def test_path_is_what_ran(build, emulate, check_with_perf, target):
 @pytest.mark.parametrize("terms, present, absent", [
     ("cyc", "CYC", None), ("cyc=0", None, "CYC"), ("mtc,mtc_period=0", "MTC", None),
     ("mtc=0", None, "MTC"), ("cyc,mtc,noretcomp,psb_period=0", "CYC", None)])
+@pytest.mark.slow
 def test_timing_terms(build, emulate, hwtrace, check_with_perf, terms, present, absent):
     program = build("paths")
     recording = emulate(program, options=["-e", f"intel_pt/{terms}/u"])
@@ -84,6 +85,7 @@ def test_noretcomp_and_psb_period(build, emulate, hwtrace):
 
 
 @pytest.mark.parametrize("target", ["x86_64", "i386", "aarch64", "thumb"])
+@pytest.mark.slow
 def test_libraries_that_come_and_go(build, hwtrace, check_with_perf, target):
     libraries = [build("library", target, ["-shared", "-fPIC", f"-DTIMES={n}"]) for n in (1, 30)]
     sysroot = Path("/usr", TARGETS[target].triple)

@@ -155,6 +155,7 @@ def test_a_trace_with_no_time_an_error_and_odd_names(hwtrace, form, code, tmp_pa
 
 
 @pytest.mark.parametrize("target", ["x86_64", "aarch64"])
+@pytest.mark.slow
 def test_a_real_program(hwtrace, build, emulate, target):
     recording = emulate(build("threads", target))
     database = read_timeline(hwtrace, "sqlite", recording.path)
@@ -196,6 +197,7 @@ def test_a_late_caller_holds_all_of_a_chain_of_tail_calls(hwtrace, assemble, tmp
         [(None, "unfinished"), (1, "replaced"), (1, "returned")]]
 
 
+@pytest.mark.slow
 def test_too_many_slices_bring_advice(hwtrace, assemble, tmp_path):
     code = assemble("func loop\n call leaf\n jmp loop\n func leaf\n ret")
     packets = [pt.begin(code.loop, pt.tsc(1000)), pt.long_tnt("T" * 40) * 125000,

@@ -130,6 +130,7 @@ def test_stack_depth(capped, assemble):
     assert ",2100001," in down and down.endswith(f",{2**20}"), "all calls, and those left open"
 
 
+@pytest.mark.slow
 def test_call_paths(hwtrace, assemble):
     """Each function calls both of the next level, so no two calls share a path."""
     levels = "".join(f"func {name}{n}\n call a{n + 1}\n call b{n + 1}\n ret\n"

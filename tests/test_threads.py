@@ -62,6 +62,7 @@ def test_every_command(hwtrace, threaded, command):
 
 @pytest.mark.parametrize("case", ["pt-small", "pt-percpu", "pt-cbr", "etm-small", "etm-switch",
                                   "etm-nots"])
+@pytest.mark.slow
 def test_made_cases(hwtrace, corpus, case):
     for command in ("script --itrace=i13ie --ns", "stat --json"):
         assert_threads_change_nothing(hwtrace, command, *corpus.made_input(case), chunk_size=1000)

@@ -48,6 +48,7 @@ def check_windows(hwtrace, source, rounds=2):
 
 
 @pytest.mark.parametrize("case", ["pt-small", "pt-cbr", "pt-percpu", "etm-small", "etm-switch"])
+@pytest.mark.slow
 def test_made_recordings(hwtrace, corpus, case):
     check_windows(hwtrace, corpus.made_input(case))
 
@@ -89,6 +90,7 @@ def times(hwtrace, *options):
 
 
 @pytest.mark.parametrize("seed", range(40))
+@pytest.mark.slow
 def test_both_ends_are_exact_for_any_multiplier_and_shift(hwtrace, hops, seed):
     rng = random.Random(seed)
     shift = rng.randrange(33)

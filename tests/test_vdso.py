@@ -77,6 +77,7 @@ def contained(hwtrace, home):
 
 @pytest.mark.parametrize("ids", [("sha1", "sha1"), ("none", "none"), ("sha1", "none"),
                                  ("none", "sha1")], ids="-".join)
+@pytest.mark.slow
 def test_a_container_has_another_program_at_the_same_path(hwtrace, home, build, contained, ids):
     outer, inner = (build("contained", flags=["-static", f"-DWHERE={name}", f"-Wl,--build-id={id}"])
                     for name, id in zip(("outside", "inside"), ids))
