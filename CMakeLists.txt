@@ -30,6 +30,10 @@ if(HWTRACE_SANITIZE)
   add_compile_options(-fsanitize=${HWTRACE_SANITIZE} -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${HWTRACE_SANITIZE})
 endif()
+if(HWTRACE_SANITIZE AND NOT HWTRACE_FUZZ)
+  # This builds in half the time.
+  add_compile_options(-O1 -g1)
+endif()
 
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET libelf libdw liblzma libzstd zlib jansson)

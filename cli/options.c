@@ -55,10 +55,10 @@ static void add_option(struct option_list *list, const struct cli_option *option
 static void list_options(const struct usage *usage, struct option_list *list)
 {
 	*list = (struct option_list){.letters = "+:h"};
-	for (const struct option_group *group = usage->groups;
-	     group < usage->groups + usage->group_count; group++)
-		for (const struct cli_option *option = group->options; option->name; option++)
-			add_option(list, option, group->target);
+	for (size_t i = 0; i < usage->group_count; i++)
+		for (const struct cli_option *option = usage->groups[i].options; option->name;
+		     option++)
+			add_option(list, option, usage->groups[i].target);
 	list->longs[list->count] = (struct option){"help", no_argument, NULL, 'h'};
 }
 

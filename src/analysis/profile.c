@@ -19,8 +19,9 @@ static struct profile *find_exactly(const struct profiles *profiles, const struc
 {
 	vector_for_each(entry, &profiles->all) {
 		struct profile *profile = *entry;
+		bool has_id = profile->build_id.size;
 		if (id->size ? is_same_build(&profile->build_id, id)
-			     : !profile->build_id.size && !strcmp(profile->path, path))
+			     : !has_id && !strcmp(profile->path, path))
 			return profile;
 	}
 	return NULL;
@@ -33,9 +34,11 @@ struct profile *profiles_find(const struct profiles *profiles, const struct buil
 	if (exact)
 		return exact;
 
-	vector_for_each(profile, &profiles->all)
-		if ((!id->size || !(*profile)->build_id.size) && is_at(*profile, path))
-			return *profile;
+	for (size_t i = 0; i < profiles->all.count; i++) {
+		struct profile *profile = profiles->all.items[i];
+		if ((!id->size || !profile->build_id.size) && is_at(profile, path))
+			return profile;
+	}
 	return NULL;
 }
 

@@ -65,19 +65,24 @@ static struct hwt_error *open_path(struct hwt_trace *trace, const char *path,
 	return error ? error : recording_add_jit_code(trace->recording, trace->search.symfs);
 }
 
-static bool gather_warnings(struct hwt_trace *trace)
+static struct hwt_error *open_session(struct hwt_trace *trace)
 {
+	struct hwt_error *error = session_open(&trace->session, trace->recording, &trace->search,
+					       &(struct decode_options){0});
+	if (error)
+		return error;
+
 	const struct decoder *decoder = trace->session.decoder;
 	const char *copy;
 
 	vector_for_each(warning, &trace->recording->warnings)
 		if (!vector_push(&trace->warnings, *warning))
-			return false;
+			return error_no_memory();
 	for (size_t i = 0; i < decoder->warning_count; i++)
 		if (!keep(trace, decoder->warnings[i]->message, &copy) ||
 		    !vector_push(&trace->warnings, copy))
-			return false;
-	return true;
+			return error_no_memory();
+	return NULL;
 }
 
 /* Takes the outcome of opening the recording. */
@@ -85,11 +90,8 @@ static struct hwt_error *finish(struct hwt_trace **result, struct hwt_error *err
 {
 	struct hwt_trace *trace = *result;
 
-	if (!error)
-		error = session_open(&trace->session, trace->recording, &trace->search,
-				     &(struct decode_options){0});
-	if (!error && !gather_warnings(trace))
-		error = error_no_memory();
+	if (!error && trace->recording)
+		error = open_session(trace);
 	trace->is_at_start = true;
 	if (error) {
 		hwt_close(trace);

@@ -254,8 +254,8 @@ void tracer_end(struct tracer *tracer, const struct chunk *unfinished)
 
 void tracer_cut(struct tracer *tracer)
 {
-	struct spot spot = tracer->is_on && tracer->block ? spot_reached(tracer) : (struct spot){0};
-	bool was_on = tracer->is_on;
+	bool was_on = tracer->is_on && tracer->block;
+	struct spot spot = was_on ? spot_reached(tracer) : (struct spot){0};
 
 	/* A decoder goes only as far as the trace says that code has run. */
 	stop_at(tracer, spot, STOP_INTERRUPT);
