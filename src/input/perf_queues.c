@@ -92,6 +92,7 @@ static struct hwt_error *add_sample(struct recording *recording, moment_t index)
 		.bytes = record.sample.aux,
 		.file_offset = offset_of(recording->perf_file, record.sample.aux.data),
 		.reference = record.time ? timebase_ticks(&recording->timebase, record.time) : 0,
+		.in_sample = true,
 		.sample = index,
 	};
 	struct trace_queue *queue = queue_of_sample(recording, &record);

@@ -38,7 +38,8 @@ struct trace_buffer {
 	uint64_t ring_offset;
 	/* AUXTRACE: the hardware counter when they were copied out. */
 	uint64_t reference;
-	/* AUX sample: the sample's place in the sideband. */
+	/* An AUX sample, and its place in the sideband. One file may hold both kinds. */
+	bool in_sample;
 	moment_t sample;
 };
 

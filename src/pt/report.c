@@ -94,13 +94,13 @@ void pt_report_stream_start(struct pt_walker *walker)
 
 void pt_report_segment_start(struct pt_walker *walker)
 {
-	const struct recording *recording = recording_of(walker);
-	if (walker->setup->timed || !recording->aux_samples)
+	const struct trace_buffer *buffer = walker->cursor.segment->buffer;
+	if (walker->setup->timed || !buffer->in_sample)
 		return;
 
-	moment_t moment = walker->cursor.segment->buffer->sample;
+	moment_t moment = buffer->sample;
 	struct record sample;
-	recording_record(recording, moment, &sample);
+	recording_record(recording_of(walker), moment, &sample);
 	mark_moment(walker, moment);
 	enter_task(walker, sample.pid, sample.tid, moment);
 	pt_relocate(walker, pt_ip(walker));
