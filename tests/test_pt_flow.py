@@ -191,6 +191,16 @@ def test_only_the_last_64_returns_are_compressed(script, assemble, depth):
         ["return leave > leave"] * (depth - 1) + ["return leave > done", "tr end syscall done > 0"])
 
 
+@pytest.mark.parametrize("ways", ["j", "jj", "jjj", "c", "cj", "jjc", "cc", "cjjcjjjc"])
+def test_many_laps_of_direct_jumps_and_calls_between_two_bits(script, assemble, ways):
+    names = {"j": "jmp", "c": "call"}
+    code = assemble("".join(f"w{n}: {names[way]} w{n + 1}; ud2\n" for n, way in enumerate(ways)) +
+                    f"w{len(ways)}: jz w0; out: syscall")
+    lap = [f"{names[way]} w{n} > w{n + 1}" for n, way in enumerate(ways)]
+    packets = [pt.begin(code.w0, NOW), *[pt.long_tnt("T" * 47)] * 70, pt.tnt("N"), pt.pgd()]
+    assert script.path(code, packets)[1:-1] == [*lap, f"jcc w{len(ways)} > w0"] * 47 * 70 + lap
+
+
 def test_calls_stay_open_while_tracing_is_off(script, assemble):
     code = assemble("main: call leaf; done: syscall; leaf: syscall; back: ret")
     packets = [pt.begin(code.main, NOW), pt.pgd(), pt.pge(code.back), pt.tnt("T"), pt.pgd()]
@@ -356,6 +366,21 @@ def test_the_mode_follows_mode_exec(script, assemble):
                pt.tip(code.real), pt.tnt("T"), pt.mode(64), pt.tip(code.home), pt.pgd()]
     assert script.instructions(code, packets) == [
         "long", "to32", "compat", "wide", "to16", "real", "near", "leaf", "to64", "home"]
+
+
+@pytest.mark.unlike_perf("it takes the mode from the ELF file")
+def test_a_compressed_return_goes_on_in_the_present_mode(script, assemble):
+    code = assemble("""
+        main:   call far
+        both:   .byte 0x48
+        rest:   nop
+        out:    int3
+        far:    ljmp *(%rax)
+        leaf:   ret
+    """)
+    lap = [pt.mode(32), pt.tip(code.leaf), pt.tnt("T"), pt.pgd()]
+    packets = [pt.begin(code.main, NOW), *lap, *[pt.mode(64), pt.pge(code.main), *lap] * 3]
+    assert script.instructions(code, packets) == ["main", "far", "leaf", "both", "rest", "out"] * 4
 
 
 @pytest.mark.unlike_perf("it takes the mode from the ELF file")

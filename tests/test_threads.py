@@ -6,10 +6,10 @@ import subprocess
 
 import pytest
 
-from kit import emulated, etm3
+from kit import emulated, etm3, pt
 from kit.asm import ARM
 from kit.etm_recording import Config, EtmRecording
-
+from kit.pt_recording import one_thread
 from kit.tools import Tool, hwtrace_path
 
 COMMANDS = [
@@ -117,3 +117,18 @@ def test_a_closed_pipe_or_an_interrupt_ends_it(hwtrace, corpus, ending):
         except subprocess.TimeoutExpired:
             process.kill()
             raise
+
+
+@pytest.mark.threads
+def test_half_a_million_blocks(hwtrace, assemble):
+    """That outgrows the hot loop's first table, while other threads are walking it."""
+    blocks, stretch = 540_000, 6000
+    code = assemble(f"top: .fill {blocks}, 2, 0x0074; again: jmp *%rax")
+    lap = [pt.psb(pt.tsc(5000), ip=code.top + 2 * first) + pt.tnt("NTNTNT" * (stretch // 6))
+           for first in range(0, blocks, stretch)] + [pt.tip(code.top)]
+    path = hwtrace.home / "wide.data"
+    one_thread(code, [pt.begin(code.top, pt.tsc(5000)), *lap * 3]).write(path)
+    for jobs in (1, 3):
+        counts = json.loads(hwtrace("stat", "--json", "-i", path, "-j", jobs, "--chunk-size", 4096))
+        assert (counts["instructions"], counts["branches"], counts["errors"]) == (
+            3 * (blocks + 1), 3 * (blocks // 2 + 1), 0)

@@ -17,8 +17,12 @@
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 
 #define ALWAYS_INLINE inline __attribute__((always_inline))
+#define NEVER_INLINE __attribute__((noinline))
 #define MUST_CHECK __attribute__((warn_unused_result))
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+
+/* Stops the compiler from folding a value's computation into that of a later one. */
+#define KEEP_COMPUTED(variable) __asm__("" : "+r"(variable))
 
 /* A size that only bears on speed. A fuzzer's short inputs should outgrow it, not pay for it. */
 #ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION

@@ -13,6 +13,7 @@ struct pt_stream {
 struct pt_decoder {
 	struct decoder base;
 	struct pt_setup setup;
+	struct stride_table *_Atomic strides;
 	struct pt_stream streams[];
 };
 
@@ -50,6 +51,7 @@ static void close_decoder(struct decoder *base)
 		vector_free(&decoder->streams[i].segments);
 	pt_filters_free(&decoder->setup.filters);
 	vector_free(&decoder->setup.switches.records);
+	strides_free(decoder->strides);
 	free(decoder);
 }
 
@@ -188,6 +190,7 @@ struct hwt_error *pt_decoder_open(const struct decoder_inputs *inputs, struct de
 		.timebase = recording->timebase,
 	};
 	struct hwt_error *error = set_up(&decoder->setup, inputs);
+	decoder->setup.strides = &decoder->strides;
 	decoder->base.walks_code = !decoder->setup.quick;
 	if (!error)
 		error = open_streams(decoder);

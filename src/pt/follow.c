@@ -34,13 +34,19 @@ static void report_mismatch(struct pt_walker *walker)
 /* Does what the block's last instruction does to the return stack. Returns a popped address. */
 static uint64_t execute(struct pt_walker *walker)
 {
-	const struct block *block = walker->trail.block;
+	struct trail *trail = &walker->trail;
+	const struct block *block = trail->block;
 
 	walker->last_flags = block_flags(block);
+	if (block->kind == INSN_RETURN)
+		return graph_block(trail->graph, pt_pop_return(&walker->returns))->address;
 	/* The hardware ignores a call to the next instruction, which no return will match. */
 	if (block->kind == INSN_INDIRECT_CALL || (block->kind == INSN_CALL && block->displacement))
-		pt_push_return(&walker->returns, block);
-	return block->kind == INSN_RETURN ? pt_pop_return(&walker->returns).address : 0;
+		pt_push_return(&walker->returns,
+			       block->next[false]
+				       ? block->next[false]
+				       : trail_find(trail, block_end(block), block->isa));
+	return 0;
 }
 
 static void step(struct pt_walker *walker, uint64_t address, bool taken)

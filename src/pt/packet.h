@@ -1,6 +1,7 @@
 /* The packets of Intel PT, as chapter 33 of the Software Developer's Manual, volume 3, has them. */
 #pragma once
 
+#include "base/compiler.h"
 #include "base/reader.h"
 
 /* Kin stand together: the packets with an address, then those of status, timing among them. */
@@ -102,6 +103,32 @@ static inline uint64_t pt_expand_ip(unsigned compression, uint64_t payload, uint
 static inline bool pt_ip_is_whole(unsigned compression)
 {
 	return compression == 3 || compression == 6;
+}
+
+/* The most that is read at a packet's start without a check, by loops that cannot wait for the
+ * parser. */
+enum {
+	PT_PEEK_SIZE = 9
+};
+
+/* With an address. */
+static ALWAYS_INLINE bool pt_is_tip(uint8_t header)
+{
+	enum {
+		WITH_ADDRESS = 1 << 1 | 1 << 2 | 1 << 3 | 1 << 4 | 1 << 6
+	};
+
+	return (header & PT_IP_HEADER_MASK) == PT_TIP_HEADER && (WITH_ADDRESS >> (header >> 5) & 1);
+}
+
+/* The size of a CYC of up to two bytes that no overflow has cut. 0 for anything else. */
+static ALWAYS_INLINE unsigned pt_peek_cyc(const uint8_t *data, uint64_t *cycles)
+{
+	if ((data[0] & 3) != 3)
+		return 0;
+	unsigned goes_on = data[0] >> 2 & 1;
+	*cycles = data[0] >> 3 | (data[1] << 4 & -goes_on);
+	return unlikely(goes_on & (data[1] | (data[2] == 0xf3))) ? 0 : 1 + goes_on;
 }
 
 /*

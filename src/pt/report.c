@@ -19,9 +19,7 @@ static void choose_space(struct pt_walker *walker)
 		return;
 
 	trail->space = space;
-	/* The hardware keeps addresses, and other code may lie at them now. */
-	for (size_t i = 0; i < PT_RETURN_STACK_SIZE; i++)
-		walker->returns.entries[i].block = NULL;
+	pt_outdate_returns(&walker->returns);
 }
 
 static void enter_task(struct pt_walker *walker, int32_t pid, int32_t tid, moment_t moment)
@@ -260,6 +258,8 @@ static uint32_t transition_flags(struct pt_walker *walker)
 /* Lets the next mode take hold, and finds a block in it. */
 static struct block *find_in_next_mode(struct pt_walker *walker, uint64_t address)
 {
+	if (walker->mode.isa != walker->next_mode.isa)
+		pt_outdate_returns(&walker->returns);
 	walker->mode = walker->next_mode;
 	choose_space(walker);
 	return trail_find(&walker->trail, address, walker->mode.isa);

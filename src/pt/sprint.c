@@ -5,29 +5,21 @@
  */
 #include "pt/walker.h"
 
-/* The most that is read at a packet's start without a check. */
-enum {
-	READ_AHEAD = 9
-};
+/* The longest TNT has 47 bits, and room is checked for only between packets. */
+_Static_assert((47 + 1) * (STRIDE_JUMPS + 1) <= BATCH_SLACK, "a TNT's steps should fit the slack");
 
 struct sprint {
 	const uint8_t *next, *limit;
 	uint64_t tnt;
-	struct block *block;
+	struct stride_table *table;
+	struct stride *strides;
+	stride_place_t place;
+	/* Of the return stack. */
+	uint8_t vacant;
+	bool compresses_returns;
 	step_t *out, *out_limit;
 	uint64_t instructions;
 };
-
-static ALWAYS_INLINE bool at_tip(const struct sprint *sprint)
-{
-	/* Which of the compressions carry an address. */
-	enum {
-		WITH_ADDRESS = 1 << 1 | 1 << 2 | 1 << 3 | 1 << 4 | 1 << 6
-	};
-
-	uint8_t header = *sprint->next;
-	return (header & PT_IP_HEADER_MASK) == PT_TIP_HEADER && (WITH_ADDRESS >> (header >> 5) & 1);
-}
 
 /* With no bits left: loads the next TNT, or stays before a TIP. False if neither is next. */
 static ALWAYS_INLINE bool find_packet(struct sprint *sprint)
@@ -38,7 +30,7 @@ static ALWAYS_INLINE bool find_packet(struct sprint *sprint)
 	for (; likely(sprint->next < sprint->limit); sprint->next++) {
 		uint8_t header = *sprint->next;
 		if (header & 1)
-			return at_tip(sprint);
+			return pt_is_tip(header);
 		if (likely(header > 2)) {
 			sprint->tnt = pt_tnt_bits(header);
 			sprint->next++;
@@ -50,142 +42,204 @@ static ALWAYS_INLINE bool find_packet(struct sprint *sprint)
 	return false;
 }
 
-static ALWAYS_INLINE void advance(struct sprint *sprint, struct block *next, step_t step)
+static ALWAYS_INLINE const struct stride *stride_ahead(const struct sprint *sprint)
 {
-	sprint->instructions += sprint->block->instructions;
-	*sprint->out++ = step;
-	sprint->block = next;
+	return stride_at(sprint->strides, sprint->place);
 }
 
-static ALWAYS_INLINE void follow_link(struct sprint *sprint, bool taken)
+/* Takes all of a stride but the step that the trace decides. It writes more than it may keep. */
+static ALWAYS_INLINE void run_up(struct sprint *sprint, struct pt_walker *walker,
+				 const struct stride *stride)
 {
-	advance(sprint, sprint->block->next[taken], sprint->block->step[taken]);
+	memcpy(sprint->out, stride->jumps, sizeof(stride->jumps));
+	sprint->out += stride->jump_count;
+	walker->returns.entries[sprint->vacant] = stride->way_back;
+	sprint->vacant += stride->depth_change;
+	sprint->instructions += stride->instructions;
 }
 
-static ALWAYS_INLINE void follow_tip(struct sprint *sprint, struct pt_walker *walker)
-{
-	unsigned compression = *sprint->next >> 5;
-	walker->last_ip = pt_expand_ip(compression, load_le(sprint->next + 1, 8), walker->last_ip);
-	sprint->next += 1 + pt_ip_size(compression);
-
-	const struct recent_target *target = graph_target(walker->trail.graph, walker->trail.space,
-							  walker->last_ip, walker->mode.isa);
-	advance(sprint, target->block, target->step);
-}
-
-/* Where the next bit leads as a compressed return. NULL if that is not known, or not true. */
-static ALWAYS_INLINE struct block *return_target(const struct sprint *sprint,
+/* Where the next bit leads as a compressed return. 0 if that is not known, or not true. */
+static ALWAYS_INLINE stride_place_t return_place(const struct sprint *sprint,
 						 const struct pt_walker *walker)
 {
-	const struct pt_return_stack *returns = &walker->returns;
+	step_t back = walker->returns.entries[(uint8_t)(sprint->vacant - 1)];
 
-	if (unlikely(!(sprint->tnt >> 63) || !walker->clock.config->return_compression))
-		return NULL;
-	return returns->entries[returns->top % PT_RETURN_STACK_SIZE].block;
+	return likely(step_is_taken(back) & sprint->tnt >> 63 & sprint->compresses_returns)
+		       ? stride_place(back)
+		       : 0;
 }
 
-static ALWAYS_INLINE bool follow_return(struct sprint *sprint, struct pt_walker *walker)
+/* False if it stops with bits left. */
+static ALWAYS_INLINE bool follow_bits(struct sprint *sprint, struct pt_walker *walker)
 {
-	struct pt_return_stack *returns = &walker->returns;
-
-	if (sprint->tnt == PT_TNT_EMPTY) {
-		pt_pop_return(returns);
-		follow_tip(sprint, walker);
-		return true;
-	}
-	struct block *next = return_target(sprint, walker);
-	if (unlikely(!next))
-		return false;
-	pt_pop_return(returns);
-	sprint->tnt <<= 1;
-	advance(sprint, next, step_to(next, true));
-	return true;
-}
-
-/* Steps that use no bit are not bounded by the size of a TNT, so each checks for room. */
-static ALWAYS_INLINE bool follow_without_bit(struct sprint *sprint, struct pt_walker *walker,
-					     enum gait gait)
-{
-	if (unlikely(sprint->out >= sprint->out_limit))
-		return false;
-
-	if (gait == GAIT_JUMP || gait == GAIT_CALL) {
-		if (gait == GAIT_CALL)
-			pt_push_return(&walker->returns, sprint->block);
-		follow_link(sprint, true);
-		return true;
-	}
-	/* With bits left the TIP was deferred, and is yet to be checked for. */
-	if (unlikely(sprint->next >= sprint->limit || !at_tip(sprint)))
-		return false;
-	if (gait == GAIT_INDIRECT_CALL)
-		pt_push_return(&walker->returns, sprint->block);
-	follow_tip(sprint, walker);
-	return true;
-}
-
-static ALWAYS_INLINE bool follow_block(struct sprint *sprint, struct pt_walker *walker)
-{
-	enum gait gait = block_gait(sprint->block);
-
-	if (likely(gait == GAIT_CONDITIONAL)) {
-		if (unlikely(sprint->tnt == PT_TNT_EMPTY))
+	do {
+		bool taken = sprint->tnt >> 63;
+		const struct stride *stride = stride_ahead(sprint);
+		KEEP_COMPUTED(stride);
+		sprint->place = stride_link(sprint->strides, sprint->place, taken);
+		if (!sprint->place && likely(stride_kind(stride) == STRIDE_RETURN))
+			sprint->place = return_place(sprint, walker);
+		if (unlikely(!sprint->place)) {
+			/* A copy of the old place would cost a cycle in every turn. */
+			sprint->place = (const char *)stride - (const char *)sprint->strides;
 			return false;
-		follow_link(sprint, sprint->tnt >> 63);
+		}
+		run_up(sprint, walker, stride);
+		*sprint->out++ = stride_step_to(sprint->place, taken);
 		sprint->tnt <<= 1;
-		return true;
+	} while (sprint->tnt != PT_TNT_EMPTY);
+	return true;
+}
+
+static ALWAYS_INLINE uint64_t tip_address(const struct sprint *sprint,
+					  const struct pt_walker *walker)
+{
+	return pt_expand_ip(*sprint->next >> 5, load_le(sprint->next + 1, 8), walker->last_ip);
+}
+
+static ALWAYS_INLINE void take_tip(struct sprint *sprint, struct pt_walker *walker,
+				   uint64_t address, step_t step)
+{
+	walker->last_ip = address;
+	sprint->next += 1 + pt_ip_size(*sprint->next >> 5);
+	run_up(sprint, walker, stride_ahead(sprint));
+	*sprint->out++ = step;
+	sprint->place = stride_place(step);
+}
+
+static ALWAYS_INLINE bool follow_recent_tip(struct sprint *sprint, struct pt_walker *walker)
+{
+	uint64_t address = tip_address(sprint, walker);
+	const struct recent_target *target = graph_recent(walker->trail.graph, address);
+
+	if (unlikely(stride_kind(stride_ahead(sprint)) < STRIDE_RETURN) ||
+	    !recent_target_is(target, walker->trail.space, address, walker->mode.isa))
+		return false;
+	take_tip(sprint, walker, address, target->step);
+	return true;
+}
+
+static ALWAYS_INLINE bool has_packet(struct sprint *sprint)
+{
+	return sprint->tnt != PT_TNT_EMPTY || find_packet(sprint);
+}
+
+/* Follows all the packets that it can. It calls nothing, and so has all the registers to itself. */
+static NEVER_INLINE void dash(struct sprint *state, struct pt_walker *walker)
+{
+	struct sprint sprint = *state;
+
+	while (has_packet(&sprint) &&
+	       (sprint.tnt != PT_TNT_EMPTY ? follow_bits(&sprint, walker)
+					   : follow_recent_tip(&sprint, walker)))
+		;
+	*state = sprint;
+}
+
+/* Goes on until the stride ahead is planned, and ends in a branch that the trace decides. */
+static ALWAYS_INLINE bool reach_decision(struct sprint *sprint, struct pt_walker *walker)
+{
+	for (enum stride_kind kind;
+	     (kind = stride_kind(stride_ahead(sprint))) < STRIDE_CONDITIONAL;) {
+		if (kind == STRIDE_UNDECIDED && sprint->out < sprint->out_limit) {
+			run_up(sprint, walker, stride_ahead(sprint));
+			sprint->place = stride_place(sprint->out[-1]);
+		} else if (kind != STRIDE_UNPLANNED ||
+			   !strides_plan(sprint->table, walker->trail.graph, sprint->place)) {
+			return false;
+		}
 	}
-	if (gait == GAIT_RETURN)
-		return follow_return(sprint, walker);
-	return likely(gait > GAIT_CAREFUL) && follow_without_bit(sprint, walker, gait);
+	return true;
+}
+
+/* False if the target is too new for the table, which ends the sprint there. */
+static ALWAYS_INLINE bool follow_tip(struct sprint *sprint, struct pt_walker *walker)
+{
+	struct trail *trail = &walker->trail;
+	uint64_t address = tip_address(sprint, walker);
+
+	take_tip(sprint, walker, address,
+		 graph_target(trail->graph, trail->space, address, walker->mode.isa)->step);
+	return sprint->place < sprint->table->end;
+}
+
+/* Deals with whatever stopped a dash. False if that needs care. */
+static bool clear_the_way(struct sprint *sprint, struct pt_walker *walker)
+{
+	enum stride_kind kind = stride_kind(stride_ahead(sprint));
+	if (kind < STRIDE_CONDITIONAL)
+		return reach_decision(sprint, walker);
+	if (sprint->tnt == PT_TNT_EMPTY)
+		return kind >= STRIDE_RETURN && follow_tip(sprint, walker);
+	/* With bits left the TIP was deferred, and is yet to be checked for. */
+	return kind == STRIDE_INDIRECT && sprint->out < sprint->out_limit &&
+	       sprint->next < sprint->limit && pt_is_tip(*sprint->next) &&
+	       follow_tip(sprint, walker);
+}
+
+static ALWAYS_INLINE bool follow_packets(struct sprint *sprint, struct pt_walker *walker)
+{
+	dash(sprint, walker);
+	return !has_packet(sprint) || clear_the_way(sprint, walker);
 }
 
 static ALWAYS_INLINE void update_trail(const struct sprint *sprint, struct trail *trail)
 {
-	trail->block = sprint->block;
+	trail->block = graph_block(trail->graph, stride_block_id(sprint->place));
 	trail->instructions = sprint->instructions;
 	trail->batch->steps.count = sprint->out - trail->batch->steps.items;
 }
 
-/* An MTC, or a CYC of up to two bytes that no overflow has cut. Else its size is 0. */
-static ALWAYS_INLINE struct pt_packet parse_timing(const uint8_t *data)
+/* Takes an MTC or a short CYC, and gives its size. 0 for any other packet. */
+static ALWAYS_INLINE unsigned take_timing(struct pt_walker *walker, const uint8_t *data)
 {
-	if ((data[0] & 7) == 3)
-		return (struct pt_packet){.type = PT_CYC, .size = 1, .payload = data[0] >> 3};
-	if ((data[0] & 7) == 7 && !(data[1] & 1) && data[2] != 0xf3)
-		return (struct pt_packet){
-			.type = PT_CYC, .size = 2, .payload = data[0] >> 3 | data[1] << 4};
-	if (data[0] == PT_MTC_HEADER)
-		return (struct pt_packet){.type = PT_MTC, .size = 2, .payload = data[1]};
-	return (struct pt_packet){0};
-}
+	uint64_t cycles;
+	unsigned size = pt_peek_cyc(data, &cycles);
+	bool is_cyc = size, is_reading = false;
 
-/* Returns the first byte after the timing packets at `next`. */
-static const uint8_t *read_clock(struct pt_walker *walker, const uint8_t *next,
-				 const uint8_t *limit)
-{
-	for (struct pt_packet packet; next < limit && (packet = parse_timing(next)).size;) {
-		walker->cursor.next = next += packet.size;
-		if (packet.type == PT_CYC ? pt_clock_take_cyc(&walker->clock, packet.payload)
-					  : pt_clock_update(&walker->clock, &packet,
-							    walker->after_cyc, &walker->cursor))
-			pt_report_clock_reading(walker);
-		walker->after_cyc = packet.type == PT_CYC;
+	if (is_cyc) {
+		is_reading = pt_clock_take_cyc(&walker->clock, cycles);
+	} else if (data[0] == PT_MTC_HEADER) {
+		size = 2;
+		struct pt_packet mtc = {.type = PT_MTC, .payload = data[1]};
+		walker->cursor.next = data + size;
+		is_reading =
+			pt_clock_update(&walker->clock, &mtc, walker->after_cyc, &walker->cursor);
+	} else {
+		return 0;
 	}
-	return next;
+	if (is_reading)
+		pt_report_clock_reading(walker);
+	walker->after_cyc = is_cyc;
+	return size;
 }
 
-/* Whether the packet at hand is the one that the current block needs. */
+/* Whether the packet at hand is the one that the stride ahead needs. */
 static ALWAYS_INLINE bool packet_fits(const struct sprint *sprint, const struct pt_walker *walker)
 {
-	enum gait gait = block_gait(sprint->block);
+	enum stride_kind kind = stride_kind(stride_ahead(sprint));
 
 	if (sprint->tnt == PT_TNT_EMPTY)
-		return gait >= GAIT_RETURN;
-	return gait == GAIT_CONDITIONAL || (gait == GAIT_RETURN && return_target(sprint, walker));
+		return kind >= STRIDE_RETURN;
+	return kind == STRIDE_CONDITIONAL ||
+	       (kind == STRIDE_RETURN && return_place(sprint, walker));
 }
 
-/* Takes timing packets, and goes on to the branch that they stamp. False if that needs care. */
+/* The time belongs to the last instruction of the stride ahead, which must be taken next. */
+static ALWAYS_INLINE void report_time_ahead(const struct sprint *sprint, struct pt_walker *walker)
+{
+	const struct stride *stride = stride_ahead(sprint);
+	struct trail *trail = &walker->trail;
+
+	trail->batch->steps.count = sprint->out + stride->jump_count - trail->batch->steps.items;
+	trail->instructions =
+		sprint->instructions + stride->instructions - stride->last_block_instructions;
+	trail->ran = stride->last_block_instructions - 1;
+	pt_report_time(walker);
+	trail->ran = 0;
+}
+
+/* Takes timing packets, and follows the packet that they stamp. False if that needs care. */
 static ALWAYS_INLINE bool follow_clock(struct sprint *sprint, struct pt_walker *walker)
 {
 	struct trail *trail = &walker->trail;
@@ -194,48 +248,53 @@ static ALWAYS_INLINE bool follow_clock(struct sprint *sprint, struct pt_walker *
 	update_trail(sprint, trail);
 	if (walker->setup->inputs.options.cycle_marks || trail_batch_is_full(trail))
 		return false;
-	sprint->next = read_clock(walker, start, sprint->limit);
+	for (unsigned size;
+	     sprint->next < sprint->limit && (size = take_timing(walker, sprint->next));)
+		sprint->next += size;
 	if (sprint->next == start || !find_packet(sprint))
 		return false;
 	walker->after_cyc = false;
 
-	while (block_gait(sprint->block) == GAIT_JUMP || block_gait(sprint->block) == GAIT_CALL)
-		if (!follow_without_bit(sprint, walker, block_gait(sprint->block)))
-			return false;
 	/* The sideband can change the code that lies ahead. */
-	if (!packet_fits(sprint, walker) ||
+	if (!reach_decision(sprint, walker) || !packet_fits(sprint, walker) ||
 	    (walker->setup->timed && walker->clock.now >= walker->timing.next_record))
 		return false;
-
-	update_trail(sprint, trail);
-	trail->ran = sprint->block->instructions - 1;
-	pt_report_time(walker);
-	trail->ran = 0;
-	return true;
+	report_time_ahead(sprint, walker);
+	if (sprint->tnt == PT_TNT_EMPTY)
+		return follow_tip(sprint, walker);
+	return follow_bits(sprint, walker) || clear_the_way(sprint, walker);
 }
 
 void pt_sprint(struct pt_walker *walker)
 {
 	struct trail *trail = &walker->trail;
 	struct pt_cursor *cursor = &walker->cursor;
-	if (cursor->end - cursor->next <= READ_AHEAD)
+	if (cursor->end - cursor->next <= PT_PEEK_SIZE)
 		return;
+	struct stride_table *table = strides_cover(walker->setup->strides, trail->graph);
+	if (!table) {
+		trail->graph->out_of_memory = true;
+		return;
+	}
 
 	step_t *steps = trail->batch->steps.items, *first = steps + trail->batch->steps.count;
 	const struct block *first_block = trail->block;
 	struct sprint sprint = {
 		.next = cursor->next,
-		.limit = cursor->end - READ_AHEAD,
+		.limit = cursor->end - PT_PEEK_SIZE,
 		.tnt = walker->tnt,
-		.block = trail->block,
+		.table = table,
+		.strides = table->strides,
+		.place = stride_place(step_to(trail->block, false)),
+		.vacant = walker->returns.vacant,
+		.compresses_returns = walker->clock.config->return_compression,
 		.out = first,
 		.out_limit = steps + MIN(walker->trail.full_steps, BATCH_STEPS),
 		.instructions = trail->instructions,
 	};
 
-	while ((sprint.tnt != PT_TNT_EMPTY || find_packet(&sprint) ||
-		follow_clock(&sprint, walker)) &&
-	       follow_block(&sprint, walker))
+	while (has_packet(&sprint) ? follow_packets(&sprint, walker)
+				   : follow_clock(&sprint, walker))
 		;
 
 	if (sprint.out > first + 1)
@@ -245,5 +304,7 @@ void pt_sprint(struct pt_walker *walker)
 		walker->last_flags = block_flags(first_block);
 	cursor->next = sprint.next;
 	walker->tnt = sprint.tnt;
+	walker->returns.vacant = sprint.vacant;
+	walker->returns.entries[sprint.vacant] = 0;
 	update_trail(&sprint, trail);
 }

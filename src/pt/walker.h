@@ -12,6 +12,8 @@
 #include "pt/cycles.h"
 #include "pt/filter.h"
 #include "pt/pebs.h"
+#include "pt/returns.h"
+#include "pt/strides.h"
 #include "pt/switches.h"
 #include "walk/decoder.h"
 #include "walk/trail.h"
@@ -21,6 +23,8 @@ struct pt_setup {
 	struct decoder_inputs inputs;
 	pt_filters_t filters;
 	struct pt_switches switches;
+	/* The one thing here that walkers change. */
+	struct stride_table *_Atomic *strides;
 	bool timed;
 	/* As in struct decode_options, but a trace without TNT allows nothing slower. */
 	unsigned quick;
@@ -53,21 +57,6 @@ struct pt_mode {
 	bool interrupts_on;
 	bool in_guest;
 	bool in_transaction;
-};
-
-/* The hardware compresses a return if its call is among the last 64. */
-enum {
-	PT_RETURN_STACK_SIZE = 64
-};
-
-struct pt_return_stack {
-	/* An address of 0 is an empty entry. The block is NULL if it has to be looked up. */
-	struct pt_return {
-		uint64_t address;
-		struct block *block;
-	} entries[PT_RETURN_STACK_SIZE];
-	/* Wraps around, so that a push onto a full stack drops the oldest entry. */
-	unsigned top;
 };
 
 enum {
@@ -145,20 +134,6 @@ struct pt_walker {
 	/* Of the last instruction walked. perf shows them on events that are no instruction. */
 	uint32_t last_flags;
 };
-
-static inline void pt_push_return(struct pt_return_stack *stack, const struct block *call)
-{
-	stack->entries[++stack->top % PT_RETURN_STACK_SIZE] =
-		(struct pt_return){block_end(call), call->next[false]};
-}
-
-static inline struct pt_return pt_pop_return(struct pt_return_stack *stack)
-{
-	struct pt_return *entry = &stack->entries[stack->top-- % PT_RETURN_STACK_SIZE];
-	struct pt_return popped = *entry;
-	*entry = (struct pt_return){0};
-	return popped;
-}
 
 static inline uint64_t pt_ip(const struct pt_walker *walker)
 {

@@ -74,14 +74,24 @@ static inline bool graph_watches(const struct graph *graph, uint64_t address)
 void graph_remember(struct graph *graph, struct recent_target *recent, space_t space,
 		    uint64_t address, enum isa isa);
 
+static inline struct recent_target *graph_recent(struct graph *graph, uint64_t address)
+{
+	return &graph->recent[(uint32_t)(address * 0x9e3779b1) >> (32 - GRAPH_RECENT_BITS)];
+}
+
+static inline bool recent_target_is(const struct recent_target *recent, space_t space,
+				    uint64_t address, enum isa isa)
+{
+	return likely(recent->address == address && recent->space == space && recent->isa == isa);
+}
+
 /* The block that begins at an address, and the taken step to it. It may not have been read yet. */
 static inline const struct recent_target *graph_target(struct graph *graph, space_t space,
 						       uint64_t address, enum isa isa)
 {
-	struct recent_target *recent =
-		&graph->recent[(uint32_t)(address * 0x9e3779b1) >> (32 - GRAPH_RECENT_BITS)];
+	struct recent_target *recent = graph_recent(graph, address);
 
-	if (unlikely(recent->address != address || recent->space != space || recent->isa != isa))
+	if (!recent_target_is(recent, space, address, isa))
 		graph_remember(graph, recent, space, address, isa);
 	return recent;
 }

@@ -9,7 +9,7 @@ enum {
 	BATCH_STEPS = TUNED(4096, 256),
 	BATCH_MARKS = TUNED(256, 32),
 	/* A hot loop can go this far past BATCH_STEPS without a check. */
-	BATCH_SLACK = 128,
+	BATCH_SLACK = 192,
 };
 
 struct trail {
