@@ -67,6 +67,28 @@ struct measurement {
 	uint8_t bus_ratio;
 };
 
+/* Passes short TNTs, TIPs and short CYCs, which are nearly all that lies between two MTCs. */
+static void skim_cycles(struct pt_cursor *ahead, uint64_t *cycles, bool *after_cyc)
+{
+	while (!ahead->item_size && ahead->end - ahead->next > PT_PEEK_SIZE) {
+		uint8_t header = *ahead->next;
+		uint64_t count;
+		unsigned cyc_size = pt_peek_cyc(ahead->next, &count);
+
+		if (cyc_size) {
+			*cycles += count;
+			ahead->next += cyc_size;
+		} else if (!(header & 1) && header > 2) {
+			ahead->next++;
+		} else if (pt_is_tip(header)) {
+			ahead->next += 1 + pt_ip_size(header >> 5);
+		} else {
+			return;
+		}
+		*after_cyc = cyc_size;
+	}
+}
+
 /* Counts the cycles up to the next MTC that has a CYC before it, within this buffer as in perf. */
 static bool measure_ahead(const struct pt_clock *clock, struct pt_cursor ahead,
 			  struct measurement *result)
@@ -75,8 +97,10 @@ static bool measure_ahead(const struct pt_clock *clock, struct pt_cursor ahead,
 	struct pt_packet packet;
 
 	*result = (struct measurement){.end = clock->now};
-	for (bool after_cyc = true; pt_cursor_read(&ahead, &packet);
-	     after_cyc = packet.type == PT_CYC) {
+	for (bool after_cyc = true;; after_cyc = packet.type == PT_CYC) {
+		skim_cycles(&ahead, &result->cycles, &after_cyc);
+		if (!pt_cursor_read(&ahead, &packet))
+			return false;
 		if (packet.type == PT_CYC) {
 			result->cycles += packet.payload;
 		} else if (packet.type == PT_MTC) {
@@ -94,7 +118,6 @@ static bool measure_ahead(const struct pt_clock *clock, struct pt_cursor ahead,
 			return false;
 		}
 	}
-	return false;
 }
 
 static void calibrate(struct pt_clock *clock, const struct pt_cursor *cursor)
