@@ -24,7 +24,8 @@ struct session {
 	/* One for each stream, once a batch has been asked for. */
 	VECTOR(struct gap_watch) watches;
 	struct debug_log log;
-	/* These two are shared by the streams while a sequence runs. */
+	/* These three are shared by the streams while a sequence runs. */
+	struct sketches *sketches;
 	struct perf_stacks *stacks;
 	/* For --itrace=s. */
 	uint64_t samples_to_skip;

@@ -45,35 +45,56 @@ void branch_ring_add(struct branch_ring *ring, struct branch_entry entry)
 		*extend(ring, 1) = entry;
 }
 
-/* Where the last `wanted` taken steps begin. It counts them down as it goes. */
-static size_t find_last_taken(const struct branch_run *run, size_t *wanted)
-{
-	size_t first = run->count, left = *wanted;
+/* A step, and the one that led to the block that it leaves. */
+struct step_pair {
+	step_t before, step;
+};
 
-	while (first && left)
-		left -= step_is_taken(run->steps[--first]);
-	*wanted = left;
-	return first;
+enum {
+	GROUP = 8
+};
+
+/*
+ * Latest first, and up to a group more than wanted. Every pair is written, and only a taken one
+ * kept, as which they are is unpredictable.
+ */
+static size_t find_last_taken(const struct branch_run *run, struct step_pair *pairs, size_t wanted)
+{
+	const step_t *steps = run->steps;
+	size_t found = 0, left = run->count;
+
+	for (; left > GROUP && found < wanted; left -= GROUP)
+#pragma GCC unroll 8
+		for (size_t i = 1; i <= GROUP; i++) {
+			memcpy(&pairs[found], &steps[left - i - 1], sizeof(*pairs));
+			found += step_is_taken(steps[left - i]);
+		}
+	for (; left && found < wanted; left--) {
+		pairs[found] = (struct step_pair){
+			left > 1 ? steps[left - 2] : run->first_block << 1, steps[left - 1]};
+		found += step_is_taken(steps[left - 1]);
+	}
+	return MIN(found, wanted);
 }
 
-void branch_ring_add_run(struct branch_ring *ring, const struct graph *graph,
+void branch_ring_add_run(struct branch_ring *ring, const struct sketches *sketches,
 			 const struct branch_run *run, uint64_t flags)
 {
-	size_t lacking = ring->size, first = find_last_taken(run, &lacking);
-	size_t count = ring->size - lacking;
+	struct step_pair pairs[BRANCH_RING_MAX_SIZE + GROUP];
+	size_t count = find_last_taken(run, pairs, ring->size);
 	if (!count)
 		return;
 
-	/* Every step is written, and only a taken one kept: which they are is unpredictable. */
+	const struct block_ends *ends = sketches->ends.items;
 	struct branch_entry *entries = extend(ring, count);
-	const struct block *from =
-		graph_block(graph, first ? step_block_id(run->steps[first - 1]) : run->first_block);
-	for (const step_t *step = run->steps + first; count; step++) {
-		const struct block *to = graph_block(graph, step_block_id(*step));
-		entries[count - 1] =
-			(struct branch_entry){block_last_address(from), to->address, flags};
-		count -= step_is_taken(*step);
-		from = to;
+	for (size_t i = 0; i < count; i++) {
+		const uint64_t *from = &ends[step_block_id(pairs[i].before)].last;
+		const uint64_t *to = &ends[step_block_id(pairs[i].step)].first;
+		if (unlikely(!*from || !*to)) {
+			sketches_draw(sketches, pairs[i].before);
+			sketches_draw(sketches, pairs[i].step);
+		}
+		entries[i] = (struct branch_entry){*from, *to, flags};
 	}
 }
 

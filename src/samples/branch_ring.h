@@ -1,14 +1,19 @@
 /* The last so many branches, always in one piece and latest first, so a sample needs no copy. */
 #pragma once
 
+#include "base/limits.h"
 #include "samples/sample.h"
-#include "walk/graph.h"
+#include "samples/sketches.h"
 
 /* The kernel's bits in a branch entry's flags. */
 enum {
 	ENTRY_PREDICTED = 1 << 1,
 	ENTRY_IN_TX = 1 << 2,
 	ENTRY_ABORT = 1 << 3,
+};
+
+enum {
+	BRANCH_RING_MAX_SIZE = 2 * LIMIT_STACK_ENTRIES
 };
 
 /* A zeroed one keeps nothing. */
@@ -24,7 +29,7 @@ void branch_ring_free(struct branch_ring *ring);
 
 void branch_ring_add(struct branch_ring *ring, struct branch_entry entry);
 /* Adds the taken steps of the run, whatever its filter. */
-void branch_ring_add_run(struct branch_ring *ring, const struct graph *graph,
+void branch_ring_add_run(struct branch_ring *ring, const struct sketches *sketches,
 			 const struct branch_run *run, uint64_t flags);
 
 /* How many of the latest came between a counter's overflow at `ip` and the record of its sample. */

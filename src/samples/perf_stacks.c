@@ -9,6 +9,9 @@ enum {
 	OVERSHOOT_IN_USER = 1,
 };
 
+_Static_assert(LIMIT_STACK_ENTRIES + OVERSHOOT_IN_KERNEL <= BRANCH_RING_MAX_SIZE,
+	       "rings too small");
+
 struct frame {
 	uint64_t return_address;
 	/* The callee is not traced. */
@@ -43,6 +46,7 @@ void perf_stacks_init(struct perf_stacks *stacks, const struct session *session,
 
 	*stacks = (struct perf_stacks){
 		.graph = session->graph,
+		.sketches = session->sketches,
 		.itrace = itrace,
 		.kernel_start = history_kernel_start(session->history),
 		.on_arm = on_arm,
@@ -274,7 +278,8 @@ void perf_stacks_take_run(struct perf_stacks *stacks, trace_number_t trace, stru
 	struct thread_stacks *thread = follow_thread(stacks, trace, run->context);
 
 	if (thread)
-		branch_ring_add_run(&thread->ring, stacks->graph, run, entry_flags(stacks, flags));
+		branch_ring_add_run(&thread->ring, stacks->sketches, run,
+				    entry_flags(stacks, flags));
 	if (stacks->keeps_calls)
 		take_calls_of_run(stacks, thread, run);
 }

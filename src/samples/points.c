@@ -129,33 +129,43 @@ static bool play_step(struct sampler *sampler, step_t step)
 	return true;
 }
 
-/* How many steps go by before the block with the next instruction sample. Counts them off. */
-static size_t pass_unsampled_steps(struct sampler *sampler, const step_t *steps, size_t count)
+/* A period of instructions needs no look at the clock between blocks. */
+static size_t pass_by_count(struct sampler *sampler, const step_t *steps, size_t count)
 {
-	if (!itrace_has_period(sampler->itrace))
-		return count;
+	uint64_t first = sampler->block->instructions - sampler->played, more;
+	uint64_t countdown = period_countdown(&sampler->period);
+	if (first >= countdown)
+		return 0;
 
+	size_t passed = sketches_fit(sampler->session->sketches, steps, count - 1,
+				     countdown - first - 1, &more);
+	period_pass(&sampler->period, first + more);
+	return passed + 1;
+}
+
+static size_t pass_by_ticks(struct sampler *sampler, const step_t *steps, size_t count)
+{
 	const struct graph *graph = sampler->session->graph;
 	struct period period = sampler->period;
 	unsigned instructions = sampler->block->instructions - sampler->played;
 	size_t passed = 0;
 
-	/* A period of instructions needs no look at the clock between blocks. */
-	if (!period.in_ticks) {
-		uint64_t countdown = period_countdown(&period), sum = 0;
-		for (; passed < count && sum + instructions < countdown; passed++) {
-			sum += instructions;
-			instructions = graph_instructions(graph, step_block_id(steps[passed]));
-		}
-		period_pass(&period, sum);
-	}
 	for (; passed < count && period_countdown(&period) > instructions; passed++) {
 		period_pass(&period, instructions);
 		period_end_block(&period);
-		instructions = graph_instructions(graph, step_block_id(steps[passed]));
+		instructions = graph_block(graph, step_block_id(steps[passed]))->instructions;
 	}
 	sampler->period = period;
 	return passed;
+}
+
+/* How many steps go by before the block with the next instruction sample. Counts them off. */
+static size_t pass_unsampled_steps(struct sampler *sampler, const step_t *steps, size_t count)
+{
+	if (!count || !itrace_has_period(sampler->itrace))
+		return count;
+	return sampler->period.in_ticks ? pass_by_ticks(sampler, steps, count)
+					: pass_by_count(sampler, steps, count);
 }
 
 /* Returns how many of the steps it played. */

@@ -249,18 +249,10 @@ static uint64_t bulk_allowance(struct sampler *sampler)
 /* Plays ranges that steps[0] and those after it lead to. Returns how many. */
 static size_t play_in_bulk(struct sampler *sampler, const step_t *steps, size_t count)
 {
-	const struct graph *graph = sampler->session->graph;
-	uint64_t allowance = bulk_allowance(sampler), instructions = 0;
-	size_t played = 0;
-
-	count = sampler_run_length(sampler, steps, count);
-	for (; played < count; played++) {
-		uint64_t more =
-			instructions + graph_instructions(graph, step_block_id(steps[played]));
-		if (more > allowance)
-			break;
-		instructions = more;
-	}
+	uint64_t instructions;
+	size_t played = sketches_fit(sampler->session->sketches, steps,
+				     sampler_run_length(sampler, steps, count),
+				     bulk_allowance(sampler), &instructions);
 	if (!played)
 		return 0;
 
@@ -272,7 +264,8 @@ static size_t play_in_bulk(struct sampler *sampler, const step_t *steps, size_t 
 	range_clock_pass(&sampler->ranges.clock, instructions);
 	read_clock(sampler);
 
-	const struct block *last = graph_block(graph, step_block_id(steps[played - 1]));
+	const struct block *last =
+		graph_block(sampler->session->graph, step_block_id(steps[played - 1]));
 	leave_range(sampler, last, last->instructions);
 	return played;
 }

@@ -223,7 +223,8 @@ void sampler_give_run(struct sampler *sampler, const step_t *steps, size_t count
 	if (sampler->stacks)
 		perf_stacks_take_run(sampler->stacks, sampler->trace_number, &run,
 				     sampler->mode_flags);
-	branch_ring_add_run(&sampler->ranges.ring, sampler->session->graph, &run, ENTRY_PREDICTED);
+	branch_ring_add_run(&sampler->ranges.ring, sampler->session->sketches, &run,
+			    ENTRY_PREDICTED);
 	if (sink_takes_runs(sampler))
 		sampler->sink->branch_run(sampler->sink, &run);
 }
@@ -264,6 +265,8 @@ static void take_next_batch(struct sampler *sampler)
 		sampler->error =
 			session_next_batch(sampler->session, sampler->stream, &sampler->batch);
 	}
+	if (!sampler->error && !sketches_cover(sampler->session->sketches))
+		sampler->error = error_no_memory();
 	if (sampler->batch.follows_seek && sampler->session->decoder->by_ranges)
 		sampler->ranges.after_gap = true;
 	else if (sampler->batch.follows_seek)

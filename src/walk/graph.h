@@ -55,11 +55,6 @@ static inline struct block *graph_block(const struct graph *graph, uint32_t id)
 /* Above the id of any block that the caller knows of. Ids depend on how threads interleave. */
 size_t graph_block_count(const struct graph *graph);
 
-static inline unsigned graph_instructions(const struct graph *graph, uint32_t id)
-{
-	return graph_block(graph, id)->instructions;
-}
-
 /* The unreadable block at address 0, where a walker stands when it does not know its place. */
 static inline struct block *graph_nowhere(const struct graph *graph)
 {
