@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/reader.h"
+
 enum {
 	FIRST_BITS = 14,
 	/* A pair outside its own slot costs a mispredicted branch, so most slots stay free. */
@@ -86,8 +88,10 @@ static const step_t *add_known(const struct pairs *pairs, const step_t *step, co
 	struct pair *slots = pairs->slots;
 	unsigned shift = pairs->shift;
 
+#pragma GCC unroll 4
 	for (; step < end; step++) {
-		uint64_t key = key_of(step[-1], step[0]);
+		/* As key_of() gives it, in one load. */
+		uint64_t key = load_le((const uint8_t *)(step - 1), 2 * sizeof(*step)) | 1;
 		struct pair *home = &slots[home_of(key, shift)];
 		if (unlikely(home->key != key))
 			break;
