@@ -88,6 +88,10 @@ class Emulated:
     name: str
     arguments: tuple[str, ...]
     path: Path | None = None
+    event: str = "intel_pt//u"
+
+    def prepare(self, folder: Path) -> None:
+        """Makes what the command needs, in the folder that it will run in."""
 
     def command(self) -> list[str]:
         """gcc knows where its own parts are, and leaves other names as they are."""
@@ -99,7 +103,9 @@ class Emulated:
         folder = corpus.unpacked / self.name
         if not (folder / "perf.data").exists():
             folder.mkdir(parents=True, exist_ok=True)
-            result = Tool(hwtrace_path(), folder).run("record", "--emulate", "--", *self.command())
+            self.prepare(folder)
+            result = Tool(hwtrace_path(), folder).run("record", "--emulate", "-e", self.event, "--",
+                                                      *self.command())
             if result.status:
                 (folder / "perf.data").unlink(missing_ok=True)
                 raise Failure(f"{self.name} cannot be recorded: {result.stderr.strip()}")
@@ -110,6 +116,17 @@ class Emulated:
 
     def bare(self, corpus: Corpus) -> list[str]:
         return [Made.hardware, *_one_stream(self.trace_file(corpus), root="")]
+
+
+class Compiled(Emulated):
+    """A program of bench/workloads, with debug information."""
+
+    def prepare(self, folder: Path) -> None:
+        source = Path(__file__).with_name("workloads") / f"{self.name}.c"
+        subprocess.run(["gcc", "-O2", "-g", "-o", folder / self.name, source], check=True)
+
+    def command(self) -> list[str]:
+        return [f"./{self.name}", *self.arguments]
 
 
 @dataclass(frozen=True)

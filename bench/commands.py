@@ -77,10 +77,11 @@ class Perf:
     """perf 6.12, and the machine's own."""
 
     arguments: str
+    reference_only: bool = False
 
     def runs(self, workspace: Workspace, case: Case) -> list[Run]:
-        paths = {Path(path).resolve() for path in (reference_perf_path(), shutil.which("perf"))
-                 if path}
+        own = None if self.reference_only else shutil.which("perf")
+        paths = {Path(path).resolve() for path in (reference_perf_path(), own) if path}
         arguments = (*self.arguments.split(), *case.options(workspace.corpus))
         return [Run(f"perf {self._version(tool)} `{self.arguments}`", tool, arguments)
                 for tool in map(workspace.tool, sorted(paths))]

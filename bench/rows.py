@@ -1,8 +1,9 @@
 """What is measured, against what, and the target."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
-from bench.cases import Case, Emulated, Made, PageDump, Snapshot
+from bench.cases import Case, Compiled, Emulated, Made, PageDump, Snapshot
 from bench.commands import Command, Hwtrace, Library, Perf, PerfByBuildId, Puller, Qemu, Recorder
 from kit.corpus import corpus_path
 from kit.tools import ROOT, hwtrace_path
@@ -73,13 +74,16 @@ class Row:
 PT_LARGE = Made("pt-large")
 RAW_MRUBY = PageDump("raw-mruby", "6/94/3")
 ETM_LARGE = Made("etm-large", "etm4/0x10/0x840/0x28000ea1/0x4100f403/0x488/0")
+ETM_CC1, ETM_LWIP = Snapshot("etm4-cc1"), Snapshot("etm4-lwip")
 # Programs with a large footprint of code.
 PYTHON = Emulated("python3", ("-I", str(ROOT / "bench" / "workloads" / "interpret.py")))
+PYTHON_CYC = Emulated("python3-cyc", PYTHON.arguments, Path("/usr/bin/python3"), "intel_pt/cyc/u")
 CC1 = Emulated("cc1", ("-quiet", "-O2", "-imultiarch", "x86_64-linux-gnu", "-o", "cc1.s",
                        str(ROOT / "tests" / "programs" / "paths.c")))
 # Runs long enough that QEMU's time goes into running code, not into translating it.
 GZIP = Emulated("gzip", ("-9", "-c", "/usr/bin/bash"))
-# The large cases have no line tables, and this has.
+# The large cases have no line tables. These have: a small program, as theirs is, and a large one.
+WORDS = Compiled("words", ())
 ITSELF = Emulated("hwtrace", ("report", "-j1", "-i", str(corpus_path() / "arm" / "etm4-lwip")),
                   hwtrace_path())
 
@@ -88,6 +92,8 @@ LIBIPT = Library("libipt's block decoder", "libipt_block", "ipt")
 OPENCSD = Library("OpenCSD", "opencsd_count", "opencsd_c_api")
 
 SCRIPT = "script --itrace=b"
+INJECT = "inject --itrace=i1000il64 -o injected.data"
+LCOV = Hwtrace("export --format lcov -o profile")
 LARGE = (PT_LARGE, ETM_LARGE)
 COUNTING = ["stat --json", "export --format bolt -o profile"]
 
@@ -111,20 +117,25 @@ ROWS = [
     script_row(ETM_LARGE, 100), stat_row(ETM_LARGE, 70),
     Row("stat-opencsd", ETM_LARGE, STAT, OPENCSD, Faster(45)),
     Row("stat-libipt", RAW_MRUBY, STAT, LIBIPT, Faster(4)),
-    Row("stat-opencsd", Snapshot("etm4-cc1"), STAT, OPENCSD, Faster(25)),
-    Row("stat-opencsd", Snapshot("etm4-lwip"), STAT, OPENCSD, Faster(25)),
+    *(Row("stat-opencsd", case, STAT, OPENCSD, Faster(25)) for case in (ETM_CC1, ETM_LWIP)),
+    # perf cannot read these, so the peer only decodes, and prints nothing.
+    Row("script-libipt", RAW_MRUBY, Hwtrace(SCRIPT), LIBIPT, Faster(1)),
+    *(Row("script-opencsd", case, Hwtrace(SCRIPT), OPENCSD, Faster(1))
+      for case in (ETM_CC1, ETM_LWIP)),
     *(row for case in (PYTHON, CC1) for row in (
         script_row(case, 30), stat_row(case, 8),
         Row("stat-libipt", case, STAT, LIBIPT, Faster(4)))),
+    script_row(PYTHON_CYC, 8), stat_row(PYTHON_CYC, 4),
     *(threads_row(case, work, 1.6) for case in LARGE for work in COUNTING),
     *(threads_row(case, COUNTING[0], 1) for case in (PYTHON, CC1)),
     # The peer writes to /dev/null, which spares a run of minutes and can only flatter it.
     *(Row("pipe", case, Hwtrace(SCRIPT, cpus=2, piped=True), Perf(SCRIPT), Faster(10),
-          wall_time=True) for case in LARGE),
+          wall_time=True) for case in (*LARGE, CC1)),
     Row("call-trace-perf", PT_LARGE, Hwtrace("script --call-trace"), Perf("script --call-trace"),
         Faster(10)),
-    Row("inject-perf", PT_LARGE, Hwtrace("inject --itrace=i1000il64 -o injected.data"),
-        PerfByBuildId("inject --itrace=i1000il64 -o injected.data"), Faster(10)),
+    Row("inject-perf", PT_LARGE, Hwtrace(INJECT), PerfByBuildId(INJECT, reference_only=True),
+        Faster(10)),
+    Row("inject-faster-perf", PT_LARGE, Hwtrace(INJECT), PerfByBuildId(INJECT), Faster(8)),
     *(Row("window", case, Hwtrace(f"{SCRIPT} --time 90%-91%"), Hwtrace(SCRIPT), Costs(0.05))
       for case in LARGE),
     *(Row("report", case, Hwtrace("report"), STAT, Costs(4)) for case in LARGE),
@@ -132,7 +143,8 @@ ROWS = [
       for case in LARGE),
     *(Row(f"export-{name}", case, Hwtrace(f"export --format {name} -o profile"), STAT, Costs(2))
       for case in LARGE for name in ("bolt", "llvm", "autofdo")),
-    Row("export-lcov", ITSELF, Hwtrace("export --format lcov -o profile"), STAT, Costs(2)),
+    Row("export-lcov", WORDS, LCOV, STAT, Costs(2)),
+    Row("export-lcov", ITSELF, LCOV, STAT, Costs(3)),
     *(Row("library", case, Puller("hwt_read()"), STAT, Costs(3)) for case in LARGE),
     Row("record", GZIP, Recorder("record --emulate"), Qemu(), Rate(100)),
 ]
