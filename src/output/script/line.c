@@ -67,11 +67,16 @@ static void put_time(struct text *text, uint64_t time, bool nanoseconds)
 	text_puts(text, ": ");
 }
 
-static void put_occasion(const struct printer *printer, struct text *text,
-			 const struct line_layout *layout, uint64_t time, uint64_t period)
+/* Returns where the digits of the time end, if it has any. */
+static size_t put_occasion(const struct printer *printer, struct text *text,
+			   const struct line_layout *layout, uint64_t time, uint64_t period)
 {
-	if (layout->fields & FIELD_TIME)
+	size_t time_end = 0;
+
+	if (layout->fields & FIELD_TIME) {
 		put_time(text, time, printer->options->nanoseconds);
+		time_end = text->size - strlen(": ");
+	}
 	if (layout->fields & FIELD_PERIOD) {
 		text_decimal(text, period, 10, ' ');
 		text_puts(text, " ");
@@ -82,6 +87,7 @@ static void put_occasion(const struct printer *printer, struct text *text,
 		text_append(text, layout->name, length);
 		text_puts(text, ": ");
 	}
+	return time_end;
 }
 
 void line_put_record_start(struct printer *printer, const struct line_layout *layout,
@@ -95,6 +101,32 @@ void line_put_record_start(struct printer *printer, const struct line_layout *la
 			 printer->options->nanoseconds);
 }
 
+static void put_three_digits(char *out, unsigned value)
+{
+	out[0] = (char)('0' + value / 100);
+	out[1] = (char)('0' + value / 10 % 10);
+	out[2] = (char)('0' + value % 10);
+}
+
+/* With CYC each line has a time of its own, but only its last digits differ from those before. */
+static bool move_time(const struct printer *printer, struct line_start *start, uint64_t time)
+{
+	const uint64_t tail_span = 1000000;
+
+	if (time == start->time)
+		return true;
+	if (time / tail_span != start->time / tail_span || start->text.failed)
+		return false;
+
+	bool nanoseconds = printer->options->nanoseconds;
+	char *end = start->text.data + start->time_end;
+	put_three_digits(end - (nanoseconds ? 6 : 3), time % tail_span / 1000);
+	if (nanoseconds)
+		put_three_digits(end - 3, time % 1000);
+	start->time = time;
+	return true;
+}
+
 struct piece line_start(struct printer *printer, const struct sample *sample)
 {
 	size_t index = synthesized_index(sample);
@@ -104,7 +136,7 @@ struct piece line_start(struct printer *printer, const struct sample *sample)
 	bool same_thread = context_equals(&start->context, sample->context);
 	uint64_t time = layout->fields & FIELD_TIME ? line_shown_time(printer, sample->time) : 0;
 
-	if (same_thread && start->time == time && start->period == sample->period)
+	if (same_thread && start->period == sample->period && move_time(printer, start, time))
 		return (struct piece){text->data, text->size};
 
 	if (!same_thread) {
@@ -117,7 +149,7 @@ struct piece line_start(struct printer *printer, const struct sample *sample)
 		start->context = *sample->context;
 	}
 	text->size = start->thread_size;
-	put_occasion(printer, text, layout, time, sample->period);
+	start->time_end = put_occasion(printer, text, layout, time, sample->period);
 	start->time = time;
 	start->period = sample->period;
 

@@ -24,8 +24,8 @@ struct line_start {
 	/* What it was made for. */
 	struct context context;
 	uint64_t time, period;
-	/* Where the fields of the thread end. */
-	size_t thread_size;
+	/* Where the fields of the thread end, and the time's digits. */
+	size_t thread_size, time_end;
 };
 
 /* A piece of a line. It can be read up to PIECE_SLACK bytes past its end. */
