@@ -491,3 +491,24 @@ def test_the_path_continues_across_buffers(script, assemble):
     recording.auxtrace(pt.tnt("T") + pt.pgd(), tid=PID)
     assert script.branches(recording, code)[3:] == [
         "return inner > back", "return back > done", "tr end syscall done > 0"]
+
+
+@pytest.mark.parametrize("laps", [0, 20], ids=["first-call", "later-call"])
+@pytest.mark.parametrize("after", [
+    pytest.param(lambda out: [pt.fup(0), pt.pgd(), pt.pge(out, IP.FULL)], id="kernel-untraced"),
+    pytest.param(lambda out: [pt.fup(0), pt.tip(out, IP.FULL)], id="kernel-traced"),
+    pytest.param(lambda out: [pt.tnt("T"), pt.pgd(), pt.pge(out, IP.FULL)], id="no-fault")])
+def test_a_call_through_a_null_pointer(script, assemble, laps, after):
+    code = assemble("main: nop; site: call *%rax; out: syscall")
+    packets = [pt.begin(code.main, NOW), *[pt.tip(code.main)] * laps, pt.tip(0), *after(code.out),
+               pt.pgd(), pt.PAD * 16]
+    assert script.path(code, packets)[1 + laps:] == [
+        "call site > 0", "error 5 at 0", "tr strt 0 > out", "tr end syscall out > 0"]
+
+
+def test_returns_may_be_compressed_beyond_the_hardwares_depth(script, assemble):
+    """perf's stack has no bound, and ours holds 255 calls."""
+    code = assemble("main: call down; done: syscall; down: jz leave; call down; leave: ret")
+    packets = [pt.begin(code.main, NOW), pt.tnt("N" * 254 + "T" * 256), pt.pgd()]
+    assert script.path(code, packets)[-3:] == [
+        "return leave > leave", "return leave > done", "tr end syscall done > 0"]

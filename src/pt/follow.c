@@ -153,7 +153,7 @@ void pt_follow_bit(struct pt_walker *walker)
 		report_mismatch(walker);
 }
 
-void pt_follow_tip(struct pt_walker *walker, uint64_t target)
+void pt_follow_tip(struct pt_walker *walker, uint64_t target, bool has_target)
 {
 	const struct block *block = reach_decision(walker);
 	if (!block)
@@ -164,7 +164,7 @@ void pt_follow_tip(struct pt_walker *walker, uint64_t target)
 	}
 
 	execute(walker);
-	if (!target || pt_mode_changes(walker) || block->kind > INSN_RETURN)
+	if (!has_target || pt_mode_changes(walker) || block->kind > INSN_RETURN)
 		pt_report_branch(walker, target, 0);
 	else if (walker->tnt == PT_TNT_EMPTY)
 		timed_step(walker, target, true);

@@ -9,7 +9,8 @@
  */
 struct pt_return_stack {
 	step_t entries[UINT8_MAX + 1];
-	/* The next one to fill. It is always 0, so a stack that has wrapped around still ends. */
+	/* The next one to fill. Outside the hot loop it is 0, so a stack that has wrapped around
+	 * ends. */
 	uint8_t vacant;
 };
 

@@ -6,7 +6,7 @@
 #include "pt/walker.h"
 
 /* The longest TNT has 47 bits, and room is checked for only between packets. */
-_Static_assert((47 + 1) * (STRIDE_JUMPS + 1) <= BATCH_SLACK, "a TNT's steps should fit the slack");
+_Static_assert((47 + 2) * (STRIDE_JUMPS + 1) <= BATCH_SLACK, "a TNT's steps should fit the slack");
 
 struct sprint {
 	const uint8_t *next, *limit;
@@ -53,6 +53,7 @@ static ALWAYS_INLINE void run_up(struct sprint *sprint, struct pt_walker *walker
 {
 	memcpy(sprint->out, stride->jumps, sizeof(stride->jumps));
 	sprint->out += stride->jump_count;
+	/* Without a call, this clears the entry that a return before has left. */
 	walker->returns.entries[sprint->vacant] = stride->way_back;
 	sprint->vacant += stride->depth_change;
 	sprint->instructions += stride->instructions;
@@ -97,8 +98,8 @@ static ALWAYS_INLINE uint64_t tip_address(const struct sprint *sprint,
 	return pt_expand_ip(*sprint->next >> 5, load_le(sprint->next + 1, 8), walker->last_ip);
 }
 
-static ALWAYS_INLINE void take_tip(struct sprint *sprint, struct pt_walker *walker,
-				   uint64_t address, step_t step)
+static ALWAYS_INLINE void stride_to(struct sprint *sprint, struct pt_walker *walker,
+				    uint64_t address, step_t step)
 {
 	walker->last_ip = address;
 	sprint->next += 1 + pt_ip_size(*sprint->next >> 5);
@@ -115,7 +116,7 @@ static ALWAYS_INLINE bool follow_recent_tip(struct sprint *sprint, struct pt_wal
 	if (unlikely(stride_kind(stride_ahead(sprint)) < STRIDE_RETURN) ||
 	    !recent_target_is(target, walker->trail.space, address, walker->mode.isa))
 		return false;
-	take_tip(sprint, walker, address, target->step);
+	stride_to(sprint, walker, address, target->step);
 	return true;
 }
 
@@ -137,7 +138,7 @@ static NEVER_INLINE void dash(struct sprint *state, struct pt_walker *walker)
 }
 
 /* Goes on until the stride ahead is planned, and ends in a branch that the trace decides. */
-static ALWAYS_INLINE bool reach_decision(struct sprint *sprint, struct pt_walker *walker)
+static ALWAYS_INLINE bool reach_decisive_stride(struct sprint *sprint, struct pt_walker *walker)
 {
 	for (enum stride_kind kind;
 	     (kind = stride_kind(stride_ahead(sprint))) < STRIDE_CONDITIONAL;) {
@@ -158,8 +159,8 @@ static ALWAYS_INLINE bool follow_tip(struct sprint *sprint, struct pt_walker *wa
 	struct trail *trail = &walker->trail;
 	uint64_t address = tip_address(sprint, walker);
 
-	take_tip(sprint, walker, address,
-		 graph_target(trail->graph, trail->space, address, walker->mode.isa)->step);
+	stride_to(sprint, walker, address,
+		  graph_target(trail->graph, trail->space, address, walker->mode.isa)->step);
 	return sprint->place < sprint->table->end;
 }
 
@@ -168,7 +169,7 @@ static bool clear_the_way(struct sprint *sprint, struct pt_walker *walker)
 {
 	enum stride_kind kind = stride_kind(stride_ahead(sprint));
 	if (kind < STRIDE_CONDITIONAL)
-		return reach_decision(sprint, walker);
+		return reach_decisive_stride(sprint, walker);
 	if (sprint->tnt == PT_TNT_EMPTY)
 		return kind >= STRIDE_RETURN && follow_tip(sprint, walker);
 	/* With bits left the TIP was deferred, and is yet to be checked for. */
@@ -191,7 +192,7 @@ static ALWAYS_INLINE void update_trail(const struct sprint *sprint, struct trail
 }
 
 /* Takes an MTC or a short CYC, and gives its size. 0 for any other packet. */
-static ALWAYS_INLINE unsigned take_timing(struct pt_walker *walker, const uint8_t *data)
+static ALWAYS_INLINE unsigned read_timing(struct pt_walker *walker, const uint8_t *data)
 {
 	uint64_t cycles;
 	unsigned size = pt_peek_cyc(data, &cycles);
@@ -249,14 +250,14 @@ static ALWAYS_INLINE bool follow_clock(struct sprint *sprint, struct pt_walker *
 	if (walker->setup->inputs.options.cycle_marks || trail_batch_is_full(trail))
 		return false;
 	for (unsigned size;
-	     sprint->next < sprint->limit && (size = take_timing(walker, sprint->next));)
+	     sprint->next < sprint->limit && (size = read_timing(walker, sprint->next));)
 		sprint->next += size;
 	if (sprint->next == start || !find_packet(sprint))
 		return false;
 	walker->after_cyc = false;
 
 	/* The sideband can change the code that lies ahead. */
-	if (!reach_decision(sprint, walker) || !packet_fits(sprint, walker) ||
+	if (!reach_decisive_stride(sprint, walker) || !packet_fits(sprint, walker) ||
 	    (walker->setup->timed && walker->clock.now >= walker->timing.next_record))
 		return false;
 	report_time_ahead(sprint, walker);

@@ -6,11 +6,17 @@ enum {
 	BDM70_WINDOW = 6
 };
 
-/* The packet's address, or 0 if it has none or we lack the bits that it leaves out. */
+/* False if the packet has no address, or we lack the bits that it leaves out. */
+static bool gives_ip(const struct pt_walker *walker, const struct pt_packet *packet)
+{
+	return packet->detail != PT_IP_SUPPRESSED &&
+	       (walker->knows_last_ip || pt_ip_is_whole(packet->detail));
+}
+
+/* 0 if it gives none. */
 static uint64_t take_ip(struct pt_walker *walker, const struct pt_packet *packet)
 {
-	if (packet->detail == PT_IP_SUPPRESSED ||
-	    !(walker->knows_last_ip || pt_ip_is_whole(packet->detail)))
+	if (!gives_ip(walker, packet))
 		return 0;
 	walker->knows_last_ip = true;
 	walker->last_ip = pt_expand_ip(packet->detail, packet->payload, walker->last_ip);
@@ -230,13 +236,20 @@ static void take_after_fup(struct pt_walker *walker, const struct pt_packet *pac
 	pt_report_async_branch(walker, from, to, flags);
 }
 
+static void take_tip(struct pt_walker *walker, const struct pt_packet *packet)
+{
+	bool has_target = gives_ip(walker, packet);
+
+	pt_follow_tip(walker, take_ip(walker, packet), has_target);
+}
+
 static void take_deferred_tip(struct pt_walker *walker, const struct pt_packet *packet)
 {
 	if (is_status(packet->type)) {
 		take_mode(&walker->next_mode, packet);
 	} else if (packet->type == PT_TIP && packet->detail != PT_IP_SUPPRESSED) {
 		walker->state = PT_IN_FLOW;
-		pt_follow_tip(walker, take_ip(walker, packet));
+		take_tip(walker, packet);
 	} else {
 		take_unexpected(walker, packet);
 	}
@@ -264,11 +277,15 @@ static void take_fup_without_walk(struct pt_walker *walker, uint64_t ip)
 
 static void take_fup(struct pt_walker *walker, uint64_t ip)
 {
+	bool walks = walker->enabled && walker->clock.config->branches;
+
 	if (!ip) {
 		walker->events.claim_fup = false;
+		/* The page fault of a branch through a null pointer. */
+		if (walks && !walker->setup->quick && !pt_ip(walker) && !trail_read(&walker->trail))
+			pt_report_fault(walker, FAULT_NO_CODE);
 		return;
 	}
-	bool walks = walker->enabled && walker->clock.config->branches;
 	if (walks && walker->setup->quick) {
 		trail_move(&walker->trail, trail_find(&walker->trail, ip, walker->mode.isa));
 		pt_add_event(walker, EVENT_INSTRUCTION, 0);
@@ -330,7 +347,7 @@ static void take_branch(struct pt_walker *walker, const struct pt_packet *packet
 	} else if (packet->type == PT_TNT) {
 		walker->tnt = packet->payload;
 	} else if (packet->type == PT_TIP) {
-		pt_follow_tip(walker, take_ip(walker, packet));
+		take_tip(walker, packet);
 	} else {
 		pt_follow_disable(walker, take_ip(walker, packet));
 	}

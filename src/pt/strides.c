@@ -8,6 +8,9 @@ enum {
 	GROWTH = TUNED(4, 2),
 };
 
+_Static_assert(sizeof(struct stride) * BLOCKS_A_SLAB * MAX_SLABS <= UINT32_MAX,
+	       "a link should hold any place");
+
 static size_t table_size(stride_place_t end)
 {
 	return sizeof(struct stride_table) + end;

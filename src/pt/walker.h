@@ -182,8 +182,8 @@ void pt_take_event_packet(struct pt_walker *walker, const struct pt_packet *pack
 
 /* Uses the next TNT bit, or finds that a TIP is needed first. */
 void pt_follow_bit(struct pt_walker *walker);
-/* `target` is 0 if the packet has no address. */
-void pt_follow_tip(struct pt_walker *walker, uint64_t target);
+/* `target` is 0 if the packet has no address, but a null pointer is a target too. */
+void pt_follow_tip(struct pt_walker *walker, uint64_t target, bool has_target);
 void pt_follow_disable(struct pt_walker *walker, uint64_t target);
 bool pt_follow_to(struct pt_walker *walker, uint64_t address);
 

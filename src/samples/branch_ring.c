@@ -77,7 +77,7 @@ static size_t find_last_taken(const struct branch_run *run, struct step_pair *pa
 	return MIN(found, wanted);
 }
 
-void branch_ring_add_run(struct branch_ring *ring, const struct sketches *sketches,
+void branch_ring_add_run(struct branch_ring *ring, struct sketches *sketches,
 			 const struct branch_run *run, uint64_t flags)
 {
 	struct step_pair pairs[BRANCH_RING_MAX_SIZE + GROUP];

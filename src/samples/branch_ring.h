@@ -29,7 +29,7 @@ void branch_ring_free(struct branch_ring *ring);
 
 void branch_ring_add(struct branch_ring *ring, struct branch_entry entry);
 /* Adds the taken steps of the run, whatever its filter. */
-void branch_ring_add_run(struct branch_ring *ring, const struct sketches *sketches,
+void branch_ring_add_run(struct branch_ring *ring, struct sketches *sketches,
 			 const struct branch_run *run, uint64_t flags);
 
 /* How many of the latest came between a counter's overflow at `ip` and the record of its sample. */

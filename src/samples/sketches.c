@@ -5,7 +5,7 @@ enum {
 	SKETCH_KNOWN = 1 << 16,
 };
 
-_Static_assert(GROUP *BLOCK_MAX_INSTRUCTIONS < SKETCH_KNOWN, "a group's sum should not carry");
+_Static_assert(SKETCH_KNOWN / GROUP > BLOCK_MAX_INSTRUCTIONS, "a group's sum should not carry");
 
 bool sketches_cover(struct sketches *sketches)
 {
@@ -21,7 +21,7 @@ void sketches_free(struct sketches *sketches)
 	vector_free(&sketches->lengths);
 }
 
-void sketches_draw(const struct sketches *sketches, step_t step)
+void sketches_draw(struct sketches *sketches, step_t step)
 {
 	uint32_t id = step_block_id(step);
 	const struct block *block = graph_block(sketches->graph, id);
@@ -44,8 +44,8 @@ static inline uint64_t sum_group(const uint32_t *lengths, const step_t *steps)
 	return sum - (uint64_t)GROUP * SKETCH_KNOWN;
 }
 
-size_t sketches_fit(const struct sketches *sketches, const step_t *steps, size_t count,
-		    uint64_t room, uint64_t *instructions)
+size_t sketches_fit(struct sketches *sketches, const step_t *steps, size_t count, uint64_t room,
+		    uint64_t *instructions)
 {
 	const uint32_t *lengths = sketches->lengths.items;
 	uint64_t left = MIN(room, INT64_MAX), more;

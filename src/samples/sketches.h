@@ -7,14 +7,15 @@
 #include "walk/graph.h"
 
 struct block_ends {
-	/* Of instructions. `last` is 0 if that is not known yet. */
+	/* The addresses of two instructions. Each is 0 until it is known. */
 	uint64_t first, last;
 };
 
 struct sketches {
 	const struct graph *graph;
 	VECTOR(struct block_ends) ends;
-	/* The count of instructions plus SKETCH_KNOWN, or 0. So one sum tells if all were known. */
+	/* The count of instructions with a flag above it, or 0. So one sum tells if all were known.
+	 */
 	VECTOR(uint32_t) lengths;
 };
 
@@ -22,11 +23,12 @@ struct sketches {
 MUST_CHECK bool sketches_cover(struct sketches *sketches);
 void sketches_free(struct sketches *sketches);
 
-void sketches_draw(const struct sketches *sketches, step_t step);
+/* Fills in what is known of the block that the step leads to. */
+void sketches_draw(struct sketches *sketches, step_t step);
 
 /*
  * How many of the blocks that the steps lead to fit in a number of instructions, and how many those
  * have. The last step's block may be unread, and then has none.
  */
-size_t sketches_fit(const struct sketches *sketches, const step_t *steps, size_t count,
-		    uint64_t room, uint64_t *instructions);
+size_t sketches_fit(struct sketches *sketches, const step_t *steps, size_t count, uint64_t room,
+		    uint64_t *instructions);

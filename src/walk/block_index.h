@@ -11,7 +11,8 @@
 
 /* Blocks lie in slabs of one huge page, in the order of their ids, and never move. */
 enum {
-	BLOCKS_A_SLAB = TUNED(1 << 15, 1 << 8)
+	BLOCKS_A_SLAB = TUNED(1 << 15, 1 << 8),
+	MAX_SLABS = 1 << 11,
 };
 
 static inline struct block *slab_block(struct block *const *slabs, uint32_t id)

@@ -6,9 +6,7 @@
 #include "code/arm.h"
 
 enum {
-	CACHE_LINE = 64,
-
-	MAX_SLABS = 1 << 11,
+	CACHE_LINE = 64
 };
 
 _Static_assert(sizeof(struct block) <= CACHE_LINE, "a block should fit a cache line");
