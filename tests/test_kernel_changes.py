@@ -214,8 +214,10 @@ SCHEDULER = """
         jmp *%rax"""
 
 
-def scheduling(assemble, lag, interlude=b""):
-    program = assemble(SCHEDULER, base=KERNEL)
+def scheduling(assemble, lag, interlude=b"", indirect=False):
+    source = SCHEDULER.replace("jmp __switch_to", "jmp *%rbx") if indirect else SCHEDULER
+    program = assemble(source, base=KERNEL)
+    jump_to_switch = pt.tip(program["__switch_to"]) if indirect else b""
     names = ("schedule", "__perf_event_task_sched_out", "__switch_to")
     kernel = Kernel(program.code, {name: program[name] for name in names})
     kernel.trace = pt.begin(program.schedule, pt.tsc(500))
@@ -226,15 +228,17 @@ def scheduling(assemble, lag, interlude=b""):
                         misc=Misc.SWITCH_OUT)
         kernel.sideband(Record.SWITCH_CPU_WIDE, u32(old, old), new, time=time + 800)
         kernel.trace += (pt.tsc(time) + pt.tnt("TT") + (interlude if n == 1 else b"")
-                         + pt.tsc(time + 200) + pt.tnt("T")
+                         + pt.tsc(time + 200) + pt.tnt("T") + jump_to_switch
                          + pt.tsc(time + 300) + pt.tnt("T" if n < 2 else "N"))
     kernel.trace += pt.pgd() + bytes(16)
     return kernel
 
 
 @pytest.mark.parametrize("lag", [0, 450], ids=["record first", "branch first"])
-def test_the_thread_changes_at_switch_to(tool, assemble, tmp_path, lag):
-    found = lines(tool, scheduling(assemble, lag).save(tmp_path / "k"), "tid,ip,sym")[1:]
+@pytest.mark.parametrize("indirect", [False, True], ids=["direct", "indirect"])
+def test_the_thread_changes_at_switch_to(tool, assemble, tmp_path, lag, indirect):
+    folder = scheduling(assemble, lag, indirect=indirect).save(tmp_path / "k")
+    found = lines(tool, folder, "tid,ip,sym")[1:]
     turn = ["schedule"] * 2 + ["__perf_event_task_sched_out"] + ["schedule"] * 2 + ["__switch_to"]
     assert [line.split()[::2] for line in found] == [
         [str(PID + n + (name == "__switch_to")), name] for n in range(3) for name in turn]

@@ -31,6 +31,15 @@ static void report_mismatch(struct pt_walker *walker)
 	pt_report_fault(walker, FAULT_MISMATCH);
 }
 
+static step_t way_back(struct trail *trail)
+{
+	const struct block *call = trail->block, *back = call->next[false];
+
+	if (!back)
+		back = trail_find(trail, block_end(call), call->isa);
+	return step_to(back, !graph_watches(trail->graph, back->address));
+}
+
 /* Does what the block's last instruction does to the return stack. Returns a popped address. */
 static uint64_t execute(struct pt_walker *walker)
 {
@@ -42,10 +51,7 @@ static uint64_t execute(struct pt_walker *walker)
 		return graph_block(trail->graph, pt_pop_return(&walker->returns))->address;
 	/* The hardware ignores a call to the next instruction, which no return will match. */
 	if (block->kind == INSN_INDIRECT_CALL || (block->kind == INSN_CALL && block->displacement))
-		pt_push_return(&walker->returns,
-			       block->next[false]
-				       ? block->next[false]
-				       : trail_find(trail, block_end(block), block->isa));
+		pt_push_return(&walker->returns, way_back(trail));
 	return 0;
 }
 

@@ -5,7 +5,7 @@
 
 /*
  * Holds the last 255 calls, where the hardware keeps 64. An entry is the step that leads back, or
- * 0. If the step is not a taken one, its block may be out of date, and only gives the address.
+ * 0. A step that is not a taken one is for the careful code, and only gives an address.
  */
 struct pt_return_stack {
 	step_t entries[UINT8_MAX + 1];
@@ -14,9 +14,9 @@ struct pt_return_stack {
 	uint8_t vacant;
 };
 
-static inline void pt_push_return(struct pt_return_stack *stack, const struct block *back)
+static inline void pt_push_return(struct pt_return_stack *stack, step_t back)
 {
-	stack->entries[stack->vacant++] = step_to(back, true);
+	stack->entries[stack->vacant++] = back;
 	stack->entries[stack->vacant] = 0;
 }
 

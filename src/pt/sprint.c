@@ -153,6 +153,12 @@ static ALWAYS_INLINE bool reach_decisive_stride(struct sprint *sprint, struct pt
 	return true;
 }
 
+static ALWAYS_INLINE bool tip_is_watched(const struct sprint *sprint,
+					 const struct pt_walker *walker)
+{
+	return unlikely(graph_watches(walker->trail.graph, tip_address(sprint, walker)));
+}
+
 /* False if the target is too new for the table, which ends the sprint there. */
 static ALWAYS_INLINE bool follow_tip(struct sprint *sprint, struct pt_walker *walker)
 {
@@ -171,11 +177,12 @@ static bool clear_the_way(struct sprint *sprint, struct pt_walker *walker)
 	if (kind < STRIDE_CONDITIONAL)
 		return reach_decisive_stride(sprint, walker);
 	if (sprint->tnt == PT_TNT_EMPTY)
-		return kind >= STRIDE_RETURN && follow_tip(sprint, walker);
+		return kind >= STRIDE_RETURN && !tip_is_watched(sprint, walker) &&
+		       follow_tip(sprint, walker);
 	/* With bits left the TIP was deferred, and is yet to be checked for. */
 	return kind == STRIDE_INDIRECT && sprint->out < sprint->out_limit &&
 	       sprint->next < sprint->limit && pt_is_tip(*sprint->next) &&
-	       follow_tip(sprint, walker);
+	       !tip_is_watched(sprint, walker) && follow_tip(sprint, walker);
 }
 
 static ALWAYS_INLINE bool follow_packets(struct sprint *sprint, struct pt_walker *walker)
@@ -221,7 +228,7 @@ static ALWAYS_INLINE bool packet_fits(const struct sprint *sprint, const struct 
 	enum stride_kind kind = stride_kind(stride_ahead(sprint));
 
 	if (sprint->tnt == PT_TNT_EMPTY)
-		return kind >= STRIDE_RETURN;
+		return kind >= STRIDE_RETURN && !tip_is_watched(sprint, walker);
 	return kind == STRIDE_CONDITIONAL ||
 	       (kind == STRIDE_RETURN && return_place(sprint, walker));
 }

@@ -157,6 +157,9 @@ void graph_remember(struct graph *graph, struct recent_target *recent, space_t s
 	if (!block)
 		block = graph_nowhere(graph);
 	*recent = (struct recent_target){address, space, block, step_to(block, true), isa};
+	/* It then matches no look-up, and no hot loop gets there by itself. */
+	if (graph_watches(graph, address))
+		recent->isa = UINT8_MAX;
 }
 
 /* Decodes what would follow the block so far. `it_remaining` is for arm_decode(). */
@@ -283,6 +286,15 @@ static bool goes_on_after(const struct block *block)
 	return block->conditional || block->kind == INSN_CALL || block->kind == INSN_INDIRECT_CALL;
 }
 
+/* By its branch, or by the return from its call. */
+static bool leads_to_watched(const struct graph *graph, const struct block *block)
+{
+	bool calls = block->kind == INSN_CALL || block->kind == INSN_INDIRECT_CALL;
+
+	return (instruction_is_direct(block->kind) && graph_watches(graph, block_target(block))) ||
+	       (calls && graph_watches(graph, block_end(block)));
+}
+
 /* With the lock held. Other threads may be looking at the block's place, so that is left alone. */
 static enum gait complete(struct graph *graph, struct block *block, const struct block *draft)
 {
@@ -306,9 +318,7 @@ static enum gait complete(struct graph *graph, struct block *block, const struct
 		link_to(graph, block, false, block_end(block));
 	if (instruction_is_direct(block->kind))
 		link_to(graph, block, true, block_target(block));
-	if (instruction_is_direct(block->kind) && graph_watches(graph, block_target(block)))
-		return GAIT_CAREFUL;
-	return gait_of(block);
+	return leads_to_watched(graph, block) ? GAIT_CAREFUL : gait_of(block);
 }
 
 void graph_read_new(struct graph *graph, space_t space, struct block *block)
@@ -338,7 +348,7 @@ static bool leads_to_packet(const struct block *block)
 void graph_hasten(const struct graph *graph, struct block *block)
 {
 	if (!block->next[true] || block->emulates_ptwrite || !leads_to_packet(block->next[true]) ||
-	    graph_watches(graph, block_target(block)))
+	    leads_to_watched(graph, block))
 		return;
 	if (block->kind == INSN_JUMP)
 		atomic_store_explicit(&block->gait, GAIT_JUMP, memory_order_release);

@@ -29,7 +29,7 @@ struct recent_target {
 /* One thread's way into the blocks, which all threads share. */
 struct graph {
 	struct recent_target recent[1 << GRAPH_RECENT_BITS];
-	/* Direct branches to these addresses are kept out of the hot loops. 0 is none. */
+	/* Branches to these addresses are kept out of the hot loops. 0 is none. */
 	uint64_t watched[2];
 	struct block_store *store;
 	struct block *const *slabs;
