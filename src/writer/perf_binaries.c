@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/digest.h"
 #include "base/file.h"
 #include "base/output_file.h"
 #include "base/path.h"
@@ -155,44 +156,67 @@ static void note_doubt(struct file_doubt *doubt, const char *path)
 }
 
 /* Devices, and the high bits of inodes, differ between an overlay and the file system under it. */
-static bool is_other_than_ours(const struct mapped_code *code)
+static bool has_inode_of(const struct mapped_code *code, const char *path)
 {
-	struct stat ours;
-	return code->inode && stat(code->path, &ours) == 0 &&
-	       (uint32_t)ours.st_ino != (uint32_t)code->inode;
+	struct stat status;
+	return stat(path, &status) == 0 &&
+	       (!code->inode || (uint32_t)status.st_ino == (uint32_t)code->inode);
 }
 
-static const struct build_id *note_file(struct binary_list *list, const struct mapped_code *code)
+/* A file that is rewritten keeps its inode, and a new one can get that of the old. */
+static uint64_t version_of(const char *path)
 {
-	const struct build_id *id = table_get(&list->seen, hash_of(code->path), code->identity);
-	if (id)
-		return id;
+	struct stat status;
+	if (stat(path, &status) < 0)
+		return 0;
+	return digest_number(digest_number(status.st_size, status.st_mtim.tv_sec),
+			     status.st_mtim.tv_nsec) >>
+	       1;
+}
 
-	char way[PATH_MAX];
-	const struct build_id *listed = listed_id(list, code->path);
-	/* Once the process is gone, our own file of that name is only a guess. */
-	if (!process_file_path(way, code->pid, code->path)) {
-		if (is_other_than_ours(code))
-			note_doubt(&list->doubts.guessed, code->path);
-		if (listed)
-			return table_put(&list->seen, hash_of(code->path), code->identity,
-					 (void *)listed)
-				       ? listed
-				       : NULL;
-	}
-
+static const struct build_id *read_file(struct binary_list *list, const struct mapped_code *code,
+					const char *way, uint64_t identity)
+{
 	struct named_binary binary = {.path = code->path, .contents = map_binary(way)};
 	bool is_foreign = binary.contents.size && !is_same_file(way, code->path);
+
 	binary.id = elf_build_id(binary.contents);
 	if (is_jitdump_path(code->path)) {
 		if (is_foreign)
 			note_doubt(&list->doubts.jit_files, code->path);
-	} else if (!binary.id.size && binary.contents.size && (is_foreign || listed)) {
+	} else if (!binary.id.size && binary.contents.size &&
+		   (is_foreign || listed_id(list, code->path))) {
 		binary.id = stand_in_id_of(binary.contents);
 	}
-	if (!is_foreign && !is_stand_in_id(&binary.id))
-		file_unmap(&binary.contents);
-	return adopt(list, binary, code->identity);
+	return adopt(list, binary, identity);
+}
+
+static const struct build_id *note_file(struct binary_list *list, const struct mapped_code *code)
+{
+	char way[PATH_MAX];
+	uint64_t hash = hash_of(code->path);
+	const struct build_id *last = table_get(&list->seen, hash, code->identity);
+
+	bool is_alive = process_file_path(way, code->pid, code->path);
+	bool is_mapped_file = has_inode_of(code, way);
+	if (last && !is_mapped_file)
+		return last;
+
+	/* Once the process is gone, our own file of that name is only a guess. */
+	if (!is_alive && !is_mapped_file) {
+		const struct build_id *listed = listed_id(list, code->path);
+		if (access(code->path, F_OK) == 0)
+			note_doubt(&list->doubts.guessed, code->path);
+		if (listed)
+			return table_put(&list->seen, hash, code->identity, (void *)listed) ? listed
+											    : NULL;
+	}
+
+	uint64_t version = code->identity ^ version_of(way);
+	const struct build_id *id = table_get(&list->seen, hash, version);
+	if (!id)
+		id = read_file(list, code, way, version);
+	return id && table_put(&list->seen, hash, code->identity, (void *)id) ? id : NULL;
 }
 
 /* A JIT in a container writes its list of names to a /tmp of its own. */
@@ -278,20 +302,34 @@ static bool save(const char *path, struct bytes contents)
 	return saved;
 }
 
-/* A hard link costs no room. The file may have been replaced since its id was read. */
+static bool has_id(const char *path, const struct build_id *wanted)
+{
+	struct bytes contents = map_binary(path);
+	struct build_id id = is_stand_in_id(wanted) && contents.size ? stand_in_id_of(contents)
+								     : elf_build_id(contents);
+
+	file_unmap(&contents);
+	return build_id_matches(wanted, &id);
+}
+
+/* A hard link costs no room. But the file may be gone, replaced or rewritten since it was read. */
 static bool copy_binary(const struct named_binary *binary, char *copy)
 {
 	make_folders(copy);
-	if (binary->contents.size)
-		return save(copy, binary->contents);
 	if (binary->path[0] != '/')
-		return save(copy, own_vdso());
-	struct bytes contents = map_binary(binary->path);
-	struct build_id id = elf_build_id(contents);
-	bool copied = build_id_matches(&binary->id, &id) &&
-		      (link(binary->path, copy) == 0 || save(copy, contents));
-	file_unmap(&contents);
-	return copied;
+		return save(copy, binary->contents.size ? binary->contents : own_vdso());
+
+	bool is_there = !is_stand_in_id(&binary->id) && has_id(binary->path, &binary->id);
+	if (is_there && link(binary->path, copy) == 0)
+		return true;
+
+	struct bytes present = is_there ? map_binary(binary->path) : (struct bytes){0};
+	bool saved = save(copy, is_there ? present : binary->contents);
+	file_unmap(&present);
+	if (saved && has_id(copy, &binary->id))
+		return true;
+	unlink(copy);
+	return false;
 }
 
 /* The copy is CACHE/PATH/ID/elf, and CACHE/.build-id/ID, split after two digits, leads there. */

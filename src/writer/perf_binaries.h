@@ -15,7 +15,7 @@ struct named_binary {
 	bool kernel;
 	/* Another binary can have its path, so only MMAP2 records give its id. */
 	bool is_namesake;
-	/* Held if only the traced process could reach them. */
+	/* Held for the cache, as the file can be deleted or go with its container. */
 	struct bytes contents;
 };
 
