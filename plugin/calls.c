@@ -17,14 +17,15 @@ enum call {
 	CALL_OLD_SIGRETURN,
 	CALL_EXECVE,
 	CALL_PRCTL,
+	CALL_WRITE,
 	CALL_OTHER,
 };
 
 static const int16_t call_numbers[GUESTS][CALL_OTHER] = {
-	[GUEST_X86_64] = {9, 25, 13, -1, 15, -1, 59, 157},
-	[GUEST_I386] = {192, 163, 174, 67, 173, 119, 11, 172},
-	[GUEST_AARCH64] = {222, 216, 134, -1, 139, -1, 221, 167},
-	[GUEST_ARM] = {192, 163, 174, 67, 173, 119, 11, 172},
+	[GUEST_X86_64] = {9, 25, 13, -1, 15, -1, 59, 157, 1},
+	[GUEST_I386] = {192, 163, 174, 67, 173, 119, 11, 172, 4},
+	[GUEST_AARCH64] = {222, 216, 134, -1, 139, -1, 221, 167, 64},
+	[GUEST_ARM] = {192, 163, 174, 67, 173, 119, 11, 172, 4},
 };
 
 enum {
@@ -147,14 +148,6 @@ static void note_handler(void)
 		feed_note(&note, 0);
 }
 
-static void note_name(void)
-{
-	struct note note = {.kind = NOTE_RENAME};
-
-	if (arguments[0] == PR_SET_NAME && prctl(PR_GET_NAME, note.thread.comm) == 0)
-		feed_note(&note, 0);
-}
-
 void calls_enter(qemu_id_t id, unsigned cpu, int64_t number, uint64_t a1, uint64_t a2, uint64_t a3,
 		 uint64_t a4, uint64_t a5, uint64_t a6, uint64_t a7, uint64_t a8)
 {
@@ -185,8 +178,10 @@ void calls_leave(qemu_id_t id, unsigned cpu, int64_t number, int64_t result)
 	(void)id, (void)cpu;
 	if (succeeded && (call == CALL_MMAP || call == CALL_MREMAP))
 		mappings_forget(as_word(result), arguments[call == CALL_MMAP ? 1 : 2]);
-	else if (succeeded && call == CALL_PRCTL)
-		note_name();
+	else if (succeeded && call == CALL_PRCTL && arguments[0] == PR_SET_NAME)
+		names_note_own();
+	else if (succeeded && call == CALL_WRITE)
+		names_note_write((int)arguments[0], in_host(arguments[1]), as_word(result));
 	if (succeeded && call == CALL_MMAP && arguments[2] & PROT_EXEC)
 		mappings_announce_jitdump(as_word(result));
 	feed_resume();

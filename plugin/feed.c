@@ -110,6 +110,7 @@ void feed_begin_thread(enum note_kind kind, int32_t parent_pid, int32_t parent_t
 	}
 	fill(feed.lane ? feed.lane->chunks : unread_chunk(), note.ns + 1);
 	feed_note(&note, 0);
+	names_begin_thread();
 }
 
 void feed_end_chunk(enum chunk_ending ending)

@@ -13,6 +13,10 @@
 #include "qemu_api.h"
 #include "record/emulate/channel.h"
 
+enum {
+	NAMED_THREADS = 1024
+};
+
 struct plugin {
 	struct channel *channel;
 	enum guest guest;
@@ -24,6 +28,8 @@ struct plugin {
 	/* Where in our memory the guest's address 0 is. */
 	uintptr_t guest_base;
 	char comm[COMM_SIZE];
+	/* Of the latest that another has named, by the low bits of their ids. */
+	_Atomic int32_t named_threads[NAMED_THREADS];
 };
 
 extern struct plugin plugin;
@@ -54,6 +60,14 @@ void mappings_will_change(void);
 void mappings_forget(uint64_t start, uint64_t size);
 void mappings_lock(void);
 void mappings_unlock(void);
+
+/* names.c */
+
+void names_note_own(void);
+/* A thread can be named before it is first seen, and a start would undo that. */
+void names_begin_thread(void);
+/* After a write that succeeded. That is how one thread names another. */
+void names_note_write(int fd, const char *data, size_t size);
 
 /* calls.c */
 

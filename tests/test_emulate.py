@@ -5,6 +5,7 @@ import gzip
 import os
 import re
 import select
+import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -384,3 +385,28 @@ def test_newline_in_a_path(build, emulate, home):
     program.write_bytes(build("paths").path.read_bytes())
     program.chmod(0o755)
     assert emulate(program).counts("main") == [1]
+
+
+@pytest.mark.parametrize("target", ["x86_64", "i386", "aarch64", "arm"])
+def test_one_thread_names_another(build, emulate, target):
+    threads = emulate(build("renames", target)).stat["threads"]
+    assert sorted(thread["comm"] for thread in threads) == ["renames", "worker"]
+
+
+def run_two_builds(build, emulate, home, replace):
+    for name in ("paths", "phases"):
+        shutil.copy(build(name).path, home / name)
+    # The recorder reads a file a moment after it is mapped.
+    return emulate("sh", "-c", f"cp paths app; ./app; sleep 0.5; {replace}; ./app")
+
+
+def test_a_program_that_is_rewritten_in_place_has_two_build_ids(build, emulate, hwtrace, home):
+    run_two_builds(build, emulate, home, "cp phases app")
+    result = hwtrace.run("script", "--itrace=c", "--comms=app", "-F", "ip,sym,addr")
+    assert result.stdout.count(" main\n") == result.stderr.count("app: has another build id") == 1
+
+
+def test_a_program_that_is_deleted_still_reaches_the_cache(build, emulate, home):
+    recording = run_two_builds(build, emulate, home, "rm app; cp phases app")
+    (home / "app").unlink()
+    assert recording.stat["errors"] == 0

@@ -85,6 +85,10 @@ struct note {
 			enum guest guest;
 			char comm[COMM_SIZE];
 		} thread;
+		struct {
+			int32_t tid;
+			char comm[COMM_SIZE];
+		} renamed;
 		/* Its path follows, which is empty if no file backs it. */
 		struct {
 			uint32_t id, major, minor;

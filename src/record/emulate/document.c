@@ -309,8 +309,8 @@ void document_end_thread(struct emulated_thread *thread)
 
 void document_rename(struct document *document, const struct note *note)
 {
-	struct sample_id at = sample_id(document, note->pid, note->tid, 0, note->ns);
-	perf_write_comm(document->writer, &at, note->thread.comm, false);
+	struct sample_id at = sample_id(document, note->pid, note->renamed.tid, 0, note->ns);
+	perf_write_comm(document->writer, &at, note->renamed.comm, false);
 }
 
 /*
