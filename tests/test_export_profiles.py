@@ -316,3 +316,14 @@ def test_an_empty_profile_says_why(hwtrace, build, emulate):
 def test_two_programs_need_a_choice(hwtrace, build, emulate):
     emulate(build("loads", flags=()), build("library", flags=("-shared", "-fPIC")))
     assert "choose a binary with --binary" in refusal(hwtrace, "bolt")
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_lambdas_and_overloads_are_functions_apart(hwtrace, build, emulate, level):
+    emulate(build("namesakes", flags=(level, "-g", "-static")))
+    found = Tracefile(export(hwtrace, "lcov"), "namesakes.cc")
+    assert found.functions == {
+        "main": 1, "_Z5twiceIiET_S0_": 1, "_Z5twiceIdET_S0_": 1,
+        f"keep:{found.line_of('keep(int')}": 2, f"keep:{found.line_of('keep(const')}": 0,
+        f"operator():{found.line_of('auto used')}": 2,
+        f"operator():{found.line_of('auto unused')}": 0}

@@ -130,13 +130,23 @@ static bool add_functions(struct survey *survey)
 		uint64_t count = entries ? entries : visited[i];
 		if (scope->name)
 			add(survey, (struct covered){scope->declared, COVERED_FUNCTION, count,
-						     .name = scope->name});
+						     .name = scope->name,
+						     .has_plain_name = scope->has_plain_name});
 		/* The line of an inlined call may have no code of its own. */
 		add(survey,
 		    (struct covered){scope->called, COVERED_LINE, count, .scope = scope->parent});
 	}
 	free(visited);
 	return true;
+}
+
+static int compare_functions(const struct covered *a, const struct covered *b)
+{
+	int order = strcmp(a->name, b->name);
+
+	return order ? order
+		     : COMPARE(a->has_plain_name ? a->source.line : 0,
+			       b->has_plain_name ? b->source.line : 0);
 }
 
 /* 0 for copies of one thing. */
@@ -147,7 +157,7 @@ static int compare_things(const struct covered *a, const struct covered *b)
 	if (order || a->kind != b->kind)
 		return order ? order : COMPARE(a->kind, b->kind);
 	if (a->kind == COVERED_FUNCTION)
-		return strcmp(a->name, b->name);
+		return compare_functions(a, b);
 	if (a->kind == COVERED_BRANCH && a->source.line == b->source.line)
 		return COMPARE(a->offset, b->offset);
 	return COMPARE(a->source.line, b->source.line);

@@ -16,8 +16,11 @@ struct covered {
 	/* How often it ran. */
 	uint64_t count;
 	union {
-		/* Of a function. */
-		const char *name;
+		/* Of a function. Those with one plain name are told apart by their lines. */
+		struct {
+			const char *name;
+			bool has_plain_name;
+		};
 		/* Of a branch: its offset, and how often it was not taken and taken. */
 		struct {
 			uint64_t offset, ways[2];

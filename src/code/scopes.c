@@ -66,6 +66,32 @@ static struct source_line line_of(struct loader *loader, Dwarf_Die *die, unsigne
 	return (struct source_line){file_of(loader, die, file_name), line};
 }
 
+static bool follow(Dwarf_Die *die, unsigned name, Dwarf_Die *result)
+{
+	Dwarf_Attribute attribute;
+	return dwarf_formref_die(dwarf_attr_integrate(die, name, &attribute), result);
+}
+
+/* Without `const` and the like. */
+static bool type_of(Dwarf_Die *die, Dwarf_Die *type)
+{
+	return follow(die, DW_AT_type, type) && dwarf_peel_type(type, type) == 0;
+}
+
+/* GCC gives a lambda's operator no line. Its class has one, and the `this` of each copy leads
+ * there. */
+static struct source_line line_of_lambda(struct loader *loader, Dwarf_Die *die)
+{
+	const char *name = string_of(die, DW_AT_name);
+	Dwarf_Die self, pointer, class;
+
+	if (!name || strncmp(name, "operator()", strlen("operator()")) != 0 ||
+	    !follow(die, DW_AT_object_pointer, &self) || !type_of(&self, &pointer) ||
+	    !type_of(&pointer, &class))
+		return (struct source_line){0};
+	return line_of(loader, &class, DW_AT_decl_file, DW_AT_decl_line);
+}
+
 /* The linker leaves the code that it drops at 0. */
 static bool offset_of(const struct loader *loader, Dwarf_Addr address, uint64_t *offset)
 {
@@ -103,8 +129,11 @@ static uint32_t add_scope(struct loader *loader, Dwarf_Die *die, uint32_t parent
 	if (!dwarf_entrypc(die, &address) && offset_of(loader, address, &entry))
 		scope.entry = entry;
 	scope.name = string_of(die, DW_AT_linkage_name);
+	scope.has_plain_name = !scope.name;
 	scope.name = scope.name ? scope.name : string_of(die, DW_AT_name);
 	scope.declared = line_of(loader, die, DW_AT_decl_file, DW_AT_decl_line);
+	if (!scope.declared.line)
+		scope.declared = line_of_lambda(loader, die);
 	scope.called = line_of(loader, die, DW_AT_call_file, DW_AT_call_line);
 	if (vector_push(&loader->scopes->all, scope))
 		return index;

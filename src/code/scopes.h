@@ -7,6 +7,8 @@
 struct scope {
 	/* As the linker has it, if there is such a name. */
 	const char *name;
+	/* There is none, so other functions can have the same. */
+	bool has_plain_name;
 	struct source_line declared;
 	/* For an inlined copy: the call that it stands for, and the scope of that. */
 	struct source_line called;

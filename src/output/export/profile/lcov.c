@@ -10,7 +10,7 @@ struct slice {
 	const struct covered *begin, *end;
 };
 
-/* Ends a line with a name. The format has no escapes, so what would break it becomes '?'. */
+/* The format has no escapes, so what would break it becomes '?'. */
 static void write_name(struct text *out, const char *name, const char *separators)
 {
 	for (; *name; name++) {
@@ -18,6 +18,16 @@ static void write_name(struct text *out, const char *name, const char *separator
 			(unsigned char)*name < ' ' || *name == 0x7f || strchr(separators, *name);
 		text_append(out, breaks ? "?" : name, 1);
 	}
+}
+
+/* Ends a line. A name must be unique in its file, which those of overloads and lambdas may not be.
+ */
+static void write_function_name(struct text *out, struct slice all, const struct covered *item)
+{
+	write_name(out, item->name, ",");
+	if ((item > all.begin && !strcmp(item[-1].name, item->name)) ||
+	    (item + 1 < all.end && !strcmp(item[1].name, item->name)))
+		text_printf(out, ":%" PRIu32, item->source.line);
 	text_puts(out, "\n");
 }
 
@@ -27,11 +37,11 @@ static void write_functions(struct slice functions, struct text *out)
 
 	for (const struct covered *item = functions.begin; item < functions.end; item++) {
 		text_printf(out, "FN:%" PRIu32 ",", item->source.line);
-		write_name(out, item->name, ",");
+		write_function_name(out, functions, item);
 	}
 	for (const struct covered *item = functions.begin; item < functions.end; item++) {
 		text_printf(out, "FNDA:%" PRIu64 ",", item->count);
-		write_name(out, item->name, ",");
+		write_function_name(out, functions, item);
 		hit += item->count > 0;
 	}
 	text_printf(out, "FNF:%td\nFNH:%zu\n", functions.end - functions.begin, hit);
@@ -85,6 +95,7 @@ static void write_files(struct slice rest, struct text *out)
 		const char *file = rest.begin->source.file;
 		text_puts(out, "TN:\nSF:");
 		write_name(out, file, "");
+		text_puts(out, "\n");
 		write_functions(take(&rest, file, COVERED_FUNCTION), out);
 		write_branches(take(&rest, file, COVERED_BRANCH), out);
 		write_lines(take(&rest, file, COVERED_LINE), out);
