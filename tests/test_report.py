@@ -274,3 +274,34 @@ def test_lost_trace_and_guessed_frames_are_stated(hwtrace, assemble):
         assert "trace was lost 1 time: Overflow" in hwtrace("report", view)
         assert "trace was lost 1 time" in hwtrace.run("report", "--csv", view).stderr
     assert "trace was lost" in hwtrace.run("export", "--format=folded", "-o", "out").stderr
+
+
+def test_a_function_is_found_by_its_bare_name(hwtrace, build, emulate):
+    def found(name):
+        return sorted(row["name"] for row in rows(hwtrace, "--function", name))
+
+    emulate(build("namesakes", flags=()))
+    assert found("twice") == ["double twice<double>(double)", "int twice<int>(int)"]
+    assert found("twice<int>") == found("int twice<int>(int)") == ["int twice<int>(int)"]
+    assert found("keep") == ["keep(int)"]
+    for name in ("int", "twic", "wice", "twice<long>"):
+        assert "no function named" in hwtrace.run("report", "--function", name).stderr
+
+
+def test_labels_and_versions_are_not_part_of_a_function(hwtrace, assemble):
+    code = assemble("""
+        func main
+                call "pick@V1"
+                syscall
+        .type "pick@V1", @function
+        "pick@V1": jmp *%rax
+        .globl .L7, .L8
+        .L7:    nop
+        .L8:    ret
+        .size "pick@V1", . - "pick@V1"
+    """)
+    one_thread(code, [pt.begin(code.main, pt.tsc(5000)), pt.tip(code[".L7"]), pt.tnt("T"),
+                      pt.pgd()]).write(hwtrace.home / "perf.data")
+    assert by_name(hwtrace).keys() == {"main", "pick@V1"}
+    [row] = rows(hwtrace, "--function", "pick")
+    assert (row["calls"], row["self_instructions"]) == (1, 3)

@@ -114,7 +114,7 @@ static const struct function *find_owner_of_cold_part(const struct functions *fu
 const struct function *functions_holding(struct functions *functions, const struct block *block,
 					 bool *is_entry)
 {
-	struct symbol symbol = block->mapping ? mapping_symbol(block->mapping, block->address)
+	struct symbol symbol = block->mapping ? mapping_function(block->mapping, block->address)
 					      : (struct symbol){0};
 	const struct function *function =
 		symbol.name ? find_owner_of_cold_part(functions, block, symbol.name) : NULL;

@@ -221,7 +221,7 @@ static struct symbol module_symbol(struct image *module, uint64_t address)
 	return symbol;
 }
 
-struct symbol mapping_symbol(const struct mapping *mapping, uint64_t address)
+static struct symbol find_symbol(const struct mapping *mapping, uint64_t address, bool skips_labels)
 {
 	struct image *owner = mapping->image->symbol_owner;
 	uint64_t position = symbol_position(mapping, address);
@@ -230,6 +230,8 @@ struct symbol mapping_symbol(const struct mapping *mapping, uint64_t address)
 	pthread_mutex_lock(&owner->lock);
 	struct symbol_table *table = symbols_of(owner);
 	struct symbol_entry *entry = symbol_table_find(table, position);
+	if (skips_labels && entry && entry->holder && position < entry->holder->end)
+		entry = entry->holder;
 	if (entry && belongs_to(entry, mapping->image))
 		symbol = (struct symbol){symbol_table_name(table, entry), position - entry->start,
 					 entry->end - entry->start, entry->binding};
@@ -237,6 +239,16 @@ struct symbol mapping_symbol(const struct mapping *mapping, uint64_t address)
 	if (!symbol.name && mapping->image->kind == IMAGE_MODULE)
 		return module_symbol(mapping->image, address);
 	return symbol;
+}
+
+struct symbol mapping_symbol(const struct mapping *mapping, uint64_t address)
+{
+	return find_symbol(mapping, address, false);
+}
+
+struct symbol mapping_function(const struct mapping *mapping, uint64_t address)
+{
+	return find_symbol(mapping, address, true);
 }
 
 uint64_t mapping_find_symbol(const struct mapping *mapping, const char *name)

@@ -60,6 +60,9 @@ struct bytes mapping_code(const struct mapping *mapping, uint64_t address);
 
 /* The symbol that perf would name. An image whose symbols cannot be read has none. */
 struct symbol mapping_symbol(const struct mapping *mapping, uint64_t address);
+/* The same, but for a compiler's label within a function it is that function. perf names the label.
+ */
+struct symbol mapping_function(const struct mapping *mapping, uint64_t address);
 
 /* The address of the first symbol of that name in the mapping, or 0. */
 uint64_t mapping_find_symbol(const struct mapping *mapping, const char *name);

@@ -91,6 +91,7 @@ static bool add_symbol(const struct loader *loader, const GElf_Sym *symbol, cons
 		.name = name,
 		.binding = GELF_ST_BIND(symbol->st_info),
 		.ifunc = GELF_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC,
+		.is_label = !symbol->st_size && strncmp(name, ".L", 2) == 0,
 		.needs_demangling = true,
 	};
 	return symbol_table_add(loader->table, entry) != NULL;

@@ -108,6 +108,19 @@ static void drop_aliases(struct symbol_table *table)
 	}
 }
 
+static void find_holders(struct symbol_table *table)
+{
+	struct symbol_entry *holder = NULL;
+
+	for (struct symbol_entry *entry = symbol_tree_first(table->root); entry;
+	     entry = symbol_tree_next(entry)) {
+		if (!entry->is_label)
+			holder = entry;
+		else
+			entry->holder = holder && entry->start < holder->end ? holder : NULL;
+	}
+}
+
 void symbol_table_settle(struct symbol_table *table)
 {
 	for (struct symbol_entry *entry = symbol_tree_first(table->root); entry;) {
@@ -118,6 +131,7 @@ void symbol_table_settle(struct symbol_table *table)
 	}
 	if (!table->keeps_aliases)
 		drop_aliases(table);
+	find_holders(table);
 }
 
 struct symbol_entry *symbol_table_find(const struct symbol_table *table, uint64_t position)

@@ -11,12 +11,16 @@
 struct symbol_entry {
 	uint64_t start, end;
 	struct symbol_entry *parent, *child[2];
+	/* Of a label, the function that it lies in, or NULL. */
+	struct symbol_entry *holder;
 	const char *name;
 	/* The kernel module that it is part of, in brackets, or NULL. */
 	const char *module;
 	/* STB_*. */
 	uint8_t binding;
 	bool red;
+	/* A compiler's own, as those of a switch in code for i386. */
+	bool is_label;
 	/* It, or an alias that it replaced, is the resolver of an indirect function. */
 	bool ifunc;
 	/* What `name` still needs before it is shown. */

@@ -52,11 +52,38 @@ static struct row thread_row(const struct report *report, const struct thread_fi
 	return row;
 }
 
-/* A C++ function can be named without its parameters. */
+/* `text` begins with '<' or '['. */
+static const char *skip_brackets(const char *text)
+{
+	for (unsigned depth = 0; *text;) {
+		depth += (*text == '<' || *text == '[') - (*text == '>' || *text == ']');
+		text++;
+		if (!depth)
+			break;
+	}
+	return text;
+}
+
+/* Whether it is only what a user leaves out: tags, arguments, parameters and a version. */
+static bool can_be_left_out(const char *rest)
+{
+	while (*rest == '<' || *rest == '[')
+		rest = skip_brackets(rest);
+	return !*rest || *rest == '(' || (*rest == '@' && strcmp(rest, "@plt") != 0);
+}
+
 static bool is_named(const char *name, const char *wanted)
 {
 	size_t length = strlen(wanted);
-	return !strncmp(name, wanted, length) && (!name[length] || name[length] == '(');
+
+	/* An instance of a template has its return type in front. */
+	while (strncmp(name, wanted, length) != 0 || !can_be_left_out(name + length)) {
+		while (*(name += strcspn(name, " <(")) == '<')
+			name = skip_brackets(name);
+		if (*name++ != ' ')
+			return false;
+	}
+	return true;
 }
 
 static bool add_functions(struct report *report)
