@@ -122,13 +122,17 @@ static struct hwt_error *choose_times(struct input *input)
 		return error_wrap(error, "--time %s", input->time);
 
 	struct window span = session->span;
-	size_t next = windows_next(&session->windows, span.first);
-	if (next > 0 || vector_last(&session->windows)->first > span.last)
-		fprintf(stderr,
-			"hwtrace: warning: --time %s has a range outside the trace, which spans %" PRIu64
-			".%09" PRIu64 ",%" PRIu64 ".%09" PRIu64 "\n",
-			input->time, span.first / second, span.first % second, span.last / second,
-			span.last % second);
+	if (!windows_next(&session->windows, span.first) &&
+	    vector_last(&session->windows)->first <= span.last)
+		return NULL;
+
+	if (input->time_is_relative)
+		span = (struct window){0, span.last - span.first};
+	fprintf(stderr,
+		"hwtrace: warning: --time %s has a range outside the trace, which spans %" PRIu64
+		".%09" PRIu64 ",%" PRIu64 ".%09" PRIu64 "%s\n",
+		input->time, span.first / second, span.first % second, span.last / second,
+		span.last % second, input->time_is_relative ? " with --reltime" : "");
 	return NULL;
 }
 

@@ -147,3 +147,16 @@ def test_stat_counts_only_the_chosen_threads(hwtrace, corpus):
     source = corpus.made_input("pt-percpu")
     thread = hwtrace.json("stat", "--json", *source)["threads"][2]
     assert hwtrace.json("stat", "--json", *source, "--tid", thread["tid"])["threads"] == [thread]
+
+
+@pytest.mark.parametrize("skip", [50, 5000])
+def test_samples_are_skipped_within_the_window(hwtrace, perf612, corpus, skip):
+    arguments = ["script", *corpus.made_input("pt-percpu"), "--ns", "--time=1202.1002,1202.100202"]
+    found = hwtrace(*arguments, f"--itrace=bs{skip}").splitlines()
+    assert_same_lines(found, hwtrace(*arguments, "--itrace=b").splitlines()[skip:])
+    assert_same_lines(found, perf612(*arguments, f"--itrace=bs{skip}").splitlines())
+
+
+def test_the_span_is_given_as_reltime_counts(hwtrace, corpus):
+    result = hwtrace.run("script", *corpus.made_input("pt-percpu"), "--reltime", "--time=1202.1,")
+    assert "spans 0.000000000,0.000914397 with --reltime" in result.stderr

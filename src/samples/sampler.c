@@ -110,6 +110,9 @@ static bool skips(struct sampler *sampler, const struct sample *sample)
 {
 	uint64_t *left = &sampler->session->samples_to_skip;
 
+	/* How much is decoded outside the windows depends on where the sync points are. */
+	if (*left && !windows_hold(&sampler->session->windows, sample->time))
+		return false;
 	if (sample->kind == SAMPLE_EVENT && sample->event == EVENT_CBR) {
 		sampler->held_frequency = *left > FREQUENCY_LEAD ? sample->payload : 0;
 		return *left > FREQUENCY_LEAD;
