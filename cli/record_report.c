@@ -80,9 +80,10 @@ static json_t *event_json(const struct planned_event *event)
 {
 	struct text flags = {0};
 	list_flags(event, &flags);
-	json_t *object = json_pack("{so sI so ss}", "name", string_json(event->name), "type",
+	json_t *object = json_pack("{so sI so so ss}", "name", string_json(event->name), "type",
 				   (json_int_t)event->attr.type, "sample_type",
-				   hex_json(event->attr.sample_type), "flags",
+				   hex_json(event->attr.sample_type), "sample_period",
+				   hex_json(event->attr.sample_period), "flags",
 				   flags.failed ? NULL : flags.data);
 	text_free(&flags);
 	return object;
@@ -219,7 +220,7 @@ void report_outcome(const struct record_request *request, const struct record_pl
 	} else if (outcome->untraced) {
 		fprintf(stderr,
 			"; %" PRIu64
-			" program%s or thread%s ran untraced, being of another architecture or one too many",
+			" program%s or thread%s went untraced, being of another architecture or one too many",
 			outcome->untraced, plural(outcome->untraced), plural(outcome->untraced));
 	} else if (!outcome->cut_short) {
 		fputs("; nothing was lost", stderr);

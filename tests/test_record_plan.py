@@ -126,6 +126,11 @@ def test_perf_has_the_same_coresight_terms(machine, perf612):
     assert machine.perf_attr(perf612, options)["config"] == "0x30005005"
 
 
+def test_period_is_a_term_of_every_event(machine):
+    plan = machine.pt().plan("-e intel_pt/period=5,cyc/u true")
+    assert (plan["config"], plan["events"][0]["sample_period"]) == ("0x300e603", "0x5")
+
+
 def test_pt_description(machine):
     assert words(machine.pt().plan("-S true")) == [
         1, sysfs.PT_TYPE, 0, 0, 0, 0, 0x400, 0x800, 3, 1, 1, 0x200, 0x3c000, 200, 2, 2, 24, 0, 0]

@@ -188,7 +188,11 @@ static void plan_trace_event(struct planner *planner)
 	struct planned_event *event = &plan->events[plan->event_count++];
 	struct perf_event_attr *attr = &event->attr;
 
+	const struct event_term *period = event_spec_term(spec, "period");
+
 	*attr = basic_attr(planner);
+	if (period)
+		attr->sample_period = period->value;
 	attr->type = planner->pmu.type;
 	attr->config = planner->pmu.config[0];
 	attr->config1 = planner->pmu.config[1];

@@ -217,8 +217,10 @@ struct hwt_error *pmu_choose_terms(struct pmu *pmu, const struct event_spec *spe
 		}
 	}
 	vector_for_each(term, &spec->terms) {
-		struct hwt_error *error =
-			word_named(term->name) == PMU_CONFIG_WORDS ? choose_term(pmu, term) : NULL;
+		/* perf's own term `period` is no field of a PMU. */
+		bool is_of_pmu = word_named(term->name) == PMU_CONFIG_WORDS &&
+				 strcmp(term->name, "period") != 0;
+		struct hwt_error *error = is_of_pmu ? choose_term(pmu, term) : NULL;
 		if (error)
 			return error;
 	}
