@@ -40,7 +40,8 @@ static bool would_replace_input(const char *output, const char *input)
 
 struct hwt_error *input_check_output(const struct input *input, const char *output)
 {
-	if (would_replace_input(output, input->path))
-		return error_new(HWT_ERROR_USAGE, "%s: is the input; name another file", output);
-	return NULL;
+	if (!would_replace_input(output, input->path))
+		return NULL;
+	return error_new(HWT_ERROR_USAGE, "%s: %s the input; name another file", output,
+			 is_within(input->path, output) ? "is a folder that holds" : "is");
 }

@@ -85,6 +85,7 @@ def test_build_id_lists_are_perfs(hwtrace, perf612, corpus):
 @pytest.mark.parametrize("options, complaint", [
     ("--itrace=b -o perf.data", "is the input"),
     ("--itrace=b -o link", "is the input"),
+    ("--itrace=b -o .", "is a folder that holds the input"),
     ("-o out", "needs --itrace"),
     ("-j -o out", "JIT"),
     ("--itrace=e -o out", "no kind of sample"),
