@@ -90,9 +90,6 @@ class Emulated:
     path: Path | None = None
     event: str = "intel_pt//u"
 
-    def prepare(self, folder: Path) -> None:
-        """Makes what the command needs, in the folder that it will run in."""
-
     def command(self) -> list[str]:
         """gcc knows where its own parts are, and leaves other names as they are."""
         name = subprocess.check_output(["gcc", f"-print-prog-name={self.name}"], text=True).strip()
@@ -103,7 +100,6 @@ class Emulated:
         folder = corpus.unpacked / self.name
         if not (folder / "perf.data").exists():
             folder.mkdir(parents=True, exist_ok=True)
-            self.prepare(folder)
             result = Tool(hwtrace_path(), folder).run("record", "--emulate", "-e", self.event, "--",
                                                       *self.command())
             if result.status:
@@ -116,17 +112,6 @@ class Emulated:
 
     def bare(self, corpus: Corpus) -> list[str]:
         return [Made.hardware, *_one_stream(self.trace_file(corpus), root="")]
-
-
-class Compiled(Emulated):
-    """A program of bench/workloads, with debug information."""
-
-    def prepare(self, folder: Path) -> None:
-        source = Path(__file__).with_name("workloads") / f"{self.name}.c"
-        subprocess.run(["gcc", "-O2", "-g", "-o", folder / self.name, source], check=True)
-
-    def command(self) -> list[str]:
-        return [f"./{self.name}", *self.arguments]
 
 
 @dataclass(frozen=True)

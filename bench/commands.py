@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Protocol
 
 from bench.cases import Case, Emulated
+from bench.line_table import copy_with_lines
 from bench.measure import Run
+from kit import asm
 from kit.corpus import Corpus
 from kit.tools import Tool, build_peer, example_path, hwtrace_path, reference_perf_path
 
@@ -58,6 +60,20 @@ class Puller(Hwtrace):
         _, data, _, symfs = case.options(workspace.corpus)
         return [Run("the library", workspace.tool(example_path("probe")),
                     (f"path={data}", f"symfs={symfs}", "open", "sum"))]
+
+
+@dataclass(frozen=True)
+class WithLines(Hwtrace):
+    """Names a copy of a made case's program that has a line table."""
+
+    target: str = asm.X86
+
+    def runs(self, workspace: Workspace, case: Case) -> list[Run]:
+        [program] = (workspace.corpus.made(case.name) / "symfs/usr/bin").iterdir()
+        copy = workspace.folder / case.name / program.name
+        copy_with_lines(program, self.target, copy)
+        return [replace(run, arguments=(*run.arguments, "--binary", str(copy)))
+                for run in super().runs(workspace, case)]
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.cases import Case, Compiled, Emulated, Made, PageDump, Snapshot
-from bench.commands import Command, Hwtrace, Library, Perf, PerfByBuildId, Puller, Qemu, Recorder
+from bench.cases import Case, Emulated, Made, PageDump, Snapshot
+from bench.commands import (Command, Hwtrace, Library, Perf, PerfByBuildId, Puller, Qemu, Recorder,
+                            WithLines)
+from kit import asm
 from kit.corpus import corpus_path
 from kit.tools import ROOT, hwtrace_path
 
@@ -82,8 +84,7 @@ CC1 = Emulated("cc1", ("-quiet", "-O2", "-imultiarch", "x86_64-linux-gnu", "-o",
                        str(ROOT / "tests" / "programs" / "paths.c")))
 # Runs long enough that QEMU's time goes into running code, not into translating it.
 GZIP = Emulated("gzip", ("-9", "-c", "/usr/bin/bash"))
-# The large cases have no line tables. These have: a small program, as theirs is, and a large one.
-WORDS = Compiled("words", ())
+# A program with much debug information, which the made cases lack.
 ITSELF = Emulated("hwtrace", ("report", "-j1", "-i", str(corpus_path() / "arm" / "etm4-lwip")),
                   hwtrace_path())
 
@@ -93,7 +94,7 @@ OPENCSD = Library("OpenCSD", "opencsd_count", "opencsd_c_api")
 
 SCRIPT = "script --itrace=b"
 INJECT = "inject --itrace=i1000il64 -o injected.data"
-LCOV = Hwtrace("export --format lcov -o profile")
+LCOV = "export --format lcov -o profile"
 LARGE = (PT_LARGE, ETM_LARGE)
 COUNTING = ["stat --json", "export --format bolt -o profile"]
 
@@ -109,6 +110,12 @@ def stat_row(case: Case, times: float) -> Row:
 def threads_row(case: Case, work: str, times: float) -> Row:
     return Row(f"threads-{work.split()[0]}", case, Hwtrace(f"{work} -j2", cpus=2), Hwtrace(work),
                Faster(times), wall_time=True)
+
+
+def pipe_row(case: Case) -> Row:
+    """The peer writes to /dev/null, which spares a run of minutes and can only flatter it."""
+    return Row("pipe", case, Hwtrace(SCRIPT, cpus=2, piped=True), Perf(SCRIPT), Faster(10),
+               wall_time=True)
 
 
 ROWS = [
@@ -128,9 +135,7 @@ ROWS = [
     script_row(PYTHON_CYC, 8), stat_row(PYTHON_CYC, 4),
     *(threads_row(case, work, 1.6) for case in LARGE for work in COUNTING),
     *(threads_row(case, COUNTING[0], 1) for case in (PYTHON, CC1)),
-    # The peer writes to /dev/null, which spares a run of minutes and can only flatter it.
-    *(Row("pipe", case, Hwtrace(SCRIPT, cpus=2, piped=True), Perf(SCRIPT), Faster(10),
-          wall_time=True) for case in (*LARGE, CC1)),
+    *map(pipe_row, LARGE), pipe_row(CC1),
     Row("call-trace-perf", PT_LARGE, Hwtrace("script --call-trace"), Perf("script --call-trace"),
         Faster(10)),
     Row("inject-perf", PT_LARGE, Hwtrace(INJECT), PerfByBuildId(INJECT, reference_only=True),
@@ -143,8 +148,9 @@ ROWS = [
       for case in LARGE),
     *(Row(f"export-{name}", case, Hwtrace(f"export --format {name} -o profile"), STAT, Costs(2))
       for case in LARGE for name in ("bolt", "llvm", "autofdo")),
-    Row("export-lcov", WORDS, LCOV, STAT, Costs(2)),
-    Row("export-lcov", ITSELF, LCOV, STAT, Costs(3)),
+    Row("export-lcov", PT_LARGE, WithLines(LCOV), STAT, Costs(2)),
+    Row("export-lcov", ETM_LARGE, WithLines(LCOV, target=asm.A64), STAT, Costs(2)),
+    Row("export-lcov", ITSELF, Hwtrace(LCOV), STAT, Costs(3)),
     *(Row("library", case, Puller("hwt_read()"), STAT, Costs(3)) for case in LARGE),
     Row("record", GZIP, Recorder("record --emulate"), Qemu(), Rate(100)),
 ]

@@ -1,15 +1,17 @@
 """The benchmarks' own checks. Nothing here depends on how long anything takes."""
 
+import re
 import subprocess
 import sys
 
 import pytest
 
 from bench.cases import Made, PageDump, Snapshot
-from bench.commands import Hwtrace, Workspace
+from bench.commands import Hwtrace, WithLines, Workspace
 from bench.measure import Failure
 from bench.rows import ETM_LARGE, LIBIPT, MIB, OPENCSD, STAT, Costs, Faster, Rate, Row
 from bench.table import Result, markdown, measure_row
+from kit import asm
 from kit.tools import ROOT
 
 
@@ -43,6 +45,13 @@ def test_libipt_is_given_the_same_work(workspace):
 def test_opencsd_is_given_all_the_work(workspace, case, instructions):
     [run] = OPENCSD.runs(workspace, case)
     assert run.tool.json(*run.arguments) == {"instructions": instructions}
+
+
+@pytest.mark.parametrize("case, target", [("pt-small", asm.X86), ("etm-small", asm.A64)])
+def test_coverage_is_given_lines_for_the_whole_program(workspace, case, target):
+    [run] = WithLines("export --format lcov -o -", target=target).runs(workspace, Made(case))
+    totals = dict(re.findall(r"^(LF|LH|BRH):(\d+)", run.tool(*run.arguments), re.M))
+    assert int(totals["LF"]) > int(totals["LH"]) > 200 and int(totals["BRH"]) > 20
 
 
 def test_other_work_is_not_timed(workspace):
