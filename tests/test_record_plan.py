@@ -20,6 +20,8 @@ ROOT = {"self/status": "CapEff:\t000001ffffffffff",
 USER = ROOT | {"self/status": "CapEff:\t0000000000000000"}
 CONTAINER = ROOT | {"self/uid_map": "         0       1000          1"}
 TIME, CPU = 1 << 2, 1 << 7
+# perf applies its rules for PT only if CPUID names Intel, whatever sysfs has.
+ON_INTEL = ["qemu-x86_64", "-cpu", "max,vendor=GenuineIntel"]
 
 
 class Machine:
@@ -55,7 +57,8 @@ class Machine:
     def perf_attr(self, perf, options):
         """Of the trace event. Opening it fails, as the real kernel has no such PMU."""
         text = Tool(Path("/usr/bin/env"), perf.home).run(
-            f"SYSFS_PATH={self.sys}", perf.path, "record", "-vv", *options.split()).stderr
+            f"SYSFS_PATH={self.sys}", *ON_INTEL, perf.path, "record", "-vv",
+            *options.split()).stderr
         attr = re.search(r"perf_event_attr:\n(  type +[89] .*?)\n---", text, re.DOTALL)
         assert attr, text
         return dict(re.findall(r"^  (\w+) +(\S+)", attr[1], re.MULTILINE))
