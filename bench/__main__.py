@@ -62,7 +62,7 @@ def run(workspace: Workspace, rows: list[Row | scale.Scale]) -> int:
             problems.append(f"{label(row)} is not measured: {failure}")
 
     if results:
-        print(f"\nUser and system time on one CPU, unless marked; {processor()}.\n")
+        print(f"\nMedian user and system time on one CPU, unless marked; {processor()}.\n")
         print(markdown(results))
     if scaled:
         print(f"\n{scale.markdown(scaled)}")

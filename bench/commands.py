@@ -1,13 +1,13 @@
 """hwtrace, perf and the peers as command lines."""
 
 import shutil
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
 from bench.cases import Case, Emulated
 from bench.line_table import copy_with_lines
-from bench.measure import Run
+from bench.measure import Run, Timing
 from kit import asm
 from kit.corpus import Corpus
 from kit.tools import Tool, build_peer, example_path, hwtrace_path, reference_perf_path
@@ -19,6 +19,7 @@ class Workspace:
 
     corpus: Corpus
     folder: Path
+    long_runs: dict[Run, Timing] = field(default_factory=dict)
 
     def tool(self, path: Path) -> Tool:
         return Tool(path, self.folder)

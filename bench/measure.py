@@ -3,16 +3,17 @@
 import functools
 import json
 import os
+import statistics
 import subprocess
-import sys
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from kit.tools import Tool
 
 # A command is run again until it has had this much time, or this many runs.
-ENOUGH_SECONDS = 3.0
-MOST_RUNS = 20
+ENOUGH_SECONDS = 8.0
+MOST_RUNS = 15
 
 
 class Failure(Exception):
@@ -38,7 +39,7 @@ class Timing:
     counts: dict[str, int]
 
 
-def _execute(run: Run, *wrapper: str) -> Timing:
+def execute(run: Run, *wrapper: str) -> Timing:
     output, errors = run.tool.home / "stdout", run.tool.home / "stderr"
     allowed = os.sched_getaffinity(0)
     if len(allowed) < run.cpus:
@@ -69,21 +70,34 @@ def _execute(run: Run, *wrapper: str) -> Timing:
     return Timing(usage.ru_utime + usage.ru_stime, wall, counts)
 
 
-@functools.cache
-def best_timing(run: Run) -> Timing:
-    """The least times of several runs. Rows that have a command in common share its timing."""
-    print(f"  {run.name}", file=sys.stderr, flush=True)
-    timings = [_execute(run)]
-    while len(timings) < MOST_RUNS and sum(each.cpu for each in timings) < ENOUGH_SECONDS:
-        timings.append(_execute(run))
-    return Timing(min(each.cpu for each in timings), min(each.wall for each in timings),
-                  timings[0].counts)
+def _progress(timings: list[Timing]) -> float:
+    return max(len(timings) / MOST_RUNS, sum(each.cpu for each in timings) / ENOUGH_SECONDS)
+
+
+def _median(timings: list[Timing]) -> Timing:
+    return Timing(statistics.median(each.cpu for each in timings),
+                  statistics.median(each.wall for each in timings), timings[0].counts)
+
+
+def side_by_side(runs: Iterable[Run], long_runs: dict[Run, Timing]) -> dict[Run, Timing]:
+    """
+    Median times. A shared machine changes its speed from second to second, so the commands take
+    turns. One that is long enough to even that out by itself is run once, and kept in `long_runs`.
+    """
+    timings = {run: [long_runs[run]] if run in long_runs else [] for run in runs}
+    while behind := [run for run in timings if _progress(timings[run]) < 1]:
+        run = min(behind, key=lambda each: _progress(timings[each]))
+        timing = execute(run)
+        timings[run].append(timing)
+        if timing.cpu >= ENOUGH_SECONDS:
+            long_runs[run] = timing
+    return {run: _median(each) for run, each in timings.items()}
 
 
 def time_and_peak(run: Run) -> tuple[Timing, int]:
     """The peak resident size takes GNU time, as a child of ours starts with Python's peak."""
     report = run.tool.home / "peak"
-    timing = _execute(run, "time", "--format=%M", f"--output={report}")
+    timing = execute(run, "time", "--format=%M", f"--output={report}")
     return timing, int(report.read_text()) * 1024
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bench.commands import Workspace
-from bench.measure import Failure, Run, best_timing, peak_bytes
+from bench.measure import Failure, Run, Timing, execute, peak_bytes, side_by_side
 from bench.rows import MEMORY_LIMIT, MIB, STAT, Rate, Row
 
 HEADINGS = ["Case", "Work", "Time", "ns a branch", "Peak MiB", "Less input", "Against",
@@ -61,30 +61,32 @@ def _duration(seconds: float) -> str:
     return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1000:.1f} ms"
 
 
-def _check_same_work(runs: Sequence[Run]) -> None:
-    counts = [(run.name, best_timing(run).counts) for run in runs if run.prints_counts]
-    if len({each["instructions"] for _, each in counts}) > 1:
+def _check_same_work(timings: dict[Run, Timing]) -> None:
+    counts = {run.name: timing.counts["instructions"]
+              for run, timing in timings.items() if run.prints_counts}
+    if len(set(counts.values())) > 1:
         raise Failure("the instruction counts differ: " + ", ".join(
-            f"{each['instructions']:,} by {name}" for name, each in dict(counts).items()))
+            f"{count:,} by {name}" for name, count in counts.items()))
 
 
 def measure_row(workspace: Workspace, row: Row) -> Result:
-    def seconds(run: Run) -> float:
-        return best_timing(run).wall if row.wall_time else best_timing(run).cpu
-
     [ours], [stat] = row.ours.runs(workspace, row.case), STAT.runs(workspace, row.case)
     peers = row.peer.runs(workspace, row.case)
     if not peers:
         raise Failure("its peer is not installed")
-    branches = best_timing(stat).counts["branches"]
-    if not branches:
+    counted = execute(stat)
+    if not counted.counts["branches"]:
         raise Failure("hwtrace finds no branches")
-    _check_same_work([stat, ours, *peers])
+
+    timings = side_by_side([ours, *peers], workspace.long_runs)
+    _check_same_work({stat: counted} | timings)
+    seconds = {run: each.wall if row.wall_time else each.cpu for run, each in timings.items()}
     input_size = (peak_bytes(peers[0]) if isinstance(row.target, Rate)
                   else row.case.trace_file(workspace.corpus).stat().st_size)
-    return Result(row, seconds(ours),
-                  [(peer.name, seconds(peer)) for peer in sorted(peers, key=seconds)], branches,
-                  peak_bytes(ours), input_size, best_timing(stat).counts["instructions"])
+    return Result(row, seconds[ours],
+                  [(peer.name, seconds[peer]) for peer in sorted(peers, key=seconds.__getitem__)],
+                  counted.counts["branches"], peak_bytes(ours), input_size,
+                  counted.counts["instructions"])
 
 
 def grid(rows: list[list[str]]) -> str:

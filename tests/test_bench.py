@@ -8,7 +8,7 @@ import pytest
 
 from bench.cases import Made, PageDump, Snapshot
 from bench.commands import Hwtrace, WithLines, Workspace
-from bench.measure import Failure
+from bench.measure import Failure, Timing, side_by_side
 from bench.rows import ETM_LARGE, LIBIPT, MIB, OPENCSD, STAT, Costs, Faster, Rate, Row
 from bench.table import Result, markdown, measure_row
 from kit import asm
@@ -32,6 +32,23 @@ def test_verdict(target, ours, peak, met):
                     [("fast", 10), ("slow", 20)], 1000, peak * MIB, 30 * MIB, 200_000_000)
     assert (not result.misses()) == met
     assert ("**no**" not in markdown([result])) == met
+
+
+def test_commands_take_turns_and_a_long_one_runs_once(monkeypatch):
+    seconds = {"quick": iter([1, 9, 2, 3, 3, 3]), "slow": iter([40, 70, 50]), "long": iter([500])}
+    order, long_runs = [], {}
+
+    def execute(name):
+        order.append(name)
+        return Timing(next(seconds[name]), 0, {})
+
+    monkeypatch.setattr("bench.measure.execute", execute)
+    monkeypatch.setattr("bench.measure.MOST_RUNS", 3)
+    monkeypatch.setattr("bench.measure.ENOUGH_SECONDS", 120)
+    first = side_by_side(["quick", "slow", "long"], long_runs)
+    second = side_by_side(["quick", "long"], long_runs)
+    assert [each.cpu for each in (*first.values(), *second.values())] == [2, 50, 500, 3, 500]
+    assert order == ["quick", "slow", "long", "quick", "slow", "quick", "slow", *["quick"] * 3]
 
 
 def test_libipt_is_given_the_same_work(workspace):
