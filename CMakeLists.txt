@@ -50,11 +50,11 @@ target_compile_options(libhwtrace PRIVATE -ffunction-sections -fdata-sections)
 target_include_directories(libhwtrace PUBLIC include src)
 target_link_libraries(libhwtrace PUBLIC PkgConfig::DEPS ${ZYDIS} ${IBERTY} ${CMAKE_DL_LIBS})
 
-# The assembler embeds the files of the HTML report's page.
+# The assembler embeds the files of the HTML report's page, and would not find them at link time.
 set(page_folder ${PROJECT_SOURCE_DIR}/src/output/report)
 file(GLOB page_files CONFIGURE_DEPENDS ${page_folder}/*.html ${page_folder}/*.css ${page_folder}/*.js)
 set_source_files_properties(${page_folder}/html.c PROPERTIES
-  COMPILE_OPTIONS "-I${page_folder};-Wa,-I${page_folder}" OBJECT_DEPENDS "${page_files}")
+  COMPILE_OPTIONS "-I${page_folder};-Wa,-I${page_folder};-fno-lto" OBJECT_DEPENDS "${page_files}")
 
 option(HWTRACE_OPENCSD "Decode ETMv3 and PTM, through OpenCSD" ON)
 find_library(OPENCSD_C_API libopencsd_c_api.so)
