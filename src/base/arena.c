@@ -23,7 +23,7 @@ void *arena_alloc(struct arena *arena, size_t size)
 
 	if (size > arena->left) {
 		size_t slab_size = MAX(size, SLAB_SIZE);
-		struct arena_slab *slab = calloc(1, sizeof(*slab) + slab_size);
+		struct arena_slab *slab = malloc(sizeof(*slab) + slab_size);
 		if (!slab)
 			return NULL;
 		slab->previous = arena->slabs;
@@ -32,7 +32,8 @@ void *arena_alloc(struct arena *arena, size_t size)
 	void *object = arena->next;
 	arena->next += size;
 	arena->left -= size;
-	return object;
+	/* Most arenas hold a few names, so the rest of a slab is left untouched. */
+	return memset(object, 0, size);
 }
 
 char *arena_string(struct arena *arena, const char *text, size_t size)

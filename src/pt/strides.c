@@ -1,6 +1,6 @@
 #include "pt/strides.h"
 
-#include <sys/mman.h>
+#include "base/pages.h"
 
 /* Room costs only addresses until it is used, and a table that is outgrown is planned anew. */
 enum {
@@ -22,12 +22,9 @@ static struct stride_table *new_table(stride_place_t needed, struct stride_table
 	while (end < needed)
 		end *= GROWTH;
 
-	struct stride_table *table = mmap(NULL, table_size(end), PROT_READ | PROT_WRITE,
-					  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-	if (table == MAP_FAILED)
+	struct stride_table *table = pages_new(table_size(end));
+	if (!table)
 		return NULL;
-	/* As with the blocks, small pages would make walks wait on the TLB. */
-	madvise(table, table_size(end), MADV_HUGEPAGE);
 	table->outgrown = outgrown;
 	table->end = end;
 	return table;
@@ -42,7 +39,7 @@ struct stride_table *strides_cover(struct stride_table *_Atomic *latest, const s
 		struct stride_table *larger = new_table(needed, table);
 		if (!larger || atomic_compare_exchange_strong(latest, &table, larger))
 			return larger;
-		munmap(larger, table_size(larger->end));
+		pages_free(larger, table_size(larger->end));
 	}
 	return table;
 }
@@ -51,7 +48,7 @@ void strides_free(struct stride_table *latest)
 {
 	for (struct stride_table *older; latest; latest = older) {
 		older = latest->outgrown;
-		munmap(latest, table_size(latest->end));
+		pages_free(latest, table_size(latest->end));
 	}
 }
 

@@ -1,12 +1,13 @@
 #include "walk/graph.h"
 
 #include <pthread.h>
-#include <sys/mman.h>
 
+#include "base/pages.h"
 #include "code/arm.h"
 
 enum {
-	CACHE_LINE = 64
+	CACHE_LINE = 64,
+	SLAB_SIZE = BLOCKS_A_SLAB * CACHE_LINE,
 };
 
 _Static_assert(sizeof(struct block) <= CACHE_LINE, "a block should fit a cache line");
@@ -20,17 +21,6 @@ struct block_store {
 	struct arena arena;
 	struct block *slabs[MAX_SLABS];
 };
-
-/* Walks go all over the graph, and with small pages they would wait on the TLB. */
-static struct block *new_slab(void)
-{
-	const size_t size = (size_t)BLOCKS_A_SLAB * CACHE_LINE;
-	struct block *slab = aligned_alloc(size, size);
-
-	if (slab)
-		madvise(slab, size, MADV_HUGEPAGE);
-	return slab;
-}
 
 static bool make_room(struct block_store *store)
 {
@@ -47,7 +37,7 @@ static bool make_room(struct block_store *store)
 
 	struct block **slab = &store->slabs[count / BLOCKS_A_SLAB];
 	if (!*slab)
-		*slab = new_slab();
+		*slab = pages_new(SLAB_SIZE);
 	return *slab;
 }
 
@@ -76,7 +66,7 @@ static struct block *intern(struct graph *graph, struct block_place place)
 
 static struct graph *open_store(struct block_store *store)
 {
-	struct graph *graph = calloc(1, sizeof(*graph));
+	struct graph *graph = pages_new(sizeof(*graph));
 	if (!graph)
 		return NULL;
 
@@ -86,7 +76,7 @@ static struct graph *open_store(struct block_store *store)
 	struct block *nowhere = intern(graph, (struct block_place){.isa = ISA_X86_64});
 	pthread_mutex_unlock(&store->lock);
 	if (!nowhere) {
-		free(graph);
+		pages_free(graph, sizeof(*graph));
 		return NULL;
 	}
 	/* The only entry that an all-zero key can reach must be true. */
@@ -97,7 +87,7 @@ static struct graph *open_store(struct block_store *store)
 static void free_store(struct block_store *store)
 {
 	for (size_t i = 0; i < MAX_SLABS && store->slabs[i]; i++)
-		free(store->slabs[i]);
+		pages_free(store->slabs[i], SLAB_SIZE);
 	block_index_free(store->index);
 	arena_free(&store->arena);
 	pthread_mutex_destroy(&store->lock);
@@ -133,7 +123,7 @@ void graph_free(struct graph *graph)
 {
 	if (graph && graph->owns_store)
 		free_store(graph->store);
-	free(graph);
+	pages_free(graph, sizeof(*graph));
 }
 
 size_t graph_block_count(const struct graph *graph)
