@@ -66,7 +66,7 @@ static enum instruction_kind classify(const ZydisDecodedInstruction *decoded)
 	}
 }
 
-/* How many of the first bytes decide the size of an instruction. The rest are just its numbers. */
+/* How many of the first bytes decide an instruction's size and kind. The rest are its numbers. */
 static unsigned form_size(const ZydisDecodedInstruction *decoded)
 {
 	if (decoded->raw.disp.size)
@@ -217,33 +217,54 @@ static bool decode_extension(struct bytes code, struct instruction *instruction)
 	}
 }
 
-/* Bits 0 to 31 are an instruction's first bytes, and those above say how many. Never 0. */
-static uint64_t form_key(struct bytes code, unsigned size)
+static struct x86_form form_of(struct bytes code, unsigned size)
 {
-	return (load_le(code.data, X86_MAX_FORM_SIZE) & (UINT32_MAX >> (32 - 8 * size))) |
-	       (uint64_t)size << 32;
+	uint32_t bytes = load_le(code.data, X86_MAX_FORM_SIZE) & (UINT32_MAX >> (32 - 8 * size));
+
+	return (struct x86_form){.bytes = bytes, .size = size};
 }
 
-static uint64_t *memo_entry(struct x86_memo *memo, uint64_t key)
+static struct x86_form *memo_entry(struct x86_memo *memo, struct x86_form form)
 {
+	uint64_t key = form.bytes | (uint64_t)form.size << 32;
+
 	return &memo->forms[(key * UINT64_C(0x9e3779b97f4a7c15)) >> (64 - X86_MEMO_BITS)];
 }
 
-enum {
-	MEMO_SIZE_SHIFT = 40
-};
+/* All that follows the form of a direct branch is its displacement. */
+static int32_t displacement_after(const struct x86_form *form, struct bytes code)
+{
+	unsigned unused_bits = 32 - 8 * (form->instruction_size - form->size);
+
+	return (int32_t)(load_le(code.data + form->size, 4) << unused_bits) >> unused_bits;
+}
 
 /* No form begins another, so at most one length can match. */
 static bool recall(struct x86_memo *memo, struct bytes code, struct instruction *instruction)
 {
 	for (unsigned size = 1; size <= X86_MAX_FORM_SIZE; size++) {
-		uint64_t key = form_key(code, size), entry = *memo_entry(memo, key);
-		if ((entry & ((UINT64_C(1) << MEMO_SIZE_SHIFT) - 1)) == key) {
-			*instruction = (struct instruction){.size = entry >> MEMO_SIZE_SHIFT};
-			return true;
-		}
+		struct x86_form wanted = form_of(code, size);
+		const struct x86_form *form = memo_entry(memo, wanted);
+		if (form->bytes != wanted.bytes || form->size != size)
+			continue;
+
+		*instruction = (struct instruction){.kind = form->kind,
+						    .size = form->instruction_size,
+						    .conditional = form->conditional};
+		if (instruction_is_direct(form->kind))
+			instruction->displacement = displacement_after(form, code);
+		return true;
 	}
 	return false;
+}
+
+static void remember(struct x86_memo *memo, struct x86_form form,
+		     const struct instruction *instruction)
+{
+	form.instruction_size = instruction->size;
+	form.kind = instruction->kind;
+	form.conditional = instruction->conditional;
+	*memo_entry(memo, form) = form;
 }
 
 static bool decode_64_bit(struct x86_memo *memo, struct bytes code, struct instruction *instruction)
@@ -259,9 +280,8 @@ static bool decode_64_bit(struct x86_memo *memo, struct bytes code, struct instr
 	}
 	if (!decode_with_zydis(code, ISA_X86_64, instruction, &form))
 		return decode_extension(code, instruction);
-	if (is_roomy && instruction->kind == INSN_PLAIN && form && form <= X86_MAX_FORM_SIZE)
-		*memo_entry(memo, form_key(code, form)) =
-			form_key(code, form) | (uint64_t)instruction->size << MEMO_SIZE_SHIFT;
+	if (is_roomy && form && form <= X86_MAX_FORM_SIZE)
+		remember(memo, form_of(code, form), instruction);
 	return true;
 }
 
