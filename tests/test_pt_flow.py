@@ -471,6 +471,46 @@ def test_a_conditional_branch_leaves_the_filter(script, assemble):
     assert script.path(code, packets, filtered(code))[1:] == ["tr end jcc maybe > outside"]
 
 
+PAUSES = """
+    inside: call leaves
+    after: call *%rbx
+    again: jnz inside
+    out: call outside
+    last: jmp inside
+    leaves: call stub
+    back: ret
+    stub: jmp *%rax
+    outside: jmp *%rax
+"""
+
+
+@pytest.mark.parametrize("padding", [0, 1, 7, 8, 40])
+def test_pauses_are_the_same_in_the_hot_loop(script, assemble, padding):
+    """Early turns take the careful code, and trace `outside` so that a stride leads there."""
+    code, pad, far = assemble(PAUSES), pt.PAD * padding, 0x7fff_f000_0000
+
+    def pause(left_for, resumed_at):
+        form = pt.shortest_form(resumed_at, left_for)
+        return pad + pt.pgd(left_for) + pad + pt.pge(resumed_at, form)
+
+    start = [pause(far, code.back), pt.tip(code.after), pause(code.outside, code.again),
+             pt.tnt("N")]
+    early, late = [*start, pt.tip(code.last)], [*start, pause(code.outside, code.last)]
+    packets = [pt.begin(code.inside, NOW), *early * 3, *late * 3, pt.pgd(far)]
+    assert script.path(code, packets, filtered(code))[-33:-3] == 3 * lines(f"""
+        call        inside > leaves
+        call        leaves > stub
+        tr end      stub > {far:x}
+        tr strt     0 > back
+        return      back > after
+        tr end call after > outside
+        tr strt     0 > again
+        tr end call out > outside
+        tr strt     0 > last
+        jmp         last > inside
+    """)
+
+
 def test_trace_stop(script, assemble):
     code = assemble(FILTERED)
     packets = [pt.begin(code.back, NOW), pt.pgd(code.outside), pt.TRACE_STOP,

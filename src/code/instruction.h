@@ -34,6 +34,7 @@ enum instruction_kind {
 	INSN_WAYPOINT,
 	/* WFI, WFE and their kin, which have an atom only in some trace units. */
 	INSN_WAIT,
+	INSN_KINDS
 };
 
 struct instruction {

@@ -62,8 +62,9 @@ static const uint8_t *find_nonzero(struct bytes bytes)
 {
 	size_t at = 0;
 
-	while (bytes.size - at >= sizeof(uint64_t) && !load_le(bytes.data + at, sizeof(uint64_t)))
-		at += sizeof(uint64_t);
+	for (uint64_t word; bytes.size - at >= sizeof(word); at += sizeof(word))
+		if ((word = load_le(bytes.data + at, sizeof(word))))
+			return bytes.data + at + __builtin_ctzll(word) / 8;
 	while (at < bytes.size && !bytes.data[at])
 		at++;
 	return at < bytes.size ? bytes.data + at : NULL;
@@ -71,7 +72,16 @@ static const uint8_t *find_nonzero(struct bytes bytes)
 
 static void skip_padding(struct pt_cursor *cursor)
 {
-	const uint8_t *packet = pager_search(cursor->segment->pager, rest(cursor), find_nonzero);
+	enum {
+		/* The hardware pads by less than this between packets. More is the end of a buffer.
+		 */
+		SHORT_PADDING = 32
+	};
+	struct bytes near = {cursor->next, MIN(cursor->end - cursor->next, SHORT_PADDING)};
+	const uint8_t *packet = find_nonzero(near);
+
+	if (!packet)
+		packet = pager_search(cursor->segment->pager, rest(cursor), find_nonzero);
 	cursor->next = packet ? packet : cursor->end;
 }
 

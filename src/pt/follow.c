@@ -120,14 +120,20 @@ static bool pass(struct pt_walker *walker, struct loop_guard *guard)
 	return false;
 }
 
+/* The block after it has been read, so a hot loop may be able to pass it from now on. */
+static void hasten(const struct pt_walker *walker, struct block *passed)
+{
+	if (passed && block_gait(passed) == GAIT_CAREFUL)
+		graph_hasten(walker->trail.graph, passed);
+}
+
 /* Goes on to the next block whose end only the trace can decide. */
 static const struct block *reach_decision(struct pt_walker *walker)
 {
 	struct loop_guard guard = {0};
 
 	for (struct block *passed = NULL; read_block(walker);) {
-		if (passed && block_gait(passed) == GAIT_CAREFUL)
-			graph_hasten(walker->trail.graph, passed);
+		hasten(walker, passed);
 		if (block_needs_packet(walker->trail.block))
 			return walker->trail.block;
 		passed = walker->trail.block;
@@ -218,8 +224,12 @@ void pt_follow_disable(struct pt_walker *walker, uint64_t target)
 {
 	struct loop_guard guard = {0};
 
-	while (read_block(walker) && !leave_trace(walker, target)) {
-		if (walker->trail.block->conditional) {
+	for (struct block *passed = NULL; read_block(walker);) {
+		hasten(walker, passed);
+		passed = walker->trail.block;
+		if (leave_trace(walker, target))
+			return;
+		if (passed->conditional) {
 			report_mismatch(walker);
 			return;
 		}

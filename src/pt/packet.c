@@ -116,7 +116,16 @@ static struct pt_packet parse_ip(struct bytes bytes, enum pt_packet_type type)
 	unsigned compression = bytes.data[0] >> 5;
 	if (compression == 5 || compression == 7)
 		return bad;
-	return parse_plain(bytes, type, pt_ip_size(compression), compression);
+
+	unsigned size = pt_ip_size(compression);
+	if (unlikely(bytes.size < PT_PEEK_SIZE))
+		return parse_plain(bytes, type, size, compression);
+
+	/* A load of a size that varies would go through memory, and stall. */
+	struct pt_packet packet = parse_plain(bytes, type, sizeof(uint64_t), compression);
+	packet.size = 1 + size;
+	packet.payload &= ~(UINT64_MAX << 4 * size << 4 * size);
+	return packet;
 }
 
 static struct pt_packet parse_mode(struct bytes bytes)
@@ -146,9 +155,9 @@ static struct pt_packet parse_odd_header(struct bytes bytes)
 	switch (bytes.data[0] & PT_IP_HEADER_MASK) {
 	case PT_TIP_HEADER:
 		return parse_ip(bytes, PT_TIP);
-	case 0x11:
+	case PT_TIP_PGE_HEADER:
 		return parse_ip(bytes, PT_TIP_PGE);
-	case 0x01:
+	case PT_TIP_PGD_HEADER:
 		return parse_ip(bytes, PT_TIP_PGD);
 	case 0x1d:
 		return parse_ip(bytes, PT_FUP);

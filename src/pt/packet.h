@@ -63,6 +63,8 @@ enum {
 
 	PT_IP_HEADER_MASK = 0x1f,
 	PT_TIP_HEADER = 0x0d,
+	PT_TIP_PGE_HEADER = 0x11,
+	PT_TIP_PGD_HEADER = 0x01,
 	PT_MTC_HEADER = 0x59,
 	PT_IP_SUPPRESSED = 0,
 
@@ -111,14 +113,19 @@ enum {
 	PT_PEEK_SIZE = 9
 };
 
-/* With an address. */
-static ALWAYS_INLINE bool pt_is_tip(uint8_t header)
+/* Whether a header is that of the given kind of IP packet, and of one with an address. */
+static ALWAYS_INLINE bool pt_has_address(uint8_t header, uint8_t kind)
 {
 	enum {
 		WITH_ADDRESS = 1 << 1 | 1 << 2 | 1 << 3 | 1 << 4 | 1 << 6
 	};
 
-	return (header & PT_IP_HEADER_MASK) == PT_TIP_HEADER && (WITH_ADDRESS >> (header >> 5) & 1);
+	return (header & PT_IP_HEADER_MASK) == kind && (WITH_ADDRESS >> (header >> 5) & 1);
+}
+
+static ALWAYS_INLINE bool pt_is_tip(uint8_t header)
+{
+	return pt_has_address(header, PT_TIP_HEADER);
 }
 
 /* The size of a CYC of up to two bytes that no overflow has cut. 0 for anything else. */

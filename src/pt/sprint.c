@@ -1,7 +1,7 @@
 /*
  * The hot loop. Nearly all of a trace is short TNT and TIP packets for near branches between blocks
  * that were met before. This loop does just that, out of registers, with the CYC and MTC packets
- * between them, and leaves all else undone for the careful code to find.
+ * between them, and leaves all else undone for the careful code to find. It can end with a pause.
  */
 #include "pt/walker.h"
 
@@ -21,13 +21,19 @@ struct sprint {
 	uint64_t instructions;
 };
 
+/* Up to 7 bytes. The hardware pads often, by amounts that a loop over them would mispredict. */
+static ALWAYS_INLINE unsigned count_padding(const uint8_t *data)
+{
+	return __builtin_ctzll(load_le(data, 8) | UINT64_C(1) << 56) / 8;
+}
+
 /* With no bits left: loads the next TNT, or stays before a TIP. False if neither is next. */
 static ALWAYS_INLINE bool find_packet(struct sprint *sprint)
 {
 	if (unlikely(sprint->out >= sprint->out_limit))
 		return false;
 
-	for (; likely(sprint->next < sprint->limit); sprint->next++) {
+	while (likely(sprint->next < sprint->limit)) {
 		uint8_t header = *sprint->next;
 		if (header & 1)
 			return pt_is_tip(header);
@@ -38,6 +44,7 @@ static ALWAYS_INLINE bool find_packet(struct sprint *sprint)
 		}
 		if (header)
 			break;
+		sprint->next += count_padding(sprint->next);
 	}
 	return false;
 }
@@ -273,20 +280,95 @@ static ALWAYS_INLINE bool follow_clock(struct sprint *sprint, struct pt_walker *
 	return follow_bits(sprint, walker) || clear_the_way(sprint, walker);
 }
 
-void pt_sprint(struct pt_walker *walker)
+/* Takes any padding and an IP packet of this kind. Gives its address, or 0 for anything else. */
+static ALWAYS_INLINE uint64_t read_ip(struct sprint *sprint, uint8_t kind, uint64_t last_ip)
+{
+	while (sprint->next < sprint->limit && !*sprint->next)
+		sprint->next += count_padding(sprint->next);
+	if (sprint->next >= sprint->limit || !pt_has_address(*sprint->next, kind))
+		return 0;
+
+	const uint8_t *packet = sprint->next;
+	sprint->next += 1 + pt_ip_size(*packet >> 5);
+	return pt_expand_ip(*packet >> 5, load_le(packet + 1, 8), last_ip);
+}
+
+/* Whether the next stride ends in a branch that can go anywhere, and no jump of it goes there. */
+static bool only_its_end_leads_to(struct sprint *sprint, const struct graph *graph,
+				  uint64_t address)
+{
+	const struct stride *stride = stride_ahead(sprint);
+
+	if (stride_kind(stride) == STRIDE_UNPLANNED)
+		strides_plan(sprint->table, graph, sprint->place);
+	if (stride_kind(stride) < STRIDE_RETURN)
+		return false;
+	for (unsigned i = 0; i < stride->jump_count; i++)
+		if (graph_block(graph, step_block_id(stride->jumps[i]))->address == address)
+			return false;
+	return true;
+}
+
+static ALWAYS_INLINE bool read_pause(struct sprint *sprint, uint64_t last_ip,
+				     struct pt_pause *pause)
+{
+	pause->left_for = read_ip(sprint, PT_TIP_PGD_HEADER, last_ip);
+	pause->resumed_at =
+		pause->left_for ? read_ip(sprint, PT_TIP_PGE_HEADER, pause->left_for) : 0;
+	return pause->resumed_at;
+}
+
+/* If a pause is next, takes its packets and goes on to the block whose branch begins it. */
+static bool reach_pause(struct sprint *sprint, struct pt_walker *walker, struct pt_pause *pause)
+{
+	const uint8_t *start = sprint->next;
+	const struct stride *stride = stride_ahead(sprint);
+
+	if (sprint->tnt != PT_TNT_EMPTY || sprint->out >= sprint->out_limit ||
+	    !read_pause(sprint, walker->last_ip, pause) ||
+	    !only_its_end_leads_to(sprint, walker->trail.graph, pause->left_for)) {
+		sprint->next = start;
+		return false;
+	}
+	run_up(sprint, walker, stride);
+	sprint->instructions -= stride->last_block_instructions;
+	if (stride->jump_count)
+		sprint->place = stride_place(sprint->out[-1]);
+	return true;
+}
+
+/* `first` is the sprint's first step, which left `origin`. */
+static void hand_back(const struct sprint *sprint, struct pt_walker *walker, const step_t *first,
+		      const struct block *origin)
+{
+	struct trail *trail = &walker->trail;
+
+	if (sprint->out > first + 1)
+		walker->last_flags =
+			block_flags(graph_block(trail->graph, step_block_id(sprint->out[-2])));
+	else if (sprint->out > first)
+		walker->last_flags = block_flags(origin);
+	walker->cursor.next = sprint->next;
+	walker->tnt = sprint->tnt;
+	walker->returns.vacant = sprint->vacant;
+	walker->returns.entries[sprint->vacant] = 0;
+	update_trail(sprint, trail);
+}
+
+bool pt_sprint(struct pt_walker *walker)
 {
 	struct trail *trail = &walker->trail;
 	struct pt_cursor *cursor = &walker->cursor;
 	if (cursor->end - cursor->next <= PT_PEEK_SIZE)
-		return;
+		return false;
 	struct stride_table *table = strides_cover(walker->setup->strides, trail->graph);
 	if (!table) {
 		trail->graph->out_of_memory = true;
-		return;
+		return false;
 	}
 
 	step_t *steps = trail->batch->steps.items, *first = steps + trail->batch->steps.count;
-	const struct block *first_block = trail->block;
+	const struct block *origin = trail->block;
 	struct sprint sprint = {
 		.next = cursor->next,
 		.limit = cursor->end - PT_PEEK_SIZE,
@@ -305,14 +387,10 @@ void pt_sprint(struct pt_walker *walker)
 				   : follow_clock(&sprint, walker))
 		;
 
-	if (sprint.out > first + 1)
-		walker->last_flags =
-			block_flags(graph_block(trail->graph, step_block_id(sprint.out[-2])));
-	else if (sprint.out > first)
-		walker->last_flags = block_flags(first_block);
-	cursor->next = sprint.next;
-	walker->tnt = sprint.tnt;
-	walker->returns.vacant = sprint.vacant;
-	walker->returns.entries[sprint.vacant] = 0;
-	update_trail(&sprint, trail);
+	struct pt_pause pause;
+	bool pauses = reach_pause(&sprint, walker, &pause);
+	hand_back(&sprint, walker, first, origin);
+	if (pauses)
+		pt_take_pause(walker, pause);
+	return pauses;
 }

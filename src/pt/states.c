@@ -57,6 +57,16 @@ static void begin_trace(struct pt_walker *walker, uint64_t address)
 	pt_report_async_branch(walker, 0, address, BRANCH | BRANCH_TRACE_BEGIN);
 }
 
+void pt_take_pause(struct pt_walker *walker, struct pt_pause pause)
+{
+	walker->last_flags = block_flags(walker->trail.block);
+	walker->last_ip = pause.resumed_at;
+	walker->after_cyc = false;
+	pt_report_branch(walker, pause.left_for, BRANCH | BRANCH_TRACE_END);
+	pt_cycles_resume(&walker->cycles, &walker->clock);
+	begin_trace(walker, pause.resumed_at);
+}
+
 /* The address at which a PSB was written, if tracing was on. `ahead` is right after the PSB. */
 static uint64_t peek_psb_ip(struct pt_cursor ahead)
 {

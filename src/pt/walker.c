@@ -151,8 +151,8 @@ struct hwt_error *pt_walk(struct pt_walker *walker, struct batch *batch)
 	}
 	while (walker->state != PT_FINISHED && !trail_batch_is_full(trail) &&
 	       !trail->graph->out_of_memory) {
-		if (is_steady(walker))
-			pt_sprint(walker);
+		if (is_steady(walker) && pt_sprint(walker))
+			continue;
 		if (walker->tnt != PT_TNT_EMPTY && walker->state == PT_IN_FLOW)
 			pt_follow_bit(walker);
 		else if (unlikely(walker->setup->inputs.log) && !trail_batch_is_empty(trail))

@@ -173,6 +173,14 @@ MUST_CHECK struct hwt_error *pt_walk(struct pt_walker *walker, struct batch *bat
 /* Takes any sound packet but one of timing or an OVF. */
 void pt_take_by_state(struct pt_walker *walker, const struct pt_packet *packet);
 
+/* A TIP.PGD and a TIP.PGE with nothing between, as for each call that leaves an address filter. */
+struct pt_pause {
+	uint64_t left_for, resumed_at;
+};
+
+/* The current block's branch began it, and the return stack has been seen to. */
+void pt_take_pause(struct pt_walker *walker, struct pt_pause pause);
+
 /* events.c */
 
 /* Ignores a packet that tells of no event. */
@@ -189,8 +197,8 @@ bool pt_follow_to(struct pt_walker *walker, uint64_t address);
 
 /* sprint.c */
 
-/* Stops before whatever needs care, which can be at once. */
-void pt_sprint(struct pt_walker *walker);
+/* Stops before whatever needs care, which can be at once. True if it ended with a pause instead. */
+bool pt_sprint(struct pt_walker *walker);
 
 /* report.c */
 

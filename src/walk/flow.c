@@ -2,32 +2,24 @@
 
 uint32_t block_flags(const struct block *block)
 {
-	switch (block->kind) {
-	case INSN_JUMP:
-		return block->conditional ? BRANCH | BRANCH_CONDITIONAL : BRANCH;
-	case INSN_INDIRECT_JUMP:
-	case INSN_FAR_JUMP:
-		return BRANCH;
-	case INSN_CALL:
-	case INSN_INDIRECT_CALL:
-	case INSN_FAR_CALL:
-		return BRANCH | BRANCH_CALL;
-	case INSN_RETURN:
-	case INSN_FAR_RETURN:
-		return BRANCH | BRANCH_RETURN;
-	case INSN_SYSTEM_CALL:
-		return BRANCH | BRANCH_CALL | BRANCH_SYSTEM;
-	case INSN_SYSTEM_RETURN:
-		return BRANCH | BRANCH_RETURN | BRANCH_SYSTEM;
-	case INSN_INTERRUPT:
-		return BRANCH | BRANCH_CALL | BRANCH_INTERRUPT;
-	case INSN_INTERRUPT_RETURN:
-		return BRANCH | BRANCH_RETURN | BRANCH_INTERRUPT;
-	case INSN_VM_ENTRY:
-		return BRANCH | BRANCH_CALL | BRANCH_VM_ENTRY;
-	default:
-		return 0;
-	}
+	static const uint32_t flags[INSN_KINDS] = {
+		[INSN_JUMP] = BRANCH,
+		[INSN_INDIRECT_JUMP] = BRANCH,
+		[INSN_FAR_JUMP] = BRANCH,
+		[INSN_CALL] = BRANCH | BRANCH_CALL,
+		[INSN_INDIRECT_CALL] = BRANCH | BRANCH_CALL,
+		[INSN_FAR_CALL] = BRANCH | BRANCH_CALL,
+		[INSN_RETURN] = BRANCH | BRANCH_RETURN,
+		[INSN_FAR_RETURN] = BRANCH | BRANCH_RETURN,
+		[INSN_SYSTEM_CALL] = BRANCH | BRANCH_CALL | BRANCH_SYSTEM,
+		[INSN_SYSTEM_RETURN] = BRANCH | BRANCH_RETURN | BRANCH_SYSTEM,
+		[INSN_INTERRUPT] = BRANCH | BRANCH_CALL | BRANCH_INTERRUPT,
+		[INSN_INTERRUPT_RETURN] = BRANCH | BRANCH_RETURN | BRANCH_INTERRUPT,
+		[INSN_VM_ENTRY] = BRANCH | BRANCH_CALL | BRANCH_VM_ENTRY,
+	};
+	bool is_conditional_jump = (block->kind == INSN_JUMP) & block->conditional;
+
+	return flags[block->kind] | (is_conditional_jump ? BRANCH_CONDITIONAL : 0);
 }
 
 const char *fault_message(enum fault fault)
