@@ -94,10 +94,9 @@ class Perf:
     """perf 6.12, and the machine's own."""
 
     arguments: str
-    reference_only: bool = False
 
     def runs(self, workspace: Workspace, case: Case) -> list[Run]:
-        own = None if self.reference_only else shutil.which("perf")
+        own = shutil.which("perf")
         paths = {Path(path).resolve() for path in (reference_perf_path(), own) if path}
         arguments = (*self.arguments.split(), *case.options(workspace.corpus))
         return [Run(f"perf {self._version(tool)} `{self.arguments}`", tool, arguments)

@@ -11,8 +11,10 @@ from kit.corpus import corpus_path
 from kit.tools import ROOT, hwtrace_path
 
 MIB = 2**20
-# For every row: the peak resident size, less the size of the mapped input.
+# On one thread: the peak resident size, less the size of the mapped input.
 MEMORY_LIMIT = 100 * MIB
+# On any number of threads, and with the mapped input.
+PEAK_LIMIT = 256 * MIB
 
 
 @dataclass(frozen=True)
@@ -138,9 +140,7 @@ ROWS = [
     *map(pipe_row, LARGE), pipe_row(CC1),
     Row("call-trace-perf", PT_LARGE, Hwtrace("script --call-trace"), Perf("script --call-trace"),
         Faster(10)),
-    Row("inject-perf", PT_LARGE, Hwtrace(INJECT), PerfByBuildId(INJECT, reference_only=True),
-        Faster(10)),
-    Row("inject-faster-perf", PT_LARGE, Hwtrace(INJECT), PerfByBuildId(INJECT), Faster(8)),
+    Row("inject-perf", PT_LARGE, Hwtrace(INJECT), PerfByBuildId(INJECT), Faster(10)),
     *(Row("window", case, Hwtrace(f"{SCRIPT} --time 90%-91%"), Hwtrace(SCRIPT), Costs(0.05))
       for case in LARGE),
     *(Row("report", case, Hwtrace("report"), STAT, Costs(4)) for case in LARGE),

@@ -11,12 +11,11 @@ from bench.commands import Workspace
 from bench.large_inputs import (EtmLoop, Input, Loop, PtLoop, many_cpus, many_threads, repeated,
                                 sparse)
 from bench.measure import Failure, Run, time_and_peak
+from bench.rows import MIB, PEAK_LIMIT
 from bench.table import grid
 from kit.corpus import Corpus
 from kit.tools import hwtrace_path
 
-MIB = 2**20
-MEMORY_LIMIT = 256 * MIB
 FIRST_LINE_LIMIT = 0.1
 # For ten times the input. The slack is for the caches, and for noise.
 GROWTH_LIMIT = 15
@@ -75,8 +74,8 @@ class Result:
 
     def misses(self) -> list[str]:
         misses = []
-        if self.peak >= MEMORY_LIMIT:
-            misses.append(f"{self.peak / MIB:.0f} MiB, and the limit is {MEMORY_LIMIT // MIB}")
+        if self.peak >= PEAK_LIMIT:
+            misses.append(f"{self.peak / MIB:.0f} MiB, and the limit is {PEAK_LIMIT // MIB}")
         if (self.growth or 0) > GROWTH_LIMIT:
             misses.append(f"{self.growth:.1f}x the time for ten times the input")
         if self.scale.limits_first_line and (self.first_line or 0) > FIRST_LINE_LIMIT:

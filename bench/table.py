@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from bench.commands import Workspace
 from bench.measure import Failure, Run, Timing, execute, peak_bytes, side_by_side
-from bench.rows import MEMORY_LIMIT, MIB, STAT, Rate, Row
+from bench.rows import MEMORY_LIMIT, MIB, PEAK_LIMIT, STAT, Rate, Row
 
 HEADINGS = ["Case", "Work", "Time", "ns a branch", "Peak MiB", "Less input", "Against",
             "Its time", "Ratio", "Target", "Met"]
@@ -42,7 +42,9 @@ class Result:
         misses = []
         if not self.row.target.holds(self.ratio):
             misses.append(f"{self.ratio_text}, and the target is {self.row.target}")
-        if self.own_memory >= MEMORY_LIMIT:
+        if self.peak >= PEAK_LIMIT:
+            misses.append(f"{self.peak / MIB:.0f} MiB, and the limit is {PEAK_LIMIT // MIB}")
+        if self.own_memory >= MEMORY_LIMIT and self.row.ours.cpus == 1:
             misses.append(f"{self.own_memory / MIB:.0f} MiB besides the input, "
                           f"and the limit is {MEMORY_LIMIT // MIB}")
         return misses

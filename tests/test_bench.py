@@ -34,6 +34,12 @@ def test_verdict(target, ours, peak, met):
     assert ("**no**" not in markdown([result])) == met
 
 
+@pytest.mark.parametrize("peak, met", [(255, True), (256, False)])
+def test_threads_are_held_to_the_whole_peak(peak, met):
+    row = Row("row", Made("case"), Hwtrace("stat", cpus=2), STAT, Faster(1))
+    assert (not Result(row, 1, [("one", 2)], 1000, peak * MIB, 30 * MIB).misses()) == met
+
+
 def test_commands_take_turns_and_a_long_one_runs_once(monkeypatch):
     seconds = {"quick": iter([1, 9, 2, 3, 3, 3]), "slow": iter([40, 70, 50]), "long": iter([500])}
     order, long_runs = [], {}
