@@ -29,12 +29,21 @@ static void write_out(struct perf_writer *writer, const void *data, size_t size)
 		writer->flushed += size;
 }
 
+static void flush_all_but(struct perf_writer *writer, size_t kept)
+{
+	struct text *buffer = &writer->buffer;
+
+	if (buffer->failed || writer->batch.failed)
+		stop(writer, error_no_memory());
+	write_out(writer, buffer->data, buffer->size - kept);
+	if (kept)
+		memmove(buffer->data, buffer->data + buffer->size - kept, kept);
+	buffer->size = kept;
+}
+
 static void flush(struct perf_writer *writer)
 {
-	if (writer->buffer.failed || writer->batch.failed)
-		stop(writer, error_no_memory());
-	write_out(writer, writer->buffer.data, writer->buffer.size);
-	writer->buffer.size = 0;
+	flush_all_but(writer, 0);
 }
 
 /* All records are one zstd stream. Each can be unpacked without the next, so we can cut there. */
@@ -68,8 +77,10 @@ static void end_batch(struct perf_writer *writer)
 static struct text *plain_output(struct perf_writer *writer)
 {
 	end_batch(writer);
-	if (writer->buffer.size >= BUFFER_SIZE)
-		flush(writer);
+	/* The page cache takes aligned pieces in two thirds of the time. */
+	size_t past_alignment = writer->flushed % BUFFER_SIZE + writer->buffer.size;
+	if (past_alignment >= BUFFER_SIZE)
+		flush_all_but(writer, past_alignment % BUFFER_SIZE);
 	return &writer->buffer;
 }
 
