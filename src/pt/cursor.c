@@ -73,8 +73,7 @@ static const uint8_t *find_nonzero(struct bytes bytes)
 static void skip_padding(struct pt_cursor *cursor)
 {
 	enum {
-		/* The hardware pads by less than this between packets. More is the end of a buffer.
-		 */
+		/* Between packets. Longer padding fills a buffer, and can be huge. */
 		SHORT_PADDING = 32
 	};
 	struct bytes near = {cursor->next, MIN(cursor->end - cursor->next, SHORT_PADDING)};
