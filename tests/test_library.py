@@ -173,6 +173,21 @@ def test_a_window(build, emulate, hwtrace, probe, read, target):
     assert [int(line.split()[1]) for line in (inside, whole)] == [len(expected), stat["branches"]]
 
 
+def test_an_arm_window_in_which_all_code_is_missing(corpus, hwtrace, read):
+    """As for branches, a window goes by perf's clock, which lags by one timestamp."""
+    path = corpus.made("etm-small") / "perf.data"
+    opened = (f"path={path}", "open", f"kinds={Kind.GAP:d}")
+    whole = read(*opened)
+    stamps = sorted({gap.time for gap in whole})
+    first, last = stamps[len(stamps) // 3], stamps[len(stamps) // 2]
+    found = read(*opened, f"first={first}", f"last={last}")
+    start = whole.index(found[0])
+    assert [gap.source for gap in found] == [gap.source for gap in whole[start:start + len(found)]]
+    assert {gap for gap in whole if first + 2000 < gap.time <= last} <= set(found) < set(whole)
+    window = ",".join(f"{ns // 10**9}.{ns % 10**9:09}" for ns in (first, last))
+    assert "Failed to get instruction" in hwtrace("script", "-i", path, "--time", window)
+
+
 def test_selecting_goes_back_to_the_start(build, emulate, probe):
     opened = (f"path={emulate(build('requests')).path}", "open")
     first = probe(*opened, "peek")

@@ -98,6 +98,55 @@ def test_the_window_of_a_slow_call_shows_all_of_it(hwtrace, served):
     assert inside["stall"]["total_instructions"] == stall["total_instructions"]
 
 
+@pytest.mark.parametrize("case", ["pt-small", "etm-small", "etm-switch"])
+@pytest.mark.slow
+def test_a_slow_call_takes_as_long_in_its_window(hwtrace, corpus, case):
+    source = corpus.made_input(case)
+    for name in ("lz_size", "qsort_r"):
+        for call in rows(hwtrace, *source, "--function", name)[0]["slowest"]:
+            inside = by_name(hwtrace, *source, "--tid", call["tid"], "--time", call["time"])
+            assert inside[name]["longest"] == call["duration"], call
+
+
+def self_times(hwtrace, *options):
+    times = Counter()
+    for row in rows(hwtrace, *options):
+        times[row["name"], row["binary"]] += row["self_ns"]
+    return times
+
+
+def test_the_time_between_windows_is_no_functions(hwtrace, served):
+    early, late = (self_times(hwtrace, "--time", window) for window in ("0%-10%", "90%-100%"))
+    assert self_times(hwtrace, "--time", "0%-10%,90%-100%") == early + late
+    assert rows(hwtrace, "--time", "10%/2,10%/3") == rows(hwtrace, "--time", "10%-30%")
+
+
+@pytest.mark.parametrize("case", ["pt-percpu", "etm-switch"])
+@pytest.mark.slow
+def test_a_filter_by_cpu_makes_no_call_longer(hwtrace, corpus, case):
+    source = corpus.made_input(case)
+    whole = by_name(hwtrace, *source)
+    assert by_name(hwtrace, *source, "-C", "0-7") == whole
+    parts = [by_name(hwtrace, *source, "-C", cpu) for cpu in (0, 2, 5)]
+    for name in ("sysinfo", "lz_size", "qsort_r"):
+        found = [part[name] for part in parts if name in part]
+        assert 0 < sum(row["total_ns"] for row in found) <= whole[name]["total_ns"], name
+        assert max(row["longest"] or 0 for row in found) <= whole[name]["longest"], name
+
+
+def test_a_filter_by_name_keeps_that_name(hwtrace, served):
+    whole = hwtrace.json("stat", "--json")["instructions"]
+    assert hwtrace.json("stat", "--json", "-c", "requests")["instructions"] == whole
+    assert hwtrace.json("stat", "--json", "-c", "other")["instructions"] == 0
+    assert_views_add_up(hwtrace, "-c", "requests")
+
+
+def test_a_thread_that_is_chosen_by_its_name_before_an_exec(hwtrace, emulate):
+    emulate("/bin/sh", "-c", "exec /bin/true")
+    for name in ("sh", "true"):
+        assert [row["name"] for row in rows(hwtrace, "--group=thread", "-c", name)] == [name]
+
+
 def test_a_coroutine_is_one_call_that_does_not_pay_for_others(hwtrace, served):
     table = by_name(hwtrace)
     assert table["yielder"]["calls"] == 1 and table["yielder"]["total_instructions"] < 1000

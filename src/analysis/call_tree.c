@@ -45,6 +45,7 @@ struct builder {
 	struct call_observer observer;
 	struct call_tree *tree;
 	bool wants_paths;
+	uint64_t window_slack;
 	/* By the function's index: the account that was last used, or NULL. */
 	VECTOR(struct account *) recent;
 	struct table function_accounts, binary_accounts, binaries;
@@ -276,15 +277,15 @@ static void enclose(struct call_observer *observer, struct call_thread *thread, 
 }
 
 static void keep_slow_call(struct function_figures *function, const struct call_thread *thread,
-			   const struct frame *frame, uint64_t duration)
+			   struct window window, uint64_t duration)
 {
 	function->slowest_count += function->slowest_count < SLOWEST_CALLS;
 
 	size_t place = function->slowest_count - 1;
 	for (; place && function->slowest[place - 1].duration < duration; place--)
 		function->slowest[place] = function->slowest[place - 1];
-	function->slowest[place] = (struct slow_call){
-		duration, thread, {frame->window_start, thread->now.ns}, thread->now.instructions};
+	function->slowest[place] =
+		(struct slow_call){duration, thread, window, thread->now.instructions};
 }
 
 static void count_duration(struct builder *builder, const struct call_thread *thread,
@@ -296,7 +297,10 @@ static void count_duration(struct builder *builder, const struct call_thread *th
 		builder->observer.failed = true;
 	if (unlikely(function->durations.count <= SLOWEST_CALLS ||
 		     (duration && duration > function->slowest[SLOWEST_CALLS - 1].duration)))
-		keep_slow_call(function, thread, frame, duration);
+		keep_slow_call(function, thread,
+			       (struct window){frame->window_start,
+					       thread->now.ns + builder->window_slack},
+			       duration);
 }
 
 static void leave(struct call_observer *observer, struct call_thread *thread, struct frame *frame,
@@ -427,7 +431,8 @@ struct hwt_error *call_tree_build(struct call_tree *tree, struct session *sessio
 {
 	struct builder builder = {.observer = {.enter = enter, .leave = leave, .enclose = enclose},
 				  .tree = tree,
-				  .wants_paths = detail != CALL_TREE_NO_PATHS};
+				  .wants_paths = detail != CALL_TREE_NO_PATHS,
+				  .window_slack = calls_window_slack(session)};
 
 	call_tree_describe(tree, session);
 

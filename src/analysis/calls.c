@@ -138,11 +138,22 @@ static void take_step(struct follower *follower, struct stack *stack, uint32_t f
 			    instruction_is_indirect(block->kind));
 }
 
+static bool skips_time(const struct follower *follower, const struct stream *stream)
+{
+	const windows_t *windows = &follower->session->windows;
+	uint64_t from = stream->stack->thread.now.ns;
+
+	return from && from < stream->time.ns &&
+	       windows_overlap(windows, from, stream->time.ns) < stream->time.ns - from;
+}
+
 /* Only once code runs, as a trace can begin and end again without any. */
 static void arrive(struct follower *follower, struct stream *stream)
 {
 	struct arrival arrival;
 
+	if (!stream->has_arrived && (stream->stack->ran_elsewhere || skips_time(follower, stream)))
+		stack_forget(stream->stack);
 	bring_up_to_time(follower, stream);
 	if (!stream->has_arrived && find_arrival(follower, stream->block, &arrival)) {
 		if (!stream->stack->thread.now.instructions && !stream->stack->thread.frames.count)
@@ -250,8 +261,12 @@ static void take_context(struct follower *follower, struct stream *stream,
 		stack_go_away(stream->stack, 0);
 	stream->has_arrived &= stream->stack == stack;
 	stream->stack = stack;
+	if (!selection_takes(&follower->session->selection, context)) {
+		stack->ran_elsewhere = true;
+		return;
+	}
 
-	if (has_execed(follower, stack, &context->task)) {
+	if (!stack->ran_elsewhere && has_execed(follower, stack, &context->task)) {
 		bring_up_to_time(follower, stream);
 		stack_clear(stack, CALL_UNWOUND);
 		stack->anchor = NULL;

@@ -417,6 +417,13 @@ void stack_lose(struct stack *stack)
 	stack->is_lost = true;
 }
 
+void stack_forget(struct stack *stack)
+{
+	stack_clear(stack, CALL_UNFINISHED);
+	stack->anchor = NULL;
+	stack->is_away = stack->is_lost = stack->ran_elsewhere = false;
+}
+
 void stack_return_away(struct stack *stack)
 {
 	uint64_t address = depth_of(stack) ? top(stack)->links.return_address : 0;

@@ -35,6 +35,8 @@ struct stack {
 	struct clocks left_at;
 	/* It is away, and may be calling and returning meanwhile. */
 	bool is_lost;
+	/* It has run on a CPU or under a name that the user has left out. */
+	bool ran_elsewhere;
 	/* So many frames have been kept across a gap, and may no longer be the true ones. */
 	size_t doubtful_depth;
 	bool out_of_memory;
@@ -58,4 +60,6 @@ void stack_come_back(struct stack *stack, const struct arrival *arrival);
 
 /* Ends all frames, suspended ones too. */
 void stack_clear(struct stack *stack, enum call_end end);
+/* The user has left out what came next, so its time and its calls are no frame's. */
+void stack_forget(struct stack *stack);
 void stack_free(struct stack *stack);

@@ -93,7 +93,7 @@ static void go_inside(struct clip *clip)
 		block = trail_find(trail, block_address_of(block, clip->ran), block->isa);
 		graph_read(trail->graph, trail->space, block);
 	}
-	if (clip->ns)
+	if (clip->ns > clip->passed_ns)
 		trail_mark(trail, MARK_TIME)->time = (struct trace_time){clip->order, clip->ns};
 	trail_move(trail, block);
 	clip->skipped = clip->ran;
@@ -152,7 +152,7 @@ static void take_step(struct clip *clip, struct position at)
 	enter_block(clip, next, wanted);
 }
 
-static void copy_mark(struct clip *clip, const struct mark *mark)
+static struct mark *copy_mark(struct clip *clip, const struct mark *mark)
 {
 	struct mark *copy = trail_mark(&clip->trail, mark->kind), place = *copy;
 
@@ -161,6 +161,7 @@ static void copy_mark(struct clip *clip, const struct mark *mark)
 	copy->ran = place.ran;
 	if (mark_has_time(mark))
 		copy->instructions = trail_instructions(&clip->trail);
+	return copy;
 }
 
 static void take_leave(struct clip *clip, struct position at, const struct mark *mark)
@@ -191,8 +192,12 @@ static void take_time(struct clip *clip, struct position at, const struct mark *
 	/* As for samples, only an estimate can set the time back. */
 	if (!by_ranges(clip))
 		clip->ns = mark->kind == MARK_TIME ? MAX(clip->ns, mark->time.ns) : mark->time.ns;
-	if (is_wanted(clip, mark->time.ns))
-		copy_mark(clip, mark);
+	if (!windows_hold(&clip->session->windows, mark->time.ns))
+		return;
+
+	/* What is not selected has no time, but keeps its place among the streams. */
+	clip->passed_ns = is_wanted(clip, mark->time.ns) ? mark->time.ns : 0;
+	copy_mark(clip, mark)->time.ns = clip->passed_ns;
 }
 
 static void take_mark(struct clip *clip, struct position at, const struct mark *mark)
@@ -216,6 +221,9 @@ static void take_mark(struct clip *clip, struct position at, const struct mark *
 		trail_set_context(&clip->trail, &mark->context);
 		break;
 	default:
+		/* Where no code is found, no range brings the time up to the clock. */
+		if (mark->kind == MARK_FAULT && by_ranges(clip))
+			clip->ns = time_range(clip, &clip->clock, at, 0);
 		if (is_wanted(clip, clip->ns))
 			copy_mark(clip, mark);
 		break;

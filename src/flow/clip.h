@@ -25,6 +25,8 @@ struct clip {
 	/* What is passed on. Its block is the current one, less `skipped` first instructions. */
 	struct trail trail;
 	bool is_inside;
+	/* In the last of the flow's own times. */
+	uint64_t passed_ns;
 	unsigned skipped;
 	struct hwt_error *error;
 };

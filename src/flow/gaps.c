@@ -70,25 +70,12 @@ void gaps_free(struct gaps *gaps)
 	arena_free(&gaps->arena);
 }
 
-static uint64_t time_in_windows(const windows_t *windows, uint64_t from, uint64_t to)
-{
-	uint64_t sum = 0;
-
-	while (from < to) {
-		uint64_t edge = MIN(windows_next_edge(windows, from), to);
-		if (windows_hold(windows, from))
-			sum += edge - from;
-		from = edge;
-	}
-	return sum;
-}
-
 static void take_time(struct gap_watch *watch, const struct mark *mark, const windows_t *windows)
 {
 	/* As for samples, only an estimate can set the time back. */
 	watch->ns = mark->kind == MARK_TIME ? MAX(watch->ns, mark->time.ns) : mark->time.ns;
 	if (watch->lost_in && watch->counted_ns) {
-		watch->lost_in->ns += time_in_windows(windows, watch->counted_ns, watch->ns);
+		watch->lost_in->ns += windows_overlap(windows, watch->counted_ns, watch->ns);
 		watch->counted_ns = MAX(watch->counted_ns, watch->ns);
 	}
 }
@@ -119,6 +106,15 @@ static bool ends_loss(const struct mark *mark)
 	       mark->kind == MARK_GAP || mark->kind == MARK_CLOCK_BREAK;
 }
 
+static bool holds_flow(const struct batch *batch)
+{
+	vector_for_each(mark, &batch->marks)
+		if (mark->kind == MARK_BRANCH || mark->kind == MARK_EVENT ||
+		    mark->kind == MARK_FAULT)
+			return true;
+	return batch->steps.count;
+}
+
 bool gap_watch_batch(struct gap_watch *watch, const struct batch *batch, const windows_t *windows,
 		     const struct selection *selection)
 {
@@ -126,6 +122,7 @@ bool gap_watch_batch(struct gap_watch *watch, const struct batch *batch, const w
 
 	if (batch->follows_seek)
 		watch->lost_in = NULL;
+	watch->has_flow = watch->has_flow || holds_flow(batch);
 	vector_for_each(mark, &batch->marks) {
 		if (watch->lost_in && (mark->position > lost_at || ends_loss(mark)))
 			watch->lost_in = NULL;

@@ -70,6 +70,8 @@ struct gap_watch {
 	/* The code in which the path is lost just now, or NULL; and how far its time is counted. */
 	struct code_gap *lost_in;
 	uint64_t counted_ns;
+	/* Anything was decoded at all, be it an error. */
+	bool has_flow;
 };
 
 /* Counts what lies in the windows and the selection. False when memory runs out. */

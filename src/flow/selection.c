@@ -34,7 +34,8 @@ bool selection_takes(const struct selection *selection, const struct context *co
 	return selection_takes_cpu(selection, context->cpu) &&
 	       id_list_takes(&selection->pids, task->pid) &&
 	       id_list_takes(&selection->tids, task->tid) &&
-	       (!selection->comms.count || name_list_has(&selection->comms, task->comm));
+	       (!selection->comms.count ||
+		(task->comm && name_list_has(&selection->comms, task->comm)));
 }
 
 void name_list_free(name_list *list)

@@ -176,3 +176,16 @@ struct hwt_error *windows_parse(const char *text, struct window whole, uint64_t 
 	} while (*text);
 	return put_in_order(windows);
 }
+
+uint64_t windows_overlap(const windows_t *windows, uint64_t from, uint64_t to)
+{
+	uint64_t sum = 0;
+
+	while (from < to) {
+		uint64_t edge = MIN(windows_next_edge(windows, from), to);
+		if (windows_hold(windows, from))
+			sum += edge - from;
+		from = edge;
+	}
+	return sum;
+}

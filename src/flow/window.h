@@ -53,3 +53,6 @@ static inline uint64_t windows_next_edge(const windows_t *windows, uint64_t ns)
 	const struct window *window = &windows->items[next];
 	return ns < window->first ? window->first : window->last + (window->last < UINT64_MAX);
 }
+
+/* How much of the time from `from` to before `to` is inside. */
+uint64_t windows_overlap(const windows_t *windows, uint64_t from, uint64_t to);

@@ -246,7 +246,7 @@ static bool play_fault(struct sampler *sampler, const struct mark *mark)
 
 	if (mark->fault.time.order)
 		sampler->now = mark->fault.time;
-	sampler_report_fault(sampler, mark);
+	sampler_report_fault(sampler, mark, sampler->now.ns);
 	return true;
 }
 

@@ -22,13 +22,16 @@ static bool samples_by_time(const struct sampler *sampler)
 	return sampler->ranges.period_ns && sampler->ranges.clock.has_hardware_time;
 }
 
-static void read_clock(struct sampler *sampler)
+static uint64_t clock_ns(const struct sampler *sampler)
 {
 	const struct range_clock *clock = &sampler->ranges.clock;
 
-	sampler->now.order = clock->order;
-	sampler->now.ns =
-		sampler->session->decoder->order_is_time ? clock->order : clock->estimate.ns;
+	return sampler->session->decoder->order_is_time ? clock->order : clock->estimate.ns;
+}
+
+static void read_clock(struct sampler *sampler)
+{
+	sampler->now = (struct trace_time){sampler->ranges.clock.order, clock_ns(sampler)};
 }
 
 static void settle_clock(struct sampler *sampler)
@@ -397,8 +400,12 @@ static void play_fault(struct sampler *sampler, const struct mark *mark)
 	}
 	if (sampler->stacks && mark->subkind != FAULT_NO_CODE)
 		perf_stacks_forget(sampler->stacks, &sampler->context);
-	if (missing_files_report(&sampler->session->missing, mark))
-		sampler_report_fault(sampler, mark);
+
+	/* Where no code is found, no range brings the time up to the clock. */
+	uint64_t ns = clock_ns(sampler);
+	if (windows_hold(&sampler->session->windows, ns) &&
+	    missing_files_report(&sampler->session->missing, mark))
+		sampler_report_fault(sampler, mark, ns);
 }
 
 /* The first count in each period has a sample, at the last instruction that it covers. */

@@ -232,7 +232,7 @@ void sampler_give_run(struct sampler *sampler, const step_t *steps, size_t count
 		sampler->sink->branch_run(sampler->sink, &run);
 }
 
-void sampler_report_fault(struct sampler *sampler, const struct mark *mark)
+void sampler_report_fault(struct sampler *sampler, const struct mark *mark, uint64_t ns)
 {
 	if (itrace_wants_fault(sampler->itrace, mark->subkind)) {
 		const struct context *context = &sampler->context;
@@ -241,7 +241,7 @@ void sampler_report_fault(struct sampler *sampler, const struct mark *mark)
 			.cpu = context->cpu,
 			.pid = context->task.pid,
 			.tid = context->task.tid,
-			.time = sampler->now.ns,
+			.time = ns,
 			.ip = mark->fault.ip,
 		};
 		sampler->sink->fault(sampler->sink, &report);

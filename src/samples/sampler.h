@@ -76,6 +76,6 @@ void sampler_give_cycles(struct sampler *sampler, struct sample sample);
 size_t sampler_run_length(const struct sampler *sampler, const step_t *steps, size_t count);
 void sampler_give_run(struct sampler *sampler, const step_t *steps, size_t count);
 void sampler_give_event(struct sampler *sampler, const struct mark *mark);
-void sampler_report_fault(struct sampler *sampler, const struct mark *mark);
+void sampler_report_fault(struct sampler *sampler, const struct mark *mark, uint64_t ns);
 /* The batch after the current one. */
 const struct batch *sampler_look_ahead(struct sampler *sampler);
