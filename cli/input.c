@@ -224,9 +224,26 @@ static struct hwt_error *sum_up_gaps(const struct input *input)
 	return error;
 }
 
+/* Any bytes pass for a raw trace, so only their decode can show that they are none. */
+static bool is_no_trace(const struct input *input)
+{
+	vector_for_each(watch, &input->session.watches)
+		if (watch->has_flow)
+			return false;
+	return input->raw.kind != TRACE_NONE && input->session.watches.count && !input->time &&
+	       input->work.shard.count <= 1;
+}
+
 struct hwt_error *input_finish(struct input *input, struct hwt_error *error)
 {
 	progress_clear(&input->bar);
+	if (is_no_trace(input) && (!error || error->code != HWT_ERROR_OS)) {
+		error_free(error);
+		error = error_new(
+			HWT_ERROR_FORMAT,
+			"%s: holds no trace of the kind that --raw names, or none after a sync point",
+			input->path);
+	}
 	/* Missing code can be why a decode gave nothing to work with. */
 	if (!error)
 		error = sum_up_gaps(input);

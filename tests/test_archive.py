@@ -330,3 +330,10 @@ def test_refused(hwtrace, home, scratch, members, cause):
     members = [(item[0].format(scratch=scratch), item[1]) if isinstance(item, tuple) else item
                for item in members]
     assert cause in refusal(hwtrace, "stat", "-i", by_hand(home / "a", *members))
+
+
+def test_an_archive_in_a_pipe_is_named(hwtrace, build, emulate, home):
+    emulate(build("paths"))
+    hwtrace("archive", "-o", "packed")
+    result = hwtrace.run("stat", "-i", "-", stdin=(home / "packed").read_bytes())
+    assert result.status == 1 and "an archive is read only from a file" in result.stderr

@@ -64,6 +64,15 @@ def test_framing_is_told_from_the_bytes(raw, program, name):
                        *options)) == count
 
 
+@pytest.mark.parametrize("command", ["stat", "script", "report"])
+@pytest.mark.parametrize("kind, dump", [("pt", rounds(50)[0]), ("etm4", pt.begin(BASE) * 9),
+                                        ("ptm", b"some text\n" * 50)], ids=["pt", "etm4", "ptm"])
+def test_bytes_of_another_kind_are_no_trace(hwtrace, command, kind, dump):
+    result = hwtrace.run(command, "--raw", kind, "-i", "-", stdin=dump)
+    assert result.status == 1 and result.stderr.count("\n") == 1
+    assert "holds no trace of the kind that --raw names" in result.stderr
+
+
 def test_frames_option_overrides_the_guess(raw):
     dump = rounds(10)[0]
     assert "no frames" in "".join(raw("info", dump))
