@@ -93,6 +93,33 @@ void synthesized_events_init(struct synthesized_events *synthesized, const struc
 			add_event(synthesized, kind, attr);
 }
 
+uint64_t synthesized_id(const struct synthesized_events *synthesized,
+			const struct recording *recording, size_t index)
+{
+	/* perf numbers those that it makes in this order. */
+	static const uint8_t order[] = {
+		SAMPLE_BRANCH,
+		SAMPLE_INSTRUCTION,
+		SAMPLE_CYCLES,
+		SAMPLE_EVENT + EVENT_TRANSACTION,
+		SAMPLE_EVENT + EVENT_PTWRITE,
+		SAMPLE_EVENT + EVENT_CBR,
+		SAMPLE_EVENT + EVENT_PSB,
+		SAMPLE_EVENT + EVENT_MWAIT,
+		SAMPLE_EVENT + EVENT_PWRE,
+		SAMPLE_EVENT + EVENT_EXSTOP,
+		SAMPLE_EVENT + EVENT_PWRX,
+		SAMPLE_EVENT + EVENT_CONTROL_FLOW,
+	};
+	struct reader ids =
+		reader_of(recording->trace_event ? recording->trace_event->ids : (struct bytes){0});
+	uint64_t id = read_u64(&ids) + SYNTHESIZED_ID_OFFSET;
+
+	for (size_t i = 0; i < ARRAY_SIZE(order) && order[i] != index; i++)
+		id += synthesized->events[order[i]].name != NULL;
+	return id;
+}
+
 enum event_kind synthesized_event_kind(const struct perf_event_attr *attr)
 {
 	for (enum event_kind kind = 0; attr->type == EVENT_TYPE_SYNTH && kind < EVENT_KINDS; kind++)

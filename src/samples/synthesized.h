@@ -26,5 +26,9 @@ static inline size_t synthesized_index(const struct sample *sample)
 void synthesized_events_init(struct synthesized_events *synthesized, const struct session *session,
 			     const struct itrace *itrace);
 
+/* The one that perf gives to the samples of the event at this index. */
+uint64_t synthesized_id(const struct synthesized_events *synthesized,
+			const struct recording *recording, size_t index);
+
 /* What the samples of such an event tell. EVENT_NONE for any that is not of the synthetic type. */
 enum event_kind synthesized_event_kind(const struct perf_event_attr *attr);

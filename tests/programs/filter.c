@@ -88,6 +88,7 @@ static void print_sample(const char *sample)
 	printf("%s size=%lu ip=%lx thread=%lx time=%lu addr=%lx period=%lu", string(sample, 192),
 	       number(sample, 0, 4), number(sample, 8, 8), number(sample, 16, 8),
 	       number(sample, 24, 8), number(sample, 32, 8), number(sample, 56, 8));
+	printf(" id=%lu stream=%lu", number(sample, 40, 8), number(sample, 48, 8));
 	printf(" cpu=%lx flags=%lx mode=%lx", number(sample, 96, 4), number(sample, 100, 4),
 	       number(sample, 144, 4));
 	print_bytes("raw", pointer(sample, 152), (long)number(sample, 148, 4));

@@ -87,8 +87,6 @@ static void describe_recorded(struct dlfilter_sample *shown, const struct record
 
 	shown->time = record->time;
 	shown->period = sample->period;
-	shown->id = record->id;
-	shown->stream_id = UINT64_MAX;
 	shown->weight = sample->weight;
 	shown->data_source = sample->data_source;
 	shown->misc = record->misc;
@@ -129,6 +127,8 @@ static int consult(struct dlfilter *filter, dlfilter_judge_fn *judge,
 		.pid = sample->context->task.pid,
 		.tid = sample->context->task.tid,
 		.address = sample->target,
+		.id = subject->id,
+		.stream_id = subject->record ? UINT64_MAX : subject->id,
 		.cpu = sample->context->cpu,
 		.flags = sample->flags,
 		.address_has_symbol = subject->address_has_symbol,

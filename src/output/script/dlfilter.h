@@ -20,6 +20,7 @@ struct dlfilter_subject {
 	const struct event *event;
 	/* NULL for a sample that was made from the trace. */
 	const struct record *record;
+	uint64_t id;
 	/* The one at the sample's ip. It can be empty. */
 	struct bytes instruction;
 	bool address_has_symbol;

@@ -41,6 +41,10 @@ bool plugin_takes(struct printer *printer, const struct line *line, bool selecte
 		.event = line->record ? line->record->event
 				      : &printer->layouts.events.events[synthesized_index(sample)],
 		.record = line->record,
+		.id = line->record ? line->record->id
+				   : synthesized_id(&printer->layouts.events,
+						    printer->session->recording,
+						    synthesized_index(sample)),
 		.instruction = instruction_of(printer, sample),
 		.address_has_symbol = line->layout->addr_has_symbol,
 		.filtered = !selected,
