@@ -82,7 +82,8 @@ static struct hwt_error *take_limit(void *target, const char *argument)
 #define AT(member) offsetof(struct report_arguments, member)
 
 static const struct cli_option report_options[] = {
-	{"sort", 's', "KEY", "a column's title, or name (default: self)", take_sort, 0},
+	{"sort", 's', "KEY", "self (default), total, calls, p99, longest, name and more", take_sort,
+	 0},
 	{"group", 0, "KIND", "a row for each function, binary, thread or line", take_group, 0},
 	{"tree", 0, NULL, "show who called whom", take_flag, AT(request.as_tree)},
 	{"function", 0, "NAME", "show its durations and its slowest calls", take_string,

@@ -32,6 +32,13 @@ def test_a_program_that_generates_code_twice(hwtrace, build, emulate, target, fi
     assert "warning" not in warnings
 
 
+def test_the_dump_is_no_second_program(hwtrace, build, emulate):
+    program = build("jit")
+    emulate(program)
+    export = ("export", "--format", "bolt", "-o", "-")
+    assert hwtrace(*export) == hwtrace(*export, "--binary", program.path)
+
+
 def load(stamp, name, code, size=None):
     body = (u32(1, 1) + u64(CODE, CODE, len(code) if size is None else size, stamp)
             + name.encode() + b"\0" + code)

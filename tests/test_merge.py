@@ -174,6 +174,21 @@ def test_recordings_add_up_by_build_id(hwtrace, build, emulate, home):
     assert "choose a binary" in refusal(hwtrace, "merge", "a", "c", "--format", "bolt")
 
 
+def test_counts_find_their_binary_from_another_folder(hwtrace, build, emulate, home):
+    shutil.copy(build("covered", flags=("-O0", "-g", "-static")).path, home / "app")
+    emulate(home / "app", options=["-N"])
+    moved = home / "root" / home.resolve().relative_to("/")
+    moved.mkdir(parents=True)
+    (home / "app").rename(moved / "app")
+    hwtrace(*COUNTS.split(), "counts", "--symfs", "root")
+
+    elsewhere = Tool(hwtrace.path, home / "root")
+    assert "\nB " in merge(elsewhere, home / "counts", "--format", "bolt")
+    (moved / "app").unlink()
+    assert "--binary must name a copy that is here" in refusal(
+        elsewhere, "merge", home / "counts", "--format", "bolt", "--binary", "app")
+
+
 def test_thousands_of_files_from_a_list(hwtrace, lossy):
     hwtrace(*COUNTS.split(), "one")
     one = hwtrace.json("stat", "--json")

@@ -206,7 +206,13 @@ static struct build_id identity_of(struct image *image)
 struct profile *edges_profile_of(struct profiles *profiles, struct image *image)
 {
 	struct build_id id = identity_of(image);
-	return profiles_get(profiles, &id, image_name(image), locate_file_under_symfs(image));
+	const char *file = locate_file_under_symfs(image);
+	char whole[PATH_MAX];
+
+	/* Counts can be merged in another folder. */
+	if (file && *file != '/' && realpath(file, whole))
+		file = whole;
+	return profiles_get(profiles, &id, image_name(image), file);
 }
 
 static struct profile *profile_of_image(struct reduction *reduction, struct image *image)

@@ -7,6 +7,7 @@
 #include "base/output_file.h"
 #include "code/locate.h"
 #include "code/stand_in_id.h"
+#include "input/jitdump.h"
 
 enum {
 	NAMED_BINARIES = 3
@@ -150,8 +151,8 @@ static bool is_program(const char *path)
 {
 	const char *name = base_name(path), *suffix = strrchr(name, '.');
 
-	return *name != '[' && !strstr(name, ".so.") && !strstr(name, ".ko.") &&
-	       strncmp(name, "vmlinux", strlen("vmlinux")) != 0 &&
+	return *name != '[' && !is_jitdump_path(path) && !strstr(name, ".so.") &&
+	       !strstr(name, ".ko.") && strncmp(name, "vmlinux", strlen("vmlinux")) != 0 &&
 	       !(suffix &&
 		 (!strcmp(suffix, ".so") || !strcmp(suffix, ".ko") || !strcmp(suffix, ".map")));
 }
@@ -193,7 +194,8 @@ static struct hwt_error *open_binary_of(struct job *job, const struct profile *p
 		return binary_file_borrow(&job->binary, image);
 	return error_wrap(open_build(&job->binary, has_copy ? profile->file : profile->path,
 				     &profile->build_id),
-			  "name the binary with --binary");
+			  job->request->binary ? "--binary must name a copy that is here"
+					       : "name the binary with --binary");
 }
 
 /* A file that is not here can be named by its recorded path, or by the last part of that. */
