@@ -156,7 +156,7 @@ static const struct use {
 			  "--show-switch-events --show-namespace-events --show-cgroup-events "
 			  "--show-lost-events --show-bpf-events --show-text-poke-events"},
 	{&report_command, "-j1 --tree"},
-	{&report_command, "-j1 --json --group=line"},
+	{&report_command, "-j1 --json --group=line --comms=prog"},
 	{&report_command, "-j1 --html=/dev/null"},
 	{&export_command, "-j1 -o- --format=perfetto"},
 	{&export_command, "-j1 -o- --format=counts --shard=1/2"},
