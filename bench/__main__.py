@@ -56,6 +56,7 @@ def run(workspace: Workspace, rows: list[Row | scale.Scale]) -> int:
                 misses = [miss for each in measured for miss in each.misses()]
             else:
                 results.append(measure_row(workspace, row))
+                print(f"  {results[-1].summary()}", file=sys.stderr, flush=True)
                 misses = results[-1].misses()
             problems += [f"{label(row)} misses: {miss}" for miss in misses]
         except Failure as failure:

@@ -49,6 +49,11 @@ class Result:
                           f"and the limit is {MEMORY_LIMIT // MIB}")
         return misses
 
+    def summary(self) -> str:
+        name, seconds = self.peers[0]
+        return (f"{self.ratio_text}: {_duration(self.seconds)} "
+                f"against {_duration(seconds)} for {name}")
+
     def cells(self) -> list[str]:
         clock = " (wall)" if self.row.wall_time else ""
         pipe = " to a pipe" if self.row.ours.piped else ""

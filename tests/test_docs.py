@@ -127,7 +127,7 @@ def links(page):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_and_paths_lead_somewhere(page):
     for target, anchor in links(page):
-        assert target.exists() or target.name == "performance.md", target
+        assert target.exists(), target
         assert not anchor or anchor in anchors(target), f"{target}#{anchor}"
     for path in re.findall(r"`((?:src|cli|include|tests|scripts)/[a-z_/.-]+)`", prose(page)):
         assert (ROOT / path).exists(), path
