@@ -1,8 +1,10 @@
 """Any number of threads, and cuts at any sync points, give the bytes that one thread gives."""
 
 import json
+import os
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -117,6 +119,16 @@ def test_a_closed_pipe_or_an_interrupt_ends_it(hwtrace, corpus, ending):
         except subprocess.TimeoutExpired:
             process.kill()
             raise
+
+
+def test_workers_are_not_left_pinned(hwtrace, threaded):
+    with hwtrace.start("script", "--itrace=i1i", "-j", 3, "--chunk-size", EVERY_SYNC_POINT,
+                       "-i", threaded) as process:
+        assert process.stdout.read(1)
+        masks = [os.sched_getaffinity(int(task.name))
+                 for task in Path(f"/proc/{process.pid}/task").iterdir()]
+        process.kill()
+    assert masks == [os.sched_getaffinity(0)] * 3
 
 
 @pytest.mark.threads

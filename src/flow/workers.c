@@ -1,8 +1,6 @@
 #include "flow/workers.h"
 
-#include <pthread.h>
-#include <signal.h>
-
+#include "base/thread.h"
 #include "walk/chunks.h"
 
 enum {
@@ -14,8 +12,6 @@ enum {
 	FLOW_BUDGET = 48 << 20,
 	MAX_SLOTS = 32,
 	MAX_BATCHES = 256,
-	/* The default of 8 MiB or more for each would count against a limit on address space. */
-	STACK_SIZE = 2 << 20,
 };
 
 struct chunk {
@@ -425,23 +421,9 @@ static uint64_t chunk_size_for(const struct work_options *options)
 	return (uint64_t)USUAL_CHUNK_SIZE * ROOMY_SLOTS / MAX(slots, ROOMY_SLOTS);
 }
 
-static bool start_thread(struct worker *worker)
-{
-	pthread_attr_t attributes;
-	if (pthread_attr_init(&attributes) != 0)
-		return false;
-
-	pthread_attr_setstacksize(&attributes, STACK_SIZE);
-	bool started = pthread_create(&worker->thread, &attributes, run_worker, worker) == 0;
-	pthread_attr_destroy(&attributes);
-	return started;
-}
-
 /* Whatever cannot be started is done without. */
 static void start_threads(struct workers *workers, size_t count)
 {
-	sigset_t all, original;
-
 	workers->slot_count = slots_for(count);
 	workers->slots = calloc(workers->slot_count, sizeof(*workers->slots));
 	workers->threads = calloc(count, sizeof(*workers->threads));
@@ -449,18 +431,14 @@ static void start_threads(struct workers *workers, size_t count)
 		workers->slot_count = 0;
 		return;
 	}
-	/* Signals are the business of whoever uses the library. */
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &original);
 	for (; workers->thread_count < count; workers->thread_count++) {
 		struct worker *worker = &workers->threads[workers->thread_count];
 		*worker = (struct worker){.workers = workers, .graph = graph_share(workers->graph)};
-		if (!worker->graph || !start_thread(worker)) {
+		if (!worker->graph || !thread_start(&worker->thread, run_worker, worker)) {
 			graph_free(worker->graph);
 			break;
 		}
 	}
-	pthread_sigmask(SIG_SETMASK, &original, NULL);
 }
 
 struct workers *workers_new(const struct decoder *decoder, struct graph *graph,

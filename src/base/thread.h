@@ -1,0 +1,8 @@
+/* Starts a thread of the library's own. */
+#pragma once
+
+#include <pthread.h>
+#include <stdbool.h>
+
+/* It has a small stack and takes no signals, and begins on another CPU than the caller's. */
+bool thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
