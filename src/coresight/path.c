@@ -97,6 +97,14 @@ static void await_target(struct etm_path *path, uint64_t from, uint32_t flags, b
 	path->awaited.return_address = 0;
 }
 
+static struct block *successor(struct trail *trail, const struct block *block, bool taken)
+{
+	if (block->next[taken])
+		return block->next[taken];
+	return taken ? trail_find(trail, block_target(block), block_target_isa(block))
+		     : trail_find(trail, block_end(block), block->isa);
+}
+
 void etm_path_finish_block(struct etm_path *path, bool taken)
 {
 	struct trail *trail = &path->trail;
@@ -105,11 +113,9 @@ void etm_path_finish_block(struct etm_path *path, bool taken)
 	if (taken && instruction_is_indirect(block->kind)) {
 		trail->ran = block->instructions;
 		await_target(path, block_last_address(block), block_flags(block), false);
-	} else if (taken && instruction_is_direct(block->kind)) {
-		trail_step(trail, trail_find(trail, block_target(block), block_target_isa(block)),
-			   true);
 	} else {
-		trail_step(trail, trail_find(trail, block_end(block), block->isa), false);
+		taken = taken && instruction_is_direct(block->kind);
+		trail_step(trail, successor(trail, block, taken), taken);
 	}
 }
 
