@@ -128,7 +128,9 @@ def test_workers_are_not_left_pinned(hwtrace, threaded):
         masks = [os.sched_getaffinity(int(task.name))
                  for task in Path(f"/proc/{process.pid}/task").iterdir()]
         process.kill()
-    assert masks == [os.sched_getaffinity(0)] * 3
+    # QEMU adds a thread of its own.
+    assert len(masks) >= 3
+    assert masks == [os.sched_getaffinity(0)] * len(masks)
 
 
 @pytest.mark.threads
