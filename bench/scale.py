@@ -2,6 +2,7 @@
 
 import os
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from pathlib import Path
 from bench.commands import Workspace
 from bench.large_inputs import (EtmLoop, Input, Loop, PtLoop, many_cpus, many_threads, repeated,
                                 sparse)
-from bench.measure import Failure, Run, time_and_peak
+from bench.measure import Failure, Run, side_by_side, time_and_peak
 from bench.rows import MIB, PEAK_LIMIT
 from bench.table import grid
 from kit.corpus import Corpus
@@ -119,13 +120,15 @@ def _first_line(workspace: Workspace, source: Input) -> float:
     return seconds
 
 
-def _measure_all(workspace: Workspace, scale: Scale, path: Path) -> list[Result]:
-    tenths = {}
-    if scale.make_tenth:
-        tenth = scale.make_tenth(workspace.corpus, path)
-        tenths = {work: _measure(workspace, work, tenth)[0]
-                  for work in scale.work if work != CROWDED}
-    source = scale.make(workspace.corpus, path)
+def _growth(workspace: Workspace, work: str, whole: Input, tenth: Input) -> float:
+    runs = [_run_of(workspace, work, source) for source in (whole, tenth)]
+    timings = side_by_side(runs, {})
+    return timings[runs[0]].cpu / timings[runs[1]].cpu
+
+
+def _measure_all(workspace: Workspace, scale: Scale, folder: Path) -> list[Result]:
+    source = scale.make(workspace.corpus, folder / "whole.data")
+    tenth = scale.make_tenth(workspace.corpus, folder / "tenth.data") if scale.make_tenth else None
     if STAT not in scale.work:
         # This checks the count, and brings a sparse file into the page cache.
         _measure(workspace, STAT, source)
@@ -135,17 +138,14 @@ def _measure_all(workspace: Workspace, scale: Scale, path: Path) -> list[Result]
         seconds, peak = _measure(workspace, work, source)
         results.append(Result(
             scale, source.size, work, seconds, peak,
-            seconds / tenths[work] if work in tenths else None,
+            _growth(workspace, work, source, tenth) if tenth and work != CROWDED else None,
             min(_first_line(workspace, source) for _ in range(3)) if work == SCRIPT else None))
     return results
 
 
 def measure_scale(workspace: Workspace, scale: Scale) -> list[Result]:
-    path = workspace.folder / "scale.data"
-    try:
-        return _measure_all(workspace, scale, path)
-    finally:
-        path.unlink(missing_ok=True)
+    with tempfile.TemporaryDirectory(dir=workspace.folder) as folder:
+        return _measure_all(workspace, scale, Path(folder))
 
 
 def markdown(results: list[Result]) -> str:
