@@ -11,7 +11,7 @@ from pathlib import Path
 from bench.commands import Workspace
 from bench.large_inputs import (EtmLoop, Input, Loop, PtLoop, many_cpus, many_threads, repeated,
                                 sparse)
-from bench.measure import Failure, Run, side_by_side, time_and_peak
+from bench.measure import Failure, Run, Timing, side_by_side, time_and_peak
 from bench.rows import MIB, PEAK_LIMIT
 from bench.table import grid
 from kit.corpus import Corpus
@@ -98,12 +98,16 @@ def _run_of(workspace: Workspace, work: str, source: Input) -> Run:
                prints_counts=work.startswith(STAT))
 
 
-def _measure(workspace: Workspace, work: str, source: Input) -> tuple[float, int]:
-    run = _run_of(workspace, work, source)
-    timing, peak = time_and_peak(run)
+def _check_count(run: Run, timing: Timing, source: Input) -> None:
     if run.prints_counts and timing.counts["instructions"] != source.instructions:
         raise Failure(f"{run.name} counts {timing.counts['instructions']:,} instructions, "
                       f"and {source.instructions:,} ran")
+
+
+def _measure(workspace: Workspace, work: str, source: Input) -> tuple[float, int]:
+    run = _run_of(workspace, work, source)
+    timing, peak = time_and_peak(run)
+    _check_count(run, timing, source)
     return timing.cpu, peak
 
 
@@ -121,9 +125,10 @@ def _first_line(workspace: Workspace, source: Input) -> float:
 
 
 def _growth(workspace: Workspace, work: str, whole: Input, tenth: Input) -> float:
-    runs = [_run_of(workspace, work, source) for source in (whole, tenth)]
-    timings = side_by_side(runs, {})
-    return timings[runs[0]].cpu / timings[runs[1]].cpu
+    whole_run, tenth_run = _run_of(workspace, work, whole), _run_of(workspace, work, tenth)
+    timings = side_by_side([whole_run, tenth_run], {})
+    _check_count(tenth_run, timings[tenth_run], tenth)
+    return timings[whole_run].cpu / timings[tenth_run].cpu
 
 
 def _measure_all(workspace: Workspace, scale: Scale, folder: Path) -> list[Result]:

@@ -3,13 +3,16 @@
 import re
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
 from bench.cases import Made, PageDump, Snapshot
 from bench.commands import Hwtrace, WithLines, Workspace
+from bench.large_inputs import PtLoop, many_threads
 from bench.measure import Failure, Timing, side_by_side
 from bench.rows import ETM_LARGE, LIBIPT, MIB, OPENCSD, STAT, Costs, Faster, Rate, Row
+from bench.scale import Scale, measure_scale
 from bench.table import Result, markdown, measure_row
 from kit import asm
 from kit.tools import ROOT
@@ -85,6 +88,17 @@ def test_other_work_is_not_timed(workspace):
     row = Row("row", WithoutCode("raw-unzip", "6/94/3"), STAT, LIBIPT, Faster(1))
     with pytest.raises(Failure, match="counts differ: 149,576 by hwtrace .*, 0 by libipt"):
         measure_row(workspace, row)
+
+
+def test_growth_is_not_taken_over_other_work(workspace):
+    def make(_, path):
+        return many_threads(PtLoop, 2, path)
+
+    def miscounted(corpus, path):
+        return replace(make(corpus, path), instructions=1)
+
+    with pytest.raises(Failure, match="and 1 ran"):
+        measure_scale(workspace, Scale("scale", make, miscounted, work=("stat --json",)))
 
 
 def test_failed_command_is_not_timed(workspace):
