@@ -15,10 +15,11 @@ from kit.asm import A64
 from kit.containers import write_directory
 from kit.perfdata import Feature, Record, record, u32, u64
 from kit.probes import Probes
-from kit.pt_recording import PID, PtRecording, one_thread
+from kit.pt_recording import PID, Config, PtRecording, one_thread
 from kit.tools import Tool
 from test_archive import MANIFEST, by_hand, member
 from test_arm_snapshot import Snapshot, source
+from test_jit import CLOCK, DUMP, load, write_dump
 from test_kernel_code import LINKED, MODULE, MODULE_PATH, VMLINUX, X86, traced
 from test_symbols import MODULE as KCORE_MODULE, kcore_recording
 
@@ -101,6 +102,51 @@ def test_streams(capped):
                           for ring in range(2**17 + 1)]
     recording.write(capped.home / "perf.data")
     assert "the limit of 131072 trace streams" in refusal(capped.run("script"))
+
+
+@pytest.fixture
+def low(hwtrace):
+    """Its limits on blocks and on records are 1,000."""
+    return Capped(hwtrace.path.with_name("hwtrace-low-limits"), hwtrace.home)
+
+
+def row_of_jumps(assemble, architecture, count):
+    """A recording in which so many blocks run, once each."""
+    if architecture == "x86":
+        program = assemble(f".rept {count}\n jz .+2\n .endr\n syscall")
+        return one_thread(program, [pt.begin(program.base), pt.tnt("N") * count, pt.pgd()])
+    program = assemble(f".rept {count}\n b .+4\n .endr\n ret", target=A64)
+    return etm_recording.one_thread(program, [etm.begin(program.base), etm.atoms("E") * count])
+
+
+@pytest.mark.parametrize("architecture", ["x86", "arm"])
+@pytest.mark.parametrize("command", ["stat -j1", "stat -j2 --chunk-size 64", "script", "report",
+                                     "export --format bolt -o -"])
+def test_blocks(low, assemble, architecture, command):
+    row_of_jumps(assemble, architecture, 990).write(low.home / "perf.data")
+    assert low.run(*command.split()).status == 0
+    row_of_jumps(assemble, architecture, 1010).write(low.home / "perf.data")
+    assert "the limit of 1000 blocks of code" in refusal(low.run(*command.split()))
+
+
+def test_records(low):
+    recording = PtRecording()
+    for count, status in [(990, 0), (20, 1)]:
+        for _ in range(count):
+            recording.mmap2(PID, "//anon", 0x1000, 0x1000)
+        recording.write(low.home / "perf.data")
+        assert low.run("info").status == status
+    assert "the limit of 1000 records" in refusal(low.run("info"))
+
+
+def test_records_of_a_jitdump(low):
+    recording = PtRecording(Config(clock=CLOCK))
+    recording.start(time=CLOCK.ns(10))
+    recording.mmap2(PID, DUMP, 0x7000000, 0x1000, time=CLOCK.ns(20))
+    recording.auxtrace(pt.psb(), tid=PID)
+    recording.write(low.home / "perf.data")
+    write_dump(low.home, *(load(100 + n, "f", b"\xc3") for n in range(1000)))
+    assert "the limit of 1000 records" in refusal(low.run("script", "--symfs", "."))
 
 
 @pytest.mark.parametrize("loop", ["jmp .", "call .", "1: nop; jmp 2f; 2: call 1b"])

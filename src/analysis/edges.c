@@ -321,6 +321,8 @@ struct hwt_error *edges_count(struct session *session, struct profiles *profiles
 		error = count_stream(&edges, stream, &batch);
 	if (!session->work.shard.index)
 		edges.losses.full_buffers = count_full_buffers(session);
+	if (!error)
+		error = graph_failure(session->graph);
 	if (!error &&
 	    (edges.out_of_memory || edges.steps.out_of_memory || edges.parts.out_of_memory ||
 	     edges.exits.out_of_memory || !reduce(&edges, profiles)))

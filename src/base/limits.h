@@ -6,6 +6,8 @@
 
 #include <stdint.h>
 
+#include "base/compiler.h"
+
 enum {
 	/* Rings of one recording: one for each CPU, or for each thread. */
 	LIMIT_STREAMS = 1 << 17,
@@ -34,6 +36,16 @@ enum {
 	LIMIT_ARCHIVE_MIB = 8192,
 	LIMIT_ARCHIVE_RATIO = 2000,
 };
+
+/* To reach these takes many GiB, so the tests also link a program in which they are low. */
+#ifdef WITH_LOW_LIMITS
+#define LIMIT_BLOCKS 1000U
+#define LIMIT_RECORDS 1000U
+#else
+#define LIMIT_BLOCKS TUNED(1U << 26, 1U << 19)
+/* Other than those of trace. A place among them has 32 bits, and the last value means none. */
+#define LIMIT_RECORDS (UINT32_MAX - 1)
+#endif
 
 static inline uint64_t limit_of_expansion(uint64_t free_mib, uint64_t ratio, uint64_t packed_size)
 {

@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/table.h"
 #include "input/opening.h"
+#include "input/sideband.h"
 
 /* A record on its way into the sideband. */
 struct arrival {
@@ -179,8 +180,9 @@ static struct hwt_error *merge_arrivals(struct importer *importer)
 {
 	struct recording *recording = importer->recording;
 	size_t end = recording->sideband.count, count = importer->arrivals.count;
-	if (end + count >= UINT32_MAX || !vector_reserve(&recording->sideband, count))
-		return error_no_memory();
+	struct hwt_error *error = sideband_reserve(recording, count);
+	if (error)
+		return error;
 
 	vector_sort(&importer->arrivals, compare_arrivals);
 	struct sideband_entry *entries = recording->sideband.items;

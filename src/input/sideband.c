@@ -1,5 +1,6 @@
 #include "input/sideband.h"
 
+#include "base/limits.h"
 #include "input/opening.h"
 #include "input/perf_format.h"
 
@@ -60,13 +61,18 @@ static void keep_file_order(struct recording *recording)
 	}
 }
 
+struct hwt_error *sideband_reserve(struct recording *recording, size_t more)
+{
+	if (recording->sideband.count + more > LIMIT_RECORDS)
+		return error_new(HWT_ERROR_UNSUPPORTED, "%s: has more than the limit of %u records",
+				 recording->path, LIMIT_RECORDS);
+	return !more || vector_reserve(&recording->sideband, more) ? NULL : error_no_memory();
+}
+
 struct hwt_error *sideband_order(struct recording *recording)
 {
-	if (recording->sideband.count >= UINT32_MAX)
-		return error_new(HWT_ERROR_UNSUPPORTED, "%s: has more than the limit of %u records",
-				 recording->path, UINT32_MAX - 1);
-	struct hwt_error *error = read_times(recording);
-	if (error)
+	struct hwt_error *error = sideband_reserve(recording, 0);
+	if (error || (error = read_times(recording)))
 		return error;
 
 	/*

@@ -7,12 +7,13 @@
 #pragma once
 
 #include "base/compiler.h"
+#include "base/limits.h"
 #include "walk/block.h"
 
 /* Blocks lie in slabs of one huge page, in the order of their ids, and never move. */
 enum {
 	BLOCKS_A_SLAB = TUNED(1 << 15, 1 << 8),
-	MAX_SLABS = 1 << 11,
+	MAX_SLABS = (LIMIT_BLOCKS + BLOCKS_A_SLAB - 1) / BLOCKS_A_SLAB,
 };
 
 static inline struct block *slab_block(struct block *const *slabs, uint32_t id)

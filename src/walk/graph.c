@@ -26,14 +26,14 @@ static bool make_room(struct block_store *store)
 {
 	size_t count = store->count;
 
+	if (count == LIMIT_BLOCKS)
+		return false;
 	if (block_index_is_full(store->index, count + 1)) {
 		struct block_index *larger = block_index_grow(store->index, store->slabs, count);
 		if (!larger)
 			return false;
 		store->index = larger;
 	}
-	if (count % BLOCKS_A_SLAB || count / BLOCKS_A_SLAB == MAX_SLABS)
-		return count % BLOCKS_A_SLAB;
 
 	struct block **slab = &store->slabs[count / BLOCKS_A_SLAB];
 	if (!*slab)
@@ -41,7 +41,7 @@ static bool make_room(struct block_store *store)
 	return *slab;
 }
 
-/* With the lock held. NULL when memory runs out. */
+/* With the lock held. NULL when memory runs out, or at the limit. */
 static struct block *intern(struct graph *graph, struct block_place place)
 {
 	struct block_store *store = graph->store;
@@ -129,6 +129,17 @@ void graph_free(struct graph *graph)
 size_t graph_block_count(const struct graph *graph)
 {
 	return graph->store->count;
+}
+
+struct hwt_error *graph_failure(const struct graph *graph)
+{
+	if (!graph->out_of_memory)
+		return NULL;
+	if (graph_block_count(graph) < LIMIT_BLOCKS)
+		return error_no_memory();
+	return error_new(HWT_ERROR_UNSUPPORTED,
+			 "the trace runs through more than the limit of %u blocks of code",
+			 LIMIT_BLOCKS);
 }
 
 void graph_remember(struct graph *graph, struct recent_target *recent, space_t space,

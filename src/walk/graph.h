@@ -8,6 +8,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "base/error.h"
 #include "base/vector.h"
 #include "code/x86.h"
 #include "process/history.h"
@@ -54,6 +55,9 @@ static inline struct block *graph_block(const struct graph *graph, uint32_t id)
 
 /* Above the id of any block that the caller knows of. Ids depend on how threads interleave. */
 size_t graph_block_count(const struct graph *graph);
+
+/* NULL, or why `out_of_memory` was set, which may be the limit on blocks. */
+MUST_CHECK struct hwt_error *graph_failure(const struct graph *graph);
 
 /* The unreadable block at address 0, where a walker stands when it does not know its place. */
 static inline struct block *graph_nowhere(const struct graph *graph)

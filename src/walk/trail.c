@@ -46,7 +46,7 @@ struct hwt_error *trail_end_batch(struct trail *trail)
 	trail->batch->taken = batch_count_taken(trail->batch, 0, trail->batch->steps.count);
 	trail->batch->position = trail->synced_at;
 	trail->batch = NULL;
-	return trail->graph->out_of_memory ? error_no_memory() : NULL;
+	return graph_failure(trail->graph);
 }
 
 static struct mark *leave(struct trail *trail, enum mark_kind kind, struct block *next)
