@@ -5,7 +5,7 @@ import pytest
 from kit import etm, etm3
 from kit.asm import A64, ARM
 from kit.etm import Cause, Form, Isa
-from kit.etm_recording import PID, Config, closed, one_thread
+from kit.etm_recording import PID, Config, EtmRecording, closed, one_thread
 from kit.script import Script, lines
 
 ETE = Config("ete")
@@ -541,3 +541,33 @@ def test_older_protocols(hwtrace, ran, arm, protocol):
         return      back > out
         jmp         out > out
     """)
+
+
+def v7_turns(protocol, code, tid, length):
+    """Two turns of a loop of so many instructions."""
+    if protocol == "ptm":
+        return etm3.ptm_begin(code.top, tid) + etm3.ptm_atoms("EE")
+    return etm3.etm3_begin(code.top, tid) + etm3.etm3_atoms("E" * 2 * length)
+
+
+@pytest.mark.parametrize("protocol", ["etm3", "ptm"])
+def test_older_protocols_with_two_programs_at_one_address(hwtrace, assemble, protocol):
+    short = assemble("top: nop; b top", name="short", target=ARM)
+    long = assemble("top: nop; nop; nop; b top", name="long", target=ARM)
+    recording = EtmRecording(Config(protocol), cpus=[0])
+    recording.start(short, pid=100, time=1, cpu=0)
+    recording.start(long, pid=101, time=2, cpu=0)
+    turns = [(short, 100, 2), (long, 101, 4), (short, 100, 2)]
+    recording.fragment([v7_turns(protocol, *each) for each in turns], cpu=0, time=10)
+    assert Script(hwtrace).lines(recording, "--itrace=i1ie", "-F", "tid,ip") == [
+        f"{tid} {code.top + 4 * n:x}" for code, tid, length in turns for n in [*range(length)] * 2]
+
+
+@pytest.mark.parametrize("protocol, damage", [
+    ("ptm", b"\x04"), ("ptm", b"\0\0\x55"), ("etm3", b"\x7a"), ("etm3", b"\0\0\x55")])
+def test_older_protocols_report_damage_once(hwtrace, arm, protocol, damage):
+    code = arm("top: nop; b top")
+    turns = v7_turns(protocol, code, PID, 2)
+    recording = one_thread(code, [turns, damage, b"\x84" * 4, turns], Config(protocol))
+    found = Script(hwtrace).lines(recording, "--itrace=i1ie", "-F", "ip")
+    assert ["Bad packet" in line for line in found] == [False] * 4 + [True] + [False] * 4

@@ -18,13 +18,14 @@ struct legacy_walker {
 	uint32_t fed;
 	/* OpenCSD has found its first sync, so losing it is a fault. */
 	bool synchronized;
+	/* The one whose code OpenCSD may have in its cache. */
+	space_t space;
 };
 
-static struct bytes code_at(struct etm_path *path, uint64_t address)
+static struct bytes code_at(const struct etm_path *path, uint64_t address)
 {
-	etm_path_find(path, address, ISA_A32);
 	const struct mapping *mapping =
-		history_mapping(path->setup->inputs.history, path->trail.space, address);
+		history_mapping(path->setup->inputs.history, etm_path_space(path), address);
 	return mapping ? mapping_code(mapping, address) : (struct bytes){0};
 }
 
@@ -48,6 +49,33 @@ static uint32_t read_code(const void *context, ocsd_vaddr_t address, ocsd_mem_sp
 	memset(out, 0, size);
 	memcpy(out, code.data, MIN(size, code.size));
 	return size;
+}
+
+static bool offer_code(struct legacy_walker *walker)
+{
+	walker->space = etm_path_space(walker->path);
+	return walker->library.dt_add_callback_mem_acc(walker->tree, 0, UINT64_MAX,
+						       OCSD_MEM_SPACE_ANY, read_code,
+						       walker) == OCSD_OK;
+}
+
+/* OpenCSD caches code by its address alone, until the callback that gave it is removed. */
+static void follow_address_space(struct legacy_walker *walker)
+{
+	if (walker->space == etm_path_space(walker->path))
+		return;
+	walker->library.dt_remove_mem_acc(walker->tree, 0, OCSD_MEM_SPACE_ANY);
+	if (!offer_code(walker))
+		walker->path->trail.graph->out_of_memory = true;
+}
+
+static void lose_sync(struct legacy_walker *walker)
+{
+	if (walker->synchronized)
+		etm_path_fault(walker->path, FAULT_BAD_PACKET);
+	else
+		etm_path_break(walker->path);
+	walker->synchronized = false;
 }
 
 static void arrive(struct etm_path *path, uint64_t address, ocsd_isa their_isa)
@@ -144,12 +172,14 @@ static ocsd_datapath_resp_t take_element(const void *context, ocsd_trc_index_t i
 			etm_path_break(path);
 		break;
 	case OCSD_GEN_TRC_ELEM_NO_SYNC:
-		etm_path_break(path);
+		/* This is all that PTM's decoder says of a bad packet. */
+		lose_sync(walker);
 		return OCSD_RESP_CONT;
 	default:
 		break;
 	}
 	walker->synchronized = true;
+	follow_address_space(walker);
 	return OCSD_RESP_CONT;
 }
 
@@ -193,10 +223,7 @@ struct hwt_error *legacy_start(struct legacy_walker **result, struct etm_path *p
 	if (!error)
 		error = opencsd_create_tree(library, path->fragment->source,
 					    OCSD_CREATE_FLG_FULL_DECODER, &walker->tree);
-	if (!error &&
-	    (!listen_to_tree(walker) ||
-	     library->dt_add_callback_mem_acc(walker->tree, 0, UINT64_MAX, OCSD_MEM_SPACE_ANY,
-					      read_code, walker) != OCSD_OK))
+	if (!error && (!listen_to_tree(walker) || !offer_code(walker)))
 		error = error_no_memory();
 	opencsd_unlock();
 	return error;
@@ -212,9 +239,7 @@ static void feed(struct legacy_walker *walker, struct bytes bytes)
 		walker->fed += read_bytes(&rest, MAX(used, 1)).size;
 		if (!OCSD_DATA_RESP_IS_FATAL(response))
 			continue;
-		if (walker->synchronized)
-			etm_path_fault(walker->path, FAULT_BAD_PACKET);
-		walker->synchronized = false;
+		lose_sync(walker);
 		walker->library.dt_process_data(walker->tree, OCSD_OP_RESET, 0, 0, NULL, NULL);
 	}
 }

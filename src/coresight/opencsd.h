@@ -17,6 +17,7 @@
 	X(dt_process_data)                                                                         \
 	X(dt_set_gen_elem_outfn)                                                                   \
 	X(dt_add_callback_mem_acc)                                                                 \
+	X(dt_remove_mem_acc)                                                                       \
 	X(pkt_str)
 
 struct opencsd {

@@ -112,7 +112,8 @@ void etm_path_context(struct etm_path *path, int level, const uint32_t *context_
 		      const uint32_t *vmid);
 /* Says that the timestamps on either side of here tell nothing of the time between. */
 void etm_path_mark_clock_break(struct etm_path *path);
-/* Finds a block in the trace's latest context, which etm_path_adopt_context() marks. */
+/* These two look in the trace's latest context, which etm_path_adopt_context() marks. */
+space_t etm_path_space(const struct etm_path *path);
 struct block *etm_path_find(struct etm_path *path, uint64_t address, enum isa isa);
 void etm_path_adopt_context(struct etm_path *path);
 /* Where the time is too coarse to tell the mappings by, looks for a moment that has the address. */

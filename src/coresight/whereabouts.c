@@ -22,12 +22,17 @@ static struct task task_at(const struct etm_path *path, moment_t moment)
 	return history_task(setup->inputs.history, -1, tid, moment);
 }
 
+space_t etm_path_space(const struct etm_path *path)
+{
+	if (!path->context_is_stale)
+		return path->trail.space;
+	/* The sideband describes the host alone. */
+	return path->in_guest ? SPACE_EMPTY : task_at(path, path->moment).space;
+}
+
 struct block *etm_path_find(struct etm_path *path, uint64_t address, enum isa isa)
 {
-	/* The sideband describes the host alone. */
-	if (path->context_is_stale)
-		path->trail.space =
-			path->in_guest ? SPACE_EMPTY : task_at(path, path->moment).space;
+	path->trail.space = etm_path_space(path);
 	return trail_find(&path->trail, address, isa);
 }
 
