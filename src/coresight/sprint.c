@@ -82,19 +82,48 @@ static ALWAYS_INLINE bool follow_address(struct sprint *sprint, struct etm_walke
 	return true;
 }
 
-static ALWAYS_INLINE bool follow_block(struct sprint *sprint, struct etm_walker *walker,
-				       bool uses_return_stack)
+/* One comparison, as a second would be mispredicted at each call. */
+static ALWAYS_INLINE bool has_links(enum gait gait, bool uses_return_stack)
+{
+	unsigned last = uses_return_stack ? GAIT_CONDITIONAL : GAIT_CALL;
+
+	return (unsigned)gait - GAIT_CONDITIONAL <= last - GAIT_CONDITIONAL;
+}
+
+static ALWAYS_INLINE bool follow_link(struct sprint *sprint, bool uses_return_stack)
 {
 	const struct block *block = sprint->block;
-	enum gait gait = block_gait(block);
 
-	if (likely(gait == GAIT_CONDITIONAL || (gait == GAIT_CALL && !uses_return_stack))) {
-		advance(sprint, block->next[sprint->atoms & 1], block->step[sprint->atoms & 1]);
-		return true;
-	}
-	if (gait < GAIT_RETURN || (gait == GAIT_INDIRECT_CALL && uses_return_stack))
+	if (unlikely(!has_links(block_gait(block), uses_return_stack)))
 		return false;
+	advance(sprint, block->next[sprint->atoms & 1], block->step[sprint->atoms & 1]);
+	return true;
+}
+
+static ALWAYS_INLINE bool follow_last_atom(struct sprint *sprint, struct etm_walker *walker,
+					   bool uses_return_stack)
+{
+	enum gait gait = block_gait(sprint->block);
+
+	if (unlikely(gait < GAIT_RETURN || (gait == GAIT_INDIRECT_CALL && uses_return_stack)))
+		return follow_link(sprint, uses_return_stack);
 	return follow_address(sprint, walker);
+}
+
+/*
+ * The atom before an address is nearly always an indirect branch's. The next header is at hand long
+ * before the block is, so a choice that goes by the header costs less when it is mispredicted.
+ */
+static ALWAYS_INLINE bool follow_atoms(struct sprint *sprint, struct etm_walker *walker,
+				       bool uses_return_stack)
+{
+	bool expects_address =
+		sprint->next < sprint->limit && *sprint->next < ETM_FIRST_ATOM_HEADER;
+
+	for (uint32_t end = 2 << expects_address; sprint->atoms >= end;)
+		if (!follow_link(sprint, uses_return_stack))
+			return false;
+	return !expects_address || follow_last_atom(sprint, walker, uses_return_stack);
 }
 
 void etm_sprint(struct etm_walker *walker)
@@ -117,7 +146,7 @@ void etm_sprint(struct etm_walker *walker)
 	};
 
 	while ((sprint.atoms != ETM_NO_ATOMS || load_atoms(&sprint)) &&
-	       follow_block(&sprint, walker, uses_return_stack))
+	       follow_atoms(&sprint, walker, uses_return_stack))
 		;
 
 	cursor->next = sprint.next - cursor->window;
