@@ -143,6 +143,7 @@ void blocks_translate(qemu_id_t id, struct qemu_block *block)
 	uint64_t address = qemu_plugin_tb_vaddr(block);
 
 	(void)id;
+	paths_find_own_program();
 	if (!count || count > BLOCK_MAX_INSTRUCTIONS)
 		return;
 	void *in_host = qemu_plugin_insn_haddr(qemu_plugin_tb_get_insn(block, 0));

@@ -126,8 +126,8 @@ static void exec_under_qemu(void)
 	const char *path = guest_string(arguments[0]);
 	struct program program;
 
-	if (path && !strcmp(path, "/proc/self/exe"))
-		path = qemu_plugin_path_to_binary();
+	if (path)
+		path = paths_for_new_qemu(path);
 	enum program_status status = path ? program_identify(path, &program) : PROGRAM_UNREADABLE;
 	if (status != PROGRAM_FOUND && status != PROGRAM_OF_OTHER_MACHINE)
 		return;

@@ -6,6 +6,7 @@
  *   feed.c      writes to the channel;
  *   blocks.c    describes and instruments each block that QEMU translates;
  *   mappings.c  tells which file a block's code comes from;
+ *   paths.c     finds the path by which a new QEMU can open a program;
  *   calls.c     watches system calls, and runs a new program under QEMU again.
  */
 #pragma once
@@ -68,6 +69,12 @@ void names_note_own(void);
 void names_begin_thread(void);
 /* After a write that succeeded. That is how one thread names another. */
 void names_note_write(int fd, const char *data, size_t size);
+
+/* paths.c */
+
+/* The first call must come before the program can change its folder. Later ones do nothing. */
+void paths_find_own_program(void);
+const char *paths_for_new_qemu(const char *path);
 
 /* calls.c */
 

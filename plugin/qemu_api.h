@@ -41,7 +41,8 @@ const void *qemu_plugin_insn_data(const struct qemu_instruction *instruction);
 size_t qemu_plugin_insn_size(const struct qemu_instruction *instruction);
 uint64_t qemu_plugin_insn_vaddr(const struct qemu_instruction *instruction);
 void *qemu_plugin_insn_haddr(const struct qemu_instruction *instruction);
-const char *qemu_plugin_path_to_binary(void);
+/* As on QEMU's command line. Only on a guest's thread, and the caller frees it. */
+char *qemu_plugin_path_to_binary(void);
 /* The caller frees it. */
 char *qemu_plugin_insn_disas(const struct qemu_instruction *instruction);
 
