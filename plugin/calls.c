@@ -119,16 +119,12 @@ static void launch_program(const struct program *program)
 	free(envp);
 }
 
-/* QEMU would run the new program natively. If this returns, it goes on to do so, or to fail. */
-static void exec_under_qemu(void)
+static void follow_program(const char *path)
 {
 	const struct channel *channel = plugin.channel;
-	const char *path = guest_string(arguments[0]);
 	struct program program;
+	enum program_status status = program_identify(path, &program);
 
-	if (path)
-		path = paths_for_new_qemu(path);
-	enum program_status status = path ? program_identify(path, &program) : PROGRAM_UNREADABLE;
 	if (status != PROGRAM_FOUND && status != PROGRAM_OF_OTHER_MACHINE)
 		return;
 
@@ -137,6 +133,19 @@ static void exec_under_qemu(void)
 		launch_program(&program);
 	else
 		feed_note(&(struct note){.kind = NOTE_UNTRACED}, 0);
+}
+
+/* QEMU would run the new program natively. If this returns, it goes on to do so, or to fail. */
+static void exec_under_qemu(void)
+{
+	const char *path = guest_string(arguments[0]);
+	struct lasting_path lasting;
+
+	if (!path)
+		return;
+	paths_hold(path, &lasting);
+	follow_program(lasting.path);
+	paths_release(&lasting);
 }
 
 static void note_handler(void)

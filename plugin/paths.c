@@ -2,14 +2,26 @@
  * The path that a program gives to exec is opened by a new QEMU, for which some of /proc means
  * something else. This finds a path that still leads to the same file then.
  */
+#include <ctype.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "plugin.h"
 
 static char own_program[PATH_MAX];
+
+/* False for a memfd or a deleted file, whose link in /proc names nothing or another file. */
+static bool find_name(const char *path, char name[PATH_MAX])
+{
+	struct stat wanted, found;
+
+	return realpath(path, name) && stat(path, &wanted) == 0 && stat(name, &found) == 0 &&
+	       wanted.st_dev == found.st_dev && wanted.st_ino == found.st_ino;
+}
 
 void paths_find_own_program(void)
 {
@@ -17,7 +29,7 @@ void paths_find_own_program(void)
 		return;
 
 	char *as_typed = qemu_plugin_path_to_binary();
-	if (as_typed && !realpath(as_typed, own_program))
+	if (as_typed && !find_name(as_typed, own_program))
 		snprintf(own_program, sizeof(own_program), "%s", as_typed);
 	free(as_typed);
 }
@@ -42,9 +54,37 @@ static const char *own_proc_entry(const char *path)
 	return thread ? after(thread + strspn(thread, "0123456789"), "/") : entry;
 }
 
-const char *paths_for_new_qemu(const char *path)
+/* The descriptor that the path leads through, if an exec closes it. Otherwise -1. */
+static int closing_descriptor(const char *path)
+{
+	const char *number = after(path, "/dev/fd/");
+
+	number = number ? number : after(own_proc_entry(path), "fd/");
+	if (!number || !isdigit((unsigned char)*number))
+		return -1;
+
+	int fd = (int)strtol(number, NULL, 10);
+	return fcntl(fd, F_GETFD) == FD_CLOEXEC ? fd : -1;
+}
+
+void paths_hold(const char *path, struct lasting_path *lasting)
 {
 	const char *entry = own_proc_entry(path);
 
-	return entry && !strcmp(entry, "exe") ? own_program : path;
+	lasting->path = entry && !strcmp(entry, "exe") ? own_program : path;
+	lasting->held_fd = -1;
+
+	int fd = closing_descriptor(lasting->path);
+	if (fd < 0)
+		return;
+	if (find_name(lasting->path, lasting->name))
+		lasting->path = lasting->name;
+	else if (fcntl(fd, F_SETFD, 0) == 0)
+		lasting->held_fd = fd;
+}
+
+void paths_release(const struct lasting_path *lasting)
+{
+	if (lasting->held_fd >= 0)
+		fcntl(lasting->held_fd, F_SETFD, FD_CLOEXEC);
 }

@@ -72,9 +72,19 @@ void names_note_write(int fd, const char *data, size_t size);
 
 /* paths.c */
 
+/* A path that leads to the same file after an exec. It can point into itself. */
+struct lasting_path {
+	const char *path;
+	/* Kept open across the exec, as the only way to a file without a name, or -1. */
+	int held_fd;
+	char name[PATH_MAX];
+};
+
 /* The first call must come before the program can change its folder. Later ones do nothing. */
 void paths_find_own_program(void);
-const char *paths_for_new_qemu(const char *path);
+void paths_hold(const char *path, struct lasting_path *lasting);
+/* If the exec did not happen. */
+void paths_release(const struct lasting_path *lasting);
 
 /* calls.c */
 

@@ -23,3 +23,19 @@ def assert_child_is_traced(recording):
     "/proc/self/exe", "/proc/%d/exe", "/proc/thread-self/exe", "/proc/self/task/%d/exe"])
 def test_own_program_from_another_folder(rerun, path):
     assert_child_is_traced(rerun("exe", path))
+
+
+@pytest.mark.parametrize("way", [
+    "fexecve", "descriptor /proc/self/fd/%d", "descriptor /dev/fd/%d", "folder /dev/fd/%d/reruns"])
+def test_descriptor_that_closes_on_exec(rerun, way):
+    assert_child_is_traced(rerun(*way.split()))
+
+
+@pytest.mark.parametrize("way", ["deleted", "memory"])
+def test_file_without_a_name(rerun, hwtrace, way):
+    assert rerun(way).result.stdout == "child ran\n"
+    assert hwtrace("script", "--show-task-events", "--no-itrace").count("COMM exec") == 2
+
+
+def test_exec_that_fails_changes_nothing(rerun):
+    assert rerun("failure").result.stdout == "too long: 1, closes on exec: 1\n"

@@ -2,9 +2,12 @@
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
 #include <unistd.h>
 
 #include "marks.h"
@@ -25,6 +28,39 @@ static void exec_path(const char *pattern, int number)
 	execv(gap ? path : pattern, child_argv);
 }
 
+static int open_program(void)
+{
+	return open("reruns", O_RDONLY | O_CLOEXEC);
+}
+
+static int open_deleted(void)
+{
+	int fd = open_program();
+
+	unlink("reruns");
+	return fd;
+}
+
+static int copy_to_memory(void)
+{
+	int from = open_program(), to = memfd_create("reruns", MFD_CLOEXEC);
+
+	while (sendfile(to, from, NULL, 1 << 20) > 0)
+		;
+	return to;
+}
+
+/* Only the kernel finds that an argument is too long, when all else is ready. */
+static int fail_to_exec(int fd)
+{
+	static char too_long[1 << 22];
+
+	memset(too_long, 'x', sizeof(too_long) - 1);
+	fexecve(fd, (char *[]){child_argv[0], too_long, NULL}, environ);
+	printf("too long: %d, closes on exec: %d\n", errno == E2BIG, fcntl(fd, F_GETFD));
+	return 0;
+}
+
 static int run_child(void)
 {
 	in_child();
@@ -40,6 +76,18 @@ int main(int argc, char **argv)
 		return run_child();
 	if (!strcmp(way, "exe") && chdir("/") == 0)
 		exec_path(argv[2], getpid());
+	if (!strcmp(way, "descriptor"))
+		exec_path(argv[2], open_program());
+	if (!strcmp(way, "folder"))
+		exec_path(argv[2], open(".", O_RDONLY | O_CLOEXEC));
+	if (!strcmp(way, "fexecve"))
+		fexecve(open_program(), child_argv, environ);
+	if (!strcmp(way, "deleted"))
+		fexecve(open_deleted(), child_argv, environ);
+	if (!strcmp(way, "memory"))
+		fexecve(copy_to_memory(), child_argv, environ);
+	if (!strcmp(way, "failure"))
+		return fail_to_exec(copy_to_memory());
 	perror(way);
 	return 1;
 }
