@@ -107,19 +107,20 @@ static char **guest_strings(uint64_t address)
 	return strings;
 }
 
-static void launch_program(const struct program *program)
+static void launch_program(const struct program *program, uint64_t signal_mask)
 {
 	char **argv = guest_strings(arguments[1]), **envp = guest_strings(arguments[2]);
 	struct launch launch = {0};
 
-	if (argv && envp && launch_prepare(&launch, &plugin.channel->paths, program, argv, envp))
+	if (argv && envp &&
+	    launch_prepare(&launch, &plugin.channel->paths, program, argv, envp, &signal_mask))
 		execve(launch.argv[0], launch.argv, launch.envp);
 	launch_free(&launch);
 	free(argv);
 	free(envp);
 }
 
-static void follow_program(const char *path)
+static void follow_program(const char *path, uint64_t signal_mask)
 {
 	const struct channel *channel = plugin.channel;
 	struct program program;
@@ -130,13 +131,12 @@ static void follow_program(const char *path)
 
 	if (status == PROGRAM_FOUND && *channel->paths.qemu[program.guest] &&
 	    guest_is_arm(program.guest) == channel->is_arm)
-		launch_program(&program);
+		launch_program(&program, signal_mask);
 	else
 		feed_note(&(struct note){.kind = NOTE_UNTRACED}, 0);
 }
 
-/* QEMU would run the new program natively. If this returns, it goes on to do so, or to fail. */
-static void exec_under_qemu(void)
+static void exec_with_mask(uint64_t signal_mask)
 {
 	const char *path = guest_string(arguments[0]);
 	struct lasting_path lasting;
@@ -144,8 +144,23 @@ static void exec_under_qemu(void)
 	if (!path)
 		return;
 	paths_hold(path, &lasting);
-	follow_program(lasting.path);
+	follow_program(lasting.path, signal_mask);
 	paths_release(&lasting);
+}
+
+/* QEMU would run the new program natively. If this returns, it goes on to do so, or to fail. */
+static void exec_under_qemu(void)
+{
+	uint64_t signal_mask;
+
+	/*
+	 * With a signal in hand, QEMU delivers it and then restarts the call. This comes before the
+	 * slow part, or a fast timer would have the call restarted for ever.
+	 */
+	if (!signals_hold(&signal_mask))
+		return;
+	exec_with_mask(signal_mask);
+	signals_release(signal_mask);
 }
 
 static void note_handler(void)

@@ -65,6 +65,7 @@ static struct channel *open_channel(const char *path)
 /* Where the recorder is out of reach or gone, the program runs untraced rather than not at all. */
 int qemu_plugin_install(qemu_id_t id, const struct qemu_info *info, int argc, char **argv)
 {
+	signals_begin_program(find_argument(argc, argv, "mask="));
 	while (plugin.guest < GUESTS && strcmp(guest_name(plugin.guest), info->target_name) != 0)
 		plugin.guest++;
 	plugin.channel = open_channel(find_argument(argc, argv, "channel="));

@@ -7,6 +7,7 @@
  *   blocks.c    describes and instruments each block that QEMU translates;
  *   mappings.c  tells which file a block's code comes from;
  *   paths.c     finds the path by which a new QEMU can open a program;
+ *   signals.c   carries the signal mask over an exec;
  *   calls.c     watches system calls, and runs a new program under QEMU again.
  */
 #pragma once
@@ -85,6 +86,14 @@ void paths_find_own_program(void);
 void paths_hold(const char *path, struct lasting_path *lasting);
 /* If the exec did not happen. */
 void paths_release(const struct lasting_path *lasting);
+
+/* signals.c. A mask is the host kernel's. */
+
+/* Blocks all, and gives the earlier mask. False, with no change, if QEMU has one to deliver. */
+bool signals_hold(uint64_t *mask);
+void signals_release(uint64_t mask);
+/* Before QEMU takes the guest's first mask from ours. The text is hex, or empty for no change. */
+void signals_begin_program(const char *handed_mask);
 
 /* calls.c */
 

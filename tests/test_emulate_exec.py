@@ -1,6 +1,7 @@
 """`record --emulate` follows a program into the next, however it is named."""
 
 import shutil
+import signal
 
 import pytest
 
@@ -38,4 +39,11 @@ def test_file_without_a_name(rerun, hwtrace, way):
 
 
 def test_exec_that_fails_changes_nothing(rerun):
-    assert rerun("failure").result.stdout == "too long: 1, closes on exec: 1\n"
+    assert rerun("failure").result.stdout == "too long: 1, closes on exec: 1\nsignals: 1\n"
+
+
+@pytest.mark.parametrize("target", ["x86_64", "aarch64"])
+def test_signals_during_exec_leave_the_mask_alone(build, emulate, target):
+    recording = emulate(build("interrupted", target))
+    assert recording.result.stdout == f"{signal.SIGUSR1:d}\n"
+    assert recording.counts("in_child") == [1]

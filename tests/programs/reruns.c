@@ -4,6 +4,7 @@
 #endif
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -50,14 +51,24 @@ static int copy_to_memory(void)
 	return to;
 }
 
+static volatile sig_atomic_t signals;
+
+static void on_signal(int number)
+{
+	signals += number == SIGUSR1;
+}
+
 /* Only the kernel finds that an argument is too long, when all else is ready. */
 static int fail_to_exec(int fd)
 {
 	static char too_long[1 << 22];
 
 	memset(too_long, 'x', sizeof(too_long) - 1);
+	signal(SIGUSR1, on_signal);
 	fexecve(fd, (char *[]){child_argv[0], too_long, NULL}, environ);
 	printf("too long: %d, closes on exec: %d\n", errno == E2BIG, fcntl(fd, F_GETFD));
+	kill(getpid(), SIGUSR1);
+	printf("signals: %d\n", signals);
 	return 0;
 }
 

@@ -3,6 +3,7 @@
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -156,18 +157,23 @@ static char *put_escaped(char *out, const char *text, size_t most)
 	return out;
 }
 
-static char *make_plugin_option(const struct launch_paths *paths, const char *program)
+static char *make_plugin_option(const struct launch_paths *paths, const char *program,
+				const uint64_t *signal_mask)
 {
 	enum {
-		NAME_LENGTH = 15
+		NAME_LENGTH = 15,
+		MASK_SIZE = sizeof(",mask=ffffffffffffffff"),
 	};
 	const char *slash = strrchr(program, '/');
-	char *option = calloc(2, sizeof(paths->plugin) + sizeof(paths->channel) + NAME_LENGTH);
+	char *option =
+		calloc(2, sizeof(paths->plugin) + sizeof(paths->channel) + NAME_LENGTH + MASK_SIZE);
 	if (!option)
 		return NULL;
 
 	char *end = put_escaped(stpcpy(option, "file="), paths->plugin, SIZE_MAX);
 	end = stpcpy(stpcpy(end, ",channel="), paths->channel);
+	if (signal_mask)
+		end += snprintf(end, MASK_SIZE, ",mask=%" PRIx64, *signal_mask);
 	put_escaped(stpcpy(end, ",comm="), slash ? slash + 1 : program, NAME_LENGTH);
 	return option;
 }
@@ -199,7 +205,8 @@ static const char **put_environment(const char **out, char **host, char *const *
 }
 
 bool launch_prepare(struct launch *launch, const struct launch_paths *paths,
-		    const struct program *program, char *const *argv, char *const *envp)
+		    const struct program *program, char *const *argv, char *const *envp,
+		    const uint64_t *signal_mask)
 {
 	enum {
 		OWN_WORDS = 16
@@ -210,7 +217,7 @@ bool launch_prepare(struct launch *launch, const struct launch_paths *paths,
 		.argv = calloc(OWN_WORDS + program->word_count + arguments + 2 * variables,
 			       sizeof(char *)),
 		.envp = calloc(variables + 1, sizeof(char *)),
-		.plugin_option = make_plugin_option(paths, program->path),
+		.plugin_option = make_plugin_option(paths, program->path, signal_mask),
 	};
 	if (!launch->argv || !launch->envp || !launch->plugin_option)
 		return false;

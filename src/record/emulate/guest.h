@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 /* The plugin has this file and guest.c too, so they use nothing but the C library. */
 
@@ -64,8 +65,12 @@ struct launch {
 	char *plugin_option;
 };
 
-/* False when memory runs out. It needs freeing either way, and borrows from its arguments. */
+/*
+ * The new plugin sets `signal_mask`, unless that is NULL. False when memory runs out. The launch
+ * needs freeing either way, and borrows from the arguments.
+ */
 bool launch_prepare(struct launch *launch, const struct launch_paths *paths,
-		    const struct program *program, char *const *argv, char *const *envp);
+		    const struct program *program, char *const *argv, char *const *envp,
+		    const uint64_t *signal_mask);
 
 void launch_free(struct launch *launch);

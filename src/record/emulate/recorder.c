@@ -330,7 +330,7 @@ static struct hwt_error *start_command(struct recorder *recorder)
 	struct launch launch;
 	struct hwt_error *error =
 		launch_prepare(&launch, &recorder->channel->paths, &emulation->program,
-			       emulation->request->command, environ)
+			       emulation->request->command, environ, NULL)
 			? NULL
 			: error_no_memory();
 
