@@ -16,25 +16,36 @@ enum call {
 	CALL_SIGRETURN,
 	CALL_OLD_SIGRETURN,
 	CALL_EXECVE,
+	CALL_EXECVEAT,
 	CALL_PRCTL,
 	CALL_WRITE,
 	CALL_OTHER,
 };
 
 static const int16_t call_numbers[GUESTS][CALL_OTHER] = {
-	[GUEST_X86_64] = {9, 25, 13, -1, 15, -1, 59, 157, 1},
-	[GUEST_I386] = {192, 163, 174, 67, 173, 119, 11, 172, 4},
-	[GUEST_AARCH64] = {222, 216, 134, -1, 139, -1, 221, 167, 64},
-	[GUEST_ARM] = {192, 163, 174, 67, 173, 119, 11, 172, 4},
+	[GUEST_X86_64] = {9, 25, 13, -1, 15, -1, 59, 322, 157, 1},
+	[GUEST_I386] = {192, 163, 174, 67, 173, 119, 11, 358, 172, 4},
+	[GUEST_AARCH64] = {222, 216, 134, -1, 139, -1, 221, 281, 167, 64},
+	[GUEST_ARM] = {192, 163, 174, 67, 173, 119, 11, 387, 172, 4},
 };
 
 enum {
 	PAGE = 4096,
+	/* QEMU's result for a call that it will start again. */
+	RESTARTS = 512,
 	MAX_STRINGS = 1 << 20
 };
 
 /* Of the call that the thread is in. */
-static _Thread_local uint64_t arguments[3];
+static _Thread_local uint64_t arguments[5];
+/* An exec that QEMU restarts, or that the C library tries in another way, is still one exec. */
+static _Thread_local bool exec_is_noted;
+
+struct exec_call {
+	/* The guest's addresses. */
+	uint64_t argv, envp;
+	uint64_t signal_mask;
+};
 
 static enum call call_of(int64_t number)
 {
@@ -42,6 +53,11 @@ static enum call call_of(int64_t number)
 	while (call < CALL_OTHER && (number < 0 || call_numbers[plugin.guest][call] != number))
 		call++;
 	return call;
+}
+
+static bool is_exec(enum call call)
+{
+	return call == CALL_EXECVE || call == CALL_EXECVEAT;
 }
 
 static size_t word_size(void)
@@ -107,20 +123,28 @@ static char **guest_strings(uint64_t address)
 	return strings;
 }
 
-static void launch_program(const struct program *program, uint64_t signal_mask)
+static void launch_program(const struct program *program, const struct exec_call *exec)
 {
-	char **argv = guest_strings(arguments[1]), **envp = guest_strings(arguments[2]);
+	char **argv = guest_strings(exec->argv), **envp = guest_strings(exec->envp);
 	struct launch launch = {0};
 
 	if (argv && envp &&
-	    launch_prepare(&launch, &plugin.channel->paths, program, argv, envp, &signal_mask))
+	    launch_prepare(&launch, &plugin.channel->paths, program, argv, envp,
+			   &exec->signal_mask))
 		execve(launch.argv[0], launch.argv, launch.envp);
 	launch_free(&launch);
 	free(argv);
 	free(envp);
 }
 
-static void follow_program(const char *path, uint64_t signal_mask)
+static void note_untraced(void)
+{
+	if (!exec_is_noted)
+		feed_note(&(struct note){.kind = NOTE_UNTRACED}, 0);
+	exec_is_noted = true;
+}
+
+static void follow_program(const char *path, const struct exec_call *exec)
 {
 	const struct channel *channel = plugin.channel;
 	struct program program;
@@ -131,25 +155,30 @@ static void follow_program(const char *path, uint64_t signal_mask)
 
 	if (status == PROGRAM_FOUND && *channel->paths.qemu[program.guest] &&
 	    guest_is_arm(program.guest) == channel->is_arm)
-		launch_program(&program, signal_mask);
+		launch_program(&program, exec);
 	else
-		feed_note(&(struct note){.kind = NOTE_UNTRACED}, 0);
+		note_untraced();
 }
 
-static void exec_with_mask(uint64_t signal_mask)
+static void follow_exec(enum call call, uint64_t signal_mask)
 {
-	const char *path = guest_string(arguments[0]);
+	/* execveat has the arguments of execve between a descriptor and flags. */
+	const uint64_t *shared = arguments + (call == CALL_EXECVEAT);
+	const char *path = guest_string(shared[0]);
+	char joined[PATH_MAX];
 	struct lasting_path lasting;
 
+	if (path && call == CALL_EXECVEAT)
+		path = paths_of_execveat((int)arguments[0], path, (int)arguments[4], joined);
 	if (!path)
 		return;
 	paths_hold(path, &lasting);
-	follow_program(lasting.path, signal_mask);
+	follow_program(lasting.path, &(struct exec_call){shared[1], shared[2], signal_mask});
 	paths_release(&lasting);
 }
 
 /* QEMU would run the new program natively. If this returns, it goes on to do so, or to fail. */
-static void exec_under_qemu(void)
+static void exec_under_qemu(enum call call)
 {
 	uint64_t signal_mask;
 
@@ -159,7 +188,7 @@ static void exec_under_qemu(void)
 	 */
 	if (!signals_hold(&signal_mask))
 		return;
-	exec_with_mask(signal_mask);
+	follow_exec(call, signal_mask);
 	signals_release(signal_mask);
 }
 
@@ -177,21 +206,23 @@ void calls_enter(qemu_id_t id, unsigned cpu, int64_t number, uint64_t a1, uint64
 {
 	enum call call = call_of(number);
 
-	(void)id, (void)cpu, (void)a4, (void)a5, (void)a6, (void)a7, (void)a8;
+	(void)id, (void)cpu, (void)a6, (void)a7, (void)a8;
 	arguments[0] = as_word(a1);
 	arguments[1] = as_word(a2);
 	arguments[2] = as_word(a3);
+	arguments[3] = as_word(a4);
+	arguments[4] = as_word(a5);
 	if (call == CALL_SIGRETURN || call == CALL_OLD_SIGRETURN)
 		feed_end_chunk(CHUNK_SIGNAL_RETURN);
 	else
-		feed_end_chunk(call == CALL_EXECVE ? CHUNK_EXEC : CHUNK_SYSTEM_CALL);
+		feed_end_chunk(is_exec(call) ? CHUNK_EXEC : CHUNK_SYSTEM_CALL);
 
 	if (call == CALL_MMAP || call == CALL_MREMAP)
 		mappings_will_change();
 	else if (call == CALL_SIGACTION || call == CALL_OLD_SIGACTION)
 		note_handler();
-	else if (call == CALL_EXECVE)
-		exec_under_qemu();
+	else if (is_exec(call))
+		exec_under_qemu(call);
 }
 
 void calls_leave(qemu_id_t id, unsigned cpu, int64_t number, int64_t result)
@@ -208,5 +239,7 @@ void calls_leave(qemu_id_t id, unsigned cpu, int64_t number, int64_t result)
 		names_note_write((int)arguments[0], in_host(arguments[1]), as_word(result));
 	if (succeeded && call == CALL_MMAP && arguments[2] & PROT_EXEC)
 		mappings_announce_jitdump(as_word(result));
+	if (is_exec(call) && result != -RESTARTS && result != -ENOSYS)
+		exec_is_noted = false;
 	feed_resume();
 }

@@ -67,6 +67,26 @@ static int closing_descriptor(const char *path)
 	return fcntl(fd, F_GETFD) == FD_CLOEXEC ? fd : -1;
 }
 
+static bool is_link(int fd, const char *path)
+{
+	struct stat status;
+
+	return fstatat(fd, path, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISLNK(status.st_mode);
+}
+
+const char *paths_of_execveat(int fd, const char *path, int flags, char joined[PATH_MAX])
+{
+	if (flags & ~(AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW) ||
+	    (!*path && !(flags & AT_EMPTY_PATH)) ||
+	    (flags & AT_SYMLINK_NOFOLLOW && is_link(fd, path)))
+		return NULL;
+	if (*path == '/' || fd == AT_FDCWD)
+		return path;
+
+	int length = snprintf(joined, PATH_MAX, "/proc/self/fd/%d%s%s", fd, *path ? "/" : "", path);
+	return length < PATH_MAX ? joined : NULL;
+}
+
 void paths_hold(const char *path, struct lasting_path *lasting)
 {
 	const char *entry = own_proc_entry(path);

@@ -83,6 +83,8 @@ struct lasting_path {
 
 /* The first call must come before the program can change its folder. Later ones do nothing. */
 void paths_find_own_program(void);
+/* What execve would need for the same file. It may use `joined`. NULL if the call must fail. */
+const char *paths_of_execveat(int fd, const char *path, int flags, char joined[PATH_MAX]);
 void paths_hold(const char *path, struct lasting_path *lasting);
 /* If the exec did not happen. */
 void paths_release(const struct lasting_path *lasting);

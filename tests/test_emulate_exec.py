@@ -9,9 +9,9 @@ import pytest
 @pytest.fixture
 def rerun(build, emulate, home):
     """Records reruns.c, which is started by a relative path."""
-    def record(*arguments, target="x86_64"):
+    def record(*arguments, target="x86_64", status=0):
         shutil.copy(build("reruns", target).path, home / "reruns")
-        return emulate("./reruns", *arguments)
+        return emulate("./reruns", *arguments, status=status)
     return record
 
 
@@ -47,3 +47,25 @@ def test_signals_during_exec_leave_the_mask_alone(build, emulate, target):
     recording = emulate(build("interrupted", target))
     assert recording.result.stdout == f"{signal.SIGUSR1:d}\n"
     assert recording.counts("in_child") == [1]
+
+
+@pytest.mark.parametrize("target", ["x86_64", "i386", "aarch64", "arm"])
+def test_execveat_of_a_descriptor(rerun, target):
+    assert_child_is_traced(rerun("at_file", target=target))
+
+
+@pytest.mark.parametrize("way", ["at_folder", "at_cwd"])
+def test_execveat_of_a_path(rerun, home, way):
+    assert_child_is_traced(rerun(way, home / "reruns"))
+
+
+def test_execveat_that_must_not_follow_a_link(rerun, home):
+    (home / "link").symlink_to("reruns")
+    assert rerun("at_cwd", "link", status=1).result.stdout == ""
+
+
+def test_untraced_program_counts_once(build, hwtrace):
+    """QEMU 7 refuses execveat, and the C library then tries execve."""
+    result = hwtrace.run("record", "--emulate", "--", build("reruns"), "another",
+                         build("reruns", "aarch64"))
+    assert "; 1 program or thread went untraced" in result.stderr

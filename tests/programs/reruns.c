@@ -93,6 +93,14 @@ int main(int argc, char **argv)
 		exec_path(argv[2], open(".", O_RDONLY | O_CLOEXEC));
 	if (!strcmp(way, "fexecve"))
 		fexecve(open_program(), child_argv, environ);
+	if (!strcmp(way, "at_file"))
+		execveat(open_program(), "", child_argv, environ, AT_EMPTY_PATH);
+	if (!strcmp(way, "at_folder"))
+		execveat(open("/", O_RDONLY | O_CLOEXEC), argv[2] + 1, child_argv, environ, 0);
+	if (!strcmp(way, "at_cwd"))
+		execveat(AT_FDCWD, argv[2], child_argv, environ, AT_SYMLINK_NOFOLLOW);
+	if (!strcmp(way, "another"))
+		fexecve(open(argv[2], O_RDONLY), child_argv, environ);
 	if (!strcmp(way, "deleted"))
 		fexecve(open_deleted(), child_argv, environ);
 	if (!strcmp(way, "memory"))
