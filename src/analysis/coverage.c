@@ -10,6 +10,8 @@ struct survey {
 	/* Each instruction from `from` up to the next level's ran `count` times. */
 	profile_counts_t levels;
 	struct sweep sweep;
+	/* Of the last row that was counted. */
+	uint64_t last_start;
 	bool out_of_memory;
 };
 
@@ -89,11 +91,39 @@ static void add_branch(struct survey *survey, struct source_line source, uint64_
 	add(survey, branch);
 }
 
+static uint32_t function_at(const struct scopes *scopes, uint64_t offset)
+{
+	uint32_t at = scopes_at(scopes, offset);
+	while (scopes->all.items[at].parent)
+		at = scopes->all.items[at].parent;
+	return at;
+}
+
+/*
+ * A function's last statement can have no code, as with __builtin_unreachable(). Its row then comes
+ * first at the next function's address, and only its line tells whose it is.
+ */
+static bool trails_previous_function(const struct survey *survey, const struct line_row *row)
+{
+	const struct scopes *scopes = &survey->coverage->scopes;
+
+	if (row->start < row->end || row->start == survey->last_start ||
+	    function_at(scopes, row->start - 1) == function_at(scopes, row->start))
+		return false;
+
+	uint32_t before = scope_of_line(scopes, row->start - 1, row->source);
+	uint32_t here = scope_of_line(scopes, row->start, row->source);
+	return scopes->all.items[before].declared.line > scopes->all.items[here].declared.line;
+}
+
 static void add_row(void *context, const struct line_row *row)
 {
 	struct survey *survey = context;
-	uint32_t scope = scope_of_line(&survey->coverage->scopes, row->start, row->source);
+	if (trails_previous_function(survey, row))
+		return;
+	survey->last_start = row->start;
 
+	uint32_t scope = scope_of_line(&survey->coverage->scopes, row->start, row->source);
 	/* A row without code stands for a statement at the next instruction, or for nothing. */
 	if (row->start < row->end || row->is_statement)
 		add(survey, (struct covered){row->source, COVERED_LINE,

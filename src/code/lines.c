@@ -13,6 +13,8 @@ struct span {
 	uint64_t start, end;
 };
 
+typedef VECTOR(struct span) spans_t;
+
 struct unit_span {
 	struct span span;
 	Dwarf_Die unit;
@@ -38,7 +40,7 @@ struct binary {
 	struct table paths;
 };
 
-static int compare_units(const void *left, const void *right)
+static int compare_spans(const void *left, const void *right)
 {
 	const struct span *a = left, *b = right;
 	return (a->start > b->start) - (a->start < b->start);
@@ -48,7 +50,7 @@ static int compare_units(const void *left, const void *right)
 static int compare_symbols(const void *left, const void *right)
 {
 	const struct symbol_span *a = left, *b = right;
-	int order = compare_units(left, right);
+	int order = compare_spans(left, right);
 	return order ? order : (a->index < b->index) - (a->index > b->index);
 }
 
@@ -70,21 +72,31 @@ static void *find_span(void *items, size_t count, size_t item_size, uint64_t add
 	return found && address < found->end ? found : NULL;
 }
 
-/* Not from .debug_aranges, which Clang does not write. */
+/* In order. Not from .debug_aranges, which Clang does not write. */
+static spans_t code_of(Dwarf_Die *unit)
+{
+	spans_t code = {0};
+	Dwarf_Addr base, start, end;
+
+	for (ptrdiff_t next = 0; (next = dwarf_ranges(unit, next, &base, &start, &end)) > 0;)
+		/* The linker leaves the code that it drops at 0. */
+		if (start && start < end)
+			(void)vector_push(&code, (struct span){start, end});
+	vector_sort(&code, compare_spans);
+	return code;
+}
+
 static void index_units(struct binary *binary)
 {
 	Dwarf_Die unit;
 	for (Dwarf_CU *at = NULL;
 	     !dwarf_get_units(binary->dwarf, at, &at, NULL, NULL, &unit, NULL);) {
-		Dwarf_Addr base, start, end;
-		for (ptrdiff_t next = 0;
-		     (next = dwarf_ranges(&unit, next, &base, &start, &end)) > 0;)
-			/* The linker leaves the code that it drops at 0. */
-			if (start && start < end)
-				(void)vector_push(&binary->units,
-						  (struct unit_span){{start, end}, unit});
+		spans_t code = code_of(&unit);
+		vector_for_each(span, &code)
+			(void)vector_push(&binary->units, (struct unit_span){*span, unit});
+		vector_free(&code);
 	}
-	vector_sort(&binary->units, compare_units);
+	vector_sort(&binary->units, compare_spans);
 }
 
 static void add_symbol(struct binary *binary, const GElf_Sym *symbol, const char *file,
@@ -269,20 +281,42 @@ struct source_line lines_find(struct lines *lines, const struct mapping *mapping
 	return (struct source_line){symbol ? symbol->file : NULL, 0};
 }
 
-/* False for a row that ends a sequence, or whose code is not in the binary. */
-static bool place_row(const struct binary *binary, Dwarf_Line *line, Dwarf_Line *next,
-		      struct line_row *row)
+/*
+ * False for a row that ends a sequence, or that is not in its unit's code. libdw sorts a sequence's
+ * last row after its end if it is empty, so that it seems to cover what follows.
+ */
+static bool place_row(const struct binary *binary, const spans_t *code, Dwarf_Line *line,
+		      Dwarf_Line *next, struct line_row *row)
 {
 	Dwarf_Addr start, end;
 	bool is_end;
 
 	if (dwarf_lineendsequence(line, &is_end) || is_end || dwarf_lineaddr(line, &start) ||
 	    dwarf_lineaddr(next, &end) || dwarf_linebeginstatement(line, &row->is_statement) ||
-	    !find_span(binary->units.items, binary->units.count, sizeof(struct unit_span), start) ||
+	    !find_span(code->items, code->count, sizeof(struct span), start) ||
 	    !elf_file_offset_of(binary->files.loadable, start, &row->start))
 		return false;
 	row->end = row->start + (end - start);
 	return true;
+}
+
+static void visit_unit(struct lines *lines, struct binary *binary, Dwarf_Die *unit,
+		       line_row_visitor *visit, void *context)
+{
+	Dwarf_Lines *table;
+	size_t count;
+	if (dwarf_getsrclines(unit, &table, &count))
+		return;
+
+	spans_t code = code_of(unit);
+	for (size_t i = 0; i + 1 < count; i++) {
+		Dwarf_Line *line = dwarf_onesrcline(table, i);
+		struct line_row row = {.source = source_of(lines, binary, unit, line)};
+		if (row.source.file &&
+		    place_row(binary, &code, line, dwarf_onesrcline(table, i + 1), &row))
+			visit(context, &row);
+	}
+	vector_free(&code);
 }
 
 bool lines_for_each_row(struct lines *lines, struct image *image, line_row_visitor *visit,
@@ -295,21 +329,9 @@ bool lines_for_each_row(struct lines *lines, struct image *image, line_row_visit
 
 	Dwarf_Die unit;
 	for (Dwarf_CU *at = NULL;
-	     !dwarf_get_units(binary->dwarf, at, &at, NULL, NULL, &unit, NULL);) {
-		Dwarf_Lines *table;
-		size_t count;
-		if (dwarf_tag(&unit) == DW_TAG_type_unit ||
-		    dwarf_tag(&unit) == DW_TAG_partial_unit ||
-		    dwarf_getsrclines(&unit, &table, &count))
-			continue;
-		for (size_t i = 0; i + 1 < count; i++) {
-			Dwarf_Line *line = dwarf_onesrcline(table, i);
-			struct line_row row = {.source = source_of(lines, binary, &unit, line)};
-			if (row.source.file &&
-			    place_row(binary, line, dwarf_onesrcline(table, i + 1), &row))
-				visit(context, &row);
-		}
-	}
+	     !dwarf_get_units(binary->dwarf, at, &at, NULL, NULL, &unit, NULL);)
+		if (dwarf_tag(&unit) != DW_TAG_type_unit && dwarf_tag(&unit) != DW_TAG_partial_unit)
+			visit_unit(lines, binary, &unit, visit, context);
 	return true;
 }
 
