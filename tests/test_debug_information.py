@@ -67,3 +67,13 @@ def test_a_last_row_without_code_stays_out_of_the_next_unit(hwtrace, home):
 def test_a_last_row_without_code_stays_out_of_the_next_function(hwtrace, home, sections):
     record_start(home, compile_in(home, {"a.c": NEVER + COLD_START, "b.c": OTHER}, sections))
     assert lines_that_ran(hwtrace(*LCOV)) == {"a.c:7"}
+
+
+@pytest.mark.parametrize("version", ["-gdwarf-4", "-gdwarf-5"])
+@pytest.mark.parametrize("name", ["p.c", "below/p.c"])
+def test_a_relative_compilation_directory(hwtrace, home, version, name):
+    flags = version, f"-fdebug-prefix-map={home.resolve()}/=./"
+    record_start(home, compile_in(home / "work", {name: START}, *flags))
+    tracefile = hwtrace(*LCOV)
+    assert tracefile.count("SF:") == 1 and f"SF:./work/{name}\n" in tracefile
+    assert "syscall" in hwtrace("script", "--itrace=i1i", "-F", "ip,srccode")

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 bool path_vformat(char path[PATH_MAX], const char *format, va_list arguments)
 {
@@ -16,6 +17,12 @@ bool path_format(char path[PATH_MAX], const char *format, ...)
 	bool fits = path_vformat(path, format, arguments);
 	va_end(arguments);
 	return fits;
+}
+
+bool path_is_under(const char *path, const char *directory)
+{
+	size_t length = strlen(directory);
+	return !strncmp(path, directory, length) && path[length] == '/';
 }
 
 const char *path_of_temporaries(void)

@@ -12,5 +12,8 @@ PRINTF_LIKE(2) bool path_format(char path[PATH_MAX], const char *format, ...);
 __attribute__((format(printf, 2, 0))) bool path_vformat(char path[PATH_MAX], const char *format,
 							va_list arguments);
 
+/* By their text alone: whether the path begins with the directory and a slash. */
+bool path_is_under(const char *path, const char *directory);
+
 /* TMPDIR, or else the system's. */
 const char *path_of_temporaries(void);

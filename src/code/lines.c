@@ -236,6 +236,14 @@ uint64_t lines_linked_address(struct lines *lines, const struct mapping *mapping
 	return offset;
 }
 
+const char *lines_missing_directory(const char *name, const char *compilation_directory)
+{
+	/* libdw has put it before the files that lie in it, even if it is relative itself. */
+	if (!compilation_directory || *name == '/' || path_is_under(name, compilation_directory))
+		return NULL;
+	return compilation_directory;
+}
+
 static const char *whole_path(struct lines *lines, struct binary *binary, Dwarf_Die *unit,
 			      const char *name)
 {
@@ -246,7 +254,8 @@ static const char *whole_path(struct lines *lines, struct binary *binary, Dwarf_
 		return path;
 
 	Dwarf_Attribute attribute;
-	const char *directory = dwarf_formstring(dwarf_attr(unit, DW_AT_comp_dir, &attribute));
+	const char *directory = lines_missing_directory(
+		name, dwarf_formstring(dwarf_attr(unit, DW_AT_comp_dir, &attribute)));
 	char joined[PATH_MAX];
 	if (!directory || !path_format(joined, "%s/%s", directory, name))
 		return name;

@@ -37,6 +37,9 @@ typedef void line_row_visitor(void *context, const struct line_row *row);
 bool lines_for_each_row(struct lines *lines, struct image *image, line_row_visitor *visit,
 			void *context);
 
+/* What a file's name from libdw lacks: the unit's compilation directory, or nothing, as NULL. */
+const char *lines_missing_directory(const char *name, const char *compilation_directory);
+
 /* libdw's handle, for more than lines. NULL if the image has no line table. */
 struct Dwarf *lines_dwarf(struct lines *lines, struct image *image);
 

@@ -51,7 +51,8 @@ static const char *file_of(struct loader *loader, Dwarf_Die *die, unsigned name)
 		return NULL;
 
 	const char *file = dwarf_filesrc(files, index, NULL, NULL);
-	const char *directory = file && *file != '/' ? string_of(&unit, DW_AT_comp_dir) : NULL;
+	const char *directory =
+		file ? lines_missing_directory(file, string_of(&unit, DW_AT_comp_dir)) : NULL;
 	return directory ? joined_path(loader, directory, file) : file;
 }
 
