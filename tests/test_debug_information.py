@@ -1,5 +1,6 @@
 """Source lines and functions, from DWARF as compilers, linkers and packagers leave it."""
 
+import shutil
 import subprocess
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from kit import pt
 from kit.asm import X86
 from kit.pt_recording import PID, PtRecording
+from test_missing_code import server, setenv  # noqa: F401
 
 START = 'void _start(void) { __asm__("nop; syscall"); }\n'
 LCOV = ("export", "--format", "lcov", "-o", "-")
@@ -77,3 +79,91 @@ def test_a_relative_compilation_directory(hwtrace, home, version, name):
     tracefile = hwtrace(*LCOV)
     assert tracefile.count("SF:") == 1 and f"SF:./work/{name}\n" in tracefile
     assert "syscall" in hwtrace("script", "--itrace=i1i", "-F", "ip,srccode")
+
+
+SHARED_ID = bytes(range(1, 21))
+# As dwz leaves a program: the name of its one function is in the shared file.
+SHARER = """
+    .file 1 "p.c"
+    .globl _start
+_start:
+    .loc 1 7
+    nop; syscall
+    .section .debug_abbrev
+    .uleb128 1, 0x11, 1  # compile_unit: stmt_list, low_pc, high_pc
+    .uleb128 0x10, 0x17, 0x11, 1, 0x12, 0xb, 0, 0
+    .uleb128 2, 0x2e, 0  # subprogram: name as GNU_strp_alt, decl_file, decl_line, low_pc, high_pc
+    .uleb128 3, 0x1f21, 0x3a, 0xb, 0x3b, 0xb, 0x11, 1, 0x12, 0xb, 0, 0, 0
+    .section .debug_info
+    .long 2f - 1f
+1:  .short 4; .long 0; .byte 8
+    .byte 1; .long 0; .quad _start; .byte 3
+    .byte 2; .long 0; .byte 1, 7; .quad _start; .byte 3
+    .byte 0
+2:  .section .gnu_debugaltlink
+    .asciz "{link}"
+    .byte {build_id}
+"""
+
+
+def sharer(folder, link):
+    source = SHARER.format(link=link, build_id=", ".join(map(str, SHARED_ID)))
+    return compile_in(folder, {"p.s": source}, "-g0", "-Wl,--build-id")
+
+
+def write_shared(path, build_id=SHARED_ID):
+    source = '.section .debug_str; .asciz "from_shared"; .section .debug_line; .byte 0\n'
+    compile_in(path.parent, {"shared.s": source}, "-g0", "-Wl,-e0", "-o", path,
+               f"-Wl,--build-id=0x{build_id.hex()}")
+    return path
+
+
+def assert_shared_is_used(hwtrace, *options):
+    result = hwtrace.run(*LCOV, *options)
+    assert "FNDA:1,from_shared" in result.stdout and not result.stderr
+
+
+def test_a_relative_link_to_the_shared_file(hwtrace, home):
+    record_start(home, sharer(home / "bin", "../dwz/shared"))
+    write_shared(home / "dwz/shared")
+    assert_shared_is_used(hwtrace)
+    assert_shared_is_used(hwtrace, "--binary", "bin/p")
+    hwtrace("archive", "-o", "packed")
+    assert_shared_is_used(hwtrace, "-i", "packed")
+
+
+def test_a_relative_link_counts_from_the_debug_file(hwtrace, home):
+    program = sharer(home, "shared")
+    record_start(home, program)
+    write_shared(home / "apart/shared")
+    shutil.copy(program, home / "apart/debug")
+    (home / "p.debug").symlink_to("apart/debug")
+    binutil(home, "objcopy", "--strip-all", "--add-gnu-debuglink=p.debug", "p")
+    assert_shared_is_used(hwtrace)
+
+
+@pytest.mark.parametrize("by_id", [False, True])
+def test_the_shared_file_is_under_the_symfs(hwtrace, home, by_id):
+    outside = write_shared(home / "shared")
+    record_start(home, sharer(home / "root", outside), "/p")
+    result = hwtrace.run(*LCOV, "--symfs", "root")
+    assert "is not found" in result.stderr and "from_shared" not in result.stdout
+
+    place = f"/usr/lib/debug/.build-id/01/{SHARED_ID.hex()[2:]}.debug" if by_id else outside
+    write_shared(home / f"root{place}")
+    assert_shared_is_used(hwtrace, "--symfs", "root")
+
+
+def test_the_shared_file_from_debuginfod(hwtrace, home, server, setenv):  # noqa: F811
+    record_start(home, sharer(home, "absent"))
+    server.files[f"/buildid/{SHARED_ID.hex()}/debuginfo"] = write_shared(home / "s").read_bytes()
+    setenv(DEBUGINFOD_URLS=f"http://127.0.0.1:{server.server_port}")
+    assert_shared_is_used(hwtrace)
+
+
+@pytest.mark.parametrize("options", [(), ("--binary", "./p")])
+def test_a_shared_file_of_another_build(hwtrace, home, options):
+    record_start(home, sharer(home, write_shared(home / "shared", bytes(range(2, 22)))))
+    result = hwtrace.run(*LCOV, *options)
+    assert result.stderr.count("shared is of another build") == 1
+    assert "from_shared" not in result.stdout and "DA:7,1" in result.stdout

@@ -1,7 +1,6 @@
 #include "code/dwarf_links.h"
 
 #include <dwarf.h>
-#include <elfutils/libdwelf.h>
 
 #include "base/file.h"
 #include "base/path.h"
@@ -33,12 +32,7 @@ static struct hwt_error *check_split_unit(Dwarf_Die *unit, unsigned attribute)
 
 struct hwt_error *dwarf_links_check(Dwarf *dwarf)
 {
-	const char *shared = NULL;
-	const void *build_id;
-	struct hwt_error *error = dwelf_dwarf_gnu_debugaltlink(dwarf, &shared, &build_id) > 0
-					  ? check_path(shared)
-					  : NULL;
-
+	struct hwt_error *error = NULL;
 	Dwarf_Die unit;
 	uint8_t type;
 	for (Dwarf_CU *at = NULL;

@@ -6,6 +6,7 @@
 #include "base/path.h"
 #include "code/dwarf_links.h"
 #include "code/locate.h"
+#include "code/shared_dwarf.h"
 #include "code/vmlinux.h"
 
 /* Begins each of the structs that are looked up by address. */
@@ -29,11 +30,9 @@ struct symbol_span {
 
 struct binary {
 	struct symbol_files files;
-	/* libelf inflates sections by changing their headers, so such a file is copied. */
-	void *copy;
-	struct elf_file copied_file;
-	/* NULL without a line table. */
-	Dwarf *dwarf;
+	/* Its handle is NULL without a line table. */
+	struct dwarf_file debug;
+	struct shared_dwarf shared;
 	VECTOR(struct unit_span) units;
 	VECTOR(struct symbol_span) symbols;
 	/* Whole paths, by the address of the relative name. */
@@ -90,7 +89,7 @@ static void index_units(struct binary *binary)
 {
 	Dwarf_Die unit;
 	for (Dwarf_CU *at = NULL;
-	     !dwarf_get_units(binary->dwarf, at, &at, NULL, NULL, &unit, NULL);) {
+	     !dwarf_get_units(binary->debug.dwarf, at, &at, NULL, NULL, &unit, NULL);) {
 		spans_t code = code_of(&unit);
 		vector_for_each(span, &code)
 			(void)vector_push(&binary->units, (struct unit_span){*span, unit});
@@ -134,29 +133,6 @@ static void index_symbols(struct binary *binary)
 	vector_sort(&binary->symbols, compare_symbols);
 }
 
-static bool has_compressed_sections(const struct elf_file *file)
-{
-	struct elf_section section;
-	for (size_t i = 1; (section = elf_file_section_at(file, i)).handle; i++)
-		if (section.header.sh_flags & SHF_COMPRESSED ||
-		    !strncmp(elf_file_section_name(file, &section), ".zdebug", strlen(".zdebug")))
-			return true;
-	return false;
-}
-
-static Elf *writable_copy(struct binary *binary, const struct elf_file *file)
-{
-	size_t size;
-	const char *contents = elf_rawfile(file->elf, &size);
-	if (!contents || !(binary->copy = malloc(size)))
-		return NULL;
-
-	memcpy(binary->copy, contents, size);
-	return elf_file_open(&binary->copied_file, (struct bytes){binary->copy, size})
-		       ? binary->copied_file.elf
-		       : NULL;
-}
-
 static void open_vmlinux(struct image *kernel, struct symbol_files *files)
 {
 	kernel->names_wanted = true;
@@ -164,19 +140,22 @@ static void open_vmlinux(struct image *kernel, struct symbol_files *files)
 		files->symbols = files->loadable = &files->files[0];
 }
 
-static Dwarf *open_dwarf(Elf *elf, struct image *image)
+static bool open_dwarf(struct binary *binary, struct image *image)
 {
-	Dwarf *dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL);
-	struct hwt_error *error = dwarf ? dwarf_links_check(dwarf) : NULL;
-	if (!error)
-		return dwarf;
+	struct hwt_error *error = dwarf_file_open(&binary->debug, binary->files.symbols);
 
-	dwarf_end(dwarf);
 	pthread_mutex_lock(&image->lock);
+	if (!error)
+		error = shared_dwarf_attach(&binary->shared, binary->debug.dwarf, image,
+					    &binary->files);
+	if (!error)
+		error = dwarf_links_check(binary->debug.dwarf);
+	if (error)
+		dwarf_file_close(&binary->debug);
 	image_note_flaw(image,
 			error_wrap(error, "the debug information of %s is not used", image->name));
 	pthread_mutex_unlock(&image->lock);
-	return NULL;
+	return binary->debug.dwarf;
 }
 
 static void load(struct binary *binary, struct image *image)
@@ -196,9 +175,7 @@ static void load(struct binary *binary, struct image *image)
 	if (!file || !(elf_file_section(file, ".debug_line").handle ||
 		       elf_file_section(file, ".zdebug_line").handle))
 		return;
-	Elf *elf = has_compressed_sections(file) ? writable_copy(binary, file) : file->elf;
-	binary->dwarf = elf ? open_dwarf(elf, image) : NULL;
-	if (binary->dwarf) {
+	if (open_dwarf(binary, image)) {
 		index_units(binary);
 		index_symbols(binary);
 	}
@@ -275,7 +252,7 @@ static struct source_line source_of(struct lines *lines, struct binary *binary, 
 struct source_line lines_find(struct lines *lines, const struct mapping *mapping, uint64_t address)
 {
 	struct binary *binary = binary_of(lines, mapping->image);
-	if (!binary || !binary->dwarf || mapping->image->kind == IMAGE_MODULE)
+	if (!binary || !binary->debug.dwarf || mapping->image->kind == IMAGE_MODULE)
 		return (struct source_line){0};
 
 	address = lines_linked_address(lines, mapping, address);
@@ -333,12 +310,12 @@ bool lines_for_each_row(struct lines *lines, struct image *image, line_row_visit
 {
 	struct binary *binary = binary_of(lines, image);
 	/* Rows are by file offset, which means nothing in the kernel's mappings. */
-	if (!binary || !binary->dwarf || image->symbol_owner->kind == IMAGE_KERNEL)
+	if (!binary || !binary->debug.dwarf || image->symbol_owner->kind == IMAGE_KERNEL)
 		return false;
 
 	Dwarf_Die unit;
 	for (Dwarf_CU *at = NULL;
-	     !dwarf_get_units(binary->dwarf, at, &at, NULL, NULL, &unit, NULL);)
+	     !dwarf_get_units(binary->debug.dwarf, at, &at, NULL, NULL, &unit, NULL);)
 		if (dwarf_tag(&unit) != DW_TAG_type_unit && dwarf_tag(&unit) != DW_TAG_partial_unit)
 			visit_unit(lines, binary, &unit, visit, context);
 	return true;
@@ -347,16 +324,15 @@ bool lines_for_each_row(struct lines *lines, struct image *image, line_row_visit
 struct Dwarf *lines_dwarf(struct lines *lines, struct image *image)
 {
 	struct binary *binary = binary_of(lines, image);
-	return binary ? binary->dwarf : NULL;
+	return binary ? binary->debug.dwarf : NULL;
 }
 
 void lines_free(struct lines *lines)
 {
 	table_for_each(entry, &lines->binaries) {
 		struct binary *binary = entry->value;
-		dwarf_end(binary->dwarf);
-		elf_file_close(&binary->copied_file);
-		free(binary->copy);
+		dwarf_file_close(&binary->debug);
+		shared_dwarf_close(&binary->shared);
 		symbol_files_close(&binary->files);
 		vector_free(&binary->units);
 		vector_free(&binary->symbols);

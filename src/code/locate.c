@@ -278,6 +278,15 @@ static void propose_debuglink(struct candidates *list, const struct image *image
 	elf_file_close(&file);
 }
 
+static void propose_by_build_id(struct candidates *list, const char *root,
+				const struct build_id *id)
+{
+	struct build_id_text text = build_id_text(id);
+	if (id->size)
+		propose(list, "%s" DEBUG_ROOT "/.build-id/%.2s/%s.debug", root, text.digits,
+			text.digits + 2);
+}
+
 static void propose_symbol_files(struct candidates *list, const struct image *image,
 				 const struct build_id *id)
 {
@@ -287,11 +296,7 @@ static void propose_symbol_files(struct candidates *list, const struct image *im
 	propose_cached(list, image, id, "debug");
 	propose(list, "%s" DEBUG_ROOT "%s.debug", root, name);
 	propose(list, "%s" DEBUG_ROOT "%s", root, name);
-	if (id->size) {
-		struct build_id_text text = build_id_text(id);
-		propose(list, "%s" DEBUG_ROOT "/.build-id/%.2s/%s.debug", root, text.digits,
-			text.digits + 2);
-	}
+	propose_by_build_id(list, root, id);
 	propose_path(list, image);
 
 	int length = directory_length(name);
@@ -381,9 +386,12 @@ static void search_symbol_files(struct image *image, const struct build_id *id, 
 		propose(&list, "%s", fetched);
 	propose_debuglink(&list, image, &identity);
 	propose_symbol_files(&list, image, id);
-	vector_for_each(path, &list.paths)
+	vector_for_each(path, &list.paths) {
 		if (!try_symbol_file(files, *path, &identity))
 			note_wrong_debug_file(image, *path);
+		if (files->symbols && !files->symbols_path)
+			files->symbols_path = arena_string(&image->arena, *path, strlen(*path));
+	}
 	candidates_free(&list);
 
 	if (!is_complete(files))
@@ -427,6 +435,102 @@ void symbol_files_close(struct symbol_files *files)
 		elf_file_close(&files->files[i]);
 		file_unmap(&files->mapped[i]);
 	}
+}
+
+/* A link counts from the file itself, and the entries of .build-id are symbolic links. */
+static void propose_beside(struct candidates *list, const char *file, const char *link)
+{
+	char real[PATH_MAX];
+	if (realpath(file, real))
+		propose(list, "%.*s%s", directory_length(real), real, link);
+	propose(list, "%.*s%s", directory_length(file), file, link);
+}
+
+static void propose_linked(struct candidates *list, const struct image *image,
+			   const struct symbol_files *files, const char *link)
+{
+	if (*link == '/') {
+		propose(list, "%s%s", root_of(image), link);
+		return;
+	}
+	if (files->symbols_path)
+		propose_beside(list, files->symbols_path, link);
+	vector_for_each(attempt, &image->attempts)
+		if (attempt->outcome == IMAGE_FOUND)
+			propose_beside(list, attempt->path, link);
+	/* A copy in a cache has left its neighbours behind. */
+	if (*image->name == '/')
+		propose(list, "%s%.*s%s", root_of(image), directory_length(image->name),
+			image->name, link);
+}
+
+/* An archive holds no shared files, so each place in it stands for one on this machine too. */
+static void propose_outside_archive(struct candidates *list, const char *root)
+{
+	for (size_t i = 0, count = list->paths.count; i < count; i++)
+		if (path_is_under(list->paths.items[i], root))
+			propose(list, "%s", list->paths.items[i] + strlen(root));
+}
+
+static void propose_shared_files(struct candidates *list, const struct image *image,
+				 const struct symbol_files *files, const struct shared_link *link)
+{
+	propose_linked(list, image, files, link->path);
+	propose_cached(list, image, &link->build_id, "debug");
+	propose_by_build_id(list, root_of(image), &link->build_id);
+	if (image->search.archive)
+		propose_outside_archive(list, root_of(image));
+}
+
+static struct hwt_error *refusal_of(const char *path, enum image_state state)
+{
+	if (state == IMAGE_WRONG_BUILD_ID)
+		return error_new(HWT_ERROR_FORMAT, "%s is of another build", path);
+	return error_new(HWT_ERROR_FORMAT, "%s: %s", path,
+			 file_is_special(path) ? "not a regular file" : "cannot be read");
+}
+
+/* A file that is there but of no use tells more than all those that are absent. */
+static struct hwt_error *map_shared_file(const struct candidates *list,
+					 const struct shared_link *link, struct bytes *contents)
+{
+	const char *refused = NULL;
+	enum image_state reason = IMAGE_NOT_FOUND;
+
+	vector_for_each(path, &list->paths) {
+		enum image_state state = try_file(*path, &link->build_id, contents);
+		if (state == IMAGE_FOUND)
+			return NULL;
+		if (state != IMAGE_NOT_FOUND && !refused) {
+			refused = *path;
+			reason = state;
+		}
+	}
+	*contents = (struct bytes){0};
+	return refused ? refusal_of(refused, reason)
+		       : error_new(HWT_ERROR_FORMAT, "%s, build id %s, is not found", link->path,
+				   build_id_text(&link->build_id).digits);
+}
+
+struct hwt_error *locate_shared_file(const struct image *image, const struct symbol_files *files,
+				     const struct shared_link *link, struct bytes *contents)
+{
+	struct candidates list = {0};
+	propose_shared_files(&list, image, files, link);
+	struct hwt_error *error = map_shared_file(&list, link, contents);
+
+	char *fetched =
+		error ? debuginfod_fetch(&image->search, &link->build_id, DEBUGINFOD_DEBUG_FILE)
+				.path
+		      : NULL;
+	if (fetched) {
+		error_free(error);
+		propose(&list, "%s", fetched);
+		error = map_shared_file(&list, link, contents);
+	}
+	free(fetched);
+	candidates_free(&list);
+	return error;
 }
 
 const char *locate_default_cache(char path[PATH_MAX])

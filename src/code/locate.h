@@ -3,6 +3,7 @@
 
 #include <limits.h>
 
+#include "base/error.h"
 #include "base/text.h"
 #include "code/elf_file.h"
 #include "code/image_private.h"
@@ -31,6 +32,8 @@ struct symbol_files {
 	const struct elf_file *symbols;
 	/* The file whose sections and segments are those of the running program. */
 	const struct elf_file *loadable;
+	/* Where `symbols` was found, or NULL if it is the image's bytes or a vmlinux. */
+	const char *symbols_path;
 
 	/* Owned storage. */
 	struct elf_file files[2];
@@ -42,6 +45,18 @@ struct symbol_files {
 void locate_symbol_files(struct image *image, struct symbol_files *files);
 
 void symbol_files_close(struct symbol_files *files);
+
+/* What a .gnu_debugaltlink says of the shared file of dwz. */
+struct shared_link {
+	const char *path;
+	struct build_id build_id;
+};
+
+/* Maps the file that the link in `files` means, or says why not. It needs the lock. */
+MUST_CHECK struct hwt_error *locate_shared_file(const struct image *image,
+						const struct symbol_files *files,
+						const struct shared_link *link,
+						struct bytes *contents);
 
 /* Old recordings pad a short id with zeros. */
 bool build_id_matches(const struct build_id *recorded, const struct build_id *actual);

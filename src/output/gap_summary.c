@@ -139,6 +139,15 @@ static void write_flaw(const struct image *image, const char *flaw, struct text 
 	text_puts(text, "\n");
 }
 
+void gap_summary_flaw(const struct image *image, struct text *text)
+{
+	const char *flaw = image_report(image->symbol_owner).flaw;
+	if (!flaw)
+		return;
+	write_path(image->symbol_owner, flaw, text);
+	text_append(text, "", 1);
+}
+
 void gap_summary_wrong_files(const struct gaps *gaps, const struct history *history,
 			     struct text *text)
 {

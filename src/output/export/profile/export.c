@@ -8,6 +8,7 @@
 #include "code/locate.h"
 #include "code/stand_in_id.h"
 #include "input/jitdump.h"
+#include "output/gap_summary.h"
 
 enum {
 	NAMED_BINARIES = 3
@@ -132,11 +133,24 @@ struct job {
 	const struct profile *profile;
 };
 
+/* The flaws of a recording's own images are told with its gaps. */
+static void warn_of_flaw(const struct job *job)
+{
+	struct text flaw = {0};
+
+	if (!job->binary.is_borrowed)
+		gap_summary_flaw(job->binary.image, &flaw);
+	if (flaw.size && !flaw.failed)
+		job->request->warn(flaw.data);
+	text_free(&flaw);
+}
+
 static struct hwt_error *save(const struct job *job, const struct profiles *profiles)
 {
 	struct text out = {0};
 	struct hwt_error *error = job->write(job->profile, &job->binary, &out);
 
+	warn_of_flaw(job);
 	if (!error)
 		error = out.failed ? error_no_memory()
 				   : output_file_save(job->request->path, 0, out.data, out.size);
