@@ -167,3 +167,13 @@ def test_a_shared_file_of_another_build(hwtrace, home, options):
     result = hwtrace.run(*LCOV, *options)
     assert result.stderr.count("shared is of another build") == 1
     assert "from_shared" not in result.stdout and "DA:7,1" in result.stdout
+
+
+@pytest.mark.parametrize("version", ["-gdwarf-4", "-gdwarf-5"])
+def test_a_missing_split_unit(hwtrace, home, version):
+    record_start(home, compile_in(home, {"p.c": START}, version, "-gsplit-dwarf"))
+    assert not hwtrace.run(*LCOV).stderr
+    [split] = home.glob("*.dwo")
+    split.unlink()
+    result = hwtrace.run(*LCOV)
+    assert f"lacks the functions in {split.name}" in result.stderr and "DA:1,1" in result.stdout

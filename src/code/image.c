@@ -31,6 +31,13 @@ void image_note_flaw(struct image *image, struct hwt_error *flaw)
 	error_free(flaw);
 }
 
+void image_lock_and_note_flaw(struct image *image, struct hwt_error *flaw)
+{
+	pthread_mutex_lock(&image->lock);
+	image_note_flaw(image, flaw);
+	pthread_mutex_unlock(&image->lock);
+}
+
 /* NULL if there is none, or if the right one was found after all. */
 static const char *wrong_binary(const struct image *image)
 {

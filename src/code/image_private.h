@@ -81,5 +81,8 @@ void image_note_attempt(struct image *image, const char *path, enum image_state 
 /* Consumes `flaw`, which can be NULL. The first is kept for the report. */
 void image_note_flaw(struct image *image, struct hwt_error *flaw);
 
+/* The same for a caller that does not hold the lock. */
+void image_lock_and_note_flaw(struct image *image, struct hwt_error *flaw);
+
 /* Releases what the image has loaded. */
 void image_unload(struct image *image);

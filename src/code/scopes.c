@@ -160,6 +160,19 @@ static void add_children(struct loader *loader, Dwarf_Die *parent, uint32_t scop
 	} while (!loader->out_of_memory && !dwarf_siblingof(&die, &die));
 }
 
+static void note_missing_split_unit(const struct binary_file *binary, Dwarf_Die *skeleton)
+{
+	const char *name = string_of(skeleton, DW_AT_dwo_name);
+	name = name ? name : string_of(skeleton, DW_AT_GNU_dwo_name);
+
+	image_lock_and_note_flaw(
+		binary->image->symbol_owner,
+		error_new(HWT_ERROR_FORMAT,
+			  "the debug information of %s lacks the functions in %s: it is not found "
+			  "by an absolute path, or is of another build",
+			  binary->path, name ? name : "a .dwo file"));
+}
+
 bool scopes_load(struct scopes *scopes, const struct binary_file *binary, Dwarf *dwarf)
 {
 	*scopes = (struct scopes){.size = binary->bytes.size};
@@ -170,9 +183,12 @@ bool scopes_load(struct scopes *scopes, const struct binary_file *binary, Dwarf 
 	struct loader loader = {.scopes = scopes, .binary = binary};
 	Dwarf_Die unit, split;
 	uint8_t type;
-	for (Dwarf_CU *at = NULL;
-	     !loader.out_of_memory && !dwarf_get_units(dwarf, at, &at, NULL, &type, &unit, &split);)
+	for (Dwarf_CU *at = NULL; !loader.out_of_memory &&
+				  !dwarf_get_units(dwarf, at, &at, NULL, &type, &unit, &split);) {
+		if (type == DW_UT_skeleton && !split.addr)
+			note_missing_split_unit(binary, &unit);
 		add_children(&loader, type == DW_UT_skeleton && split.addr ? &split : &unit, 0, 0);
+	}
 	table_free(&loader.paths);
 	return !loader.out_of_memory;
 }
