@@ -1,5 +1,6 @@
 """Source lines and functions, from DWARF as compilers, linkers and packagers leave it."""
 
+import re
 import shutil
 import subprocess
 
@@ -12,6 +13,7 @@ from test_missing_code import server, setenv  # noqa: F401
 
 START = 'void _start(void) { __asm__("nop; syscall"); }\n'
 LCOV = ("export", "--format", "lcov", "-o", "-")
+SRCLINE = ("script", "--itrace=i1i", "-F", "ip,srcline")
 
 
 def binutil(folder, name, *arguments):
@@ -177,3 +179,45 @@ def test_a_missing_split_unit(hwtrace, home, version):
     split.unlink()
     result = hwtrace.run(*LCOV)
     assert f"lacks the functions in {split.name}" in result.stderr and "DA:1,1" in result.stdout
+
+
+def long_function(statements):
+    return "volatile int v; void unused(void) {\n" + "v = 1;\n" * statements + "}\n"
+
+
+def compressed(home, method):
+    """objcopy leaves a section as it is unless that makes it smaller."""
+    program = compile_in(home, {"p.c": START + long_function(300)})
+    record_start(home, program)
+    binutil(home, "objcopy", f"--compress-debug-sections={method}", "p")
+    assert re.search(r"\.zdebug_line |\.debug_line .* C ", binutil(home, "readelf", "-SW", "p"))
+    return program
+
+
+@pytest.mark.parametrize("method", ["zlib", "zlib-gnu"])
+def test_sections_in_zlib(hwtrace, home, method):
+    compressed(home, method)
+    result = hwtrace.run(*LCOV)
+    assert lines_that_ran(result.stdout) == {"p.c:1"} and not result.stderr
+
+
+@pytest.mark.parametrize("command", [LCOV, (*LCOV, "--binary", "./p"), SRCLINE])
+def test_sections_in_zstd_are_read_or_named(hwtrace, home, command):
+    """Which of the two depends on the version of elfutils."""
+    compressed(home, "zstd")
+    result = hwtrace.run(*command)
+    is_read = "DA:1,1" in result.stdout or "p.c:1" in result.stdout
+    assert result.stderr.count("compressed with zstd") == (0 if is_read else 1)
+    assert "-g" not in result.stderr.split()
+
+
+@pytest.mark.parametrize("method", ["zlib", "zstd"])
+def test_a_damaged_compressed_section(hwtrace, home, method):
+    program = compressed(home, method)
+    offset = re.search(r"\.debug_line +\w+ +\w+ (\w+)", binutil(home, "readelf", "-SW", "p"))
+    with open(program, "r+b") as file:
+        file.seek(int(offset[1], 16) + 24)  # Past the Elf64_Chdr.
+        file.write(bytes(8))
+    result = hwtrace.run(*LCOV)
+    assert result.status == 1 and "cannot be inflated" in result.stderr
+    assert ("compressed with zstd" in result.stderr) == (method == "zstd")

@@ -264,6 +264,10 @@ struct hwt_error *coverage_measure(struct coverage *coverage, const struct profi
 	sweep_free(&survey.sweep);
 	if (out_of_memory)
 		return error_no_memory();
+	/* The flaw is told as a warning. */
+	if (!coverage->items.count && lines_are_flawed(binary->image))
+		return error_new(HWT_ERROR_FORMAT, "%s has no line table that can be read",
+				 binary->path);
 	if (!coverage->items.count)
 		return error_new(HWT_ERROR_FORMAT, "%s has no line table: build it with -g",
 				 binary->path);

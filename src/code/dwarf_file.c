@@ -21,6 +21,41 @@ static bool make_writable_copy(struct dwarf_file *file, const struct elf_file *e
 	return elf_file_open(&file->copied_file, (struct bytes){file->copy, size});
 }
 
+static struct hwt_error *inflate_section(const struct elf_file *elf, const char *name)
+{
+	enum {
+		/* ELFCOMPRESS_ZSTD, which older headers lack. */
+		WITH_ZSTD = 2
+	};
+	struct elf_section section = elf_file_section(elf, name);
+	if (!(section.header.sh_flags & SHF_COMPRESSED) || elf_compress(section.handle, 0, 0) >= 0)
+		return NULL;
+
+	const char *cause = elf_errmsg(-1);
+	GElf_Chdr header;
+	if (gelf_getchdr(section.handle, &header) && header.ch_type == WITH_ZSTD)
+		return error_new(HWT_ERROR_UNSUPPORTED,
+				 "%s cannot be inflated (%s): it is compressed with zstd, which "
+				 "needs elfutils 0.189 or later",
+				 name, cause);
+	return error_new(HWT_ERROR_FORMAT, "%s cannot be inflated (%s)", name, cause);
+}
+
+/* libdw passes over a section that it cannot inflate, as if the file had none. */
+static struct hwt_error *inflate_needed_sections(const struct elf_file *elf)
+{
+	static const char *const names[] = {
+		".debug_info",	   ".debug_abbrev", ".debug_line",
+		".debug_line_str", ".debug_str",    ".debug_str_offsets",
+		".debug_addr",	   ".debug_ranges", ".debug_rnglists",
+	};
+	struct hwt_error *error = NULL;
+
+	for (size_t i = 0; !error && i < ARRAY_SIZE(names); i++)
+		error = inflate_section(elf, names[i]);
+	return error;
+}
+
 struct hwt_error *dwarf_file_open(struct dwarf_file *file, const struct elf_file *elf)
 {
 	*file = (struct dwarf_file){0};
@@ -28,6 +63,9 @@ struct hwt_error *dwarf_file_open(struct dwarf_file *file, const struct elf_file
 		if (!make_writable_copy(file, elf))
 			return error_no_memory();
 		elf = &file->copied_file;
+		struct hwt_error *error = inflate_needed_sections(elf);
+		if (error)
+			return error;
 	}
 	file->dwarf = dwarf_begin_elf(elf->elf, DWARF_C_READ, NULL);
 	return file->dwarf ? NULL : error_new(HWT_ERROR_FORMAT, "%s", dwarf_errmsg(-1));

@@ -327,6 +327,11 @@ struct Dwarf *lines_dwarf(struct lines *lines, struct image *image)
 	return binary ? binary->debug.dwarf : NULL;
 }
 
+bool lines_are_flawed(const struct image *image)
+{
+	return image_report(image->symbol_owner).flaw;
+}
+
 void lines_free(struct lines *lines)
 {
 	table_for_each(entry, &lines->binaries) {

@@ -43,4 +43,7 @@ const char *lines_missing_directory(const char *name, const char *compilation_di
 /* libdw's handle, for more than lines. NULL if the image has no line table. */
 struct Dwarf *lines_dwarf(struct lines *lines, struct image *image);
 
+/* Whether the image has a flaw, such as debug information that is there but was refused. */
+bool lines_are_flawed(const struct image *image);
+
 void lines_free(struct lines *lines);
