@@ -179,6 +179,13 @@ def test_pipes_folders_and_archives_can_be_packed(hwtrace, home, program):
         assert hwtrace(*SCRIPT, "-i", name) == before
 
 
+def test_an_archive_that_pzstd_packed_again(hwtrace, home, program):
+    hwtrace("archive", "-o", "a")
+    plain = subprocess.check_output(["zstd", "-dc", home / "a"])
+    (home / "b").write_bytes(subprocess.check_output(["pzstd", "-qc"], input=plain))
+    assert hwtrace(*SCRIPT, "-i", "b") == hwtrace(*SCRIPT)
+
+
 def test_this_machine_serves_only_when_it_is_named(hwtrace, home, program):
     before = hwtrace(*SCRIPT)
     program.rename(home / "aside")

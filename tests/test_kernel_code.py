@@ -159,6 +159,33 @@ def test_a_module_is_laid_out_and_relocated(hwtrace, vmlinux, tmp_path, packer):
     assert f"ip {MODULE + 65:#x} code 5" in error
 
 
+def packed(data, *command):
+    return subprocess.check_output([*command, "-qc"], input=data)
+
+
+@pytest.mark.parametrize("packer, padding", [("gzip", 0), ("xz", 0), ("xz", 8), ("zstd", 0),
+                                             ("pzstd", 0)])
+@pytest.mark.parametrize("trailer", ["none", "size", "signature"])
+def test_a_module_that_is_packed_in_parts(hwtrace, vmlinux, tmp_path, packer, padding, trailer):
+    module = build_module(tmp_path / f"root{MODULE_PATH}")
+    plain = module.read_bytes()
+    parts = packed(plain[:300], packer) + bytes(padding) + packed(plain[300:], packer)
+    # The size is one that looks like the start of a further part.
+    trailers = {"none": b"", "size": parts[:4], "signature": b"0\x82~Module signature appended~\n"}
+    module.write_bytes(parts + trailers[trailer])
+    assert path_of(hwtrace, traced(vmlinux.build_id, MODULE, "TT"), "-k", vmlinux.elf, "--symfs",
+                   tmp_path / "root") == MODULE_RUN
+
+
+@pytest.mark.parametrize("window_bits", [27, 28])
+def test_the_window_of_zstd(hwtrace, home, vmlinux, window_bits):
+    module = build_module(home / f"root{MODULE_PATH}")
+    module.write_bytes(packed(module.read_bytes(), "zstd", f"--long={window_bits}"))
+    traced(vmlinux.build_id, MODULE, "TT").write(home / "perf.data")
+    warnings = hwtrace.run("script", "-k", vmlinux.elf, "--symfs", "root").stderr
+    assert ("cannot be inflated: Frame requires too much memory" in warnings) == (window_bits > 27)
+
+
 @pytest.mark.parametrize("text, last", [(KERNEL, ["cold+0x1"]), (LINKED, [])])
 def test_only_kallsyms_of_the_same_boot_place_other_modules(hwtrace, vmlinux, tmp_path, text, last):
     build_module(tmp_path / f"root{MODULE_PATH}")

@@ -13,6 +13,7 @@
 #include "archive/tar_reader.h"
 #include "base/limits.h"
 #include "base/path.h"
+#include "code/inflate.h"
 #include "code/locate.h"
 #include "input/opening.h"
 #include "input/spool.h"
@@ -29,7 +30,7 @@ bool is_archive(const char *path)
 	uint8_t magic[4];
 	bool whole = read(fd, magic, sizeof(magic)) == sizeof(magic);
 	close(fd);
-	return whole && load_le(magic, sizeof(magic)) == ZSTD_MAGICNUMBER;
+	return whole && inflate_is_zstd((struct bytes){magic, sizeof(magic)});
 }
 
 static struct hwt_error *check_manifest(struct tar_reader *reader)

@@ -14,6 +14,8 @@
 struct inflation {
 	int out;
 	uint64_t size, most;
+	/* Why it failed, if that is known. */
+	const char *cause;
 	uint8_t buffer[1 << 15];
 };
 
@@ -24,10 +26,16 @@ static bool keep(struct inflation *inflation, size_t size)
 	       write(inflation->out, inflation->buffer, size) == (ssize_t)size;
 }
 
-static bool inflate_zstd(struct bytes packed, struct inflation *inflation)
+static void skip(struct bytes *packed, size_t size)
+{
+	packed->data += size;
+	packed->size -= size;
+}
+
+static bool inflate_zstd(struct bytes *packed, struct inflation *inflation)
 {
 	ZSTD_DStream *stream = ZSTD_createDStream();
-	ZSTD_inBuffer input = {packed.data, packed.size, 0};
+	ZSTD_inBuffer input = {packed->data, packed->size, 0};
 	size_t pending = 1;
 	bool goes_on = stream;
 
@@ -37,16 +45,19 @@ static bool inflate_zstd(struct bytes packed, struct inflation *inflation)
 		goes_on = !ZSTD_isError(pending) && keep(inflation, output.pos) &&
 			  (!pending || output.pos || input.pos < input.size);
 	}
+	if (ZSTD_isError(pending))
+		inflation->cause = ZSTD_getErrorName(pending);
+	skip(packed, input.pos);
 	ZSTD_freeDStream(stream);
 	return goes_on;
 }
 
-static bool inflate_gzip(struct bytes packed, struct inflation *inflation)
+static bool inflate_gzip(struct bytes *packed, struct inflation *inflation)
 {
 	enum {
 		WITH_GZIP_HEADER = 16
 	};
-	z_stream stream = {.next_in = packed.data, .avail_in = MIN(packed.size, UINT32_MAX)};
+	z_stream stream = {.next_in = packed->data, .avail_in = MIN(packed->size, UINT32_MAX)};
 	int status = inflateInit2(&stream, MAX_WBITS + WITH_GZIP_HEADER);
 
 	while (status == Z_OK) {
@@ -56,17 +67,19 @@ static bool inflate_gzip(struct bytes packed, struct inflation *inflation)
 		if (!keep(inflation, sizeof(inflation->buffer) - stream.avail_out))
 			status = Z_ERRNO;
 	}
+	inflation->cause = stream.msg;
+	skip(packed, stream.next_in - packed->data);
 	inflateEnd(&stream);
 	return status == Z_STREAM_END;
 }
 
-static bool inflate_xz(struct bytes packed, struct inflation *inflation)
+static bool inflate_xz(struct bytes *packed, struct inflation *inflation)
 {
 	lzma_stream stream = LZMA_STREAM_INIT;
 	lzma_ret status = lzma_stream_decoder(&stream, inflation->most, 0);
 
-	stream.next_in = packed.data;
-	stream.avail_in = packed.size;
+	stream.next_in = packed->data;
+	stream.avail_in = packed->size;
 	while (status == LZMA_OK) {
 		stream.next_out = inflation->buffer;
 		stream.avail_out = sizeof(inflation->buffer);
@@ -74,30 +87,50 @@ static bool inflate_xz(struct bytes packed, struct inflation *inflation)
 		if (!keep(inflation, sizeof(inflation->buffer) - stream.avail_out))
 			status = LZMA_BUF_ERROR;
 	}
+	skip(packed, stream.next_in - packed->data);
+	/* The format allows padding between streams. */
+	while (packed->size && !*packed->data)
+		skip(packed, 1);
 	lzma_end(&stream);
 	return status == LZMA_STREAM_END;
 }
 
-typedef bool inflater_t(struct bytes packed, struct inflation *inflation);
+static bool begins_with(struct bytes contents, const char *magic)
+{
+	return contents.size >= strlen(magic) && !memcmp(contents.data, magic, strlen(magic));
+}
+
+bool inflate_is_zstd(struct bytes contents)
+{
+	uint32_t magic = contents.size < sizeof(magic) ? 0 : load_le(contents.data, sizeof(magic));
+	return magic == ZSTD_MAGICNUMBER ||
+	       (magic & ZSTD_MAGIC_SKIPPABLE_MASK) == ZSTD_MAGIC_SKIPPABLE_START;
+}
+
+/* Takes one frame, member or stream off the front of `packed`. */
+typedef bool inflater_t(struct bytes *packed, struct inflation *inflation);
 
 /* NULL if it is not compressed. */
 static inflater_t *inflater_for(struct bytes contents)
 {
-	static const struct {
-		const char *magic;
-		inflater_t *inflater;
-	} formats[] = {
-		{"\x28\xb5\x2f\xfd", inflate_zstd},
-		{"\x1f\x8b", inflate_gzip},
-		{"\3757zXZ", inflate_xz},
-	};
+	if (inflate_is_zstd(contents))
+		return inflate_zstd;
+	if (begins_with(contents, "\x1f\x8b"))
+		return inflate_gzip;
+	return begins_with(contents, "\3757zXZ") ? inflate_xz : NULL;
+}
 
-	for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
-		size_t size = strlen(formats[i].magic);
-		if (contents.size >= size && !memcmp(contents.data, formats[i].magic, size))
-			return formats[i].inflater;
-	}
-	return NULL;
+/*
+ * Each format can have several parts in a row. What else follows is left alone: a signature, or the
+ * size that the kernel's build appends, whose four bytes can look like a magic number.
+ */
+static bool inflate_parts(struct bytes packed, inflater_t *inflater, struct inflation *inflation)
+{
+	do {
+		if (!inflater(&packed, inflation))
+			return false;
+	} while (packed.size > sizeof(uint32_t) && inflater_for(packed) == inflater);
+	return true;
 }
 
 static struct hwt_error *map_inflated(const char *path, struct bytes packed, inflater_t *inflater,
@@ -110,12 +143,15 @@ static struct hwt_error *map_inflated(const char *path, struct bytes packed, inf
 		return error_os("cannot inflate %s", path);
 
 	struct hwt_error *error;
-	if (inflater(packed, &inflation))
+	if (inflate_parts(packed, inflater, &inflation))
 		error = file_map_fd(inflation.out, path, contents);
 	else if (inflation.size > inflation.most)
 		error = error_new(HWT_ERROR_UNSUPPORTED,
 				  "%s: expands past the limit of %d MiB and %d times its size",
 				  path, LIMIT_BINARY_MIB, LIMIT_BINARY_RATIO);
+	else if (inflation.cause)
+		error = error_new(HWT_ERROR_FORMAT, "%s: cannot be inflated: %s", path,
+				  inflation.cause);
 	else
 		error = error_new(HWT_ERROR_FORMAT, "%s: cannot be inflated", path);
 	close(inflation.out);
