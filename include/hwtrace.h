@@ -8,7 +8,8 @@
  * its sizeof. A member that is 0 has its default, and so has every member if the pointer is NULL.
  *
  * Threads. There is no global state. Any number of traces can be used at once, each by one thread
- * at a time. The library starts threads only if `jobs` asks for them.
+ * at a time. The library starts threads only if `jobs` asks for them, and one for the length of
+ * each query to a server in DEBUGINFOD_URLS.
  */
 #ifndef HWTRACE_H
 #define HWTRACE_H

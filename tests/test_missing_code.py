@@ -1,10 +1,13 @@
 """Only the code that ran is used, and a decode with gaps ends by saying what it lacked."""
 
 import http.server
+import os
+import queue
 import re
 import shutil
 import subprocess
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -275,6 +278,7 @@ def server(tmp_path):
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
             server.asked.append(self.path)
+            server.before_answer()
             body = server.files.get(self.path, b"")
             self.send_response(200 if body else 404)
             self.send_header("Content-Length", str(len(body)))
@@ -283,6 +287,7 @@ def server(tmp_path):
 
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.files, server.asked = {}, []
+        server.before_answer = lambda: None
         thread = threading.Thread(target=server.serve_forever, args=(0.01,))
         thread.start()
         yield server
@@ -314,6 +319,22 @@ def test_debuginfod_serves_only_when_it_is_named(hwtrace, home, split, server, s
     result = hwtrace.run(*NAMES, "--strict")
     assert (result.status, result.stdout) == (0, expected) and "libdebuginfod" in result.stderr
     assert set(server.files) <= set(server.asked)
+
+
+def test_a_query_has_descriptors_of_its_own(hwtrace, home, split, server, setenv):
+    """libdebuginfod 0.188 closes one twice, which must not hit a file of another thread."""
+    split()
+    (home / "program").unlink()
+    setenv(DEBUGINFOD_URLS=f"http://127.0.0.1:{server.server_port}")
+    waiting, may_answer = queue.Queue(), threading.Event()
+    server.before_answer = lambda: (waiting.put(True), may_answer.wait(30))
+
+    with hwtrace.start(*NAMES) as process:
+        waiting.get(timeout=30)
+        shared = [os.readlink(link) for link in Path(f"/proc/{process.pid}/fd").iterdir()]
+        may_answer.set()
+        process.communicate()
+    assert shared and not [name for name in shared if name.startswith("socket:")]
 
 
 @pytest.mark.parametrize("state", ["not_found", "wrong_build_id"])
