@@ -2,7 +2,9 @@
  * libhwtrace decodes Intel PT and Arm CoreSight traces into events.
  *
  * Errors. A function that can fail returns NULL on success, and otherwise an error for the caller
- * to free. The library never prints and never exits.
+ * to free. The library's own code never prints and never exits, but two libraries under it can.
+ * libdw prints a line and exits if memory runs out in hwt_find_line(). libdebuginfod reads its own
+ * variables, and prints if DEBUGINFOD_PROGRESS or DEBUGINFOD_VERBOSE is set.
  *
  * Options. A struct that begins with `size` can grow in later versions. Zero it, and set `size` to
  * its sizeof. A member that is 0 has its default, and so has every member if the pointer is NULL.
