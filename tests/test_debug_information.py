@@ -221,3 +221,15 @@ def test_a_damaged_compressed_section(hwtrace, home, method):
     result = hwtrace.run(*LCOV)
     assert result.status == 1 and "cannot be inflated" in result.stderr
     assert ("compressed with zstd" in result.stderr) == (method == "zstd")
+
+
+@pytest.mark.parametrize("version", ["-gdwarf-4", "-gdwarf-5"])
+@pytest.mark.parametrize("statements, warnings", [(100, 0), (600, 1)])
+def test_dropped_code_that_reaches_live_code(hwtrace, home, version, statements, warnings):
+    """A statement takes 10 bytes, and the live code is at 0x1000."""
+    flags = version, "-ffunction-sections", "-Wl,--gc-sections,-Ttext-segment=0"
+    record_start(home, compile_in(home, {"p.c": START + long_function(statements)}, *flags))
+    for command in (SRCLINE, LCOV):
+        result = hwtrace.run(*command)
+        assert result.status == 0
+        assert result.stderr.count("in p.c, those of code that the linker dropped") == warnings

@@ -29,6 +29,7 @@ struct symbol_span {
 };
 
 struct binary {
+	struct image *image;
 	struct symbol_files files;
 	/* Its handle is NULL without a line table. */
 	struct dwarf_file debug;
@@ -37,6 +38,8 @@ struct binary {
 	VECTOR(struct symbol_span) symbols;
 	/* Whole paths, by the address of the relative name. */
 	struct table paths;
+	/* The units that have been searched for dropped code, by the address of their DIE. */
+	struct table checked_units;
 };
 
 static int compare_spans(const void *left, const void *right)
@@ -192,6 +195,7 @@ static struct binary *binary_of(struct lines *lines, const struct image *image)
 	binary = arena_alloc(&lines->arena, sizeof(*binary));
 	if (!binary || !table_put(&lines->binaries, (uintptr_t)owner, 0, binary))
 		return NULL;
+	binary->image = owner;
 	load(binary, owner);
 	return binary;
 }
@@ -249,6 +253,58 @@ static struct source_line source_of(struct lines *lines, struct binary *binary, 
 				    number};
 }
 
+static bool begins_at_zero(Dwarf_Lines *table)
+{
+	Dwarf_Addr address;
+	return !dwarf_lineaddr(dwarf_onesrcline(table, 0), &address) && !address;
+}
+
+/* A live sequence ends where a stretch of its unit's code does. */
+static bool ends_dropped_code_too_late(const spans_t *code, Dwarf_Line *row)
+{
+	Dwarf_Addr end;
+	bool is_end;
+	if (dwarf_lineendsequence(row, &is_end) || !is_end || dwarf_lineaddr(row, &end) ||
+	    !code->count || end <= code->items[0].start)
+		return false;
+
+	const struct span *span = find_span(code->items, code->count, sizeof(*span), end - 1);
+	return !span || span->end != end;
+}
+
+static bool has_dropped_code_over_live(Dwarf_Die *unit)
+{
+	Dwarf_Lines *table;
+	size_t count;
+	if (dwarf_getsrclines(unit, &table, &count) || !count || !begins_at_zero(table))
+		return false;
+
+	spans_t code = code_of(unit);
+	bool overlaps = false;
+	for (size_t i = 0; !overlaps && i < count; i++)
+		overlaps = ends_dropped_code_too_late(&code, dwarf_onesrcline(table, i));
+	vector_free(&code);
+	return overlaps;
+}
+
+/* libdw sorts a unit's rows together, after which those of dropped code cannot be told apart. */
+static void warn_of_dropped_code(struct binary *binary, Dwarf_Die *unit)
+{
+	uintptr_t key = (uintptr_t)unit->addr;
+	if (table_get(&binary->checked_units, key, 0) ||
+	    !table_put(&binary->checked_units, key, 0, binary) || !has_dropped_code_over_live(unit))
+		return;
+
+	const char *name = dwarf_diename(unit);
+	image_lock_and_note_flaw(
+		binary->image,
+		error_new(
+			HWT_ERROR_FORMAT,
+			"the source lines of %s can be wrong: in %s, those of code that the linker "
+			"dropped overlap live code; link without --gc-sections",
+			binary->image->name, name ? name : "one unit"));
+}
+
 struct source_line lines_find(struct lines *lines, const struct mapping *mapping, uint64_t address)
 {
 	struct binary *binary = binary_of(lines, mapping->image);
@@ -258,6 +314,8 @@ struct source_line lines_find(struct lines *lines, const struct mapping *mapping
 	address = lines_linked_address(lines, mapping, address);
 	struct unit_span *span =
 		find_span(binary->units.items, binary->units.count, sizeof(*span), address);
+	if (span)
+		warn_of_dropped_code(binary, &span->unit);
 	Dwarf_Line *row = span ? dwarf_getsrc_die(&span->unit, address) : NULL;
 	if (row)
 		return source_of(lines, binary, &span->unit, row);
@@ -293,6 +351,7 @@ static void visit_unit(struct lines *lines, struct binary *binary, Dwarf_Die *un
 	size_t count;
 	if (dwarf_getsrclines(unit, &table, &count))
 		return;
+	warn_of_dropped_code(binary, unit);
 
 	spans_t code = code_of(unit);
 	for (size_t i = 0; i + 1 < count; i++) {
@@ -342,6 +401,7 @@ void lines_free(struct lines *lines)
 		vector_free(&binary->units);
 		vector_free(&binary->symbols);
 		table_free(&binary->paths);
+		table_free(&binary->checked_units);
 	}
 	table_free(&lines->binaries);
 	arena_free(&lines->arena);
