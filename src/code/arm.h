@@ -13,6 +13,9 @@
 bool arm_decode(struct bytes code, uint64_t address, enum isa isa, uint8_t *it_remaining,
 		struct instruction *instruction);
 
+/* How many instructions of A64 in a row are plain at a glance, up to `most`. More may follow. */
+size_t a64_count_plain(struct bytes code, size_t most);
+
 /* The size of an SVC instruction in this set, and whether `code` begins with one. */
 static inline unsigned arm_svc_size(enum isa isa)
 {

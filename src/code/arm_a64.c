@@ -1,4 +1,6 @@
 /* A64 keeps every instruction that matters to a trace in one group: bits 28 to 26 are 101. */
+#include "base/compiler.h"
+#include "code/arm.h"
 #include "code/arm_private.h"
 
 /* The offset is in words, from bit `high` down to bit 5. */
@@ -62,9 +64,24 @@ static enum instruction_kind system_instruction(uint32_t word)
 	return INSN_PLAIN;
 }
 
+static bool may_matter(uint32_t word)
+{
+	return field(word, 28, 26) == 5;
+}
+
+size_t a64_count_plain(struct bytes code, size_t most)
+{
+	size_t count = 0;
+
+	most = MIN(most, code.size / 4);
+	while (count < most && !may_matter((uint32_t)load_le(code.data + 4 * count, 4)))
+		count++;
+	return count;
+}
+
 void a64_classify(uint32_t word, struct instruction *instruction)
 {
-	if (field(word, 28, 26) != 5)
+	if (!may_matter(word))
 		return;
 	switch (field(word, 31, 29)) {
 	case 0: /* B */

@@ -203,6 +203,17 @@ static void append(struct block *block, const struct instruction *instruction, u
 	block->displacement = instruction->displacement;
 }
 
+static void append_plain_a64(struct block *block, struct reader *code, uint8_t *sizes)
+{
+	size_t count =
+		a64_count_plain((struct bytes){code->next, code->left}, BLOCK_MAX_INSTRUCTIONS);
+
+	memset(sizes, 4, count);
+	block->instructions = count;
+	block->size = 4 * count;
+	read_bytes(code, block->size);
+}
+
 /* `rest` is the code after the block. */
 static bool emulates_ptwrite(const struct block *block, struct bytes rest)
 {
@@ -220,6 +231,8 @@ static void decode_block(struct graph *graph, space_t space, struct block *block
 	struct instruction instruction;
 	struct reader code = reader_of(mapping_code(block->mapping, block->address));
 
+	if (block->isa == ISA_A64)
+		append_plain_a64(block, &code, sizes);
 	while (block->kind == INSN_PLAIN && block->instructions < BLOCK_MAX_INSTRUCTIONS &&
 	       decode(graph, block, (struct bytes){code.next, code.left}, &it_remaining,
 		      &instruction)) {
