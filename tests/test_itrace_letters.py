@@ -152,6 +152,19 @@ def test_pebs_records_go_to_their_counters_events(script, code):
         "inject", "--itrace=o", "-i", "perf.data", "-o", "out.data").stderr
 
 
+@pytest.mark.unlike_perf("damaged trace")
+def test_the_end_of_a_pebs_record_alone_repeats_no_items(script, code):
+    recording = PtRecording()
+    recording.add_event(Event("loads", 4, 0, recording.sample_type | Sample.ADDR,
+                              flags=Attr.SAMPLE_ID_ALL | Attr.AUX_OUTPUT))
+    recording.start(code)
+    recording.auxtrace(b"".join([
+        start(code), pt.bbp(4), pt.bip(0, code.far), pt.bbp(5), pt.bip(0, 0xabc), pt.bep(),
+        pt.tnt("T"), pt.bep(), pt.tnt("T")]), tid=PID)
+    assert script.lines(recording, "--itrace=oe", "-F", "addr,ip") == [
+        f"abc {code.far:x}", f"0 {code.top:x}"]
+
+
 def test_log_has_packets_and_what_came_of_them(hwtrace, code):
     packets = [start(code), pt.tnt("TN"), pt.tip(code.far)]
     one_thread(code, packets).write(hwtrace.home / "perf.data")

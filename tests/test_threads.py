@@ -11,6 +11,7 @@ import pytest
 from kit import emulated, etm3, pt
 from kit.asm import ARM
 from kit.etm_recording import Config, EtmRecording
+from kit.pt_recording import Config as PtConfig
 from kit.pt_recording import one_thread
 from kit.tools import Tool, hwtrace_path
 
@@ -97,6 +98,19 @@ def test_a_real_pt_trace(hwtrace, corpus):
     folder = corpus / "pt/raw-unzip"
     assert_threads_change_nothing(hwtrace, "script --itrace=bep", "-i", folder / "trace.pt",
                                   "--raw", "pt", "--pages", folder / "pages", chunk_size=1000)
+
+
+def test_event_data_that_waits_across_sync_points(hwtrace, assemble):
+    """Every walker has as much of it as it can keep, but each has other values."""
+    code = assemble("top: jne top")
+    packets = [pt.begin(code.top, pt.tsc(1000))]
+    for value in range(4000):
+        packets += [pt.psb(pt.tsc(1001 + value), ip=code.top), *[pt.evd(0, value)] * 20,
+                    pt.tnt("T")]
+    packets += [pt.cfe(2, ip=True), pt.fup(code.top)]
+    one_thread(code, packets, PtConfig(event_trace=True)).write(hwtrace.home / "perf.data")
+    assert "PFA: 0 " in hwtrace("script", "--itrace=I", "--jobs", 1)
+    assert_threads_change_nothing(hwtrace, "script --itrace=I", chunk_size=10_000)
 
 
 def test_no_threads_is_refused(hwtrace):

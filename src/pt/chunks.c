@@ -1,5 +1,7 @@
 #include "pt/chunks.h"
 
+#include "base/digest.h"
+
 enum {
 	/* The least distance between PSBs. */
 	FIRST_LOOK_BACK = 2048,
@@ -68,6 +70,17 @@ static void sign_clock(const struct pt_clock *clock, struct signature *signature
 		     crystal->ticks);
 }
 
+/* They outlast a PSB, and two walkers that can keep no more have one count but other values. */
+static uint64_t digest_details(const struct pt_events *events)
+{
+	uint64_t digest = events->detail_count;
+
+	for (size_t i = 0; i < events->detail_count; i++)
+		digest = digest_number(digest_number(digest, events->details[i].type),
+				       events->details[i].value);
+	return digest;
+}
+
 /* The return stack and the TNT are empty here, and instruction counts matter only as distances. */
 void pt_sign(const struct pt_walker *walker, struct signature *signature)
 {
@@ -77,7 +90,7 @@ void pt_sign(const struct pt_walker *walker, struct signature *signature)
 	SIGN(signature, walker->state, walker->last_ip, walker->knows_last_ip, walker->enabled,
 	     walker->overflowed, walker->after_cyc, walker->cursor.item_size,
 	     pack_mode(&walker->mode), pack_mode(&walker->next_mode));
-	SIGN(signature, walker->events.kinds, walker->events.detail_count,
+	SIGN(signature, walker->events.kinds, digest_details(&walker->events),
 	     walker->events.payloads[EVENT_PSB], walker->in_pebs_record, walker->reported_bus_ratio,
 	     walker->reported_mode_flags, walker->last_flags);
 	SIGN(signature, timing->is_stale, timing->reported, timing->moment, timing->next_record);

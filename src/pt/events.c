@@ -53,6 +53,7 @@ void pt_take_event_packet(struct pt_walker *walker, const struct pt_packet *pack
 		pt_pebs_take(&walker->pebs, packet, walker->in_pebs_record);
 		break;
 	case PT_BEP:
+		pt_pebs_take(&walker->pebs, packet, walker->in_pebs_record);
 		take_event(walker, EVENT_OTHER, 0, packet->has_fup);
 		break;
 	case PT_TRIG:

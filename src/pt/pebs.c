@@ -22,10 +22,10 @@ void pt_pebs_take(struct pt_pebs *pebs, const struct pt_packet *packet, bool in_
 {
 	if (!in_record)
 		pebs->present = 0;
-	if (packet->type == PT_BBP) {
+	if (packet->type == PT_BBP)
 		pebs->block_type = packet->payload;
+	if (packet->type != PT_BIP)
 		return;
-	}
 	for (const struct item *item = items; item < items + ARRAY_SIZE(items); item++) {
 		if (item->block_type != pebs->block_type || item->id != packet->detail ||
 		    (item->yields && (pebs->present >> item->detail & 1)))

@@ -11,5 +11,5 @@ struct pt_pebs {
 	uint64_t values[OTHER_DETAILS];
 };
 
-/* Takes a BBP or a BIP. `in_record` is false for a record's first packet. */
+/* Takes a BBP, a BIP or a BEP. `in_record` is false for a record's first packet. */
 void pt_pebs_take(struct pt_pebs *pebs, const struct pt_packet *packet, bool in_record);
