@@ -132,7 +132,7 @@ const struct function *functions_holding(struct functions *functions, const stru
 			   : add(functions, block, place, "[unknown]");
 }
 
-const struct function *functions_entered_at(struct functions *functions, const struct block *block)
+static const struct function *find_entered(struct functions *functions, const struct block *block)
 {
 	uint64_t place = place_of(block, block->address);
 	const struct function *function =
@@ -146,8 +146,21 @@ const struct function *functions_entered_at(struct functions *functions, const s
 				snprintf(name, sizeof(name), "%#" PRIx64, place)));
 }
 
+const struct function *functions_entered_at(struct functions *functions, const struct block *block)
+{
+	if (functions->entered.count <= block->id &&
+	    !vector_extend_to(&functions->entered, block->id + (size_t)1))
+		return NULL;
+
+	const struct function **function = &functions->entered.items[block->id];
+	if (!*function)
+		*function = find_entered(functions, block);
+	return *function;
+}
+
 void functions_free(struct functions *functions)
 {
+	vector_free(&functions->entered);
 	vector_free(&functions->all);
 	table_free(&functions->by_place);
 	table_free(&functions->by_name);

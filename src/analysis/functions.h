@@ -44,6 +44,8 @@ struct function {
 struct functions {
 	VECTOR(struct function *) all;
 	struct table by_place, by_name;
+	/* By the block's id, as each call into a stripped library asks for it. */
+	VECTOR(const struct function *) entered;
 	struct arena arena;
 };
 
