@@ -152,7 +152,7 @@ def test_pebs_records_go_to_their_counters_events(script, code):
         "inject", "--itrace=o", "-i", "perf.data", "-o", "out.data").stderr
 
 
-@pytest.mark.unlike_perf("damaged trace")
+@pytest.mark.unlike_perf("it repeats them")
 def test_the_end_of_a_pebs_record_alone_repeats_no_items(script, code):
     recording = PtRecording()
     recording.add_event(Event("loads", 4, 0, recording.sample_type | Sample.ADDR,
