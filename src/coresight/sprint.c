@@ -5,12 +5,24 @@
  */
 #include "coresight/walker.h"
 
+enum {
+	/* The greatest pattern of a single atom. */
+	ONE_E = 3
+};
+
 struct sprint {
 	const uint8_t *next, *limit;
 	uint32_t atoms;
 	struct block *block;
 	step_t *out, *out_limit;
 	uint64_t instructions;
+	struct graph *graph;
+	space_t space;
+};
+
+/* What cannot change within a sprint. The usual one gets a loop of its own. */
+struct mode {
+	bool is_64_bit, uses_return_stack;
 };
 
 static ALWAYS_INLINE bool load_atoms(struct sprint *sprint)
@@ -57,17 +69,13 @@ static ALWAYS_INLINE bool read_address(struct sprint *sprint, const struct etm_p
 	return true;
 }
 
-static ALWAYS_INLINE bool follow_address(struct sprint *sprint, struct etm_walker *walker)
+static ALWAYS_INLINE bool follow_address(struct sprint *sprint, struct etm_walker *walker,
+					 struct mode mode)
 {
-	enum {
-		ONE_E = 3
-	};
 	struct etm_parser *parser = &walker->cursor.parser;
-	const struct trail *trail = &walker->path->trail;
 	uint64_t address;
 
-	if (unlikely(sprint->atoms != ONE_E || sprint->next >= sprint->limit ||
-		     !read_address(sprint, parser, &address)))
+	if (unlikely(sprint->atoms != ONE_E || !read_address(sprint, parser, &address)))
 		return false;
 	parser->addresses[2] = parser->addresses[1];
 	parser->addresses[1] = parser->addresses[0];
@@ -75,9 +83,9 @@ static ALWAYS_INLINE bool follow_address(struct sprint *sprint, struct etm_walke
 	walker->last_was_thumb = address & 1;
 
 	const struct recent_target *target =
-		graph_target(trail->graph, trail->space,
-			     address & (walker->is_64_bit ? UINT64_MAX - 1 : UINT32_MAX - 1),
-			     etm_walker_isa(walker, address & 1));
+		graph_target(sprint->graph, sprint->space,
+			     address & (mode.is_64_bit ? UINT64_MAX - 1 : UINT32_MAX - 1),
+			     mode.is_64_bit ? ISA_A64 : etm_walker_isa(walker, address & 1));
 	advance(sprint, target->block, target->step);
 	return true;
 }
@@ -90,24 +98,24 @@ static ALWAYS_INLINE bool has_links(enum gait gait, bool uses_return_stack)
 	return (unsigned)gait - GAIT_CONDITIONAL <= last - GAIT_CONDITIONAL;
 }
 
-static ALWAYS_INLINE bool follow_link(struct sprint *sprint, bool uses_return_stack)
+static ALWAYS_INLINE bool follow_link(struct sprint *sprint, struct mode mode)
 {
 	const struct block *block = sprint->block;
 
-	if (unlikely(!has_links(block_gait(block), uses_return_stack)))
+	if (unlikely(!has_links(block_gait(block), mode.uses_return_stack)))
 		return false;
 	advance(sprint, block->next[sprint->atoms & 1], block->step[sprint->atoms & 1]);
 	return true;
 }
 
 static ALWAYS_INLINE bool follow_last_atom(struct sprint *sprint, struct etm_walker *walker,
-					   bool uses_return_stack)
+					   struct mode mode)
 {
 	enum gait gait = block_gait(sprint->block);
 
-	if (unlikely(gait < GAIT_RETURN || (gait == GAIT_INDIRECT_CALL && uses_return_stack)))
-		return follow_link(sprint, uses_return_stack);
-	return follow_address(sprint, walker);
+	if (unlikely(gait < GAIT_RETURN || (gait == GAIT_INDIRECT_CALL && mode.uses_return_stack)))
+		return follow_link(sprint, mode);
+	return follow_address(sprint, walker, mode);
 }
 
 /*
@@ -115,15 +123,46 @@ static ALWAYS_INLINE bool follow_last_atom(struct sprint *sprint, struct etm_wal
  * before the block is, so a choice that goes by the header costs less when it is mispredicted.
  */
 static ALWAYS_INLINE bool follow_atoms(struct sprint *sprint, struct etm_walker *walker,
-				       bool uses_return_stack)
+				       struct mode mode)
 {
-	bool expects_address =
-		sprint->next < sprint->limit && *sprint->next < ETM_FIRST_ATOM_HEADER;
-
-	for (uint32_t end = 2 << expects_address; sprint->atoms >= end;)
-		if (!follow_link(sprint, uses_return_stack))
+	if (*sprint->next >= ETM_FIRST_ATOM_HEADER) {
+		do {
+			if (!follow_link(sprint, mode))
+				return false;
+		} while (sprint->atoms != ETM_NO_ATOMS);
+		return true;
+	}
+	while (sprint->atoms > ONE_E)
+		if (!follow_link(sprint, mode))
 			return false;
-	return !expects_address || follow_last_atom(sprint, walker, uses_return_stack);
+	return follow_last_atom(sprint, walker, mode);
+}
+
+static ALWAYS_INLINE void dash(struct sprint *state, struct etm_walker *walker, struct mode mode)
+{
+	struct sprint sprint = *state;
+
+	if (sprint.atoms != ETM_NO_ATOMS || load_atoms(&sprint))
+		while (follow_atoms(&sprint, walker, mode) && load_atoms(&sprint))
+			;
+	*state = sprint;
+}
+
+static NEVER_INLINE void dash_as_usual(struct sprint *sprint, struct etm_walker *walker)
+{
+	dash(sprint, walker, (struct mode){.is_64_bit = true});
+}
+
+static NEVER_INLINE void dash_in_any_mode(struct sprint *sprint, struct etm_walker *walker)
+{
+	dash(sprint, walker, (struct mode){walker->is_64_bit, walker->uses_return_stack});
+}
+
+/* False if something else has stopped the dash. */
+static bool read_new_block(const struct sprint *sprint)
+{
+	return sprint->atoms != ETM_NO_ATOMS && !block_is_read(sprint->block) &&
+	       graph_read(sprint->graph, sprint->space, sprint->block);
 }
 
 void etm_sprint(struct etm_walker *walker)
@@ -131,9 +170,10 @@ void etm_sprint(struct etm_walker *walker)
 	struct trail *trail = &walker->path->trail;
 	struct etm_cursor *cursor = &walker->cursor;
 	step_t *steps = trail->batch->steps.items;
-	bool uses_return_stack = walker->uses_return_stack;
 
-	if (cursor->end < ETM_MAX_PACKET_SIZE || trail->batch->steps.count >= BATCH_STEPS)
+	/* So there is always room for one packet of atoms and the address after it. */
+	if (cursor->end - cursor->next < ETM_MAX_PACKET_SIZE ||
+	    trail->batch->steps.count >= BATCH_STEPS)
 		return;
 	struct sprint sprint = {
 		.next = cursor->window + cursor->next,
@@ -143,11 +183,16 @@ void etm_sprint(struct etm_walker *walker)
 		.out = steps + trail->batch->steps.count,
 		.out_limit = steps + BATCH_STEPS,
 		.instructions = trail->instructions,
+		.graph = trail->graph,
+		.space = trail->space,
 	};
 
-	while ((sprint.atoms != ETM_NO_ATOMS || load_atoms(&sprint)) &&
-	       follow_atoms(&sprint, walker, uses_return_stack))
-		;
+	do {
+		if (walker->is_64_bit && !walker->uses_return_stack)
+			dash_as_usual(&sprint, walker);
+		else
+			dash_in_any_mode(&sprint, walker);
+	} while (read_new_block(&sprint));
 
 	cursor->next = sprint.next - cursor->window;
 	walker->atoms = sprint.atoms;
