@@ -27,7 +27,7 @@ struct snapshot {
 	/* Of the buffers that hold instruction trace, with commas between. NULL if none. */
 	const char *buffer_names;
 	bool found_buffer;
-	size_t dump_count;
+	struct snapshot_dumps dumps;
 };
 
 static bool names_index(const char *path)
@@ -472,8 +472,7 @@ static struct hwt_error *load(struct snapshot *snapshot)
 		error = warn_of_unknown_sources(snapshot);
 	vector_for_each(device, &snapshot->devices) {
 		if (!error && device->holds_code)
-			error = snapshot_device_place_dumps(recording, device,
-							    &snapshot->dump_count);
+			error = snapshot_device_place_dumps(recording, device, &snapshot->dumps);
 	}
 	return error;
 }
@@ -488,5 +487,6 @@ struct hwt_error *recording_open_snapshot(const char *path, const struct snapsho
 
 	struct hwt_error *error = load(&snapshot);
 	vector_free(&snapshot.devices);
+	vector_free(&snapshot.dumps.files);
 	return opening_end(snapshot.recording, error, recording);
 }

@@ -135,18 +135,20 @@ static struct hwt_error *warn_once(struct recording *recording, const char *path
 	return error;
 }
 
-/* A length of 0 stands for the rest of the file. */
-static struct hwt_error *place_file(struct recording *recording, struct placed_code code,
-				    uint64_t length)
+static const struct dump_file *find_file(const struct snapshot_dumps *dumps, const char *path)
 {
-	if (access(code.path, F_OK) != 0)
-		return warn_once(recording, code.path, "is missing");
+	vector_for_each(file, &dumps->files) {
+		if (!strcmp(file->path, path))
+			return file;
+	}
+	return NULL;
+}
 
-	struct bytes contents;
-	struct hwt_error *error = opening_map(recording, code.path, &contents);
-	if (error)
-		return error;
-
+/* A length of 0 stands for the rest of the file. */
+static struct hwt_error *place_part(struct recording *recording, struct placed_code code,
+				    uint64_t length, struct bytes contents)
+{
+	struct hwt_error *error = NULL;
 	uint64_t rest = contents.size - MIN(code.offset, contents.size);
 	if (length > rest || !rest)
 		error = warn_once(recording, code.path, "ends before the code that it should hold");
@@ -160,7 +162,26 @@ static struct hwt_error *place_file(struct recording *recording, struct placed_c
 	return place_beneath(recording, code);
 }
 
-static struct hwt_error *place_dump(struct recording *recording, const struct ini_section *section)
+static struct hwt_error *place_file(struct recording *recording, struct snapshot_dumps *dumps,
+				    struct placed_code code, uint64_t length)
+{
+	const struct dump_file *known = find_file(dumps, code.path);
+	if (known)
+		return place_part(recording, code, length, known->contents);
+	if (access(code.path, F_OK) != 0)
+		return warn_once(recording, code.path, "is missing");
+
+	struct dump_file file = {.path = code.path};
+	struct hwt_error *error = opening_map(recording, file.path, &file.contents);
+	if (error)
+		return error;
+	if (!vector_push(&dumps->files, file))
+		return error_no_memory();
+	return place_part(recording, code, length, file.contents);
+}
+
+static struct hwt_error *place_dump(struct recording *recording, struct snapshot_dumps *dumps,
+				    const struct ini_section *section)
 {
 	const struct ini_entry *file, *address;
 	struct placed_code code = {0};
@@ -179,21 +200,23 @@ static struct hwt_error *place_dump(struct recording *recording, const struct in
 		return error;
 
 	code.path = ini_path(recording, section, ini_text(file->value));
-	return code.path ? ini_locate(place_file(recording, code, length), section, file->line)
-			 : error_no_memory();
+	return code.path
+		       ? ini_locate(place_file(recording, dumps, code, length), section, file->line)
+		       : error_no_memory();
 }
 
 struct hwt_error *snapshot_device_place_dumps(struct recording *recording,
-					      const struct snapshot_device *device, size_t *count)
+					      const struct snapshot_device *device,
+					      struct snapshot_dumps *dumps)
 {
 	ini_for_each(section, device->file.sections) {
 		if (strncasecmp(section->name, "dump", strlen("dump")) != 0)
 			continue;
-		if (++*count > LIMIT_SNAPSHOT_DUMPS)
+		if (++dumps->count > LIMIT_SNAPSHOT_DUMPS)
 			return ini_error(section, section->line,
 					 "more than the limit of %d memory dumps",
 					 LIMIT_SNAPSHOT_DUMPS);
-		struct hwt_error *error = place_dump(recording, section);
+		struct hwt_error *error = place_dump(recording, dumps, section);
 		if (error)
 			return error;
 	}

@@ -15,6 +15,17 @@ struct snapshot_device {
 	bool holds_code;
 };
 
+struct dump_file {
+	const char *path;
+	struct bytes contents;
+};
+
+/* Those of all devices so far. Each file is mapped once, however many dumps lie in it. */
+struct snapshot_dumps {
+	size_t count;
+	VECTOR(struct dump_file) files;
+};
+
 MUST_CHECK struct hwt_error *snapshot_device_read(struct recording *recording, const char *path,
 						  struct snapshot_device *device);
 
@@ -22,10 +33,7 @@ MUST_CHECK struct hwt_error *snapshot_device_read(struct recording *recording, c
 MUST_CHECK struct hwt_error *snapshot_device_registers(const struct snapshot_device *device,
 						       struct etm_source *source);
 
-/*
- * Adds its dumps to the recording's code. Where dumps overlap, the first one counts. `count` is how
- * many all devices have named so far.
- */
+/* Adds its dumps to the recording's code. Where dumps overlap, the first one counts. */
 MUST_CHECK struct hwt_error *snapshot_device_place_dumps(struct recording *recording,
 							 const struct snapshot_device *device,
-							 size_t *count);
+							 struct snapshot_dumps *dumps);
