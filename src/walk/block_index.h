@@ -35,18 +35,33 @@ struct block_place {
 	enum isa isa;
 };
 
+enum {
+	/* So many bytes of code have their slots in a row. */
+	BLOCK_NEIGHBOURHOOD = 128
+};
+
+/* Where the search for a place begins, before it is brought within an index. */
+static inline size_t block_place_hash(struct block_place place)
+{
+	uint64_t area =
+		(place.address / BLOCK_NEIGHBOURHOOD + (uintptr_t)place.mapping + place.isa) *
+		UINT64_C(0x9e3779b97f4a7c15);
+
+	return (area >> 32) + place.address % BLOCK_NEIGHBOURHOOD / 4;
+}
+
+static ALWAYS_INLINE void block_index_prefetch(const struct block_index *index,
+					       struct block_place place)
+{
+	__builtin_prefetch(&index->slots[block_place_hash(place) & index->mask]);
+}
+
 /* NULL if there is none. `slot` is then where it belongs. */
 static inline struct block *block_index_find(const struct block_index *index,
 					     struct block *const *slabs, struct block_place place,
 					     size_t *slot)
 {
-	enum {
-		NEIGHBOURHOOD = 64
-	};
-	uint64_t area = (place.address / NEIGHBOURHOOD + (uintptr_t)place.mapping + place.isa) *
-			UINT64_C(0x9e3779b97f4a7c15);
-
-	for (size_t i = (area >> 32) + place.address % NEIGHBOURHOOD / 4;; i++) {
+	for (size_t i = block_place_hash(place);; i++) {
 		*slot = i & index->mask;
 		uint32_t entry = atomic_load_explicit(&index->slots[*slot], memory_order_acquire);
 		struct block *block = entry ? slab_block(slabs, entry - 1) : NULL;

@@ -19,6 +19,8 @@ struct block_store {
 	_Atomic size_t count;
 	struct block_index *_Atomic index;
 	struct arena arena;
+	/* All fours, for every block of A64. */
+	uint8_t a64_sizes[BLOCK_MAX_INSTRUCTIONS];
 	struct block *slabs[MAX_SLABS];
 };
 
@@ -42,7 +44,7 @@ static bool make_room(struct block_store *store)
 }
 
 /* With the lock held. NULL when memory runs out, or at the limit. */
-static struct block *intern(struct graph *graph, struct block_place place)
+static ALWAYS_INLINE struct block *intern(struct graph *graph, struct block_place place)
 {
 	struct block_store *store = graph->store;
 	if (!make_room(store)) {
@@ -100,6 +102,7 @@ struct graph *graph_new(const struct history *history)
 	if (!store)
 		return NULL;
 	store->history = history;
+	memset(store->a64_sizes, 4, sizeof(store->a64_sizes));
 	/* It is held so briefly that spinning beats sleeping. */
 	store->lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
 
@@ -203,12 +206,11 @@ static void append(struct block *block, const struct instruction *instruction, u
 	block->displacement = instruction->displacement;
 }
 
-static void append_plain_a64(struct block *block, struct reader *code, uint8_t *sizes)
+static void append_plain_a64(struct block *block, struct reader *code)
 {
 	size_t count =
 		a64_count_plain((struct bytes){code->next, code->left}, BLOCK_MAX_INSTRUCTIONS);
 
-	memset(sizes, 4, count);
 	block->instructions = count;
 	block->size = 4 * count;
 	read_bytes(code, block->size);
@@ -224,15 +226,32 @@ static bool emulates_ptwrite(const struct block *block, struct bytes rest)
 	       !memcmp(rest.data, signature, sizeof(signature));
 }
 
+/*
+ * New code leads to more of it, and neither that nor its place in the index is in the cache. `code`
+ * is the block's. The guess may lie outside it, which a prefetch forgives.
+ */
+static ALWAYS_INLINE void expect_block(const struct graph *graph, const struct block *block,
+				       const uint8_t *code, uint64_t address)
+{
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+	__builtin_prefetch((const void *)((uintptr_t)code + (address - block->address)));
+	block_index_prefetch(graph->store->index,
+			     (struct block_place){block->mapping, address, block->isa});
+}
+
 /* Stops short of an instruction that it cannot decode, which then begins a block of its own. */
 static void decode_block(struct graph *graph, space_t space, struct block *block, uint8_t *sizes)
 {
 	uint8_t it_remaining = 0;
 	struct instruction instruction;
 	struct reader code = reader_of(mapping_code(block->mapping, block->address));
+	const uint8_t *first = code.next;
 
+	expect_block(graph, block, first, block->address + BLOCK_NEIGHBOURHOOD);
+	expect_block(graph, block, first,
+		     block->address + BLOCK_NEIGHBOURHOOD + BLOCK_NEIGHBOURHOOD);
 	if (block->isa == ISA_A64)
-		append_plain_a64(block, &code, sizes);
+		append_plain_a64(block, &code);
 	while (block->kind == INSN_PLAIN && block->instructions < BLOCK_MAX_INSTRUCTIONS &&
 	       decode(graph, block, (struct bytes){code.next, code.left}, &it_remaining,
 		      &instruction)) {
@@ -243,6 +262,7 @@ static void decode_block(struct graph *graph, space_t space, struct block *block
 	    decode_straddling(graph, space, block, &instruction))
 		append(block, &instruction, sizes);
 
+	expect_block(graph, block, first, block_target(block));
 	block->emulates_ptwrite = emulates_ptwrite(block, (struct bytes){code.next, code.left});
 }
 
@@ -309,13 +329,21 @@ static bool leads_to_watched(const struct graph *graph, const struct block *bloc
 	       (calls && graph_watches(graph, block_end(block)));
 }
 
+/* NULL when memory runs out. */
+static const uint8_t *keep_sizes(struct block_store *store, const struct block *draft)
+{
+	if (draft->isa == ISA_A64)
+		return store->a64_sizes;
+	return (uint8_t *)arena_string(&store->arena, (const char *)draft->sizes,
+				       draft->instructions);
+}
+
 /* With the lock held. Other threads may be looking at the block's place, so that is left alone. */
 static enum gait complete(struct graph *graph, struct block *block, const struct block *draft)
 {
 	if (!draft->instructions)
 		return GAIT_CAREFUL;
-	block->sizes = (uint8_t *)arena_string(&graph->store->arena, (const char *)draft->sizes,
-					       draft->instructions);
+	block->sizes = keep_sizes(graph->store, draft);
 	if (!block->sizes) {
 		graph->out_of_memory = true;
 		return GAIT_CAREFUL;
