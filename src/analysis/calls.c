@@ -1,29 +1,16 @@
 #include "analysis/calls.h"
 
+#include "analysis/block_facts.h"
 #include "analysis/forks.h"
-#include "analysis/stack.h"
 #include "flow/track.h"
 #include "flow/turns.h"
 
-/* What the hot loop needs of a block. A zeroed one has not been looked at yet. */
-struct block_facts {
-	/* Its function's index, plus one. */
-	uint32_t function;
-	uint16_t instructions;
-	/* BRANCH_CALL or BRANCH_RETURN, if it ends in one. */
-	uint8_t turn;
-	bool is_entry;
-};
-
-/* A step that can change the stack. */
-struct crossing {
-	uint32_t step;
-	/* Since the start of its stretch. */
-	uint32_t instructions;
-};
+/* A count of steps since the start of a stretch, and below it that of their instructions. */
+typedef uint32_t progress_t;
 
 enum {
-	STRETCH_STEPS = 512
+	STRETCH_STEPS = 512,
+	ONE_STEP = 2 * STRETCH_STEPS * BLOCK_MAX_INSTRUCTIONS,
 };
 
 struct stream {
@@ -45,9 +32,8 @@ struct follower {
 	struct calls *calls;
 	struct session *session;
 	struct call_observer *observer;
-	VECTOR(struct block_facts) facts;
+	struct block_facts facts;
 	forks_t forks;
-	struct crossing crossings[STRETCH_STEPS];
 	bool out_of_memory;
 };
 
@@ -56,42 +42,13 @@ static const struct block *block_of(const struct follower *follower, uint32_t id
 	return graph_block(follower->session->graph, id);
 }
 
-/* A block can be arrived at before it has been read, so those facts are kept only once it has. */
-static struct block_facts learn(struct follower *follower, uint32_t id)
+/* NULL when memory runs out. It lasts until the next batch. */
+static const struct arrival *find_arrival(struct follower *follower, uint32_t id)
 {
-	const struct block *block = block_of(follower, id);
-	struct block_facts facts = {0};
-	const struct function *function =
-		functions_holding(&follower->calls->functions, block, &facts.is_entry);
-
-	follower->out_of_memory |= !function;
-	facts.function = function ? function->index + 1 : 0;
-	if (block_is_read(block)) {
-		facts.instructions = block->instructions;
-		facts.turn = block_flags(block) & (BRANCH_CALL | BRANCH_RETURN);
-		follower->facts.items[id] = facts;
-	}
-	return facts;
-}
-
-static ALWAYS_INLINE struct block_facts facts_of(struct follower *follower, uint32_t id)
-{
-	struct block_facts facts = follower->facts.items[id];
-	return likely(facts.function) ? facts : learn(follower, id);
-}
-
-/* False when memory runs out. */
-static ALWAYS_INLINE bool find_arrival(struct follower *follower, uint32_t id,
-				       struct arrival *arrival)
-{
-	struct block_facts facts = facts_of(follower, id);
-	const struct block *block = block_of(follower, id);
-
-	if (facts.function)
-		*arrival = (struct arrival){
-			block, block->address,
-			follower->calls->functions.all.items[facts.function - 1], facts.is_entry};
-	return facts.function;
+	if (block_facts_passage(&follower->facts, id).key)
+		return &follower->facts.arrivals.items[id];
+	follower->out_of_memory = true;
+	return NULL;
 }
 
 static void bring_up_to_time(const struct follower *follower, const struct stream *stream)
@@ -120,22 +77,20 @@ static void take_branch(struct stack *stack, const struct arrival *arrival, uint
 		stack_jump(stack, arrival, is_indirect);
 }
 
-static void take_step(struct follower *follower, struct stack *stack, uint32_t from, step_t step)
+static ALWAYS_INLINE void take_step(struct stack *stack, const struct arrival *from,
+				    const struct arrival *to, bool is_taken)
 {
-	const struct block *block = block_of(follower, from);
-	struct arrival arrival;
-
-	if (!find_arrival(follower, step_block_id(step), &arrival))
-		return;
-	if (!step_is_taken(step))
-		stack_jump(stack, &arrival, false);
-	else if (block->kind == INSN_RETURN)
-		stack_return(stack, &arrival);
-	else if (block->kind == INSN_CALL || block->kind == INSN_INDIRECT_CALL)
-		stack_call(stack, &arrival, block_end(block));
+	if (unlikely(!is_taken))
+		stack_jump(stack, to, false);
+	else if (from->kind == INSN_RETURN)
+		stack_return(stack, to);
+	else if (from->kind == INSN_CALL || from->kind == INSN_INDIRECT_CALL)
+		stack_call(stack, to, from->address + from->size);
+	else if (from->kind == INSN_JUMP || from->kind == INSN_INDIRECT_JUMP)
+		stack_jump(stack, to, from->kind == INSN_INDIRECT_JUMP);
 	else
-		take_branch(stack, &arrival, block_flags(block), block_end(block),
-			    instruction_is_indirect(block->kind));
+		take_branch(stack, to, block_flags(from->block), from->address + from->size,
+			    instruction_is_indirect(from->kind));
 }
 
 static bool skips_time(const struct follower *follower, const struct stream *stream)
@@ -150,55 +105,81 @@ static bool skips_time(const struct follower *follower, const struct stream *str
 /* Only once code runs, as a trace can begin and end again without any. */
 static void arrive(struct follower *follower, struct stream *stream)
 {
-	struct arrival arrival;
+	const struct arrival *arrival;
 
 	if (!stream->has_arrived && (stream->stack->ran_elsewhere || skips_time(follower, stream)))
 		stack_forget(stream->stack);
 	bring_up_to_time(follower, stream);
-	if (!stream->has_arrived && find_arrival(follower, stream->block, &arrival)) {
+	if (!stream->has_arrived && (arrival = find_arrival(follower, stream->block))) {
 		if (!stream->stack->thread.now.instructions && !stream->stack->thread.frames.count)
-			forks_inherit(&follower->forks, stream->stack, arrival.address);
-		stack_come_back(stream->stack, &arrival);
+			forks_inherit(&follower->forks, stream->stack, arrival->address);
+		stack_come_back(stream->stack, arrival);
 	}
 	stream->has_arrived = true;
 }
 
-/* Two passes, as the first can then do without a branch that would be hard to predict. */
-static void follow_stretch(struct follower *follower, struct stream *stream, const step_t *steps,
-			   uint32_t count)
+struct stretch {
+	progress_t length;
+	/* After each of the steps that can change the stack. */
+	progress_t *end, crossings[STRETCH_STEPS];
+};
+
+/*
+ * Comes before the steps are taken, and so does without a branch that would be hard to predict. It
+ * stops before a new block, so that functions are numbered as they are met.
+ */
+static NEVER_INLINE void survey(struct stretch *stretch, const struct passage *known,
+				struct passage from, struct passage to, const step_t *steps,
+				size_t count)
 {
-	struct crossing *crossings = follower->crossings, *end = crossings;
-	const struct block_facts *known = follower->facts.items;
-	struct block_facts facts = facts_of(follower, stream->block);
-	uint32_t instructions = 0;
+	const step_t *stop = steps + count;
+	progress_t progress = 0, *end = stretch->crossings;
 
-	for (uint32_t i = 0; i < count; i++) {
-		struct block_facts next = known[step_block_id(steps[i])];
-		/* A new block begins a stretch, so that functions are numbered as they are met. */
-		if (unlikely(!next.function && i)) {
-			count = i;
-			break;
-		}
-		if (unlikely(!next.function))
-			next = learn(follower, step_block_id(steps[i]));
-		instructions += facts.instructions;
-		*end = (struct crossing){i, instructions};
-		end += (facts.turn | (facts.function ^ next.function)) != 0;
-		facts = next;
-	}
+	do {
+		progress += ONE_STEP + from.instructions;
+		*end = progress;
+		end += passage_can_change_stack(from, to);
+		from = to;
+	} while (++steps < stop && likely((to = known[step_block_id(*steps)]).key));
+	stretch->length = progress;
+	stretch->end = end;
+}
 
+static void take_crossings(struct stream *stream, const struct stretch *stretch,
+			   const struct arrival *arrivals, const step_t *steps)
+{
 	struct stack *stack = stream->stack;
 	uint64_t start = stack->thread.now.instructions - stream->ran;
-	for (const struct crossing *at = crossings; at < end; at++) {
-		stack->thread.now.instructions = start + at->instructions;
-		take_step(follower, stack,
-			  at->step ? step_block_id(steps[at->step - 1]) : stream->block,
-			  steps[at->step]);
+
+	for (const progress_t *at = stretch->crossings, *end = stretch->end; at < end; at++) {
+		size_t count = *at / ONE_STEP;
+		uint32_t from = likely(count > 1) ? step_block_id(steps[count - 2]) : stream->block;
+		step_t step = steps[count - 1];
+
+		stack->thread.now.instructions = start + *at % ONE_STEP;
+		take_step(stack, &arrivals[from], &arrivals[step_block_id(step)],
+			  step_is_taken(step));
 	}
-	stack->thread.now.instructions = start + instructions;
+	stack->thread.now.instructions = start + stretch->length % ONE_STEP;
+}
+
+/* Returns how many of the steps it took. 0 when memory runs out. */
+static size_t follow_stretch(struct follower *follower, struct stream *stream, const step_t *steps,
+			     size_t count)
+{
+	struct block_facts *facts = &follower->facts;
+	struct passage from = block_facts_passage(facts, stream->block);
+	struct passage to = block_facts_passage(facts, step_block_id(steps[0]));
+	struct stretch stretch;
+
+	if (!from.key || !to.key)
+		return 0;
+	survey(&stretch, facts->passages.items, from, to, steps, MIN(count, STRETCH_STEPS));
+	take_crossings(stream, &stretch, facts->arrivals.items, steps);
+	count = stretch.length / ONE_STEP;
 	stream->block = step_block_id(steps[count - 1]);
-	stream->track.next_step += count;
 	stream->ran = 0;
+	return count;
 }
 
 static void follow_steps(struct follower *follower, struct stream *stream, size_t end)
@@ -206,10 +187,13 @@ static void follow_steps(struct follower *follower, struct stream *stream, size_
 	if (stream->track.next_step == end)
 		return;
 	arrive(follower, stream);
-	while (stream->track.next_step < end) {
-		size_t count = MIN(end - stream->track.next_step, (size_t)STRETCH_STEPS);
-		follow_stretch(follower, stream,
-			       &stream->track.batch.steps.items[stream->track.next_step], count);
+	for (struct track *track = &stream->track;
+	     track->next_step < end && !follower->out_of_memory;) {
+		size_t taken = follow_stretch(follower, stream,
+					      &track->batch.steps.items[track->next_step],
+					      end - track->next_step);
+		track->next_step += taken;
+		follower->out_of_memory = !taken;
 	}
 }
 
@@ -296,13 +280,13 @@ static bool ends_at_return(const struct follower *follower, const struct stream 
 static void take_trace_end(struct follower *follower, struct stream *stream,
 			   const struct mark *mark)
 {
-	struct arrival arrival;
+	const struct arrival *arrival;
 	uint64_t return_address = return_address_of(follower, stream, mark);
 
 	/* It leaves an address filter's range, and the stack shows where to. */
 	if (mark->to && !(mark->flags & (BRANCH_ASYNC | BRANCH_SYSTEM | BRANCH_INTERRUPT)) &&
-	    find_arrival(follower, mark->block, &arrival)) {
-		take_branch(stream->stack, &arrival, mark->flags, return_address, false);
+	    (arrival = find_arrival(follower, mark->block))) {
+		take_branch(stream->stack, arrival, mark->flags, return_address, false);
 		stack_go_away(stream->stack, 0);
 	} else if (ends_at_return(follower, stream, mark)) {
 		stack_return_away(stream->stack);
@@ -315,7 +299,7 @@ static void take_trace_end(struct follower *follower, struct stream *stream,
 static void take_branch_mark(struct follower *follower, struct stream *stream,
 			     const struct mark *mark)
 {
-	struct arrival arrival;
+	const struct arrival *arrival;
 
 	if (!stream->stack)
 		return;
@@ -327,8 +311,8 @@ static void take_branch_mark(struct follower *follower, struct stream *stream,
 		take_trace_end(follower, stream, mark);
 	else if (stream->has_arrived && (mark->flags & BRANCH_TRACE_BEGIN))
 		stack_lose(stream->stack);
-	else if (stream->has_arrived && find_arrival(follower, mark->block, &arrival))
-		take_branch(stream->stack, &arrival, mark->flags,
+	else if (stream->has_arrived && (arrival = find_arrival(follower, mark->block)))
+		take_branch(stream->stack, arrival, mark->flags,
 			    return_address_of(follower, stream, mark), true);
 	stream->has_arrived &= !(mark->flags & (BRANCH_TRACE_BEGIN | BRANCH_TRACE_END));
 }
@@ -434,8 +418,7 @@ static struct hwt_error *follow_stream(struct follower *follower, struct stream 
 		struct hwt_error *error = track_read_on(&stream->track);
 		if (error)
 			return error;
-		if (!vector_extend_to(&follower->facts,
-				      graph_block_count(follower->session->graph)))
+		if (!block_facts_cover(&follower->facts))
 			return error_no_memory();
 	}
 	if (*ended && stream->stack && stream->has_arrived)
@@ -468,7 +451,11 @@ struct hwt_error *calls_follow(struct calls *calls, struct session *session,
 			       struct call_observer *observer)
 {
 	size_t count = session->decoder->stream_count;
-	struct follower follower = {.calls = calls, .session = session, .observer = observer};
+	struct follower follower = {
+		.calls = calls,
+		.session = session,
+		.observer = observer,
+		.facts = {.graph = session->graph, .functions = &calls->functions}};
 	struct stream *streams = calloc(count + 1, sizeof(*streams));
 	struct turns turns = {.heap = calloc(count + 1, sizeof(struct turn))};
 	struct hwt_error *error = error_no_memory();
@@ -483,7 +470,7 @@ struct hwt_error *calls_follow(struct calls *calls, struct session *session,
 			track_free(&streams[i].track);
 	}
 	forks_free(&follower.forks);
-	vector_free(&follower.facts);
+	block_facts_free(&follower.facts);
 	free(turns.heap);
 	free(streams);
 	return error;

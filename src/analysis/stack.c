@@ -25,7 +25,7 @@ static void begin_stack(struct stack *stack, const struct arrival *arrival, enum
 	push(stack, arrival->function, (struct frame_links){.origin = origin}, !arrival->is_entry);
 }
 
-static void enclose(struct stack *stack, const struct arrival *arrival)
+static NEVER_INLINE void enclose(struct stack *stack, const struct arrival *arrival)
 {
 	struct frame *frame = add_frame(stack, arrival->function, (struct frame_links){0}, true);
 	if (!frame)
@@ -38,7 +38,7 @@ static void enclose(struct stack *stack, const struct arrival *arrival)
 /* The stack is never left empty while code runs. */
 static void fill_if_empty(struct stack *stack, const struct arrival *arrival)
 {
-	if (!depth_of(stack))
+	if (unlikely(!depth_of(stack)))
 		enclose(stack, arrival);
 }
 
@@ -155,8 +155,8 @@ static bool is_inner_call(struct stack *stack, const struct arrival *arrival,
 	return is_retpoline(arrival, return_address);
 }
 
-static void take_odd_call(struct stack *stack, const struct arrival *arrival,
-			  uint64_t return_address)
+static NEVER_INLINE void take_odd_call(struct stack *stack, const struct arrival *arrival,
+				       uint64_t return_address)
 {
 	struct frame_links *links = &top(stack)->links;
 
@@ -212,7 +212,7 @@ static bool unwind_past_all(struct stack *stack, const struct arrival *arrival)
 	return true;
 }
 
-static bool jump_to_earlier_frame(struct stack *stack, const struct arrival *arrival)
+static NEVER_INLINE bool jump_to_earlier_frame(struct stack *stack, const struct arrival *arrival)
 {
 	return find_by_address(stack, arrival) ||
 	       (arrival->function->has_symbol && find_by_function(stack, arrival)) ||
@@ -226,7 +226,7 @@ static bool leaves_context_switch(struct stack *stack, const struct arrival *arr
 	       arrival->function->role != ROLE_SWITCHES;
 }
 
-static void switch_stacks(struct stack *stack, const struct arrival *arrival)
+static NEVER_INLINE void switch_stacks(struct stack *stack, const struct arrival *arrival)
 {
 	if (arrival->is_entry || !(stack_resume(stack, arrival) || find_by_address(stack, arrival)))
 		switch_to_new_stack(stack, arrival);
@@ -283,7 +283,7 @@ static void leave_retpoline(struct stack *stack, const struct arrival *arrival)
 		replace_top(stack, arrival);
 }
 
-static void take_odd_return(struct stack *stack, const struct arrival *arrival)
+static NEVER_INLINE void take_odd_return(struct stack *stack, const struct arrival *arrival)
 {
 	struct frame *frame = top(stack);
 	uint64_t inner_return = frame->links.inner_return;

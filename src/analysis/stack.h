@@ -14,6 +14,9 @@ struct arrival {
 	/* By its symbol. */
 	const struct function *function;
 	bool is_entry;
+	/* Copies of the block's, for when it is left. */
+	uint8_t kind;
+	uint16_t size;
 };
 
 struct stack {
