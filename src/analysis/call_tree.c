@@ -7,18 +7,17 @@
 
 /* One thread's use of a function, or of a binary. */
 struct account {
-	struct figures figures;
-	/* Its frames on the stack. Only the outermost adds to the total. */
-	uint32_t open;
-	struct clocks opened_at;
-	/* The total as it was when that era began. */
-	uint64_t era;
-	struct clocks earlier_total;
-
 	struct thread_state *thread;
 	/* Both are NULL in a binary's account. */
 	struct function_figures *function;
 	struct account *binary;
+	/* Its frames on the stack. Only the outermost adds to the total. */
+	uint32_t open;
+	uint64_t era;
+	struct figures figures;
+
+	/* The total as it was when that era began. */
+	struct clocks earlier_total;
 	struct figures *sum;
 };
 
@@ -44,7 +43,6 @@ enum {
 struct builder {
 	struct call_observer observer;
 	struct call_tree *tree;
-	bool wants_paths;
 	uint64_t window_slack;
 	/* By the function's index: the account that was last used, or NULL. */
 	VECTOR(struct account *) recent;
@@ -135,20 +133,28 @@ static struct account *look_up_account(struct builder *builder, struct thread_st
 	return account;
 }
 
-/* NULL once memory has run out. */
-static ALWAYS_INLINE struct account *
-find_account(struct builder *builder, struct call_thread *thread, const struct function *function)
+/* NULL if another thread has used the function since, or none has yet. */
+static ALWAYS_INLINE struct account *recent_account(const struct builder *builder,
+						    const struct call_thread *thread,
+						    const struct function *function)
 {
-	struct account *account = function->index < builder->recent.count
+	struct account *account = likely(function->index < builder->recent.count)
 					  ? builder->recent.items[function->index]
 					  : NULL;
-	if (unlikely(builder->observer.failed))
+	return likely(account && account->thread == thread->data) ? account : NULL;
+}
+
+/* NULL once memory has run out. */
+static struct account *find_account(struct builder *builder, struct call_thread *thread,
+				    const struct function *function)
+{
+	if (builder->observer.failed ||
+	    (!thread->data && !checked(builder, add_thread(builder->tree, thread))))
 		return NULL;
-	if (likely(account && account->thread == thread->data))
-		return account;
-	if (!thread->data && !checked(builder, add_thread(builder->tree, thread)))
-		return NULL;
-	return checked(builder, look_up_account(builder, thread->data, function));
+
+	struct account *account = recent_account(builder, thread, function);
+	return account ? account
+		       : checked(builder, look_up_account(builder, thread->data, function));
 }
 
 static struct account *account_of(const struct frame *frame)
@@ -162,33 +168,27 @@ static struct clocks between(struct clocks start, struct clocks end)
 	return (struct clocks){end.ns - start.ns, end.instructions - start.instructions};
 }
 
-static ALWAYS_INLINE void hold(struct account *account, struct clocks since)
+static ALWAYS_INLINE void hold(struct account *account)
 {
-	if (account->open++)
-		return;
-	account->opened_at = since;
+	account->open++;
 	if (unlikely(account->era != account->thread->era)) {
 		account->era = account->thread->era;
 		account->earlier_total = account->figures.total;
 	}
 }
 
-static ALWAYS_INLINE void release(struct account *account, struct clocks now)
+static ALWAYS_INLINE void release(struct account *account, struct clocks held_for)
 {
 	if (!--account->open)
-		clocks_add(&account->figures.total, between(account->opened_at, now));
+		clocks_add(&account->figures.total, held_for);
 }
 
 /* All that has run since the thread's last event was this account's own code. */
-static ALWAYS_INLINE void credit(const struct builder *builder, struct account *account,
-				 struct clocks now)
+static ALWAYS_INLINE void credit(struct account *account, struct clocks now)
 {
 	struct thread_state *state = account->thread;
-	struct clocks spent = between(state->credited, now);
 
-	clocks_add(&account->figures.self, spent);
-	if (builder->wants_paths)
-		clocks_add(&state->node->figures.self, spent);
+	clocks_add(&account->figures.self, between(state->credited, now));
 	state->credited = now;
 }
 
@@ -220,60 +220,64 @@ static void count_beginning(struct figures *figures, const struct frame *frame)
 /* Most calls stay within a binary, and so leave its account alone. */
 static bool enters_binary(const struct call_thread *thread, const struct frame *frame)
 {
-	return thread->frames.count == 1 || frame[-1].function->image != frame->function->image;
+	return unlikely(thread->frames.count == 1) ||
+	       account_of(frame - 1)->binary != account_of(frame)->binary;
 }
 
-static void enter(struct call_observer *observer, struct call_thread *thread, struct frame *frame,
-		  bool is_resumed)
+static ALWAYS_INLINE void open_frame(struct account *account, const struct call_thread *thread,
+				     struct frame *frame, bool is_resumed)
 {
-	struct builder *builder = (struct builder *)observer;
+	frame->notes[NOTE_ACCOUNT] = (uintptr_t)account;
+	if (enters_binary(thread, frame))
+		hold(account->binary);
+	hold(account);
+	if (likely(!is_resumed))
+		count_beginning(&account->figures, frame);
+}
+
+static NEVER_INLINE void enter_with_care(struct builder *builder, struct call_thread *thread,
+					 struct frame *frame, bool is_resumed)
+{
 	struct account *account = find_account(builder, thread, frame->function);
 	if (!account)
 		return;
 
 	struct thread_state *state = account->thread;
-	if (likely(thread->frames.count > 1)) {
-		credit(builder, account_of(frame - 1), thread->now);
+	if (thread->frames.count > 1) {
+		credit(account_of(frame - 1), thread->now);
 	} else {
 		state->credited = thread->now;
 		if (!state->follows_tail_call)
 			end_era(builder, state);
 	}
-	frame->notes[NOTE_ACCOUNT] = (uintptr_t)account;
-	hold(account, thread->now);
-	if (enters_binary(thread, frame))
-		hold(account->binary, thread->now);
-	if (!is_resumed)
-		count_beginning(&account->figures, frame);
-	if (!builder->wants_paths)
+	open_frame(account, thread, frame, is_resumed);
+}
+
+/* This and leave() run for each call. They save no registers, as all that is rare comes last. */
+static void enter(struct call_observer *observer, struct call_thread *thread, struct frame *frame,
+		  bool is_resumed)
+{
+	struct builder *builder = (struct builder *)observer;
+	struct account *account = recent_account(builder, thread, frame->function);
+
+	if (unlikely(!account || observer->failed || thread->frames.count == 1)) {
+		enter_with_care(builder, thread, frame, is_resumed);
 		return;
-	state->node = checked(builder,
-			      call_node_child(&builder->tree->nodes, state->node, frame->function));
-	if (state->node && !is_resumed)
-		count_beginning(&state->node->figures, frame);
+	}
+	open_frame(account, thread, frame, is_resumed);
+	credit(account_of(frame - 1), thread->now);
 }
 
 static void enclose(struct call_observer *observer, struct call_thread *thread, struct frame *frame)
 {
-	struct builder *builder = (struct builder *)observer;
-	struct account *account = find_account(builder, thread, frame->function);
+	struct account *account = find_account((struct builder *)observer, thread, frame->function);
 	if (!account)
 		return;
 
-	struct thread_state *state = account->thread;
-	frame->notes[NOTE_ACCOUNT] = (uintptr_t)account;
-	hold(account, frame->start);
-	hold(account->binary, frame->start);
+	open_frame(account, thread, frame, false);
 	/* What they ran in this era now turns out to have been recursion. */
 	account->figures.total = account->earlier_total;
 	account->binary->figures.total = account->binary->earlier_total;
-	count_beginning(&account->figures, frame);
-	if (!builder->wants_paths)
-		return;
-	state->node = checked(builder, call_node_enclose(&builder->tree->nodes, &state->era_root,
-							 frame->function));
-	if (state->node)
-		count_beginning(&state->node->figures, frame);
 }
 
 static void keep_slow_call(struct function_figures *function, const struct call_thread *thread,
@@ -288,8 +292,8 @@ static void keep_slow_call(struct function_figures *function, const struct call_
 		(struct slow_call){duration, thread, window, thread->now.instructions};
 }
 
-static void count_duration(struct builder *builder, const struct call_thread *thread,
-			   const struct frame *frame, uint64_t duration)
+static NEVER_INLINE void count_duration(struct builder *builder, const struct call_thread *thread,
+					const struct frame *frame, uint64_t duration)
 {
 	struct function_figures *function = account_of(frame)->function;
 
@@ -303,6 +307,27 @@ static void count_duration(struct builder *builder, const struct call_thread *th
 			       duration);
 }
 
+static bool is_unfinished(const struct frame *frame, enum call_end end)
+{
+	return end == CALL_UNFINISHED && !frame->is_guessed;
+}
+
+static ALWAYS_INLINE void count_ending(struct builder *builder, const struct call_thread *thread,
+				       struct frame *frame, enum call_end end, uint64_t duration)
+{
+	struct account *account = account_of(frame);
+	struct durations *durations = &account->function->durations;
+
+	if (unlikely(end == CALL_SUSPENDED || frame->is_guessed))
+		frame->notes[NOTE_EARLIER_DURATION] = duration;
+	else if (unlikely(end == CALL_UNFINISHED))
+		account->figures.unfinished++;
+	else if (!duration && likely(durations->count >= SLOWEST_CALLS))
+		durations_add_zero(durations);
+	else
+		count_duration(builder, thread, frame, duration);
+}
+
 static void leave(struct call_observer *observer, struct call_thread *thread, struct frame *frame,
 		  enum call_end end)
 {
@@ -311,25 +336,72 @@ static void leave(struct call_observer *observer, struct call_thread *thread, st
 
 	struct builder *builder = (struct builder *)observer;
 	struct account *account = account_of(frame);
-	struct thread_state *state = thread->data;
-	bool is_unfinished = end == CALL_UNFINISHED && !frame->is_guessed;
+	struct clocks spent = between(frame->start, thread->now);
 
-	credit(builder, account, thread->now);
-	release(account, thread->now);
 	if (enters_binary(thread, frame)) {
-		release(account->binary, thread->now);
-		state->follows_tail_call = end == CALL_REPLACED;
+		release(account->binary, spent);
+		account->thread->follows_tail_call = end == CALL_REPLACED;
 	}
-	frame->notes[NOTE_EARLIER_DURATION] +=
-		call_tree_measure(builder->tree, between(frame->start, thread->now));
-	if (unlikely(is_unfinished))
-		account->figures.unfinished++;
-	else if (likely(end != CALL_SUSPENDED && !frame->is_guessed))
-		count_duration(builder, thread, frame, frame->notes[NOTE_EARLIER_DURATION]);
-	if (builder->wants_paths) {
-		state->node->figures.unfinished += is_unfinished;
-		state->node = state->node->parent;
-	}
+	credit(account, thread->now);
+	release(account, spent);
+	count_ending(builder, thread, frame, end,
+		     frame->notes[NOTE_EARLIER_DURATION] + call_tree_measure(builder->tree, spent));
+}
+
+/* The rest of the observers keep the paths as well. */
+
+static void credit_path(const struct call_thread *thread)
+{
+	struct thread_state *state = thread->data;
+
+	clocks_add(&state->node->figures.self, between(state->credited, thread->now));
+}
+
+static void enter_path(struct call_observer *observer, struct call_thread *thread,
+		       struct frame *frame, bool is_resumed)
+{
+	struct builder *builder = (struct builder *)observer;
+
+	if (!observer->failed && thread->frames.count > 1)
+		credit_path(thread);
+	enter(observer, thread, frame, is_resumed);
+	if (observer->failed)
+		return;
+
+	struct thread_state *state = thread->data;
+	state->node = checked(builder,
+			      call_node_child(&builder->tree->nodes, state->node, frame->function));
+	if (state->node && !is_resumed)
+		count_beginning(&state->node->figures, frame);
+}
+
+static void enclose_paths(struct call_observer *observer, struct call_thread *thread,
+			  struct frame *frame)
+{
+	struct builder *builder = (struct builder *)observer;
+
+	enclose(observer, thread, frame);
+	if (observer->failed)
+		return;
+
+	struct thread_state *state = thread->data;
+	state->node = checked(builder, call_node_enclose(&builder->tree->nodes, &state->era_root,
+							 frame->function));
+	if (state->node)
+		count_beginning(&state->node->figures, frame);
+}
+
+static void leave_path(struct call_observer *observer, struct call_thread *thread,
+		       struct frame *frame, enum call_end end)
+{
+	if (observer->failed)
+		return;
+
+	struct thread_state *state = thread->data;
+	credit_path(thread);
+	state->node->figures.unfinished += is_unfinished(frame, end);
+	state->node = state->node->parent;
+	leave(observer, thread, frame, end);
 }
 
 static void settle_accounts(struct builder *builder)
@@ -429,9 +501,11 @@ void call_tree_describe(struct call_tree *tree, const struct session *session)
 struct hwt_error *call_tree_build(struct call_tree *tree, struct session *session,
 				  enum call_tree_detail detail)
 {
-	struct builder builder = {.observer = {.enter = enter, .leave = leave, .enclose = enclose},
+	const struct call_observer plain = {.enter = enter, .leave = leave, .enclose = enclose};
+	const struct call_observer with_paths = {
+		.enter = enter_path, .leave = leave_path, .enclose = enclose_paths};
+	struct builder builder = {.observer = detail == CALL_TREE_NO_PATHS ? plain : with_paths,
 				  .tree = tree,
-				  .wants_paths = detail != CALL_TREE_NO_PATHS,
 				  .window_slack = calls_window_slack(session)};
 
 	call_tree_describe(tree, session);

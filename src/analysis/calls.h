@@ -48,7 +48,7 @@ struct frame {
 	/* Its call was not seen, so it may have begun earlier. */
 	bool is_guessed;
 	/* The observer's own. They start at 0, and stay while the frame is suspended. */
-	uint64_t notes[4];
+	uint64_t notes[2];
 
 	struct frame_links links;
 };

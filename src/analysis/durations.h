@@ -29,14 +29,19 @@ struct durations {
 	struct duration_bucket *octaves[DURATION_OCTAVES];
 };
 
+static inline void durations_add_zero(struct durations *durations)
+{
+	durations->count++;
+	durations->zeros++;
+	durations->least = 0;
+}
+
 /* False when memory runs out. */
 static inline bool durations_add(struct durations *durations, uint64_t duration,
 				 struct arena *arena)
 {
 	if (!duration) {
-		durations->count++;
-		durations->zeros++;
-		durations->least = 0;
+		durations_add_zero(durations);
 		return true;
 	}
 
