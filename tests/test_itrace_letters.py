@@ -62,6 +62,17 @@ def test_random_programs_as_perf(hwtrace, perf612, assemble, name, seed):
         assert_same_output(hwtrace, perf612, "script", f"--itrace={letters}", *ALL.split())
 
 
+@pytest.mark.parametrize("name", CONFIGS)
+def test_last_branches_reach_across_timing_packets(hwtrace, perf612, assemble, name):
+    program = RandomProgram(2)
+    code = assemble(program.source)
+    run = random_run(program, code, 2, CONFIGS[name], defer_tips=False)
+    one_thread(code, [run.trace], CONFIGS[name]).write(hwtrace.home / "perf.data")
+    for letters in "i7il64", "i150il8", "i150il64", "i300tl16":
+        assert_same_output(hwtrace, perf612, "script", f"--itrace={letters}", "--ns",
+                           "-F", "time,period,ip,brstack")
+
+
 @pytest.mark.parametrize("case, options", [
     ("pt-cbr", f"--itrace=yi1usc {ALL}"),
     ("pt-cbr", f"--itrace=cA {ALL}"),

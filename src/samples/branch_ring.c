@@ -86,15 +86,15 @@ void branch_ring_add_run(struct branch_ring *ring, struct sketches *sketches,
 		return;
 
 	const struct block_ends *ends = sketches->ends.items;
-	struct branch_entry *entries = extend(ring, count);
-	for (size_t i = 0; i < count; i++) {
-		const uint64_t *from = &ends[step_block_id(pairs[i].before)].last;
-		const uint64_t *to = &ends[step_block_id(pairs[i].step)].first;
-		if (unlikely(!*from || !*to)) {
-			sketches_draw(sketches, pairs[i].before);
-			sketches_draw(sketches, pairs[i].step);
-		}
-		entries[i] = (struct branch_entry){*from, *to, flags};
+	struct branch_entry *entry = extend(ring, count);
+#pragma GCC unroll 4
+	for (const struct step_pair *pair = pairs; pair < pairs + count; pair++) {
+		/* NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): `count` of them are set. */
+		const uint64_t *from = &ends[step_block_id(pair->before)].last;
+		if (unlikely(!*from))
+			sketches_draw(sketches, pair->before);
+		*entry++ =
+			(struct branch_entry){*from, ends[step_block_id(pair->step)].first, flags};
 	}
 }
 

@@ -104,8 +104,37 @@ static struct thread_stacks *find_thread(struct perf_stacks *stacks, const struc
 	return stacks->recent = thread ? thread : add_thread(stacks, tid, cpu);
 }
 
-static void forget(struct thread_stacks *thread)
+void perf_stacks_catch_up(struct perf_stacks *stacks)
 {
+	if (stacks->backlog.ring)
+		branch_ring_add_run(stacks->backlog.ring, stacks->sketches, &stacks->backlog.run,
+				    stacks->backlog.flags);
+	stacks->backlog.ring = NULL;
+}
+
+static bool continues(const struct branch_run *earlier, const struct branch_run *run)
+{
+	return earlier->steps + earlier->count == run->steps &&
+	       step_block_id(run->steps[-1]) == run->first_block;
+}
+
+static void add_to_backlog(struct perf_stacks *stacks, struct branch_ring *ring,
+			   const struct branch_run *run, uint64_t flags)
+{
+	if (stacks->backlog.ring == ring && stacks->backlog.flags == flags &&
+	    continues(&stacks->backlog.run, run)) {
+		stacks->backlog.run.count += run->count;
+		return;
+	}
+	perf_stacks_catch_up(stacks);
+	stacks->backlog.ring = ring;
+	stacks->backlog.run = *run;
+	stacks->backlog.flags = flags;
+}
+
+static void forget(struct perf_stacks *stacks, struct thread_stacks *thread)
+{
+	perf_stacks_catch_up(stacks);
 	thread->frames.count = thread->ring.count = 0;
 }
 
@@ -113,7 +142,7 @@ void perf_stacks_forget(struct perf_stacks *stacks, const struct context *contex
 {
 	struct thread_stacks *thread = find_thread(stacks, context);
 	if (thread)
-		forget(thread);
+		forget(stacks, thread);
 }
 
 void perf_stacks_take_record(struct perf_stacks *stacks, const struct recording *recording,
@@ -133,7 +162,7 @@ void perf_stacks_take_record(struct perf_stacks *stacks, const struct recording 
 	int32_t tid = type == PERF_RECORD_FORK ? record.task.tid : record.comm.tid;
 	struct thread_stacks *thread = table_get(&stacks->threads, tid, 0);
 	if (thread)
-		forget(thread);
+		forget(stacks, thread);
 }
 
 static struct thread_stacks *follow_thread(struct perf_stacks *stacks, trace_number_t trace,
@@ -142,7 +171,7 @@ static struct thread_stacks *follow_thread(struct perf_stacks *stacks, trace_num
 	struct thread_stacks *thread = find_thread(stacks, context);
 
 	if (thread && thread->trace != trace) {
-		forget(thread);
+		forget(stacks, thread);
 		thread->trace = trace;
 	}
 	return thread;
@@ -213,6 +242,7 @@ bool perf_stacks_take_branch(struct perf_stacks *stacks, trace_number_t trace,
 	if (!thread)
 		return false;
 
+	perf_stacks_catch_up(stacks);
 	if (!stacks->on_arm || (branch->from && branch->to))
 		branch_ring_add(&thread->ring,
 				(struct branch_entry){branch->from, branch->to,
@@ -277,9 +307,8 @@ void perf_stacks_take_run(struct perf_stacks *stacks, trace_number_t trace, stru
 {
 	struct thread_stacks *thread = follow_thread(stacks, trace, run->context);
 
-	if (thread)
-		branch_ring_add_run(&thread->ring, stacks->sketches, run,
-				    entry_flags(stacks, flags));
+	if (thread && stacks->ring_size)
+		add_to_backlog(stacks, &thread->ring, run, entry_flags(stacks, flags));
 	if (stacks->keeps_calls)
 		take_calls_of_run(stacks, thread, run);
 }
@@ -339,6 +368,7 @@ void perf_stacks_add_to_sample(struct perf_stacks *stacks, struct sample *sample
 		sample->call_chain_size = stacks->chain.count;
 	}
 	if (itrace->last_branches && thread && !stacks->on_arm) {
+		perf_stacks_catch_up(stacks);
 		sample->branch_stack = thread->ring.latest;
 		sample->branch_stack_size = MIN(thread->ring.count, itrace->last_branch_size);
 	}
@@ -391,6 +421,7 @@ void perf_stacks_add_to_record(struct perf_stacks *stacks, struct record *record
 	const struct thread_stacks *thread = find_thread(stacks, &context);
 	uint64_t has = record->event->attr.sample_type;
 
+	perf_stacks_catch_up(stacks);
 	if (stacks->itrace->add_call_chains && !(has & PERF_SAMPLE_CALLCHAIN))
 		record->sample.call_chain = late_chain(stacks, thread, record->sample.ip);
 	if (stacks->itrace->add_last_branches && !(has & PERF_SAMPLE_BRANCH_STACK) && thread)

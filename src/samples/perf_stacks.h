@@ -22,6 +22,13 @@ struct perf_stacks {
 	/* Of struct thread_stacks, by thread and, for the idle task, by CPU. */
 	struct table threads;
 	struct thread_stacks *recent;
+	/* Runs in a row that a ring is yet to get. Of them all it then needs only the end. */
+	struct {
+		/* NULL if there are none. */
+		struct branch_ring *ring;
+		struct branch_run run;
+		uint64_t flags;
+	} backlog;
 	uint64_t last_trace_number;
 	/* Where the last chain that was asked for is. */
 	VECTOR(uint64_t) chain;
@@ -58,9 +65,13 @@ static inline trace_number_t perf_stacks_new_trace(struct perf_stacks *stacks)
 /* Returns whether the branch counts as leaving a frame. */
 bool perf_stacks_take_branch(struct perf_stacks *stacks, trace_number_t trace,
 			     const struct stack_branch *branch);
-/* Takes all of the run's branches, which have `flags` too, and fills in its `calls`. */
+/*
+ * Takes all of the run's branches, which have `flags` too, and fills in its `calls`. Its steps must
+ * last until perf_stacks_catch_up().
+ */
 void perf_stacks_take_run(struct perf_stacks *stacks, trace_number_t trace, struct branch_run *run,
 			  uint32_t flags);
+void perf_stacks_catch_up(struct perf_stacks *stacks);
 /* For when trace of the thread has been lost. */
 void perf_stacks_forget(struct perf_stacks *stacks, const struct context *context);
 

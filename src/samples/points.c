@@ -55,15 +55,22 @@ static void sample_branch(struct sampler *sampler, uint64_t from, uint64_t to, u
 static void pass_instructions(struct sampler *sampler, unsigned count)
 {
 	period_pass(&sampler->period, count);
-	while (count--)
-		sampler->ip += sampler->block->sizes[sampler->played++];
+	sampler->played += count;
+}
+
+/* Of the next instruction to play. */
+static uint64_t next_address(struct sampler *sampler)
+{
+	while (sampler->measured < sampler->played)
+		sampler->offset += sampler->block->sizes[sampler->measured++];
+	return sampler->block->address + sampler->offset;
 }
 
 /* Plays the instruction that the countdown has come down to. */
 static void sample_instruction(struct sampler *sampler, uint64_t target, uint32_t flags)
 {
 	struct sample sample =
-		sampler_sample(sampler, SAMPLE_INSTRUCTION, sampler->ip, target, flags);
+		sampler_sample(sampler, SAMPLE_INSTRUCTION, next_address(sampler), target, flags);
 
 	sample.mapping = sampler->block->mapping;
 	sample.instruction_size = sampler->block->sizes[sampler->played];
@@ -168,26 +175,51 @@ static size_t pass_unsampled_steps(struct sampler *sampler, const step_t *steps,
 					: pass_by_count(sampler, steps, count);
 }
 
-/* Returns how many of the steps it played. */
-static size_t play_in_bulk(struct sampler *sampler, const step_t *steps, size_t count)
+/* Runs pass the blocks by, so the cache has not got the one where a run ends. */
+static ALWAYS_INLINE void expect_block(const struct sampler *sampler, step_t step)
 {
-	count = pass_unsampled_steps(sampler, steps, sampler_run_length(sampler, steps, count));
+	__builtin_prefetch(graph_block(sampler->session->graph, step_block_id(step)));
+}
+
+/* Returns how many of the steps it played. */
+static size_t play_in_bulk(struct sampler *sampler, const step_t *steps, size_t most)
+{
+	size_t count =
+		pass_unsampled_steps(sampler, steps, sampler_run_length(sampler, steps, most));
 	if (!count)
 		return 0;
 
 	sampler_give_run(sampler, steps, count);
+	/* A sample is next. Its last branches are gathered while its blocks come. */
+	if (count < most) {
+		expect_block(sampler, steps[count - 1]);
+		expect_block(sampler, steps[count]);
+		perf_stacks_catch_up(sampler->session->stacks);
+	}
 	sampler_enter_block(sampler, step_block_id(steps[count - 1]));
 	return count;
+}
+
+static bool soon_takes_branch(const step_t *steps, size_t count)
+{
+	const size_t soon = 16;
+
+	for (size_t i = 0; i < MIN(count, soon); i++)
+		if (step_is_taken(steps[i]))
+			return true;
+	return false;
 }
 
 bool points_play_steps(struct sampler *sampler, size_t end)
 {
 	const step_t *steps = sampler->batch.steps.items;
 
+	if (sampler->next_step < end)
+		expect_block(sampler, steps[end - 1]);
 	while (sampler->next_step < end) {
 		size_t next = sampler->next_step;
-		/* A taken branch is a point of arrival, and can then go with those after it. */
-		if (!itrace_has_period(sampler->itrace) && step_is_taken(steps[next]) &&
+		/* A taken branch is a point of arrival, so the steps around it can go together. */
+		if (!has_arrived(sampler) && soon_takes_branch(steps + next, end - next) &&
 		    !arrive(sampler))
 			return false;
 

@@ -13,9 +13,8 @@ static uint32_t branch_filter(const struct itrace *itrace)
 void sampler_enter_block(struct sampler *sampler, uint32_t id)
 {
 	sampler->block = graph_block(sampler->session->graph, id);
-	sampler->played = 0;
+	sampler->played = sampler->measured = sampler->offset = 0;
 	sampler->ipc.exact = false;
-	sampler->ip = sampler->block->address;
 	period_end_block(&sampler->period);
 }
 
@@ -226,8 +225,9 @@ void sampler_give_run(struct sampler *sampler, const step_t *steps, size_t count
 	if (sampler->stacks)
 		perf_stacks_take_run(sampler->stacks, sampler->trace_number, &run,
 				     sampler->mode_flags);
-	branch_ring_add_run(&sampler->ranges.ring, sampler->session->sketches, &run,
-			    ENTRY_PREDICTED);
+	if (sampler->ranges.ring.size)
+		branch_ring_add_run(&sampler->ranges.ring, sampler->session->sketches, &run,
+				    ENTRY_PREDICTED);
 	if (sink_takes_runs(sampler))
 		sampler->sink->branch_run(sampler->sink, &run);
 }
@@ -306,9 +306,14 @@ struct hwt_error *sampler_run(struct sampler *sampler, uint64_t limit)
 {
 	sampler->limit = limit;
 	sampler->ranges.has_turn = limit;
-	while (!sampler->finished && !sampler->error && !sampler->sink->failed &&
-	       play_batch(sampler))
+	while (!sampler->finished && !sampler->error && !sampler->sink->failed) {
+		bool is_played = play_batch(sampler);
+
+		perf_stacks_catch_up(sampler->session->stacks);
+		if (!is_played)
+			break;
 		take_next_batch(sampler);
+	}
 	if (!sampler->error && sampler->session->stacks->out_of_memory)
 		return error_no_memory();
 	return sampler->error;

@@ -25,9 +25,10 @@ struct sampler {
 	struct hwt_error *error;
 
 	const struct block *block;
-	/* How many of its instructions have been played, and the address of the next. */
+	/* How many of its instructions have been played. */
 	unsigned played;
-	uint64_t ip;
+	/* So many of them have so many bytes. It is worked out only for a sample. */
+	unsigned measured, offset;
 
 	struct context context;
 	uint32_t mode_flags;

@@ -9,10 +9,14 @@ _Static_assert(SKETCH_KNOWN / GROUP > BLOCK_MAX_INSTRUCTIONS, "a group's sum sho
 
 bool sketches_cover(struct sketches *sketches)
 {
-	size_t count = graph_block_count(sketches->graph);
+	size_t id = sketches->ends.count, count = graph_block_count(sketches->graph);
 
-	return vector_extend_to(&sketches->ends, count) &&
-	       vector_extend_to(&sketches->lengths, count);
+	if (!vector_extend_to(&sketches->lengths, count) ||
+	    !vector_extend_to(&sketches->ends, count))
+		return false;
+	for (; id < count; id++)
+		sketches->ends.items[id].first = graph_block(sketches->graph, id)->address;
+	return true;
 }
 
 void sketches_free(struct sketches *sketches)
@@ -26,7 +30,6 @@ void sketches_draw(struct sketches *sketches, step_t step)
 	uint32_t id = step_block_id(step);
 	const struct block *block = graph_block(sketches->graph, id);
 
-	sketches->ends.items[id].first = block->address;
 	if (!block_is_read(block) || !block->instructions)
 		return;
 	sketches->ends.items[id].last = block_last_address(block);

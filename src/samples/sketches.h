@@ -7,7 +7,7 @@
 #include "walk/graph.h"
 
 struct block_ends {
-	/* The addresses of two instructions. Each is 0 until it is known. */
+	/* The addresses of two instructions. The last is 0 until it is known. */
 	uint64_t first, last;
 };
 
