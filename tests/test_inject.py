@@ -98,6 +98,13 @@ def test_refusals_touch_nothing(hwtrace, build, emulate, home, options, complain
     assert (home / "perf.data").read_bytes() == before and not (home / "out").exists()
 
 
+def test_a_large_file_keeps_no_room_beyond_its_end(hwtrace, corpus, home):
+    hwtrace("inject", *corpus.made_input("pt-small"), "--itrace=i100il64", "-o", "out")
+    status = (home / "out").stat()
+    assert status.st_size > 2**21
+    assert status.st_blocks * 512 < status.st_size + 2**17
+
+
 def test_a_full_disk_leaves_the_old_file(hwtrace, build, emulate, home):
     emulate(build("paths"))
     (home / "out").write_text("old")

@@ -3,11 +3,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/magic.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -78,7 +80,8 @@ struct hwt_error *output_file_open(struct output_file *file, const char *path, u
 		return errno == ENOENT ? open_temporary(file) : error_os("%s", path);
 	if (S_ISDIR(status.st_mode) && !(flags & OUTPUT_KEEP_OLD))
 		return error_new(HWT_ERROR_USAGE, "%s: is a folder", path);
-	if (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode))
+	file->replaces_file = S_ISREG(status.st_mode) || S_ISDIR(status.st_mode);
+	if (file->replaces_file)
 		return open_temporary(file);
 	return adopt_stream(file, open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY));
 }
@@ -95,6 +98,19 @@ struct hwt_error *output_file_write(struct output_file *file, const void *data, 
 			return error_os("%s: cannot write to it", file->name);
 	}
 	return NULL;
+}
+
+/*
+ * ext4 otherwise books each block by itself. But it saves a file before it replaces another only if
+ * blocks are still to be found for it. Other file systems can lose by it, as btrfs its compression.
+ */
+void output_file_expect(struct output_file *file, uint64_t offset, uint64_t size)
+{
+	struct statfs system;
+
+	if (!file->is_stream && !file->replaces_file && fstatfs(file->fd, &system) == 0 &&
+	    system.f_type == EXT4_SUPER_MAGIC)
+		fallocate(file->fd, FALLOC_FL_KEEP_SIZE, (off_t)offset, (off_t)size);
 }
 
 struct hwt_error *output_keep_old(const char *path)

@@ -6,6 +6,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #include "base/error.h"
 
@@ -24,6 +25,7 @@ struct output_file {
 	const char *name;
 
 	unsigned flags;
+	bool replaces_file;
 	/* With symbolic links resolved. */
 	char *path;
 	/* NULL while the file has no name at all. */
@@ -36,6 +38,12 @@ MUST_CHECK struct hwt_error *output_file_open(struct output_file *file, const ch
 
 MUST_CHECK struct hwt_error *output_file_write(struct output_file *file, const void *data,
 					       size_t size);
+
+/*
+ * Says that this part is about to be written, which can make that cheaper. Room that then goes
+ * unused stays taken until the file is truncated.
+ */
+void output_file_expect(struct output_file *file, uint64_t offset, uint64_t size);
 
 MUST_CHECK struct hwt_error *output_file_commit(struct output_file *file);
 

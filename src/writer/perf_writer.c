@@ -9,6 +9,7 @@ enum {
 	BUFFER_SIZE = 256 << 10,
 	/* A trace of this size goes to the file without being copied. */
 	LARGE_TRACE_SIZE = 32 << 10,
+	MOST_EXPECTED = 16 << 20,
 	IDS_PER_INDEX_RECORD = 2000,
 };
 
@@ -21,8 +22,20 @@ static void stop(struct perf_writer *writer, struct hwt_error *cause)
 		writer->stopped_by = cause;
 }
 
+/* Not while recording, which must not wait for the file system's journal. */
+static void expect_more(struct perf_writer *writer)
+{
+	uint64_t size = MIN(writer->flushed, MOST_EXPECTED);
+
+	if (!writer->options.source || size < BUFFER_SIZE || writer->flushed < writer->expected)
+		return;
+	output_file_expect(&writer->file, writer->flushed, size);
+	writer->expected = writer->flushed + size;
+}
+
 static void write_out(struct perf_writer *writer, const void *data, size_t size)
 {
+	expect_more(writer);
 	if (!writer->stopped_by)
 		stop(writer, output_file_write(&writer->file, data, size));
 	if (!writer->stopped_by)
@@ -134,6 +147,12 @@ void perf_writer_record(struct perf_writer *writer, struct bytes record)
 	put_bytes(out, record.data, record.size);
 	if (!out->failed)
 		binary_stamp_mapping((uint8_t *)out->data + out->size - record.size, &own_id);
+}
+
+struct text *perf_writer_next_record(struct perf_writer *writer)
+{
+	writer->round_has_records = true;
+	return plain_output(writer);
 }
 
 void perf_writer_time_conv(struct perf_writer *writer, const struct timebase *timebase)

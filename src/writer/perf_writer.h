@@ -68,6 +68,9 @@ MUST_CHECK struct hwt_error *perf_writer_open(const struct perf_writer_options *
 /* One whole record of the kernel's, or one of the tool's that has nothing behind it. */
 void perf_writer_record(struct perf_writer *writer, struct bytes record);
 
+/* For one that is put together in place: append it to this. It is neither looked at nor packed. */
+struct text *perf_writer_next_record(struct perf_writer *writer);
+
 /* It must come before AUXTRACE_INFO. */
 void perf_writer_time_conv(struct perf_writer *writer, const struct timebase *timebase);
 

@@ -25,6 +25,8 @@ struct perf_writer {
 	uint64_t flushed;
 	struct text buffer;
 	uint64_t data_start;
+	/* Up to here the file system has been told what is coming. */
+	uint64_t expected;
 
 	ZSTD_CCtx *compressor;
 	struct text batch;

@@ -11,38 +11,41 @@ struct injector {
 	const struct session *session;
 	struct injected_events events;
 	struct perf_writer *writer;
-	/* The one that is being put together. */
-	struct text record;
+	/* The writer's buffer, and where in it the record at hand begins. */
+	struct text *out;
+	size_t record_start;
 	struct hwt_error *error;
 };
 
 static struct text *begin_record(struct injector *injector, uint32_t type, uint16_t misc)
 {
-	injector->record.size = 0;
-	put_record_header(&injector->record, type, misc, 0);
-	return &injector->record;
+	injector->out = perf_writer_next_record(injector->writer);
+	injector->record_start = injector->out->size;
+	put_record_header(injector->out, type, misc, 0);
+	return injector->out;
+}
+
+static struct hwt_error *put_record_size(struct text *out, size_t start)
+{
+	size_t size = out->size - start;
+
+	if (out->failed)
+		return error_no_memory();
+	if (size > UINT16_MAX)
+		return error_new(HWT_ERROR_UNSUPPORTED,
+				 "a record of %zu bytes is too long for perf.data", size);
+	memcpy(out->data + start + offsetof(struct perf_event_header, size), &(uint16_t){size},
+	       sizeof(uint16_t));
+	return NULL;
 }
 
 static void end_record(struct injector *injector)
 {
-	struct text *record = &injector->record;
-	uint16_t size = (uint16_t)record->size;
-
+	if (!injector->sink.failed)
+		injector->error = put_record_size(injector->out, injector->record_start);
+	injector->sink.failed |= injector->error || perf_writer_has_stopped(injector->writer);
 	if (injector->sink.failed)
-		return;
-	if (record->failed) {
-		injector->error = error_no_memory();
-	} else if (size != record->size) {
-		injector->error =
-			error_new(HWT_ERROR_UNSUPPORTED,
-				  "a record of %zu bytes is too long for perf.data", record->size);
-	} else {
-		memcpy(record->data + offsetof(struct perf_event_header, size), &size,
-		       sizeof(size));
-		perf_writer_record(injector->writer,
-				   (struct bytes){(const uint8_t *)record->data, size});
-	}
-	injector->sink.failed = injector->error || perf_writer_has_stopped(injector->writer);
+		injector->out->size = injector->record_start;
 }
 
 static void put_if(struct text *out, uint64_t present, uint64_t value)
@@ -217,6 +220,5 @@ struct hwt_error *inject_write(struct session *session, const struct inject_opti
 	struct hwt_error *error = write_file(&injector, session, options);
 	perf_writer_free(injector.writer);
 	injected_events_free(&injector.events);
-	text_free(&injector.record);
 	return error;
 }
