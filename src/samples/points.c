@@ -58,19 +58,11 @@ static void pass_instructions(struct sampler *sampler, unsigned count)
 	sampler->played += count;
 }
 
-/* Of the next instruction to play. */
-static uint64_t next_address(struct sampler *sampler)
-{
-	while (sampler->measured < sampler->played)
-		sampler->offset += sampler->block->sizes[sampler->measured++];
-	return sampler->block->address + sampler->offset;
-}
-
 /* Plays the instruction that the countdown has come down to. */
 static void sample_instruction(struct sampler *sampler, uint64_t target, uint32_t flags)
 {
-	struct sample sample =
-		sampler_sample(sampler, SAMPLE_INSTRUCTION, next_address(sampler), target, flags);
+	uint64_t ip = block_address_of(sampler->block, sampler->played);
+	struct sample sample = sampler_sample(sampler, SAMPLE_INSTRUCTION, ip, target, flags);
 
 	sample.mapping = sampler->block->mapping;
 	sample.instruction_size = sampler->block->sizes[sampler->played];

@@ -13,7 +13,7 @@ static uint32_t branch_filter(const struct itrace *itrace)
 void sampler_enter_block(struct sampler *sampler, uint32_t id)
 {
 	sampler->block = graph_block(sampler->session->graph, id);
-	sampler->played = sampler->measured = sampler->offset = 0;
+	sampler->played = 0;
 	sampler->ipc.exact = false;
 	period_end_block(&sampler->period);
 }

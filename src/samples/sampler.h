@@ -27,8 +27,6 @@ struct sampler {
 	const struct block *block;
 	/* How many of its instructions have been played. */
 	unsigned played;
-	/* So many of them have so many bytes. It is worked out only for a sample. */
-	unsigned measured, offset;
 
 	struct context context;
 	uint32_t mode_flags;
