@@ -136,7 +136,7 @@ void perf_writer_record(struct perf_writer *writer, struct bytes record)
 		return;
 	uint32_t type = (uint32_t)load_le(record.data, sizeof(type));
 	struct build_id own_id = {0};
-	if ((type == PERF_RECORD_MMAP || type == PERF_RECORD_MMAP2) && !writer->options.source)
+	if (type == PERF_RECORD_MMAP || type == PERF_RECORD_MMAP2)
 		note_mapping(writer, record, &own_id);
 	writer->round_has_records = true;
 
