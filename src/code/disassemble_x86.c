@@ -116,7 +116,8 @@ static bool decode(struct bytes code, enum isa isa, struct decoded *decoded)
 
 	zydis_init(&decoder, isa);
 	if (ZYAN_FAILED(ZydisDecoderDecodeFull(&decoder, code.data, code.size,
-					       &decoded->instruction, decoded->operands)))
+					       &decoded->instruction, decoded->operands)) ||
+	    zydis_is_knights_corner(&decoded->instruction))
 		return false;
 	/* Zydis shows the unused register field of a long NOP. */
 	if (decoded->instruction.mnemonic == ZYDIS_MNEMONIC_NOP)
