@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.20)
+cmake_minimum_required(VERSION 3.20...3.31)
 project(hwtrace VERSION 0.1.0 LANGUAGES C)
 
 option(HWTRACE_WERROR "Treat compiler warnings as errors" OFF)

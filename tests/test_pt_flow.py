@@ -51,7 +51,7 @@ def test_long_tnt(script, assemble, count):
 
 
 @pytest.mark.parametrize("instruction", ["jo", "{disp32} jg", "loop", "loope", "loopne", "jrcxz",
-                                         "jecxz", "bnd jz", "ds jz"])
+                                         "jecxz", ".byte 0xf2; jz", "ds jz"])
 def test_each_conditional_instruction_takes_a_tnt_bit(script, assemble, instruction):
     code = assemble(f"top: {instruction} top; out: syscall")
     packets = [pt.begin(code.top, NOW), pt.tnt("TN"), pt.pgd()]
