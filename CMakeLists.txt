@@ -50,6 +50,12 @@ target_compile_options(libhwtrace PRIVATE -ffunction-sections -fdata-sections)
 target_include_directories(libhwtrace PUBLIC include src)
 target_link_libraries(libhwtrace PUBLIC PkgConfig::DEPS ${ZYDIS} ${IBERTY} ${CMAKE_DL_LIBS})
 
+# The plugin is built once for each of these. See plugin/qemu_api.c.
+set(plugin_apis 1 2 7)
+list(JOIN plugin_apis , plugin_api_list)
+set_source_files_properties(src/record/emulate/qemu.c PROPERTIES
+  COMPILE_DEFINITIONS PLUGIN_APIS=${plugin_api_list})
+
 # The assembler embeds the files of the HTML report's page, and would not find them at link time.
 set(page_folder ${PROJECT_SOURCE_DIR}/src/output/report)
 file(GLOB page_files CONFIGURE_DEPENDS ${page_folder}/*.html ${page_folder}/*.css ${page_folder}/*.js)
@@ -81,14 +87,5 @@ target_link_libraries(hwtrace-low-limits PRIVATE commands)
 
 add_subdirectory(src/api)
 add_subdirectory(fuzz)
-
-# QEMU loads this, and supplies the functions that it calls.
-file(GLOB plugin_sources CONFIGURE_DEPENDS plugin/*.c)
-add_library(hwtrace-qemu MODULE ${plugin_sources} src/record/emulate/guest.c src/base/vector.c)
-set_target_properties(hwtrace-qemu PROPERTIES PREFIX "" C_VISIBILITY_PRESET hidden)
-target_include_directories(hwtrace-qemu PRIVATE include src)
-# A sanitizer's runtime cannot be loaded into a program that was built without it.
-target_compile_options(hwtrace-qemu PRIVATE -fno-sanitize=all)
-target_link_options(hwtrace-qemu PRIVATE -fno-sanitize=all)
-
+add_subdirectory(plugin)
 add_subdirectory(packaging)

@@ -10,7 +10,8 @@ from bench.line_table import copy_with_lines
 from bench.measure import Run, Timing
 from kit import asm
 from kit.corpus import Corpus
-from kit.tools import Tool, build_peer, example_path, hwtrace_path, reference_perf_path
+from kit.tools import (Tool, build_peer, example_path, hwtrace_path, qemu_path,
+                       reference_perf_path)
 
 
 @dataclass(frozen=True)
@@ -83,10 +84,7 @@ class Qemu:
 
     def runs(self, workspace: Workspace, case: Case) -> list[Run]:
         assert isinstance(case, Emulated)
-        path = shutil.which("qemu-x86_64")
-        if not path:
-            return []
-        return [Run("QEMU alone", workspace.tool(Path(path)), tuple(case.command()))]
+        return [Run("QEMU alone", workspace.tool(qemu_path("qemu-x86_64")), tuple(case.command()))]
 
 
 @dataclass(frozen=True)

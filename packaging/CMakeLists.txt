@@ -4,8 +4,12 @@ include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
 install(TARGETS hwtrace shared)
-# The program looks for it at ../lib/hwtrace, whatever the libraries' folder is called.
-install(TARGETS hwtrace-qemu DESTINATION ${CMAKE_INSTALL_BINDIR}/../lib/hwtrace)
+# The program looks for these at ../lib/hwtrace, whatever the libraries' folder is called.
+set(private ${CMAKE_INSTALL_BINDIR}/../lib/hwtrace)
+list(TRANSFORM plugin_apis PREPEND hwtrace-qemu- OUTPUT_VARIABLE plugins)
+install(TARGETS ${plugins} DESTINATION ${private})
+# It is there only if the system's QEMU does not load plugins. See scripts/provide-qemu.
+install(DIRECTORY ${PROJECT_BINARY_DIR}/qemu DESTINATION ${private} OPTIONAL USE_SOURCE_PERMISSIONS)
 install(FILES ${PROJECT_BINARY_DIR}/libhwtrace.a TYPE LIB)
 install(FILES ${PROJECT_SOURCE_DIR}/include/hwtrace.h TYPE INCLUDE)
 

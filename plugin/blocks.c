@@ -57,15 +57,21 @@ static bool is_safe(const uint8_t *code, size_t size)
 	return size && x86_is_safe(code, size);
 }
 
+static uint16_t first_halfword(const struct qemu_instruction *instruction)
+{
+	uint8_t bytes[2] = {0};
+
+	qemu_copy_instruction(instruction, bytes, sizeof(bytes));
+	return load_le(bytes, sizeof(bytes));
+}
+
 /* QEMU does not say whether code is Thumb, and a lone branch can read as one in both sets. */
 static uint64_t find_target_hint(const struct qemu_block *block)
 {
-
 	const struct qemu_instruction *only = qemu_plugin_tb_get_insn(block, 0);
 
 	if (plugin.guest != GUEST_ARM || qemu_plugin_tb_n_insns(block) != 1 ||
-	    qemu_plugin_insn_size(only) != 4 ||
-	    load_le(qemu_plugin_insn_data(only), 2) < FIRST_WIDE_THUMB)
+	    qemu_plugin_insn_size(only) != 4 || first_halfword(only) < FIRST_WIDE_THUMB)
 		return 0;
 
 	char *text = qemu_plugin_insn_disas(only);
@@ -91,18 +97,21 @@ static bool reads_as_high_a32(const struct qemu_instruction *instruction)
 }
 
 /* Whether the halfwords before the page's end are a Thumb instruction and the start of the next. */
-static bool ends_in_glimpse(const struct qemu_block *block, const uint8_t *code, size_t size)
+static bool ends_in_glimpse(const struct qemu_block *block, size_t size)
 {
 	size_t count = qemu_plugin_tb_n_insns(block);
+	uint8_t code[4];
 
-	if (size != 4 || load_le(code, 2) >= FIRST_WIDE_THUMB ||
-	    load_le(code + 2, 2) < FIRST_WIDE_THUMB)
+	if (size != sizeof(code))
 		return size == 6;
+	qemu_copy_instruction(qemu_plugin_tb_get_insn(block, count - 1), code, size);
+	if (load_le(code, 2) >= FIRST_WIDE_THUMB || load_le(code + 2, 2) < FIRST_WIDE_THUMB)
+		return false;
 	for (size_t i = 0; i + 1 < count; i++) {
 		const struct qemu_instruction *earlier = qemu_plugin_tb_get_insn(block, i);
 		if (qemu_plugin_insn_size(earlier) == 2)
 			return true;
-		if (load_le(qemu_plugin_insn_data(earlier), 2) < FIRST_WIDE_THUMB)
+		if (first_halfword(earlier) < FIRST_WIDE_THUMB)
 			return false;
 	}
 	return count > 1 || !reads_as_high_a32(qemu_plugin_tb_get_insn(block, 0));
@@ -111,9 +120,6 @@ static bool ends_in_glimpse(const struct qemu_block *block, const uint8_t *code,
 /* QEMU looks at a page's last halfword to see if Thumb crosses, and adds it to the one before. */
 static size_t instruction_size(const struct qemu_block *block, size_t index)
 {
-	enum {
-		PAGE = 4096
-	};
 	const struct qemu_instruction *instruction = qemu_plugin_tb_get_insn(block, index);
 	uint64_t address = qemu_plugin_insn_vaddr(instruction);
 	size_t size = qemu_plugin_insn_size(instruction);
@@ -122,7 +128,7 @@ static size_t instruction_size(const struct qemu_block *block, size_t index)
 		size = MIN(size, qemu_plugin_insn_vaddr(qemu_plugin_tb_get_insn(block, index + 1)) -
 					 address);
 	else if (plugin.guest == GUEST_ARM && (address + size) % PAGE == 0 &&
-		 ends_in_glimpse(block, qemu_plugin_insn_data(instruction), size))
+		 qemu_counts_peeked_bytes() && ends_in_glimpse(block, size))
 		size -= 2;
 	return size <= LONGEST_INSTRUCTION ? size : 0;
 }
@@ -132,7 +138,7 @@ static void *as_callback_data(uintptr_t number)
 	return (void *)number; /* NOLINT(performance-no-int-to-ptr) */
 }
 
-void blocks_translate(qemu_id_t id, struct qemu_block *block)
+void blocks_translate(struct qemu_block *block)
 {
 	struct {
 		struct note note;
@@ -142,27 +148,26 @@ void blocks_translate(qemu_id_t id, struct qemu_block *block)
 	size_t count = qemu_plugin_tb_n_insns(block), size = count;
 	uint64_t address = qemu_plugin_tb_vaddr(block);
 
-	(void)id;
-	paths_find_own_program();
 	if (!count || count > BLOCK_MAX_INSTRUCTIONS)
 		return;
-	void *in_host = qemu_plugin_insn_haddr(qemu_plugin_tb_get_insn(block, 0));
-	if (in_host)
-		plugin.guest_base = (uintptr_t)in_host - address;
+	void *host_address = qemu_plugin_insn_haddr(qemu_plugin_tb_get_insn(block, 0));
+	if (host_address)
+		plugin.guest_base = (uintptr_t)host_address - address;
 	*note = (struct note){.kind = NOTE_BLOCK,
 			      .block = {.id = plugin.ids->blocks++,
 					.mapping = mappings_find(address),
 					.address = address,
 					.instructions = count,
 					.target_hint = find_target_hint(block)}};
+	/* perf tells which vDSO it is by the files that were mapped before it. */
+	mappings_announce_vdso();
 	qemu_plugin_register_vcpu_tb_exec_cb(block, feed_visit, QEMU_CALLBACK_READS_NO_REGISTERS,
 					     as_callback_data(note->block.id));
 
 	for (size_t i = 0; i < count; i++) {
 		struct qemu_instruction *instruction = qemu_plugin_tb_get_insn(block, i);
 		size_t length = message.rest[i] = instruction_size(block, i);
-		if (length)
-			memcpy(message.rest + size, qemu_plugin_insn_data(instruction), length);
+		qemu_copy_instruction(instruction, message.rest + size, length);
 		note->block.earlier_risk = note->block.last_risk;
 		if (!is_safe(message.rest + size, length)) {
 			note->block.last_risk = i + 1;

@@ -30,14 +30,13 @@ static const int16_t call_numbers[GUESTS][CALL_OTHER] = {
 };
 
 enum {
-	PAGE = 4096,
 	/* QEMU's result for a call that it will start again. */
 	RESTARTS = 512,
 	MAX_STRINGS = 1 << 20
 };
 
 /* Of the call that the thread is in. */
-static _Thread_local uint64_t arguments[5];
+static _Thread_local uint64_t arguments[CALL_ARGUMENTS];
 /* An exec that QEMU restarts, or that the C library tries in another way, is still one exec. */
 static _Thread_local bool exec_is_noted;
 
@@ -62,17 +61,12 @@ static bool is_exec(enum call call)
 
 static size_t word_size(void)
 {
-	return plugin.guest == GUEST_I386 || plugin.guest == GUEST_ARM ? 4 : 8;
+	return guest_is_wide(plugin.guest) ? 8 : 4;
 }
 
 static uint64_t as_word(uint64_t value)
 {
 	return word_size() == 4 ? (uint32_t)value : value;
-}
-
-static char *in_host(uint64_t address)
-{
-	return (char *)(plugin.guest_base + address); /* NOLINT(performance-no-int-to-ptr) */
 }
 
 /* A bad pointer is the program's to hear of, so it must not crash us. */
@@ -153,8 +147,7 @@ static void follow_program(const char *path, const struct exec_call *exec)
 	if (status != PROGRAM_FOUND && status != PROGRAM_OF_OTHER_MACHINE)
 		return;
 
-	if (status == PROGRAM_FOUND && *channel->paths.qemu[program.guest] &&
-	    guest_is_arm(program.guest) == channel->is_arm)
+	if (status == PROGRAM_FOUND && *channel->paths.emulators[program.guest].qemu)
 		launch_program(&program, exec);
 	else
 		note_untraced();
@@ -201,17 +194,12 @@ static void note_handler(void)
 		feed_note(&note, 0);
 }
 
-void calls_enter(qemu_id_t id, unsigned cpu, int64_t number, uint64_t a1, uint64_t a2, uint64_t a3,
-		 uint64_t a4, uint64_t a5, uint64_t a6, uint64_t a7, uint64_t a8)
+void calls_enter(int64_t number, const uint64_t given[CALL_ARGUMENTS])
 {
 	enum call call = call_of(number);
 
-	(void)id, (void)cpu, (void)a6, (void)a7, (void)a8;
-	arguments[0] = as_word(a1);
-	arguments[1] = as_word(a2);
-	arguments[2] = as_word(a3);
-	arguments[3] = as_word(a4);
-	arguments[4] = as_word(a5);
+	for (size_t i = 0; i < CALL_ARGUMENTS; i++)
+		arguments[i] = as_word(given[i]);
 	if (call == CALL_SIGRETURN || call == CALL_OLD_SIGRETURN)
 		feed_end_chunk(CHUNK_SIGNAL_RETURN);
 	else
@@ -225,12 +213,11 @@ void calls_enter(qemu_id_t id, unsigned cpu, int64_t number, uint64_t a1, uint64
 		exec_under_qemu(call);
 }
 
-void calls_leave(qemu_id_t id, unsigned cpu, int64_t number, int64_t result)
+void calls_leave(int64_t number, int64_t result)
 {
 	enum call call = call_of(number);
 	bool succeeded = as_word(result) < as_word(-PAGE);
 
-	(void)id, (void)cpu;
 	if (succeeded && (call == CALL_MMAP || call == CALL_MREMAP))
 		mappings_forget(as_word(result), arguments[call == CALL_MMAP ? 1 : 2]);
 	else if (succeeded && call == CALL_PRCTL && arguments[0] == PR_SET_NAME)

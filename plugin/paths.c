@@ -23,15 +23,10 @@ static bool find_name(const char *path, char name[PATH_MAX])
 	       wanted.st_dev == found.st_dev && wanted.st_ino == found.st_ino;
 }
 
-void paths_find_own_program(void)
+void paths_find_own_program(const char *as_typed)
 {
-	if (*own_program)
-		return;
-
-	char *as_typed = qemu_plugin_path_to_binary();
-	if (as_typed && !find_name(as_typed, own_program))
+	if (!find_name(as_typed, own_program))
 		snprintf(own_program, sizeof(own_program), "%s", as_typed);
-	free(as_typed);
 }
 
 /* NULL if the text does not begin so. */

@@ -6,8 +6,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-const int qemu_plugin_version = 1;
-
 struct plugin plugin;
 
 static _Thread_local struct {
@@ -62,24 +60,21 @@ static struct channel *open_channel(const char *path)
 	return channel;
 }
 
-/* Where the recorder is out of reach or gone, the program runs untraced rather than not at all. */
-int qemu_plugin_install(qemu_id_t id, const struct qemu_info *info, int argc, char **argv)
+bool plugin_start(const char *target_name, int argc, char **argv)
 {
 	signals_begin_program(find_argument(argc, argv, "mask="));
-	while (plugin.guest < GUESTS && strcmp(guest_name(plugin.guest), info->target_name) != 0)
+	while (plugin.guest < GUESTS && strcmp(guest_name(plugin.guest), target_name) != 0)
 		plugin.guest++;
 	plugin.channel = open_channel(find_argument(argc, argv, "channel="));
 	plugin.ids = map_shared(-1, sizeof(*plugin.ids));
-	if (plugin.guest == GUESTS || !plugin.channel || !plugin.ids)
-		return 0;
+	if (plugin.guest == GUESTS || !plugin.channel || !plugin.ids ||
+	    pthread_atfork(before_fork, mappings_unlock, in_child) != 0)
+		return false;
 
 	plugin.lineage = ++plugin.channel->lineages;
 	snprintf(plugin.comm, sizeof(plugin.comm), "%s", find_argument(argc, argv, "comm="));
+	paths_find_own_program(find_argument(argc, argv, "program="));
 	feed_begin_thread(NOTE_EXEC, getppid(), getppid());
 	mappings_will_change();
-
-	qemu_plugin_register_vcpu_tb_trans_cb(id, blocks_translate);
-	qemu_plugin_register_vcpu_syscall_cb(id, calls_enter);
-	qemu_plugin_register_vcpu_syscall_ret_cb(id, calls_leave);
-	return pthread_atfork(before_fork, mappings_unlock, in_child);
+	return true;
 }

@@ -2,6 +2,7 @@
  * The QEMU plugin of `record --emulate`. It only says which blocks ran, and the recorder does the
  * rest. QEMU gives callbacks no context, so here alone there is global state.
  *
+ *   qemu_api.c  is what QEMU calls, in the way of its version;
  *   plugin.c    sets up, and follows forks;
  *   feed.c      writes to the channel;
  *   blocks.c    describes and instruments each block that QEMU translates;
@@ -16,7 +17,10 @@
 #include "record/emulate/channel.h"
 
 enum {
-	NAMED_THREADS = 1024
+	PAGE = 4096,
+	NAMED_THREADS = 1024,
+	/* Of a system call, as many as we look at. */
+	CALL_ARGUMENTS = 5,
 };
 
 struct plugin {
@@ -36,6 +40,14 @@ struct plugin {
 
 extern struct plugin plugin;
 
+static inline char *in_host(uint64_t address)
+{
+	return (char *)(plugin.guest_base + address); /* NOLINT(performance-no-int-to-ptr) */
+}
+
+/* False if the recorder is out of reach or gone. The program then runs untraced. */
+bool plugin_start(const char *target_name, int argc, char **argv);
+
 /* feed.c. Those without a thread among their arguments are about the calling one. */
 
 /* Sends the note, which is followed by `extra` bytes, after filling in who sends it. */
@@ -49,12 +61,14 @@ void feed_resume(void);
 
 /* blocks.c */
 
-void blocks_translate(qemu_id_t id, struct qemu_block *block);
+void blocks_translate(struct qemu_block *block);
 
 /* mappings.c */
 
 /* The id of the mapping at a guest's address, which the recorder has been told of. 0 if none. */
 uint32_t mappings_find(uint64_t address);
+/* From QEMU 8.2 on, a program has a vDSO of QEMU's own. Only the first call looks for it. */
+void mappings_announce_vdso(void);
 /* A JIT maps its jitdump file as code only to get it into the recording, and never runs it. */
 void mappings_announce_jitdump(uint64_t address);
 /* The address space is about to change. */
@@ -81,8 +95,8 @@ struct lasting_path {
 	char name[PATH_MAX];
 };
 
-/* The first call must come before the program can change its folder. Later ones do nothing. */
-void paths_find_own_program(void);
+/* Call this before the program can change its folder. */
+void paths_find_own_program(const char *as_typed);
 /* What execve would need for the same file. It may use `joined`. NULL if the call must fail. */
 const char *paths_of_execveat(int fd, const char *path, int flags, char joined[PATH_MAX]);
 void paths_hold(const char *path, struct lasting_path *lasting);
@@ -99,5 +113,5 @@ void signals_begin_program(const char *handed_mask);
 
 /* calls.c */
 
-qemu_call_callback calls_enter;
-qemu_return_callback calls_leave;
+void calls_enter(int64_t number, const uint64_t given[CALL_ARGUMENTS]);
+void calls_leave(int64_t number, int64_t result);

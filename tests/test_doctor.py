@@ -32,14 +32,12 @@ USER = {"cpuinfo": INTEL.format("intel_pt"), PARANOID: 2, KPTR: 0, MLOCK: 516,
 @pytest.fixture
 def doctor(hwtrace, tmp_path):
     """Gives the result, and the verdict and the text on each topic."""
-    def examine(proc=None, hardware=sysfs.intel_pt, emulators=()):
+    def examine(proc=None, hardware=sysfs.intel_pt):
         sysfs.write(tmp_path / "proc", USER | (proc or {}))
         hardware(tmp_path / "sys")
-        for name in emulators:
-            (sysfs.write(tmp_path / "bin", {name: ""}) / name).chmod(0o755)
         result = Tool(Path("/usr/bin/env"), hwtrace.home).run(
             f"PROCFS_PATH={tmp_path}/proc", f"SYSFS_PATH={tmp_path}/sys",
-            f"PATH=/nowhere:{tmp_path}/bin", hwtrace.path, "doctor")
+            "PATH=/nowhere", hwtrace.path, "doctor")
         found = re.findall(r"^(\w[\w ]*?) +(ok|limited|NO) +(.*(?:\n +cure: .*)?)", result.stdout,
                            re.MULTILINE)
         for _, verdict, text in found:
@@ -107,19 +105,6 @@ def test_hardware(doctor, cpuinfo, hardware, expected):
 ])
 def test_rights(doctor, topic, proc, expected):
     assert re.match(expected, doctor(proc)[1][topic])
-
-
-@pytest.mark.parametrize("emulators, expected, conclusion", [
-    ([], "limited not on PATH: qemu-x86_64 qemu-i386 qemu-aarch64 qemu-arm", "needs QEMU"),
-    (["qemu-i386", "qemu-arm"],
-     "limited found qemu-i386 qemu-arm; not on PATH: qemu-x86_64 qemu-aarch64", "can run"),
-    (["qemu-x86_64", "qemu-i386", "qemu-aarch64", "qemu-arm"],
-     "ok found qemu-x86_64 qemu-i386 qemu-aarch64 qemu-arm", "can run"),
-])
-def test_emulation(doctor, emulators, expected, conclusion):
-    result, findings = doctor({"cpuinfo": AMD}, sysfs.machine, emulators)
-    assert findings["emulation"].splitlines()[0] == expected
-    assert result.status == 1 and conclusion in result.stderr
 
 
 def test_without_proc(doctor):

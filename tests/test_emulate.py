@@ -347,13 +347,6 @@ def test_earlier_file_is_kept(build, emulate, home):
     assert (home / "perf.data.old").read_text() == "earlier"
 
 
-def test_missing_qemu(build, hwtrace, home):
-    result = with_variables(hwtrace, "PATH=/nowhere")(
-        "record", "--emulate", "--", build("paths", "aarch64"))
-    assert result.status == 1 and "qemu-aarch64" in result.stderr
-    assert result.stderr.count("\n") == 1 and not (home / "perf.data").exists()
-
-
 @pytest.mark.parametrize("options, cause", [
     (["-a"], "-a"), (["-C", "0"], "-C"), (["-p", os.getpid()], "-p"), (["--kcore"], "--kcore"),
     (["-e", "intel_pt//k"], "user space"), (["-e", "cs_etm//u"], "cs_etm"),

@@ -13,7 +13,7 @@ from kit import pt
 from kit.clients import bolt_branches, client
 from kit.emulated import TARGETS
 from kit.pt_recording import one_thread
-from kit.tools import ROOT
+from kit.tools import ROOT, qemu_path
 
 PROGRAMS = ROOT / "tests" / "programs"
 # BOLT needs relocations, and AutoFDO knows no later DWARF.
@@ -207,7 +207,7 @@ def test_a_fifo_for_a_split_unit_is_not_opened(hwtrace, home, emulate, version):
 def gcov_lines(home, target):
     machine = TARGETS[target]
     for command in ([f"{machine.triple}-gcc", *UNOPTIMISED, "--coverage", "-o", "covered",
-                     PROGRAMS / "covered.c"], [machine.qemu, "./covered"]):
+                     PROGRAMS / "covered.c"], [qemu_path(machine.qemu), "./covered"]):
         subprocess.run(command, cwd=home, check=True)
     report = subprocess.check_output([f"{machine.triple}-gcov", "-jt", "covered.gcda"], cwd=home)
     [file] = json.loads(report)["files"]

@@ -10,7 +10,7 @@ import pytest
 
 from kit import sysfs
 from kit.sysfs import BROADWELL, ETE, ETM3, ETM4, SKYLAKE
-from kit.tools import Tool
+from kit.tools import Tool, qemu_path
 
 KIB, MIB = 1 << 10, 1 << 20
 MAGIC = {0x3030303030303030: "etm3", 0x4040404040404040: "etm4", 0x5050505050505050: "ete"}
@@ -21,7 +21,7 @@ USER = ROOT | {"self/status": "CapEff:\t0000000000000000"}
 CONTAINER = ROOT | {"self/uid_map": "         0       1000          1"}
 TIME, CPU = 1 << 2, 1 << 7
 # perf applies its rules for PT only if CPUID names Intel, whatever sysfs has.
-ON_INTEL = ["qemu-x86_64", "-cpu", "max,vendor=GenuineIntel"]
+ON_INTEL = [qemu_path("qemu-x86_64"), "-cpu", "max,vendor=GenuineIntel"]
 
 
 class Machine:

@@ -1,12 +1,14 @@
 #include "record/doctor.h"
 
 #include <inttypes.h>
+#include <libgen.h>
 #include <linux/capability.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "record/doctor_facts.h"
+#include "record/emulate/qemu.h"
 
 enum {
 	/* What one CPU's rings take by default: without privileges, and with them. */
@@ -162,21 +164,31 @@ static struct finding examine_kernel_symbols(const struct machine_facts *facts)
 
 static struct finding examine_emulation(bool *is_possible)
 {
-	const char *const emulators[] = {"qemu-x86_64", "qemu-i386", "qemu-aarch64", "qemu-arm"};
-	char lists[2][sizeof(" qemu-x86_64 qemu-i386 qemu-aarch64 qemu-arm")] = {"", ""};
-	const char *absent = lists[false], *present = lists[true];
+	char working[sizeof(" x86_64 i386 aarch64 arm")] = "", *end = working;
+	struct hwt_error *failure = NULL;
+	struct emulator emulator, last = {0};
 
-	for (size_t i = 0; i < ARRAY_SIZE(emulators); i++) {
-		char *list = lists[machine_has_program(emulators[i])];
-		size_t length = strlen(list);
-		snprintf(list + length, sizeof(lists[0]) - length, " %s", emulators[i]);
+	for (enum guest guest = 0; guest < GUESTS; guest++) {
+		struct hwt_error *error = qemu_find_emulator(guest, &emulator);
+		if (!error) {
+			end = stpcpy(stpcpy(end, " "), guest_name(guest));
+			last = emulator;
+		} else if (failure) {
+			error_free(error);
+		} else {
+			failure = error;
+		}
 	}
-	*is_possible = *present;
-	if (!*absent)
-		return found(VERDICT_FINE, NULL, "found%s", present);
-	return found(VERDICT_LIMITED, "install QEMU's user mode (apt install qemu-user)",
-		     "%s%s%snot on PATH:%s", *present ? "found" : "", present, *present ? "; " : "",
-		     absent);
+	*is_possible = *working;
+	if (!failure)
+		return found(VERDICT_FINE, NULL, "QEMU in %s ran a test program for%s",
+			     dirname(last.qemu), working);
+
+	struct finding finding =
+		found(VERDICT_LIMITED, QEMU_CURE, "%s%s%s%s", *working ? "only for" : "", working,
+		      *working ? ": " : "", failure->message);
+	error_free(failure);
+	return finding;
 }
 
 static struct finding about(const char *topic, struct finding finding)

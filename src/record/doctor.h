@@ -16,7 +16,7 @@ enum verdict {
 struct finding {
 	const char *topic;
 	enum verdict verdict;
-	char text[192];
+	char text[768];
 	/* NULL if all is fine. */
 	const char *cure;
 };

@@ -184,15 +184,3 @@ struct hwt_error *machine_facts_gather(struct machine_facts *facts)
 	gather_rights(proc, facts);
 	return NULL;
 }
-
-bool machine_has_program(const char *name)
-{
-	const char *folders = root_of("PATH", "/bin:/usr/bin");
-	for (size_t length; *folders; folders += length + (folders[length] == ':')) {
-		char path[PATH_MAX];
-		length = strcspn(folders, ":");
-		if (path_format(path, "%.*s/%s", (int)length, folders, name) && !access(path, X_OK))
-			return true;
-	}
-	return false;
-}

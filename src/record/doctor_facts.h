@@ -34,5 +34,3 @@ MUST_CHECK struct hwt_error *machine_facts_gather(struct machine_facts *facts);
 
 /* A bit for each of ours that counts with the kernel: those of a user namespace do not. */
 uint64_t machine_capabilities(void);
-
-bool machine_has_program(const char *name);

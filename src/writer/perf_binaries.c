@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <sys/auxv.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -113,8 +114,9 @@ static const struct build_id *adopt(struct binary_list *list, struct named_binar
 	bool is_new = binary.id.size && !(listed && build_id_matches(listed, &binary.id));
 
 	/* The table's id would also go to an earlier file of that path which has none. */
-	binary.is_namesake = listed || is_stand_in_id(&binary.id) ||
-			     (*binary.path == '/' && table_get(&list->seen, hash, KEY_ANY_FILE));
+	binary.is_namesake =
+		listed || (*binary.path == '/' && (is_stand_in_id(&binary.id) ||
+						   table_get(&list->seen, hash, KEY_ANY_FILE)));
 	bool fits =
 		id && table_put(&list->seen, hash, identity, id) &&
 		table_put(&list->seen, hash, KEY_ANY_FILE, id) &&
@@ -140,6 +142,24 @@ static bool note_vdso(struct binary_list *list, const struct mapped_code *code)
 		vdso.contents = process_memory(code->pid, code->start, MIN(code->size, largest));
 	vdso.id = elf_build_id(is_narrow ? vdso.contents : own_vdso());
 	return adopt(list, vdso, code->identity);
+}
+
+bool binary_list_add_vdso(struct binary_list *list, struct bytes contents)
+{
+	struct named_binary vdso = {.path = contents.data[EI_CLASS] == ELFCLASS32 ? narrow_vdso_name
+										  : vdso_name};
+	if (listed_id(list, vdso.path))
+		return true;
+
+	void *copy = mmap(NULL, contents.size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
+			  -1, 0);
+	if (copy == MAP_FAILED)
+		return false;
+	vdso.contents = (struct bytes){memcpy(copy, contents.data, contents.size), contents.size};
+	vdso.id = elf_build_id(contents);
+	if (!vdso.id.size)
+		vdso.id = stand_in_id_of(contents);
+	return adopt(list, vdso, KEY_LISTED);
 }
 
 static bool is_same_file(const char *one, const char *other)

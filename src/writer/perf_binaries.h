@@ -29,8 +29,11 @@ struct binary_list {
 	struct file_doubts doubts;
 };
 
-/* Both return false when memory runs out. */
+/* These three return false when memory runs out. */
 MUST_CHECK bool binary_list_add(struct binary_list *list, struct named_binary binary);
+
+/* Keeps a copy of the ELF file, unless the list has a vDSO of its class. */
+MUST_CHECK bool binary_list_add_vdso(struct binary_list *list, struct bytes contents);
 
 /*
  * Takes an MMAP or MMAP2 record. A `native` process has this kernel's vDSO. Sets `own_id` only if

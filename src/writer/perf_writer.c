@@ -120,6 +120,14 @@ static void note_mapping(struct perf_writer *writer, struct bytes record, struct
 	announce_binaries(writer, known);
 }
 
+void perf_writer_vdso(struct perf_writer *writer, struct bytes contents)
+{
+	size_t known = writer->binaries.all.count;
+	if (!binary_list_add_vdso(&writer->binaries, contents))
+		stop(writer, error_no_memory());
+	announce_binaries(writer, known);
+}
+
 void perf_writer_kernel_binary(struct perf_writer *writer, const char *name,
 			       const struct build_id *id)
 {

@@ -87,6 +87,9 @@ void perf_writer_finish_round(struct perf_writer *writer);
 void perf_writer_kernel_binary(struct perf_writer *writer, const char *name,
 			       const struct build_id *id);
 
+/* An emulator's vDSO, which is not this machine's. It must come before its mapping. */
+void perf_writer_vdso(struct perf_writer *writer, struct bytes contents);
+
 /* Where kcore_dir is until the writer finishes. NULL without `with_kcore`. */
 const char *perf_writer_kcore_directory(const struct perf_writer *writer);
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from kit.script import assert_same_lines
-from kit.tools import ROOT, Result, Tool
+from kit.tools import ROOT, Result, Tool, qemu_path
 
 
 @dataclass(frozen=True)
@@ -48,8 +48,9 @@ class Executable:
 
     def single_step(self, log: Path) -> list[int]:
         """The instructions that it runs, by QEMU's own log. One with REP counts once."""
-        subprocess.run([self.target.qemu, "-singlestep", "-d", "exec,nochain", "-D", log,
-                        self.path], check=True)
+        # The option that these stand for has another name from QEMU 8.1 on.
+        subprocess.run([qemu_path(self.target.qemu), "-d", "exec,nochain", "-D", log, self.path],
+                       env={"QEMU_SINGLESTEP": "1", "QEMU_ONE_INSN_PER_TB": "1"}, check=True)
         steps = re.findall(r"^Trace .*?\[\w+/(\w+)/", log.read_text(), re.MULTILINE)
         return [int(step, 16) for step, last in zip(steps, [None, *steps]) if step != last]
 

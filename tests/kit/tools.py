@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +20,12 @@ def hwtrace_path() -> Path:
 def example_path(name: str) -> Path:
     """A user of the library, from the same build."""
     return hwtrace_path().parent / "examples" / name
+
+
+def qemu_path(name: str) -> Path:
+    """The system's, or else the one that was built for hwtrace."""
+    found = shutil.which(name) or hwtrace_path().parent / "qemu" / name
+    return Path(found)
 
 
 def reference_perf_path() -> Path | None:

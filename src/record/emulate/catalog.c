@@ -252,7 +252,7 @@ static bool add_block(struct catalog *catalog, const struct note *note)
 
 static bool add_mapping(struct catalog *catalog, const struct note *note)
 {
-	const char *path = (const char *)(note + 1);
+	const char *path = note->kind == NOTE_VDSO ? "[vdso]" : (const char *)(note + 1);
 	struct catalog_mapping *mapping = arena_alloc(&catalog->arena, sizeof(*mapping));
 	if (!mapping)
 		return false;
@@ -284,7 +284,7 @@ bool catalog_add(struct catalog *catalog, const struct note *note)
 {
 	if (note->kind == NOTE_BLOCK)
 		return add_block(catalog, note);
-	return note->kind == NOTE_MAPPING ? add_mapping(catalog, note) : add_handler(catalog, note);
+	return note->kind == NOTE_HANDLER ? add_handler(catalog, note) : add_mapping(catalog, note);
 }
 
 void catalog_free(struct catalog *catalog)

@@ -13,16 +13,18 @@
 #include <stdint.h>
 #include <time.h>
 
+#include "base/error.h"
 #include "record/emulate/guest.h"
 
 enum {
-	CHANNEL_VERSION = 1,
+	CHANNEL_VERSION = 2,
 	CHANNEL_LANES = 4096,
 	CHUNKS_A_LANE = 256,
 	VISITS_A_CHUNK = 253,
 	NOTE_RING_SIZE = 1 << 20,
 	BLOCK_MAX_INSTRUCTIONS = 512,
 	COMM_SIZE = 16,
+	VDSO_SIZE = 4096,
 };
 
 struct visit {
@@ -64,6 +66,8 @@ enum note_kind {
 	NOTE_WILL_FORK,
 	NOTE_RENAME,
 	NOTE_MAPPING,
+	/* A mapping too, but its contents follow in place of a path. */
+	NOTE_VDSO,
 	NOTE_BLOCK,
 	NOTE_HANDLER,
 	/* A thread or a program runs that we cannot follow. */
@@ -120,9 +124,9 @@ enum {
 
 struct channel {
 	uint32_t version;
-	/* Programs of the other architecture would need another kind of trace. */
-	bool is_arm;
 	struct launch_paths paths;
+	/* The recorder's descriptor, by which a new QEMU reaches this memory. */
+	int fd;
 
 	/* Held by the recorder for as long as it reads. Robust. */
 	pthread_mutex_t listening;
@@ -138,6 +142,12 @@ struct channel {
 
 	struct lane lanes[CHANNEL_LANES];
 };
+
+/* For the recorder, which listens from now until it closes the channel. */
+MUST_CHECK struct hwt_error *channel_open(const struct launch_paths *paths,
+					  struct channel **channel);
+/* Sets it to NULL, and takes that too. */
+void channel_close(struct channel **channel);
 
 static inline uint64_t channel_now(void)
 {

@@ -5,6 +5,7 @@
 #include "record/emulate/emulation.h"
 #include "record/emulate/etm_encoder.h"
 #include "record/emulate/pt_encoder.h"
+#include "record/emulate/vdso.h"
 #include "writer/perf_records.h"
 #include "writer/process_files.h"
 
@@ -339,11 +340,10 @@ static bool write_code_segments(struct document *document, const struct sample_i
 	return found;
 }
 
-void document_mapping(struct document *document, const struct note *note)
+/* The path is empty for anonymous memory. */
+static struct written_mapping mapping_of(const struct note *note, const char *path)
 {
-	const char *path = (const char *)(note + 1);
-	struct sample_id at = sample_id(document, note->pid, note->tid, 0, note->ns);
-	struct written_mapping mapping = {
+	return (struct written_mapping){
 		.start = note->mapping.start,
 		.size = note->mapping.end - note->mapping.start,
 		.offset = *path ? note->mapping.offset : note->mapping.start,
@@ -354,6 +354,25 @@ void document_mapping(struct document *document, const struct note *note)
 		.minor = note->mapping.minor,
 		.inode = note->mapping.inode,
 	};
+}
+
+void document_vdso(struct document *document, const struct note *note)
+{
+	struct sample_id at = sample_id(document, note->pid, note->tid, 0, note->ns);
+	struct written_mapping mapping = mapping_of(note, "[vdso]");
+	uint8_t page[VDSO_SIZE];
+
+	memcpy(page, note + 1, VDSO_SIZE);
+	if (vdso_restore(page, mapping.start))
+		perf_writer_vdso(document->writer, (struct bytes){page, VDSO_SIZE});
+	perf_write_mmap2(document->writer, &at, &mapping);
+}
+
+void document_mapping(struct document *document, const struct note *note)
+{
+	const char *path = (const char *)(note + 1);
+	struct sample_id at = sample_id(document, note->pid, note->tid, 0, note->ns);
+	struct written_mapping mapping = mapping_of(note, path);
 	struct bytes contents = {0};
 	struct elf_file elf = {0};
 	char way[PATH_MAX];

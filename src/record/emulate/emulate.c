@@ -200,7 +200,7 @@ struct hwt_error *emulation_plan(const struct record_request *request, struct em
 		error = plan_filters(plan);
 	if (!error)
 		error = qemu_find(emulation->program.guest, &emulation->paths);
-	plan->qemu = emulation->paths.qemu[emulation->program.guest];
+	plan->qemu = emulation->paths.emulators[emulation->program.guest].qemu;
 	return error;
 }
 

@@ -70,5 +70,6 @@ void document_begin_thread(struct emulated_thread *thread, const struct note *no
 void document_end_thread(struct emulated_thread *thread);
 void document_rename(struct document *document, const struct note *note);
 void document_mapping(struct document *document, const struct note *note);
+void document_vdso(struct document *document, const struct note *note);
 /* Writes the pieces that the thread has kept. */
 void document_snapshot(struct emulated_thread *thread);

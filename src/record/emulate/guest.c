@@ -13,18 +13,22 @@
 static const struct {
 	const char *name;
 	uint16_t machine;
-	uint8_t class;
 	const char *sysroot;
 } guests[GUESTS] = {
-	[GUEST_X86_64] = {"x86_64", EM_X86_64, ELFCLASS64, "/usr/x86_64-linux-gnu"},
-	[GUEST_I386] = {"i386", EM_386, ELFCLASS32, "/usr/i686-linux-gnu"},
-	[GUEST_AARCH64] = {"aarch64", EM_AARCH64, ELFCLASS64, "/usr/aarch64-linux-gnu"},
-	[GUEST_ARM] = {"arm", EM_ARM, ELFCLASS32, "/usr/arm-linux-gnueabihf"},
+	[GUEST_X86_64] = {"x86_64", EM_X86_64, "/usr/x86_64-linux-gnu"},
+	[GUEST_I386] = {"i386", EM_386, "/usr/i686-linux-gnu"},
+	[GUEST_AARCH64] = {"aarch64", EM_AARCH64, "/usr/aarch64-linux-gnu"},
+	[GUEST_ARM] = {"arm", EM_ARM, "/usr/arm-linux-gnueabihf"},
 };
 
 const char *guest_name(enum guest guest)
 {
 	return guests[guest].name;
+}
+
+uint16_t guest_machine(enum guest guest)
+{
+	return guests[guest].machine;
 }
 
 union elf_header {
@@ -74,7 +78,8 @@ static enum program_status identify_elf(int fd, const union elf_header *header,
 
 	for (enum guest guest = 0; guest < GUESTS; guest++) {
 		if (guests[guest].machine == header->wide.e_machine &&
-		    guests[guest].class == ident[EI_CLASS] && ident[EI_DATA] == ELFDATA2LSB) {
+		    ident[EI_CLASS] == (guest_is_wide(guest) ? ELFCLASS64 : ELFCLASS32) &&
+		    ident[EI_DATA] == ELFDATA2LSB) {
 			program->guest = guest;
 			find_sysroot(fd, header, program);
 			return PROGRAM_FOUND;
@@ -157,24 +162,27 @@ static char *put_escaped(char *out, const char *text, size_t most)
 	return out;
 }
 
-static char *make_plugin_option(const struct launch_paths *paths, const char *program,
+static char *make_plugin_option(const struct launch_paths *paths, const struct program *program,
 				const uint64_t *signal_mask)
 {
 	enum {
 		NAME_LENGTH = 15,
 		MASK_SIZE = sizeof(",mask=ffffffffffffffff"),
 	};
-	const char *slash = strrchr(program, '/');
+	const char *slash = strrchr(program->path, '/');
 	char *option =
-		calloc(2, sizeof(paths->plugin) + sizeof(paths->channel) + NAME_LENGTH + MASK_SIZE);
+		calloc(2, 2 * (size_t)PATH_MAX + sizeof(paths->channel) + NAME_LENGTH + MASK_SIZE);
 	if (!option)
 		return NULL;
 
-	char *end = put_escaped(stpcpy(option, "file="), paths->plugin, SIZE_MAX);
+	char *end = put_escaped(stpcpy(option, "file="), paths->emulators[program->guest].plugin,
+				SIZE_MAX);
 	end = stpcpy(stpcpy(end, ",channel="), paths->channel);
+	/* QEMU 10.0 lacks the function by which a plugin could ask. */
+	end = put_escaped(stpcpy(end, ",program="), program->elf, PATH_MAX);
 	if (signal_mask)
 		end += snprintf(end, MASK_SIZE, ",mask=%" PRIx64, *signal_mask);
-	put_escaped(stpcpy(end, ",comm="), slash ? slash + 1 : program, NAME_LENGTH);
+	put_escaped(stpcpy(end, ",comm="), slash ? slash + 1 : program->path, NAME_LENGTH);
 	return option;
 }
 
@@ -217,13 +225,13 @@ bool launch_prepare(struct launch *launch, const struct launch_paths *paths,
 		.argv = calloc(OWN_WORDS + program->word_count + arguments + 2 * variables,
 			       sizeof(char *)),
 		.envp = calloc(variables + 1, sizeof(char *)),
-		.plugin_option = make_plugin_option(paths, program->path, signal_mask),
+		.plugin_option = make_plugin_option(paths, program, signal_mask),
 	};
 	if (!launch->argv || !launch->envp || !launch->plugin_option)
 		return false;
 
 	const char **out = (const char **)launch->argv;
-	*out++ = paths->qemu[program->guest];
+	*out++ = paths->emulators[program->guest].qemu;
 	*out++ = "-plugin";
 	*out++ = launch->plugin_option;
 	out = put_environment(out, launch->envp, envp, program->sysroot);

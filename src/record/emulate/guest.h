@@ -19,6 +19,14 @@ enum guest {
 /* As in QEMU's file names. */
 const char *guest_name(enum guest guest);
 
+/* As in an ELF header. */
+uint16_t guest_machine(enum guest guest);
+
+static inline bool guest_is_wide(enum guest guest)
+{
+	return guest == GUEST_X86_64 || guest == GUEST_AARCH64;
+}
+
 static inline bool guest_is_arm(enum guest guest)
 {
 	return guest >= GUEST_AARCH64;
@@ -52,10 +60,14 @@ struct program {
 
 enum program_status program_identify(const char *path, struct program *program);
 
-/* Where the parts of emulation are. A guest whose QEMU is missing has an empty path. */
+/* A QEMU, and the build of our plugin that it loads. Both are empty if there is none. */
+struct emulator {
+	char qemu[PATH_MAX], plugin[PATH_MAX];
+};
+
+/* Where the parts of emulation are. */
 struct launch_paths {
-	char qemu[GUESTS][PATH_MAX];
-	char plugin[PATH_MAX];
+	struct emulator emulators[GUESTS];
 	char channel[64];
 };
 

@@ -1,19 +1,16 @@
 #include "record/emulate/qemu.h"
 
-#include <fcntl.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-/* The releases whose plugin API is version 1 and has all that we call. */
-enum {
-	OLDEST_QEMU = 7,
-	NEWEST_QEMU = 8
-};
+#include "base/path.h"
+#include "record/emulate/trial.h"
+
+/* The versions of QEMU's plugin API that a build of the plugin declares. See plugin/qemu_api.c. */
+static const int declared_apis[] = {PLUGIN_APIS};
 
 bool find_on_path(const char *name, char path[PATH_MAX])
 {
@@ -33,87 +30,89 @@ bool find_on_path(const char *name, char path[PATH_MAX])
 	return false;
 }
 
-/* The first that it prints. Empty if it cannot be run. */
-static void read_version_text(const char *qemu, char *text, size_t size)
+static bool plugin_path(char path[PATH_MAX], const char *folder, int api)
 {
-	char *const argv[] = {(char *)qemu, (char *)"--version", NULL};
-	posix_spawn_file_actions_t actions;
-	int ends[2];
-	pid_t pid;
-
-	memset(text, 0, size);
-	if (pipe2(ends, O_CLOEXEC) != 0)
-		return;
-	posix_spawn_file_actions_init(&actions);
-	posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-	bool runs = posix_spawn(&pid, qemu, &actions, NULL, argv, environ) == 0;
-	posix_spawn_file_actions_destroy(&actions);
-	close(ends[1]);
-	if (runs && read(ends[0], text, size - 1) < 0)
-		*text = '\0';
-	close(ends[0]);
-	if (runs)
-		waitpid(pid, NULL, 0);
+	return path_format(path, "%s/hwtrace-qemu-%d.so", folder, api);
 }
 
-static struct hwt_error *check_version(const char *qemu)
+/* The plugins are beside the program in a build, and under lib once installed. */
+static struct hwt_error *find_private_folder(char folder[PATH_MAX])
 {
-	char text[256];
-	read_version_text(qemu, text, sizeof(text));
+	static const char *const places[] = {".", "../lib/hwtrace"};
+	char own[PATH_MAX] = "", place[PATH_MAX], plugin[PATH_MAX];
 
-	const char *version = strstr(text, " version ");
-	long major = version ? strtol(version + strlen(" version "), NULL, 10) : 0;
-	if (!major)
-		return error_new(HWT_ERROR_UNSUPPORTED,
-				 "%s does not say which version of QEMU it is", qemu);
-	if (major < OLDEST_QEMU || major > NEWEST_QEMU)
-		return error_new(
-			HWT_ERROR_UNSUPPORTED,
-			"%s is QEMU %ld, whose plugin API we do not support; emulation needs QEMU %d or %d",
-			qemu, major, OLDEST_QEMU, NEWEST_QEMU);
-	return NULL;
-}
-
-/* It is beside the program in a build, and under lib once installed. */
-static struct hwt_error *find_plugin(char path[PATH_MAX])
-{
-	static const char *const places[] = {"hwtrace-qemu.so", "../lib/hwtrace/hwtrace-qemu.so"};
-	char folder[PATH_MAX] = "", candidate[2 * PATH_MAX];
-
-	if (readlink("/proc/self/exe", folder, sizeof(folder) - 1) < 0 || !strchr(folder, '/'))
+	if (readlink("/proc/self/exe", own, sizeof(own) - 1) < 0 || !strchr(own, '/'))
 		return error_os("cannot find our own file through /proc");
-	*strrchr(folder, '/') = '\0';
-	for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
-		snprintf(candidate, sizeof(candidate), "%s/%s", folder, places[i]);
-		if (realpath(candidate, path))
+	*strrchr(own, '/') = '\0';
+	for (size_t i = 0; i < ARRAY_SIZE(places); i++)
+		if (path_format(place, "%s/%s", own, places[i]) && realpath(place, folder) &&
+		    plugin_path(plugin, folder, declared_apis[0]) && access(plugin, F_OK) == 0)
 			return NULL;
-	}
-	return error_new(HWT_ERROR_OS,
-			 "the emulation plugin is missing: it is neither %s/%s nor %s", folder,
-			 places[0], candidate);
+	return error_new(HWT_ERROR_OS, "the emulation plugin is neither in %s nor in %s", own,
+			 place);
 }
 
-/* A program can change its folder before it executes another, so the path must be absolute. */
-static bool find_emulator(enum guest guest, char path[PATH_MAX])
+/* A QEMU refuses all but one of the plugins, so only its complaint about that one tells much. */
+static struct hwt_error *try_plugins(enum guest guest, const char *folder,
+				     struct emulator *emulator)
 {
-	char name[32], found[PATH_MAX];
+	struct hwt_error *telling = NULL;
+
+	for (size_t i = 0; i < ARRAY_SIZE(declared_apis); i++) {
+		plugin_path(emulator->plugin, folder, declared_apis[i]);
+		struct hwt_error *error = trial_run(guest, emulator);
+		if (!error) {
+			error_free(telling);
+			return NULL;
+		}
+		if (telling && !strstr(telling->message, "API version")) {
+			error_free(error);
+		} else {
+			error_free(telling);
+			telling = error;
+		}
+	}
+	return telling;
+}
+
+struct hwt_error *qemu_find_emulator(enum guest guest, struct emulator *emulator)
+{
+	char folder[PATH_MAX], name[32], candidates[2][PATH_MAX];
+	struct hwt_error *error = find_private_folder(folder);
+	if (error)
+		return error;
 
 	snprintf(name, sizeof(name), "qemu-%s", guest_name(guest));
-	if (find_on_path(name, found) && realpath(found, path))
-		return true;
-	*path = '\0';
-	return false;
+	if (!find_on_path(name, candidates[0]))
+		*candidates[0] = '\0';
+	path_format(candidates[1], "%s/qemu/%s", folder, name);
+
+	for (size_t i = 0; i < ARRAY_SIZE(candidates); i++) {
+		/* A program can change its folder before it executes another. */
+		if (!realpath(candidates[i], emulator->qemu))
+			continue;
+		error_free(error);
+		error = try_plugins(guest, folder, emulator);
+		if (!error)
+			return NULL;
+	}
+	*emulator = (struct emulator){0};
+	return error ? error : error_new(HWT_ERROR_UNSUPPORTED, "%s is not on PATH", name);
 }
 
 struct hwt_error *qemu_find(enum guest guest, struct launch_paths *paths)
 {
-	for (enum guest each = 0; each < GUESTS; each++)
-		if (!find_emulator(each, paths->qemu[each]) && each == guest)
-			return error_new(
-				HWT_ERROR_UNSUPPORTED,
-				"emulation needs qemu-%s, which is not on PATH; install the package qemu-user",
-				guest_name(guest));
+	struct hwt_error *cause = qemu_find_emulator(guest, &paths->emulators[guest]);
+	if (cause) {
+		struct hwt_error *error =
+			error_new(HWT_ERROR_UNSUPPORTED, "emulation needs QEMU, but %s; " QEMU_CURE,
+				  cause->message);
+		error_free(cause);
+		return error;
+	}
 
-	struct hwt_error *error = check_version(paths->qemu[guest]);
-	return error ? error : find_plugin(paths->plugin);
+	for (enum guest other = 0; other < GUESTS; other++)
+		if (other != guest && guest_is_arm(other) == guest_is_arm(guest))
+			error_free(qemu_find_emulator(other, &paths->emulators[other]));
+	return NULL;
 }

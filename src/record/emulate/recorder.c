@@ -1,5 +1,4 @@
 #include <linux/futex.h>
-#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -21,7 +20,6 @@ struct recorder {
 	const struct emulation *emulation;
 	struct record_outcome *outcome;
 	struct channel *channel;
-	int channel_fd;
 	struct workload workload;
 	struct control control;
 	struct document document;
@@ -31,40 +29,6 @@ struct recorder {
 	uint64_t threads_seen;
 	bool is_paused, is_done;
 };
-
-static struct hwt_error *open_channel(struct recorder *recorder)
-{
-	int fd = recorder->channel_fd = memfd_create("hwtrace", MFD_CLOEXEC);
-	void *memory = fd < 0 || ftruncate(fd, sizeof(struct channel)) != 0
-			       ? MAP_FAILED
-			       : mmap(NULL, sizeof(struct channel), PROT_READ | PROT_WRITE,
-				      MAP_SHARED | MAP_NORESERVE, fd, 0);
-	if (memory == MAP_FAILED)
-		return error_os("cannot make the memory that is shared with QEMU");
-
-	struct channel *channel = recorder->channel = memory;
-	channel->version = CHANNEL_VERSION;
-	channel->is_arm = guest_is_arm(recorder->emulation->program.guest);
-	channel->paths = recorder->emulation->paths;
-	snprintf(channel->paths.channel, sizeof(channel->paths.channel), "/proc/%d/fd/%d", getpid(),
-		 fd);
-	channel_init_mutex(&channel->note_lock);
-	channel_init_mutex(&channel->listening);
-	pthread_mutex_lock(&channel->listening);
-	return NULL;
-}
-
-static void close_channel(struct recorder *recorder)
-{
-	if (recorder->channel) {
-		pthread_mutex_unlock(&recorder->channel->listening);
-		munmap(recorder->channel, sizeof(struct channel));
-	}
-	if (recorder->channel_fd >= 0)
-		close(recorder->channel_fd);
-	recorder->channel = NULL;
-	recorder->channel_fd = -1;
-}
 
 static struct catalog *find_catalog(const struct recorder *recorder, uint32_t lineage)
 {
@@ -159,6 +123,9 @@ static bool take_note(struct recorder *recorder, const struct note *note)
 		return true;
 	case NOTE_MAPPING:
 		document_mapping(&recorder->document, note);
+		return catalog_add(catalog, note);
+	case NOTE_VDSO:
+		document_vdso(&recorder->document, note);
 		return catalog_add(catalog, note);
 	case NOTE_BLOCK:
 	case NOTE_HANDLER:
@@ -350,10 +317,8 @@ static struct hwt_error *finish_document(struct recorder *recorder)
 	struct perf_writer_totals totals = {0};
 
 	if (!recorder->threads_seen)
-		return error_new(
-			HWT_ERROR_UNSUPPORTED,
-			"%s did not run the program with our plugin; it must be built with support for plugins",
-			emulation->paths.qemu[emulation->program.guest]);
+		return error_new(HWT_ERROR_UNSUPPORTED, "%s did not start the program",
+				 emulation->paths.emulators[emulation->program.guest].qemu);
 
 	struct hwt_error *error = perf_writer_finish(recorder->document.writer, &totals);
 	outcome->trace_bytes = totals.trace_bytes;
@@ -373,13 +338,13 @@ static struct hwt_error *record(struct recorder *recorder, const struct emulatio
 	if (!error)
 		error = document_open(&recorder->document, plan);
 	if (!error)
-		error = open_channel(recorder);
+		error = channel_open(&recorder->emulation->paths, &recorder->channel);
 	if (!error)
 		error = start_command(recorder);
 	if (!error) {
 		follow_command(recorder);
 		/* A thread that waits for room in its lane must not wait for ever. */
-		close_channel(recorder);
+		channel_close(&recorder->channel);
 		error = finish_document(recorder);
 	}
 	control_close(&recorder->control);
@@ -389,15 +354,14 @@ static struct hwt_error *record(struct recorder *recorder, const struct emulatio
 struct hwt_error *emulation_record(const struct emulation_plan *plan,
 				   struct record_outcome *outcome)
 {
-	struct recorder recorder = {
-		.emulation = plan->emulation, .outcome = outcome, .channel_fd = -1};
+	struct recorder recorder = {.emulation = plan->emulation, .outcome = outcome};
 
 	*outcome = (struct record_outcome){0};
 	struct hwt_error *error = workload_open(&recorder.workload);
 	if (!error)
 		error = record(&recorder, plan);
 
-	close_channel(&recorder);
+	channel_close(&recorder.channel);
 	perf_writer_free(recorder.document.writer);
 	workload_close(&recorder.workload);
 	outcome->wait_status = recorder.workload.wait_status;
