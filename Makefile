@@ -4,6 +4,8 @@ BUILD ?= build
 PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 PYTHON ?= /usr/bin/python3
+# A release of QEMU to build the emulators from, where the system's does not load plugins.
+QEMU_SOURCE ?=
 # Extra arguments, as in: make test PYTEST_ARGS='-k overflow'
 # or: make bench BENCH_ARGS=libipt
 CMAKE_ARGS ?=
@@ -18,39 +20,49 @@ FUZZ_MUTATIONS ?= $(if $(FUZZ_TARGETS),0,10000)
 # For more: make test-aarch64 PYTEST_ARGS=tests/test_pt_random.py
 AARCH64_TESTS := pt_flow pt_time pt_errors pt_random etm_flow etm_time etm_errors etm_random \
 	input threads library
+# Debian 12 and 13.
+DISTROS ?= bookworm trixie
 
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all install uninstall deb test test-aarch64 lint format bench fuzz demo clean
+.PHONY: all emulators install uninstall deb test test-aarch64 test-distros lint format bench fuzz demo clean
 
 all:
 	@scripts/install-packages build
 	@cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING $(CMAKE_ARGS) >/dev/null
 	@cmake --build $(BUILD) -j $(JOBS)
+	@[ -z "$(QEMU_SOURCE)" ] || JOBS=$(JOBS) scripts/build-qemu $(BUILD)/qemu "$(QEMU_SOURCE)"
+
+emulators: all
+	@JOBS=$(JOBS) scripts/provide-qemu $(BUILD)
 
 install: all
-	@[ -n "$(DESTDIR)" ] || scripts/install-packages run || echo "Only emulation needs that." >&2
+	@JOBS=$(JOBS) scripts/provide-qemu $(BUILD) || echo "Only emulation needs that." >&2
 	@DESTDIR="$(DESTDIR)" packaging/install $(BUILD) "$(PREFIX)"
 
 uninstall: all
 	@DESTDIR="$(DESTDIR)" packaging/install --undo $(BUILD) "$(PREFIX)"
 
-deb: all
+deb: emulators
 	@scripts/install-packages deb
 	@packaging/deb $(BUILD) $(BUILD)
 
-test: all
+test: emulators
 	@scripts/install-packages test deb
 	@scripts/trace-processor
 	@perf=$$(scripts/reference-perf) && HWTRACE=$(abspath $(BUILD))/hwtrace HWTRACE_PERF=$$perf \
 		$(PYTHON) -m pytest -n $(JOBS) $(PYTEST_ARGS)
 
-test-aarch64: all
+test-aarch64: emulators
 	@scripts/install-packages aarch64
 	@scripts/build-aarch64 build-aarch64 $(BUILD)/hwtrace $(JOBS)
 	@HWTRACE=$(abspath build-aarch64)/emulated/hwtrace PYTHONPATH=tests \
 		$(PYTHON) -m pytest -n $(JOBS) -m 'not against_perf and not slow' \
 		$(or $(PYTEST_ARGS),-p kit.few_cases $(AARCH64_TESTS:%=tests/test_%.py))
+
+test-distros:
+	@scripts/install-packages distros
+	@scripts/test-distros $(DISTROS)
 
 lint: all
 	@scripts/install-packages test lint
@@ -60,12 +72,12 @@ format:
 	@scripts/install-packages lint
 	@scripts/lint --format
 
-bench: all
+bench: emulators
 	@scripts/install-packages test bench
 	@perf=$$(scripts/reference-perf) && HWTRACE=$(abspath $(BUILD))/hwtrace HWTRACE_PERF=$$perf \
 		PYTHONPATH=tests $(PYTHON) -m bench $(BENCH_ARGS)
 
-fuzz: all
+fuzz: emulators
 	@scripts/install-packages test fuzz
 	@CC=clang cmake -S . -B build-fuzz -G Ninja --log-level=WARNING -DHWTRACE_FUZZ=ON >/dev/null
 	@cmake --build build-fuzz -j $(JOBS) --target fuzz/all
@@ -74,8 +86,7 @@ fuzz: all
 	@[ $(FUZZ_MUTATIONS) = 0 ] || HWTRACE_MUTATIONS=$(FUZZ_MUTATIONS) $(MAKE) test BUILD=build-ci-sanitize \
 		CMAKE_ARGS=-DHWTRACE_SANITIZE=address,undefined PYTEST_ARGS=tests/test_mutations.py
 
-demo: all
-	@scripts/install-packages run
+demo: emulators
 	@scripts/demo $(BUILD)/hwtrace $(BUILD)/demo
 
 clean:

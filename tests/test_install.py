@@ -157,7 +157,7 @@ def test_debian_package(user_of, prefix, public_folder):
 
     depends = run("dpkg-deb", "--field", package, "Depends")
     for name in ("libc6", "libdw", "libzydis", "libopencsd", "libcapstone", "libsqlite3",
-                 "libdebuginfod", "qemu-user"):
+                 "libdebuginfod", "libglib" if (BUILD / "qemu").is_dir() else "qemu-user"):
         assert name in depends
     run("dpkg-checkbuilddeps", "-I", "-d", depends, "/dev/null")
 
