@@ -170,7 +170,9 @@ def test_autofdo_counts_calls(hwtrace, build, emulate, target, flags):
 
 
 def test_a_library_is_counted_across_loads_and_entered_from_outside(hwtrace, build, emulate):
-    library = build("library", flags=(*FLAGS, "-shared", "-fPIC", "-DTIMES=500"))
+    # AutoFDO would give each copy of an unrolled loop a count of its own.
+    library = build("library",
+                    flags=(*FLAGS, "-shared", "-fPIC", "-fno-unroll-loops", "-DTIMES=500"))
     emulate(build("loads", flags=()), library, library)
     # The build id finds it under any name.
     shutil.copy(library.path, hwtrace.home / "copy.so")
@@ -218,7 +220,11 @@ def gcov_lines(home, target):
 def test_lines_agree_with_gcov(hwtrace, build, emulate, target):
     emulate(build("covered", target, UNOPTIMISED))
     ours, theirs = Tracefile(export(hwtrace, "lcov")), gcov_lines(hwtrace.home, target)
-    # gcov puts a function's entry on its name, and the line table on its braces.
+    for name in "never", "classify", "depth", "main":
+        [heading] = [number for number, line in enumerate(ours.source, 1)
+                     if re.match(rf"\w.* {name}\(", line)]
+        assert ours.lines[heading] == theirs[heading]
+    # gcov has no counts for a function's braces, which the line table has.
     statements = {number for number, line in enumerate(ours.source, 1)
                   if line.startswith("\t") and line.strip() != "}"}
     assert len(statements & theirs.keys()) == 15

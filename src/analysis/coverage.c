@@ -158,10 +158,14 @@ static bool add_functions(struct survey *survey)
 		const struct scope *scope = &scopes->all.items[i];
 		uint64_t entries = busiest(survey, scope->entry, scope->entry);
 		uint64_t count = entries ? entries : visited[i];
-		if (scope->name)
+		if (scope->name) {
 			add(survey, (struct covered){scope->declared, COVERED_FUNCTION, count,
 						     .name = scope->name,
 						     .has_plain_name = scope->has_plain_name});
+			/* genhtml 2 needs a count on that line even if it has no code. */
+			add(survey, (struct covered){scope->declared, COVERED_LINE, count,
+						     .is_heading = true});
+		}
 		/* The line of an inlined call may have no code of its own. */
 		add(survey,
 		    (struct covered){scope->called, COVERED_LINE, count, .scope = scope->parent});
@@ -202,6 +206,8 @@ static int compare_copies(const void *left, const void *right)
 		return order;
 	if (a->kind != COVERED_LINE)
 		return COMPARE(a->source.line, b->source.line);
+	if (a->is_heading != b->is_heading)
+		return COMPARE(a->is_heading, b->is_heading);
 	if (a->scope != b->scope)
 		return COMPARE(b->scope, a->scope);
 	/* A line's other code may have been hoisted to where it runs more often. */
@@ -216,7 +222,7 @@ static int compare_copies(const void *left, const void *right)
  */
 static void join(struct covered *sum, const struct covered *copy)
 {
-	if (sum->kind == COVERED_FUNCTION) {
+	if (sum->kind == COVERED_FUNCTION || (sum->kind == COVERED_LINE && sum->is_heading)) {
 		sum->count += copy->count;
 	} else if (sum->kind == COVERED_LINE && sum->scope != copy->scope &&
 		   (copy->scope || copy->is_statement)) {

@@ -29,6 +29,8 @@ struct covered {
 		struct {
 			uint32_t scope;
 			bool is_statement;
+			/* It counts a function's entries, and gives way to any code on the line. */
+			bool is_heading;
 		};
 	};
 };
