@@ -128,17 +128,18 @@ def test_search_and_themes(page):
 
 
 def test_sort(page):
-    assert page.texts(NAMES)[:2] == ["spin", "tidy"]
+    own = list(map(number, column(page, "Self insns")))
+    assert page.texts(NAMES)[0] == "spin" and own == sorted(own, reverse=True)
     for is_descending in True, False:
         page.click("th[data-key=calls]")
         calls = list(map(number, column(page, "Calls")))
         assert len(set(calls)) > 3 and calls == sorted(calls, reverse=is_descending)
-    own = sum(map(number, column(page, "Self insns")))
-    assert own == number(summary(page)["Instructions"])
+    assert sum(map(number, column(page, "Self insns"))) == number(summary(page)["Instructions"])
 
 
 def test_histogram_and_slowest_call(page, hwtrace):
-    page.click("#functions tbody tr:nth-child(2)")
+    # Its rank depends on how much the C runtime does as it starts.
+    page.click(f"#functions tbody tr:nth-child({page.texts(NAMES).index('tidy') + 1})")
     assert page.texts("#detail h3") == ["tidy"]
     page.click("#functions tbody tr")
     bars = page.evaluate("[...document.querySelectorAll('.histogram div')].map(bar => bar.title)")

@@ -79,7 +79,11 @@ def test_a_signal_at_any_moment(build, emulate, target):
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("flags", [["-static"], []], ids=["static", "dynamic"])
 def test_coroutines_that_share_their_yield(build, emulate, target, flags):
-    assert marked(emulate(build("detours", target, flags), "coroutines")) == sorted(
+    stacks = marked(emulate(build("detours", target, flags), "coroutines"))
+    if target == "aarch64":
+        # Newer glibc calls a coroutine's function from a stub, which has no name if stripped.
+        stacks = sorted(re.sub(r"^(__startcontext|\[unknown\]) ", "", stack) for stack in stacks)
+    assert stacks == sorted(
         under_main(["coroutines"] + ["coroutines finish"] * 3)
         + ["first"] * 3 + ["second"] * 3 + ["third"] * 2)
 

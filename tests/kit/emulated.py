@@ -44,7 +44,7 @@ class Executable:
         """As linked, and without the bit that marks Thumb."""
         table = subprocess.check_output([f"{self.target.triple}-nm", self.path], text=True)
         [address] = re.findall(rf"^(\w+) . {symbol}$", table, re.MULTILINE)
-        return int(address, 16) & ~(self.target.qemu == "qemu-arm")
+        return int(address, 16) & (~1 if self.target.qemu == "qemu-arm" else ~0)
 
     def single_step(self, log: Path) -> list[int]:
         """The instructions that it runs, by QEMU's own log. One with REP counts once."""
