@@ -156,8 +156,9 @@ static struct hwt_error *parse_arguments(int argc, char **argv, struct record_ar
 					      {"Output", output_options, arguments}};
 	const struct usage usage = {
 		.synopsis = "record [OPTIONS] [--] [COMMAND ...]",
-		.description = "Records a trace, until the command ends or Ctrl-C. Without -e and "
-			       "without trace\nhardware, the command is emulated.",
+		.description =
+			"Records a trace, until the command ends or Ctrl-C. Without -e, the command "
+			"is\nemulated if the trace hardware is missing or cannot be used.",
 		.examples =
 			"  hwtrace record -- ls -l\n"
 			"  hwtrace record -e intel_pt/cyc/u --filter 'filter main @ ./app' ./app\n"
@@ -180,40 +181,66 @@ static struct hwt_error *parse_arguments(int argc, char **argv, struct record_ar
 	return NULL;
 }
 
+static struct hwt_error *show_hardware_plan(const struct record_arguments *arguments,
+					    struct record_plan *plan)
+{
+	struct hwt_error *error = hardware_try(plan);
+	if (error)
+		return error;
+	if (!arguments->quiet)
+		report_warnings(plan);
+	return report_hardware_plan(plan, arguments->json);
+}
+
 static struct hwt_error *record_on_hardware(const struct record_arguments *arguments,
 					    struct record_outcome *outcome)
 {
 	struct record_plan plan;
 	struct hwt_error *error = record_plan_make(&arguments->request, &plan);
 
-	for (size_t i = 0; i < plan.warnings.count && !error && !arguments->quiet; i++)
-		fprintf(stderr, "hwtrace: warning: %s\n", plan.warnings.items[i]);
-	if (!error)
-		error = arguments->dry_run ? report_hardware_plan(&plan, arguments->json)
-					   : hardware_record(&plan, outcome);
+	if (!error && arguments->dry_run)
+		error = show_hardware_plan(arguments, &plan);
+	else if (!error)
+		error = hardware_record(&plan, arguments->quiet ? NULL : report_warnings, outcome);
 	if (!error && !arguments->dry_run && !arguments->quiet)
 		report_outcome(&arguments->request, &plan, outcome);
 	record_plan_free(&plan);
 	return error;
 }
 
+/* `obstacle` is why the hardware is not used, or NULL if the user asked for emulation. */
 static struct hwt_error *record_emulated(const struct record_arguments *arguments,
-					 struct record_outcome *outcome)
+					 const char *obstacle, struct record_outcome *outcome)
 {
 	struct emulation_plan plan = {0};
 	struct hwt_error *error = emulation_plan(&arguments->request, &plan);
 
-	if (!arguments->emulate)
-		error = error_wrap(error, "this machine has no trace hardware");
-	if (!error && !arguments->emulate && !arguments->quiet)
-		fputs("hwtrace: this machine has no trace hardware, so the command is emulated\n",
-		      stderr);
+	if (obstacle)
+		error = error_wrap(error, "%s, and emulation cannot stand in", obstacle);
+	if (!error && obstacle && !arguments->quiet)
+		fprintf(stderr, "hwtrace: %s, so the command is emulated\n", obstacle);
 	if (!error)
 		error = arguments->dry_run ? report_emulation_plan(&plan, arguments->json)
 					   : emulation_record(&plan, outcome);
 	if (!error && !arguments->dry_run && !arguments->quiet)
 		report_outcome(&arguments->request, NULL, outcome);
 	emulation_plan_free(&plan);
+	return error;
+}
+
+/* An event names the hardware, so with one there is no emulation unasked. */
+static struct hwt_error *record_somehow(const struct record_arguments *arguments,
+					struct record_outcome *outcome)
+{
+	if (arguments->emulate)
+		return record_emulated(arguments, NULL, outcome);
+
+	struct hwt_error *obstacle = record_on_hardware(arguments, outcome);
+	if (!obstacle || obstacle->code != ERROR_NO_HARDWARE || arguments->request.event)
+		return obstacle;
+	*outcome = (struct record_outcome){.wait_status = -1};
+	struct hwt_error *error = record_emulated(arguments, obstacle->message, outcome);
+	error_free(obstacle);
 	return error;
 }
 
@@ -228,12 +255,8 @@ static struct hwt_error *record(int argc, char **argv, struct record_arguments *
 
 	struct hwt_error *error =
 		line.failed ? error_no_memory() : parse_arguments(argc, argv, arguments);
-	if (!error) {
-		bool emulated =
-			arguments->emulate || (!arguments->request.event && !record_find_pmu());
-		error = emulated ? record_emulated(arguments, outcome)
-				 : record_on_hardware(arguments, outcome);
-	}
+	if (!error)
+		error = record_somehow(arguments, outcome);
 	text_free(&line);
 	return error;
 }

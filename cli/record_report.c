@@ -161,6 +161,22 @@ struct hwt_error *report_emulation_plan(const struct emulation_plan *plan, bool 
 	return NULL;
 }
 
+void report_warnings(const struct record_plan *plan)
+{
+	vector_for_each(warning, &plan->warnings)
+		fprintf(stderr, "hwtrace: warning: %s\n", *warning);
+	if (plan->has_shrunk)
+		fprintf(stderr,
+			"hwtrace: warning: the kernel refused larger rings, so they hold %s of trace and %s of sideband\n",
+			size_text(plan->aux_size).text, size_text(plan->data_size).text);
+	if (record_plan_may_miss_sync(plan))
+		fprintf(stderr,
+			"hwtrace: warning: a snapshot of %" PRIu64
+			" bytes may hold no sync point, as they are "
+			"%" PRIu64 " apart: raise -S or lower psb_period\n",
+			plan->snapshot_size, plan->psb_period);
+}
+
 static const char *plural(uint64_t count)
 {
 	return count == 1 ? "" : "s";
@@ -169,10 +185,14 @@ static const char *plural(uint64_t count)
 /* Advises rings four times the size of those that overflowed. */
 static void print_cure(const struct record_plan *plan, const struct record_outcome *outcome)
 {
-	fputs(". To lose less, try -m ", stderr);
-	fprintf(stderr, "%" PRIu64 "K,%" PRIu64 "K",
-		plan->data_size / 1024 * (outcome->lost_records ? 4 : 1),
-		plan->aux_size / 1024 * (outcome->truncations ? 4 : 1));
+	const struct ring_sizes larger = {plan->data_size * (outcome->lost_records ? 4 : 1),
+					  plan->aux_size * (outcome->truncations ? 4 : 1)};
+
+	fprintf(stderr, ". To lose less, try -m %" PRIu64 "K,%" PRIu64 "K", larger.data / 1024,
+		larger.aux / 1024);
+	if (ring_cost(&plan->demand, larger) > plan->allowance)
+		fprintf(stderr, " after ulimit -l %" PRIu64,
+			ring_cost(&plan->demand, larger) / 1024);
 	if (outcome->truncations)
 		fputs(plan->filter ? ", a narrower --filter or -S" : ", --filter or -S", stderr);
 }

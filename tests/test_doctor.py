@@ -16,6 +16,11 @@ KPTR = "sys/kernel/kptr_restrict"
 MLOCK = "sys/kernel/perf_event_mlock_kb"
 IPC_LOCK, SYS_ADMIN, SYSLOG, PERFMON = 14, 21, 34, 38
 
+UBUNTU = {"version": "Linux version 6.8.0-45 (gcc (Ubuntu 13.2.0-23ubuntu4)) #45-Ubuntu SMP"}
+BUILT_ON_UBUNTU = {"version": "Linux version 6.8.0 (gcc (Ubuntu 13.2.0-23ubuntu4)) #1 SMP"}
+FEDORA = {"version": "Linux version 6.11.4-301.fc41 (gcc (GCC) 14.2.1 (Red Hat 14.2.1-3)) #1"}
+ANDROID = {"version": "Linux version 5.15.123-android14-11 (Android clang version 17.0.2) #1 SMP"}
+
 
 def capable(*capabilities):
     return {"self/status": f"CapPrm:\t0\nCapEff:\t{sum(1 << bit for bit in capabilities):016x}"}
@@ -86,14 +91,23 @@ def test_hardware(doctor, cpuinfo, hardware, expected):
     ("permission", {PARANOID: -1}, "ok"),
     ("permission", {PARANOID: 1}, "limited .* no -a or -C"),
     ("permission", {PARANOID: 2}, "limited .* only user space"),
-    ("permission", {PARANOID: 3}, "NO perf_event_paranoid is 3"),
+    ("permission", {PARANOID: 0}, "ok"),
+    ("permission", {PARANOID: 2}, "limited .*\n.*paranoid=0, .*CAP_PERFMON"),
+    ("permission", {PARANOID: 3}, "NO perf_event_paranoid is 3.*\n.*paranoid=2, .*CAP_SYS_ADMIN"),
+    ("permission", {PARANOID: 3} | capable(PERFMON), "NO"),
+    ("permission", {PARANOID: 3} | BUILT_ON_UBUNTU, "NO"),
+    ("permission", {PARANOID: 3} | UBUNTU, "limited .* only user space"),
+    ("permission", {PARANOID: 3} | UBUNTU | capable(PERFMON), "ok privileged"),
+    ("permission", {PARANOID: 4} | UBUNTU | capable(PERFMON), "NO .*\n.*CAP_SYS_ADMIN"),
+    ("permission", {PARANOID: 4} | FEDORA, "limited .* only user space.*\n.*CAP_PERFMON"),
+    ("permission", {PARANOID: 3} | ANDROID, "NO .*\n.*setprop security.perf_harden 0"),
     ("permission", {PARANOID: None}, "NO the kernel has no perf events"),
     ("permission", capable(PERFMON), "ok privileged"),
     ("permission", {PARANOID: 4} | capable(SYS_ADMIN), "ok privileged"),
     ("permission", {PARANOID: 4, "self/uid_map": "0 1000 1"} | capable(SYS_ADMIN), "NO"),
-    ("locked memory", {}, "ok 4612 KiB"),
-    ("locked memory", memlock(65536), "limited 548 KiB .* only small rings"),
-    ("locked memory", {MLOCK: 64} | memlock(65536), "limited 96 KiB .* smaller -m"),
+    ("locked memory", {}, "ok 4612 KiB .* 4096 KiB of trace and 512 KiB of sideband"),
+    ("locked memory", memlock(65536), "limited 548 KiB .* 256 KiB of trace and 256 KiB"),
+    ("locked memory", {MLOCK: 64} | memlock(65536), "limited 96 KiB .* 32 KiB of trace and 32 KiB"),
     ("locked memory", {MLOCK: 0} | memlock(0), "NO 0 KiB"),
     ("locked memory", {MLOCK: 0} | memlock("unlimited"), "ok no limit"),
     ("locked memory", {MLOCK: 0} | memlock(0) | capable(IPC_LOCK), "ok no limit"),

@@ -67,8 +67,8 @@ def folder(tmp_path_factory):
 
 def record(tool, folder, text, *options, tree="sys"):
     return Tool(Path("/usr/bin/env"), folder).run(
-        f"SYSFS_PATH={folder / tree}", tool.path, "record", "-e", "intel_pt//", "--filter", text,
-        *options, "--", "true")
+        f"SYSFS_PATH={folder / tree}", f"PROCFS_PATH={sysfs.permissive_proc(folder / 'proc')}",
+        tool.path, "record", "-e", "intel_pt//", "--filter", text, *options, "--", "true")
 
 
 @pytest.fixture

@@ -356,7 +356,7 @@ def test_the_filter_goes_to_each_trace_event(machine):
 
 
 @pytest.mark.parametrize("options, failures, message", [
-    ([], {"open": errno.EACCES}, "kernel.perf_event_paranoid at 2 or less"),
+    ([], {"open": errno.EACCES}, "permission denied"),
     ([], {"open": errno.EBUSY}, "the trace hardware is in use"),
     ([], {"open": errno.EINVAL}, "does not support its settings"),
     ([], {"map": errno.EPERM}, "perf_event_mlock_kb"),

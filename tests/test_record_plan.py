@@ -17,8 +17,9 @@ MAGIC = {0x3030303030303030: "etm3", 0x4040404040404040: "etm4", 0x5050505050505
 ROOT = {"self/status": "CapEff:\t000001ffffffffff",
         "self/uid_map": "         0          0 4294967295",
         "sys/kernel/perf_event_paranoid": 2, "sys/kernel/perf_event_mlock_kb": 516}
-USER = ROOT | {"self/status": "CapEff:\t0000000000000000"}
-CONTAINER = ROOT | {"self/uid_map": "         0       1000          1"}
+LIMITED = ROOT | {"self/limits": f"Max locked memory {8 * MIB} {8 * MIB} bytes"}
+USER = LIMITED | {"self/status": "CapEff:\t0000000000000000"}
+CONTAINER = LIMITED | {"self/uid_map": "         0       1000          1"}
 TIME, CPU = 1 << 2, 1 << 7
 # perf applies its rules for PT only if CPUID names Intel, whatever sysfs has.
 ON_INTEL = [qemu_path("qemu-x86_64"), "-cpu", "max,vendor=GenuineIntel"]
@@ -194,7 +195,7 @@ def test_a_user_gets_what_the_kernel_allows(machine, proc):
     plan = machine.pt().plan("-e intel_pt// true", "only user space is traced")
     trace, tracking = flags(plan)
     assert "exclude_kernel" in trace and "context_switch" in tracking and "disabled" not in tracking
-    assert (plan["data_size"], plan["aux_size"], words(plan)[8]) == (256 * KIB, 128 * KIB, 2)
+    assert (plan["data_size"], plan["aux_size"], words(plan)[8]) == (512 * KIB, 4 * MIB, 2)
 
 
 @pytest.mark.parametrize("options, sizes", [

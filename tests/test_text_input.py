@@ -165,7 +165,8 @@ def plan(hwtrace, *options):
     tree = hwtrace.home / "sys"
     sysfs.intel_pt(tree)
     return Tool(Path("/usr/bin/env"), hwtrace.home).run(
-        f"SYSFS_PATH={tree}", hwtrace.path, "record", "--dry-run", *options, "true")
+        f"SYSFS_PATH={tree}", f"PROCFS_PATH={sysfs.permissive_proc(tree / 'proc')}",
+        hwtrace.path, "record", "--dry-run", *options, "true")
 
 
 def test_odd_paths_in_a_filter(hwtrace, home, program):

@@ -1,5 +1,6 @@
 #include "record/doctor.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <libgen.h>
 #include <linux/capability.h>
@@ -7,16 +8,13 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "record/doctor_facts.h"
+#include "record/cpu_list.h"
 #include "record/emulate/qemu.h"
+#include "record/ring_sizes.h"
 
-enum {
-	/* What one CPU's rings take by default: without privileges, and with them. */
-	SMALL_RINGS_KB = 128 + 256 + 4,
-	LARGE_RINGS_KB = 4096 + 512 + 4,
-	/* A control page, a page of records and a page of trace. */
-	LEAST_RINGS_KB = 3 * 4,
-};
+#define CURE_FOR_POLICY                                                                            \
+	"allow perf_event_open in the seccomp profile (docker run --cap-add PERFMON) or the "      \
+	"security module's policy"
 
 PRINTF_LIKE(3)
 static struct finding found(enum verdict verdict, const char *cure, const char *format, ...)
@@ -29,9 +27,10 @@ static struct finding found(enum verdict verdict, const char *cure, const char *
 	return finding;
 }
 
-static bool has_capability(const struct machine_facts *facts, int capability)
+static struct finding without_perf_events(void)
 {
-	return facts->capabilities >> capability & 1;
+	return found(VERDICT_BLOCKED, "boot a kernel with CONFIG_PERF_EVENTS",
+		     "the kernel has no perf events");
 }
 
 static struct finding in_virtual_machine(const char *tracer)
@@ -90,71 +89,112 @@ static struct finding examine_hardware(const struct machine_facts *facts)
 	return found(VERDICT_BLOCKED, other_cpu, "this CPU has neither Intel PT nor CoreSight");
 }
 
-static struct finding examine_paranoia(long level)
+/* The level that distributions add yields only to CAP_SYS_ADMIN. An event that opens disproves it.
+ */
+static bool forbids_everything(const struct machine_facts *facts)
 {
-	const char *cure = "sysctl kernel.perf_event_paranoid=-1, or run as root";
+	if (machine_has_capability(facts, CAP_SYS_ADMIN) || facts->kernel == KERNEL_FEDORA ||
+	    (facts->has_tried && !facts->open_error))
+		return false;
+	return facts->paranoid >= (facts->kernel == KERNEL_UBUNTU ? 4 : 3);
+}
 
-	if (level < 0)
-		return found(VERDICT_FINE, NULL, "perf_event_paranoid is %ld", level);
-	/* Levels above 2 are Debian's, Ubuntu's and Android's. */
-	if (level > 2)
-		return found(VERDICT_BLOCKED,
-			     "sysctl kernel.perf_event_paranoid=2 (or less), or run as root",
-			     "perf_event_paranoid is %ld, which forbids all tracing", level);
-	const char *const closed[] = {
-		"no tracepoints",
-		"only your own processes, so no -a or -C",
-		"only user space of your own processes, so no /k, -a or -C",
-	};
-	return found(VERDICT_LIMITED, cure, "perf_event_paranoid is %ld: %s", level, closed[level]);
+/* The least change that allows what is needed. */
+static const char *cure_for_paranoia(const struct machine_facts *facts, enum paranoid_level needed)
+{
+#define CURES(level)                                                                               \
+	{                                                                                          \
+		"sysctl kernel.perf_event_paranoid=" #level                                        \
+		", or run as root or with CAP_PERFMON",                                            \
+			"sysctl kernel.perf_event_paranoid=" #level                                \
+			", or run as root with CAP_SYS_ADMIN"                                      \
+	}
+	static const char *const cures[][2] = {CURES(0), CURES(1), CURES(2)};
+#undef CURES
+	/* That sets the level to 1. */
+	if (facts->kernel == KERNEL_ANDROID && needed >= PARANOID_KERNEL)
+		return "setprop security.perf_harden 0, or run as root";
+	return cures[needed][forbids_everything(facts)];
+}
+
+/* Whether we may trace what needs this level. */
+static struct finding examine_access(const struct machine_facts *facts, enum paranoid_level needed)
+{
+	bool is_closed = forbids_everything(facts);
+
+	/* The level answers EACCES. Anything else comes from a filter that stands before it. */
+	if (is_closed && facts->open_error && facts->open_error != EACCES)
+		return found(
+			VERDICT_BLOCKED,
+			"docker run --cap-add SYS_ADMIN, or allow perf_event_open in the seccomp "
+			"profile and lower kernel.perf_event_paranoid",
+			"perf_event_open fails (%s), and perf_event_paranoid is %ld too",
+			strerror(facts->open_error), facts->paranoid);
+	if (is_closed)
+		return found(VERDICT_BLOCKED, cure_for_paranoia(facts, needed),
+			     "perf_event_paranoid is %ld, which forbids all tracing",
+			     facts->paranoid);
+	if (facts->open_error)
+		return found(VERDICT_BLOCKED, CURE_FOR_POLICY, "perf_event_open fails: %s",
+			     strerror(facts->open_error));
+	if (!machine_allows(facts, needed))
+		return found(VERDICT_LIMITED, cure_for_paranoia(facts, needed),
+			     "perf_event_paranoid is %ld: %s", facts->paranoid,
+			     machine_allows(facts, PARANOID_KERNEL)
+				     ? "only your own processes, so no -a or -C"
+				     : "only user space of your own processes, so no /k, -a or -C");
+	if (facts->paranoid <= (long)needed)
+		return found(VERDICT_FINE, NULL, "perf_event_paranoid is %ld", facts->paranoid);
+	return found(VERDICT_FINE, NULL, "privileged, so perf_event_paranoid (%ld) does not apply",
+		     facts->paranoid);
 }
 
 static struct finding examine_permission(const struct machine_facts *facts)
 {
 	if (!facts->has_perf_events)
-		return found(VERDICT_BLOCKED, "boot a kernel with CONFIG_PERF_EVENTS",
-			     "the kernel has no perf events");
-
-	struct finding finding = examine_paranoia(facts->paranoid);
-	/* The levels above 2 yield only to CAP_SYS_ADMIN. */
-	if (has_capability(facts, CAP_SYS_ADMIN) ||
-	    (has_capability(facts, CAP_PERFMON) && facts->paranoid <= 2))
-		finding = found(VERDICT_FINE, NULL,
-				"privileged, so perf_event_paranoid (%ld) does not apply",
-				facts->paranoid);
-	if (finding.verdict != VERDICT_BLOCKED && facts->open_error)
-		return found(VERDICT_BLOCKED,
-			     "allow it in the container's seccomp profile (docker run --cap-add "
-			     "PERFMON) or the security module's policy",
-			     "perf_event_open fails: %s", strerror(facts->open_error));
-	return finding;
+		return without_perf_events();
+	/* Whoever cannot trace at all is told the least that lets them begin. */
+	struct finding finding = examine_access(facts, PARANOID_USER);
+	return finding.verdict == VERDICT_BLOCKED ? finding : examine_access(facts, PARANOID_CPUS);
 }
 
-/* A user may lock perf_event_mlock_kb for each CPU, and a process its RLIMIT_MEMLOCK on top. */
+/* The planner goes by sysfs, and a container's cpuinfo can list fewer. */
+static size_t count_online_cpus(const struct machine_facts *facts)
+{
+	cpu_list online = {0};
+	error_free(cpu_list_online(&online));
+	size_t count = online.count ? online.count : MAX(facts->cpu_count, 1U);
+	vector_free(&online);
+	return count;
+}
+
+/* The rings are those that `record -- COMMAND` would plan. */
 static struct finding examine_locked_memory(const struct machine_facts *facts)
 {
-	const char *cure = "raise ulimit -l or sysctl kernel.perf_event_mlock_kb";
+	size_t cpus = count_online_cpus(facts);
+	uint64_t allowance = ring_allowance(facts, cpus), kb = allowance / cpus / 1024;
+	const struct ring_demand demand = {.data_rings = cpus, .aux_rings = cpus};
+	struct ring_sizes sizes = ring_sizes_within(&demand, allowance);
 
-	if (has_capability(facts, CAP_IPC_LOCK) || facts->paranoid < 0 ||
-	    facts->memlock_limit == UINT64_MAX)
+	if (allowance == UINT64_MAX)
 		return found(VERDICT_FINE, NULL, "no limit");
+	if (ring_cost(&demand, sizes) > allowance)
+		return found(VERDICT_BLOCKED, CURE_FOR_LOCKED_MEMORY,
+			     "%" PRIu64 " KiB for each CPU holds no ring", kb);
 
-	uint64_t kb = (uint64_t)MAX(facts->mlock_kb, 0) +
-		      facts->memlock_limit / 1024 / MAX(facts->cpu_count, 1U);
-	if (kb >= LARGE_RINGS_KB)
-		return found(VERDICT_FINE, NULL, "%" PRIu64 " KiB for each CPU", kb);
-	if (kb < LEAST_RINGS_KB)
-		return found(VERDICT_BLOCKED, cure, "%" PRIu64 " KiB for each CPU holds no ring",
-			     kb);
-	return found(VERDICT_LIMITED, cure, "%" PRIu64 " KiB for each CPU: %s", kb,
-		     kb < SMALL_RINGS_KB ? "the default rings do not fit, so give a smaller -m"
-					 : "only small rings fit, and those lose trace sooner");
+	bool is_ample = ring_cost(&demand, ring_sizes_within(&demand, UINT64_MAX)) <= allowance;
+	return found(is_ample ? VERDICT_FINE : VERDICT_LIMITED,
+		     is_ample ? NULL : CURE_FOR_LOCKED_MEMORY,
+		     "%" PRIu64 " KiB for each CPU: rings of %" PRIu64 " KiB of trace and %" PRIu64
+		     " KiB of sideband",
+		     kb, sizes.aux / 1024, sizes.data / 1024);
 }
 
 static struct finding examine_kernel_symbols(const struct machine_facts *facts)
 {
-	if (has_capability(facts, CAP_SYSLOG) ? facts->kptr_restrict < 2
-					      : !facts->kptr_restrict && facts->paranoid < 2)
+	if (machine_has_capability(facts, CAP_SYSLOG)
+		    ? facts->kptr_restrict < 2
+		    : !facts->kptr_restrict && facts->paranoid < 2)
 		return found(VERDICT_FINE, NULL, "kallsyms shows addresses");
 	return found(VERDICT_LIMITED, "sysctl kernel.kptr_restrict=0 kernel.perf_event_paranoid=1",
 		     "hidden, with kptr_restrict %ld and perf_event_paranoid %ld: the kernel "
@@ -203,6 +243,7 @@ struct hwt_error *doctor_examine(struct diagnosis *diagnosis)
 	struct hwt_error *error = machine_facts_gather(&facts);
 	if (error)
 		return error;
+	machine_try_event(&facts);
 
 	bool can_emulate = false;
 	*diagnosis = (struct diagnosis){
@@ -220,4 +261,51 @@ struct hwt_error *doctor_examine(struct diagnosis *diagnosis)
 	for (size_t i = 0; i < DOCTOR_TOPICS; i++)
 		diagnosis->can_trace &= diagnosis->findings[i].verdict != VERDICT_BLOCKED;
 	return NULL;
+}
+
+static struct hwt_error *as_error(struct finding finding)
+{
+	if (finding.verdict == VERDICT_FINE)
+		return NULL;
+	return error_new(ERROR_NO_HARDWARE, "%s (cure: %s)", finding.text, finding.cure);
+}
+
+struct hwt_error *doctor_check_hardware(void)
+{
+	struct machine_facts facts;
+	struct hwt_error *unread = machine_facts_gather(&facts);
+
+	/* /proc only tells why there is no PMU. */
+	if (facts.has_pt_pmu || facts.has_etm_pmu) {
+		error_free(unread);
+		return as_error(examine_hardware(&facts));
+	}
+	if (unread) {
+		error_free(unread);
+		return error_new(ERROR_NO_HARDWARE, "this machine has no trace hardware");
+	}
+	return error_wrap(
+		as_error(facts.has_perf_events ? examine_hardware(&facts) : without_perf_events()),
+		"this machine has no trace hardware");
+}
+
+struct hwt_error *doctor_check_permission(enum paranoid_level needed)
+{
+	struct machine_facts facts;
+	machine_rights_gather(&facts);
+	machine_try_event(&facts);
+	return error_wrap(as_error(examine_access(&facts, needed)), "permission denied");
+}
+
+struct hwt_error *doctor_explain_refusal(enum paranoid_level needed, bool attaches)
+{
+	struct hwt_error *error = doctor_check_permission(needed);
+	if (error)
+		return error;
+	struct finding finding =
+		attaches ? found(VERDICT_BLOCKED, "run as its user, as root or with CAP_PERFMON",
+				 "the process is not yours, or a security module guards it")
+			 : found(VERDICT_BLOCKED, CURE_FOR_POLICY,
+				 "a seccomp filter or a security module forbids it");
+	return error_wrap(as_error(finding), "permission denied");
 }

@@ -1,25 +1,35 @@
 #include "record/doctor_facts.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <glob.h>
 #include <limits.h>
+#include <linux/capability.h>
 #include <linux/perf_event.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/path.h"
+#include "base/text.h"
 
 #define PMUS "bus/event_source/devices/"
+
+enum {
+	DEFAULT_MLOCK_KB = 516
+};
 
 typedef void line_reader(const char *line, void *target);
 
 static const char *root_of(const char *variable, const char *usual)
 {
 	const char *root = getenv(variable);
-	return root ? root : usual;
+	return root && *root ? root : usual;
 }
 
 /* False if the file cannot be opened. */
@@ -42,9 +52,15 @@ static bool read_lines(const char *root, const char *name, line_reader *read_lin
 
 static bool any_file(const char *root, const char *pattern)
 {
-	char path[PATH_MAX];
+	struct text path = {0};
 	glob_t found = {0};
-	bool any = path_format(path, "%s/%s", root, pattern) && !glob(path, 0, NULL, &found);
+
+	/* The root is a name, and no pattern. */
+	for (; *root; root++)
+		text_printf(&path, "%s%c", strchr("*?[\\", *root) ? "\\" : "", *root);
+	text_printf(&path, "/%s", pattern);
+	bool any = !path.failed && !glob(path.data, 0, NULL, &found);
+	text_free(&path);
 	globfree(&found);
 	return any;
 }
@@ -119,7 +135,41 @@ static void read_limits(const char *line, void *limit)
 			value_of(value, "unlimited") ? UINT64_MAX : strtoull(value, NULL, 10);
 }
 
-/* A seccomp filter or a security module can forbid what every setting allows. */
+/* It is the kernel's own banner that counts, as a container can be of another distribution. */
+static void read_version(const char *line, void *target)
+{
+	enum kernel_family *kernel = target;
+	if (strcasestr(line, "android"))
+		*kernel = KERNEL_ANDROID;
+	else if (strstr(line, "-Ubuntu "))
+		*kernel = KERNEL_UBUNTU;
+	else if (strstr(line, "(Red Hat "))
+		*kernel = KERNEL_FEDORA;
+}
+
+/* A child makes the call. It answers through a pipe, as SIGCHLD may be ignored. */
+bool machine_kills_for_events(void)
+{
+	int ends[2];
+	char alive = 0;
+	if (prctl(PR_GET_SECCOMP) <= 0 || pipe2(ends, O_CLOEXEC) < 0)
+		return false;
+
+	pid_t child = fork();
+	if (child == 0) {
+		/* Its death is to leave no core file. */
+		prctl(PR_SET_DUMPABLE, 0);
+		syscall(SYS_perf_event_open, NULL, 0, -1, -1, 0);
+		_exit(write(ends[1], &alive, 1) != 1);
+	}
+	close(ends[1]);
+	bool was_killed = child > 0 && read(ends[0], &alive, 1) == 0;
+	close(ends[0]);
+	if (child > 0)
+		waitpid(child, NULL, 0);
+	return was_killed;
+}
+
 static int try_an_event(void)
 {
 	struct perf_event_attr attr = {
@@ -130,11 +180,21 @@ static int try_an_event(void)
 		.exclude_kernel = 1,
 		.exclude_hv = 1,
 	};
+	if (machine_kills_for_events())
+		return EPERM;
 	int fd = (int)syscall(SYS_perf_event_open, &attr, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
 	if (fd < 0)
 		return errno;
 	close(fd);
 	return 0;
+}
+
+void machine_try_event(struct machine_facts *facts)
+{
+	/* Another /proc describes another kernel than the one that would answer. */
+	facts->has_tried = !strcmp(root_of("PROCFS_PATH", "/proc"), "/proc");
+	if (facts->has_tried)
+		facts->open_error = try_an_event();
 }
 
 static void gather_devices(const char *sys, struct machine_facts *facts)
@@ -151,36 +211,45 @@ static void gather_devices(const char *sys, struct machine_facts *facts)
 	}
 }
 
-uint64_t machine_capabilities(void)
+void machine_rights_gather(struct machine_facts *facts)
 {
 	const char *proc = root_of("PROCFS_PATH", "/proc");
-	uint64_t capabilities = 0;
+	struct rlimit memlock = {0};
 
-	read_lines(proc, "self/status", read_status, &capabilities);
-	read_lines(proc, "self/uid_map", read_uid_map, &capabilities);
-	return capabilities;
-}
-
-static void gather_rights(const char *proc, struct machine_facts *facts)
-{
+	getrlimit(RLIMIT_MEMLOCK, &memlock);
+	*facts = (struct machine_facts){.paranoid = PARANOID_USER,
+					.mlock_kb = DEFAULT_MLOCK_KB,
+					.memlock_limit = memlock.rlim_cur};
 	facts->has_perf_events =
 		read_lines(proc, "sys/kernel/perf_event_paranoid", read_number, &facts->paranoid);
+	read_lines(proc, "version", read_version, &facts->kernel);
 	read_lines(proc, "sys/kernel/kptr_restrict", read_number, &facts->kptr_restrict);
 	read_lines(proc, "sys/kernel/perf_event_mlock_kb", read_number, &facts->mlock_kb);
 	read_lines(proc, "self/limits", read_limits, &facts->memlock_limit);
-	facts->capabilities = machine_capabilities();
-	/* Another /proc describes another kernel than the one that would answer. */
-	if (!strcmp(proc, "/proc"))
-		facts->open_error = try_an_event();
+	read_lines(proc, "self/status", read_status, &facts->capabilities);
+	read_lines(proc, "self/uid_map", read_uid_map, &facts->capabilities);
+}
+
+bool machine_has_capability(const struct machine_facts *facts, int capability)
+{
+	return facts->capabilities >> capability & 1;
+}
+
+bool machine_allows(const struct machine_facts *facts, enum paranoid_level needed)
+{
+	return machine_has_capability(facts, CAP_SYS_ADMIN) ||
+	       machine_has_capability(facts, CAP_PERFMON) ||
+	       MIN(facts->paranoid, (long)PARANOID_USER) <= (long)needed;
 }
 
 struct hwt_error *machine_facts_gather(struct machine_facts *facts)
 {
 	const char *proc = root_of("PROCFS_PATH", "/proc");
-	*facts = (struct machine_facts){0};
+	struct hwt_error *error = NULL;
+
+	machine_rights_gather(facts);
 	if (!read_lines(proc, "cpuinfo", read_cpuinfo, facts))
-		return error_os("cannot read %s/cpuinfo", proc);
+		error = error_os("cannot read %s/cpuinfo", proc);
 	gather_devices(root_of("SYSFS_PATH", "/sys"), facts);
-	gather_rights(proc, facts);
-	return NULL;
+	return error;
 }

@@ -13,6 +13,25 @@ enum cpu_family {
 	CPU_ARM,
 };
 
+/* Distributions give the levels of perf_event_paranoid above 2 meanings of their own. */
+enum kernel_family {
+	/* Debian's, and any that we do not know, as many carry its patch: 3 forbids everything. */
+	KERNEL_DEBIAN,
+	/* 3 is as 2, and 4 forbids everything. */
+	KERNEL_UBUNTU,
+	/* As Debian's, but a system property sets the level. */
+	KERNEL_ANDROID,
+	/* Every level above 2 is as 2, as in Linux itself. */
+	KERNEL_FEDORA,
+};
+
+/* The highest perf_event_paranoid at which anyone may trace each of these. */
+enum paranoid_level {
+	PARANOID_CPUS = 0,
+	PARANOID_KERNEL = 1,
+	PARANOID_USER = 2,
+};
+
 struct machine_facts {
 	enum cpu_family family;
 	char vendor[32];
@@ -22,15 +41,30 @@ struct machine_facts {
 	bool has_pt_pmu, has_etm_pmu, has_coresight_bus, has_trace_units, has_sinks;
 
 	bool has_perf_events;
+	enum kernel_family kernel;
 	long paranoid, kptr_restrict, mlock_kb;
 	/* RLIMIT_MEMLOCK in bytes, UINT64_MAX if there is none. */
 	uint64_t memlock_limit;
+	/* A bit for each of ours that counts with the kernel: those of a user namespace do not. */
 	uint64_t capabilities;
-	/* The errno of opening the most modest of events, or 0. */
+	/* Whether the most modest of events was tried, and the errno of that, or 0. */
+	bool has_tried;
 	int open_error;
 };
 
+/* Even if this fails, it has gathered all that could be read. */
 MUST_CHECK struct hwt_error *machine_facts_gather(struct machine_facts *facts);
 
-/* A bit for each of ours that counts with the kernel: those of a user namespace do not. */
-uint64_t machine_capabilities(void);
+/* Only the kernel's settings, and our limits and capabilities. */
+void machine_rights_gather(struct machine_facts *facts);
+
+/* Adds what the kernel says: seccomp or a security module can forbid what every setting allows. */
+void machine_try_event(struct machine_facts *facts);
+
+bool machine_has_capability(const struct machine_facts *facts, int capability);
+
+/* Whether we may trace what needs this level, as Linux itself has it. */
+bool machine_allows(const struct machine_facts *facts, enum paranoid_level needed);
+
+/* Whether a seccomp filter answers perf_event_open by killing the caller, as systemd's do. */
+bool machine_kills_for_events(void);

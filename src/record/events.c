@@ -2,54 +2,54 @@
 
 #include <errno.h>
 #include <sys/ioctl.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+#include "record/doctor.h"
 
 /* Where an event is opened. Either can be -1, for any. */
 struct place {
 	int cpu, tid;
 };
 
-static struct hwt_error *explain_refusal(const struct planned_event *event, struct place place)
+static enum paranoid_level level_needed(const struct record_plan *plan)
 {
-	int needed = !event->attr.exclude_kernel ? 1 : 2;
-	if (place.tid < 0)
-		needed = 0;
-	return error_new(
-		HWT_ERROR_OS,
-		"permission denied: this needs CAP_PERFMON, or kernel.perf_event_paranoid at "
-		"%d or less%s, and no seccomp filter on perf_event_open; see `hwtrace doctor`",
-		needed, place.tid < 0 ? "" : " and a process of your own");
+	if (plan->cpu_wide)
+		return PARANOID_CPUS;
+	return plan->events[PLAN_TRACE_EVENT].attr.exclude_kernel ? PARANOID_USER : PARANOID_KERNEL;
 }
 
-static struct hwt_error *explain_opening(const struct planned_event *event, struct place place)
+static struct hwt_error *explain_opening(const struct record_plan *plan,
+					 const struct planned_event *event)
 {
 	switch (errno) {
 	case EACCES:
 	case EPERM:
-		return explain_refusal(event, place);
+	/* A kernel that lists a PMU has the call, so this is a seccomp filter's answer. */
+	case ENOSYS:
+		return doctor_explain_refusal(level_needed(plan),
+					      plan->request->pids || plan->request->tids);
 	case EBUSY:
-		return error_new(HWT_ERROR_OS,
-				 "the trace hardware is in use, by another recording, "
-				 "a hypervisor or a branch-sampling event");
+		return error_new(ERROR_NO_HARDWARE,
+				 "the trace hardware is in use (cure: end the other recording, "
+				 "hypervisor or branch-sampling event that has it)");
 	case EMFILE:
-		return error_new(HWT_ERROR_OS, "too many open files, as each thread needs some on "
-					       "each CPU: raise `ulimit -n`, or use --per-thread");
+		return error_new(ERROR_NO_HARDWARE,
+				 "too many open files, as each thread needs some on each CPU "
+				 "(cure: raise ulimit -n, or use --per-thread)");
 	case ENOENT:
 	case ENODEV:
-	case ENOSYS:
-		return error_new(HWT_ERROR_OS,
+		return error_new(ERROR_NO_HARDWARE,
 				 "the kernel has no such event there; see `hwtrace doctor`");
 	case EINVAL:
 	case EOPNOTSUPP:
 	case E2BIG:
-		return error_new(
-			HWT_ERROR_OS,
-			"the kernel or the hardware does not support its settings (config %#llx)",
-			event->attr.config);
+		return error_new(ERROR_NO_HARDWARE,
+				 "the kernel or the hardware does not support its settings, config "
+				 "%#llx (cure: choose others with -e)",
+				 event->attr.config);
 	default:
-		return error_os("perf_event_open");
+		return error_new(ERROR_NO_HARDWARE, "perf_event_open: %s", strerror(errno));
 	}
 }
 
@@ -88,7 +88,7 @@ static struct hwt_error *attach(struct event_set *set, struct open_event event, 
 	}
 	struct written_id id = {.ring = channel->ring.index, .cpu = place.cpu, .tid = place.tid};
 	if (ioctl(event.fd, PERF_EVENT_IOC_ID, &id.id) < 0)
-		return error_os("cannot learn its id");
+		return error_new(ERROR_NO_HARDWARE, "cannot learn its id: %s", strerror(errno));
 	if (!vector_push(&set->ids[event.kind], id))
 		return error_no_memory();
 
@@ -96,7 +96,7 @@ static struct hwt_error *attach(struct event_set *set, struct open_event event, 
 		return ring_map(&channel->ring, event.fd, set->plan,
 				event.kind == PLAN_TRACE_EVENT);
 	if (ioctl(event.fd, PERF_EVENT_IOC_SET_OUTPUT, channel->events.items[0].fd) < 0)
-		return error_os("cannot share a buffer");
+		return error_new(ERROR_NO_HARDWARE, "cannot share a ring: %s", strerror(errno));
 	return NULL;
 }
 
@@ -145,7 +145,7 @@ static struct hwt_error *open_one(struct event_set *set, size_t kind, struct pla
 	int fd = open_as_supported(&set->kinds[kind], place);
 	/* A thread may have ended since it was listed. */
 	if (fd < 0)
-		return errno == ESRCH ? NULL : explain_opening(&set->kinds[kind], place);
+		return errno == ESRCH ? NULL : explain_opening(plan, &set->kinds[kind]);
 	struct hwt_error *error = attach(set, (struct open_event){fd, kind, place.tid >= 0}, place);
 	if (!error && kind == PLAN_TRACE_EVENT && plan->filter)
 		error = set_filter(fd, plan->filter);
@@ -180,21 +180,18 @@ static struct hwt_error *open_kind(struct event_set *set, size_t kind, const tas
 	return NULL;
 }
 
-static void allow_many_files(void)
+static void allow_many_files(struct rlimit *before)
 {
-	struct rlimit limit;
-	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-		limit.rlim_cur = limit.rlim_max;
-		setrlimit(RLIMIT_NOFILE, &limit);
-	}
+	if (getrlimit(RLIMIT_NOFILE, before) == 0)
+		setrlimit(RLIMIT_NOFILE, &(struct rlimit){before->rlim_max, before->rlim_max});
 }
 
-struct hwt_error *event_set_open(struct event_set *set, const struct record_plan *plan,
-				 const task_list *tasks)
+static struct hwt_error *open_all(struct event_set *set, const struct record_plan *plan,
+				  const task_list *tasks)
 {
 	*set = (struct event_set){.plan = plan};
 	memcpy(set->kinds, plan->events, sizeof(set->kinds));
-	allow_many_files();
+	allow_many_files(&set->file_limit);
 	for (size_t kind = 0; kind < plan->event_count; kind++) {
 		struct hwt_error *error = open_kind(set, kind, tasks);
 		if (error)
@@ -203,6 +200,38 @@ struct hwt_error *event_set_open(struct event_set *set, const struct record_plan
 			return error_new(HWT_ERROR_OS, "the threads to be traced have all ended");
 	}
 	return NULL;
+}
+
+static bool has_too_large_ring(const struct event_set *set)
+{
+	return set->channels.count && vector_last(&set->channels)->ring.is_too_large;
+}
+
+/*
+ * Only the kernel knows what else the user has locked, and how much memory a driver can find.
+ * Smaller rings need new events, as the size is in the trace event's watermark.
+ */
+struct hwt_error *event_set_open(struct event_set *set, struct record_plan *plan,
+				 const task_list *tasks)
+{
+	*set = (struct event_set){0};
+	if (machine_kills_for_events())
+		return doctor_explain_refusal(level_needed(plan), false);
+	for (;;) {
+		struct hwt_error *error = open_all(set, plan, tasks);
+		if (!error || !has_too_large_ring(set) || !record_plan_shrink_rings(plan))
+			return error;
+		error_free(error);
+		event_set_close(set);
+	}
+}
+
+struct hwt_error *event_set_foresee(const struct record_plan *plan)
+{
+	struct hwt_error *error = doctor_check_permission(level_needed(plan));
+	if (!error && record_plan_locked_size(plan) > plan->allowance)
+		error = record_plan_refuse_rings(plan, "cannot lock", CURE_FOR_LOCKED_MEMORY);
+	return error_wrap(error, "cannot open %s", plan->events[PLAN_TRACE_EVENT].name);
 }
 
 void event_set_close(struct event_set *set)
@@ -216,6 +245,8 @@ void event_set_close(struct event_set *set)
 	vector_free(&set->channels);
 	for (size_t kind = 0; kind < PLAN_MAX_EVENTS; kind++)
 		vector_free(&set->ids[kind]);
+	if (set->file_limit.rlim_max)
+		setrlimit(RLIMIT_NOFILE, &set->file_limit);
 }
 
 /* It fails only for an event whose thread or CPU has gone. */

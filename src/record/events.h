@@ -1,6 +1,8 @@
 /* The events of a plan, opened for each CPU and thread and joined to their rings. */
 #pragma once
 
+#include <sys/resource.h>
+
 #include "record/procfs.h"
 #include "record/ring.h"
 
@@ -28,11 +30,19 @@ struct event_set {
 	struct planned_event kinds[PLAN_MAX_EVENTS];
 	VECTOR(struct channel) channels;
 	VECTOR(struct written_id) ids[PLAN_MAX_EVENTS];
+	/* The limit on open files as it was, for a command that is started after us. */
+	struct rlimit file_limit;
 };
 
-/* `tasks` count unless the plan is CPU-wide. The set needs closing even if this fails. */
-MUST_CHECK struct hwt_error *event_set_open(struct event_set *set, const struct record_plan *plan,
+/*
+ * `tasks` count unless the plan is CPU-wide. The plan's rings shrink until the kernel takes them.
+ * The set needs closing even if this fails.
+ */
+MUST_CHECK struct hwt_error *event_set_open(struct event_set *set, struct record_plan *plan,
 					    const task_list *tasks);
+
+/* The error that the machine's settings let us expect of opening, without a trace event. */
+MUST_CHECK struct hwt_error *event_set_foresee(const struct record_plan *plan);
 
 void event_set_close(struct event_set *set);
 

@@ -2,10 +2,12 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <unistd.h>
 
 #include "record/control.h"
 #include "record/events.h"
 #include "record/kcore_copy.h"
+#include "record/pmu.h"
 #include "record/workload.h"
 
 /* The first entries of the poll set. One for each channel follows. */
@@ -16,7 +18,7 @@ enum {
 };
 
 struct recorder {
-	const struct record_plan *plan;
+	struct record_plan *plan;
 	struct workload workload;
 	struct control control;
 	task_list tasks;
@@ -37,21 +39,41 @@ static bool attaches(const struct record_request *request)
 }
 
 /* Beside -p, -t or -a, a command only sets how long the recording lasts. */
-static struct hwt_error *find_tasks(struct recorder *recorder)
+static struct hwt_error *find_tasks(const struct record_plan *plan, pid_t command, task_list *tasks)
+{
+	if (plan->cpu_wide)
+		return NULL;
+	if (attaches(plan->request))
+		return procfs_find_tasks(plan->request->pids, plan->request->tids, tasks);
+	return vector_push(tasks, (struct task){command, command}) ? NULL : error_no_memory();
+}
+
+struct hwt_error *hardware_try(struct record_plan *plan)
+{
+	if (!sysfs_is_live())
+		return event_set_foresee(plan);
+
+	struct event_set events = {0};
+	task_list tasks = {0};
+	/* We stand in for the command, whose trace would start only with an exec. */
+	struct hwt_error *error = find_tasks(plan, getpid(), &tasks);
+	if (!error)
+		error = event_set_open(&events, plan, &tasks);
+	event_set_close(&events);
+	vector_free(&tasks);
+	return error;
+}
+
+static struct hwt_error *open_events(struct recorder *recorder)
 {
 	const struct record_request *request = recorder->plan->request;
-	if (request->command) {
-		struct hwt_error *error = workload_start(&recorder->workload, request->command,
-							 NULL, request->output);
-		if (error)
-			return error;
-	}
-	if (recorder->plan->cpu_wide)
-		return NULL;
-	if (attaches(request))
-		return procfs_find_tasks(request->pids, request->tids, &recorder->tasks);
-	pid_t pid = recorder->workload.pid;
-	return vector_push(&recorder->tasks, (struct task){pid, pid}) ? NULL : error_no_memory();
+	struct hwt_error *error = request->command
+					  ? workload_start(&recorder->workload, request->command,
+							   NULL, request->output)
+					  : NULL;
+	if (!error)
+		error = find_tasks(recorder->plan, recorder->workload.pid, &recorder->tasks);
+	return error ? error : event_set_open(&recorder->events, recorder->plan, &recorder->tasks);
 }
 
 static struct hwt_error *open_writer(struct recorder *recorder)
@@ -138,12 +160,14 @@ static void start_event(struct recorder *recorder, size_t kind)
 }
 
 /* The sideband is on before /proc is read, so that no mapping falls between the two. */
-static struct hwt_error *start(struct recorder *recorder)
+static struct hwt_error *start(struct recorder *recorder, plan_listener *on_ready)
 {
-	struct hwt_error *error;
-	if ((error = find_tasks(recorder)) ||
-	    (error = event_set_open(&recorder->events, recorder->plan, &recorder->tasks)) ||
-	    (error = open_writer(recorder)) || (error = describe_trace(recorder)) ||
+	struct hwt_error *error = open_events(recorder);
+	if (error)
+		return error;
+	if (on_ready)
+		on_ready(recorder->plan);
+	if ((error = open_writer(recorder)) || (error = describe_trace(recorder)) ||
 	    (error = describe_kernel(recorder)))
 		return error;
 	for (size_t kind = PLAN_TRACKING_EVENT; kind < recorder->plan->event_count; kind++)
@@ -317,14 +341,16 @@ static struct hwt_error *finish(struct recorder *recorder, struct record_outcome
 	return error;
 }
 
-struct hwt_error *hardware_record(const struct record_plan *plan, struct record_outcome *outcome)
+struct hwt_error *hardware_record(struct record_plan *plan, plan_listener *on_ready,
+				  struct record_outcome *outcome)
 {
 	*outcome = (struct record_outcome){.wait_status = -1};
 	struct recorder recorder = {.plan = plan};
 	/* First, so that it cannot mistake a descriptor of ours for one that we were handed. */
 	struct hwt_error *error = control_open(&recorder.control, plan->request->control);
 	if (!error) {
-		if (!(error = workload_open(&recorder.workload)) && !(error = start(&recorder))) {
+		if (!(error = workload_open(&recorder.workload)) &&
+		    !(error = start(&recorder, on_ready))) {
 			outcome->cut_short = run(&recorder);
 			error = finish(&recorder, outcome);
 		}

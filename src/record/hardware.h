@@ -5,5 +5,15 @@
 
 struct record_plan;
 
-MUST_CHECK struct hwt_error *hardware_record(const struct record_plan *plan,
+/* Called when the plan is final and the kernel has taken it, before the command runs. */
+typedef void plan_listener(const struct record_plan *plan);
+
+/* Both may shrink the plan's rings, and fail with ERROR_NO_HARDWARE if the kernel will not serve.
+ */
+
+/* Opens the events and their rings, and closes them again. It traces and runs nothing. */
+MUST_CHECK struct hwt_error *hardware_try(struct record_plan *plan);
+
+/* `on_ready` can be NULL. */
+MUST_CHECK struct hwt_error *hardware_record(struct record_plan *plan, plan_listener *on_ready,
 					     struct record_outcome *outcome);

@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "record/doctor.h"
 #include "record/filter.h"
 #include "record/planner.h"
 
@@ -40,20 +41,6 @@ void planner_describe(struct planner *planner, const uint64_t *words, size_t cou
 	planner->out_of_memory |= !append_words(&planner->plan->trace_info, words, count);
 }
 
-const char *record_find_pmu(void)
-{
-	struct pmu pmu;
-	return pmu_find("intel_pt", &pmu) || pmu_find("cs_etm", &pmu) ? pmu.name : NULL;
-}
-
-static struct hwt_error *no_hardware(const char *what)
-{
-	return error_new(HWT_ERROR_UNSUPPORTED,
-			 "this machine has no %s: `hwtrace doctor` says why, and --emulate records "
-			 "without it",
-			 what);
-}
-
 /* Without -e, the kernel is traced only if its code is kept too. */
 static struct hwt_error *choose_event(struct planner *planner)
 {
@@ -63,9 +50,10 @@ static struct hwt_error *choose_event(struct planner *planner)
 	char usual[32];
 
 	if (!event) {
-		const char *pmu = record_find_pmu();
-		if (!pmu)
-			return no_hardware("trace hardware");
+		struct hwt_error *obstacle = doctor_check_hardware();
+		if (obstacle)
+			return obstacle;
+		const char *pmu = pmu_find("intel_pt", &planner->pmu) ? "intel_pt" : "cs_etm";
 		snprintf(usual, sizeof(usual), "%s//%s", pmu, request->kcore ? "" : "u");
 		event = usual;
 	}
@@ -77,12 +65,17 @@ static struct hwt_error *choose_event(struct planner *planner)
 	plan->unit = strcmp(plan->pmu, "cs_etm") ? TRACE_UNIT_INTEL_PT : TRACE_UNIT_CORESIGHT;
 	plan->events[PLAN_TRACE_EVENT].name =
 		keep_string(planner, planner->spec.name ? planner->spec.name : event);
-	return pmu_find(plan->pmu, &planner->pmu) ? NULL : no_hardware(plan->pmu);
+	if (!pmu_find(plan->pmu, &planner->pmu))
+		return error_new(ERROR_NO_HARDWARE,
+				 "this machine has no %s: `hwtrace doctor` says why, and --emulate "
+				 "records without it",
+				 plan->pmu);
+	return request->event ? doctor_check_hardware() : NULL;
 }
 
 static void choose_levels(struct planner *planner)
 {
-	if (planner->spec.has_levels || planner->may.trace_kernel)
+	if (planner->spec.has_levels || machine_allows(&planner->rights, PARANOID_KERNEL))
 		return;
 	planner->spec.kernel = planner->spec.hypervisor = false;
 	planner_warn(planner, "perf_event_paranoid forbids tracing the kernel, so only user space "
@@ -133,7 +126,7 @@ static struct hwt_error *resolve_filter(struct planner *planner)
 	if (!request->filter)
 		return NULL;
 	if (!pmu_read_number(&planner->pmu, "nr_addr_filters", 10, &most) || !most)
-		return error_new(HWT_ERROR_UNSUPPORTED,
+		return error_new(ERROR_NO_HARDWARE,
 				 "--filter: this machine's %s has no address filters",
 				 planner->pmu.name);
 
@@ -203,12 +196,8 @@ static void plan_trace_event(struct planner *planner)
 	attr->exclude_hv = !spec->hypervisor;
 	attr->exclude_host = spec->guest && !spec->host;
 	attr->exclude_guest = !spec->guest;
-	if (plan->unit != TRACE_UNIT_INTEL_PT)
-		return;
-
-	attr->exclude_guest = (spec->host && !spec->guest) || guests_own_pt();
-	if (!plan->snapshot_size)
-		attr->aux_watermark = (uint32_t)MIN(plan->aux_size / 4, UINT32_MAX);
+	if (plan->unit == TRACE_UNIT_INTEL_PT)
+		attr->exclude_guest = (spec->host && !spec->guest) || guests_own_pt();
 }
 
 static struct planned_event *add_dummy(struct planner *planner)
@@ -245,7 +234,7 @@ static void plan_sideband(struct planner *planner)
 	bool pt = plan->unit == TRACE_UNIT_INTEL_PT;
 	bool all_switches = plan->switches == SWITCHES_CPU_WIDE && !plan->cpu_wide;
 	/* As in perf, --kcore asks for them with any kind of trace. */
-	bool text_changes = planner->may.trace_cpus &&
+	bool text_changes = machine_allows(&planner->rights, PARANOID_CPUS) &&
 			    (planner->request->kcore ||
 			     (pt && planner->spec.kernel && pmu_get(&planner->pmu, "tsc")));
 	struct planned_event *tracking = add_dummy(planner);
@@ -276,14 +265,12 @@ static struct hwt_error *make_plan(struct planner *planner)
 	if (!error)
 		error = planner->plan->unit == TRACE_UNIT_INTEL_PT ? plan_intel_pt(planner)
 								   : plan_coresight(planner);
-	if (!error)
-		error = plan_rings(planner);
 	if (error)
 		return error;
 
 	plan_trace_event(planner);
 	plan_sideband(planner);
-	return planner->out_of_memory ? error_no_memory() : NULL;
+	return planner->out_of_memory ? error_no_memory() : plan_rings(planner);
 }
 
 struct hwt_error *record_plan_make(const struct record_request *request, struct record_plan *plan)
@@ -291,7 +278,7 @@ struct hwt_error *record_plan_make(const struct record_request *request, struct 
 	struct planner planner = {.request = request, .plan = plan};
 
 	*plan = (struct record_plan){.request = request};
-	plan_read_privileges(&planner.may);
+	machine_rights_gather(&planner.rights);
 	struct hwt_error *error = make_plan(&planner);
 	event_spec_free(&planner.spec);
 	return error;

@@ -8,6 +8,7 @@
 #include "base/vector.h"
 #include "record/cpu_list.h"
 #include "record/request.h"
+#include "record/ring_sizes.h"
 
 enum trace_unit {
 	TRACE_UNIT_INTEL_PT,
@@ -63,6 +64,11 @@ struct record_plan {
 
 	/* Of each ring in bytes, a power of two. `data_size` is without the control page. */
 	uint64_t data_size, aux_size;
+	struct ring_demand demand;
+	/* The bytes that the settings let all the rings lock. */
+	uint64_t allowance;
+	/* The kernel has refused rings that the settings allow. */
+	bool has_shrunk;
 	/* The most that a snapshot takes of a ring. 0 if this is not snapshot mode. */
 	uint64_t snapshot_size;
 	/* Bytes between PT's sync points. 0 for CoreSight. */
@@ -77,12 +83,22 @@ struct record_plan {
 	struct arena strings;
 };
 
-/* The PMU of this machine's trace hardware, or NULL if it has none. */
-const char *record_find_pmu(void);
-
 /* The plan refers to `request`, and needs freeing even if this fails. */
 MUST_CHECK struct hwt_error *record_plan_make(const struct record_request *request,
 					      struct record_plan *plan);
+
+/* The bytes that all the rings lock. */
+uint64_t record_plan_locked_size(const struct record_plan *plan);
+
+/* Takes the next smaller rings. False if there are none: a size that the user gave stays. */
+bool record_plan_shrink_rings(struct record_plan *plan);
+
+/* The error for rings that cannot be had and cannot shrink. `cause` takes them as its object. */
+MUST_CHECK struct hwt_error *record_plan_refuse_rings(const struct record_plan *plan,
+						      const char *cause, const char *cure);
+
+/* Whether a snapshot can fall between two sync points. */
+bool record_plan_may_miss_sync(const struct record_plan *plan);
 
 /*
  * Appends all of AUXTRACE_INFO that follows the record's header: a word with the type, and then the

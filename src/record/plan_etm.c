@@ -99,15 +99,16 @@ static struct hwt_error *read_unit(const struct pmu *pmu, int cpu, struct unit *
 {
 	*unit = (struct unit){.cpu = cpu, .kind = kind_of(pmu, cpu)};
 	if (!unit->kind)
-		return error_new(HWT_ERROR_UNSUPPORTED,
+		return error_new(ERROR_NO_HARDWARE,
 				 "CPU %d has no trace unit: load the CoreSight drivers, or leave "
 				 "it out with -C",
 				 cpu);
 
 	for (const char *const *name = unit->kind->registers; *name; name++)
 		if (!read_register(pmu, cpu, *name, 16, &unit->registers[unit->register_count++]))
-			return error_new(HWT_ERROR_FORMAT, "cannot read %s of CPU %d's %s in sysfs",
-					 *name, cpu, unit->kind->name);
+			return error_new(ERROR_NO_HARDWARE,
+					 "cannot read %s of CPU %d's %s in sysfs", *name, cpu,
+					 unit->kind->name);
 	if (unit->kind->has_ts_source) {
 		uint64_t source = UINT64_MAX;
 		read_register(pmu, cpu, "ts_source", 10, &source);

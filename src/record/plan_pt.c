@@ -118,8 +118,9 @@ static void choose_switches(struct planner *planner)
 		return;
 
 	if (pmu_get(&planner->pmu, "tsc"))
-		plan->switches = plan->cpu_wide || planner->may.trace_cpus ? SWITCHES_CPU_WIDE
-									   : SWITCHES_OF_TASKS;
+		plan->switches = plan->cpu_wide || machine_allows(&planner->rights, PARANOID_CPUS)
+					 ? SWITCHES_CPU_WIDE
+					 : SWITCHES_OF_TASKS;
 	else if (planner->spec.user)
 		planner_warn(planner, "with tsc=0, a CPU's trace cannot be divided among threads: "
 				      "use --per-thread");

@@ -1,148 +1,104 @@
-/* The sizes of the rings, which are locked memory and so depend on who is recording. */
+/* The rings of a plan: how many there are, how large, and what follows from their size. */
 #include <inttypes.h>
-#include <limits.h>
-#include <linux/capability.h>
-#include <stdio.h>
-#include <sys/resource.h>
-#include <unistd.h>
 
-#include "record/doctor_facts.h"
 #include "record/planner.h"
+#include "record/procfs.h"
 
 enum {
 	KIB = 1024,
-	PRIVILEGED_AUX_SIZE = 4096 * KIB,
-	/* Together these fit in the kernel's default allowance. */
-	MODEST_AUX_SIZE = 128 * KIB,
-	MODEST_DATA_SIZE = 256 * KIB,
-	DEFAULT_MLOCK_KB = 516,
-	DEFAULT_PARANOIA = 2,
 	/* A sync point comes at the first packet boundary after its period. */
 	PSB_SLACK = 256,
 };
 
-/* The number in a file of /proc, for which PROCFS_PATH can stand in. */
-static long long read_proc(const char *name, long long otherwise)
+/* It is the recorder that complains of a process that is not there. */
+static size_t count_threads(const struct record_request *request)
 {
-	const char *root = getenv("PROCFS_PATH");
-	char path[PATH_MAX], contents[64];
-
-	snprintf(path, sizeof(path), "%s/%s", root ? root : "/proc", name);
-	FILE *file = fopen(path, "re");
-	if (!file)
-		return otherwise;
-	contents[fread(contents, 1, sizeof(contents) - 1, file)] = '\0';
-	fclose(file);
-
-	char *end;
-	long long value = strtoll(contents, &end, 10);
-	return end == contents ? otherwise : value;
+	task_list tasks = {0};
+	if (request->pids || request->tids)
+		error_free(procfs_find_tasks(request->pids, request->tids, &tasks));
+	size_t count = MAX(tasks.count, 1U);
+	vector_free(&tasks);
+	return count;
 }
 
-void plan_read_privileges(struct privileges *may)
+static struct ring_demand demand_of(const struct record_plan *plan)
 {
-	long long paranoia = read_proc("sys/kernel/perf_event_paranoid", DEFAULT_PARANOIA);
-	long long allowance = read_proc("sys/kernel/perf_event_mlock_kb", DEFAULT_MLOCK_KB);
-	uint64_t held = machine_capabilities();
-	bool monitor = held >> CAP_SYS_ADMIN & 1 || held >> CAP_PERFMON & 1;
-
-	*may = (struct privileges){
-		.trace_kernel = monitor || paranoia <= 1,
-		.trace_cpus = monitor || paranoia <= 0,
-		.lock_any_memory = held >> CAP_IPC_LOCK & 1 || paranoia < 0,
-		.locked_per_cpu = (uint64_t)MIN(MAX(allowance, 0), INT_MAX) * KIB,
+	const struct record_request *request = plan->request;
+	struct ring_demand demand = {
+		.data_rings = plan->online_cpus.count,
+		.aux_rings = plan->cpus.count,
+		.asked = {request->data_size,
+			  request->aux_size ? request->aux_size : request->snapshot_size},
 	};
+	if (plan->per_thread) {
+		bool also_on_cpus = plan->events[plan->event_count - 1].system_wide;
+		demand.aux_rings = count_threads(request);
+		demand.data_rings = demand.aux_rings + (also_on_cpus ? plan->online_cpus.count : 0);
+	}
+	return demand;
 }
 
-static uint64_t page_size(void)
+static void size_rings(struct record_plan *plan, uint64_t allowance)
 {
-	return (uint64_t)sysconf(_SC_PAGESIZE);
+	const struct record_request *request = plan->request;
+	struct ring_sizes sizes = ring_sizes_within(&plan->demand, allowance);
+
+	plan->data_size = sizes.data;
+	plan->aux_size = sizes.aux;
+	if (request->snapshots)
+		plan->snapshot_size = request->snapshot_size ? request->snapshot_size : sizes.aux;
+	else if (plan->unit == TRACE_UNIT_INTEL_PT)
+		plan->events[PLAN_TRACE_EVENT].attr.aux_watermark =
+			(uint32_t)MIN(sizes.aux / 4, UINT32_MAX);
 }
 
-/* The smallest ring that holds so many bytes. */
-static uint64_t ring_for(uint64_t bytes)
+uint64_t record_plan_locked_size(const struct record_plan *plan)
 {
-	uint64_t size = page_size();
-	while (size < bytes && size << 1)
-		size <<= 1;
-	return size;
+	return ring_cost(&plan->demand, (struct ring_sizes){plan->data_size, plan->aux_size});
 }
 
-static uint64_t default_data_size(const struct planner *planner)
+bool record_plan_shrink_rings(struct record_plan *plan)
 {
-	if (!planner->may.lock_any_memory && !planner->request->aux_size)
-		return MODEST_DATA_SIZE;
-
-	/* The largest that fits in the allowance beside its control page. */
-	uint64_t size = page_size();
-	while (2 * size + page_size() <= planner->may.locked_per_cpu)
-		size *= 2;
-	return size;
+	uint64_t before = record_plan_locked_size(plan);
+	size_rings(plan, before - 1);
+	bool has_shrunk = record_plan_locked_size(plan) < before;
+	plan->has_shrunk |= has_shrunk;
+	return has_shrunk;
 }
 
-static uint64_t default_aux_size(const struct planner *planner)
+struct hwt_error *record_plan_refuse_rings(const struct record_plan *plan, const char *cause,
+					   const char *cure)
 {
-	if (planner->request->snapshot_size)
-		return planner->request->snapshot_size;
-	return planner->may.lock_any_memory ? PRIVILEGED_AUX_SIZE : MODEST_AUX_SIZE;
+	bool was_asked = plan->demand.asked.data || plan->demand.asked.aux;
+	return error_new(was_asked ? HWT_ERROR_OS : ERROR_NO_HARDWARE,
+			 "%s %s, %" PRIu64 " KiB in all (cure: %s%s)", cause,
+			 was_asked ? "the rings that were asked for" : "even the smallest rings",
+			 record_plan_locked_size(plan) / KIB,
+			 was_asked ? "ask for less with -m or -S, or " : "", cure);
 }
 
-static struct hwt_error *plan_snapshots(struct planner *planner)
+bool record_plan_may_miss_sync(const struct record_plan *plan)
 {
-	struct record_plan *plan = planner->plan;
-	uint64_t asked = planner->request->snapshot_size;
-
-	plan->snapshot_size = asked ? asked : plan->aux_size;
-	if (asked > plan->aux_size)
-		return error_new(HWT_ERROR_USAGE,
-				 "a snapshot of %" PRIu64
-				 " bytes is larger than the AUX ring of %" PRIu64 " (see -m)",
-				 asked, plan->aux_size);
-	if (plan->psb_period && plan->snapshot_size <= plan->psb_period + PSB_SLACK)
-		planner_warn(planner,
-			     "a snapshot of %" PRIu64 " bytes may hold no sync point, as they are "
-			     "%" PRIu64 " apart: raise -S or lower psb_period",
-			     plan->snapshot_size, plan->psb_period);
-	return NULL;
-}
-
-/* Only a warning, as the kernel alone knows what else the user has locked. */
-static void check_locked_memory(struct planner *planner)
-{
-	const struct record_plan *plan = planner->plan;
-	struct rlimit limit;
-
-	if (planner->may.lock_any_memory || getrlimit(RLIMIT_MEMLOCK, &limit) ||
-	    limit.rlim_cur == RLIM_INFINITY)
-		return;
-
-	uint64_t rings = plan->per_thread ? 1 : plan->cpus.count;
-	uint64_t needed = rings * (page_size() + plan->data_size + plan->aux_size);
-	uint64_t allowed = plan->online_cpus.count * planner->may.locked_per_cpu + limit.rlim_cur;
-	if (needed > allowed)
-		planner_warn(planner,
-			     "the rings need %" PRIu64 " KiB of locked memory, and %" PRIu64
-			     " are allowed: lower -m, or raise ulimit -l or perf_event_mlock_kb",
-			     needed / KIB, allowed / KIB);
+	return plan->snapshot_size && plan->psb_period &&
+	       plan->snapshot_size <= plan->psb_period + PSB_SLACK;
 }
 
 struct hwt_error *plan_rings(struct planner *planner)
 {
-	const struct record_request *request = planner->request;
 	struct record_plan *plan = planner->plan;
 
-	plan->data_size =
-		ring_for(request->data_size ? request->data_size : default_data_size(planner));
-	plan->aux_size =
-		ring_for(request->aux_size ? request->aux_size : default_aux_size(planner));
-	check_locked_memory(planner);
-	if (request->snapshots)
-		return plan_snapshots(planner);
-
-	/* The driver fills one half while the other is read. */
-	if (plan->unit == TRACE_UNIT_INTEL_PT && plan->aux_size < 2 * page_size())
+	plan->demand = demand_of(plan);
+	plan->allowance = ring_allowance(&planner->rights, plan->online_cpus.count);
+	size_rings(plan, plan->allowance);
+	if (plan->snapshot_size > plan->aux_size)
+		return error_new(HWT_ERROR_USAGE,
+				 "a snapshot of %" PRIu64
+				 " bytes is larger than the AUX ring of %" PRIu64 " (see -m)",
+				 plan->snapshot_size, plan->aux_size);
+	if (plan->unit == TRACE_UNIT_INTEL_PT && !plan->snapshot_size &&
+	    plan->aux_size < ring_least_aux_size())
 		return error_new(HWT_ERROR_USAGE,
 				 "-m: Intel PT needs an AUX ring of at least %" PRIu64 " KiB",
-				 2 * page_size() / KIB);
+				 ring_least_aux_size() / KIB);
 	return NULL;
 }

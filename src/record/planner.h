@@ -5,19 +5,12 @@
 #include "record/plan.h"
 #include "record/pmu.h"
 
-/* What the kernel will let this process do. */
-struct privileges {
-	bool trace_kernel, trace_cpus, lock_any_memory;
-	/* perf_event_mlock_kb, in bytes: what a user may lock for each online CPU. */
-	uint64_t locked_per_cpu;
-};
-
 struct planner {
 	const struct record_request *request;
 	struct record_plan *plan;
 	struct event_spec spec;
 	struct pmu pmu;
-	struct privileges may;
+	struct machine_facts rights;
 	/* Stands for the checks of each warning and word that is added. */
 	bool out_of_memory;
 };
@@ -27,7 +20,7 @@ PRINTF_LIKE(2) void planner_warn(struct planner *planner, const char *format, ..
 /* Appends to the plan's `trace_info`. */
 void planner_describe(struct planner *planner, const uint64_t *words, size_t count);
 
-void plan_read_privileges(struct privileges *may);
+/* The events must have been planned. */
 MUST_CHECK struct hwt_error *plan_rings(struct planner *planner);
 
 /* Each settles the PMU's config and the plan's `switches`, and describes the trace. */

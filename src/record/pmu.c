@@ -4,7 +4,9 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <linux/magic.h>
 #include <stdio.h>
+#include <sys/vfs.h>
 
 #include "base/nearest.h"
 #include "record/event_spec.h"
@@ -17,6 +19,12 @@ static const char *sysfs_root(void)
 {
 	const char *root = getenv("SYSFS_PATH");
 	return root && *root ? root : "/sys";
+}
+
+bool sysfs_is_live(void)
+{
+	struct statfs status;
+	return statfs(sysfs_root(), &status) == 0 && status.f_type == SYSFS_MAGIC;
 }
 
 bool sysfs_read_line(const char *path, char line[SYSFS_LINE_SIZE])

@@ -31,6 +31,9 @@ struct pmu {
 /* The first line of a file, by its path under sysfs. False if it cannot be read. */
 bool sysfs_read_line(const char *path, char line[SYSFS_LINE_SIZE]);
 
+/* False for a copy or a made-up tree, which describes another machine than the running one. */
+bool sysfs_is_live(void);
+
 /* False if the machine lacks it. The config is then all zeros, as it is otherwise. */
 bool pmu_find(const char *name, struct pmu *pmu);
 

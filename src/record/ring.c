@@ -1,10 +1,11 @@
 #include "record/ring.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
+
+#include "record/doctor.h"
 
 enum {
 	MIN_FINGERPRINT_SIZE = 4096,
@@ -37,21 +38,19 @@ static uint64_t fingerprint_of(const struct ring *ring, const struct record_plan
 	return hash;
 }
 
-static struct hwt_error *explain_mapping(const char *what, uint64_t size)
+/* CoreSight's driver also answers ENOMEM when it finds no path to a sink. */
+static struct hwt_error *explain_mapping(struct ring *ring, const struct record_plan *plan)
 {
+	ring->is_too_large = errno == EPERM || errno == ENOMEM;
 	if (errno == EPERM)
-		return error_new(HWT_ERROR_OS,
-				 "cannot lock %" PRIu64
-				 " KiB for each %s: ask for less with -m, or raise "
-				 "kernel.perf_event_mlock_kb or `ulimit -l`",
-				 size >> 10, what);
+		return record_plan_refuse_rings(plan, "cannot lock", CURE_FOR_LOCKED_MEMORY);
 	if (errno == ENOMEM)
-		return error_new(HWT_ERROR_OS,
-				 "the kernel cannot set up each %s of %" PRIu64
-				 " KiB: ask for less with -m "
-				 "or, on CoreSight, name a sink that these CPUs reach",
-				 what, size >> 10);
-	return error_os("cannot map a %s of %" PRIu64 " KiB", what, size >> 10);
+		return record_plan_refuse_rings(
+			plan, "the kernel cannot set up",
+			plan->unit == TRACE_UNIT_CORESIGHT
+				? "name a sink that these CPUs reach, with -e"
+				: "free some memory");
+	return error_new(ERROR_NO_HARDWARE, "cannot map its rings: %s", strerror(errno));
 }
 
 /* Mapping it read-only is what makes the kernel overwrite it. */
@@ -62,7 +61,7 @@ static struct hwt_error *map_aux(struct ring *ring, int fd, const struct record_
 	void *aux = mmap(NULL, plan->aux_size, PROT_READ | (plan->snapshot_size ? 0 : PROT_WRITE),
 			 MAP_SHARED, fd, (off_t)ring->control->aux_offset);
 	if (aux == MAP_FAILED)
-		return explain_mapping("trace buffer", plan->aux_size);
+		return explain_mapping(ring, plan);
 	ring->aux = aux;
 	ring->aux_size = plan->aux_size;
 	return NULL;
@@ -73,7 +72,7 @@ struct hwt_error *ring_map(struct ring *ring, int fd, const struct record_plan *
 	void *start = mmap(NULL, getpagesize() + plan->data_size, PROT_READ | PROT_WRITE,
 			   MAP_SHARED, fd, 0);
 	if (start == MAP_FAILED)
-		return explain_mapping("sideband buffer", plan->data_size);
+		return explain_mapping(ring, plan);
 	ring->control = start;
 	ring->data = (uint8_t *)start + getpagesize();
 	ring->data_size = plan->data_size;

@@ -17,6 +17,8 @@ struct ring {
 	uint64_t position;
 	/* For PT's snapshots: a hash of the bytes before `position`, as they were then. */
 	uint64_t fingerprint;
+	/* The kernel has refused it for a reason that a smaller one may not meet. */
+	bool is_too_large;
 };
 
 struct ring_losses {

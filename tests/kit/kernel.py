@@ -92,6 +92,9 @@ class OpenEvent:
     tid: int
     cpu: int
     wakeups: int
+    watermark: int
+    is_open: bool = True
+    locked: int = 0
     ring: Ring | None = None
     filter: str | None = None
     # Stopped for want of room, but still on, so that enabling it does nothing.
@@ -103,15 +106,18 @@ class Kernel:
     """
     Starts `hwtrace record`, whose command can wait on its standard input. The recorder runs only
     inside these methods, and is otherwise held where it polls. `failures` has an errno for each
-    kind of call that is to fail, and `release` is that of Linux.
+    kind of call that is to fail, `lockable` is the bytes that all rings can have, and `release`
+    is that of Linux.
     """
 
     def __init__(self, tool: Tool, stand_in: Path, tree: Path, *arguments: object,
                  failures: Mapping[str, int] = {}, launcher: tuple[str, ...] = (),
-                 pass_fds: tuple[int, ...] = (), release: tuple[int, int] = (6, 12)):
+                 pass_fds: tuple[int, ...] = (), release: tuple[int, int] = (6, 12),
+                 lockable: int = 1 << 40):
         self.folder = tree
         self.failures = failures
         self.release = release
+        self.lockable = lockable
         self.events: list[OpenEvent] = []
         self.time = 1000
         self._held = False
@@ -129,10 +135,11 @@ class Kernel:
 
     @property
     def traces(self) -> list[OpenEvent]:
-        return [event for event in self.events if event.type in (sysfs.PT_TYPE, sysfs.ETM_TYPE)]
+        return [event for event in self.events
+                if event.is_open and event.type in (sysfs.PT_TYPE, sysfs.ETM_TYPE)]
 
     def _open(self, kind: int, config: int, sample_type: int, disabled: int, on_exec: int,
-              tid: int, cpu: int, ksymbol: int, text_poke: int) -> str:
+              tid: int, cpu: int, ksymbol: int, text_poke: int, watermark: int) -> str:
         if (ksymbol and self.release < (5, 1)) or (text_poke and self.release < (5, 9)):
             return str(-errno.EINVAL)
         number = len(self.events) + 1
@@ -140,13 +147,16 @@ class Kernel:
         fifo.unlink(missing_ok=True)
         os.mkfifo(fifo)
         self.events.append(OpenEvent(number, kind, config, sample_type, not disabled, bool(on_exec),
-                                     tid, cpu, os.open(fifo, os.O_RDWR)))
+                                     tid, cpu, os.open(fifo, os.O_RDWR), watermark))
         return f"{number} {fifo}"
 
     def _map(self, event: OpenEvent, size: int, offset: int, writable: int) -> str:
         pages = size // PAGE - (not offset)
         if size % PAGE or pages & (pages - 1):
             return str(-errno.EINVAL)
+        if size + sum(each.locked for each in self.events if each.is_open) > self.lockable:
+            return str(-errno.EPERM)
+        event.locked += size
         if not offset:
             path = self.folder / f"ring{event.id}"
             path.unlink(missing_ok=True)
@@ -174,6 +184,8 @@ class Kernel:
             if not owner.ring or not same_place:
                 return str(-errno.EINVAL)
             event.ring = owner.ring
+        elif call == "close":
+            event.is_open = False
         elif call == "filter":
             event.filter = " ".join(words[1:])
         else:

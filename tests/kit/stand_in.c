@@ -3,7 +3,8 @@
  *
  * With STAND_IN_SOCKET, each call on an event is a question to kernel.py, on that descriptor. An
  * event is then a FIFO, and its rings are a file. Without it the real kernel serves, with a dummy
- * for the trace event. STAND_IN_KCORE is a file to be opened for /proc/kcore.
+ * for the trace event. STAND_IN_KCORE is a file to be opened for /proc/kcore, and STAND_IN_PAGE
+ * the size of a page for planning. SYSFS_PATH passes for the kernel's own tree if kernel.py serves.
  */
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
@@ -12,6 +13,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <linux/perf_event.h>
 #include <poll.h>
 #include <stdarg.h>
@@ -21,6 +23,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): glibc's are reserved. */
@@ -32,6 +35,7 @@ enum {
 };
 
 static int kernel = -1;
+static long page_size;
 /* By descriptor. 0 for what is not an event. */
 static long event_ids[MAX_FDS];
 
@@ -45,6 +49,8 @@ __attribute__((constructor)) static void set_up(void)
 		kernel = (int)strtol(number, NULL, 10);
 		fcntl(kernel, F_SETFD, FD_CLOEXEC);
 	}
+	const char *page = getenv("STAND_IN_PAGE");
+	page_size = page ? strtol(page, NULL, 10) : 0;
 	unsetenv("LD_PRELOAD");
 }
 
@@ -81,9 +87,10 @@ __attribute__((format(printf, 2, 3))) static long ask(int open_flags, const char
 static long open_event(struct perf_event_attr *attr, int pid, int cpu)
 {
 	if (kernel >= 0)
-		return ask(O_RDONLY | O_NONBLOCK, "open %u %llu %llu %d %d %d %d %d %d\n",
+		return ask(O_RDONLY | O_NONBLOCK, "open %u %llu %llu %d %d %d %d %d %d %u\n",
 			   attr->type, attr->config, attr->sample_type, attr->disabled,
-			   attr->enable_on_exec, pid, cpu, attr->ksymbol, attr->text_poke);
+			   attr->enable_on_exec, pid, cpu, attr->ksymbol, attr->text_poke,
+			   attr->aux_watermark);
 	struct perf_event_attr dummy = *attr;
 	dummy.size = sizeof(dummy);
 	dummy.type = PERF_TYPE_SOFTWARE;
@@ -103,7 +110,7 @@ long syscall(long number, ...)
 	for (int i = 0; i < 5; i++)
 		rest[i] = va_arg(list, long);
 	va_end(list);
-	if (number == SYS_perf_event_open)
+	if (number == SYS_perf_event_open && first)
 		return open_event(first, (int)rest[0], (int)rest[1]);
 	return REAL(syscall)(number, first, rest[0], rest[1], rest[2], rest[3], rest[4]);
 }
@@ -163,9 +170,25 @@ int poll(struct pollfd *fds, nfds_t count, int timeout)
 
 int close(int fd)
 {
+	if (id_of(fd) && kernel >= 0)
+		ask(0, "close %ld\n", id_of(fd));
 	if (id_of(fd))
 		event_ids[fd] = 0;
 	return REAL(close)(fd);
+}
+
+int statfs64(const char *path, struct statfs64 *status)
+{
+	int result = REAL(statfs64)(path, status);
+	const char *tree = getenv("SYSFS_PATH");
+	if (kernel >= 0 && tree && strcmp(path, tree) == 0)
+		status->f_type = SYSFS_MAGIC;
+	return result;
+}
+
+long sysconf(int name)
+{
+	return name == _SC_PAGESIZE && page_size ? page_size : REAL(sysconf)(name);
 }
 
 int open64(const char *path, int flags, ...)

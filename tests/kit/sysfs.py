@@ -67,6 +67,11 @@ def write(root: Path, files: Files) -> Path:
     return root
 
 
+def permissive_proc(root: Path) -> Path:
+    """For PROCFS_PATH: a kernel that lets anyone trace anything."""
+    return write(root, {"sys/kernel/perf_event_paranoid": -1})
+
+
 def machine(root: Path, online: str = "0-1", present: str | None = None) -> Path:
     """A machine without trace hardware."""
     cpus = present or online
