@@ -91,7 +91,9 @@ class Tracefile:
 def test_counts_are_those_of_single_stepping(hwtrace, build, emulate, target):
     program = build("covered", target, UNOPTIMISED)
     emulate(program)
-    path = [int(ip, 16) for ip in hwtrace("script", "--itrace=i1i", "-F", "ip").split()]
+    # A profile is of one binary, and 32-bit x86 makes its system calls in the vDSO if it has one.
+    samples = hwtrace("script", "--itrace=i1i", "-F", "ip,dso").splitlines()
+    path = [int(line.split()[0], 16) for line in samples if "[vdso32]" not in line]
     text = export(hwtrace, "bolt")
     start, end = program.address("never"), program.address("main")
     stepped = program.single_step(hwtrace.home / "log")
