@@ -10,6 +10,8 @@
 enum {
 	SECTION_ENTRY_SIZE = 16,
 	COMPRESSION_ZSTD = 1,
+	/* What a reader needs to unpack one record. perf 7.3 takes only whole pages. */
+	UNPACKING_ROOM = (COMPRESSED_BATCH_SIZE + UINT16_MAX + 4095) / 4096 * 4096,
 	/* perf refuses an attribute that is larger than its own. This is perf 6.1's. */
 	ATTR_SIZE = MIN(sizeof(struct perf_event_attr), 128),
 };
@@ -99,8 +101,7 @@ static void put_compression(struct text *out, const struct perf_writer *writer)
 	put_u32(out, COMPRESSION_ZSTD);
 	put_u32(out, writer->options.compression);
 	put_u32(out, writer->packed_bytes ? writer->plain_bytes / writer->packed_bytes : 0);
-	/* The room that a reader needs to unpack one record. */
-	put_u32(out, COMPRESSED_BATCH_SIZE + UINT16_MAX);
+	put_u32(out, UNPACKING_ROOM);
 }
 
 static void put_feature(struct text *out, const struct perf_writer *writer, const struct host *host,
@@ -172,12 +173,16 @@ static void adopt_origin(struct host *host, const struct recording_origin *origi
 	}
 }
 
-/* Readers size their tables by the count, so it must pass every CPU that has a ring. */
+/* Readers size their tables by the count, and perf 7.3 takes any CPU beyond it for CPU 0. */
 static struct host describe_host(const struct perf_writer_options *options)
 {
 	struct host host = host_describe();
-	if (options->source)
+	if (options->source) {
 		adopt_origin(&host, &options->source->origin);
+		vector_for_each(unit, &options->source->etm_sources)
+			host.cpus_available = MAX(host.cpus_available, (uint32_t)unit->cpu + 1);
+	}
+	host.cpus_available = MAX(host.cpus_available, options->cpu_count);
 	for (size_t i = 0; i < options->event_count; i++)
 		for (size_t j = 0; j < options->events[i].id_count; j++)
 			host.cpus_available = MAX(host.cpus_available,

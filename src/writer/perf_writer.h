@@ -43,6 +43,8 @@ struct perf_writer_options {
 	size_t event_count;
 	/* NULL for those of this machine. */
 	const char *architecture, *cpu_description, *cpu_id;
+	/* How many CPUs the records speak of, if that is not told by this machine or the rings. */
+	uint32_t cpu_count;
 	/* Each can be NULL. */
 	const char *command_line, *build_id_directory;
 	/* If the file is made from a recording: its build ids and host replace this machine's. */

@@ -168,6 +168,7 @@ struct hwt_error *document_open(struct document *document, const struct emulatio
 		.cpu_description = EMULATED_CPU_DESCRIPTION,
 		/* A model that has no errata for a decoder to allow for. */
 		.cpu_id = is_arm(document) ? "0x00000000000f0510" : "GenuineIntel,6,207,0",
+		.cpu_count = is_arm(document) ? EMULATED_CPUS : 0,
 		.command_line = request->command_line,
 		.build_id_directory = request->build_id_directory,
 	};
