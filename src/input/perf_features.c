@@ -1,5 +1,7 @@
 #include "input/perf_features.h"
 
+#include <elf.h>
+
 #include "input/event_name.h"
 #include "input/opening.h"
 #include "input/tracepoints.h"
@@ -84,6 +86,17 @@ static void read_event_names(struct recording *recording, struct reader *reader)
 	}
 }
 
+/* perf 7.3's inject names only the family, such as "x86". We keep to the names of uname. */
+static void read_machine(struct recording_origin *origin, struct reader *reader)
+{
+	uint32_t machine = read_u32(reader);
+
+	if (machine == EM_X86_64)
+		origin->architecture = "x86_64";
+	else if (machine == EM_AARCH64)
+		origin->architecture = "aarch64";
+}
+
 static struct hwt_error *read_feature(struct recording *recording, enum perf_feature feature,
 				      struct reader *reader)
 {
@@ -109,6 +122,9 @@ static struct hwt_error *read_feature(struct recording *recording, enum perf_fea
 		break;
 	case FEATURE_ARCH:
 		origin->architecture = read_counted_string(reader);
+		break;
+	case FEATURE_E_MACHINE:
+		read_machine(origin, reader);
 		break;
 	case FEATURE_CPUDESC:
 		origin->cpu_description = read_counted_string(reader);
@@ -157,6 +173,7 @@ struct hwt_error *perf_features_read(struct recording *recording)
 		{FEATURE_OSRELEASE, "kernel release"},
 		{FEATURE_VERSION, "version"},
 		{FEATURE_ARCH, "architecture"},
+		{FEATURE_E_MACHINE, "ELF machine"},
 		{FEATURE_CPUDESC, "CPU description"},
 		{FEATURE_CPUID, "CPU id"},
 		{FEATURE_NRCPUS, "CPU count"},

@@ -6,12 +6,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "input/deferred_chains.h"
 #include "input/opening.h"
 #include "input/perf_events.h"
 #include "input/perf_features.h"
 #include "input/perf_header.h"
 #include "input/perf_losses.h"
 #include "input/perf_queues.h"
+#include "input/perf_unknown.h"
 #include "input/perf_unpack.h"
 #include "input/sideband.h"
 #include "input/trace_setup.h"
@@ -28,6 +30,7 @@ void perf_file_free(struct perf_file *file)
 		vector_free(&part->unpacked_ends);
 	vector_free(&file->parts);
 	table_free(&file->ids);
+	table_free(&file->deferred_chains);
 	table_free(&file->queue_places);
 	free(file);
 }
@@ -42,6 +45,10 @@ static struct hwt_error *open_main_file(struct recording *recording, const char 
 {
 	struct bytes contents;
 	struct hwt_error *error = opening_map_input(recording, path, &contents);
+
+	struct stat status;
+	if ((strcmp(path, "-") ? stat(path, &status) : fstat(STDIN_FILENO, &status)) == 0)
+		recording->origin.written_at = status.st_mtime;
 	return error ? error : perf_header_read(recording, contents);
 }
 
@@ -182,6 +189,8 @@ static struct hwt_error *take_record(struct recording *recording, struct perf_pa
 {
 	if (is_compressed_record(record))
 		return part->unpacked_ends.count ? NULL : perf_unpack(recording, part);
+	if (!is_known_record_type(record->type))
+		perf_unknown_note_record(recording->perf_file, record->type);
 	if (record->type >= TOOL_RECORD_FIRST)
 		return take_tool_record(recording, record);
 
@@ -215,7 +224,11 @@ static struct hwt_error *load(struct recording *recording, const char *path)
 	if (!error)
 		error = perf_features_read(recording);
 	if (!error)
+		error = perf_unknown_warn(recording);
+	if (!error)
 		error = sideband_order(recording);
+	if (!error)
+		error = deferred_chains_index(recording);
 	if (!error)
 		error = trace_setup_read(recording);
 	if (!error)

@@ -31,12 +31,22 @@ struct event_id {
 	int32_t cpu, tid;
 };
 
+struct unknown_records {
+	uint64_t count;
+	uint32_t types[8];
+	size_t type_count;
+	bool has_more_types;
+};
+
 struct perf_file {
 	VECTOR(struct perf_part) parts;
 	/* From an id to its struct event_id. */
 	struct table ids;
 	/* From a ring's index to its place in the queues, while the recording is being opened. */
 	struct table queue_places;
+	/* From a cookie and a thread to the record with the user's part of a call chain. */
+	struct table deferred_chains;
+	struct unknown_records unknown;
 	/* Of the records that have been copied out of the file. */
 	size_t gathered_size;
 	/* By enum perf_feature. Empty where the file has none. */

@@ -1,4 +1,4 @@
-/* The parts of the perf.data format that the kernel's headers do not define. */
+/* The parts of the perf.data format that the kernel's headers do not define, or not all of them. */
 #pragma once
 
 #include "base/reader.h"
@@ -16,6 +16,15 @@ enum {
 	/* In the misc bits of a build-id entry: the entry says how long its id is. */
 	PERF_BUILD_ID_HAS_SIZE = 1 << 15,
 };
+
+/* The kernel's records that are newer than some of the headers that we build with. */
+enum {
+	KERNEL_RECORD_CALLCHAIN_DEFERRED = 22,
+	KERNEL_RECORD_LAST = KERNEL_RECORD_CALLCHAIN_DEFERRED,
+};
+
+/* In a call chain: the user's frames come in a later record, which the next entry identifies. */
+#define CONTEXT_USER_DEFERRED ((uint64_t)-640)
 
 /* The records that the recorder writes itself. Lower types are the kernel's. */
 enum tool_record_type {
@@ -40,7 +49,17 @@ enum tool_record_type {
 	TOOL_RECORD_COMPRESSED = 81,
 	TOOL_RECORD_FINISHED_INIT = 82,
 	TOOL_RECORD_COMPRESSED2 = 83,
+	TOOL_RECORD_BPF_METADATA = 84,
+	TOOL_RECORD_SCHEDSTAT_CPU = 85,
+	TOOL_RECORD_SCHEDSTAT_DOMAIN = 86,
+	TOOL_RECORD_LAST = TOOL_RECORD_SCHEDSTAT_DOMAIN,
 };
+
+static inline bool is_known_record_type(uint64_t type)
+{
+	return type >= TOOL_RECORD_FIRST ? type <= TOOL_RECORD_LAST
+					 : type && type <= KERNEL_RECORD_LAST;
+}
 
 /* The optional sections that we read or write. */
 enum perf_feature {
@@ -62,6 +81,11 @@ enum perf_feature {
 	FEATURE_DIR_FORMAT = 24,
 	FEATURE_BPF_PROG_INFO = 25,
 	FEATURE_COMPRESSED = 27,
+	FEATURE_E_MACHINE = 33,
+	/* The last of perf 7.3's, which tells the size of a cache line. */
+	FEATURE_LAST = 34,
+	/* From here on, they are simpleperf's own. */
+	FEATURE_FIRST_PRIVATE = 128,
 	FEATURE_COUNT = 256,
 };
 

@@ -3,9 +3,8 @@
 enum {
 	/* Padded trace can look like one header, but not like so many that lead to each other. */
 	CONVINCING_RUN = 4,
-	LAST_KERNEL_TYPE = 21,
 	LAST_FUTURE_TYPE = 255,
-	/* A path and a few words. Only samples are larger. */
+	/* A path and a few words. Only samples and call chains are larger. */
 	MAX_SIDEBAND_SIZE = 8192,
 
 	AUXTRACE_RESERVED_AT = 44,
@@ -37,12 +36,12 @@ static bool is_usual(uint64_t type, size_t size)
 {
 	if (type == TOOL_RECORD_FINISHED_ROUND || type == TOOL_RECORD_FINISHED_INIT)
 		return size == PERF_RECORD_HEADER_SIZE;
-	if (size <= PERF_RECORD_HEADER_SIZE)
+	if (size <= PERF_RECORD_HEADER_SIZE || !is_known_record_type(type))
 		return false;
 	if (type >= TOOL_RECORD_FIRST)
-		return type <= TOOL_RECORD_COMPRESSED2;
-	return type && type <= LAST_KERNEL_TYPE && size % 8 == 0 &&
-	       (type == PERF_RECORD_SAMPLE || size <= MAX_SIDEBAND_SIZE);
+		return true;
+	bool has_stack = type == PERF_RECORD_SAMPLE || type == KERNEL_RECORD_CALLCHAIN_DEFERRED;
+	return size % 8 == 0 && (has_stack || size <= MAX_SIDEBAND_SIZE);
 }
 
 static bool begins_run(struct bytes records, size_t position)

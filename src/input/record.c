@@ -3,11 +3,17 @@
 #include <sys/mman.h>
 
 #include "input/perf_events.h"
+#include "input/perf_format.h"
 
 /* Newer than some of the kernel headers that we build with. */
 enum {
 	READ_FORMAT_LOST = 1 << 4,
 	BRANCH_SAMPLE_COUNTERS = 1 << 19,
+	REGS_ABI_SIMD = 1 << 2,
+	/* The bits of each format that Linux 7.3 has given a meaning. */
+	SAMPLE_TYPE_BITS = 25,
+	READ_FORMAT_BITS = 5,
+	BRANCH_SAMPLE_BITS = 20,
 };
 
 #define READ_FORMAT_TIMES (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING)
@@ -130,10 +136,32 @@ static struct bytes read_branch_stack(struct reader *reader, uint64_t branch_typ
 	return entries;
 }
 
+/* The count and width of the vector registers, those of the predicate registers, and all values. */
+static void skip_simd_registers(struct reader *reader)
+{
+	uint64_t shape[4];
+	for (size_t i = 0; i < ARRAY_SIZE(shape); i++)
+		shape[i] = read_u64(reader);
+	for (size_t i = 0; i < ARRAY_SIZE(shape); i += 2)
+		read_array(reader, shape[i], MIN(shape[i + 1], UINT16_MAX) * sizeof(uint64_t));
+}
+
 static void skip_registers(struct reader *reader, uint64_t mask)
 {
-	if (read_u64(reader) != PERF_SAMPLE_REGS_ABI_NONE)
+	uint64_t abi = read_u64(reader);
+	if (abi != PERF_SAMPLE_REGS_ABI_NONE)
 		read_bytes(reader, size_of_fields(mask));
+	if (abi & REGS_ABI_SIMD)
+		skip_simd_registers(reader);
+}
+
+static void read_call_chain(struct reader *reader, struct sample_record *sample)
+{
+	struct bytes chain = read_array(reader, read_u64(reader), sizeof(uint64_t));
+
+	sample->call_chain = chain;
+	if (chain.size >= 16 && load_le(chain.data + chain.size - 16, 8) == CONTEXT_USER_DEFERRED)
+		sample->cookie = load_le(chain.data + chain.size - 8, 8);
 }
 
 static void skip_user_stack(struct reader *reader)
@@ -152,7 +180,7 @@ static void read_sample_data(struct reader *reader, const struct perf_event_attr
 	if (type & PERF_SAMPLE_READ)
 		read_counters(reader, attr->read_format, sample);
 	if (type & PERF_SAMPLE_CALLCHAIN)
-		sample->call_chain = read_array(reader, read_u64(reader), sizeof(uint64_t));
+		read_call_chain(reader, sample);
 	if (type & PERF_SAMPLE_RAW)
 		sample->raw = read_bytes(reader, read_u32(reader));
 	if (type & PERF_SAMPLE_BRANCH_STACK)
@@ -181,6 +209,17 @@ static int32_t next_pid_of(const struct event *event, struct bytes raw)
 	read_bytes(&reader, event->next_pid_offset);
 	int32_t pid = read_i32(&reader);
 	return event->next_pid_offset && !reader.overrun ? pid : -1;
+}
+
+/* A new field can lie anywhere in a sample, as the bits are not in the order of the fields. */
+bool record_knows_samples_of(const struct event *event)
+{
+	const struct perf_event_attr *attr = &event->attr;
+	uint64_t type = attr->sample_type;
+
+	return !(type >> SAMPLE_TYPE_BITS) &&
+	       !(type & PERF_SAMPLE_READ && attr->read_format >> READ_FORMAT_BITS) &&
+	       !(type & PERF_SAMPLE_BRANCH_STACK && attr->branch_sample_type >> BRANCH_SAMPLE_BITS);
 }
 
 static bool parse_sample(const struct recording *recording, struct reader body,
@@ -357,6 +396,10 @@ static void read_fields(struct reader *reader, struct record *record)
 		break;
 	case PERF_RECORD_NAMESPACES:
 		read_namespaces(reader, record);
+		break;
+	case KERNEL_RECORD_CALLCHAIN_DEFERRED:
+		record->deferred.cookie = read_u64(reader);
+		record->deferred.frames = read_array(reader, read_u64(reader), sizeof(uint64_t));
 		break;
 	default:
 		break;

@@ -31,6 +31,9 @@ struct sample_record {
 	size_t counter_count;
 	/* 64-bit entries, with PERF_CONTEXT_* markers among them. */
 	struct bytes call_chain;
+	/* If the kernel put off the user's frames: the last entry, by which to find them. Else 0.
+	 */
+	uint64_t cookie;
 	/* Entries of struct perf_branch_entry. */
 	struct bytes branch_stack;
 	struct bytes raw;
@@ -113,6 +116,11 @@ struct record {
 			/* Entries of struct perf_ns_link_info. */
 			struct bytes links;
 		} namespaces;
+		/* CALLCHAIN_DEFERRED. The frames are 64-bit addresses. */
+		struct {
+			uint64_t cookie;
+			struct bytes frames;
+		} deferred;
 	};
 };
 
@@ -121,6 +129,9 @@ struct recording;
 /* Parses one of the kernel's records in a perf.data recording. False if it is malformed. */
 MUST_CHECK bool record_parse(const struct recording *recording, struct bytes bytes,
 			     struct record *record);
+
+/* Whether the event's samples are laid out as we know it. If not, later fields can be misread. */
+bool record_knows_samples_of(const struct event *event);
 
 /* How many bytes at the end of a record that is no sample tell its event, thread and time. */
 size_t record_trailer_size(const struct record *record);

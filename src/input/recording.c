@@ -32,9 +32,13 @@ void recording_close(struct recording *recording)
 const char *trace_kind_name(enum trace_kind kind)
 {
 	static const char *const names[] = {
-		[TRACE_INTEL_PT] = "Intel PT",	     [TRACE_INTEL_BTS] = "Intel BTS",
-		[TRACE_CORESIGHT] = "Arm CoreSight", [TRACE_ARM_SPE] = "Arm SPE",
-		[TRACE_S390_CPUMSF] = "s390 CPU-MF", [TRACE_HISI_PTT] = "HiSilicon PTT",
+		[TRACE_INTEL_PT] = "Intel PT",
+		[TRACE_INTEL_BTS] = "Intel BTS",
+		[TRACE_CORESIGHT] = "Arm CoreSight",
+		[TRACE_ARM_SPE] = "Arm SPE",
+		[TRACE_S390_CPUMSF] = "s390 CPU-MF",
+		[TRACE_HISI_PTT] = "HiSilicon PTT",
+		[TRACE_POWERPC_DTL] = "PowerPC dispatch log",
 	};
 	return (size_t)kind < ARRAY_SIZE(names) ? names[kind] : NULL;
 }

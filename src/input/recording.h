@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <time.h>
+
 #include "base/arena.h"
 #include "base/error.h"
 #include "base/pager.h"
@@ -22,6 +24,7 @@ enum trace_kind {
 	TRACE_ARM_SPE = 4,
 	TRACE_S390_CPUMSF = 5,
 	TRACE_HISI_PTT = 6,
+	TRACE_POWERPC_DTL = 7,
 };
 
 /*
@@ -112,6 +115,8 @@ struct recording_origin {
 	uint32_t cpus_available, cpus_online;
 	/* The times of its first and last sample. */
 	uint64_t first_sample_ns, last_sample_ns;
+	/* When the file was last written, by the wall clock. It was recorded no later. */
+	time_t written_at;
 };
 
 /* Marks a recording that no hardware made. Its path is exact, but its times are the emulator's. */

@@ -13,6 +13,7 @@ from kit.asm import Program
 MAGIC = b"PERFILE2"
 CONTEXT_KERNEL = -128
 CONTEXT_USER = -512
+CONTEXT_USER_DEFERRED = -640
 
 
 class Record(IntEnum):
@@ -31,6 +32,7 @@ class Record(IntEnum):
     KSYMBOL = 17
     TEXT_POKE = 20
     AUX_OUTPUT_HW_ID = 21
+    CALLCHAIN_DEFERRED = 22
     ATTR = 64
     BUILD_ID = 67
     FINISHED_ROUND = 68
@@ -42,6 +44,9 @@ class Record(IntEnum):
     COMPRESSED = 81
     FINISHED_INIT = 82
     COMPRESSED2 = 83
+    BPF_METADATA = 84
+    SCHEDSTAT_CPU = 85
+    SCHEDSTAT_DOMAIN = 86
 
 
 class Feature(IntEnum):
@@ -58,6 +63,7 @@ class Feature(IntEnum):
     AUXTRACE = 18
     DIR_FORMAT = 24
     COMPRESSED = 27
+    E_MACHINE = 33
 
 
 class Sample(IntFlag):
@@ -70,7 +76,9 @@ class Sample(IntFlag):
     CPU = 1 << 7
     PERIOD = 1 << 8
     STREAM_ID = 1 << 9
+    REGS_USER = 1 << 12
     IDENTIFIER = 1 << 16
+    REGS_INTR = 1 << 18
     AUX = 1 << 20
 
 

@@ -39,12 +39,25 @@ static struct image *image_hit(const struct recording *recording, struct history
 	return mapping ? mapping->image : NULL;
 }
 
-/* Both return false when memory runs out. */
+/* These return false when memory runs out. */
 static bool list_all(const struct recording *recording, binaries *list)
 {
 	vector_for_each(binary, &recording->binaries)
 		if (!vector_push(list, *binary))
 			return false;
+	return true;
+}
+
+/* For a recording that has its build ids in the mappings, and no table of them. */
+static bool list_mapped(const struct history *history, binaries *list)
+{
+	const struct image *image;
+
+	for (size_t i = 0; (image = history_image(history, i)); i++) {
+		struct recorded_binary binary = {image_name(image), *image_build_id(image), false};
+		if (binary.build_id.size && !vector_push(list, binary))
+			return false;
+	}
 	return true;
 }
 
@@ -64,6 +77,16 @@ static bool list_hits(const struct recording *recording, struct history *history
 	return fits;
 }
 
+/* A trace is not decoded for this, so any of its binaries may have been hit. */
+static bool list_from(const struct recording *recording, struct history *history, binaries *list)
+{
+	if (!history)
+		return list_all(recording, list);
+	if (recording->kind != TRACE_NONE && !list_mapped(history, list))
+		return false;
+	return list->count || list_hits(recording, history, list);
+}
+
 struct hwt_error *build_ids_print(const struct recording *recording, bool with_hits, FILE *out)
 {
 	struct history *history = NULL;
@@ -72,8 +95,7 @@ struct hwt_error *build_ids_print(const struct recording *recording, bool with_h
 
 	if (!recording->binaries.count || (with_hits && recording->kind == TRACE_NONE))
 		error = history_build(recording, &(struct image_search){0}, &history);
-	if (!error &&
-	    !(history ? list_hits(recording, history, &list) : list_all(recording, &list)))
+	if (!error && !list_from(recording, history, &list))
 		error = error_no_memory();
 	if (!error)
 		print_sorted(&list, out);

@@ -51,11 +51,15 @@ static void print_counters(const struct recording *recording, const struct recor
 	}
 }
 
+static void print_call_chain(struct bytes entries, FILE *out)
+{
+	for (struct reader chain = reader_of(entries); chain.left;)
+		fprintf(out, "  call chain: %016" PRIx64 "\n", read_u64(&chain));
+}
+
 static void print_stacks(const struct sample_record *sample, FILE *out)
 {
-	for (struct reader chain = reader_of(sample->call_chain); chain.left;)
-		fprintf(out, "  call chain: %016" PRIx64 "\n", read_u64(&chain));
-
+	print_call_chain(sample->call_chain, out);
 	for (struct reader stack = reader_of(sample->branch_stack); stack.left;) {
 		uint64_t from = read_u64(&stack);
 		uint64_t to = read_u64(&stack);
@@ -104,6 +108,8 @@ static void print_kernel_record(struct dump *dump, struct bytes bytes, FILE *out
 		fprintf(out, "PERF_RECORD_LOST_SAMPLES lost %" PRIu64 "\n", record.lost);
 	else
 		record_text_print(&record, out);
+	if (record.type == KERNEL_RECORD_CALLCHAIN_DEFERRED)
+		print_call_chain(record.deferred.frames, out);
 }
 
 static void print_record(struct dump *dump, const struct file_record *record, FILE *out)

@@ -159,6 +159,33 @@ static void print_time_conversion(struct reader *body, FILE *out)
 	fprintf(out, " cap_short: %u", read_u8(body));
 }
 
+static void print_padded(const char *before, struct reader *body, size_t size, FILE *out)
+{
+	struct bytes field = read_bytes(body, size);
+	fprintf(out, "%s%.*s", before, (int)field.size, field.size ? (const char *)field.data : "");
+}
+
+static void print_bpf_metadata(struct reader *body, FILE *out)
+{
+	const size_t name_size = 512, key_size = 64, value_size = 256;
+
+	print_padded(" prog: ", body, name_size, out);
+	for (uint64_t count = read_u64(body); count && !body->overrun; count--) {
+		print_padded("\n  ", body, key_size, out);
+		print_padded(" = ", body, value_size, out);
+	}
+}
+
+/* The scheduler's counters follow, in a layout that goes by the version. */
+static void print_schedstat(uint32_t type, struct reader *body, FILE *out)
+{
+	fprintf(out, " timestamp: %" PRIu64, read_u64(body));
+	fprintf(out, " cpu: %u", read_u32(body));
+	fprintf(out, " version: %u", read_u16(body));
+	if (type == TOOL_RECORD_SCHEDSTAT_DOMAIN)
+		fprintf(out, " domain: %u", read_u16(body));
+}
+
 /* False if the record is malformed. */
 static bool print_fields(const struct file_record *record, FILE *out)
 {
@@ -198,8 +225,15 @@ static bool print_fields(const struct file_record *record, FILE *out)
 	case TOOL_RECORD_FEATURE:
 		fprintf(out, " feature: %" PRIu64, read_u64(&body));
 		break;
+	case TOOL_RECORD_BPF_METADATA:
+		print_bpf_metadata(&body, out);
+		break;
+	case TOOL_RECORD_SCHEDSTAT_CPU:
+	case TOOL_RECORD_SCHEDSTAT_DOMAIN:
+		print_schedstat(record->type, &body, out);
+		break;
 	default:
-		if (record->type > TOOL_RECORD_COMPRESSED2)
+		if (!is_known_record_type(record->type))
 			fprintf(out, " type: %u", record->type);
 	}
 	return !body.overrun;

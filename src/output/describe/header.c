@@ -1,10 +1,7 @@
 #include "output/describe/header.h"
 
 #include <inttypes.h>
-#include <limits.h>
-#include <sys/stat.h>
 #include <time.h>
-#include <unistd.h>
 
 #include "input/perf_features.h"
 #include "input/perf_file.h"
@@ -277,19 +274,6 @@ static void print_missing(const struct perf_file *file, FILE *out)
 	fputc('\n', out);
 }
 
-static time_t time_of_capture(const char *path)
-{
-	char data[PATH_MAX];
-	struct stat status = {0};
-
-	snprintf(data, sizeof(data), "%s/data", path);
-	if (!strcmp(path, "-"))
-		fstat(STDIN_FILENO, &status);
-	else if (stat(data, &status) < 0)
-		stat(path, &status);
-	return status.st_mtime;
-}
-
 struct hwt_error *header_print(const struct recording *recording, FILE *out)
 {
 	const struct perf_file *file = recording->perf_file;
@@ -301,7 +285,7 @@ struct hwt_error *header_print(const struct recording *recording, FILE *out)
 	bool is_stream = part->offset == PERF_PIPE_HEADER_SIZE;
 	uint64_t offset = is_stream ? 0 : part->offset, size = is_stream ? 0 : part->records.size;
 	char buffer[32];
-	const char *date = ctime_r(&(time_t){time_of_capture(recording->path)}, buffer);
+	const char *date = ctime_r(&recording->origin.written_at, buffer);
 
 	fprintf(out,
 		"# ========\n# captured on    : %s# header version : 1\n"

@@ -29,6 +29,7 @@ const char *record_type_name(uint32_t type)
 		[PERF_RECORD_CGROUP] = "CGROUP",
 		[PERF_RECORD_TEXT_POKE] = "TEXT_POKE",
 		[PERF_RECORD_AUX_OUTPUT_HW_ID] = "AUX_OUTPUT_HW_ID",
+		[KERNEL_RECORD_CALLCHAIN_DEFERRED] = "CALLCHAIN_DEFERRED",
 		[TOOL_RECORD_ATTR] = "ATTR",
 		[TOOL_RECORD_EVENT_TYPE] = "EVENT_TYPE",
 		[TOOL_RECORD_TRACING_DATA] = "TRACING_DATA",
@@ -49,6 +50,9 @@ const char *record_type_name(uint32_t type)
 		[TOOL_RECORD_COMPRESSED] = "COMPRESSED",
 		[TOOL_RECORD_FINISHED_INIT] = "FINISHED_INIT",
 		[TOOL_RECORD_COMPRESSED2] = "COMPRESSED2",
+		[TOOL_RECORD_BPF_METADATA] = "BPF_METADATA",
+		[TOOL_RECORD_SCHEDSTAT_CPU] = "SCHEDSTAT_CPU",
+		[TOOL_RECORD_SCHEDSTAT_DOMAIN] = "SCHEDSTAT_DOMAIN",
 	};
 	return type < ARRAY_SIZE(names) && names[type] ? names[type] : "UNKNOWN";
 }
@@ -208,7 +212,12 @@ void record_text_print(const struct record *record, FILE *out)
 	case PERF_RECORD_AUX_OUTPUT_HW_ID:
 		fprintf(out, " hw_id: %#" PRIx64 "\n", record->hardware_id);
 		break;
+	case KERNEL_RECORD_CALLCHAIN_DEFERRED:
+		fprintf(out, " cookie: %#" PRIx64 "\n", record->deferred.cookie);
+		break;
 	default:
+		if (!is_known_record_type(record->type))
+			fprintf(out, " type: %u", record->type);
 		fputc('\n', out);
 	}
 }

@@ -1,5 +1,6 @@
 #include "output/inject/inject.h"
 
+#include "input/deferred_chains.h"
 #include "input/perf_format.h"
 #include "output/inject/inject_events.h"
 #include "output/sample_raw.h"
@@ -14,6 +15,7 @@ struct injector {
 	/* The writer's buffer, and where in it the record at hand begins. */
 	struct text *out;
 	size_t record_start;
+	struct text call_chain;
 	struct hwt_error *error;
 };
 
@@ -119,6 +121,25 @@ static void take_fault(struct sink *sink, const struct fault_report *report)
 	end_record(injector);
 }
 
+/* Deferred frames go into the sample itself, where readers of any age find them. */
+static void put_with_whole_chain(struct injector *injector, struct record sample,
+				 struct reader body)
+{
+	struct text *out = injector->out;
+	struct bytes stored = sample.sample.call_chain;
+
+	deferred_chains_join(injector->session->recording, &sample, 0, &injector->call_chain);
+	out->failed |= injector->call_chain.failed;
+	struct bytes chain = sample.sample.call_chain;
+	size_t count = chain.size / sizeof(uint64_t) - (sample.sample.cookie ? 2 : 0);
+
+	struct bytes before = read_bytes(&body, stored.data - sizeof(uint64_t) - body.next);
+	read_bytes(&body, sizeof(uint64_t) + stored.size);
+	put_bytes(out, before.data, before.size);
+	put_counted(out, chain.data, count, sizeof(uint64_t));
+	put_bytes(out, body.next, body.left);
+}
+
 static void copy_sample(struct injector *injector, const struct record *record)
 {
 	const struct written_event *event =
@@ -132,7 +153,10 @@ static void copy_sample(struct injector *injector, const struct record *record)
 		read_u64(&body);
 	struct text *out = begin_record(injector, record->type, record->misc);
 	put_u64(out, record->id && record->event->ids.size ? record->id : event->ids->id);
-	put_bytes(out, body.next, body.left);
+	if (record->sample.cookie)
+		put_with_whole_chain(injector, *record, body);
+	else
+		put_bytes(out, body.next, body.left);
 	end_record(injector);
 }
 
@@ -168,7 +192,7 @@ static void take_record(struct sink *sink, moment_t index)
 	recording_record(injector->session->recording, index, &record);
 	if (record.type == PERF_RECORD_SAMPLE)
 		copy_sample(injector, &record);
-	else if (!is_about_trace(record.type))
+	else if (!is_about_trace(record.type) && record.type != KERNEL_RECORD_CALLCHAIN_DEFERRED)
 		copy_sideband(injector, &record);
 }
 
@@ -220,5 +244,6 @@ struct hwt_error *inject_write(struct session *session, const struct inject_opti
 	struct hwt_error *error = write_file(&injector, session, options);
 	perf_writer_free(injector.writer);
 	injected_events_free(&injector.events);
+	text_free(&injector.call_chain);
 	return error;
 }

@@ -25,6 +25,21 @@ static uint64_t first_free_id(const struct recording *recording)
 	return highest + SYNTHESIZED_ID_OFFSET;
 }
 
+/*
+ * The new file has no deferred frames, and no trace to pause or resume. Older readers refuse an
+ * event that asks for either, and older kernel headers have no names for them.
+ */
+static void forget_newer_requests(struct perf_event_attr *attr)
+{
+	const uint64_t defer_callchain_and_output = UINT64_C(3) << 38;
+	uint8_t *flags = (uint8_t *)attr + offsetof(struct perf_event_attr, read_format) + 8;
+	uint8_t *aux_action =
+		(uint8_t *)attr + offsetof(struct perf_event_attr, aux_sample_size) + 4;
+
+	memcpy(flags, &(uint64_t){load_le(flags, 8) & ~defer_callchain_and_output}, 8);
+	memset(aux_action, 0, sizeof(uint32_t));
+}
+
 /* It gets `spare_id` if it has no ids of its own. NULL when memory runs out. */
 static struct written_event *add_event(struct injected_events *events, const struct event *event,
 				       uint64_t spare_id)
@@ -42,6 +57,7 @@ static struct written_event *add_event(struct injected_events *events, const str
 	*written = (struct written_event){event->attr, event->name, ids, count};
 	written->attr.sample_type |= PERF_SAMPLE_IDENTIFIER;
 	written->attr.sample_id_all = true;
+	forget_newer_requests(&written->attr);
 	return written;
 }
 

@@ -1,4 +1,5 @@
 /* Addresses with their symbols and files, alone and in call chains. */
+#include "input/perf_format.h"
 #include "output/script/printer.h"
 
 void line_put_symbol(struct text *text, uint32_t fields, const struct mapping *mapping,
@@ -102,6 +103,18 @@ static void print_frame(struct printer *printer, const struct line *line, uint64
 	text_puts(&printer->out, "\n");
 }
 
+/* As in perf 7.3, it stands for the user's frames if the kernel deferred them and none came. */
+static void print_cookie(struct text *text, uint32_t fields, uint64_t cookie)
+{
+	text_puts(text, "\t");
+	text_hex(text, cookie, 16);
+	if (fields & FIELD_SYM)
+		text_puts(text, " (cookie)");
+	if (fields & FIELD_DSO)
+		line_put_file(text, fields, NULL, cookie);
+	text_puts(text, "\n");
+}
+
 /* With --call-graph=lbr, the user's frames are the calls in the branch stack. */
 static void print_call_stack_branches(struct printer *printer, const struct line *line)
 {
@@ -143,7 +156,9 @@ void line_print_call_chain(struct printer *printer, const struct line *line)
 			print_call_stack_branches(printer, line);
 			return;
 		}
-		if (entry >= PERF_CONTEXT_MAX) {
+		if (entry == CONTEXT_USER_DEFERRED && chain.left == sizeof(entry)) {
+			print_cookie(&printer->out, line->layout->fields, read_u64(&chain));
+		} else if (entry >= PERF_CONTEXT_MAX) {
 			cpu_mode = cpu_mode_of_marker(entry);
 		} else {
 			print_frame(printer, line, entry, cpu_mode);

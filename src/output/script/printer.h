@@ -99,6 +99,8 @@ struct printer {
 	block_pieces_t call_names;
 	struct arena arena;
 	struct text scratch;
+	/* That of the recorded sample at hand, if it had to be put together. */
+	struct text call_chain;
 };
 
 /* script.c */

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "input/deferred_chains.h"
 #include "output/script/printer.h"
 #include "samples/perf_stacks.h"
 #include "samples/sequence.h"
@@ -103,8 +104,11 @@ static void take_record(struct sink *sink, moment_t index)
 	struct record record;
 	recording_record(recording, index, &record);
 	perf_stacks_add_to_record(printer->session->stacks, &record);
+	/* An exec can lie between a sample and its frames, which are then the new program's. */
+	moment_t moment = deferred_chains_join(recording, &record, index, &printer->call_chain);
+	printer->out.failed |= printer->call_chain.failed;
 	if (record.event)
-		line_print_recorded(printer, &record, index);
+		line_print_recorded(printer, &record, moment);
 	printer_write_if_full(printer);
 }
 
@@ -123,6 +127,7 @@ static void printer_free(struct printer *printer)
 	dlfilter_close(printer->plugin);
 	line_layouts_free(&printer->layouts);
 	text_free(&printer->out);
+	text_free(&printer->call_chain);
 	text_free(&printer->scratch);
 	table_free(&printer->places);
 	code_cache_free(&printer->code);
