@@ -92,6 +92,8 @@ bool gap_notes_add(struct gap_notes *sum, const struct gap_notes *more)
 
 static const char *remedy_for_file(const struct image *image)
 {
+	if (!image->build_id.size && !strcmp(image->name, "[vdso]"))
+		return "run hwtrace archive under the kernel that recorded, and decode the archive";
 	if (!image->build_id.size)
 		return "--symfs DIR, with the recording machine's file under DIR";
 	if (image->kind == IMAGE_VDSO)

@@ -16,6 +16,8 @@
 #define ARCHIVE_ROOT "root"
 #define ARCHIVE_CACHE ARCHIVE_ROOT "/.debug"
 #define ARCHIVE_KALLSYMS "kallsyms"
+#define ARCHIVE_KCORE "kcore"
+#define ARCHIVE_MODULES "modules"
 #define ARCHIVE_VMLINUX "vmlinux"
 
 #define TAR_BLOCK 512

@@ -53,25 +53,12 @@ static bool add(struct packer *packer, const char *name, struct bytes contents)
 	return true;
 }
 
-/* It reads and does not map, as the files of /proc have no size. */
 static void add_list(struct packer *packer, const char *name, const char *path)
 {
-	if (file_is_special(path)) {
-		tar_writer_fail(&packer->tar,
-				error_new(HWT_ERROR_FORMAT, "%s: not a regular file", path));
-		return;
-	}
-
 	struct text text = {0};
-	FILE *file = fopen(path, "re");
-	while (file && !feof(file) && !ferror(file) && text_reserve(&text, BUFSIZ))
-		text.size += fread(text.data + text.size, 1, BUFSIZ, file);
 
-	if (!file || !feof(file))
-		tar_writer_fail(&packer->tar, error_os("cannot read %s", path));
+	tar_writer_fail(&packer->tar, file_read(path, &text));
 	add(packer, name, (struct bytes){(const uint8_t *)text.data, text.size});
-	if (file)
-		fclose(file);
 	text_free(&text);
 }
 
@@ -250,10 +237,22 @@ static void add_jitdumps(struct packer *packer)
 			add_by_path(packer, (*dump)->name, (*dump)->bytes);
 }
 
+/* A kcore that is not the recording's own goes beside the kallsyms, which then brings it. */
+static void add_borrowed_kcore(struct packer *packer, const struct image *kernel)
+{
+	char modules[PATH_MAX];
+
+	add(packer, ARCHIVE_KCORE, kernel->bytes);
+	if (path_format(modules, "%s/modules", kernel->kcore_directory) && type_of(modules))
+		add_list(packer, ARCHIVE_MODULES, modules);
+}
+
 static bool add_kernel(struct packer *packer, struct image *image)
 {
 	if (image_has_symbols(image) && image->symbol_list_path)
 		add_list(packer, ARCHIVE_KALLSYMS, image->symbol_list_path);
+	if (image->kernel.is_core && !packer->request->recording->kcore_directory)
+		add_borrowed_kcore(packer, image);
 	bool found = !image_is_missing(image);
 	if (image->kernel.vmlinux.size)
 		add(packer, ARCHIVE_VMLINUX, image->kernel.vmlinux);

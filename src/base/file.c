@@ -54,6 +54,24 @@ struct hwt_error *file_map(const char *path, struct bytes *contents)
 	return error;
 }
 
+struct hwt_error *file_read(const char *path, struct text *contents)
+{
+	const size_t step = 64 << 10;
+	int fd;
+	struct hwt_error *error = file_open(path, &fd);
+	if (error)
+		return error;
+
+	ssize_t got = 1;
+	while (got > 0 && text_reserve(contents, step))
+		if ((got = read(fd, contents->data + contents->size, step)) > 0)
+			contents->size += got;
+	if (got)
+		error = got < 0 ? error_os("cannot read %s", path) : error_no_memory();
+	close(fd);
+	return error;
+}
+
 void file_unmap(struct bytes *contents)
 {
 	if (contents->size)

@@ -198,7 +198,9 @@ enum isa image_isa(struct image *image, enum isa guess)
 static bool belongs_to(const struct symbol_entry *entry, const struct image *image)
 {
 	if (image->kind == IMAGE_MODULE)
-		return entry->module && strcmp(entry->module, image->module) == 0;
+		return entry->module && strcmp(entry->module, image->module) == 0 &&
+		       (image->kernel.runs_as_recorded ||
+			!image->symbol_owner->kernel.has_running_symbols);
 	return !entry->module || image->kernel.is_core;
 }
 

@@ -128,14 +128,34 @@ static struct image *anonymous_image(struct image_set *set, const struct mmap_re
 			   (struct build_id){0});
 }
 
+static bool has_64_bit_kernel(const struct recording *recording)
+{
+	const char *architecture = recording->origin.architecture;
+	return architecture && strstr(architecture, "64") && !recording_is_emulated(recording);
+}
+
 /* All are "[vdso]" in the sideband, but a 32-bit process has its own in the build-id table. */
 static const char *vdso_name(const struct image_set *set, const struct mmap_record *mmap)
 {
 	static const char *const narrow[] = {"[vdso32]", "[vdsox32]"};
-	for (size_t i = 0; mmap->start <= UINT32_MAX && i < ARRAY_SIZE(narrow); i++)
+	if (mmap->start > UINT32_MAX)
+		return mmap->path;
+	for (size_t i = 0; i < ARRAY_SIZE(narrow); i++)
 		if (recorded_build_id(set, narrow[i]).size)
 			return narrow[i];
-	return "[vdso]";
+
+	/* Without build ids, only the name keeps it from being taken for the 64-bit one. */
+	bool has_id = mmap->build_id.size || recorded_build_id(set, mmap->path).size;
+	return !has_id && has_64_bit_kernel(set->recording) ? narrow[0] : mmap->path;
+}
+
+static struct image *vdso_image(struct image_set *set, const struct mmap_record *mmap)
+{
+	struct image *image = image_for(set, IMAGE_VDSO, vdso_name(set, mmap), mmap);
+
+	if (image && !image->build_id.size && mmap->start > UINT32_MAX)
+		set->unidentified_vdso = image;
+	return image;
 }
 
 bool image_set_map_user(struct image_set *set, const struct mmap_record *mmap,
@@ -147,7 +167,7 @@ bool image_set_map_user(struct image_set *set, const struct mmap_record *mmap,
 		image = anonymous_image(set, mmap);
 		offset = mmap->start;
 	} else if (strcmp(mmap->path, "[vdso]") == 0) {
-		image = image_for(set, IMAGE_VDSO, vdso_name(set, mmap), mmap);
+		image = vdso_image(set, mmap);
 		offset = 0;
 	} else {
 		image = image_for(set, IMAGE_FILE, mmap->path, mmap);

@@ -18,6 +18,9 @@ struct image_set {
 	struct table recorded;
 	/* NULL until something needs it. */
 	struct image *kernel;
+	/* The vDSO of 64-bit processes, if the recording maps it and gives no build id. Else NULL.
+	 */
+	struct image *unidentified_vdso;
 	/* Its image is NULL if the sideband does not map the kernel. */
 	struct mapping kernel_text;
 	struct arena arena;

@@ -7,6 +7,7 @@
 #include "base/line_reader.h"
 #include "base/path.h"
 #include "code/locate.h"
+#include "code/running_kernel.h"
 
 /* Reads lines of the form "ffffffffc0a01000 t name\t[module]". */
 struct kallsyms {
@@ -111,7 +112,9 @@ static bool note_name(struct image *kernel, const struct symbol_entry *entry, ui
 {
 	struct kernel_name name = {entry->name, entry->module, entry->start,
 				   entry->binding != STB_LOCAL};
-	return (entry->module && shift) || vector_push(&kernel->kernel.names, name);
+	bool has_moved =
+		shift || (kernel->kernel.has_running_symbols && !kernel->kernel.runs_as_recorded);
+	return (entry->module && has_moved) || vector_push(&kernel->kernel.names, name);
 }
 
 static bool read_symbols(struct kallsyms *list, uint64_t shift, struct image *kernel)
@@ -180,43 +183,6 @@ static bool load_if_there(struct image *kernel, const char *path)
 	return stat(path, &status) == 0 && !S_ISDIR(status.st_mode) && load_from(kernel, path);
 }
 
-static struct bytes read_padded(struct reader *notes, uint32_t size)
-{
-	struct bytes field = read_bytes(notes, size);
-	read_bytes(notes, -size & 3);
-	return field;
-}
-
-static struct build_id build_id_in_notes(struct reader notes)
-{
-	struct build_id id = {0};
-	while (notes.left && !id.size) {
-		uint32_t name_size = read_u32(&notes);
-		uint32_t content_size = read_u32(&notes);
-		uint32_t type = read_u32(&notes);
-		struct bytes name = read_padded(&notes, name_size);
-		struct bytes content = read_padded(&notes, content_size);
-		if (type == NT_GNU_BUILD_ID && name.size == sizeof("GNU") &&
-		    memcmp(name.data, "GNU", name.size) == 0) {
-			id.size = (uint8_t)MIN(content.size, sizeof(id.bytes));
-			memcpy(id.bytes, content.data, id.size);
-		}
-	}
-	return id;
-}
-
-bool kernel_is_running(const struct image *kernel)
-{
-	FILE *file = fopen("/sys/kernel/notes", "re");
-	if (!file)
-		return false;
-	uint8_t notes[4096];
-	size_t size = fread(notes, 1, sizeof(notes), file);
-	fclose(file);
-	struct build_id running = build_id_in_notes(reader_of((struct bytes){notes, size}));
-	return build_id_matches(&kernel->build_id, &running);
-}
-
 /* An entry of the cache is a folder, or in old caches the list itself. */
 static bool load_from_cache(struct image *kernel)
 {
@@ -244,6 +210,9 @@ void kallsyms_load(struct image *kernel)
 	/* To perf, a symfs means that nothing of this machine applies. */
 	if (!kernel->build_id.size || kernel->search.symfs)
 		return;
-	if (!kernel_is_running(kernel) || !load_if_there(kernel, "/proc/kallsyms"))
-		load_from_cache(kernel);
+	kernel->kernel.has_running_symbols = kernel->kernel.is_running_build;
+	if (kernel->kernel.has_running_symbols && load_if_there(kernel, RUNNING_KALLSYMS))
+		return;
+	kernel->kernel.has_running_symbols = false;
+	load_from_cache(kernel);
 }

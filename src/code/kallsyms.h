@@ -7,9 +7,6 @@
 /* From the list that the user gave, or the one beside the recording. False if there is none. */
 bool kallsyms_load_given(struct image *kernel);
 
-/* Whether this machine runs the recorded kernel. */
-bool kernel_is_running(const struct image *kernel);
-
 /* Finds the list that fits the recorded kernel. Without one, the image has no symbols. */
 void kallsyms_load(struct image *kernel);
 

@@ -3,7 +3,10 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "code/kallsyms.h"
+#include "code/kcore_excerpt.h"
 #include "code/locate.h"
+#include "code/module_list.h"
+#include "code/running_kernel.h"
 
 /* Empty if the file cannot be read. */
 static struct bytes map_member(struct image *kernel, const char *name)
@@ -29,40 +32,13 @@ static bool kernel_agrees(struct image *kernel)
 		kallsyms_anchor(kernel, path, &address) && address == kernel->anchor_address);
 }
 
-static struct bytes read_line(struct reader *text)
-{
-	const uint8_t *end = memchr(text->next, '\n', text->left);
-	return read_bytes(text, end ? (size_t)(end - text->next) + 1 : text->left);
-}
-
-/* A line of /proc/modules reads "name size users dependents state 0xaddress". */
-static bool module_agrees(struct bytes list, const struct image *module)
-{
-	const char *name = module->module + 1;
-	size_t length = strcspn(name, "]");
-	for (struct reader text = reader_of(list); text.left;) {
-		struct bytes line = read_line(&text);
-		if (line.size <= length || memcmp(line.data, name, length) != 0 ||
-		    line.data[length] != ' ')
-			continue;
-		const uint8_t *address = memmem(line.data, line.size, " 0x", 3);
-		if (!address)
-			return false;
-		char digits[24] = {0};
-		size_t left = line.data + line.size - address;
-		memcpy(digits, address, MIN(left, sizeof(digits) - 1));
-		return strtoull(digits, NULL, 16) == module->address;
-	}
-	return false;
-}
-
 static bool modules_agree(const struct image_set *set)
 {
 	struct bytes list = map_member(set->kernel, "modules");
 	bool agree = true;
 	vector_for_each(image, &set->all)
 		if ((*image)->kind == IMAGE_MODULE)
-			agree = agree && module_agrees(list, *image);
+			agree = agree && module_list_has(list, *image);
 	file_unmap(&list);
 	return agree;
 }
@@ -93,6 +69,12 @@ static bool read_segments(struct image *kernel, struct bytes core, struct kcore_
 	return ok;
 }
 
+/* The running kernel's own list is no copy, and brings nothing that its absence would not. */
+static bool has_given_list(const struct image_search *search)
+{
+	return search->kallsyms && strcmp(search->kallsyms, RUNNING_KALLSYMS) != 0;
+}
+
 /* As in perf, a given list that is called kallsyms brings the kcore beside it. */
 static bool take_given_directory(struct image *kernel)
 {
@@ -104,29 +86,16 @@ static bool take_given_directory(struct image *kernel)
 	return kernel->kcore_directory != NULL;
 }
 
-static void note_other_boot(struct image *kernel)
+static void note_unused(struct image *kernel, const char *path, const char *reason)
 {
 	char place[PATH_MAX];
-	if (path_format(place, "%s (not used: it has the kernel or a module at another address)",
-			kernel->kcore_directory))
+	if (path_format(place, "%s (not used: %s)", path, reason))
 		image_note_attempt(kernel, place, IMAGE_NOT_FOUND);
 }
 
-bool kcore_adopt(struct image_set *set, struct kcore_segments *segments)
+/* Takes over the mapped `core`. */
+static bool take_core(struct image *kernel, struct bytes core, struct kcore_segments *segments)
 {
-	if (!set->recording->kcore_directory && !set->search.kallsyms)
-		return true;
-	struct image *kernel = image_set_kernel(set);
-	if (!kernel || !take_given_directory(kernel))
-		return false;
-	if (!kernel->kcore_directory)
-		return true;
-	if (!kernel_agrees(kernel) || !modules_agree(set)) {
-		note_other_boot(kernel);
-		return true;
-	}
-
-	struct bytes core = map_member(kernel, "kcore");
 	bool ok = read_segments(kernel, core, segments);
 	if (!segments->mappings.count) {
 		file_unmap(&core);
@@ -136,4 +105,61 @@ bool kcore_adopt(struct image_set *set, struct kcore_segments *segments)
 	kernel->owns_bytes = kernel->kernel.is_core = true;
 	kernel->state = IMAGE_FOUND;
 	return ok;
+}
+
+static bool adopt_copy(struct image_set *set, struct kcore_segments *segments)
+{
+	struct image *kernel = image_set_kernel(set);
+	if (!kernel || !take_given_directory(kernel))
+		return false;
+	if (!kernel->kcore_directory)
+		return true;
+	if (kernel_agrees(kernel) && modules_agree(set))
+		return take_core(kernel, map_member(kernel, "kcore"), segments);
+	note_unused(kernel, kernel->kcore_directory,
+		    "it has the kernel or a module at another address");
+	return true;
+}
+
+static bool observes_kernel(const struct recording *recording)
+{
+	vector_for_each(event, &recording->events) {
+		const struct perf_event_attr *attr = &event->attr;
+		if (!attr->exclude_kernel &&
+		    (attr->type != PERF_TYPE_SOFTWARE || attr->config != PERF_COUNT_SW_DUMMY))
+			return true;
+	}
+	return false;
+}
+
+/* As in perf, not if the user has said where the kernel is. */
+static bool adopt_running(struct image_set *set, struct kcore_segments *segments)
+{
+	struct image *kernel = set->kernel;
+	if (!kernel || !kernel->kernel.is_running_build || set->search.symfs ||
+	    set->search.vmlinux || !observes_kernel(set->recording))
+		return true;
+	if (!kernel->kernel.runs_as_recorded) {
+		note_unused(kernel, RUNNING_KCORE,
+			    "it is of another machine or boot, a module has gone, "
+			    "or only root may see the kernel's addresses");
+		return true;
+	}
+
+	struct bytes core;
+	struct hwt_error *error = kcore_excerpt_read(&core);
+	if (error) {
+		note_unused(kernel, RUNNING_KCORE, error->message);
+		error_free(error);
+		return true;
+	}
+	kernel->kcore_directory = RUNNING_DIRECTORY;
+	return take_core(kernel, core, segments);
+}
+
+bool kcore_adopt(struct image_set *set, struct kcore_segments *segments)
+{
+	return set->recording->kcore_directory || has_given_list(&set->search)
+		       ? adopt_copy(set, segments)
+		       : adopt_running(set, segments);
 }

@@ -1,4 +1,4 @@
-/* The copy of the kernel's memory that `perf record --kcore` stores beside a recording. */
+/* The kernel's memory: the copy that `perf record --kcore` stores, or the running kernel's own. */
 #pragma once
 
 #include "code/image_set.h"
@@ -9,7 +9,8 @@ struct kcore_segments {
 };
 
 /*
- * Gives the kernel's image the bytes of the copy, if there is one and it agrees with the sideband
- * on where the kernel and the modules lie. Else there are no segments. False when memory runs out.
+ * Gives the kernel's image the bytes of the copy or, without one, of the running kernel, if they
+ * agree with the sideband on where the kernel and the modules lie. Else there are no segments.
+ * False when memory runs out.
  */
 MUST_CHECK bool kcore_adopt(struct image_set *set, struct kcore_segments *segments);

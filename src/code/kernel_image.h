@@ -29,6 +29,13 @@ struct kernel_image {
 	const char *path;
 	/* Whether the bytes are a copy of the kernel's memory, modules and all. */
 	bool is_core;
+	/* Of the kernel: whether this machine runs the same build. */
+	bool is_running_build;
+	/* Whether it lies in the running kernel where it was recorded. The kernel's modules count
+	 * too. */
+	bool runs_as_recorded;
+	/* Of the kernel: whether its symbols are the running kernel's, though that has no core. */
+	bool has_running_symbols;
 
 	/* Without a core, all the code that there is. Sorted by start. */
 	VECTOR(struct code_piece) pieces;

@@ -8,7 +8,6 @@
 #include "base/path.h"
 #include "code/debuginfod.h"
 #include "code/inflate.h"
-#include "code/kallsyms.h"
 #include "code/locate.h"
 
 struct search {
@@ -171,7 +170,7 @@ static bool can_trust_path(const struct image *module)
 	bool is_installed =
 		strstr(path, "/lib/modules/") == path || strstr(path, "/usr/lib/modules/") == path;
 	return module->build_id.size || module->search.symfs || !is_installed ||
-	       kernel_is_running(module->symbol_owner);
+	       module->symbol_owner->kernel.is_running_build;
 }
 
 /* A copy of a module is often packed in another way than the original. */

@@ -3,12 +3,12 @@
 #include <elfutils/libdwelf.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <sys/auxv.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
 #include "base/path.h"
 #include "code/debuginfod.h"
+#include "code/running_kernel.h"
 #include "code/stand_in_id.h"
 
 #define DEBUG_ROOT "/usr/lib/debug"
@@ -135,16 +135,12 @@ static enum image_state try_file(const char *path, const struct build_id *wanted
 /* This process's vDSO, if it is the very one that was recorded. Else empty. */
 static struct bytes own_vdso(const struct image *image)
 {
-	if (image->kind != IMAGE_VDSO || !image->build_id.size || sizeof(void *) != 8)
-		return (struct bytes){0};
-	/* NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel hands it over as a number. */
-	const Elf64_Ehdr *header = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
-	if (!header)
-		return (struct bytes){0};
-	/* The section headers come last. */
-	struct bytes vdso = {(const uint8_t *)header,
-			     header->e_shoff + (size_t)header->e_shnum * header->e_shentsize};
-	return has_build_id(vdso, &image->build_id) ? vdso : (struct bytes){0};
+	struct bytes vdso = running_kernel_vdso();
+
+	return image->kind == IMAGE_VDSO && image->build_id.size &&
+			       has_build_id(vdso, &image->build_id)
+		       ? vdso
+		       : (struct bytes){0};
 }
 
 static bool try_binary(struct image *image, const char *path)

@@ -6,6 +6,7 @@
 
 #include "code/image_set.h"
 #include "code/kcore.h"
+#include "code/running_kernel.h"
 #include "process/jit_layout.h"
 #include "process/kernel_changes.h"
 #include "process/layout.h"
@@ -162,6 +163,8 @@ static bool place_code(struct history *history, const struct recording *recordin
 static bool adopt_kcore(struct history *history)
 {
 	struct kcore_segments segments = {0};
+
+	running_kernel_compare(&history->images);
 	bool ok = kcore_adopt(&history->images, &segments);
 	if (segments.mappings.count) {
 		timeline_free(&history->kernel);

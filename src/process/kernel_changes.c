@@ -39,13 +39,25 @@ static const struct mapping *plain_mapping(const struct replay *replay, uint64_t
 			   timeline_at(replay->plain, replay->now, LAYOUT_EMPTY), address);
 }
 
+/* A copy of the kernel's memory that was taken after the recording can have other code there. */
+static bool is_still_there(const struct replay *replay, const struct mapping *memory,
+			   const struct record *record)
+{
+	if (replay->images->recording->kcore_directory)
+		return true;
+	struct symbol symbol = mapping_symbol(memory, record->ksymbol.address);
+	return symbol.name && !symbol.offset && !strcmp(symbol.name, record->ksymbol.name);
+}
+
 static struct bytes generated_code(const struct replay *replay, const struct record *record)
 {
 	uint64_t address = record->ksymbol.address;
 	struct bytes code = bpf_programs_find(&replay->programs, address, record->ksymbol.name);
 	const struct mapping *memory = plain_mapping(replay, address);
 
-	return code.size || !memory ? code : mapping_code(memory, address);
+	if (code.size || !memory || !is_still_there(replay, memory, record))
+		return code;
+	return mapping_code(memory, address);
 }
 
 static bool add_symbol(struct replay *replay, const struct record *record)

@@ -7,6 +7,7 @@
 #include "record/control.h"
 #include "record/events.h"
 #include "record/kcore_copy.h"
+#include "record/kernel_code.h"
 #include "record/pmu.h"
 #include "record/workload.h"
 
@@ -131,9 +132,8 @@ static struct hwt_error *describe_kernel(struct recorder *recorder)
 	if (!error) {
 		struct sample_id stamp = blank_stamp(recorder->plan);
 		kernel_code_describe(&code, recorder->writer, &stamp);
-		error = kcore_directory ? kcore_copy(&code, kcore_directory) : NULL;
+		error = kcore_directory ? kcore_copy(kcore_directory) : NULL;
 	}
-	kernel_code_free(&code);
 	return error;
 }
 

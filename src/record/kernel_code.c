@@ -2,6 +2,7 @@
 
 #include <elf.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/utsname.h>
 
 #include "base/path.h"
@@ -9,12 +10,12 @@
 static const char kernel_name[] = "[kernel.kallsyms]";
 
 /* A line reads "address type name", and then for a module a tab and its name. */
-static bool note_symbol(struct kernel_code *code, char *line)
+static void note_symbol(struct kernel_code *code, char *line)
 {
 	char *rest;
 	uint64_t address = strtoull(line, &rest, 16);
 	if (!address || strlen(rest) < strlen(" T "))
-		return true;
+		return;
 	const char *name = rest + strlen(" T ");
 	if (strcmp(name, "_text\n") == 0 || (!code->anchor && strcmp(name, "_stext\n") == 0)) {
 		code->anchor = name[1] == 't' ? "_text" : "_stext";
@@ -22,12 +23,6 @@ static bool note_symbol(struct kernel_code *code, char *line)
 	} else if (strcmp(name, "_etext\n") == 0) {
 		code->end = address;
 	}
-	return !strchr("TtWw", rest[1]) || vector_push(&code->functions, address);
-}
-
-static int ascending(const void *left, const void *right)
-{
-	return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
 }
 
 struct hwt_error *kernel_code_read(struct kernel_code *code)
@@ -36,13 +31,9 @@ struct hwt_error *kernel_code_read(struct kernel_code *code)
 	FILE *kallsyms = fopen("/proc/kallsyms", "re");
 	if (!kallsyms)
 		return error_os("cannot trace the kernel: /proc/kallsyms");
-	bool ok = true;
-	for (char line[1024]; ok && fgets(line, sizeof(line), kallsyms);)
-		ok = note_symbol(code, line);
+	for (char line[1024]; fgets(line, sizeof(line), kallsyms);)
+		note_symbol(code, line);
 	fclose(kallsyms);
-	if (!ok)
-		return error_no_memory();
-	vector_sort(&code->functions, ascending);
 	if (!code->anchor || code->end <= code->start)
 		return error_new(
 			HWT_ERROR_OS,
@@ -160,9 +151,4 @@ void kernel_code_describe(const struct kernel_code *code, struct perf_writer *wr
 	struct build_id id = read_notes("/sys/kernel/notes");
 	perf_writer_kernel_binary(writer, kernel_name, &id);
 	describe_modules(writer, &at);
-}
-
-void kernel_code_free(struct kernel_code *code)
-{
-	vector_free(&code->functions);
 }

@@ -1,0 +1,11 @@
+/* The running kernel's code, cut out of the terabytes that /proc/kcore spans. */
+#pragma once
+
+#include "base/error.h"
+#include "base/reader.h"
+
+/*
+ * An ELF core with the code of the kernel, its modules and its BPF programs, as it is now.
+ * file_unmap() releases it.
+ */
+MUST_CHECK struct hwt_error *kcore_excerpt_read(struct bytes *core);
