@@ -50,6 +50,7 @@ deb: emulators
 test: emulators
 	@scripts/install-packages test deb
 	@scripts/trace-processor
+	@scripts/newer-qemu
 	@perf=$$(scripts/reference-perf) && HWTRACE=$(abspath $(BUILD))/hwtrace HWTRACE_PERF=$$perf \
 		$(PYTHON) -m pytest -n $(JOBS) $(PYTEST_ARGS)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from kit.emulated import TARGETS
-from kit.tools import ROOT, Tool, hwtrace_path
+from kit.tools import ROOT, Tool, cache_folder, hwtrace_path
 
 NAMES = sorted({target.qemu for target in TARGETS.values()})
 WITHOUT_PLUGINS = """echo "qemu: unknown option 'plugin'" >&2; exit 1"""
@@ -90,16 +90,35 @@ def test_only_some_guests_work(machine, build):
     assert result.status == 0 and "untraced" in result.stderr
 
 
-@pytest.mark.parametrize("target", ["x86_64", "i386", "aarch64", "thumb"])
-def test_clock_is_read_through_qemus_own_vdso(build, emulate, hwtrace, home, target):
-    """QEMU has had one since 8.2. The second recording must find it in the cache as it is."""
+def read_clock(build, emulate, target):
+    """Whether there is a vDSO, which QEMU has from 8.2 on. Two runs must share its cached copy."""
     for _ in range(2):
         recording = emulate(build("clocks", target, ["-Wl,-z,now"]))
-        calls = hwtrace("script", "--itrace=i1ie", "-F", "ip,sym,symoff,dso")
+        has_vdso = int(recording.result.stdout)
+        calls = recording.hwtrace("script", "--itrace=i1ie", "-F", "ip,sym,symoff,dso")
         entries = re.findall(r"clock_gettime(?:64)?\+0x0 \(\[vdso(?:32)?\]\)", calls)
-        assert len(entries) == 25 * int(recording.result.stdout)
-        assert recording.stat["errors"] == 0
-    assert len(list(home.glob(".debug/*vdso*/*/vdso"))) == int(recording.result.stdout)
+        assert len(entries) == 25 * has_vdso and recording.stat["errors"] == 0
+    assert len(list(recording.hwtrace.home.glob(".debug/*vdso*/*/vdso"))) == has_vdso
+    return has_vdso
+
+
+@pytest.mark.parametrize("target", ["x86_64", "i386", "aarch64", "thumb"])
+def test_reading_the_clock(build, emulate, target):
+    read_clock(build, emulate, target)
+
+
+def test_qemu_10_whatever_the_system_has(build, emulate, perf612, monkeypatch, tmp_path):
+    qemu = cache_folder() / "qemu-10-aarch64/bin/qemu-aarch64"
+    if not qemu.exists():
+        pytest.skip("needs conda-forge's QEMU 10: see scripts/newer-qemu")
+    (tmp_path / qemu.name).symlink_to(qemu)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+
+    assert read_clock(build, emulate, "aarch64")
+    # Handlers return through the vDSO.
+    recording = emulate(build("signals", "aarch64"))
+    assert recording.counts("on_raise", "on_fault", "on_alarm", "unreached") == [3, 2, 4, 0]
+    recording.assert_same_paths(perf612)
 
 
 @pytest.mark.slow

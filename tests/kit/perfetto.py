@@ -1,11 +1,12 @@
 """Runs SQL on a timeline in Perfetto's own trace processor."""
 
-import os
 import shutil
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+from kit.tools import cache_folder
 
 APPEND, FINALIZE, QUERY = 1, 2, 3
 NULL_CELL, INTEGER_CELL, STRING_CELL = 1, 2, 4
@@ -13,8 +14,7 @@ NULL_CELL, INTEGER_CELL, STRING_CELL = 1, 2, 4
 
 def engine_path() -> Path | None:
     """Where scripts/trace-processor leaves it."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    path = cache / "hwtrace" / "trace-processor-47"
+    path = cache_folder() / "trace-processor-47"
     return path if path.is_dir() and shutil.which("node") else None
 
 

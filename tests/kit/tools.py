@@ -28,10 +28,14 @@ def qemu_path(name: str) -> Path:
     return Path(found)
 
 
+def cache_folder() -> Path:
+    """Where the scripts of `make test` leave what they fetch or build."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hwtrace"
+
+
 def reference_perf_path() -> Path | None:
     """perf 6.12, at the places where scripts/reference-perf finds it or leaves it."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    path = Path(os.environ.get("HWTRACE_PERF") or cache / "hwtrace" / "perf-6.12" / "perf")
+    path = Path(os.environ.get("HWTRACE_PERF") or cache_folder() / "perf-6.12" / "perf")
     return path.resolve() if path.is_file() else None
 
 
