@@ -242,6 +242,12 @@ void perf_writer_finish_round(struct perf_writer *writer)
 		flush(writer);
 }
 
+void perf_writer_flush(struct perf_writer *writer)
+{
+	end_batch(writer);
+	flush(writer);
+}
+
 static void put_id_index(struct text *out, const struct written_event *event)
 {
 	for (size_t done = 0; done < event->id_count; done += IDS_PER_INDEX_RECORD) {
@@ -442,8 +448,7 @@ static struct hwt_error *commit(struct perf_writer *writer)
 struct hwt_error *perf_writer_finish(struct perf_writer *writer, struct perf_writer_totals *totals)
 {
 	*totals = (struct perf_writer_totals){0};
-	end_batch(writer);
-	flush(writer);
+	perf_writer_flush(writer);
 	uint64_t ending_size = 0;
 	if (!writer->file.is_stream) {
 		struct hwt_error *error = end_file(writer, &ending_size);
@@ -460,8 +465,7 @@ struct hwt_error *perf_writer_finish(struct perf_writer *writer, struct perf_wri
 
 struct hwt_error *perf_writer_finish_whole(struct perf_writer *writer)
 {
-	end_batch(writer);
-	flush(writer);
+	perf_writer_flush(writer);
 	struct hwt_error *error = writer->stopped_by;
 	writer->stopped_by = NULL;
 	if (error || writer->file.is_stream)

@@ -85,6 +85,9 @@ void perf_writer_auxtrace(struct perf_writer *writer, const struct written_trace
 /* Promises that no later record is older than any from before the previous round's end. */
 void perf_writer_finish_round(struct perf_writer *writer);
 
+/* Puts all that has been added where it outlives us. A recorder calls it about once a second. */
+void perf_writer_flush(struct perf_writer *writer);
+
 /* The ids of user binaries are noted as their mappings pass. Those of the kernel's are not. */
 void perf_writer_kernel_binary(struct perf_writer *writer, const char *name,
 			       const struct build_id *id);
