@@ -65,8 +65,8 @@ static bool add_arrival(struct importer *importer, moment_t mmap, struct jit_rec
 	*copy = record;
 	if (record.function && stamps_convert(recording, record.dump)) {
 		uint64_t ns = record.function->stamp;
-		if (record.dump->has_counter_stamps)
-			ns = timebase_ns(&recording->timebase, ns);
+		ns = record.dump->has_counter_stamps ? timebase_ns(&recording->timebase, ns)
+						     : emulation_log_time_of(recording, ns);
 		arrival.entry.time = MAX(arrival.entry.time, ns);
 		arrival.before = first_after(recording, arrival.before, arrival.entry.time);
 	}

@@ -8,6 +8,7 @@
 
 #include "input/deferred_chains.h"
 #include "input/opening.h"
+#include "input/own_records.h"
 #include "input/perf_events.h"
 #include "input/perf_features.h"
 #include "input/perf_header.h"
@@ -150,7 +151,7 @@ static struct hwt_error *take_tool_record(struct recording *recording,
 		break;
 	case TOOL_RECORD_EVENT_UPDATE:
 		perf_events_read_update(recording, body);
-		break;
+		return own_record_read(recording, body);
 	case TOOL_RECORD_AUXTRACE_INFO:
 		take_trace_info(recording, body);
 		break;
@@ -221,6 +222,7 @@ static struct hwt_error *load(struct recording *recording, const char *path)
 	struct hwt_error *error = open_parts(recording, path);
 	for (size_t i = 0; !error && i < recording->perf_file->parts.count; i++)
 		error = scan_part(recording, &recording->perf_file->parts.items[i]);
+	emulation_log_sort(&recording->emulation_log);
 	if (!error)
 		error = perf_features_read(recording);
 	if (!error)

@@ -20,6 +20,7 @@ void recording_close(struct recording *recording)
 	vector_for_each(dump, &recording->jitdumps)
 		vector_free(&(*dump)->functions);
 	vector_free(&recording->jitdumps);
+	emulation_log_free(&recording->emulation_log);
 	vector_free(&recording->warnings);
 	pager_free(recording->pager);
 	vector_for_each(file, &recording->mapped_files)

@@ -11,6 +11,7 @@
 #include "base/pager.h"
 #include "base/timebase.h"
 #include "base/vector.h"
+#include "input/emulation_log.h"
 #include "input/etm.h"
 #include "input/jitdump.h"
 #include "input/record.h"
@@ -166,6 +167,7 @@ struct recording {
 	struct code_reader code_reader;
 	/* Empty until recording_add_jit_code(). */
 	VECTOR(struct jitdump *) jitdumps;
+	struct emulation_log emulation_log;
 
 	/* The file is cut, unfinished or damaged, so trace can end anywhere. A warning says so. */
 	bool is_partial;

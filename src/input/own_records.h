@@ -1,0 +1,23 @@
+/*
+ * What `hwtrace record` stores that perf.data has no record for. Each is an EVENT_UPDATE of a type
+ * that perf does not know, and so passes over. docs/formats.md has the layouts.
+ */
+#pragma once
+
+#include "input/recording.h"
+
+/* The type of the update: "hwtrace" in ASCII. A 32-bit version and a 32-bit kind follow the id. */
+#define OWN_RECORD_TYPE UINT64_C(0x65636172747768)
+
+enum {
+	OWN_RECORD_VERSION = 1
+};
+
+enum own_record_kind {
+	OWN_RECORD_UNTRACED = 1,
+	OWN_RECORD_WAITS = 2,
+	OWN_RECORD_CLOCKS = 3,
+};
+
+/* Takes the body of an EVENT_UPDATE record, and passes over those that are not ours. */
+MUST_CHECK struct hwt_error *own_record_read(struct recording *recording, struct reader body);
