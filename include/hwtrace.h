@@ -154,7 +154,7 @@ enum hwt_event_flag {
 enum hwt_gap {
 	/* The hardware dropped trace. */
 	HWT_GAP_OVERFLOW = 0,
-	/* A buffer was full, or a new snapshot begins. */
+	/* A buffer was full, a new snapshot begins, or the path is unknown for another reason. */
 	HWT_GAP_LOST = 1,
 	HWT_GAP_MISSING_CODE = 2,
 	HWT_GAP_DAMAGE = 3,

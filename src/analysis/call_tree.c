@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "base/limits.h"
-#include "flow/tally.h"
 
 /* One thread's use of a function, or of a binary. */
 struct account {
@@ -489,11 +488,7 @@ static struct hwt_error *finish(struct builder *builder, enum call_tree_detail d
 
 void call_tree_describe(struct call_tree *tree, const struct session *session)
 {
-	struct tally tally = {0};
-
-	tally_sideband(session, &tally);
-	tree->truncations = tally.truncations;
-	tree->lost_records = tally.lost_records;
+	tree->gaps = session_count_gaps(session);
 	tree->is_timed = calls_are_timed(session);
 	tree->is_emulated = recording_is_emulated(session->recording);
 }
@@ -511,6 +506,7 @@ struct hwt_error *call_tree_build(struct call_tree *tree, struct session *sessio
 	call_tree_describe(tree, session);
 
 	struct hwt_error *error = calls_follow(&tree->calls, session, &builder.observer);
+	tree->gaps = session_count_gaps(session);
 	if (!error)
 		error = finish(&builder, detail);
 	if (tree->nodes.count > LIMIT_CALL_PATHS) {

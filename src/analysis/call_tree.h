@@ -56,8 +56,8 @@ struct call_tree {
 	struct call_node root;
 	/* Its `faults` tell how much was lost. */
 	struct calls calls;
-	/* Buffers of trace that the kernel cut short, and other records that it dropped. */
-	uint64_t truncations, lost_records;
+	/* For the gaps that are no faults. */
+	struct gap_counts gaps;
 
 	struct call_nodes nodes;
 	struct arena arena;

@@ -157,7 +157,7 @@ static struct hwt_event event_of(const struct mark *mark)
 	if (mark->kind == MARK_FAULT)
 		return (struct hwt_event){HWT_GAP, .from = mark->fault.ip,
 					  .value = gap_of(mark->subkind)};
-	if (mark->kind == MARK_GAP)
+	if (mark->kind == MARK_GAP || mark->kind == MARK_LOSS)
 		return (struct hwt_event){HWT_GAP, .value = HWT_GAP_LOST};
 	if (mark->kind == MARK_EVENT && mark->subkind == EVENT_PTWRITE)
 		return (struct hwt_event){HWT_PTWRITE, .from = mark->from, .value = mark->payload};

@@ -91,7 +91,7 @@ static struct hwt_error *count_session(struct session *session, struct hwt_count
 	counts->instructions = tally.total.instructions;
 	counts->branches = tally.total.branches;
 	counts->gaps = gaps.counts.overflows + gaps.counts.truncations + gaps.counts.missing_code +
-		       gaps.counts.damaged;
+		       gaps.counts.damaged + gap_counts_losses(&gaps.counts);
 	counts->first_time = tally.first_ns;
 	counts->last_time = tally.last_ns;
 	tally_free(&tally);

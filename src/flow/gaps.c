@@ -26,6 +26,17 @@ void gap_counts_add(struct gap_counts *sum, const struct gap_counts *more)
 	sum->lost_records = add_saturating(sum->lost_records, more->lost_records);
 	sum->missing_code = add_saturating(sum->missing_code, more->missing_code);
 	sum->damaged = add_saturating(sum->damaged, more->damaged);
+	for (size_t i = 0; i < LOSS_KINDS; i++)
+		sum->losses[i] = add_saturating(sum->losses[i], more->losses[i]);
+}
+
+uint64_t gap_counts_losses(const struct gap_counts *counts)
+{
+	uint64_t sum = 0;
+
+	for (size_t i = 0; i < LOSS_KINDS; i++)
+		sum = add_saturating(sum, counts->losses[i]);
+	return sum;
 }
 
 bool gaps_add(struct gaps *sum, const struct gaps *more)
@@ -40,6 +51,7 @@ bool gaps_add(struct gaps *sum, const struct gaps *more)
 void gaps_count_sideband(struct gap_counts *counts, const struct recording *recording,
 			 const windows_t *windows)
 {
+	counts->losses[LOSS_UNTRACED] += recording->untraced;
 	for (moment_t i = 0; i < recording->sideband.count; i++) {
 		uint32_t type = recording_record_type(recording, i);
 		if ((type != PERF_RECORD_AUX && type != PERF_RECORD_LOST) ||
@@ -106,6 +118,14 @@ static bool ends_loss(const struct mark *mark)
 	       mark->kind == MARK_GAP || mark->kind == MARK_CLOCK_BREAK;
 }
 
+/* A loss whose time or thread is unknown may belong to any. */
+static bool may_concern(const struct gap_watch *watch, const windows_t *windows,
+			const struct selection *selection)
+{
+	return (!watch->ns || windows_hold(windows, watch->ns)) &&
+	       (!watch->context.task.comm || selection_takes(selection, &watch->context));
+}
+
 static bool holds_flow(const struct batch *batch)
 {
 	vector_for_each(mark, &batch->marks)
@@ -131,6 +151,9 @@ bool gap_watch_batch(struct gap_watch *watch, const struct batch *batch, const w
 			take_time(watch, mark, windows);
 		} else if (mark->kind == MARK_CONTEXT) {
 			watch->context = mark->context;
+		} else if (mark->kind == MARK_LOSS) {
+			watch->gaps.counts.losses[mark->subkind] +=
+				may_concern(watch, windows, selection);
 		} else if (mark->kind == MARK_FAULT && windows_hold(windows, watch->ns) &&
 			   selection_takes(selection, &watch->context)) {
 			lost_at = mark->position;

@@ -25,6 +25,7 @@ struct gap_counts {
 	uint64_t truncations, lost_records;
 	/* Trace that we have, but cannot follow. */
 	uint64_t missing_code, damaged;
+	uint64_t losses[LOSS_KINDS];
 };
 
 /* A zeroed one is empty. Its images are those of one history. */
@@ -37,10 +38,13 @@ struct gaps {
 	struct arena arena;
 };
 
+/* Of all kinds of enum loss together. */
+uint64_t gap_counts_losses(const struct gap_counts *counts);
+
 static inline bool gap_counts_exist(const struct gap_counts *counts)
 {
 	return counts->overflows || counts->truncations || counts->lost_records ||
-	       counts->missing_code || counts->damaged;
+	       counts->missing_code || counts->damaged || gap_counts_losses(counts);
 }
 
 static inline bool gaps_exist(const struct gaps *gaps)

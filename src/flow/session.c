@@ -221,13 +221,31 @@ struct hwt_error *session_next_batch(struct session *session, size_t stream, str
 	return debug_log_batch(&session->log, session->graph, stream, batch);
 }
 
+static void count_known_gaps(const struct session *session, struct gap_counts *counts)
+{
+	if (session->work.shard.index)
+		return;
+	gaps_count_sideband(counts, session->recording, &session->windows);
+	for (size_t i = 0; i < LOSS_KINDS; i++)
+		counts->losses[i] += session->decoder->losses[i];
+}
+
+struct gap_counts session_count_gaps(const struct session *session)
+{
+	struct gap_counts counts = {0};
+
+	count_known_gaps(session, &counts);
+	vector_for_each(watch, &session->watches)
+		gap_counts_add(&counts, &watch->gaps.counts);
+	return counts;
+}
+
 struct hwt_error *session_gaps(const struct session *session, struct gaps *gaps)
 {
 	if (!session->decoder || session->idle)
 		return NULL;
 
-	if (!session->work.shard.index)
-		gaps_count_sideband(&gaps->counts, session->recording, &session->windows);
+	count_known_gaps(session, &gaps->counts);
 	vector_for_each(watch, &session->watches)
 		if (!gaps_add(gaps, &watch->gaps))
 			return error_no_memory();

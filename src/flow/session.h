@@ -70,3 +70,6 @@ MUST_CHECK struct hwt_error *session_next_batch(struct session *session, size_t 
 
 /* Adds the gaps that this pass has met so far. The sideband's are the first shard's. */
 MUST_CHECK struct hwt_error *session_gaps(const struct session *session, struct gaps *gaps);
+
+/* Only the counts of those. */
+struct gap_counts session_count_gaps(const struct session *session);

@@ -198,7 +198,7 @@ static struct hwt_error *count_stream(struct session *session, size_t index, str
 	return error;
 }
 
-void tally_sideband(const struct session *session, struct tally *tally)
+static void tally_sideband(const struct session *session, struct tally *tally)
 {
 	struct gap_counts counts = {0};
 

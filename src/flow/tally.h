@@ -66,7 +66,4 @@ struct batch_listener {
 MUST_CHECK struct hwt_error *tally_session(struct session *session, struct tally *tally,
 					   const struct batch_listener *listener);
 
-/* Adds only the truncations and the lost records, which need no decoding. */
-void tally_sideband(const struct session *session, struct tally *tally);
-
 void tally_free(struct tally *tally);

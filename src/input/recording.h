@@ -171,6 +171,8 @@ struct recording {
 
 	/* The file is cut, unfinished or damaged, so trace can end anywhere. A warning says so. */
 	bool is_partial;
+	/* Programs or threads that the recorder knows to have run without being traced. */
+	uint64_t untraced;
 	/* What was odd about the input without making it useless, a line each. */
 	VECTOR(const char *) warnings;
 

@@ -93,6 +93,10 @@ void gap_notes_text(const struct gap_notes *notes, struct text *text)
 		    " (record with a larger -m ,SIZE)");
 	write_count(text, "sideband records lost", counts->lost_records,
 		    " (record with a larger -m SIZE)");
+	for (enum loss loss = 0; loss < LOSS_KINDS; loss++)
+		if (counts->losses[loss])
+			text_printf(text, "  %s: %" PRIu64 " (%s)\n", loss_words(loss)->name,
+				    counts->losses[loss], loss_words(loss)->advice);
 	write_count(text, "damaged packets, or trace that contradicts the code", counts->damaged,
 		    " (script --itrace=e lists them)");
 	write_count(text, "visits to missing code", counts->missing_code, "");

@@ -57,6 +57,8 @@ struct decoder {
 	/* Of trace that is left out, a line each. */
 	struct hwt_error *const *warnings;
 	size_t warning_count;
+	/* Those that are known on opening. The walkers mark the others with MARK_LOSS. */
+	uint64_t losses[LOSS_KINDS];
 	/* A bit for each enum event_kind that the trace can hold. */
 	uint32_t event_kinds;
 	/* Converts MARK_CLOCK's ticks. */

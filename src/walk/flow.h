@@ -10,6 +10,7 @@
 #include "base/vector.h"
 #include "process/history.h"
 #include "walk/block.h"
+#include "walk/loss.h"
 
 /* The bits are those of perf's sample flags, which its plugins see. */
 enum branch_flag {
@@ -108,6 +109,8 @@ enum mark_kind {
 	/* One more value for the event that follows. */
 	MARK_DETAIL,
 	MARK_FAULT,
+	/* One loss is counted, and nothing else follows from it. */
+	MARK_LOSS,
 };
 
 enum cycles_flag {
@@ -163,7 +166,7 @@ struct mark {
 	/* How many of the batch's steps come before it. */
 	uint32_t position;
 	uint8_t kind;
-	/* enum event_kind, enum fault, or the type of a detail. */
+	/* enum event_kind, enum fault, enum loss, or the type of a detail. */
 	uint8_t subkind;
 	/* How many instructions of the current block have run by now. */
 	uint16_t ran;

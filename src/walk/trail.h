@@ -101,6 +101,11 @@ static inline struct mark *trail_mark(struct trail *trail, enum mark_kind kind)
 	return mark;
 }
 
+static inline void trail_loss(struct trail *trail, enum loss loss)
+{
+	trail_mark(trail, MARK_LOSS)->subkind = loss;
+}
+
 /* Leaves the current block after `trail->ran` instructions, without a branch. */
 void trail_move(struct trail *trail, struct block *next);
 

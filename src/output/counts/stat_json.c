@@ -49,6 +49,11 @@ static void describe_totals(struct fields fields, struct statistics *statistics)
 	field_flag(fields, "emulated", &statistics->emulated);
 	if (field_exists(fields, "partial", statistics->is_partial))
 		field_flag(fields, "partial", &statistics->is_partial);
+	for (enum loss loss = 0; loss < LOSS_KINDS; loss++) {
+		uint64_t *count = &statistics->gaps.counts.losses[loss];
+		if (field_exists(fields, loss_words(loss)->key, *count))
+			field_count(fields, loss_words(loss)->key, count);
+	}
 }
 
 /* Shards are counted from 1 here, as on the command line. */

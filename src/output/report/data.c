@@ -105,8 +105,12 @@ static void print_json_summary(const struct report *report)
 		printf("  \"ns\": %" PRIu64 ",\n", tree->whole.ns);
 	printf("  \"emulated\": %s,\n", tree->is_emulated ? "true" : "false");
 	printf("  \"gaps\": %" PRIu64 ",\n", call_tree_gaps(tree));
-	printf("  \"truncated_buffers\": %" PRIu64 ",\n", tree->truncations);
-	printf("  \"lost_records\": %" PRIu64 ",\n", tree->lost_records);
+	printf("  \"truncated_buffers\": %" PRIu64 ",\n", tree->gaps.truncations);
+	printf("  \"lost_records\": %" PRIu64 ",\n", tree->gaps.lost_records);
+	for (enum loss loss = 0; loss < LOSS_KINDS; loss++)
+		if (tree->gaps.losses[loss])
+			printf("  \"%s\": %" PRIu64 ",\n", loss_words(loss)->key,
+			       tree->gaps.losses[loss]);
 	printf("  \"rows_left_out\": %zu,\n", report->left_out);
 }
 

@@ -27,7 +27,15 @@ void note_losses(const struct call_tree *tree, note_taker *take)
 		if (tree->calls.faults[fault])
 			note_loss(take, tree->calls.faults[fault], "trace was lost",
 				  fault_message(fault));
-	note_loss(take, tree->truncations, "a buffer was cut short",
+	note_loss(take, tree->gaps.truncations, "a buffer was cut short",
 		  "the trace outran the recorder");
-	note_loss(take, tree->lost_records, "a record was lost", "threads and names may be wrong");
+	note_loss(take, tree->gaps.lost_records, "a record was lost",
+		  "threads and names may be wrong");
+	for (enum loss loss = 0; loss < LOSS_KINDS; loss++) {
+		char line[160];
+		snprintf(line, sizeof(line), "%s: %" PRIu64, loss_words(loss)->name,
+			 tree->gaps.losses[loss]);
+		if (tree->gaps.losses[loss])
+			take(line);
+	}
 }
