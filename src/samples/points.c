@@ -336,6 +336,8 @@ bool points_play_mark(struct sampler *sampler, const struct mark *mark)
 		break;
 	case MARK_EVENT:
 		return play_event(sampler, mark);
+	case MARK_LOSS:
+		break;
 	default:
 		return play_fault(sampler, mark);
 	}
