@@ -61,6 +61,34 @@ static struct hwt_error *take_crystal_ratio(void *target, const char *argument)
 	return error;
 }
 
+static struct hwt_error *add_range(struct raw_options *raw, const char *argument, bool stops)
+{
+	uint64_t numbers[2] = {0};
+	struct hwt_error *error = parse_numbers(argument, 2, UINT64_MAX, numbers);
+
+	if (error)
+		return error;
+	if (!numbers[1] || numbers[1] - 1 > UINT64_MAX - numbers[0])
+		return error_new(HWT_ERROR_USAGE,
+				 "the range is empty, or goes past the last address");
+	if (raw->range_count == PT_MAX_ADDRESS_RANGES)
+		return error_new(HWT_ERROR_USAGE, "a CPU has at most %d address ranges",
+				 PT_MAX_ADDRESS_RANGES);
+	raw->ranges[raw->range_count++] =
+		(struct address_filter_range){numbers[0], numbers[1], stops};
+	return NULL;
+}
+
+static struct hwt_error *take_filter_range(void *target, const char *argument)
+{
+	return add_range(target, argument, false);
+}
+
+static struct hwt_error *take_stop_range(void *target, const char *argument)
+{
+	return add_range(target, argument, true);
+}
+
 const struct cli_option raw_options[] = {
 	{"raw", 0, "KIND", "the input is bare trace bytes: pt, etm4, ete, etm3 or ptm", take_kind,
 	 0},
@@ -74,6 +102,10 @@ const struct cli_option raw_options[] = {
 const struct cli_option pt_options[] = {
 	{"cpu-model", 0, "F/M/S", "family, model and stepping, for the CPU's errata",
 	 take_cpu_model, offsetof(struct raw_options, pt)},
+	{"filter-range", 0, "START/SIZE", "an address filter that was set; can be repeated",
+	 take_filter_range, 0},
+	{"stop-range", 0, "START/SIZE", "the same for a range that stops the trace",
+	 take_stop_range, 0},
 	{"nominal-ratio", 0, "N", "the TSC's rate in units of 100 MHz; gives samples a time",
 	 take_u32, offsetof(struct raw_options, pt.nominal_ratio)},
 	{"mtc-period", 0, "N", "the MTC frequency that was set, 0 to 15", take_mtc_period,
@@ -98,6 +130,7 @@ static const char *pt_option_given(const struct raw_options *raw)
 		const char *name;
 	} options[] = {
 		{pt->family || pt->model || pt->stepping, "--cpu-model"},
+		{raw->range_count, raw->ranges[0].stops ? "--stop-range" : "--filter-range"},
 		{pt->nominal_ratio, "--nominal-ratio"},
 		{pt->mtc, "--mtc-period"},
 		{pt->tsc_ctc_numerator, "--tsc-ctc-ratio"},

@@ -1,5 +1,7 @@
 #include "input/raw.h"
 
+#include <inttypes.h>
+
 #include "input/guess_framing.h"
 #include "input/opening.h"
 #include "input/placed_code.h"
@@ -52,6 +54,20 @@ static struct hwt_error *add_etm_source(struct recording *recording,
 	return vector_push(&recording->etm_sources, options->etm) ? NULL : error_no_memory();
 }
 
+/* Writes the ranges as the kernel takes them, which is how a perf.data has them. */
+static struct hwt_error *add_ranges(struct recording *recording, const struct raw_options *options)
+{
+	for (size_t i = 0; i < options->range_count; i++) {
+		const struct address_filter_range *range = &options->ranges[i];
+		recording->pt.filter = opening_format(
+			recording, "%s%s%s 0x%" PRIx64 "/0x%" PRIx64, i ? recording->pt.filter : "",
+			i ? "," : "", range->stops ? "stop" : "filter", range->start, range->size);
+		if (!recording->pt.filter)
+			return error_no_memory();
+	}
+	return NULL;
+}
+
 static struct hwt_error *load(struct recording *recording, const char *path, struct bytes bytes,
 			      const struct raw_options *options)
 {
@@ -68,8 +84,8 @@ static struct hwt_error *load(struct recording *recording, const char *path, str
 			return error_no_memory();
 	}
 
-	struct hwt_error *error = NULL;
-	if (options->pages)
+	struct hwt_error *error = add_ranges(recording, options);
+	if (!error && options->pages)
 		error = placed_code_add_pages(recording, options->pages);
 	for (size_t i = 0; !error && i < options->images.count; i++)
 		error = placed_code_add_image(recording, options->images.items[i]);

@@ -4,7 +4,15 @@
 #include "input/recording.h"
 
 enum {
-	PT_MAX_MTC_PERIOD = 15
+	PT_MAX_MTC_PERIOD = 15,
+	/* The most that any CPU has registers for. */
+	PT_MAX_ADDRESS_RANGES = 4,
+};
+
+struct address_filter_range {
+	uint64_t start, size;
+	/* Tracing stops inside the range, rather than outside it. */
+	bool stops;
 };
 
 struct raw_options {
@@ -15,7 +23,10 @@ struct raw_options {
 	const char *pages;
 	/* In place of those two. */
 	struct code_reader code_reader;
+	/* Its `filter` is made from the ranges, if there are any. */
 	struct pt_config pt;
+	struct address_filter_range ranges[PT_MAX_ADDRESS_RANGES];
+	size_t range_count;
 	/* CoreSight. A trace ID of 0 stands for all. Without `has_framing`, the bytes tell. */
 	struct etm_source etm;
 	bool has_framing;

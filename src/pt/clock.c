@@ -1,5 +1,7 @@
 #include "pt/clock.h"
 
+#include "pt/errata.h"
+
 /* The core can stop for a while without a packet, so a much slower rate is no calibration. */
 static const double slowest_credible_rate = 1.25;
 
@@ -40,10 +42,12 @@ static void restart_cycles(struct pt_clock *clock)
 	clock->cycles = 0;
 }
 
-/* Whether the core can have stopped counting cycles at this packet, or the time base changes. */
-static bool ends_measurement(enum pt_packet_type type)
+/* Whether the core can have left cycles uncounted at this packet, or the time base changes. */
+static bool ends_measurement(const struct pt_config *config, enum pt_packet_type type)
 {
 	switch (type) {
+	case PT_PSB:
+		return pt_errata_of(config) & PT_SKL168;
 	case PT_BAD:
 	case PT_CUT:
 	case PT_TSC:
@@ -114,7 +118,7 @@ static bool measure_ahead(const struct pt_clock *clock, struct pt_cursor ahead,
 			if (result->bus_ratio && result->bus_ratio != (uint8_t)packet.payload)
 				return false;
 			result->bus_ratio = packet.payload;
-		} else if (ends_measurement(packet.type)) {
+		} else if (ends_measurement(clock->config, packet.type)) {
 			return false;
 		}
 	}

@@ -33,6 +33,11 @@ bool pt_cursor_next_segment(struct pt_cursor *cursor)
 	return true;
 }
 
+static bool is_continued(const struct pt_cursor *cursor)
+{
+	return cursor->segment != cursor->last_segment && cursor->segment[1].continues;
+}
+
 /* Completes a cut packet from the next segment, if that continues this one. */
 static void read_across(struct pt_cursor *cursor, struct pt_packet *packet)
 {
@@ -41,7 +46,7 @@ static void read_across(struct pt_cursor *cursor, struct pt_packet *packet)
 
 	cursor->next = cursor->end;
 	/* After lost data the stream starts afresh with a PSB, which is no packet's tail. */
-	if (cursor->segment == cursor->last_segment || !following->continues ||
+	if (!is_continued(cursor) ||
 	    pt_find_psb(
 		    (struct bytes){following->bytes.data, MIN(following->bytes.size, PT_PSB_SIZE)}))
 		return;
@@ -93,6 +98,12 @@ bool pt_cursor_read(struct pt_cursor *cursor, struct pt_packet *packet)
 		return false;
 
 	*packet = pt_parse_packet(rest(cursor), &cursor->item_size);
+	if (unlikely(packet->type <= PT_CUT) && !is_continued(cursor) &&
+	    pt_is_cut_psb(rest(cursor))) {
+		/* All that came before a PSB has been written, so the stream has lost nothing. */
+		cursor->next = cursor->end;
+		return false;
+	}
 	if (unlikely(packet->type == PT_CUT))
 		read_across(cursor, packet);
 	else

@@ -110,12 +110,6 @@ static void close_walker(struct trail *trail)
 static const struct chunk_ops chunk_ops = {stream_size, can_cut, open_walker,
 					   walk,	sign,	 close_walker};
 
-static bool is_model(const struct pt_config *config, const char *models)
-{
-	return config->family == 6 && config->model && config->model <= UINT8_MAX &&
-	       strchr(models, (int)config->model);
-}
-
 static uint32_t event_kinds(const struct pt_config *config)
 {
 	uint32_t kinds =
@@ -133,8 +127,6 @@ static uint32_t event_kinds(const struct pt_config *config)
 
 static struct hwt_error *set_up(struct pt_setup *setup, const struct decoder_inputs *inputs)
 {
-	static const char goldmont[] = "\x5c";
-	static const char skylake_and_its_kin[] = "\x4e\x55\x5e\x8e\x9e\xa5\xa6";
 	const struct recording *recording = inputs->recording;
 
 	*setup = (struct pt_setup){
@@ -143,8 +135,7 @@ static struct hwt_error *set_up(struct pt_setup *setup, const struct decoder_inp
 		.quick = MAX(inputs->options.quick, recording->pt.branches && !recording->pt.tnt),
 		.kernel_start = history_kernel_start(inputs->history),
 		.hide_guests = recording->trace_event,
-		.late_fup_erratum = is_model(&recording->pt, goldmont),
-		.cut_cyc_erratum = is_model(&recording->pt, skylake_and_its_kin),
+		.errata = pt_errata_of(&recording->pt),
 	};
 	if (!pt_switches_find(&setup->switches, inputs))
 		return error_no_memory();

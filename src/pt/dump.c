@@ -23,6 +23,7 @@ static const char *const names[] = {
 	[PT_VMCS] = "VMCS",
 	[PT_TSC] = "TSC",
 	[PT_TMA] = "TMA",
+	[PT_CORRUPT_TMA] = "TMA (corrupt)",
 	[PT_MTC] = "MTC",
 	[PT_CYC] = "CYC",
 	[PT_CBR] = "CBR",

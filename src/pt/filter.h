@@ -8,7 +8,7 @@
 #include "code/image.h"
 
 struct pt_filter {
-	/* An offset in the file, or a kernel address if there is no file. */
+	/* An offset in the file, or an address if there is no file. */
 	uint64_t start, size;
 	char *file;
 	/* Tracing stops inside the range, rather than outside it. */
@@ -22,6 +22,6 @@ MUST_CHECK struct hwt_error *pt_filters_parse(const char *text, pt_filters_t *fi
 
 void pt_filters_free(pt_filters_t *filters);
 
-/* `mapping` is NULL for a kernel address. */
+/* `mapping` is NULL for an address of the kernel, or of a bare trace. */
 bool pt_filters_exclude(const pt_filters_t *filters, const struct mapping *mapping,
 			uint64_t address);

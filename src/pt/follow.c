@@ -191,7 +191,8 @@ static bool ends_trace(struct pt_walker *walker, uint64_t address, uint64_t targ
 
 	if (target || !setup->filters.count)
 		return address == target;
-	if (address >= setup->kernel_start)
+	/* A bare trace has no processes, so its ranges are plain addresses, as the kernel's are. */
+	if (address >= setup->kernel_start || !setup->inputs.recording->trace_event)
 		return pt_filters_exclude(&setup->filters, NULL, address);
 
 	const struct mapping *mapping =
@@ -238,15 +239,33 @@ void pt_follow_disable(struct pt_walker *walker, uint64_t target)
 	}
 }
 
-/* How many instructions of the current block run before a FUP's address, or -1. */
-static int distance_to(const struct pt_walker *walker, uint64_t address)
+/* How many instructions of a block run before a FUP's address, or -1. */
+static int distance_to(const struct pt_walker *walker, const struct block *block, uint64_t address)
 {
-	const struct block *block = walker->trail.block;
-
-	if (walker->setup->late_fup_erratum && instruction_is_indirect(block->kind) &&
+	if ((walker->setup->errata & PT_LATE_FUP) && instruction_is_indirect(block->kind) &&
 	    address == block_end(block))
 		return block->instructions - 1;
 	return block_index_of(block, address);
+}
+
+bool pt_leads_to(struct pt_walker *walker, uint64_t address)
+{
+	struct trail *trail = &walker->trail;
+	struct loop_guard guard = {0};
+
+	for (struct block *block = trail->block; block->address != address;) {
+		if (!graph_read(trail->graph, trail->space, block))
+			return false;
+		if (distance_to(walker, block, address) >= 0)
+			break;
+		if (block_needs_packet(block) || goes_in_circles(&guard, block))
+			return false;
+		block = trail_find(trail,
+				   instruction_is_direct(block->kind) ? block_target(block)
+								      : block_end(block),
+				   block->isa);
+	}
+	return true;
 }
 
 bool pt_follow_to(struct pt_walker *walker, uint64_t address)
@@ -258,7 +277,7 @@ bool pt_follow_to(struct pt_walker *walker, uint64_t address)
 		if (!read_block(walker))
 			return false;
 
-		int distance = distance_to(walker, address);
+		int distance = distance_to(walker, trail->block, address);
 		if (distance >= 0) {
 			trail->ran = distance;
 			address = block_address_of(trail->block, distance);

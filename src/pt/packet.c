@@ -52,7 +52,7 @@ static bool finish_extended(struct pt_packet *packet, const uint8_t *data)
 		packet->payload = pt_tnt_bits(packet->payload << 1);
 		break;
 	case PT_TMA:
-		packet->detail = load_le(data + 5, 2) & 0x1ff;
+		packet->detail = load_le(data + 5, 2);
 		break;
 	case PT_PTW:
 	case PT_EXSTOP:
@@ -85,6 +85,8 @@ static struct pt_packet parse_extended(struct bytes bytes)
 		return bad;
 	if (bytes.size < form->size)
 		return cut;
+	if (form->type == PT_TMA && (bytes.data[4] || bytes.data[6] > 1))
+		return parse_plain(bytes, PT_CORRUPT_TMA, form->size, 0);
 
 	struct pt_packet packet = {
 		.type = form->type,
@@ -205,6 +207,7 @@ static bool may_occur_in_block(enum pt_packet_type type)
 	case PT_FUP:
 	case PT_TSC:
 	case PT_TMA:
+	case PT_CORRUPT_TMA:
 	case PT_MTC:
 	case PT_CYC:
 	case PT_CBR:
@@ -227,6 +230,16 @@ struct pt_packet pt_parse_packet(struct bytes bytes, uint8_t *item_size)
 	else if (*item_size && !may_occur_in_block(packet.type))
 		*item_size = 0;
 	return packet;
+}
+
+bool pt_is_cut_psb(struct bytes bytes)
+{
+	size_t size = bytes.size;
+
+	while (size && bytes.size - size < PT_MAX_BUFFER_PADDING && !bytes.data[size - 1])
+		size--;
+	/* Many packets begin with a PSB's first byte. */
+	return size > 1 && size < PT_PSB_SIZE && !memcmp(bytes.data, psb, size);
 }
 
 const uint8_t *pt_find_psb(struct bytes bytes)

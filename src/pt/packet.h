@@ -26,6 +26,8 @@ enum pt_packet_type {
 	PT_VMCS,
 	PT_TSC,
 	PT_TMA,
+	/* It has reserved bits set, and includes the stray byte of erratum SKZ84. */
+	PT_CORRUPT_TMA,
 	PT_MTC,
 	PT_CYC,
 	PT_CBR,
@@ -60,6 +62,8 @@ struct pt_packet {
 enum {
 	PT_PSB_SIZE = 16,
 	PT_MAX_PACKET_SIZE = 16,
+	/* perf pads each buffer with zeros to a multiple of 8 bytes. */
+	PT_MAX_BUFFER_PADDING = 7,
 
 	PT_IP_HEADER_MASK = 0x1f,
 	PT_TIP_HEADER = 0x0d,
@@ -143,6 +147,9 @@ static ALWAYS_INLINE unsigned pt_peek_cyc(const uint8_t *data, uint64_t *cycles)
  * headers mean BIP: `item_size` tracks that from one call to the next, and starts at 0.
  */
 struct pt_packet pt_parse_packet(struct bytes bytes, uint8_t *item_size);
+
+/* Whether the bytes are the start of a PSB, with nothing behind it but a buffer's padding. */
+bool pt_is_cut_psb(struct bytes bytes);
 
 /* The first PSB, or NULL. */
 const uint8_t *pt_find_psb(struct bytes bytes);

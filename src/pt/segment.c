@@ -2,11 +2,6 @@
 
 #include "pt/packet.h"
 
-/* perf pads each buffer with zeros to a multiple of 8 bytes. */
-enum {
-	MAX_PADDING = 7
-};
-
 /* What a buffer adds to the one before. */
 struct news {
 	struct bytes bytes;
@@ -62,7 +57,7 @@ static bool is_later(uint64_t tsc, uint64_t than)
 static bool repeats(struct bytes tail, struct bytes buffer, struct news *news)
 {
 	size_t size = tail.size;
-	while (tail.size - size < MAX_PADDING && !tail.data[size - 1])
+	while (tail.size - size < PT_MAX_BUFFER_PADDING && !tail.data[size - 1])
 		size--;
 	if (size > buffer.size || memcmp(tail.data, buffer.data, size) != 0)
 		return false;

@@ -1,11 +1,6 @@
 /* What a packet means in each state of the walker. */
 #include "pt/walker.h"
 
-/* Erratum BDM70: how soon after PSBEND a TIP.PGE shows that the status had a FUP by mistake. */
-enum {
-	BDM70_WINDOW = 6
-};
-
 /* False if the packet has no address, or we lack the bits that it leaves out. */
 static bool gives_ip(const struct pt_walker *walker, const struct pt_packet *packet)
 {
@@ -79,7 +74,8 @@ static uint64_t peek_psb_ip(struct pt_cursor ahead)
 		else if (!is_status(packet.type))
 			return ip;
 	}
-	for (unsigned i = 0; ip && i < BDM70_WINDOW && pt_cursor_read(&ahead, &packet); i++) {
+	/* Erratum BDM70: a TIP.PGE shows that the status had its FUP by mistake. */
+	while (ip && pt_cursor_read(&ahead, &packet)) {
 		if (packet.type == PT_TIP_PGE)
 			return 0;
 		if (packet.type < PT_MODE_EXEC)
@@ -222,6 +218,16 @@ static void take_unexpected(struct pt_walker *walker, const struct pt_packet *pa
 		take_while_seeking_ip(walker, packet);
 }
 
+/* Erratum SKD022: the instruction at the FUP's address did run, and ended the trace itself. */
+static bool is_at_vm_entry(struct pt_walker *walker)
+{
+	const struct block *block = walker->trail.block;
+
+	return (walker->setup->errata & PT_SKD022) && !walker->setup->quick &&
+	       !pt_has_event(walker, EVENT_TRANSACTION) && trail_read(&walker->trail) &&
+	       block->instructions == 1 && block->kind == INSN_VM_ENTRY;
+}
+
 static void take_after_fup(struct pt_walker *walker, const struct pt_packet *packet)
 {
 	if (is_status(packet->type)) {
@@ -234,6 +240,12 @@ static void take_after_fup(struct pt_walker *walker, const struct pt_packet *pac
 	}
 
 	uint64_t from = pt_ip(walker), to = take_ip(walker, packet);
+	walker->state = PT_IN_FLOW;
+	if (packet->type == PT_TIP_PGD && is_at_vm_entry(walker)) {
+		pt_follow_disable(walker, to);
+		return;
+	}
+
 	uint32_t flags = async_flags(walker, to);
 	if (packet->type == PT_TIP_PGD) {
 		flags |= BRANCH_TRACE_END;
@@ -242,7 +254,6 @@ static void take_after_fup(struct pt_walker *walker, const struct pt_packet *pac
 		flags |= BRANCH_TRACE_BEGIN;
 		from = 0;
 	}
-	walker->state = PT_IN_FLOW;
 	pt_report_async_branch(walker, from, to, flags);
 }
 
@@ -265,6 +276,24 @@ static void take_deferred_tip(struct pt_walker *walker, const struct pt_packet *
 	}
 }
 
+/* Whether the packets ahead show that tracing is off, before any shows that it is on. */
+static bool proves_disabled(struct pt_cursor ahead)
+{
+	struct pt_packet packet;
+
+	for (bool in_status = false; pt_cursor_read(&ahead, &packet);) {
+		if (packet.type == PT_TIP_PGE || packet.type == PT_TRACE_STOP)
+			return true;
+		if (packet.type == PT_PSBEND)
+			return in_status;
+		if (packet.type == PT_PSB)
+			in_status = true;
+		else if (packet.type == PT_FUP ? in_status : packet.type < PT_MODE_EXEC)
+			break;
+	}
+	return false;
+}
+
 /* With no walk to check it against, a FUP just says where we are. */
 static void take_fup_without_walk(struct pt_walker *walker, uint64_t ip)
 {
@@ -274,7 +303,11 @@ static void take_fup_without_walk(struct pt_walker *walker, uint64_t ip)
 	walker->overflowed = false;
 	if (resumes && !has_events) {
 		walker->events.kinds = 0;
-		begin_trace(walker, ip);
+		if ((walker->setup->errata & PT_APL12) && walker->clock.config->branches &&
+		    proves_disabled(walker->cursor))
+			pt_drop_events(walker);
+		else
+			begin_trace(walker, ip);
 		return;
 	}
 	trail_move(&walker->trail, trail_find(&walker->trail, ip, walker->mode.isa));
@@ -283,6 +316,14 @@ static void take_fup_without_walk(struct pt_walker *walker, uint64_t ip)
 	if (walker->events.kinds)
 		pt_report_events(walker, ip, 0);
 	walker->events.claim_fup = walker->events.located = false;
+}
+
+/* Erratum BDM64: the last branch did not go where its packet said, but to the abort's address. */
+static bool aborts_elsewhere(struct pt_walker *walker, uint64_t ip)
+{
+	return (walker->setup->errata & PT_BDM64) && pt_has_event(walker, EVENT_TRANSACTION) &&
+	       (walker->events.payloads[EVENT_TRANSACTION] & PT_TSX_ABORT) &&
+	       (walker->last_flags & BRANCH) && !pt_leads_to(walker, ip);
 }
 
 static void take_fup(struct pt_walker *walker, uint64_t ip)
@@ -301,6 +342,8 @@ static void take_fup(struct pt_walker *walker, uint64_t ip)
 		pt_add_event(walker, EVENT_INSTRUCTION, 0);
 	} else if (walks && walker->setup->inputs.options.clock_marks && pt_ip(walker) == ip) {
 		trail_mark(&walker->trail, MARK_EMPTY_WALK);
+	} else if (walks && aborts_elsewhere(walker, ip)) {
+		trail_move(&walker->trail, trail_find(&walker->trail, ip, walker->mode.isa));
 	}
 	if (walks && !pt_follow_to(walker, ip))
 		return;

@@ -9,6 +9,12 @@ static bool is_timing(enum pt_packet_type type)
 	return type >= PT_TSC && type <= PT_CBR;
 }
 
+static bool is_bad(const struct pt_walker *walker, enum pt_packet_type type)
+{
+	return type == PT_BAD || type == PT_CUT ||
+	       (type == PT_CORRUPT_TMA && !(walker->setup->errata & PT_SKZ84));
+}
+
 static void take_timing(struct pt_walker *walker, const struct pt_packet *packet, bool after_cyc)
 {
 	if (pt_clock_update(&walker->clock, packet, after_cyc, &walker->cursor))
@@ -26,6 +32,9 @@ static void take_timing(struct pt_walker *walker, const struct pt_packet *packet
 
 static void take_overflow(struct pt_walker *walker)
 {
+	/* With tracing off, a sleep has no place in the code that the overflow could have taken. */
+	if (!walker->enabled && pt_has_event(walker, EVENT_MWAIT))
+		pt_report_events(walker, pt_ip(walker), 0);
 	pt_report_clock_reading(walker);
 	pt_report_fault(walker, FAULT_OVERFLOW);
 }
@@ -35,7 +44,7 @@ static bool is_cut_by_overflow(const struct pt_walker *walker, const struct pt_p
 {
 	const struct pt_cursor *cursor = &walker->cursor;
 
-	return walker->setup->cut_cyc_erratum && packet->type == PT_CYC && packet->size > 1 &&
+	return (walker->setup->errata & PT_SKD007) && packet->type == PT_CYC && packet->size > 1 &&
 	       cursor->next < cursor->end && cursor->next[-1] == 0x02 && cursor->next[0] == 0xf3;
 }
 
@@ -63,12 +72,12 @@ static void take_packet(struct pt_walker *walker, const struct pt_packet *packet
 
 	if (unlikely(is_cut_by_overflow(walker, packet)))
 		walker->cursor.next--;
-	else if (is_timing(packet->type))
-		take_timing(walker, packet, after_cyc);
 	else if (packet->type == PT_CUT && walker->setup->inputs.recording->is_partial)
 		return;
-	else if (packet->type == PT_BAD || packet->type == PT_CUT)
+	else if (is_bad(walker, packet->type))
 		pt_report_fault(walker, FAULT_BAD_PACKET);
+	else if (is_timing(packet->type))
+		take_timing(walker, packet, after_cyc);
 	else if (packet->type == PT_OVF)
 		take_overflow(walker);
 	else

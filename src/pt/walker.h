@@ -10,6 +10,7 @@
 #pragma once
 
 #include "pt/cycles.h"
+#include "pt/errata.h"
 #include "pt/filter.h"
 #include "pt/pebs.h"
 #include "pt/returns.h"
@@ -31,10 +32,8 @@ struct pt_setup {
 	uint64_t kernel_start;
 	/* The sideband describes the host alone, so a guest's addresses mean nothing to us. */
 	bool hide_guests;
-	/* Goldmont can give a FUP the address after an indirect branch, rather than its own. */
-	bool late_fup_erratum;
-	/* SKD007: an overflow can cut a CYC packet short. */
-	bool cut_cyc_erratum;
+	/* Of enum pt_erratum. */
+	unsigned errata;
 };
 
 enum pt_state {
@@ -194,6 +193,8 @@ void pt_follow_bit(struct pt_walker *walker);
 void pt_follow_tip(struct pt_walker *walker, uint64_t target, bool has_target);
 void pt_follow_disable(struct pt_walker *walker, uint64_t target);
 bool pt_follow_to(struct pt_walker *walker, uint64_t address);
+/* Whether that would succeed. It goes nowhere and reports nothing. */
+bool pt_leads_to(struct pt_walker *walker, uint64_t address);
 
 /* sprint.c */
 
