@@ -146,7 +146,8 @@ def test_debian_package(user_of, prefix, public_folder):
     assert_records_and_reports(user_of(root / "usr"))
 
     assert {name.removesuffix(".gz") for name in files_under(root / "usr")} == {
-        name.replace("LICENSE", "copyright").replace("site-functions", "vendor-completions")
+        name.replace("hwtrace/LICENSE", "hwtrace/copyright")
+        .replace("site-functions", "vendor-completions")
         for name in files_under(prefix)}
     run("md5sum", "--check", "DEBIAN/md5sums", cwd=root)
     assert "ldconfig" in (root / "DEBIAN/triggers").read_text()
