@@ -237,13 +237,9 @@ void report_outcome(const struct record_request *request, const struct record_pl
 		print_losses(outcome);
 		if (plan)
 			print_cure(plan, outcome);
-	} else if (outcome->untraced) {
-		fprintf(stderr,
-			"; %" PRIu64
-			" program%s or thread%s went untraced, being of another architecture or one too many",
-			outcome->untraced, plural(outcome->untraced), plural(outcome->untraced));
-	} else if (!outcome->cut_short) {
+	} else if (!outcome->cut_short && !outcome->untraced.count) {
 		fputs("; nothing was lost", stderr);
 	}
+	untraced_print(&outcome->untraced, stderr);
 	fputc('\n', stderr);
 }

@@ -27,6 +27,16 @@ static bool read_clocks(struct emulation_log *log, struct reader body)
 	return true;
 }
 
+static struct hwt_error *read_untraced(struct recording *recording, struct reader body)
+{
+	enum {
+		MOST_WARNINGS = 3
+	};
+	return recording->untraced++ < MOST_WARNINGS
+		       ? opening_warn(recording, "not traced: %s", read_string(&body))
+		       : NULL;
+}
+
 struct hwt_error *own_record_read(struct recording *recording, struct reader body)
 {
 	if (read_u64(&body) != OWN_RECORD_TYPE)
@@ -35,6 +45,8 @@ struct hwt_error *own_record_read(struct recording *recording, struct reader bod
 
 	uint32_t version = read_u32(&body), kind = read_u32(&body);
 	switch (version == OWN_RECORD_VERSION ? kind : 0) {
+	case OWN_RECORD_UNTRACED:
+		return read_untraced(recording, body);
 	case OWN_RECORD_WAITS:
 		return read_waits(&recording->emulation_log, body) ? NULL : error_no_memory();
 	case OWN_RECORD_CLOCKS:

@@ -4,7 +4,8 @@
  */
 #pragma once
 
-#include "input/recording.h"
+#include "base/error.h"
+#include "base/reader.h"
 
 /* The type of the update: "hwtrace" in ASCII. A 32-bit version and a 32-bit kind follow the id. */
 #define OWN_RECORD_TYPE UINT64_C(0x65636172747768)
@@ -18,6 +19,8 @@ enum own_record_kind {
 	OWN_RECORD_WAITS = 2,
 	OWN_RECORD_CLOCKS = 3,
 };
+
+struct recording;
 
 /* Takes the body of an EVENT_UPDATE record, and passes over those that are not ours. */
 MUST_CHECK struct hwt_error *own_record_read(struct recording *recording, struct reader body);

@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "record/untraced.h"
 #include "writer/file_doubts.h"
 
 /* Each string is the argument of perf's option of that name, or NULL. */
@@ -35,8 +36,7 @@ struct record_outcome {
 	uint64_t snapshots;
 	/* Times that the AUX ring was full, and sideband records that did not fit. */
 	uint64_t truncations, lost_records;
-	/* Programs and threads that emulation could not follow. */
-	uint64_t untraced;
+	struct untraced untraced;
 	struct file_doubts doubts;
 	/* The command's, as waitpid() gives it. -1 if there was none, or it was still running. */
 	int wait_status;

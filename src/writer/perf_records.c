@@ -2,6 +2,7 @@
 
 #include <limits.h>
 
+#include "input/perf_format.h"
 #include "writer/perf_bytes.h"
 
 /* A record in the making. Its header comes last, when the size is known. */
@@ -39,6 +40,13 @@ static struct draft *begin(struct draft *draft)
 	return draft;
 }
 
+static void finish(struct perf_writer *writer, struct draft *draft, uint32_t type, uint16_t misc)
+{
+	struct perf_event_header header = {type, misc, (uint16_t)draft->size};
+	memcpy(draft->bytes, &header, sizeof(header));
+	perf_writer_record(writer, (struct bytes){draft->bytes, draft->size});
+}
+
 static void send(struct perf_writer *writer, struct draft *draft, const struct sample_id *at,
 		 uint32_t type, uint16_t misc)
 {
@@ -54,10 +62,7 @@ static void send(struct perf_writer *writer, struct draft *draft, const struct s
 		add_pair(draft, at->cpu, 0);
 	if (at->sample_type & PERF_SAMPLE_IDENTIFIER)
 		add_word(draft, at->id);
-
-	struct perf_event_header header = {type, misc, (uint16_t)draft->size};
-	memcpy(draft->bytes, &header, sizeof(header));
-	perf_writer_record(writer, (struct bytes){draft->bytes, draft->size});
+	finish(writer, draft, type, misc);
 }
 
 void perf_write_comm(struct perf_writer *writer, const struct sample_id *at, const char *name,
@@ -144,4 +149,16 @@ void perf_write_aux(struct perf_writer *writer, const struct sample_id *at, uint
 	add_word(&draft, size);
 	add_word(&draft, flags);
 	send(writer, &draft, at, PERF_RECORD_AUX, 0);
+}
+
+void perf_write_own(struct perf_writer *writer, uint64_t event_id, enum own_record_kind kind,
+		    struct bytes payload)
+{
+	struct draft draft;
+	add_word(begin(&draft), OWN_RECORD_TYPE);
+	add_word(&draft, event_id);
+	add_pair(&draft, OWN_RECORD_VERSION, kind);
+	add(&draft, payload.data, payload.size);
+	add(&draft, &(uint64_t){0}, padded_size(payload.size) - payload.size);
+	finish(writer, &draft, TOOL_RECORD_EVENT_UPDATE, 0);
 }

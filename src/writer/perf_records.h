@@ -1,6 +1,7 @@
 /* Makes up records as the kernel would write them, and hands them to a writer. */
 #pragma once
 
+#include "input/own_records.h"
 #include "writer/perf_writer.h"
 
 /* What ends each record. It also names the thread that the record is about. */
@@ -47,3 +48,11 @@ void perf_write_itrace_start(struct perf_writer *writer, const struct sample_id 
 /* `flags` are PERF_AUX_FLAG_*. */
 void perf_write_aux(struct perf_writer *writer, const struct sample_id *at, uint64_t offset,
 		    uint64_t size, uint64_t flags);
+
+enum {
+	OWN_PAYLOAD_MAX = 4096
+};
+
+/* One of hwtrace's own records. `event_id` is that of any of the file's events. */
+void perf_write_own(struct perf_writer *writer, uint64_t event_id, enum own_record_kind kind,
+		    struct bytes payload);

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "input/own_records.h"
 #include "input/perf_features.h"
 #include "input/perf_queues.h"
 #include "output/describe/record_text.h"
@@ -133,6 +134,15 @@ static void print_cpu_map(struct reader *body, FILE *out)
 	}
 }
 
+static void print_own_record(struct reader *body, FILE *out)
+{
+	uint32_t version = read_u32(body), kind = read_u32(body);
+
+	fprintf(out, " hwtrace: version %" PRIu32 ", kind %" PRIu32, version, kind);
+	if (version == OWN_RECORD_VERSION && kind == OWN_RECORD_UNTRACED)
+		fprintf(out, ", not traced: %s", read_string(body));
+}
+
 static void print_event_update(struct reader *body, FILE *out)
 {
 	uint64_t type = read_u64(body);
@@ -142,6 +152,8 @@ static void print_event_update(struct reader *body, FILE *out)
 			read_string(body));
 	else if (type == EVENT_UPDATE_CPUS)
 		print_cpu_map(body, out);
+	else if (type == OWN_RECORD_TYPE)
+		print_own_record(body, out);
 	else
 		fprintf(out, " type: %" PRIu64, type);
 }

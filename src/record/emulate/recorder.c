@@ -106,7 +106,10 @@ static bool take_note(struct recorder *recorder, const struct note *note)
 	struct catalog *catalog = note->kind == NOTE_EXEC ? add_catalog(recorder, note)
 							  : find_catalog(recorder, note->lineage);
 
-	recorder->outcome->untraced += note->kind == NOTE_UNTRACED;
+	if (note->kind == NOTE_UNTRACED)
+		untraced_add(&recorder->outcome->untraced, recorder->document.writer,
+			     recorder->document.id.id, note->pid, "a program",
+			     UNTRACED_NO_EMULATOR);
 	if (!catalog)
 		return note->kind != NOTE_EXEC;
 
