@@ -2,6 +2,7 @@
 #include "input.h"
 #include "output/describe/dump.h"
 #include "output/describe/info.h"
+#include "terminal.h"
 
 static struct hwt_error *describe(int argc, char **argv, const struct global_options *global,
 				  struct usage usage,
@@ -13,6 +14,8 @@ static struct hwt_error *describe(int argc, char **argv, const struct global_opt
 	usage.group_count = ARRAY_SIZE(groups);
 
 	struct hwt_error *error = options_parse(&usage, argc, argv);
+	if (!error)
+		error = terminal_guard_output();
 	if (!error)
 		error = input_open(&input);
 	if (!error)

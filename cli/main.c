@@ -9,10 +9,13 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/file_watch.h"
 #include "base/nearest.h"
 #include "base/text.h"
 #include "code/locate.h"
+#include "faults.h"
 #include "options.h"
+#include "terminal.h"
 
 static const struct command *const commands[] = {
 	&record_command, &script_command,  &stat_command,	  &report_command,
@@ -64,6 +67,10 @@ static struct hwt_error *run_command(int argc, char **argv, struct global_option
 	options.is_default_directory = !options.build_id_directory;
 	if (options.is_default_directory)
 		options.build_id_directory = locate_default_cache(cache);
+
+	/* A recorded command is free to rewrite its binaries, and its trace must not be lost. */
+	file_watch_start(strcmp(argv[0], record_command.name) ? WATCH_CHANGES : WATCH_FAULTS);
+	faults_catch();
 
 	struct nearest nearest = nearest_to(argv[0], strlen(argv[0]));
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
@@ -156,7 +163,16 @@ int main(int argc, char **argv)
 	survive_file_size_limit();
 	widen_pipe();
 
-	struct hwt_error *error = run(argc, argv);
+	struct hwt_error *error = terminal_guard();
+	if (!error)
+		error = run(argc, argv);
+
+	/* Whatever else went wrong may have come of this. */
+	struct hwt_error *change = file_watch_check();
+	if (change) {
+		error_free(error);
+		error = change;
+	}
 	if ((!error || error->code != HWT_ERROR_OS) && (fflush(stdout) || ferror(stdout))) {
 		error_free(error);
 		error = error_os("cannot write the output");

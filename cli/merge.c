@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "base/line_reader.h"
 #include "base/nearest.h"
 #include "input.h"
 
@@ -99,23 +100,13 @@ static struct hwt_error *add_file(struct merge_arguments *arguments, const char 
 
 static struct hwt_error *add_listed_files(struct merge_arguments *arguments)
 {
-	FILE *list = strcmp(arguments->list, "-") ? fopen(arguments->list, "re") : stdin;
-	if (!list)
-		return error_os("cannot open %s", arguments->list);
-
+	struct line_reader list;
 	struct hwt_error *error = NULL;
-	char *line = NULL;
-	for (size_t capacity = 0; !error && getline(&line, &capacity, list) > 0;) {
-		line[strcspn(line, "\n")] = '\0';
-		if (*line)
-			error = add_file(arguments, line);
-	}
-	if (!error && ferror(list))
-		error = error_os("cannot read %s", arguments->list);
-	free(line);
-	if (list != stdin)
-		fclose(list);
-	return error;
+
+	line_reader_open_any(&list, arguments->list);
+	for (const char *line; !error && (line = line_reader_next(&list));)
+		error = add_file(arguments, line);
+	return line_reader_finish(&list, error);
 }
 
 static struct hwt_error *add_files(struct merge_arguments *arguments)

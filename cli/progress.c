@@ -7,6 +7,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "terminal.h"
+
 #define WIPE "\r\033[K"
 #define FIRST_DELAY 0.5
 #define INTERVAL 0.1
@@ -43,14 +45,19 @@ static int columns(void)
 									   : USUAL_COLUMNS;
 }
 
-static void wipe_and_die(int number)
+void progress_wipe(void)
 {
 	pid_t foreground = tcgetpgrp(STDERR_FILENO);
 
-	if (foreground < 0 || foreground == getpgrp()) {
+	if (isatty(STDERR_FILENO) && (foreground < 0 || foreground == getpgrp())) {
 		ssize_t written = write(STDERR_FILENO, WIPE, sizeof(WIPE) - 1);
 		(void)written;
 	}
+}
+
+static void wipe_and_die(int number)
+{
+	progress_wipe();
 	raise(number);
 }
 
@@ -66,14 +73,14 @@ static void wipe_at_signals(void)
 	}
 }
 
-static void print_time_left(double seconds)
+static void print_time_left(double seconds, FILE *out)
 {
 	unsigned left = (unsigned)MIN(seconds + 1, 100 * 3600 - 1);
 
 	if (left >= 3600)
-		fprintf(stderr, ", %u:%02u:%02u left", left / 3600, left / 60 % 60, left % 60);
+		fprintf(out, ", %u:%02u:%02u left", left / 3600, left / 60 % 60, left % 60);
 	else
-		fprintf(stderr, ", %u:%02u left", left / 60, left % 60);
+		fprintf(out, ", %u:%02u left", left / 60, left % 60);
 }
 
 /* The sequence that wipes it waits in the stream's buffer, ahead of whatever is printed next. */
@@ -83,15 +90,16 @@ static void draw(double share, double elapsed)
 	if (cells < 1)
 		return;
 
+	FILE *out = terminal_unguarded_stderr();
 	wipe_at_signals();
-	fputs("decoding [", stderr);
+	fputs("decoding [", out);
 	for (int i = 0; i < cells; i++)
-		fputc(i < (int)(share * cells) ? '#' : '-', stderr);
-	fprintf(stderr, "] %2d%%", (int)(share * 100));
+		fputc(i < (int)(share * cells) ? '#' : '-', out);
+	fprintf(out, "] %2d%%", (int)(share * 100));
 	if (share > 0)
-		print_time_left(elapsed * (1 - share) / share);
-	fflush(stderr);
-	fputs(WIPE, stderr);
+		print_time_left(elapsed * (1 - share) / share, out);
+	fflush(out);
+	fputs(WIPE, out);
 }
 
 static void update(void *context, double share)
@@ -117,7 +125,7 @@ void progress_start(struct progress_bar *bar, struct session *session)
 	const char *terminal = getenv("TERM");
 
 	if (!isatty(STDERR_FILENO) || (terminal && !strcmp(terminal, "dumb")) ||
-	    setvbuf(stderr, buffer, _IOLBF, sizeof(buffer)) != 0)
+	    setvbuf(terminal_unguarded_stderr(), buffer, _IOLBF, sizeof(buffer)) != 0)
 		return;
 	double now = seconds_now();
 	*bar = (struct progress_bar){.began = now, .due = now + FIRST_DELAY, .is_started = true};
@@ -128,5 +136,5 @@ void progress_start(struct progress_bar *bar, struct session *session)
 void progress_clear(const struct progress_bar *bar)
 {
 	if (bar->is_started)
-		fflush(stderr);
+		fflush(terminal_unguarded_stderr());
 }

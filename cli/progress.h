@@ -16,3 +16,6 @@ void progress_start(struct progress_bar *bar, struct session *session);
 
 /* Wipes the bar. Whatever is printed to standard error does so too. */
 void progress_clear(const struct progress_bar *bar);
+
+/* The same for a signal handler, which cannot know whether a bar is drawn. */
+void progress_wipe(void);

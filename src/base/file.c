@@ -5,6 +5,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/file_watch.h"
+
 struct hwt_error *file_map_fd(int fd, const char *name, struct bytes *contents)
 {
 	*contents = (struct bytes){0};
@@ -21,7 +23,10 @@ struct hwt_error *file_map_fd(int fd, const char *name, struct bytes *contents)
 	if (data == MAP_FAILED)
 		return error_os("%s: cannot map it", name);
 	*contents = (struct bytes){data, status.st_size};
-	return NULL;
+	if (file_watch_add(fd, name, &status, *contents))
+		return NULL;
+	file_unmap(contents);
+	return error_no_memory();
 }
 
 bool file_is_special(const char *path)
@@ -74,7 +79,9 @@ struct hwt_error *file_read(const char *path, struct text *contents)
 
 void file_unmap(struct bytes *contents)
 {
-	if (contents->size)
+	if (contents->size) {
+		file_watch_remove(*contents);
 		munmap((void *)contents->data, contents->size);
+	}
 	*contents = (struct bytes){0};
 }

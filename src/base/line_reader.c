@@ -2,13 +2,12 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/limits.h"
-
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 enum {
 	READ_SIZE = 64 << 10
@@ -36,18 +35,35 @@ static void refill(struct line_reader *reader)
 		stop(reader, error_os("cannot read %s", reader->path));
 }
 
-void line_reader_open(struct line_reader *reader, const char *path)
+static void start(struct line_reader *reader)
 {
-	*reader = (struct line_reader){.path = path, .is_drained = true};
-	reader->flaw = file_open(path, &reader->fd);
-	if (reader->flaw)
-		return;
-
 	reader->next = reader->end = reader->buffer = malloc(LIMIT_LINE_SIZE + READ_SIZE + 2);
 	if (reader->buffer)
 		refill(reader);
 	else
 		reader->flaw = error_no_memory();
+}
+
+void line_reader_open(struct line_reader *reader, const char *path)
+{
+	*reader = (struct line_reader){.path = path, .is_drained = true};
+	reader->flaw = file_open(path, &reader->fd);
+	if (!reader->flaw)
+		start(reader);
+}
+
+void line_reader_open_any(struct line_reader *reader, const char *path)
+{
+	bool is_standard = !strcmp(path, "-");
+
+	*reader = (struct line_reader){.path = is_standard ? "standard input" : path,
+				       .is_drained = true};
+	reader->fd = is_standard ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+				 : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+	if (reader->fd < 0)
+		reader->flaw = error_os("cannot open %s", reader->path);
+	else
+		start(reader);
 }
 
 /* NULL at the end of the file, or of what can be read of it. */
@@ -106,6 +122,15 @@ struct hwt_error *line_reader_close(struct line_reader *reader)
 		close(reader->fd);
 	free(reader->buffer);
 	return reader->flaw;
+}
+
+struct hwt_error *line_reader_finish(struct line_reader *reader, struct hwt_error *error)
+{
+	struct hwt_error *flaw = line_reader_close(reader);
+	if (!error)
+		return flaw;
+	error_free(flaw);
+	return error;
 }
 
 bool line_take_hex(char **line, uint64_t *number)

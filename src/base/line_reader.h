@@ -8,6 +8,8 @@
 
 #include "base/error.h"
 
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
 struct line_reader {
 	const char *path;
 	int fd;
@@ -23,6 +25,9 @@ struct line_reader {
 /* Only a regular file, though it can be one of /proc. One that cannot be read has no lines. */
 void line_reader_open(struct line_reader *reader, const char *path);
 
+/* For a list that the user names, which can also be a pipe or "-". */
+void line_reader_open_any(struct line_reader *reader, const char *path);
+
 /* The next line that is not blank, trimmed, or NULL. It is the caller's until the next call. */
 char *line_reader_next(struct line_reader *reader);
 
@@ -31,6 +36,10 @@ void line_reader_reject(struct line_reader *reader, const char *form);
 
 /* Gives the flaw. */
 MUST_CHECK struct hwt_error *line_reader_close(struct line_reader *reader);
+
+/* The same, unless the reader's user has an error of its own, which is passed on. */
+MUST_CHECK struct hwt_error *line_reader_finish(struct line_reader *reader,
+						struct hwt_error *error);
 
 /* Takes a hexadecimal number, with or without 0x, and the blanks that must follow it. */
 bool line_take_hex(char **line, uint64_t *number);

@@ -13,6 +13,9 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/file_watch.h"
+#include "base/printable.h"
+
 /* The length of the part up to and with the last slash. */
 static int folder_length(const char *path)
 {
@@ -86,7 +89,7 @@ struct hwt_error *output_file_open(struct output_file *file, const char *path, u
 	return adopt_stream(file, open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY));
 }
 
-struct hwt_error *output_file_write(struct output_file *file, const void *data, size_t size)
+static struct hwt_error *write_all(struct output_file *file, const void *data, size_t size)
 {
 	for (size_t done = 0; done < size;) {
 		ssize_t written = write(file->fd, (const char *)data + done, size - done);
@@ -98,6 +101,21 @@ struct hwt_error *output_file_write(struct output_file *file, const void *data, 
 			return error_os("%s: cannot write to it", file->name);
 	}
 	return NULL;
+}
+
+struct hwt_error *output_file_write(struct output_file *file, const void *data, size_t size)
+{
+	if (!size || !file->is_stream || !isatty(file->fd))
+		return write_all(file, data, size);
+
+	/* A name from a recording must not steer a terminal. */
+	char *text = malloc(size);
+	if (!text)
+		return error_no_memory();
+	make_printable(memcpy(text, data, size), size);
+	struct hwt_error *error = write_all(file, text, size);
+	free(text);
+	return error;
 }
 
 /*
@@ -145,7 +163,7 @@ static struct hwt_error *give_temporary_name(struct output_file *file)
 	return NULL;
 }
 
-struct hwt_error *output_file_commit(struct output_file *file)
+static struct hwt_error *commit(struct output_file *file)
 {
 	/* A stream has no name to take. */
 	if (!file->path)
@@ -165,6 +183,13 @@ struct hwt_error *output_file_commit(struct output_file *file)
 	free(file->temporary);
 	file->temporary = NULL;
 	return NULL;
+}
+
+struct hwt_error *output_file_commit(struct output_file *file)
+{
+	/* What was made of an input that changed meanwhile is not to be trusted. */
+	struct hwt_error *error = file_watch_check();
+	return error ? error : commit(file);
 }
 
 void output_file_close(struct output_file *file)

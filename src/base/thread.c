@@ -35,6 +35,10 @@ bool thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
 	pthread_attr_setstacksize(&attributes, STACK_SIZE);
 	/* Signals are the business of whoever uses the library. */
 	sigfillset(&all);
+	/* But a fault that is blocked kills the process, and no handler is asked. */
+	sigdelset(&all, SIGBUS);
+	sigdelset(&all, SIGSEGV);
+	sigdelset(&all, SIGFPE);
 	pthread_sigmask(SIG_SETMASK, &all, &original);
 	bool started = pthread_create(thread, &attributes, run, argument) == 0;
 	pthread_sigmask(SIG_SETMASK, &original, NULL);

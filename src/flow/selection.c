@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/line_reader.h"
+
 #define FILE_PREFIX "file://"
 
 static bool id_list_takes(const id_list *list, int32_t id)
@@ -102,20 +104,13 @@ static struct hwt_error *add_name(name_list *list, const char *name, size_t leng
 
 static struct hwt_error *add_lines(name_list *list, const char *path)
 {
-	FILE *file = fopen(path, "re");
-	if (!file)
-		return error_os("cannot open %s", path);
-
+	struct line_reader lines;
 	struct hwt_error *error = NULL;
-	char *line = NULL;
-	size_t capacity = 0;
-	while (!error && getline(&line, &capacity, file) > 0)
-		error = add_name(list, line, strcspn(line, "\n"));
-	if (!error && ferror(file))
-		error = error_os("cannot read %s", path);
-	free(line);
-	fclose(file);
-	return error;
+
+	line_reader_open_any(&lines, path);
+	for (const char *line; !error && (line = line_reader_next(&lines));)
+		error = add_name(list, line, strlen(line));
+	return line_reader_finish(&lines, error);
 }
 
 static struct hwt_error *add_item(name_list *list, const char *item, size_t length)

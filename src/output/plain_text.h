@@ -6,11 +6,11 @@
 
 #include "base/text.h"
 
-/* Control characters become '?', so that no escape sequence reaches a terminal. */
+/* What is not printable, as base/printable.h has it, becomes '?'. So does a newline or a tab. */
 void plain_text_print(const char *name, FILE *out);
 
 /* If the name is not UTF-8, its bytes beyond ASCII become '?'. NULL when memory runs out. */
 json_t *plain_text_json(const char *name);
 
-/* Always adds UTF-8. Control characters, and bytes that are not UTF-8, become '?'. */
+/* As plain_text_print(), so it always adds UTF-8. */
 void plain_text_append(struct text *text, const char *name);

@@ -1,10 +1,12 @@
 #include "output/counts/merge.h"
 
+#include <ctype.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/line_reader.h"
 #include "base/output_file.h"
 #include "input/spool.h"
 #include "output/counts/stat_json.h"
@@ -127,8 +129,6 @@ static struct hwt_error *explain_refusal(struct bytes bytes)
 	if (begins_with(bytes, "instructions "))
 		return error_new(HWT_ERROR_UNSUPPORTED,
 				 "the text of stat cannot be merged: use hwtrace stat --json");
-	if (begins_with(bytes, "PERFILE2"))
-		return error_new(HWT_ERROR_UNSUPPORTED, "is a recording: " USE_COUNTS);
 	return error_new(
 		HWT_ERROR_FORMAT,
 		"is not a counts file, the JSON of stat, or bolt, llvm or autofdo text: " USE_COUNTS);
@@ -147,15 +147,58 @@ static struct hwt_error *add_nothing(struct merge *merge, const char *path)
 	return NULL;
 }
 
+/* Undoes what an editor or Windows adds. A last line without its end stays so, as it may be cut. */
+static void tidy(struct bytes saved, struct text *text)
+{
+	bool is_in_line = false, has_blank = false;
+
+	for (size_t i = 0; i < saved.size; i++) {
+		char letter = (char)saved.data[i];
+		if (is_blank(letter)) {
+			has_blank = is_in_line;
+			continue;
+		}
+		bool ends_line = letter == '\r' || letter == '\n';
+		if (has_blank && !ends_line)
+			text_puts(text, " ");
+		if (is_in_line || !ends_line)
+			text_append(text, ends_line ? "\n" : &letter, 1);
+		is_in_line = !ends_line;
+		has_blank = false;
+	}
+}
+
+static struct hwt_error *add_profile(struct merge *merge, struct bytes saved, const char *path)
+{
+	struct text text = {0};
+
+	tidy(saved, &text);
+	struct bytes bytes = {(const uint8_t *)text.data, text.size};
+	struct hwt_error *error = text.failed		   ? error_no_memory()
+				  : !bytes.size		   ? add_nothing(merge, path)
+				  : is_address_text(bytes) ? add_addresses(merge, bytes)
+							   : explain_refusal(bytes);
+	text_free(&text);
+	return error;
+}
+
 static struct hwt_error *add_bytes(struct merge *merge, struct bytes bytes, const char *path)
 {
-	if (!bytes.size)
-		return add_nothing(merge, path);
 	if (is_counts_file(bytes))
 		return add_counts(merge, bytes);
-	if (begins_with(bytes, "{"))
-		return add_json(merge, bytes);
-	return is_address_text(bytes) ? add_addresses(merge, bytes) : explain_refusal(bytes);
+	if (begins_with(bytes, "PERFILE2"))
+		return error_new(HWT_ERROR_UNSUPPORTED, "is a recording: " USE_COUNTS);
+	if (begins_with(bytes, "\xff\xfe") || begins_with(bytes, "\xfe\xff"))
+		return error_new(HWT_ERROR_FORMAT, "is UTF-16; save it as ASCII or UTF-8");
+
+	struct reader text = reader_of(bytes);
+	if (begins_with(bytes, BYTE_ORDER_MARK))
+		read_bytes(&text, strlen(BYTE_ORDER_MARK));
+	bytes = (struct bytes){text.next, text.left};
+	while (text.left && isspace(*text.next))
+		read_u8(&text);
+	return text.left && *text.next == '{' ? add_json(merge, bytes)
+					      : add_profile(merge, bytes, path);
 }
 
 static struct hwt_error *map_stream(int fd, const char *path, struct bytes *bytes)

@@ -12,16 +12,6 @@ static struct bytes instruction_of(struct printer *printer, const struct sample 
 		    : (struct bytes){0};
 }
 
-/* A plugin prints through stdio, so for the order's sake our text goes that way too. */
-void plugin_share_output(struct printer *printer)
-{
-	struct text *out = &printer->out;
-
-	if (out->size && !printer->error && fwrite(out->data, out->size, 1, stdout) != 1)
-		printer_fail(printer, error_os("cannot write the output"));
-	out->size = 0;
-}
-
 static bool passes(struct printer *printer, enum dlfilter_stage stage,
 		   const struct dlfilter_subject *subject)
 {
@@ -50,7 +40,8 @@ bool plugin_takes(struct printer *printer, const struct line *line, bool selecte
 		.filtered = !selected,
 	};
 
-	plugin_share_output(printer);
+	/* What the plugin prints comes after the lines before. */
+	printer_write(printer);
 	return !printer->error && passes(printer, DLFILTER_EARLY, &subject) && selected &&
 	       passes(printer, DLFILTER_LATE, &subject);
 }

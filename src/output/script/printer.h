@@ -77,6 +77,8 @@ struct printer {
 	const struct script_options *options;
 	struct line_layouts layouts;
 	int fd;
+	/* A plugin prints there too, and the program guards a terminal there. */
+	bool uses_stdout;
 	struct text out;
 	struct hwt_error *error;
 	/* The options leave some threads or places out. */
@@ -152,7 +154,6 @@ void sideband_print_up_to(struct printer *printer, moment_t end);
 
 /* `selected` is what the other options say of the line. */
 bool plugin_takes(struct printer *printer, const struct line *line, bool selected);
-void plugin_share_output(struct printer *printer);
 
 /* places.c */
 

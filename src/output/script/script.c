@@ -53,8 +53,11 @@ void printer_write(struct printer *printer)
 	if (!printer->error &&
 	    (out->failed || printer->scratch.failed || printer->calls.out_of_memory))
 		printer_fail(printer, error_no_memory());
-	if (printer->plugin)
-		plugin_share_output(printer);
+	if (printer->uses_stdout && out->size && !printer->error) {
+		if (fwrite(out->data, out->size, 1, stdout) != 1)
+			printer_fail(printer, error_os("cannot write the output"));
+		out->size = 0;
+	}
 	for (size_t done = 0; !printer->error && done < out->size;) {
 		ssize_t written = write(printer->fd, out->data + done, out->size - done);
 		if (written >= 0)
@@ -160,6 +163,7 @@ struct hwt_error *script_print(struct session *session, const struct script_opti
 		.session = session,
 		.options = options,
 		.fd = fd,
+		.uses_stdout = options->plugin.path || isatty(fd),
 		.calls.history = session->history,
 		.filters = !selection_takes_all(options->selection) ||
 			   !place_filter_takes_all(&options->places),

@@ -24,7 +24,7 @@ struct script_options {
 	struct place_filter places;
 	/* A bit for each PERF_RECORD_* that gets a line. */
 	uint32_t shown_records;
-	/* With a plugin, the text goes to `stdout`, as the plugin's own does. */
+	/* With a plugin, or to a terminal, the text goes through `stdout`. */
 	struct dlfilter_options plugin;
 };
 
