@@ -20,6 +20,8 @@ struct history {
 	struct timeline kernel;
 	layout_t placed;
 	uint64_t kernel_start;
+	/* By their addresses. */
+	struct table names_from_exec;
 
 	/* Names for nameless threads, made when they are asked for. */
 	pthread_mutex_t names_lock;
@@ -74,12 +76,18 @@ static bool exec_unmaps(const struct recording *recording)
 	return recording->timed && recording->kind != TRACE_CORESIGHT;
 }
 
-static bool replay_comm(struct threads *threads, const struct recording *recording,
+static bool replay_comm(struct history *history, const struct recording *recording,
 			const struct record *record)
 {
+	struct threads *threads = &history->threads;
+
 	if (!threads_rename(threads, record->comm.pid, record->comm.tid, record->comm.name))
 		return false;
-	if (!(record->misc & PERF_RECORD_MISC_COMM_EXEC) || !exec_unmaps(recording))
+	if (!(record->misc & PERF_RECORD_MISC_COMM_EXEC))
+		return true;
+	if (!table_put(&history->names_from_exec, (uintptr_t)record->comm.name, 0, history))
+		return false;
+	if (!exec_unmaps(recording))
 		return true;
 	struct process *process = threads_process(threads, record->comm.pid, record->comm.tid);
 	return process && timeline_set(&process->layout, threads->now, LAYOUT_EMPTY);
@@ -108,7 +116,7 @@ static bool replay(struct history *history, const struct recording *recording,
 	case RECORD_JIT_CODE:
 		return replay_jit_code(history, recording_jit_record(recording, threads->now - 1));
 	case PERF_RECORD_COMM:
-		return replay_comm(threads, recording, record);
+		return replay_comm(history, recording, record);
 	case PERF_RECORD_FORK:
 		return threads_fork(threads, record);
 	case PERF_RECORD_EXIT:
@@ -218,6 +226,7 @@ void history_free(struct history *history)
 	timeline_free(&history->kernel);
 	pthread_mutex_destroy(&history->names_lock);
 	table_free(&history->names);
+	table_free(&history->names_from_exec);
 	arena_free(&history->arena);
 	free(history);
 }
@@ -276,6 +285,11 @@ int32_t history_cpu_of(const struct history *history, int32_t tid, moment_t mome
 moment_t history_first_exit(const struct history *history, int32_t tid)
 {
 	return threads_first_exit(&history->threads, tid);
+}
+
+bool history_is_name_from_exec(const struct history *history, const char *comm)
+{
+	return table_get(&history->names_from_exec, (uintptr_t)comm, 0);
 }
 
 const struct mapping *history_mapping(const struct history *history, space_t space,

@@ -48,6 +48,9 @@ int32_t history_cpu_of(const struct history *history, int32_t tid, moment_t mome
 /* The place of the first EXIT record of a thread with this id. UINT32_MAX if there is none. */
 moment_t history_first_exit(const struct history *history, int32_t tid);
 
+/* Whether a task's `comm` is that of an exec. Each record gives a string of its own. */
+bool history_is_name_from_exec(const struct history *history, const char *comm);
+
 /* The mapping that holds an address, of the process or of the kernel. NULL if there is none. */
 const struct mapping *history_mapping(const struct history *history, space_t space,
 				      uint64_t address);
