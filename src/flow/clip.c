@@ -84,6 +84,25 @@ static bool is_wanted(const struct clip *clip, uint64_t ns)
 	       selection_takes(&clip->session->selection, &clip->context);
 }
 
+/*
+ * Outside the windows the streams have no order, so a context from there could reach a reader in
+ * the middle of what its thread did earlier.
+ */
+static void pass_context(struct clip *clip, uint64_t ns)
+{
+	if (likely(!clip->owes_context) || !windows_hold(&clip->session->windows, ns))
+		return;
+	trail_set_context(&clip->trail, &clip->context);
+	clip->owes_context = false;
+}
+
+/* Whether what happens at this time is passed on. If so, its context has been. */
+static bool admit(struct clip *clip, uint64_t ns)
+{
+	pass_context(clip, ns);
+	return is_wanted(clip, ns);
+}
+
 static void go_inside(struct clip *clip)
 {
 	struct trail *trail = &clip->trail;
@@ -115,7 +134,7 @@ static void run_to(struct clip *clip, struct position at, unsigned count)
 	if (by_ranges(clip))
 		clip->ns = time_range(clip, &clip->clock, at, count - clip->ran);
 
-	if (!is_wanted(clip, clip->ns))
+	if (!admit(clip, clip->ns))
 		go_outside(clip);
 	else if (!clip->is_inside)
 		go_inside(clip);
@@ -142,8 +161,8 @@ static void take_step(struct clip *clip, struct position at)
 
 	run_to(clip, at, block->instructions);
 	at.step++;
-	bool wanted = step_is_taken(step) ? is_wanted(clip, time_of_branch(clip, at, next))
-					  : clip->is_inside;
+	bool wanted =
+		step_is_taken(step) ? admit(clip, time_of_branch(clip, at, next)) : clip->is_inside;
 	if (wanted && clip->is_inside)
 		trail_step(&clip->trail, next, step_is_taken(step));
 	else if (wanted)
@@ -170,7 +189,7 @@ static void take_leave(struct clip *clip, struct position at, const struct mark 
 	struct block *next = graph_block(trail->graph, mark->block);
 
 	at.mark++;
-	bool wanted = mark->kind == MARK_BRANCH ? is_wanted(clip, time_of_branch(clip, at, next))
+	bool wanted = mark->kind == MARK_BRANCH ? admit(clip, time_of_branch(clip, at, next))
 						: clip->is_inside;
 	if (wanted) {
 		copy_mark(clip, mark);
@@ -218,13 +237,14 @@ static void take_mark(struct clip *clip, struct position at, const struct mark *
 	case MARK_CONTEXT:
 		clip->context = mark->context;
 		clip->trail.space = mark->context.task.space;
-		trail_set_context(&clip->trail, &mark->context);
+		clip->owes_context = true;
+		pass_context(clip, clip->ns);
 		break;
 	default:
 		/* Where no code is found, no range brings the time up to the clock. */
 		if (mark->kind == MARK_FAULT && by_ranges(clip))
 			clip->ns = time_range(clip, &clip->clock, at, 0);
-		if (is_wanted(clip, clip->ns))
+		if (admit(clip, clip->ns))
 			copy_mark(clip, mark);
 		break;
 	}

@@ -28,6 +28,8 @@ struct clip {
 	/* In the last of the flow's own times. */
 	uint64_t passed_ns;
 	unsigned skipped;
+	/* The context changed outside the windows, and has yet to be passed on. */
+	bool owes_context;
 	struct hwt_error *error;
 };
 
