@@ -164,7 +164,7 @@ static struct hwt_error *print_samples(struct input *input, struct script_argume
 	if (options->itrace.ipc && !input->session.decoder->has_cycles && !input->session.idle)
 		input_warn("the trace has no cycles, so the ipc field stays empty");
 	if (recording_is_emulated(input->recording))
-		fputs("hwtrace: note: " EMULATED_NOTICE "\n", stderr);
+		fprintf(stderr, "hwtrace: note: %s\n", emulation_log_notice(input->recording));
 	return script_print(&input->session, options, STDOUT_FILENO);
 }
 

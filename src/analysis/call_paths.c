@@ -77,7 +77,7 @@ struct call_node *call_node_enclose(struct call_nodes *nodes, struct call_node *
 	return node;
 }
 
-const struct call_node *call_node_skip(const struct call_node *node, size_t *depth)
+struct call_node *call_node_skip(const struct call_node *node, size_t *depth)
 {
 	for (; *depth; --*depth, node = node->parent)
 		if (node->next_sibling)
@@ -85,7 +85,7 @@ const struct call_node *call_node_skip(const struct call_node *node, size_t *dep
 	return NULL;
 }
 
-const struct call_node *call_node_next(const struct call_node *node, size_t *depth)
+struct call_node *call_node_next(const struct call_node *node, size_t *depth)
 {
 	if (!node->first_child)
 		return call_node_skip(node, depth);

@@ -57,7 +57,7 @@ bool call_node_finish(struct call_node *root);
 void call_node_clear(struct call_nodes *nodes, struct call_node *root);
 
 /* Parents before children. NULL at the end. `*depth` follows along, and is 0 at the root. */
-const struct call_node *call_node_next(const struct call_node *node, size_t *depth);
+struct call_node *call_node_next(const struct call_node *node, size_t *depth);
 
 /* The same, but passes over the node's children. */
-const struct call_node *call_node_skip(const struct call_node *node, size_t *depth);
+struct call_node *call_node_skip(const struct call_node *node, size_t *depth);

@@ -43,6 +43,8 @@ struct builder {
 	struct call_observer observer;
 	struct call_tree *tree;
 	uint64_t window_slack;
+	/* All ones if an instruction adds to a call's duration, and else 0. */
+	uint64_t instruction_mask;
 	/* By the function's index: the account that was last used, or NULL. */
 	VECTOR(struct account *) recent;
 	struct table function_accounts, binary_accounts, binaries;
@@ -302,7 +304,7 @@ static NEVER_INLINE void count_duration(struct builder *builder, const struct ca
 		     (duration && duration > function->slowest[SLOWEST_CALLS - 1].duration)))
 		keep_slow_call(function, thread,
 			       (struct window){frame->window_start,
-					       thread->now.ns + builder->window_slack},
+					       thread->trace_ns + builder->window_slack},
 			       duration);
 }
 
@@ -344,7 +346,8 @@ static void leave(struct call_observer *observer, struct call_thread *thread, st
 	credit(account, thread->now);
 	release(account, spent);
 	count_ending(builder, thread, frame, end,
-		     frame->notes[NOTE_EARLIER_DURATION] + call_tree_measure(builder->tree, spent));
+		     frame->notes[NOTE_EARLIER_DURATION] + spent.ns +
+			     (spent.instructions & builder->instruction_mask));
 }
 
 /* The rest of the observers keep the paths as well. */
@@ -403,11 +406,29 @@ static void leave_path(struct call_observer *observer, struct call_thread *threa
 	leave(observer, thread, frame, end);
 }
 
+/* The threads' clocks have counted only system calls, which spares every step an addition. */
+static struct figures with_model(const struct call_tree *tree, struct figures figures)
+{
+	if (call_tree_is_modelled(tree)) {
+		figures.self.ns += figures.self.instructions;
+		figures.total.ns += figures.total.instructions;
+	}
+	return figures;
+}
+
+static void apply_model_to_paths(const struct call_tree *tree, struct call_node *root)
+{
+	size_t depth = 0;
+
+	for (struct call_node *node = root; node; node = call_node_next(node, &depth))
+		node->figures = with_model(tree, node->figures);
+}
+
 static void settle_accounts(struct builder *builder)
 {
 	table_for_each(entry, &builder->function_accounts) {
 		const struct account *account = entry->value;
-		struct figures own = account->figures;
+		struct figures own = with_model(builder->tree, account->figures);
 
 		figures_add(account->sum, &own);
 		clocks_add(&builder->tree->whole, own.self);
@@ -418,7 +439,9 @@ static void settle_accounts(struct builder *builder)
 	}
 	table_for_each(entry, &builder->binary_accounts) {
 		const struct account *account = entry->value;
-		figures_add(account->sum, &account->figures);
+		struct figures own = with_model(builder->tree, account->figures);
+
+		figures_add(account->sum, &own);
 	}
 }
 
@@ -428,6 +451,8 @@ static bool finish_paths(struct builder *builder, enum call_tree_detail detail)
 
 	vector_for_each(thread, &tree->threads) {
 		end_era(builder, (struct thread_state *)*thread);
+		if (call_tree_is_modelled(tree))
+			apply_model_to_paths(tree, &(*thread)->root);
 		if (!call_node_finish(&(*thread)->root) ||
 		    (detail == CALL_TREE_MERGED_PATHS &&
 		     !call_node_merge(&tree->nodes, &tree->root, &(*thread)->root)))
@@ -504,6 +529,10 @@ struct hwt_error *call_tree_build(struct call_tree *tree, struct session *sessio
 				  .window_slack = calls_window_slack(session)};
 
 	call_tree_describe(tree, session);
+	if (call_tree_is_modelled(tree))
+		tree->calls.clock = CLOCK_OF_SYSTEM_CALLS;
+	if (call_tree_is_modelled(tree) || !tree->is_timed)
+		builder.instruction_mask = UINT64_MAX;
 
 	struct hwt_error *error = calls_follow(&tree->calls, session, &builder.observer);
 	tree->gaps = session_count_gaps(session);

@@ -45,6 +45,7 @@ struct thread_figures {
 struct call_tree {
 	/* If so, its measure is nanoseconds, and otherwise instructions. */
 	bool is_timed;
+	/* Its nanoseconds are then the model of emulated_time.h. */
 	bool is_emulated;
 	/* The sum of all self figures. */
 	struct clocks whole;
@@ -82,6 +83,11 @@ MUST_CHECK struct hwt_error *call_tree_explain_emptiness(const struct call_tree 
 static inline uint64_t call_tree_measure(const struct call_tree *tree, struct clocks clocks)
 {
 	return tree->is_timed ? clocks.ns : clocks.instructions;
+}
+
+static inline bool call_tree_is_modelled(const struct call_tree *tree)
+{
+	return tree->is_timed && tree->is_emulated;
 }
 
 /* How often the trace broke off, for whatever reason. */

@@ -1,6 +1,7 @@
 #include "analysis/calls.h"
 
 #include "analysis/block_facts.h"
+#include "analysis/emulated_time.h"
 #include "analysis/forks.h"
 #include "flow/track.h"
 #include "flow/turns.h"
@@ -26,6 +27,8 @@ struct stream {
 	bool has_arrived;
 	struct trace_time time;
 	uint64_t earlier_ns;
+	/* When the trace last began. The time can have moved on before any code is seen to run. */
+	uint64_t began_ns;
 };
 
 struct follower {
@@ -34,6 +37,7 @@ struct follower {
 	struct call_observer *observer;
 	struct block_facts facts;
 	forks_t forks;
+	bool is_timed, counts_system_calls;
 	bool out_of_memory;
 };
 
@@ -55,8 +59,10 @@ static void bring_up_to_time(const struct follower *follower, const struct strea
 {
 	struct stack *stack = stream->stack;
 
-	if (stream->time.ns > stack->thread.now.ns && calls_are_timed(follower->session)) {
-		stack->thread.now.ns = stream->time.ns;
+	if (stream->time.ns > stack->thread.trace_ns && follower->is_timed) {
+		stack->thread.trace_ns = stream->time.ns;
+		if (!follower->counts_system_calls)
+			stack->thread.now.ns = stream->time.ns;
 		/* `script` shows Arm's branches one timestamp early. */
 		stack->window_start = follower->session->decoder->by_ranges ? stream->earlier_ns
 									    : stream->time.ns;
@@ -96,26 +102,38 @@ static ALWAYS_INLINE void take_step(struct stack *stack, const struct arrival *f
 static bool skips_time(const struct follower *follower, const struct stream *stream)
 {
 	const windows_t *windows = &follower->session->windows;
-	uint64_t from = stream->stack->thread.now.ns;
+	uint64_t from = stream->stack->thread.trace_ns;
 
 	return from && from < stream->time.ns &&
 	       windows_overlap(windows, from, stream->time.ns) < stream->time.ns - from;
 }
 
+static NEVER_INLINE void come_into_sight(struct follower *follower, struct stream *stream)
+{
+	struct stack *stack = stream->stack;
+	const struct arrival *arrival;
+
+	if (stack->ran_elsewhere || skips_time(follower, stream))
+		stack_forget(stack);
+	bring_up_to_time(follower, stream);
+	if ((arrival = find_arrival(follower, stream->block))) {
+		if (follower->counts_system_calls)
+			emulated_time_resume(stack, follower->session->recording, arrival,
+					     stream->began_ns);
+		if (!stack->thread.now.instructions && !stack->thread.frames.count)
+			forks_inherit(&follower->forks, stack, arrival->address);
+		stack_come_back(stack, arrival);
+	}
+	stream->has_arrived = true;
+}
+
 /* Only once code runs, as a trace can begin and end again without any. */
 static void arrive(struct follower *follower, struct stream *stream)
 {
-	const struct arrival *arrival;
-
-	if (!stream->has_arrived && (stream->stack->ran_elsewhere || skips_time(follower, stream)))
-		stack_forget(stream->stack);
-	bring_up_to_time(follower, stream);
-	if (!stream->has_arrived && (arrival = find_arrival(follower, stream->block))) {
-		if (!stream->stack->thread.now.instructions && !stream->stack->thread.frames.count)
-			forks_inherit(&follower->forks, stream->stack, arrival->address);
-		stack_come_back(stream->stack, arrival);
-	}
-	stream->has_arrived = true;
+	if (likely(stream->has_arrived))
+		bring_up_to_time(follower, stream);
+	else
+		come_into_sight(follower, stream);
 }
 
 struct stretch {
@@ -225,6 +243,11 @@ static bool has_execed(const struct follower *follower, const struct stack *stac
 {
 	const struct task *old = &stack->thread.context.task;
 	const struct mapping *was = stack->anchor ? stack->anchor->mapping : NULL;
+
+	/* A program that runs itself again can get the very same mappings. */
+	if (was && stack->is_away && follower->is_timed && old->comm != task->comm &&
+	    history_is_name_from_exec(follower->session->history, task->comm))
+		return true;
 	if (!was || old->space == task->space)
 		return false;
 
@@ -293,6 +316,9 @@ static void take_trace_end(struct follower *follower, struct stream *stream,
 	} else {
 		stack_go_away(stream->stack, return_address);
 		forks_note(&follower->forks, stream->stack);
+		if (follower->counts_system_calls)
+			emulated_time_stop(stream->stack, follower->session->recording,
+					   block_of(follower, stream->block), mark);
 	}
 }
 
@@ -314,6 +340,8 @@ static void take_branch_mark(struct follower *follower, struct stream *stream,
 	else if (stream->has_arrived && (arrival = find_arrival(follower, mark->block)))
 		take_branch(stream->stack, arrival, mark->flags,
 			    return_address_of(follower, stream, mark), true);
+	if (mark->flags & BRANCH_TRACE_BEGIN)
+		stream->began_ns = stream->time.ns;
 	stream->has_arrived &= !(mark->flags & (BRANCH_TRACE_BEGIN | BRANCH_TRACE_END));
 }
 
@@ -336,6 +364,13 @@ static void take_fault(struct follower *follower, struct stream *stream, const s
 		observer->gap(observer, thread,
 			      &(struct call_gap){mark->subkind, thread->now, thread->now,
 						 mark->fault.ip});
+}
+
+static void take_gap(struct stream *stream)
+{
+	lose_sight(stream);
+	if (stream->stack)
+		stream->stack->waits_since = 0;
 }
 
 static void take_time(struct stream *stream, struct trace_time time)
@@ -367,8 +402,9 @@ static void take_mark(struct follower *follower, struct stream *stream, const st
 		take_fault(follower, stream, mark);
 	else if (mark->kind == MARK_BRANCH)
 		take_branch_mark(follower, stream, mark);
-	else if (mark->kind == MARK_GAP ||
-		 (mark->kind == MARK_MOVE && !stays_in_place(follower, stream, mark)))
+	else if (mark->kind == MARK_GAP)
+		take_gap(stream);
+	else if (mark->kind == MARK_MOVE && !stays_in_place(follower, stream, mark))
 		lose_sight(stream);
 
 	if (mark->kind == MARK_BRANCH || mark->kind == MARK_MOVE || mark->kind == MARK_MISSTEP) {
@@ -455,6 +491,8 @@ struct hwt_error *calls_follow(struct calls *calls, struct session *session,
 		.calls = calls,
 		.session = session,
 		.observer = observer,
+		.is_timed = calls_are_timed(session),
+		.counts_system_calls = calls->clock == CLOCK_OF_SYSTEM_CALLS,
 		.facts = {.graph = session->graph, .functions = &calls->functions}};
 	struct stream *streams = calloc(count + 1, sizeof(*streams));
 	struct turns turns = {.heap = calloc(count + 1, sizeof(struct turn))};

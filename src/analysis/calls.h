@@ -10,7 +10,7 @@
 
 /* A thread's two clocks. Neither goes back. */
 struct clocks {
-	/* The last time that the trace gave. Stays 0 if calls_are_timed() is false. */
+	/* As `calls.clock` has it. Stays 0 if calls_are_timed() is false. */
 	uint64_t ns;
 	/* Those that this thread has run. */
 	uint64_t instructions;
@@ -61,6 +61,8 @@ struct call_thread {
 	/* As it is now, or was last. */
 	struct context context;
 	struct clocks now;
+	/* The last time that the trace gave. */
+	uint64_t trace_ns;
 	/* Outermost first. In a callback, the frame in question is the last. */
 	frames_t frames;
 	/* The observer's own. NULL at first. */
@@ -106,8 +108,16 @@ struct call_observer {
 	bool failed;
 };
 
+/* What a thread's nanoseconds count. */
+enum call_clock {
+	CLOCK_OF_TRACE,
+	/* For the model of emulated_time.h. It starts at 0. */
+	CLOCK_OF_SYSTEM_CALLS,
+};
+
 /* What is left after a run. A zeroed one is ready for it. */
 struct calls {
+	enum call_clock clock;
 	struct functions functions;
 	VECTOR(struct call_thread *) threads;
 	/* How often each kind of fault broke the trace. */

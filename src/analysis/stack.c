@@ -31,7 +31,6 @@ static NEVER_INLINE void enclose(struct stack *stack, const struct arrival *arri
 	if (!frame)
 		return;
 	frame->start = stack->since;
-	frame->window_start = stack->since.ns;
 	stack->observer->enclose(stack->observer, &stack->thread, frame);
 }
 
@@ -431,6 +430,17 @@ void stack_return_away(struct stack *stack)
 	if (depth_of(stack))
 		pop(stack, CALL_RETURNED);
 	stack_go_away(stack, address);
+}
+
+bool stack_expects(struct stack *stack, const struct arrival *arrival)
+{
+	if (!depth_of(stack) || stack->is_lost)
+		return false;
+
+	const struct frame *frame = top(stack);
+	if (is_restart(frame, arrival) || frame->links.origin == ORIGIN_TRAMPOLINE)
+		return true;
+	return frame->function->role != ROLE_EXECS && begins_handler(stack, arrival);
 }
 
 void stack_come_back(struct stack *stack, const struct arrival *arrival)

@@ -24,7 +24,7 @@ struct stack {
 	struct call_thread thread;
 	struct call_observer *observer;
 	struct functions *functions;
-	/* The trace's time before `thread.now.ns`. */
+	/* The trace's time before `thread.trace_ns`. */
 	uint64_t window_start;
 	/* When the stack in use was begun or resumed. */
 	struct clocks since;
@@ -36,6 +36,8 @@ struct stack {
 	/* While the thread is out of our sight. */
 	bool is_away;
 	struct clocks left_at;
+	/* With CLOCK_OF_SYSTEM_CALLS: the trace's time at which it went away into one, or 0. */
+	uint64_t waits_since;
 	/* It is away, and may be calling and returning meanwhile. */
 	bool is_lost;
 	/* It has run on a CPU or under a name that the user has left out. */
@@ -59,6 +61,8 @@ void stack_go_away(struct stack *stack, uint64_t address);
 void stack_lose(struct stack *stack);
 /* The trace stops at a return, whose target is not known. */
 void stack_return_away(struct stack *stack);
+/* Whether a thread that went away into the kernel can come back there with nothing run unseen. */
+bool stack_expects(struct stack *stack, const struct arrival *arrival);
 void stack_come_back(struct stack *stack, const struct arrival *arrival);
 
 /* Ends all frames, suspended ones too. */

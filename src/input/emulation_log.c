@@ -60,6 +60,14 @@ uint64_t emulation_log_time_of(const struct recording *recording, uint64_t real)
 	return log->clocks.count ? clocks[MIN(earlier, log->clocks.count - 1)].time : real;
 }
 
+const char *emulation_log_notice(const struct recording *recording)
+{
+	if (!recording->emulation_log.is_kept)
+		return "the trace is emulated: its clock is real, and includes the emulator's time";
+	return "the trace is emulated: its clock, one for all threads, runs about 1 ns an "
+	       "instruction, and in real time while they wait";
+}
+
 void emulation_log_free(struct emulation_log *log)
 {
 	vector_free(&log->waits);

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "base/vector.h"
@@ -25,6 +26,8 @@ struct clock_pair {
 };
 
 struct emulation_log {
+	/* The file has a record of either list, if only an empty one. If not, its clock is real. */
+	bool is_kept;
 	VECTOR(struct hidden_wait) waits;
 	VECTOR(struct clock_pair) clocks;
 };
@@ -39,5 +42,8 @@ uint64_t emulation_log_waited(const struct recording *recording, int32_t tid, ui
 
 /* The trace's time for a reading of CLOCK_MONOTONIC that a program with a jitdump took. */
 uint64_t emulation_log_time_of(const struct recording *recording, uint64_t real);
+
+/* One line on what an emulated trace's own clock counts, for the views that show it. */
+const char *emulation_log_notice(const struct recording *recording);
 
 void emulation_log_free(struct emulation_log *log);

@@ -6,6 +6,7 @@
 
 static bool read_waits(struct emulation_log *log, struct reader body)
 {
+	log->is_kept = true;
 	while (body.left >= 3 * sizeof(uint64_t)) {
 		struct hidden_wait wait = {.time = read_u64(&body)};
 		wait.ns = read_u64(&body);
@@ -18,6 +19,7 @@ static bool read_waits(struct emulation_log *log, struct reader body)
 
 static bool read_clocks(struct emulation_log *log, struct reader body)
 {
+	log->is_kept = true;
 	while (body.left >= 2 * sizeof(uint64_t)) {
 		struct clock_pair pair = {.real = read_u64(&body)};
 		pair.time = read_u64(&body);

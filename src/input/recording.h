@@ -120,10 +120,8 @@ struct recording_origin {
 	time_t written_at;
 };
 
-/* Marks a recording that no hardware made. Its path is exact, but its times are the emulator's. */
+/* Marks a recording that no hardware made. Its path is exact, but its times are not the CPU's. */
 #define EMULATED_CPU_DESCRIPTION "emulated by hwtrace under QEMU"
-#define EMULATED_NOTICE                                                                            \
-	"the trace is emulated: its path is exact, but its times are not the hardware's"
 
 struct sideband_entry {
 	/* In nanoseconds, and never less than the one before. 0 for a record without time. */

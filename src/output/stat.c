@@ -95,7 +95,8 @@ struct hwt_error *stat_print(const struct statistics *statistics, FILE *out)
 	print_count(out, "trace bytes", totals[TOTAL_TRACE_BYTES]);
 	print_span(statistics, out);
 	if (statistics->emulated)
-		fputs("  (" EMULATED_NOTICE ")\n", out);
+		fputs("  (the trace is emulated: the span is by the emulation's clock, not a CPU's)\n",
+		      out);
 	print_count(out, "errors", statistics_errors(statistics));
 	if (statistics_errors(statistics)) {
 		print_count(out, "  missing code", totals[TOTAL_MISSING_CODE]);

@@ -127,7 +127,7 @@ static void print_setup(const struct recording *recording, FILE *out)
 		print_mode(recording, out);
 	print_time_source(recording, out);
 	if (recording_is_emulated(recording))
-		fact_print(out, "Emulated", "%s", EMULATED_NOTICE);
+		fact_print(out, "Emulated", "%s", emulation_log_notice(recording));
 
 	const struct info_ops *ops = &protocol_of(recording->kind)->info;
 	if (ops->print_setup)

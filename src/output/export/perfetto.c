@@ -374,7 +374,9 @@ static void mark_gap(struct call_timeline *timeline, uint32_t thread, const stru
 static void write_notes(struct perfetto *out, const struct session *session,
 			const struct export_request *request)
 {
-	const char *notes[] = {recording_is_emulated(session->recording) ? EMULATED_NOTICE : NULL,
+	const struct recording *recording = session->recording;
+	const char *notes[] = {recording_is_emulated(recording) ? emulation_log_notice(recording)
+								: NULL,
 			       out->timeline.is_timed ? NULL : UNTIMED_NOTICE};
 
 	if (notes[0] || notes[1])

@@ -170,8 +170,11 @@ static void add_metadata(struct database *out, const struct session *session,
 	INSERT(out, METADATA, word("errors"), number(errors));
 	INSERT(out, METADATA, word("min_duration"), number_or_null(timeline->min_duration));
 	INSERT(out, METADATA, word("max_depth"), number_or_null(timeline->max_depth));
-	if (is_emulated)
-		request->warn(EMULATED_NOTICE);
+	if (is_emulated) {
+		const char *notice = emulation_log_notice(session->recording);
+		INSERT(out, METADATA, word("times"), word(notice));
+		request->warn(notice);
+	}
 	if (!timeline->is_timed)
 		request->warn(UNTIMED_NOTICE);
 }

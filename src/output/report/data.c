@@ -1,6 +1,7 @@
 /* JSON and CSV, which have the same fields under the same names. */
 #include <inttypes.h>
 
+#include "analysis/emulated_time.h"
 #include "output/plain_text.h"
 #include "output/report/formats.h"
 
@@ -104,6 +105,8 @@ static void print_json_summary(const struct report *report)
 	if (tree->is_timed)
 		printf("  \"ns\": %" PRIu64 ",\n", tree->whole.ns);
 	printf("  \"emulated\": %s,\n", tree->is_emulated ? "true" : "false");
+	if (call_tree_is_modelled(tree))
+		puts("  \"times\": \"" MODELLED_TIME_NOTICE "\",");
 	printf("  \"gaps\": %" PRIu64 ",\n", call_tree_gaps(tree));
 	printf("  \"truncated_buffers\": %" PRIu64 ",\n", tree->gaps.truncations);
 	printf("  \"lost_records\": %" PRIu64 ",\n", tree->gaps.lost_records);

@@ -3,12 +3,14 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "analysis/emulated_time.h"
+
 void note_measure(const struct call_tree *tree, note_taker *take)
 {
 	if (!tree->is_timed)
 		take("the trace has no fine time, so calls are measured in instructions");
-	if (tree->is_emulated)
-		take(EMULATED_NOTICE);
+	if (call_tree_is_modelled(tree))
+		take(MODELLED_TIME_NOTICE);
 }
 
 static void note_loss(note_taker *take, uint64_t count, const char *what, const char *why)

@@ -72,8 +72,8 @@ function showSummary() {
 
 function showNotices() {
 	const notice = (text, kind = "") => byId("notices").append(element("p", `notice ${kind}`, text));
-	if (report.emulated)
-		notice("The trace is emulated: its path is exact, but its times are not the hardware's.");
+	if (report.emulated && report.timed)
+		notice("The trace is emulated: its times are 1 ns an instruction, plus the time in system calls.");
 	if (!report.timed)
 		notice("The trace has no time, or only the kernel's coarse time, so this is in instructions.");
 	if (breaks) {
