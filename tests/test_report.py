@@ -169,6 +169,31 @@ def test_the_tree_shows_who_called_whom(hwtrace, served_once):
     assert all(after["depth"] <= row["depth"] + 1 for row, after in zip(few, few[1:]))
 
 
+@pytest.mark.parametrize("window", [(), ("--time", "60%-100%")])
+def test_folded_stacks_are_cut_at_a_depth(hwtrace, served_once, window):
+    whole = folded(hwtrace, *window)
+    for depth in (1, 2, 5, 1000):
+        expected = Counter()
+        for path, weight in whole.items():
+            expected[path[:1 + depth]] += weight
+        assert folded(hwtrace, f"--max-depth={depth}", *window) == expected
+
+
+@pytest.mark.slow
+def test_a_tree_costs_no_more_for_each_callee_as_they_grow(hwtrace, assemble, emulate):
+    def cost(callees):
+        """In hwtrace's own instructions, which it counts under emulation."""
+        code = assemble("func main\n" + "".join(f"call f{i}\n" for i in range(callees)) +
+                        "syscall\n" + "".join(f"func f{i}\nret\n" for i in range(callees)))
+        one_thread(code, [pt.begin(code.main, pt.tsc(1000)), *[pt.tnt("T")] * callees,
+                          pt.pgd()]).write(hwtrace.home / "wide.data")
+        run = emulate(hwtrace.path, "report", "--tree", "-j1", "-i", "wide.data")
+        assert f"{2 * callees + 1} instructions" in run.result.stdout
+        return run.stat["instructions"]
+
+    assert cost(8000) < 4.5 * cost(2000)
+
+
 def test_lines_are_counted(hwtrace, served):
     source = ROOT / "tests" / "programs" / "requests.c"
     hot = 1 + next(i for i, line in enumerate(source.read_text().splitlines()) if "hot" in line)

@@ -30,8 +30,8 @@ int functions_compare(const struct function *a, const struct function *b)
 	return order ? order : COMPARE(place_of(a), place_of(b));
 }
 
-static struct call_node *add_child(struct call_nodes *nodes, struct call_node *parent,
-				   const struct function *function)
+static struct call_node *new_node(struct call_nodes *nodes, struct call_node *parent,
+				  const struct function *function)
 {
 	struct call_node *node = nodes->spare;
 
@@ -39,39 +39,44 @@ static struct call_node *add_child(struct call_nodes *nodes, struct call_node *p
 		nodes->spare = node->next_sibling;
 	else if (++nodes->count <= LIMIT_CALL_PATHS)
 		node = arena_alloc(&nodes->arena, sizeof(*node));
-	if (!node)
-		return NULL;
-	*node = (struct call_node){
-		.function = function, .parent = parent, .next_sibling = parent->first_child};
-	parent->first_child = node;
+	if (node)
+		*node = (struct call_node){.function = function, .parent = parent};
 	return node;
 }
 
-/* What is found moves to the front, as it is likely to be called again soon. */
+static NEVER_INLINE struct call_node *add_child(struct call_nodes *nodes, struct call_node *parent,
+						const struct function *function,
+						struct call_node **link)
+{
+	struct call_node *first = parent->first_child, *node = new_node(nodes, parent, function);
+
+	if (node && first) {
+		node->next_sibling = first->next_sibling;
+		first->next_sibling = node;
+	}
+	return *link = node;
+}
+
 struct call_node *call_node_child(struct call_nodes *nodes, struct call_node *parent,
 				  const struct function *function)
 {
-	for (struct call_node **link = &parent->first_child; *link; link = &(*link)->next_sibling) {
-		struct call_node *node = *link;
-		if (node->function != function)
-			continue;
-		*link = node->next_sibling;
-		node->next_sibling = parent->first_child;
-		parent->first_child = node;
-		return node;
-	}
-	return add_child(nodes, parent, function);
+	struct call_node **link = &parent->first_child;
+
+	for (uint32_t bits = function->index; *link; link = &(*link)->by_bit[bits & 1], bits >>= 1)
+		if ((*link)->function == function)
+			return *link;
+	return add_child(nodes, parent, function, link);
 }
 
 struct call_node *call_node_enclose(struct call_nodes *nodes, struct call_node *root,
 				    const struct function *function)
 {
-	struct call_node *node = add_child(nodes, root, function);
+	struct call_node *node = new_node(nodes, root, function);
 	if (!node)
 		return NULL;
 
-	node->first_child = node->next_sibling;
-	node->next_sibling = NULL;
+	node->first_child = root->first_child;
+	root->first_child = node;
 	for (struct call_node *child = node->first_child; child; child = child->next_sibling)
 		child->parent = node;
 	return node;

@@ -16,6 +16,11 @@ struct call_node {
 	/* NULL at a root, which has a total and nothing else. */
 	const struct function *function;
 	struct call_node *parent, *first_child, *next_sibling;
+	/*
+	 * Until they are put in order, siblings also form a search tree under the first of them.
+	 * Each level goes by one more bit of the function's index, so it is never deep.
+	 */
+	struct call_node *by_bit[2];
 	struct figures figures;
 };
 
@@ -50,7 +55,7 @@ struct call_node *call_node_enclose(struct call_nodes *nodes, struct call_node *
 bool call_node_merge(struct call_nodes *nodes, struct call_node *into,
 		     const struct call_node *root);
 
-/* Works out the totals, and puts each node's children in order, the heaviest first. */
+/* Works out the totals, and puts children in order, the heaviest first. None can then be added. */
 bool call_node_finish(struct call_node *root);
 
 /* Takes back all the nodes under a root. */

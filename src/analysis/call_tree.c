@@ -45,6 +45,7 @@ struct builder {
 	uint64_t window_slack;
 	/* All ones if an instruction adds to a call's duration, and else 0. */
 	uint64_t instruction_mask;
+	size_t max_depth;
 	/* By the function's index: the account that was last used, or NULL. */
 	VECTOR(struct account *) recent;
 	struct table function_accounts, binary_accounts, binaries;
@@ -367,7 +368,7 @@ static void enter_path(struct call_observer *observer, struct call_thread *threa
 	if (!observer->failed && thread->frames.count > 1)
 		credit_path(thread);
 	enter(observer, thread, frame, is_resumed);
-	if (observer->failed)
+	if (observer->failed || thread->frames.count > builder->max_depth)
 		return;
 
 	struct thread_state *state = thread->data;
@@ -401,8 +402,10 @@ static void leave_path(struct call_observer *observer, struct call_thread *threa
 
 	struct thread_state *state = thread->data;
 	credit_path(thread);
-	state->node->figures.unfinished += is_unfinished(frame, end);
-	state->node = state->node->parent;
+	if (likely(thread->frames.count <= ((struct builder *)observer)->max_depth)) {
+		state->node->figures.unfinished += is_unfinished(frame, end);
+		state->node = state->node->parent;
+	}
 	leave(observer, thread, frame, end);
 }
 
@@ -526,6 +529,7 @@ struct hwt_error *call_tree_build(struct call_tree *tree, struct session *sessio
 		.enter = enter_path, .leave = leave_path, .enclose = enclose_paths};
 	struct builder builder = {.observer = detail == CALL_TREE_NO_PATHS ? plain : with_paths,
 				  .tree = tree,
+				  .max_depth = tree->max_depth ? tree->max_depth : SIZE_MAX,
 				  .window_slack = calls_window_slack(session)};
 
 	call_tree_describe(tree, session);

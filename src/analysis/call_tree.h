@@ -43,6 +43,8 @@ struct thread_figures {
 
 /* A zeroed one is ready to be built. */
 struct call_tree {
+	/* Can be set beforehand. Deeper calls then count as their callers' own in the paths. */
+	uint32_t max_depth;
 	/* If so, its measure is nanoseconds, and otherwise instructions. */
 	bool is_timed;
 	/* Its nanoseconds are then the model of emulated_time.h. */

@@ -11,6 +11,7 @@ enum {
 struct folder {
 	struct output_file file;
 	bool weighs_time;
+	uint32_t max_depth;
 	struct text lines, path;
 	/* By depth: where that frame's name ends in the path. */
 	VECTOR(size_t) ends;
@@ -42,9 +43,9 @@ static struct hwt_error *flush(struct folder *folder)
 				    : output_file_write(&folder->file, folder->lines.data, size);
 }
 
-static struct hwt_error *write_line(struct folder *folder, struct clocks self)
+static struct hwt_error *write_line(struct folder *folder, struct clocks spent)
 {
-	uint64_t weight = folder->weighs_time ? self.ns : self.instructions;
+	uint64_t weight = folder->weighs_time ? spent.ns : spent.instructions;
 	if (!weight)
 		return NULL;
 
@@ -60,11 +61,15 @@ static struct hwt_error *write_thread(struct folder *folder, const struct thread
 	struct hwt_error *error = NULL;
 	size_t depth = 0;
 
-	for (const struct call_node *node = &thread->root; node && !error;
-	     node = call_node_next(node, &depth)) {
+	for (const struct call_node *node = &thread->root; node && !error;) {
+		/* A caller that turned up late has pushed paths past the depth that they were cut
+		 * at. */
+		bool is_deepest = depth && depth == folder->max_depth;
+		struct clocks weight = is_deepest ? node->figures.total : node->figures.self;
 		const char *name = depth ? node->function->name : thread->thread->context.task.comm;
-		error = set_frame(folder, depth, name) ? write_line(folder, node->figures.self)
+		error = set_frame(folder, depth, name) ? write_line(folder, weight)
 						       : error_no_memory();
+		node = (is_deepest ? call_node_skip : call_node_next)(node, &depth);
 	}
 	return error;
 }
@@ -72,7 +77,7 @@ static struct hwt_error *write_thread(struct folder *folder, const struct thread
 static struct hwt_error *write_tree(const struct call_tree *tree, const char *path,
 				    bool weighs_time)
 {
-	struct folder folder = {.weighs_time = weighs_time};
+	struct folder folder = {.weighs_time = weighs_time, .max_depth = tree->max_depth};
 	struct hwt_error *error = output_file_open(&folder.file, path, 0);
 
 	for (size_t i = 0; !error && i < tree->threads.count; i++)
@@ -90,7 +95,7 @@ static struct hwt_error *write_tree(const struct call_tree *tree, const char *pa
 
 struct hwt_error *folded_write(struct session *session, const struct export_request *request)
 {
-	struct call_tree tree = {0};
+	struct call_tree tree = {.max_depth = request->max_depth};
 	struct hwt_error *error = call_tree_build(&tree, session, CALL_TREE_THREAD_PATHS);
 	bool weighs_time = !request->weigh_instructions && tree.whole.ns;
 

@@ -78,10 +78,8 @@ enum {
 };
 
 struct sequence {
-	bool has_gap_track;
+	bool has_begun, has_gap_track;
 	uint64_t position;
-	/* By function: its name has been sent. */
-	bool *is_interned;
 };
 
 struct perfetto {
@@ -90,6 +88,10 @@ struct perfetto {
 	char *buffer, *at;
 	/* By thread. */
 	struct sequence *sequences;
+	/* By thread and function: its name has been sent. */
+	struct table interned;
+	/* By function: the sequence that last used it, which spares most calls the table. */
+	struct sequence **last_user;
 };
 
 static uint64_t sequence_id(uint32_t thread)
@@ -228,15 +230,11 @@ static void write_defaults(struct perfetto *out, uint32_t thread)
 }
 
 /* Not before it has something to show. False when memory runs out. */
-static bool begin_sequence(struct perfetto *out, uint32_t thread)
+static void begin_sequence(struct perfetto *out, uint32_t thread)
 {
 	struct sequence *sequence = &out->sequences[thread];
 
-	sequence->is_interned = calloc(out->timeline.calls.functions.all.count, sizeof(bool));
-	if (!sequence->is_interned) {
-		run_out_of_memory(out);
-		return false;
-	}
+	sequence->has_begun = true;
 	sequence->position = out->timeline.first_position;
 	write_thread_tracks(out, thread);
 	write_defaults(out, thread);
@@ -244,7 +242,6 @@ static bool begin_sequence(struct perfetto *out, uint32_t thread)
 	struct packet packet = open_packet(out, sequence_id(thread), PACKET_CLOCKS);
 	char *at = put_clock(packet.body, TRACE_CLOCK, sequence->position);
 	close_packet(out, packet, put_clock(at, SEQUENCE_CLOCK, sequence->position));
-	return true;
 }
 
 static char *put_entry(struct perfetto *out, char *at, unsigned field, uint64_t id,
@@ -264,7 +261,20 @@ static void intern(struct perfetto *out, uint32_t thread, const struct function 
 
 	at = put_entry(out, at, INTERNED_CATEGORY, function->index + 1, function_binary(function));
 	close_packet(out, packet, at);
-	out->sequences[thread].is_interned[function->index] = true;
+}
+
+static void make_known(struct perfetto *out, uint32_t thread, const struct function *function)
+{
+	struct sequence *sequence = &out->sequences[thread];
+
+	if (!sequence->has_begun)
+		begin_sequence(out, thread);
+	out->last_user[function->index] = sequence;
+	if (table_get(&out->interned, thread, function->index))
+		return;
+	intern(out, thread, function);
+	if (!table_put(&out->interned, thread, function->index, sequence))
+		run_out_of_memory(out);
 }
 
 /* With no text, it is a flag. */
@@ -301,10 +311,8 @@ static void begin_slice(struct call_timeline *timeline, uint32_t thread,
 	struct perfetto *out = (struct perfetto *)timeline;
 	uint32_t function = span->function->index;
 
-	if (unlikely(!out->sequences[thread].is_interned) && !begin_sequence(out, thread))
-		return;
-	if (unlikely(!out->sequences[thread].is_interned[function]))
-		intern(out, thread, span->function);
+	if (unlikely(out->last_user[function] != &out->sequences[thread]))
+		make_known(out, thread, span->function);
 
 	struct packet packet = open_call_event(out, thread, span->start);
 	char *at = protobuf_number(packet.body, EVENT_TYPE, SLICE_BEGIN);
@@ -357,8 +365,8 @@ static void mark_gap(struct call_timeline *timeline, uint32_t thread, const stru
 	uint64_t track = track_id(thread, GAP_TRACK);
 	uint64_t start = call_timeline_position(timeline, gap->start);
 
-	if (!sequence->is_interned && !begin_sequence(out, thread))
-		return;
+	if (!sequence->has_begun)
+		begin_sequence(out, thread);
 	if (!sequence->has_gap_track)
 		write_named_track(out, track, track_id(thread, CALL_TRACK), "gaps");
 	sequence->has_gap_track = true;
@@ -409,7 +417,8 @@ static struct hwt_error *write_trace(struct perfetto *out, struct session *sessi
 {
 	out->at = out->buffer = malloc(BUFFER_SIZE);
 	out->sequences = calloc(out->timeline.calls.threads.count, sizeof(*out->sequences));
-	if (!out->buffer || !out->sequences)
+	out->last_user = calloc(out->timeline.calls.functions.all.count, sizeof(*out->last_user));
+	if (!out->buffer || !out->sequences || !out->last_user)
 		return error_no_memory();
 
 	write_notes(out, session, request);
@@ -439,8 +448,8 @@ struct hwt_error *perfetto_export(struct session *session, const struct export_r
 	if (!error)
 		error = write_trace(&out, session, request);
 
-	for (size_t i = 0; out.sequences && i < out.timeline.calls.threads.count; i++)
-		free(out.sequences[i].is_interned);
+	table_free(&out.interned);
+	free(out.last_user);
 	free(out.sequences);
 	free(out.buffer);
 	output_file_close(&out.file);
