@@ -29,13 +29,18 @@ def compile_in(folder, sources, *flags):
     return folder / "p"
 
 
-def record_start(home, program, recorded_path=None):
+def address_of(home, program, name):
+    [address] = [int(line.split()[0], 16) for line in binutil(home, "nm", program).splitlines()
+                 if line.endswith(f" {name}")]
+    return address
+
+
+def record_start(home, program, recorded_path=None, **mapping):
     """Only _start runs."""
-    [start] = [int(line.split()[0], 16) for line in binutil(home, "nm", program).splitlines()
-               if line.endswith(" _start")]
+    start = address_of(home, program, "_start")
     recording = PtRecording()
     recording.start()
-    recording.mmap2(PID, recorded_path or program, start & ~0xfff, 0x1000, 0x1000)
+    recording.mmap2(PID, recorded_path or program, start & ~0xfff, 0x1000, 0x1000, **mapping)
     recording.auxtrace(pt.begin(start) + pt.pgd(), tid=PID)
     recording.write(home / "perf.data")
 
@@ -202,13 +207,10 @@ def test_sections_in_zlib(hwtrace, home, method):
 
 
 @pytest.mark.parametrize("command", [LCOV, (*LCOV, "--binary", "./p"), SRCLINE])
-def test_sections_in_zstd_are_read_or_named(hwtrace, home, command):
-    """Which of the two depends on the version of elfutils."""
+def test_sections_in_zstd(hwtrace, home, command):
     compressed(home, "zstd")
     result = hwtrace.run(*command)
-    is_read = "DA:1,1" in result.stdout or "p.c:1" in result.stdout
-    assert result.stderr.count("compressed with zstd") == (0 if is_read else 1)
-    assert "-g" not in result.stderr.split()
+    assert ("p.c:1" if command == SRCLINE else "DA:1,1") in result.stdout and not result.stderr
 
 
 @pytest.mark.parametrize("method", ["zlib", "zstd"])
@@ -220,16 +222,194 @@ def test_a_damaged_compressed_section(hwtrace, home, method):
         file.write(bytes(8))
     result = hwtrace.run(*LCOV)
     assert result.status == 1 and "cannot be inflated" in result.stderr
-    assert ("compressed with zstd" in result.stderr) == (method == "zstd")
 
 
-@pytest.mark.parametrize("version", ["-gdwarf-4", "-gdwarf-5"])
-@pytest.mark.parametrize("statements, warnings", [(100, 0), (600, 1)])
-def test_dropped_code_that_reaches_live_code(hwtrace, home, version, statements, warnings):
-    """A statement takes 10 bytes, and the live code is at 0x1000."""
-    flags = version, "-ffunction-sections", "-Wl,--gc-sections,-Ttext-segment=0"
-    record_start(home, compile_in(home, {"p.c": START + long_function(statements)}, *flags))
-    for command in (SRCLINE, LCOV):
-        result = hwtrace.run(*command)
-        assert result.status == 0
-        assert result.stderr.count("in p.c, those of code that the linker dropped") == warnings
+def source_lines(hwtrace, *options):
+    """Each once, in the order in which they first ran."""
+    return list(dict.fromkeys(re.findall(r"\S+:\d+", hwtrace(*SRCLINE, *options))))
+
+
+def records(tracefile, *kinds):
+    return [line for line in tracefile.splitlines() if line.split(":")[0] in kinds]
+
+
+VERSIONS = pytest.mark.parametrize("version", ["-gdwarf-4", "-gdwarf-5"])
+LINKERS = pytest.mark.parametrize("linker", ["bfd", "gold", "lld"])
+LONG_START = 'void _start(void) {\n__asm__("nop; nop");\n__asm__("syscall");\n}\n'
+
+
+def collected(home, linker, address):
+    """The flags that drop unused code, and put the rest at an address."""
+    (home / "layout").write_text(f"SECTIONS {{ .text {address} : {{ *(.text*) }} }}")
+    return (f"-fuse-ld={linker}", "-Tlayout", "-Wl,--gc-sections,-e,_start,--build-id=none",
+            "-fno-asynchronous-unwind-tables")
+
+
+@VERSIONS
+@LINKERS
+def test_dropped_code_that_reaches_live_code(hwtrace, home, version, linker):
+    """A statement takes 10 bytes, so `unused` seems to lie over the live code at 0x1000."""
+    flags = version, "-ffunction-sections", *collected(home, linker, 0x1000)
+    program = compile_in(home, {"p.c": LONG_START + long_function(600)}, *flags)
+    raw = bare_trace(home, program, 0x1000)
+    assert source_lines(hwtrace, *raw) == ["p.c:2", "p.c:3"]
+    result = hwtrace.run(*LCOV, *raw)
+    assert records(result.stdout, "FNDA") == ["FNDA:1,_start"] and not result.stderr
+    assert records(result.stdout, "DA") == ["DA:1,1", "DA:2,1", "DA:3,1", "DA:4,0"]
+
+
+def bare_trace(home, program, start):
+    (home / "trace").write_bytes(pt.begin(start) + pt.pgd())
+    return "--raw", "pt", "-i", "trace", "--image", program
+
+
+def test_gold_puts_dropped_functions_at_their_offsets(hwtrace, home):
+    """The second function of the dropped section seems to begin within _start."""
+    start = '__attribute__((section(".text.live"))) ' + LONG_START.replace("nop; nop", ".nops 64")
+    source = start + "volatile int v; void one(void) { v = 1; }\nvoid two(void) { v = 2; }\n"
+    program = compile_in(home, {"p.c": source}, *collected(home, "gold", 8),
+                         "-fno-toplevel-reorder", "-falign-functions=1")
+    assert records(hwtrace(*LCOV, *bare_trace(home, program, 8)), "FNDA") == ["FNDA:1,_start"]
+
+
+@VERSIONS
+@LINKERS
+def test_live_code_at_address_zero(hwtrace, home, version, linker):
+    """Dropped functions of the very same size are at 0 too, before it and after it."""
+    twins = [LONG_START.replace("_start", name) for name in ("before", "_start", "after", "other")]
+    flags = version, "-ffunction-sections", *collected(home, linker, 0)
+    program = compile_in(home, {"a.c": twins[3], "p.c": "".join(twins[:3])}, "-fno-ipa-icf", *flags)
+    raw = bare_trace(home, program, 0)
+    assert source_lines(hwtrace, *raw) == ["p.c:6", "p.c:7"]
+    assert records(hwtrace(*LCOV, *raw), "FNDA", "DA") == [
+        "FNDA:1,_start", "DA:5,1", "DA:6,1", "DA:7,1", "DA:8,0"]
+
+
+@pytest.mark.parametrize("flag, expected", [("-g", ["p.s:3", "p.s:4"]), ("-g0", [])])
+def test_assembly_at_address_zero(hwtrace, home, flag, expected):
+    (home / "p.s").write_text(".globl _start\n_start:\nnop\nsyscall\n")
+    binutil(home, "gcc", flag, "-c", "p.s")
+    program = compile_in(home, {"a.c": "void unused(void) { __asm__(\"nop; nop\"); }\n"}, "p.o",
+                         "-ffunction-sections", *collected(home, "bfd", 0))
+    found = source_lines(hwtrace, *bare_trace(home, program, 0))
+    assert [line for line in found if not line.endswith(":0")] == expected
+
+
+def test_a_last_row_without_code_stays_out_of_an_earlier_function(hwtrace, home):
+    (home / "order").write_text("SECTIONS { .text 0x1000 : { *(*.never) *(*._start) *(.text*) } }")
+    program = compile_in(home, {"a.c": COLD_START + NEVER, "b.c": OTHER}, "-ffunction-sections",
+                         "-Torder")
+    raw = bare_trace(home, program, address_of(home, program, "_start"))
+    assert source_lines(hwtrace, *raw) == ["a.c:1"]
+    assert lines_that_ran(hwtrace(*LCOV, *raw)) == {"a.c:1"}
+
+
+@VERSIONS
+@pytest.mark.parametrize("directory, name, whole", [
+    ("C:/work", "C:/ti/x.h", "C:/ti/x.h"),
+    ("C:\\work", "d:\\ti\\x.h", "d:\\ti\\x.h"),
+    ("C:\\work", "\\\\host\\share\\x.h", "\\\\host\\share\\x.h"),
+    ("C:\\work", "..\\inc\\x.h", "C:\\work/..\\inc\\x.h"),
+    ("C:/work", "x.h", "C:/work/x.h"),
+    ("build", "build/inc/x.h", "build/build/inc/x.h"),
+    ("build", "x.h", "build/x.h"),
+])
+def test_paths_of_sources(hwtrace, home, version, directory, name, whole):
+    source = '#line 7 "' + name.replace("\\", "\\\\") + '"\n' + START
+    flags = version, f"-fdebug-prefix-map={home.resolve()}={directory}"
+    record_start(home, compile_in(home, {"p.c": source}, *flags))
+    assert records(hwtrace(*LCOV), "SF", "FN") == [f"SF:{whole}", "FN:7,_start"]
+    assert source_lines(hwtrace, "--full-source-path") == [f"{whole}:7"]
+    assert source_lines(hwtrace) == ["x.h:7"]
+
+
+INLINER = """volatile int v;
+static inline void step(int n) { v = n; if (v == 9) v = 3; }
+void unused(void) { step(1); v = 4; step(v); }
+""" + START
+
+
+@VERSIONS
+@pytest.mark.parametrize("place", ["relative", "symfs", "beside"])
+def test_a_split_unit_is_found(hwtrace, home, version, place):
+    whole = compile_in(home / "whole", {"p.c": INLINER}, version)
+    record_start(home, whole)
+    expected = records(hwtrace(*LCOV), "FN", "FNDA", "DA")
+    assert "FNDA:0,step" in expected
+
+    directory = {"relative": "./obj", "symfs": "/obj", "beside": "/nowhere"}[place]
+    folder = home / "root/obj"
+    program = compile_in(folder, {"p.c": INLINER}, version, "-gsplit-dwarf",
+                         f"-fdebug-prefix-map={folder.resolve()}={directory}")
+    if place != "beside":
+        program = program.rename(home / "root/p")
+    record_start(home, program, "/" + str(program.relative_to(home / "root")))
+    shutil.copy(program, home / "copy")
+    for options in (), ("--binary", "copy"):
+        result = hwtrace.run(*LCOV, "--symfs", "root", *options)
+        assert records(result.stdout, "FN", "FNDA", "DA") == expected and not result.stderr
+
+
+@pytest.mark.parametrize("options", [(), ("--binary", "./p")])
+def test_each_flaw_of_a_binary_is_told(hwtrace, home, options):
+    program = compile_in(home, {"p.c": START, "b.c": OTHER}, "-gsplit-dwarf")
+    (home / "link").write_bytes(b"absent\0" + SHARED_ID)
+    binutil(home, "objcopy", "--add-section", ".gnu_debugaltlink=link", "p")
+    record_start(home, program)
+    for split in home.glob("*.dwo"):
+        split.unlink()
+    shared, split = hwtrace.run(*LCOV, *options).stderr.splitlines()
+    assert "in its shared file" in shared and "lacks the functions in 2 .dwo files" in split
+
+
+def test_the_binary_option_heeds_the_symfs(hwtrace, home):
+    """This machine has another build at the recorded path."""
+    program = compile_in(home, {"p.c": START}, f"-Wl,--build-id=0x{SHARED_ID.hex()}")
+    record_start(home, program)
+    debug = home / f"root/usr/lib/debug/.build-id/01/{SHARED_ID.hex()[2:]}.debug"
+    for path in debug, home / f"root{program}":
+        path.parent.mkdir(parents=True)
+    binutil(home, "objcopy", "--only-keep-debug", "p", debug)
+    for path in "copy", f"root{program}":
+        binutil(home, "objcopy", "--strip-debug", "p", path)
+    compile_in(home, {"p.c": "\n" + START}, "-Wl,--build-id")
+    for name in "copy", program:
+        assert "FN:1,_start" in hwtrace(*LCOV, "--symfs", "root", "--binary", name)
+
+
+@pytest.mark.parametrize("size", [8, 16])
+def test_a_short_build_id_that_was_padded(hwtrace, home, size):
+    short = SHARED_ID[:size]
+    program = compile_in(home, {"p.c": START}, f"-Wl,--build-id=0x{short.hex()}")
+    record_start(home, program, build_id=short.ljust(20, b"\0"))
+    entry = home / f".debug/.build-id/01/{short.hex()[2:]}"
+    entry.mkdir(parents=True)
+    program.rename(entry / "elf")
+    assert source_lines(hwtrace) == ["p.c:1"]
+
+
+@pytest.mark.parametrize("variable", [".skip 0x40\nvariable: .skip 8\n.size variable, 8",
+                                      "variable: .skip 0x100\n.size variable, 0x100",
+                                      "variable: .skip 0x100"], ids=["within", "over", "label"])
+def test_a_variable_without_bytes_names_no_code(hwtrace, home, variable):
+    """As firmware's linkers leave it: the segment of .bss has the file offset of .text."""
+    (home / "layout").write_text("SECTIONS { .bss 0x1000 : { *(.bss) } . = 0x8000;"
+                                 " .text : { *(.text) } }")
+    source = (".globl _start, variable\n_start: .rept 0x80; nop; .endr; syscall\n"
+              f".size _start, . - _start\n.bss\n.type variable, @object\n{variable}\n")
+    program = compile_in(home, {"p.s": source}, "-Tlayout", "-Wl,--build-id=none")
+    data = bytearray(program.read_bytes())
+    first, second = 64 + 8, 64 + 56 + 8  # The p_offset of each segment.
+    data[first:first + 8] = data[second:second + 8]
+    program.write_bytes(data)
+    names = hwtrace("script", "--itrace=i1i", "-F", "ip,sym", *bare_trace(home, program, 0x8000))
+    assert set(names.split()[1::2]) == {"_start"}
+
+
+def test_a_label_of_data_ends_where_code_begins(hwtrace, home):
+    (home / "layout").write_text("SECTIONS { .rodata 0x7ff0 : { *(.rodata) }"
+                                 " .text 0x8000 : { *(.text) } }")
+    source = "nop; syscall\n.section .rodata\ntable: .quad 1\n"
+    program = compile_in(home, {"p.s": source}, "-Tlayout", "-Wl,--build-id=none,-e0x8000")
+    names = hwtrace("script", "--itrace=i1i", "-F", "ip,sym", *bare_trace(home, program, 0x8000))
+    assert names.split()[1::2] == ["[unknown]"] * 2

@@ -204,8 +204,8 @@ def test_a_fifo_for_a_split_unit_is_not_opened(hwtrace, home, emulate, version):
     [split] = home.glob("*.dwo")
     split.unlink()
     os.mkfifo(split)
-    assert "covered.c" not in hwtrace.run("export", "--format", "lcov", "-o", "-",
-                                          timeout=30).stdout
+    result = hwtrace.run("export", "--format", "lcov", "-o", "-", timeout=30)
+    assert "not a regular file" in result.stderr and "FNDA" not in result.stdout
 
 
 def gcov_lines(home, target):
@@ -335,3 +335,38 @@ def test_lambdas_and_overloads_are_functions_apart(hwtrace, build, emulate, leve
         f"keep:{found.line_of('keep(int')}": 2, f"keep:{found.line_of('keep(const')}": 0,
         f"operator():{found.line_of('auto used')}": 2,
         f"operator():{found.line_of('auto unused')}": 0}
+
+
+ENTERED = """volatile int left;
+__attribute__((noinline)) void drain(void)
+{
+    do left--; while (left > 0);
+}
+static inline void inlined(void) { do left--; while (left > 0); }
+__attribute__((noinline)) void recurse(int n) { if (n) recurse(n - 1); left = 0; }
+int main(void) {
+    for (volatile int i = 0; i < 3; i++) { left = 100; drain(); left = 100; inlined(); }
+    recurse(4);
+}
+"""
+
+
+@pytest.mark.parametrize("target", ["x86_64", "thumb"])
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_a_function_counts_its_entries(hwtrace, home, emulate, target, level):
+    (home / "p.c").write_text(ENTERED)
+    subprocess.run([f"{TARGETS[target].triple}-gcc", "-g", "-static", level, "-o", "p", "p.c"],
+                   cwd=home, check=True)
+    emulate(home / "p")
+    assert {"FNDA:3,drain", "FNDA:3,inlined", "FNDA:5,recurse", "DA:2,3", "DA:3,3", "DA:4,300"} <= (
+        set(export(hwtrace, "lcov").splitlines()))
+
+
+def test_an_inline_function_of_two_units_is_counted_once(hwtrace, home, emulate):
+    (home / "h.h").write_text("inline int twice(int n) { return 2 * n; }\n")
+    (home / "a.cc").write_text('#include "h.h"\nint b();\nint main() { return twice(b()); }\n')
+    (home / "b.cc").write_text('#include "h.h"\nint b() { return twice(0); }\n')
+    subprocess.run([f"{TARGETS['x86_64'].triple}-g++", "-g", "-o", "p", "a.cc", "b.cc"], cwd=home,
+                   check=True)
+    emulate(home / "p")
+    assert "FNDA:2,_Z5twicei" in export(hwtrace, "lcov")

@@ -10,6 +10,8 @@ struct survey {
 	/* Each instruction from `from` up to the next level's ran `count` times. */
 	profile_counts_t levels;
 	struct sweep sweep;
+	/* By scope: how often a loop of its own went back to its first instruction. */
+	uint64_t *turns;
 	/* Of the last row that was counted. */
 	uint64_t last_start;
 	bool out_of_memory;
@@ -53,6 +55,54 @@ static uint64_t busiest(const struct survey *survey, uint64_t start, uint64_t en
 	return most;
 }
 
+static bool is_within(const struct scopes *scopes, uint64_t offset, uint32_t scope)
+{
+	uint32_t at = scopes_at(scopes, offset);
+	while (at > scope)
+		at = scopes->all.items[at].parent;
+	return at == scope;
+}
+
+/*
+ * A caller's loop can end in a branch of an inlined copy, too. But such a loop has some code of the
+ * caller's in it.
+ */
+static bool is_own_loop(const struct scopes *scopes, const struct profile_count *jump,
+			uint32_t scope)
+{
+	if (scopes->all.items[scope].parent)
+		for (uint64_t at = MIN(jump->from, jump->to); at < MAX(jump->from, jump->to); at++)
+			if (!is_within(scopes, at, scope))
+				return false;
+	return is_within(scopes, jump->from, scope);
+}
+
+static bool count_turns(struct survey *survey)
+{
+	const struct scopes *scopes = &survey->coverage->scopes;
+
+	survey->turns = calloc(scopes->all.count, sizeof(*survey->turns));
+	if (!survey->turns)
+		return false;
+	vector_for_each(jump, &survey->profile->lists[PROFILE_JUMPS])
+		for (uint32_t at = scopes_at(scopes, jump->to); at;
+		     at = scopes->all.items[at].parent)
+			if (scopes->all.items[at].entry == jump->to &&
+			    is_own_loop(scopes, jump, at) &&
+			    !sweep_is_call(&survey->sweep, jump->from))
+				survey->turns[at] += jump->count;
+	return true;
+}
+
+/* A trace that begins or ends in the loop can have more turns than runs. */
+static uint64_t entries_of(const struct survey *survey, uint32_t scope)
+{
+	uint64_t entry = survey->coverage->scopes.all.items[scope].entry;
+	uint64_t runs = busiest(survey, entry, entry);
+
+	return runs > survey->turns[scope] ? runs - survey->turns[scope] : runs > 0;
+}
+
 static void add(struct survey *survey, struct covered item)
 {
 	if (item.source.file && item.source.line && !vector_push(&survey->coverage->items, item))
@@ -91,14 +141,6 @@ static void add_branch(struct survey *survey, struct source_line source, uint64_
 	add(survey, branch);
 }
 
-static uint32_t function_at(const struct scopes *scopes, uint64_t offset)
-{
-	uint32_t at = scopes_at(scopes, offset);
-	while (scopes->all.items[at].parent)
-		at = scopes->all.items[at].parent;
-	return at;
-}
-
 /*
  * A function's last statement can have no code, as with __builtin_unreachable(). Its row then comes
  * first at the next function's address, and only its line tells whose it is.
@@ -108,7 +150,7 @@ static bool trails_previous_function(const struct survey *survey, const struct l
 	const struct scopes *scopes = &survey->coverage->scopes;
 
 	if (row->start < row->end || row->start == survey->last_start ||
-	    function_at(scopes, row->start - 1) == function_at(scopes, row->start))
+	    scopes_function_at(scopes, row->start - 1) == scopes_function_at(scopes, row->start))
 		return false;
 
 	uint32_t before = scope_of_line(scopes, row->start - 1, row->source);
@@ -116,19 +158,32 @@ static bool trails_previous_function(const struct survey *survey, const struct l
 	return scopes->all.items[before].declared.line > scopes->all.items[here].declared.line;
 }
 
+/* A function's first row, if it has no code, is its opening and no part of a loop that follows. */
+static uint64_t count_of_row(const struct survey *survey, const struct line_row *row,
+			     uint32_t scope)
+{
+	const struct scope *home = &survey->coverage->scopes.all.items[scope];
+	bool is_first = row->start != survey->last_start;
+
+	return scope && is_first && row->start == row->end && row->start == home->entry &&
+			       !home->parent
+		       ? entries_of(survey, scope)
+		       : busiest(survey, row->start, row->end);
+}
+
 static void add_row(void *context, const struct line_row *row)
 {
 	struct survey *survey = context;
 	if (trails_previous_function(survey, row))
 		return;
-	survey->last_start = row->start;
 
 	uint32_t scope = scope_of_line(&survey->coverage->scopes, row->start, row->source);
 	/* A row without code stands for a statement at the next instruction, or for nothing. */
 	if (row->start < row->end || row->is_statement)
-		add(survey, (struct covered){row->source, COVERED_LINE,
-					     busiest(survey, row->start, row->end), .scope = scope,
-					     .is_statement = row->is_statement});
+		add(survey,
+		    (struct covered){row->source, COVERED_LINE, count_of_row(survey, row, scope),
+				     .scope = scope, .is_statement = row->is_statement});
+	survey->last_start = row->start;
 	for (uint64_t at = row->start, branch;
 	     sweep_next_branch(&survey->sweep, &at, row->end, &branch);)
 		add_branch(survey, row->source, branch);
@@ -156,7 +211,7 @@ static bool add_functions(struct survey *survey)
 	note_visits(survey, visited);
 	for (size_t i = 1; i < scopes->all.count; i++) {
 		const struct scope *scope = &scopes->all.items[i];
-		uint64_t entries = busiest(survey, scope->entry, scope->entry);
+		uint64_t entries = entries_of(survey, i);
 		uint64_t count = entries ? entries : visited[i];
 		if (scope->name) {
 			add(survey, (struct covered){scope->declared, COVERED_FUNCTION, count,
@@ -250,9 +305,10 @@ static bool take_survey(struct survey *survey, const struct binary_file *binary,
 {
 	struct coverage *coverage = survey->coverage;
 
-	return scopes_load(&coverage->scopes, binary, dwarf) &&
+	return scopes_load(&coverage->scopes, binary, &coverage->lines) &&
 	       sweep_init(&survey->sweep, binary, dwarf_getelf(dwarf)) &&
 	       find_levels(&survey->profile->lists[PROFILE_RANGES], &survey->levels) &&
+	       count_turns(survey) &&
 	       lines_for_each_row(&coverage->lines, binary->image, add_row, survey) &&
 	       add_functions(survey) && !survey->out_of_memory;
 }
@@ -267,6 +323,7 @@ struct hwt_error *coverage_measure(struct coverage *coverage, const struct profi
 	bool out_of_memory = dwarf && !take_survey(&survey, binary, dwarf);
 
 	vector_free(&survey.levels);
+	free(survey.turns);
 	sweep_free(&survey.sweep);
 	if (out_of_memory)
 		return error_no_memory();

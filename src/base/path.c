@@ -1,5 +1,6 @@
 #include "base/path.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,6 +24,25 @@ bool path_is_under(const char *path, const char *directory)
 {
 	size_t length = strlen(directory);
 	return !strncmp(path, directory, length) && path[length] == '/';
+}
+
+static bool is_separator(char letter)
+{
+	return letter == '/' || letter == '\\';
+}
+
+bool path_is_absolute_anywhere(const char *path)
+{
+	bool has_drive = isalpha((unsigned char)path[0]) && path[1] == ':';
+	return is_separator(path[has_drive ? 2 : 0]);
+}
+
+const char *path_last_part_anywhere(const char *path)
+{
+	const char *part = path + strlen(path);
+	while (part > path && !is_separator(part[-1]))
+		part--;
+	return part;
 }
 
 const char *path_of_temporaries(void)

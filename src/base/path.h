@@ -15,5 +15,11 @@ __attribute__((format(printf, 2, 0))) bool path_vformat(char path[PATH_MAX], con
 /* By their text alone: whether the path begins with the directory and a slash. */
 bool path_is_under(const char *path, const char *directory);
 
+/* For a path from a compiler that may have run on Windows: /x, C:/x, C:\x or \\host\x. */
+bool path_is_absolute_anywhere(const char *path);
+
+/* What follows the last slash or backslash of such a path. */
+const char *path_last_part_anywhere(const char *path);
+
 /* TMPDIR, or else the system's. */
 const char *path_of_temporaries(void);

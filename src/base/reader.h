@@ -76,6 +76,30 @@ static inline uint64_t read_u64(struct reader *reader)
 	return read_le(reader, 8);
 }
 
+/* LEB128: seven bits a byte, the lowest first. Those past the 64th are lost. */
+static inline uint64_t read_leb(struct reader *reader, bool is_signed)
+{
+	uint64_t value = 0, weight = 1;
+	uint8_t byte;
+
+	do {
+		byte = read_u8(reader);
+		value += (byte & 0x7f) * weight;
+		weight <<= 7;
+	} while (byte & 0x80);
+	return is_signed && byte & 0x40 ? value - weight : value;
+}
+
+static inline uint64_t read_uleb(struct reader *reader)
+{
+	return read_leb(reader, false);
+}
+
+static inline int64_t read_sleb(struct reader *reader)
+{
+	return (int64_t)read_leb(reader, true);
+}
+
 /* A string that ends in a NUL, which is consumed. Empty if there is no NUL. */
 static inline const char *read_string(struct reader *reader)
 {

@@ -13,6 +13,7 @@
 
 #include "base/library.h"
 #include "base/thread.h"
+#include "code/locate.h"
 #include "code/stand_in_id.h"
 
 struct client_library {
@@ -98,7 +99,8 @@ static void *ask_with_own_descriptors(void *argument)
 struct debuginfod_answer debuginfod_fetch(const struct image_search *search,
 					  const struct build_id *id, enum debuginfod_file file)
 {
-	struct query query = {.id = id};
+	struct build_id unpadded = build_id_unpadded(id);
+	struct query query = {.id = &unpadded};
 	if (!debuginfod_would_ask(search, id))
 		return query.answer;
 	if (!load_client(&query.library, file))
@@ -106,7 +108,7 @@ struct debuginfod_answer debuginfod_fetch(const struct image_search *search,
 
 	pthread_t thread;
 	if (!thread_start(&thread, ask_with_own_descriptors, &query))
-		return ask(&query.library, id);
+		return ask(&query.library, query.id);
 	pthread_join(thread, NULL);
 	return query.answer;
 }

@@ -60,14 +60,21 @@ struct elf_section elf_file_section(const struct elf_file *file, const char *nam
 
 bool elf_file_offset_of(const struct elf_file *file, uint64_t address, uint64_t *offset)
 {
+	const GElf_Phdr *holder = NULL;
+
+	/* Memory without bytes in the file can have the addresses of code, as in an overlay. */
 	vector_for_each(segment, &file->segments) {
 		uint64_t distance = address - segment->p_vaddr;
-		if (distance < MAX(segment->p_memsz, segment->p_filesz)) {
-			*offset = segment->p_offset + distance;
-			return true;
+		if (distance < segment->p_filesz) {
+			holder = segment;
+			break;
 		}
+		if (!holder && distance < segment->p_memsz)
+			holder = segment;
 	}
-	return false;
+	if (holder)
+		*offset = holder->p_offset + (address - holder->p_vaddr);
+	return holder;
 }
 
 struct build_id elf_build_id(struct bytes contents)

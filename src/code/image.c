@@ -26,8 +26,14 @@ void image_note_attempt(struct image *image, const char *path, enum image_state 
 
 void image_note_flaw(struct image *image, struct hwt_error *flaw)
 {
-	if (flaw && !image->flaw)
-		image->flaw = arena_string(&image->arena, flaw->message, strlen(flaw->message));
+	bool is_new = flaw;
+
+	vector_for_each(known, &image->flaws)
+		is_new = is_new && strcmp(*known, flaw->message) != 0;
+	const char *copy =
+		is_new ? arena_string(&image->arena, flaw->message, strlen(flaw->message)) : NULL;
+	if (copy)
+		(void)vector_push(&image->flaws, copy);
 	error_free(flaw);
 }
 
@@ -60,7 +66,8 @@ struct image_report image_report(struct image *image)
 				      image->attempts.count,
 				      image->names_wanted ? wrong_binary(image) : NULL,
 				      image->wrong_debug_file,
-				      image->flaw};
+				      image->flaws.items,
+				      image->flaws.count};
 	pthread_mutex_unlock(&image->lock);
 	return report;
 }
@@ -288,6 +295,7 @@ void image_unload(struct image *image)
 	kernel_image_free(&image->kernel);
 	fetched_code_free(&image->fetched);
 	vector_free(&image->attempts);
+	vector_free(&image->flaws);
 	symbol_table_free(&image->symbols);
 	arena_free(&image->arena);
 	pthread_mutex_destroy(&image->lock);

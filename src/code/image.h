@@ -107,8 +107,9 @@ struct image_report {
 	size_t attempt_count;
 	/* Files of another build that would else have given symbols or source lines, or NULL. */
 	const char *wrong_binary, *wrong_debug_file;
-	/* Why one of its files was refused, or read only in part. Else NULL. */
-	const char *flaw;
+	/* Why its files were refused, or read only in part. */
+	const char *const *flaws;
+	size_t flaw_count;
 };
 
 /* Starts no search. */

@@ -32,6 +32,8 @@ struct image {
 	struct image_search search;
 	/* The image that holds the symbols: this one, a module's kernel or a stretch's file. */
 	struct image *symbol_owner;
+	/* For a copy that the user named: the recording's image, whose debug files are its too. */
+	const struct image *original;
 	const struct jitdump *jitdump;
 	/* A module's name as kallsyms has it, in brackets. */
 	const char *module;
@@ -59,8 +61,8 @@ struct image {
 	bool names_wanted;
 	bool symbols_loaded;
 	const char *wrong_debug_file;
-	/* Why one of its files was refused, or read only in part. */
-	const char *flaw;
+	/* Why its files were refused, or read only in part. */
+	VECTOR(const char *) flaws;
 	struct symbol_table symbols;
 
 	/* For the kernel and its modules. */
@@ -78,7 +80,7 @@ MUST_CHECK struct image *image_set_named(struct image_set *set, enum image_kind 
 /* The caller holds the lock. An attempt that cannot be stored goes unreported. */
 void image_note_attempt(struct image *image, const char *path, enum image_state outcome);
 
-/* Consumes `flaw`, which can be NULL. The first is kept for the report. */
+/* Consumes `flaw`, which can be NULL. Each is kept once for the report. */
 void image_note_flaw(struct image *image, struct hwt_error *flaw);
 
 /* The same for a caller that does not hold the lock. */

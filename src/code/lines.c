@@ -1,24 +1,18 @@
 #include "code/lines.h"
 
-#include <dwarf.h>
-#include <elfutils/libdw.h>
-
-#include "base/path.h"
-#include "code/dwarf_links.h"
+#include "code/line_program.h"
+#include "code/live_code.h"
 #include "code/locate.h"
 #include "code/shared_dwarf.h"
+#include "code/split_unit.h"
 #include "code/vmlinux.h"
 
-/* Begins each of the structs that are looked up by address. */
-struct span {
-	uint64_t start, end;
-};
-
-typedef VECTOR(struct span) spans_t;
-
-struct unit_span {
-	struct span span;
-	Dwarf_Die unit;
+/* A unit's line program, and what of it has been run for look-ups. */
+struct unit_lines {
+	struct line_program program;
+	bool has_rows;
+	/* In order, and none is empty. */
+	program_rows_t rows;
 };
 
 /* From a symbol to the end of its section. */
@@ -34,71 +28,19 @@ struct binary {
 	/* Its handle is NULL without a line table. */
 	struct dwarf_file debug;
 	struct shared_dwarf shared;
-	VECTOR(struct unit_span) units;
+	struct live_code live;
 	VECTOR(struct symbol_span) symbols;
-	/* Whole paths, by the address of the relative name. */
-	struct table paths;
-	/* The units that have been searched for dropped code, by the address of their DIE. */
-	struct table checked_units;
+	/* Each is a struct unit_lines, by the address of the unit's DIE. */
+	struct table units;
+	VECTOR(struct split_unit *) split_units;
 };
-
-static int compare_spans(const void *left, const void *right)
-{
-	const struct span *a = left, *b = right;
-	return (a->start > b->start) - (a->start < b->start);
-}
 
 /* Of the symbols at one address, the table's first comes last and so is the one that is found. */
 static int compare_symbols(const void *left, const void *right)
 {
 	const struct symbol_span *a = left, *b = right;
-	int order = compare_spans(left, right);
+	int order = span_compare(left, right);
 	return order ? order : (a->index < b->index) - (a->index > b->index);
-}
-
-/* The last item that starts at or before the address, if it holds it. */
-static void *find_span(void *items, size_t count, size_t item_size, uint64_t address)
-{
-	struct span *found = NULL;
-
-	for (size_t low = 0, high = count; low < high;) {
-		size_t middle = low + (high - low) / 2;
-		struct span *span = (void *)((char *)items + middle * item_size);
-		if (span->start <= address) {
-			found = span;
-			low = middle + 1;
-		} else {
-			high = middle;
-		}
-	}
-	return found && address < found->end ? found : NULL;
-}
-
-/* In order. Not from .debug_aranges, which Clang does not write. */
-static spans_t code_of(Dwarf_Die *unit)
-{
-	spans_t code = {0};
-	Dwarf_Addr base, start, end;
-
-	for (ptrdiff_t next = 0; (next = dwarf_ranges(unit, next, &base, &start, &end)) > 0;)
-		/* The linker leaves the code that it drops at 0. */
-		if (start && start < end)
-			(void)vector_push(&code, (struct span){start, end});
-	vector_sort(&code, compare_spans);
-	return code;
-}
-
-static void index_units(struct binary *binary)
-{
-	Dwarf_Die unit;
-	for (Dwarf_CU *at = NULL;
-	     !dwarf_get_units(binary->debug.dwarf, at, &at, NULL, NULL, &unit, NULL);) {
-		spans_t code = code_of(&unit);
-		vector_for_each(span, &code)
-			(void)vector_push(&binary->units, (struct unit_span){*span, unit});
-		vector_free(&code);
-	}
-	vector_sort(&binary->units, compare_spans);
 }
 
 static void add_symbol(struct binary *binary, const GElf_Sym *symbol, const char *file,
@@ -151,8 +93,8 @@ static bool open_dwarf(struct binary *binary, struct image *image)
 	if (!error)
 		error = shared_dwarf_attach(&binary->shared, binary->debug.dwarf, image,
 					    &binary->files);
-	if (!error)
-		error = dwarf_links_check(binary->debug.dwarf);
+	if (!error && !live_code_find(&binary->live, binary->files.symbols, binary->debug.dwarf))
+		error = error_no_memory();
 	if (error)
 		dwarf_file_close(&binary->debug);
 	image_note_flaw(image,
@@ -178,10 +120,8 @@ static void load(struct binary *binary, struct image *image)
 	if (!file || !(elf_file_section(file, ".debug_line").handle ||
 		       elf_file_section(file, ".zdebug_line").handle))
 		return;
-	if (open_dwarf(binary, image)) {
-		index_units(binary);
+	if (open_dwarf(binary, image))
 		index_symbols(binary);
-	}
 }
 
 /* NULL when memory runs out. */
@@ -217,92 +157,98 @@ uint64_t lines_linked_address(struct lines *lines, const struct mapping *mapping
 	return offset;
 }
 
-const char *lines_missing_directory(const char *name, const char *compilation_directory)
+static void note_damage(struct binary *binary)
 {
-	/* libdw has put it before the files that lie in it, even if it is relative itself. */
-	if (!compilation_directory || *name == '/' || path_is_under(name, compilation_directory))
+	image_lock_and_note_flaw(binary->image,
+				 error_new(HWT_ERROR_FORMAT,
+					   "some source lines of %s are missing: a line table is "
+					   "damaged, or of an unknown kind",
+					   binary->image->name));
+}
+
+/* NULL when memory runs out. */
+static struct unit_lines *lines_of_unit(struct lines *lines, struct binary *binary, Dwarf_Die *unit)
+{
+	struct unit_lines *known = table_get(&binary->units, (uintptr_t)unit->addr, 0);
+	if (known)
+		return known;
+
+	known = arena_alloc(&lines->arena, sizeof(*known));
+	if (!known || !table_put(&binary->units, (uintptr_t)unit->addr, 0, known))
 		return NULL;
-	return compilation_directory;
+	if (!line_program_open(&known->program, unit, &lines->arena))
+		note_damage(binary);
+	return known;
 }
 
-static const char *whole_path(struct lines *lines, struct binary *binary, Dwarf_Die *unit,
-			      const char *name)
+/* How unlike the unit's live code at 0 a sequence at 0 is: by its end, and then by its line. */
+static uint64_t misfit_at_zero(const struct live_unit *unit, const program_rows_t *sequence)
 {
-	if (!name || *name == '/')
-		return name;
-	char *path = table_get(&binary->paths, (uintptr_t)name, 0);
-	if (path)
-		return path;
+	uint64_t end = vector_last(sequence)->span.end, wanted = unit->code.items[0].end;
+	uint64_t distance = MIN(MAX(end, wanted) - MIN(end, wanted), INT32_MAX);
 
-	Dwarf_Attribute attribute;
-	const char *directory = lines_missing_directory(
-		name, dwarf_formstring(dwarf_attr(unit, DW_AT_comp_dir, &attribute)));
-	char joined[PATH_MAX];
-	if (!directory || !path_format(joined, "%s/%s", directory, name))
-		return name;
-	path = arena_string(&lines->arena, joined, strlen(joined));
-	return path && table_put(&binary->paths, (uintptr_t)name, 0, path) ? path : name;
+	return distance << 32 | (uint32_t)(sequence->items[0].line - unit->line_at_zero);
 }
 
-static struct source_line source_of(struct lines *lines, struct binary *binary, Dwarf_Die *unit,
-				    Dwarf_Line *row)
+/* Where the opcodes of the one live sequence at 0 end. NULL if the unit has none. */
+static const uint8_t *choose_at_zero(const struct live_unit *unit,
+				     const struct line_program *program, program_rows_t *sequence)
 {
-	int number = 0;
-	dwarf_lineno(row, &number);
-	return (struct source_line){whole_path(lines, binary, unit, dwarf_linesrc(row, NULL, NULL)),
-				    number};
+	struct dwarf_reader opcodes = program->opcodes;
+	const uint8_t *chosen = NULL;
+	uint64_t least = UINT64_MAX;
+
+	if (!spans_find(&unit->code, 0))
+		return NULL;
+	while (line_program_next_sequence(program, &opcodes, sequence))
+		if (sequence->count && !sequence->items[0].span.start &&
+		    misfit_at_zero(unit, sequence) < least) {
+			least = misfit_at_zero(unit, sequence);
+			chosen = opcodes.bytes.next;
+		}
+	return chosen;
 }
 
-static bool begins_at_zero(Dwarf_Lines *table)
+/* Adds the rows of the unit's live code, a sequence at a time. */
+static void add_live_rows(const struct live_unit *unit, const struct line_program *program,
+			  program_rows_t *rows)
 {
-	Dwarf_Addr address;
-	return !dwarf_lineaddr(dwarf_onesrcline(table, 0), &address) && !address;
+	struct dwarf_reader opcodes = program->opcodes;
+	program_rows_t sequence = {0};
+	const uint8_t *at_zero = choose_at_zero(unit, program, &sequence);
+
+	while (line_program_next_sequence(program, &opcodes, &sequence)) {
+		if (!sequence.count)
+			continue;
+		uint64_t start = sequence.items[0].span.start,
+			 end = vector_last(&sequence)->span.end;
+		if (start ? !spans_find(&unit->code, start) : opcodes.bytes.next != at_zero)
+			continue;
+		/* A last statement can have no code, and what lies at its address is not its own.
+		 */
+		vector_for_each(row, &sequence)
+			if (row->span.start < end && spans_find(&unit->code, row->span.start))
+				(void)vector_push(rows, *row);
+	}
+	vector_free(&sequence);
 }
 
-/* A live sequence ends where a stretch of its unit's code does. */
-static bool ends_dropped_code_too_late(const spans_t *code, Dwarf_Line *row)
+static void index_rows(const struct live_unit *unit, struct unit_lines *known)
 {
-	Dwarf_Addr end;
-	bool is_end;
-	if (dwarf_lineendsequence(row, &is_end) || !is_end || dwarf_lineaddr(row, &end) ||
-	    !code->count || end <= code->items[0].start)
-		return false;
+	size_t kept = 0;
 
-	const struct span *span = find_span(code->items, code->count, sizeof(*span), end - 1);
-	return !span || span->end != end;
+	add_live_rows(unit, &known->program, &known->rows);
+	vector_for_each(row, &known->rows)
+		if (row->span.start < row->span.end)
+			known->rows.items[kept++] = *row;
+	known->rows.count = kept;
+	vector_sort(&known->rows, span_compare);
+	known->has_rows = true;
 }
 
-static bool has_dropped_code_over_live(Dwarf_Die *unit)
+static struct source_line source_of(const struct unit_lines *known, const struct program_row *row)
 {
-	Dwarf_Lines *table;
-	size_t count;
-	if (dwarf_getsrclines(unit, &table, &count) || !count || !begins_at_zero(table))
-		return false;
-
-	spans_t code = code_of(unit);
-	bool overlaps = false;
-	for (size_t i = 0; !overlaps && i < count; i++)
-		overlaps = ends_dropped_code_too_late(&code, dwarf_onesrcline(table, i));
-	vector_free(&code);
-	return overlaps;
-}
-
-/* libdw sorts a unit's rows together, after which those of dropped code cannot be told apart. */
-static void warn_of_dropped_code(struct binary *binary, Dwarf_Die *unit)
-{
-	uintptr_t key = (uintptr_t)unit->addr;
-	if (table_get(&binary->checked_units, key, 0) ||
-	    !table_put(&binary->checked_units, key, 0, binary) || !has_dropped_code_over_live(unit))
-		return;
-
-	const char *name = dwarf_diename(unit);
-	image_lock_and_note_flaw(
-		binary->image,
-		error_new(
-			HWT_ERROR_FORMAT,
-			"the source lines of %s can be wrong: in %s, those of code that the linker "
-			"dropped overlap live code; link without --gc-sections",
-			binary->image->name, name ? name : "one unit"));
+	return (struct source_line){line_program_file(&known->program, row->file), row->line};
 }
 
 struct source_line lines_find(struct lines *lines, const struct mapping *mapping, uint64_t address)
@@ -312,56 +258,36 @@ struct source_line lines_find(struct lines *lines, const struct mapping *mapping
 		return (struct source_line){0};
 
 	address = lines_linked_address(lines, mapping, address);
-	struct unit_span *span =
-		find_span(binary->units.items, binary->units.count, sizeof(*span), address);
-	if (span)
-		warn_of_dropped_code(binary, &span->unit);
-	Dwarf_Line *row = span ? dwarf_getsrc_die(&span->unit, address) : NULL;
+	const struct live_span *span = spans_find(&binary->live.spans, address);
+	struct unit_lines *known = span ? lines_of_unit(lines, binary, &span->unit->die) : NULL;
+	if (known && !known->has_rows)
+		index_rows(span->unit, known);
+	const struct program_row *row = known ? spans_find(&known->rows, address) : NULL;
 	if (row)
-		return source_of(lines, binary, &span->unit, row);
+		return source_of(known, row);
 
-	const struct symbol_span *symbol =
-		find_span(binary->symbols.items, binary->symbols.count, sizeof(*symbol), address);
+	const struct symbol_span *symbol = spans_find(&binary->symbols, address);
 	return (struct source_line){symbol ? symbol->file : NULL, 0};
 }
 
-/*
- * False for a row that ends a sequence, or that is not in its unit's code. libdw sorts a sequence's
- * last row after its end if it is empty, so that it seems to cover what follows.
- */
-static bool place_row(const struct binary *binary, const spans_t *code, Dwarf_Line *line,
-		      Dwarf_Line *next, struct line_row *row)
-{
-	Dwarf_Addr start, end;
-	bool is_end;
-
-	if (dwarf_lineendsequence(line, &is_end) || is_end || dwarf_lineaddr(line, &start) ||
-	    dwarf_lineaddr(next, &end) || dwarf_linebeginstatement(line, &row->is_statement) ||
-	    !find_span(code->items, code->count, sizeof(struct span), start) ||
-	    !elf_file_offset_of(binary->files.loadable, start, &row->start))
-		return false;
-	row->end = row->start + (end - start);
-	return true;
-}
-
-static void visit_unit(struct lines *lines, struct binary *binary, Dwarf_Die *unit,
+static void visit_unit(struct lines *lines, struct binary *binary, struct live_unit *unit,
 		       line_row_visitor *visit, void *context)
 {
-	Dwarf_Lines *table;
-	size_t count;
-	if (dwarf_getsrclines(unit, &table, &count))
-		return;
-	warn_of_dropped_code(binary, unit);
+	const struct unit_lines *known = lines_of_unit(lines, binary, &unit->die);
+	program_rows_t rows = {0};
 
-	spans_t code = code_of(unit);
-	for (size_t i = 0; i + 1 < count; i++) {
-		Dwarf_Line *line = dwarf_onesrcline(table, i);
-		struct line_row row = {.source = source_of(lines, binary, unit, line)};
-		if (row.source.file &&
-		    place_row(binary, &code, line, dwarf_onesrcline(table, i + 1), &row))
-			visit(context, &row);
+	if (known)
+		add_live_rows(unit, &known->program, &rows);
+	vector_for_each(row, &rows) {
+		struct line_row placed = {.source = source_of(known, row),
+					  .is_statement = row->is_statement};
+		if (!placed.source.file ||
+		    !elf_file_offset_of(binary->files.loadable, row->span.start, &placed.start))
+			continue;
+		placed.end = placed.start + (row->span.end - row->span.start);
+		visit(context, &placed);
 	}
-	vector_free(&code);
+	vector_free(&rows);
 }
 
 bool lines_for_each_row(struct lines *lines, struct image *image, line_row_visitor *visit,
@@ -372,12 +298,34 @@ bool lines_for_each_row(struct lines *lines, struct image *image, line_row_visit
 	if (!binary || !binary->debug.dwarf || image->symbol_owner->kind == IMAGE_KERNEL)
 		return false;
 
-	Dwarf_Die unit;
-	for (Dwarf_CU *at = NULL;
-	     !dwarf_get_units(binary->debug.dwarf, at, &at, NULL, NULL, &unit, NULL);)
-		if (dwarf_tag(&unit) != DW_TAG_type_unit && dwarf_tag(&unit) != DW_TAG_partial_unit)
-			visit_unit(lines, binary, &unit, visit, context);
+	vector_for_each(unit, &binary->live.units)
+		visit_unit(lines, binary, unit, visit, context);
 	return true;
+}
+
+const struct live_code *lines_live_code(struct lines *lines, struct image *image)
+{
+	return &binary_of(lines, image)->live;
+}
+
+const char *lines_file(struct lines *lines, struct image *image, Dwarf_Die *unit, uint64_t number)
+{
+	const struct unit_lines *known = lines_of_unit(lines, binary_of(lines, image), unit);
+	return known ? line_program_file(&known->program, number) : NULL;
+}
+
+struct hwt_error *lines_split_unit(struct lines *lines, struct image *image, Dwarf_Die *skeleton,
+				   struct split_unit **split)
+{
+	struct binary *binary = binary_of(lines, image);
+
+	*split = arena_alloc(&lines->arena, sizeof(**split));
+	if (!*split || !vector_push(&binary->split_units, *split))
+		return error_no_memory();
+	pthread_mutex_lock(&binary->image->lock);
+	struct hwt_error *error = split_unit_open(*split, skeleton, binary->image, &binary->files);
+	pthread_mutex_unlock(&binary->image->lock);
+	return error;
 }
 
 struct Dwarf *lines_dwarf(struct lines *lines, struct image *image)
@@ -388,21 +336,31 @@ struct Dwarf *lines_dwarf(struct lines *lines, struct image *image)
 
 bool lines_are_flawed(const struct image *image)
 {
-	return image_report(image->symbol_owner).flaw;
+	return image_report(image->symbol_owner).flaw_count;
+}
+
+static void free_binary(struct binary *binary)
+{
+	table_for_each(entry, &binary->units) {
+		struct unit_lines *known = entry->value;
+		line_program_free(&known->program);
+		vector_free(&known->rows);
+	}
+	table_free(&binary->units);
+	vector_for_each(split, &binary->split_units)
+		split_unit_close(*split);
+	vector_free(&binary->split_units);
+	live_code_free(&binary->live);
+	dwarf_file_close(&binary->debug);
+	shared_dwarf_close(&binary->shared);
+	symbol_files_close(&binary->files);
+	vector_free(&binary->symbols);
 }
 
 void lines_free(struct lines *lines)
 {
-	table_for_each(entry, &lines->binaries) {
-		struct binary *binary = entry->value;
-		dwarf_file_close(&binary->debug);
-		shared_dwarf_close(&binary->shared);
-		symbol_files_close(&binary->files);
-		vector_free(&binary->units);
-		vector_free(&binary->symbols);
-		table_free(&binary->paths);
-		table_free(&binary->checked_units);
-	}
+	table_for_each(entry, &lines->binaries)
+		free_binary(entry->value);
 	table_free(&lines->binaries);
 	arena_free(&lines->arena);
 }

@@ -1,6 +1,8 @@
 /* Which line of which source file an address came from. Binaries are read on first use. */
 #pragma once
 
+#include <elfutils/libdw.h>
+
 #include "base/arena.h"
 #include "base/table.h"
 #include "code/image.h"
@@ -33,15 +35,24 @@ struct line_row {
 
 typedef void line_row_visitor(void *context, const struct line_row *row);
 
-/* Visits the whole line table, a unit at a time. False if the image has none. */
+/* Visits the rows of all live code, a unit at a time. False if the image has none. */
 bool lines_for_each_row(struct lines *lines, struct image *image, line_row_visitor *visit,
 			void *context);
 
-/* What a file's name from libdw lacks: the unit's compilation directory, or nothing, as NULL. */
-const char *lines_missing_directory(const char *name, const char *compilation_directory);
-
 /* libdw's handle, for more than lines. NULL if the image has no line table. */
 struct Dwarf *lines_dwarf(struct lines *lines, struct image *image);
+
+/* These three are for an image that has that handle. */
+const struct live_code *lines_live_code(struct lines *lines, struct image *image);
+
+/* The whole path of the source file that has this number in a unit, or NULL. */
+const char *lines_file(struct lines *lines, struct image *image, Dwarf_Die *unit, uint64_t number);
+
+struct split_unit;
+
+/* Opens a skeleton's .dwo file, for as long as `lines` lives. */
+MUST_CHECK struct hwt_error *lines_split_unit(struct lines *lines, struct image *image,
+					      Dwarf_Die *skeleton, struct split_unit **split);
 
 /* Whether the image has a flaw, such as debug information that is there but was refused. */
 bool lines_are_flawed(const struct image *image);

@@ -13,12 +13,6 @@
 
 #define DEBUG_ROOT "/usr/lib/debug"
 
-/* The paths to try, best first. One that cannot be stored is one less place to look. */
-struct candidates {
-	VECTOR(const char *) paths;
-	struct arena arena;
-};
-
 bool build_id_matches(const struct build_id *recorded, const struct build_id *actual)
 {
 	static const uint8_t zeros[BUILD_ID_MAX_SIZE];
@@ -26,6 +20,20 @@ bool build_id_matches(const struct build_id *recorded, const struct build_id *ac
 		return false;
 	return memcmp(recorded->bytes, actual->bytes, actual->size) == 0 &&
 	       memcmp(recorded->bytes + actual->size, zeros, recorded->size - actual->size) == 0;
+}
+
+struct build_id build_id_unpadded(const struct build_id *id)
+{
+	/* Those of lld's default, and of MD5 and UUIDs. */
+	static const uint8_t sizes[] = {8, 16};
+	struct build_id shorter = *id;
+
+	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++) {
+		shorter.size = sizes[i];
+		if (build_id_matches(id, &shorter))
+			return shorter;
+	}
+	return *id;
 }
 
 struct build_id_text build_id_text(const struct build_id *id)
@@ -50,7 +58,7 @@ PRINTF_LIKE(2) static void propose(struct candidates *list, const char *format, 
 		(void)vector_push(&list->paths, copy);
 }
 
-static void candidates_free(struct candidates *list)
+void candidates_free(struct candidates *list)
 {
 	vector_free(&list->paths);
 	arena_free(&list->arena);
@@ -68,8 +76,8 @@ static const char *root_of(const struct image *image)
 }
 
 /* An entry of the cache is a folder of files, or in old caches the binary itself. */
-static void propose_from_cache(struct candidates *list, const char *cache,
-			       const struct build_id *id, const char *member)
+static void propose_entry(struct candidates *list, const char *cache, const struct build_id *id,
+			  const char *member)
 {
 	struct build_id_text text = build_id_text(id);
 	char entry[PATH_MAX];
@@ -79,6 +87,17 @@ static void propose_from_cache(struct candidates *list, const char *cache,
 		propose(list, "%s", entry);
 	else
 		propose(list, "%s/%s", entry, member);
+}
+
+/* An old perf pads the entry's name too. */
+static void propose_from_cache(struct candidates *list, const char *cache,
+			       const struct build_id *id, const char *member)
+{
+	struct build_id unpadded = build_id_unpadded(id);
+
+	propose_entry(list, cache, id, member);
+	if (unpadded.size != id->size)
+		propose_entry(list, cache, &unpadded, member);
 }
 
 static void propose_cached(struct candidates *list, const struct image *image,
@@ -277,7 +296,8 @@ static void propose_debuglink(struct candidates *list, const struct image *image
 static void propose_by_build_id(struct candidates *list, const char *root,
 				const struct build_id *id)
 {
-	struct build_id_text text = build_id_text(id);
+	struct build_id unpadded = build_id_unpadded(id);
+	struct build_id_text text = build_id_text(&unpadded);
 	if (id->size)
 		propose(list, "%s" DEBUG_ROOT "/.build-id/%.2s/%s.debug", root, text.digits,
 			text.digits + 2);
@@ -370,8 +390,9 @@ static void settle_loadable(struct symbol_files *files, struct bytes binary)
 		files->symbols = files->loadable;
 }
 
-/* `fetched` is tried first, unless it is NULL. */
-static void search_symbol_files(struct image *image, const struct build_id *id, const char *fetched,
+/* Searches the places of `home`. `fetched` is tried first, unless it is NULL. */
+static void search_symbol_files(struct image *image, const struct image *home,
+				const struct build_id *id, const char *fetched,
 				struct symbol_files *files)
 {
 	*files = (struct symbol_files){0};
@@ -380,8 +401,8 @@ static void search_symbol_files(struct image *image, const struct build_id *id, 
 	struct candidates list = {0};
 	if (fetched)
 		propose(&list, "%s", fetched);
-	propose_debuglink(&list, image, &identity);
-	propose_symbol_files(&list, image, id);
+	propose_debuglink(&list, home, &identity);
+	propose_symbol_files(&list, home, id);
 	vector_for_each(path, &list.paths) {
 		if (!try_symbol_file(files, *path, &identity))
 			note_wrong_debug_file(image, *path);
@@ -411,13 +432,17 @@ void locate_symbol_files(struct image *image, struct symbol_files *files)
 {
 	struct build_id id = locate_identity(image);
 
-	search_symbol_files(image, &id, NULL, files);
+	search_symbol_files(image, image, &id, NULL, files);
+	if (image->original && !has_lines(files->symbols)) {
+		symbol_files_close(files);
+		search_symbol_files(image, image->original, &id, NULL, files);
+	}
 	char *fetched = has_lines(files->symbols)
 				? NULL
 				: debuginfod_fetch(&image->search, &id, DEBUGINFOD_DEBUG_FILE).path;
 	if (fetched) {
 		symbol_files_close(files);
-		search_symbol_files(image, &id, fetched, files);
+		search_symbol_files(image, image, &id, fetched, files);
 	}
 	free(fetched);
 	image->names_wanted = true;
@@ -513,6 +538,8 @@ struct hwt_error *locate_shared_file(const struct image *image, const struct sym
 {
 	struct candidates list = {0};
 	propose_shared_files(&list, image, files, link);
+	if (image->original)
+		propose_shared_files(&list, image->original, files, link);
 	struct hwt_error *error = map_shared_file(&list, link, contents);
 
 	char *fetched =
@@ -527,6 +554,37 @@ struct hwt_error *locate_shared_file(const struct image *image, const struct sym
 	free(fetched);
 	candidates_free(&list);
 	return error;
+}
+
+static void propose_split_units(struct candidates *list, const struct image *image,
+				const struct symbol_files *files, const char *whole,
+				const char *name)
+{
+	propose_linked(list, image, files, whole);
+	/* A relative compilation directory counts from where the build began, which may be here. */
+	if (*whole != '/')
+		propose(list, "%s%s%s", root_of(image), *root_of(image) ? "/" : "", whole);
+	if (*name != '/')
+		propose_linked(list, image, files, name);
+	propose_linked(list, image, files, path_last_part_anywhere(name));
+}
+
+void locate_split_units(struct candidates *list, const struct image *image,
+			const struct symbol_files *files, const char *directory, const char *name)
+{
+	char joined[PATH_MAX];
+	const char *whole = directory && !path_is_absolute_anywhere(name) &&
+					    path_format(joined, "%s/%s", directory, name)
+				    ? joined
+				    : name;
+
+	propose_split_units(list, image, files, whole, name);
+	if (image->original)
+		propose_split_units(list, image->original, files, whole, name);
+	/* A unit's id tells the right file, so this machine's can be tried whatever the symfs. */
+	propose(list, "%s", whole);
+	if (image->search.archive)
+		propose_outside_archive(list, root_of(image));
 }
 
 const char *locate_default_cache(char path[PATH_MAX])

@@ -8,6 +8,14 @@
 #include "code/elf_file.h"
 #include "code/image_private.h"
 
+/* The paths to try, best first. One that cannot be stored is one less place to look. */
+struct candidates {
+	VECTOR(const char *) paths;
+	struct arena arena;
+};
+
+void candidates_free(struct candidates *list);
+
 /* Writes ~/.debug to `path`, and returns that. NULL if there is no home. */
 const char *locate_default_cache(char path[PATH_MAX]);
 
@@ -58,8 +66,15 @@ MUST_CHECK struct hwt_error *locate_shared_file(const struct image *image,
 						const struct shared_link *link,
 						struct bytes *contents);
 
+/* Adds the places of a .dwo file, by its unit's directory, or NULL. It needs the lock. */
+void locate_split_units(struct candidates *list, const struct image *image,
+			const struct symbol_files *files, const char *directory, const char *name);
+
 /* Old recordings pad a short id with zeros. */
 bool build_id_matches(const struct build_id *recorded, const struct build_id *actual);
+
+/* The id as the linker wrote it. */
+struct build_id build_id_unpadded(const struct build_id *id);
 
 struct build_id_text {
 	char digits[2 * BUILD_ID_MAX_SIZE + 1];

@@ -1,10 +1,10 @@
 #include "code/scopes.h"
 
 #include <dwarf.h>
-#include <elfutils/libdw.h>
+#include <stdio.h>
 
-#include "base/path.h"
-#include "code/locate.h"
+#include "code/live_code.h"
+#include "code/split_unit.h"
 
 enum {
 	/* Bounds the recursion, whatever the file says. */
@@ -14,8 +14,13 @@ enum {
 struct loader {
 	struct scopes *scopes;
 	const struct binary_file *binary;
-	/* Whole paths, by the address of the relative name. */
-	struct table paths;
+	struct lines *lines;
+	const struct live_code *live;
+	struct live_unit *unit;
+	/* NULL unless the unit's DIEs are in a .dwo file. */
+	struct split_unit *split;
+	/* The ranges of the DIE at hand. */
+	spans_t code;
 	bool out_of_memory;
 };
 
@@ -25,35 +30,18 @@ static const char *string_of(Dwarf_Die *die, unsigned name)
 	return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
 }
 
-static const char *joined_path(struct loader *loader, const char *directory, const char *name)
-{
-	char *path = table_get(&loader->paths, (uintptr_t)name, 0), joined[PATH_MAX];
-	if (path || !path_format(joined, "%s/%s", directory, name))
-		return path;
-
-	path = arena_string(&loader->scopes->arena, joined, strlen(joined));
-	if (!path || !table_put(&loader->paths, (uintptr_t)name, 0, path))
-		loader->out_of_memory = true;
-	return path;
-}
-
 /* A file's number is in the table of the unit that has the attribute, which may be another. */
 static const char *file_of(struct loader *loader, Dwarf_Die *die, unsigned name)
 {
 	Dwarf_Attribute attribute;
 	Dwarf_Word index;
 	Dwarf_Die unit;
-	Dwarf_Files *files;
 
 	if (dwarf_formudata(dwarf_attr_integrate(die, name, &attribute), &index) ||
-	    !dwarf_cu_die(attribute.cu, &unit, NULL, NULL, NULL, NULL, NULL, NULL) ||
-	    dwarf_getsrcfiles(&unit, &files, NULL))
+	    !dwarf_cu_die(attribute.cu, &unit, NULL, NULL, NULL, NULL, NULL, NULL))
 		return NULL;
-
-	const char *file = dwarf_filesrc(files, index, NULL, NULL);
-	const char *directory =
-		file ? lines_missing_directory(file, string_of(&unit, DW_AT_comp_dir)) : NULL;
-	return directory ? joined_path(loader, directory, file) : file;
+	return lines_file(loader->lines, loader->binary->image,
+			  loader->split ? &loader->unit->die : &unit, index);
 }
 
 static struct source_line line_of(struct loader *loader, Dwarf_Die *die, unsigned file_name,
@@ -93,53 +81,92 @@ static struct source_line line_of_lambda(struct loader *loader, Dwarf_Die *die)
 	return line_of(loader, &class, DW_AT_decl_file, DW_AT_decl_line);
 }
 
-/* The linker leaves the code that it drops at 0. */
 static bool offset_of(const struct loader *loader, Dwarf_Addr address, uint64_t *offset)
 {
-	return address && elf_file_offset_of(&loader->binary->elf, address, offset) &&
+	return spans_find(&loader->unit->code, address) &&
+	       elf_file_offset_of(&loader->binary->elf, address, offset) &&
 	       *offset < loader->scopes->size;
 }
 
-/* Gives the DIE's code to a scope. Returns the offset of its first range, or 0 without any. */
-static uint64_t claim_code(struct loader *loader, Dwarf_Die *die, uint32_t scope)
+/* Leaves the DIE's ranges in the loader, without the empty ones. False if there are none. */
+static bool find_code(struct loader *loader, Dwarf_Die *die)
 {
-	struct scopes *scopes = loader->scopes;
-	Dwarf_Addr base, start, end;
-	uint64_t first = 0, offset;
+	spans_t *code = &loader->code;
+	struct span span;
+	Dwarf_Addr base;
+	size_t kept = 0;
 
-	for (ptrdiff_t next = 0; (next = dwarf_ranges(die, next, &base, &start, &end)) > 0;) {
-		if (start >= end || !offset_of(loader, start, &offset))
-			continue;
-		first = first ? first : offset;
-		for (uint64_t i = MIN(end - start, scopes->size - offset); i--;)
-			scopes->owners[offset + i] = scope;
-	}
-	return first;
+	code->count = 0;
+	if (loader->split)
+		loader->out_of_memory |= !split_unit_ranges(loader->split, die, code);
+	else
+		for (ptrdiff_t next = 0;
+		     (next = dwarf_ranges(die, next, &base, &span.start, &span.end)) > 0;)
+			loader->out_of_memory |= !vector_push(code, span);
+	vector_for_each(range, code)
+		if (range->start < range->end)
+			code->items[kept++] = *range;
+	code->count = kept;
+	return kept;
 }
 
-/* 0 if the DIE has no code. */
+static void claim_code(struct loader *loader, uint32_t scope)
+{
+	struct scopes *scopes = loader->scopes;
+	uint64_t offset;
+
+	vector_for_each(span, &loader->code)
+		if (offset_of(loader, span->start, &offset))
+			for (uint64_t i = MIN(span->end - span->start, scopes->size - offset); i--;)
+				scopes->owners[offset + i] = scope;
+}
+
+/* Without an address for it, the entry is the start of the first range. */
+static bool find_entry(const struct loader *loader, Dwarf_Die *die, uint64_t *entry)
+{
+	Dwarf_Addr address;
+	bool is_given = loader->split
+				? split_unit_address(loader->split, die, DW_AT_entry_pc, &address)
+				: !dwarf_entrypc(die, &address);
+
+	return (is_given && offset_of(loader, address, entry)) ||
+	       offset_of(loader, loader->code.items[0].start, entry);
+}
+
+/* GNU ld points each unit's copy of an inline function at the one that it kept. */
+static bool is_known(const struct scopes *scopes, const struct scope *function)
+{
+	const struct scope *known = &scopes->all.items[scopes_function_at(scopes, function->entry)];
+
+	return known->entry == function->entry && known->name && function->name &&
+	       !strcmp(known->name, function->name);
+}
+
+/* 0 if the DIE has no live code. */
 static uint32_t add_scope(struct loader *loader, Dwarf_Die *die, uint32_t parent)
 {
 	uint32_t index = loader->scopes->all.count;
-	struct scope scope = {.parent = parent, .entry = claim_code(loader, die, index)};
-	if (!scope.entry)
-		return 0;
+	struct scope scope = {.parent = parent};
 
-	Dwarf_Addr address;
-	uint64_t entry;
-	if (!dwarf_entrypc(die, &address) && offset_of(loader, address, &entry))
-		scope.entry = entry;
+	if (!find_code(loader, die) || !find_entry(loader, die, &scope.entry) ||
+	    (!parent &&
+	     !live_code_has_function(loader->live, loader->unit, die, loader->code.items[0])))
+		return 0;
 	scope.name = string_of(die, DW_AT_linkage_name);
 	scope.has_plain_name = !scope.name;
 	scope.name = scope.name ? scope.name : string_of(die, DW_AT_name);
+	if (!parent && is_known(loader->scopes, &scope))
+		return 0;
 	scope.declared = line_of(loader, die, DW_AT_decl_file, DW_AT_decl_line);
 	if (!scope.declared.line)
 		scope.declared = line_of_lambda(loader, die);
 	scope.called = line_of(loader, die, DW_AT_call_file, DW_AT_call_line);
-	if (vector_push(&loader->scopes->all, scope))
-		return index;
-	loader->out_of_memory = true;
-	return 0;
+	if (!vector_push(&loader->scopes->all, scope)) {
+		loader->out_of_memory = true;
+		return 0;
+	}
+	claim_code(loader, index);
+	return index;
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion) */
@@ -160,36 +187,65 @@ static void add_children(struct loader *loader, Dwarf_Die *parent, uint32_t scop
 	} while (!loader->out_of_memory && !dwarf_siblingof(&die, &die));
 }
 
-static void note_missing_split_unit(const struct binary_file *binary, Dwarf_Die *skeleton)
+/* Fails if its functions are in a .dwo file that cannot be used. */
+static struct hwt_error *add_unit(struct loader *loader, struct live_unit *unit)
 {
-	const char *name = string_of(skeleton, DW_AT_dwo_name);
-	name = name ? name : string_of(skeleton, DW_AT_GNU_dwo_name);
+	struct hwt_error *error = NULL;
+	uint8_t type = 0;
 
-	image_lock_and_note_flaw(
-		binary->image->symbol_owner,
-		error_new(HWT_ERROR_FORMAT,
-			  "the debug information of %s lacks the functions in %s: it is not found "
-			  "by an absolute path, or is of another build",
-			  binary->path, name ? name : "a .dwo file"));
+	loader->unit = unit;
+	loader->split = NULL;
+	dwarf_cu_info(unit->die.cu, NULL, &type, NULL, NULL, NULL, NULL, NULL);
+	if (type == DW_UT_skeleton)
+		error = lines_split_unit(loader->lines, loader->binary->image, &unit->die,
+					 &loader->split);
+	if (!error)
+		add_children(loader, loader->split ? &loader->split->die : &unit->die, 0, 0);
+	return error;
 }
 
-bool scopes_load(struct scopes *scopes, const struct binary_file *binary, Dwarf *dwarf)
+/* A build that has lost its .dwo files gets one warning, and not one for each. */
+static void add_units(struct loader *loader)
+{
+	struct hwt_error *first = NULL;
+	size_t more = 0;
+
+	vector_for_each(unit, &loader->live->units) {
+		struct hwt_error *error =
+			loader->out_of_memory || !unit->code.count ? NULL : add_unit(loader, unit);
+		more += first && error;
+		if (first)
+			error_free(error);
+		else
+			first = error;
+	}
+	if (!first)
+		return;
+
+	char others[64] = "";
+	if (more)
+		snprintf(others, sizeof(others), "%zu .dwo files, the first being ", more + 1);
+	image_lock_and_note_flaw(
+		loader->binary->image->symbol_owner,
+		error_new(HWT_ERROR_FORMAT,
+			  "the debug information of %s lacks the functions in %s%s",
+			  loader->binary->path, others, first->message));
+	error_free(first);
+}
+
+bool scopes_load(struct scopes *scopes, const struct binary_file *binary, struct lines *lines)
 {
 	*scopes = (struct scopes){.size = binary->bytes.size};
 	scopes->owners = calloc(scopes->size, sizeof(*scopes->owners));
 	if (!scopes->owners || !vector_push(&scopes->all, (struct scope){0}))
 		return false;
 
-	struct loader loader = {.scopes = scopes, .binary = binary};
-	Dwarf_Die unit, split;
-	uint8_t type;
-	for (Dwarf_CU *at = NULL; !loader.out_of_memory &&
-				  !dwarf_get_units(dwarf, at, &at, NULL, &type, &unit, &split);) {
-		if (type == DW_UT_skeleton && !split.addr)
-			note_missing_split_unit(binary, &unit);
-		add_children(&loader, type == DW_UT_skeleton && split.addr ? &split : &unit, 0, 0);
-	}
-	table_free(&loader.paths);
+	struct loader loader = {.scopes = scopes,
+				.binary = binary,
+				.lines = lines,
+				.live = lines_live_code(lines, binary->image)};
+	add_units(&loader);
+	vector_free(&loader.code);
 	return !loader.out_of_memory;
 }
 
@@ -197,5 +253,4 @@ void scopes_free(struct scopes *scopes)
 {
 	vector_free(&scopes->all);
 	free(scopes->owners);
-	arena_free(&scopes->arena);
 }

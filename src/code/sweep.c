@@ -107,6 +107,16 @@ bool sweep_next_branch(struct sweep *sweep, uint64_t *at, uint64_t end, uint64_t
 	return false;
 }
 
+bool sweep_is_call(struct sweep *sweep, uint64_t offset)
+{
+	struct instruction instruction;
+	uint64_t next;
+
+	return offset < sweep->binary->bytes.size &&
+	       decode(sweep, offset, region_at(sweep, offset, &next)->isa, &instruction) &&
+	       (instruction.kind == INSN_CALL || instruction.kind == INSN_INDIRECT_CALL);
+}
+
 void sweep_free(struct sweep *sweep)
 {
 	vector_free(&sweep->regions);

@@ -31,4 +31,7 @@ MUST_CHECK bool sweep_init(struct sweep *sweep, const struct binary_file *binary
  */
 bool sweep_next_branch(struct sweep *sweep, uint64_t *at, uint64_t end, uint64_t *branch);
 
+/* Whether the instruction at an offset is a call. */
+bool sweep_is_call(struct sweep *sweep, uint64_t offset);
+
 void sweep_free(struct sweep *sweep);

@@ -1,5 +1,6 @@
 #include "code/symbol_elf.h"
 
+#include "code/span.h"
 #include "code/symbol_plt.h"
 
 struct loader {
@@ -9,6 +10,8 @@ struct loader {
 	bool by_address;
 	uint64_t slide;
 	const uint64_t *sections;
+	/* The offsets of the sections that hold code, in order. */
+	spans_t code;
 };
 
 static bool is_wanted_kind(const GElf_Sym *symbol)
@@ -68,10 +71,57 @@ static uint64_t offset_of(const struct loader *loader, const GElf_Sym *symbol,
 		return address +
 		       (loader->sections ? loader->sections[symbol->st_shndx] : loader->slide);
 
-	uint64_t offset;
+	/* Overlays share addresses, so only the section tells whose bytes are meant. */
+	uint64_t offset = address - section->header.sh_addr;
+	if (loader->symbols == loader->loadable && section->header.sh_type == SHT_PROGBITS &&
+	    offset < section->header.sh_size)
+		return section->header.sh_offset + offset;
 	if (elf_file_offset_of(loader->loadable, address, &offset))
 		return offset;
 	return address - section->header.sh_addr + section->header.sh_offset;
+}
+
+static bool holds_code(const GElf_Shdr *section)
+{
+	return section->sh_flags & SHF_EXECINSTR && section->sh_type != SHT_NOBITS;
+}
+
+/*
+ * Symbols go by their offsets in the file. One of .bss has none, and a linker script can put one
+ * outside its section, so the offset that it seems to have can be that of code.
+ */
+static bool strays_into_code(const struct loader *loader, const GElf_Sym *symbol,
+			     const GElf_Shdr *section, uint64_t offset)
+{
+	return spans_find(&loader->code, offset) &&
+	       !(holds_code(section) &&
+		 (symbol->st_value & ~UINT64_C(1)) - (section->sh_addr & ~UINT64_C(1)) <
+			 section->sh_size);
+}
+
+/* What begins as data ends where code begins, whatever its size or the next symbol says. */
+static void keep_data_out_of_code(const struct loader *loader)
+{
+	for (struct symbol_entry *entry = symbol_tree_first(loader->table->root); entry;
+	     entry = symbol_tree_next(entry)) {
+		size_t next = spans_up_to(&loader->code, entry->start);
+		if (next < loader->code.count && !spans_find(&loader->code, entry->start))
+			entry->end = MIN(entry->end, loader->code.items[next].start);
+	}
+}
+
+static bool find_code(struct loader *loader)
+{
+	struct elf_section section;
+
+	for (size_t i = 1; (section = elf_file_section_at(loader->loadable, i)).handle; i++) {
+		const GElf_Shdr *header = &section.header;
+		struct span span = {header->sh_offset, header->sh_offset + header->sh_size};
+		if (holds_code(header) && header->sh_size && !vector_push(&loader->code, span))
+			return false;
+	}
+	vector_sort(&loader->code, span_compare);
+	return true;
 }
 
 static bool add_symbol(const struct loader *loader, const GElf_Sym *symbol, const char *name)
@@ -85,12 +135,17 @@ static bool add_symbol(const struct loader *loader, const GElf_Sym *symbol, cons
 		return true;
 
 	uint64_t start = offset_of(loader, symbol, &section);
+	if (strays_into_code(loader, symbol, &section.header, start))
+		return true;
+
 	struct symbol_entry entry = {
 		.start = start,
 		.end = start + symbol->st_size,
 		.name = name,
 		.binding = GELF_ST_BIND(symbol->st_info),
 		.ifunc = GELF_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC,
+		.is_variable = GELF_ST_TYPE(symbol->st_info) == STT_OBJECT && !symbol->st_size &&
+			       holds_code(&section.header),
 		.is_label = !symbol->st_size && strncmp(name, ".L", 2) == 0,
 		.needs_demangling = true,
 	};
@@ -118,8 +173,12 @@ bool symbol_elf_load(struct symbol_table *table, const struct elf_file *symbols,
 		     const struct elf_file *loadable)
 {
 	struct loader loader = {.table = table, .symbols = symbols, .loadable = loadable};
-	if (!load_section(&loader, ".symtab", SHT_SYMTAB) ||
-	    !load_section(&loader, ".dynsym", SHT_DYNSYM))
+	bool loaded = find_code(&loader) && load_section(&loader, ".symtab", SHT_SYMTAB) &&
+		      load_section(&loader, ".dynsym", SHT_DYNSYM);
+
+	keep_data_out_of_code(&loader);
+	vector_free(&loader.code);
+	if (!loaded)
 		return false;
 	/* perf names no PLT entries in a file that defines no symbol. */
 	return !table->root || symbol_plt_add(table, loadable);
@@ -128,6 +187,6 @@ bool symbol_elf_load(struct symbol_table *table, const struct elf_file *symbols,
 bool symbol_elf_load_moved(struct symbol_table *table, const struct elf_file *file, uint64_t slide,
 			   const uint64_t *sections)
 {
-	struct loader loader = {table, file, file, true, slide, sections};
+	struct loader loader = {table, file, file, true, slide, sections, {0}};
 	return load_section(&loader, ".symtab", SHT_SYMTAB);
 }

@@ -65,7 +65,7 @@ static uint64_t guess_end(const struct symbol_entry *entry, const struct symbol_
 static int rank_of(const struct symbol_entry *entry)
 {
 	int binding = entry->binding == STB_GLOBAL ? 2 : entry->binding != STB_WEAK;
-	return (entry->end != entry->start ? 4 : 0) + binding;
+	return (entry->is_variable ? 0 : 8) + (entry->end != entry->start ? 4 : 0) + binding;
 }
 
 static bool is_better_name(const char *name, const char *other)

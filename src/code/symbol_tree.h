@@ -21,6 +21,9 @@ struct symbol_entry {
 	bool red;
 	/* A compiler's own, as those of a switch in code for i386. */
 	bool is_label;
+	/* A variable without a size among code, which gives way to any other symbol at its start.
+	 */
+	bool is_variable;
 	/* It, or an alias that it replaced, is the resolver of an indirect function. */
 	bool ifunc;
 	/* What `name` still needs before it is shown. */

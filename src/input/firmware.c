@@ -72,18 +72,6 @@ struct hwt_error *firmware_place(struct recording *recording, const char *path)
 	return error;
 }
 
-static uint64_t read_uleb(struct reader *reader)
-{
-	uint64_t value = 0;
-	uint8_t byte = 0x80;
-
-	for (unsigned shift = 0; byte & 0x80 && shift < 64; shift += 7) {
-		byte = read_u8(reader);
-		value |= (uint64_t)(byte & 0x7f) << shift;
-	}
-	return value;
-}
-
 /* Toolchains put the public attributes first, and in them those of the whole file. */
 static uint64_t profile_attribute(struct reader reader)
 {

@@ -143,11 +143,8 @@ static void write_flaw(const struct image *image, const char *flaw, struct text 
 	text_puts(text, "\n");
 }
 
-void gap_summary_flaw(const struct image *image, struct text *text)
+void gap_summary_flaw(const struct image *image, const char *flaw, struct text *text)
 {
-	const char *flaw = image_report(image->symbol_owner).flaw;
-	if (!flaw)
-		return;
 	write_path(image->symbol_owner, flaw, text);
 	text_append(text, "", 1);
 }
@@ -163,7 +160,7 @@ void gap_summary_wrong_files(const struct gaps *gaps, const struct history *hist
 			write_wrong_file(image, report.wrong_binary, "symbols", text);
 		if (report.wrong_debug_file)
 			write_wrong_file(image, report.wrong_debug_file, "debug information", text);
-		if (report.flaw)
-			write_flaw(image, report.flaw, text);
+		for (size_t j = 0; j < report.flaw_count; j++)
+			write_flaw(image, report.flaws[j], text);
 	}
 }

@@ -1,6 +1,7 @@
 /* The fields that show the code at an address: its instruction, and its source. */
 #include <inttypes.h>
 
+#include "base/path.h"
 #include "code/arm.h"
 #include "output/script/printer.h"
 
@@ -87,8 +88,9 @@ static void put_source_line(struct printer *printer, const struct mapping *mappi
 
 	if (source.file)
 		text_printf(&printer->scratch, "%s:%u",
-			    printer->options->full_source_path ? source.file
-							       : base_name(source.file),
+			    printer->options->full_source_path
+				    ? source.file
+				    : path_last_part_anywhere(source.file),
 			    source.line);
 	else
 		text_printf(&printer->scratch, "%s[%" PRIx64 "]",

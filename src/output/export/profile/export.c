@@ -134,15 +134,18 @@ struct job {
 };
 
 /* The flaws of a recording's own images are told with its gaps. */
-static void warn_of_flaw(const struct job *job)
+static void warn_of_flaws(const struct job *job)
 {
-	struct text flaw = {0};
+	if (job->binary.is_borrowed || !job->binary.image)
+		return;
 
-	if (!job->binary.is_borrowed)
-		gap_summary_flaw(job->binary.image, &flaw);
-	if (flaw.size && !flaw.failed)
-		job->request->warn(flaw.data);
-	text_free(&flaw);
+	struct image_report report = image_report(job->binary.image->symbol_owner);
+	for (size_t i = 0; i < report.flaw_count; i++) {
+		struct text flaw = {0};
+		gap_summary_flaw(job->binary.image, report.flaws[i], &flaw);
+		job->request->warn(flaw.failed ? report.flaws[i] : flaw.data);
+		text_free(&flaw);
+	}
 }
 
 static struct hwt_error *save(const struct job *job, const struct profiles *profiles)
@@ -150,7 +153,7 @@ static struct hwt_error *save(const struct job *job, const struct profiles *prof
 	struct text out = {0};
 	struct hwt_error *error = job->write(job->profile, &job->binary, &out);
 
-	warn_of_flaw(job);
+	warn_of_flaws(job);
 	if (!error)
 		error = out.failed ? error_no_memory()
 				   : output_file_save(job->request->path, 0, out.data, out.size);
@@ -197,6 +200,15 @@ static struct image *image_of(const struct session *session, const struct profil
 	return NULL;
 }
 
+/* For a file that the user named. False if it did not run. */
+static bool find_own_profile(struct job *job, const struct profiles *profiles)
+{
+	job->profile = find_profile(profiles, &job->binary);
+	if (job->profile && job->session)
+		job->binary.image->symbol_owner->original = image_of(job->session, job->profile);
+	return job->profile;
+}
+
 /* The counts can be from another machine, whose copy of the file is not here. */
 static struct hwt_error *open_binary_of(struct job *job, const struct profile *profile)
 {
@@ -219,12 +231,30 @@ static bool is_called(const char *recorded, const char *given)
 	       (*given != '/' && !strcmp(base_name(recorded), base_name(given)));
 }
 
+/* Such a file can be an unstripped copy. */
+static bool is_build_of(const char *path, const struct image *image)
+{
+	struct binary_file file;
+	struct hwt_error *error = binary_file_open(&file, path);
+	struct build_id id = locate_identity(image);
+	bool is_same = !error && build_id_matches(&id, &file.build_id);
+
+	error_free(error);
+	binary_file_close(&file);
+	return is_same;
+}
+
+/* With a symfs or an archive, a recorded path means the file in there and not this machine's. */
 static bool is_only_recorded(const struct session *session, const char *given)
 {
 	struct image *image;
+	bool is_absent = access(given, F_OK) != 0;
+
 	for (size_t i = 0; (image = history_image(session->history, i)); i++)
-		if (is_called(image->name, given))
-			return access(given, F_OK) != 0;
+		if (is_absent ? is_called(image->name, given)
+			      : image->search.symfs && !strcmp(image->name, given) &&
+					!image_is_missing(image) && !is_build_of(given, image))
+			return true;
 	return false;
 }
 
@@ -257,7 +287,7 @@ static struct hwt_error *export_whole(struct job *job, const struct profiles *pr
 	if (!job->is_here)
 		error = choose(job, profiles);
 	else
-		job->profile = find_profile(profiles, &job->binary);
+		find_own_profile(job, profiles);
 	if (error)
 		return error;
 	if (!job->profile)
@@ -307,7 +337,7 @@ static struct hwt_error *export_shard(struct job *job, struct profiles *profiles
 
 	if (!job->is_here)
 		error = choose_for_shard(job, profiles);
-	else if (!(job->profile = find_profile(profiles, &job->binary)))
+	else if (!find_own_profile(job, profiles))
 		error = refuse_other_build(profiles, &job->binary);
 	else
 		error = check_profile(job->profile, &job->binary);
