@@ -207,14 +207,19 @@ static void print_losses(const struct record_outcome *outcome)
 			outcome->lost_records == 1 ? " was" : "s were");
 }
 
+static void print_files(const struct file_doubt *doubt)
+{
+	plain_text_print(doubt->first, stderr);
+	if (doubt->count > 1)
+		fprintf(stderr, " (and %zu more)", doubt->count - 1);
+}
+
 static void print_doubt(const struct file_doubt *doubt, const char *trouble)
 {
 	if (!doubt->count)
 		return;
 	fputs("hwtrace: warning: ", stderr);
-	plain_text_print(doubt->first, stderr);
-	if (doubt->count > 1)
-		fprintf(stderr, " (and %zu more)", doubt->count - 1);
+	print_files(doubt);
 	fprintf(stderr, ": %s\n", trouble);
 }
 
@@ -222,8 +227,8 @@ void report_outcome(const struct record_request *request, const struct record_pl
 		    const struct record_outcome *outcome)
 {
 	print_doubt(
-		&outcome->doubts.guessed,
-		"it could not be read through its process, and the file here is another, so its trace may be decoded wrongly");
+		&outcome->doubts.uncached,
+		"it could not be copied to the build-id cache, so decoding needs the file itself");
 	print_doubt(
 		&outcome->doubts.jit_files,
 		"what a JIT writes in a container stays there: keep it, and name its root with --symfs");
@@ -233,11 +238,17 @@ void report_outcome(const struct record_request *request, const struct record_pl
 		fprintf(stderr, " in %" PRIu64 " snapshot%s", outcome->snapshots,
 			plural(outcome->snapshots));
 	fprintf(stderr, " to %s (%s)", request->output, size_text(outcome->file_bytes).text);
+	if (outcome->doubts.unread.count) {
+		fputs("; the code of ", stderr);
+		print_files(&outcome->doubts.unread);
+		fputs(" was out of reach, and is not kept", stderr);
+	}
 	if (outcome->truncations || outcome->lost_records) {
 		print_losses(outcome);
 		if (plan)
 			print_cure(plan, outcome);
-	} else if (!outcome->cut_short && !outcome->untraced.count) {
+	} else if (!outcome->cut_short && !outcome->untraced.count &&
+		   !outcome->doubts.unread.count) {
 		fputs("; nothing was lost", stderr);
 	}
 	untraced_print(&outcome->untraced, stderr);

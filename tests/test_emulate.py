@@ -396,7 +396,7 @@ def run_two_builds(build, emulate, home, replace):
 def test_a_program_that_is_rewritten_in_place_has_two_build_ids(build, emulate, hwtrace, home):
     run_two_builds(build, emulate, home, "cp phases app")
     result = hwtrace.run("script", "--itrace=c", "--comms=app", "-F", "ip,sym,addr")
-    assert result.stdout.count(" main\n") == result.stderr.count("app: has another build id") == 1
+    assert result.stdout.count(" main\n") == 2 and "another build id" not in result.stderr
 
 
 def test_a_program_that_is_deleted_still_reaches_the_cache(build, emulate, home):

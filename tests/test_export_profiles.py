@@ -304,6 +304,7 @@ def test_missing_code_makes_coverage_doubtful(hwtrace, build, emulate):
     emulate(build("loads", flags=("-g",)), "./gone.so")
     assert hwtrace.run("export", "--format", "lcov", "-o", "-").stderr == ""
     (hwtrace.home / "gone.so").unlink()
+    shutil.rmtree(hwtrace.home / ".debug")
     assert "may have run" in hwtrace.run("export", "--format", "lcov", "-o", "-").stderr
 
 

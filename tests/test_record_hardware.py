@@ -3,6 +3,7 @@
 import errno
 import os
 import re
+import shutil
 import signal
 import struct
 import subprocess
@@ -474,14 +475,31 @@ def test_kcore_holds_the_kernels_code(really_record, hwtrace, home, tmp_path):
     assert re.search(rf"MMAP -1/0: \[{start:#x}.*\[kernel.kallsyms\]_s?text", hwtrace("dump"))
 
 
-def test_a_file_that_is_only_guessed_is_named(machine):
+def test_a_file_that_was_out_of_reach_is_named_and_not_guessed(machine, hwtrace):
     box = machine()
-    kernel, gone = box.record("-N"), 1 << 30
-    records, inode = kernel.records(), box.code.elf.stat().st_ino
-    for number in (inode, inode + 1, inode + 1):
-        records.mmap2(gone, box.code.elf, 0x1000, 0x1000, inode=number)
+    kernel, code = box.record(), box.code
+    records, pid = kernel.records(), kernel.traces[0].tid
+    records.mmap2(pid, code.elf, code.base, code.mapped_size, code.file_offset,
+                  inode=code.elf.stat().st_ino + 1)
+    records.itrace_start(pid)
     kernel.send(records)
-    assert f"warning: {box.code.elf}: it could not be read" in succeeds(kernel.finish()).stderr
+    box.run(7)
+    closing = succeeds(kernel.finish()).stderr
+    assert f"the code of {code.elf} was out of reach" in closing and "nothing" not in closing
+    assert hwtrace.run("stat", "--strict").status == 3
+    assert "step7" in hwtrace("script", "--strict", "--symfs=/", "--itrace=i1i", "-Fsym,ip")
+
+
+def test_a_deleted_program_is_read_through_its_process(really_record, home):
+    program = Path(shutil.copy(shutil.which("cat"), home / "gone"))
+    contents = program.read_bytes()
+    with subprocess.Popen([program], stdin=subprocess.PIPE) as running:
+        program.unlink()
+        assert "nothing was lost" in really_record("-p", running.pid, "true").stderr
+    [copy] = home.glob(".debug/**/gone (deleted)/*/elf")
+    assert copy.read_bytes() == contents
+    [libc] = home.glob(".debug/**/libc.so*/*/elf")
+    assert libc.read_bytes() == ("/" / libc.parents[1].relative_to(home / ".debug")).read_bytes()
 
 
 @pytest.mark.parametrize("mapped, named", [("/tmp/jit-1.dump", "/tmp/jit-1.dump"),

@@ -149,6 +149,9 @@ def test_a_killed_recorder(hwtrace, folder, number):
     process.send_signal(number)
     process.communicate(timeout=60)
     if number == signal.SIGKILL:
+        warning = hwtrace.run("info", "-i", "out.partial").stderr
+        assert "the recording is partial" in warning
+        (folder / "out.partial").unlink()
         assert contents_of(folder) == before
     else:
         assert (folder / "out.old").read_bytes() == EARLIER

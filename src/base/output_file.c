@@ -3,11 +3,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/fs.h>
 #include <linux/magic.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <time.h>
@@ -23,7 +26,8 @@ static int folder_length(const char *path)
 	return slash ? (int)(slash + 1 - path) : 0;
 }
 
-char *output_temporary_name(const char *path)
+/* A hidden name in the folder of `path` that is most likely free. NULL when memory runs out. */
+static char *temporary_name(const char *path)
 {
 	struct timespec now;
 	clock_gettime(CLOCK_REALTIME, &now);
@@ -32,6 +36,23 @@ char *output_temporary_name(const char *path)
 		     now.tv_nsec) < 0)
 		return NULL;
 	return name;
+}
+
+char *output_partial_name(const char *path)
+{
+	const int longest_stem = NAME_MAX - (int)strlen(".4294967295.partial");
+	int length = MIN((int)strlen(path), folder_length(path) + longest_stem);
+
+	for (unsigned number = 1;; number++) {
+		char *name;
+		struct stat status;
+		if ((number == 1 ? asprintf(&name, "%.*s.partial", length, path)
+				 : asprintf(&name, "%.*s.%u.partial", length, path, number)) < 0)
+			return NULL;
+		if (lstat(name, &status) < 0)
+			return name;
+		free(name);
+	}
 }
 
 /* A file with no name vanishes even if we are killed. Naming it later takes /proc. */
@@ -44,28 +65,54 @@ static int open_nameless(const char *path, mode_t mode)
 	return open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, mode);
 }
 
+/* What was kept from others stays so when it is written anew. */
+static mode_t mode_for(const struct output_file *file)
+{
+	struct stat status;
+	if (file->flags & OUTPUT_PRIVATE)
+		return 0600;
+	return stat(file->path, &status) == 0 ? 0600 | (status.st_mode & 0066) : 0666;
+}
+
+static struct hwt_error *create(struct output_file *file)
+{
+	bool is_partial = file->flags & OUTPUT_PARTIAL;
+	mode_t mode = mode_for(file);
+
+	file->fd = is_partial ? -1 : open_nameless(file->path, mode);
+	if (file->fd >= 0)
+		return NULL;
+	do {
+		free(file->temporary);
+		file->temporary =
+			is_partial ? output_partial_name(file->path) : temporary_name(file->path);
+		if (!file->temporary)
+			return error_no_memory();
+		file->fd = open(file->temporary, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+	} while (file->fd < 0 && errno == EEXIST);
+	return file->fd < 0 ? error_os("%s: cannot create it", file->name) : NULL;
+}
+
 static struct hwt_error *open_temporary(struct output_file *file)
 {
 	file->path = realpath(file->name, NULL);
 	if (!file->path && !(file->path = strdup(file->name)))
 		return error_no_memory();
-
-	mode_t mode = file->flags & OUTPUT_PRIVATE ? 0600 : 0666;
-	file->fd = open_nameless(file->path, mode);
-	if (file->fd >= 0)
-		return NULL;
-	file->temporary = output_temporary_name(file->path);
-	if (!file->temporary)
-		return error_no_memory();
-	file->fd = open(file->temporary, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-	return file->fd < 0 ? error_os("%s: cannot create it", file->name) : NULL;
+	return create(file);
 }
 
 static struct hwt_error *adopt_stream(struct output_file *file, int fd)
 {
+	struct stat status;
+
 	file->fd = fd;
 	file->is_stream = true;
-	return fd < 0 ? error_os("%s: cannot write to it", file->name) : NULL;
+	if (fd < 0)
+		return error_os("%s: cannot write to it", file->name);
+	/* A file that a shell has made for us is open to all. */
+	if (file->flags & OUTPUT_PRIVATE && fstat(fd, &status) == 0 && S_ISREG(status.st_mode))
+		fchmod(fd, status.st_mode & S_IRWXU);
+	return NULL;
 }
 
 struct hwt_error *output_file_open(struct output_file *file, const char *path, unsigned flags)
@@ -118,6 +165,20 @@ struct hwt_error *output_file_write(struct output_file *file, const void *data, 
 	return error;
 }
 
+struct hwt_error *output_file_copy(struct output_file *file, int source)
+{
+	const size_t step = 1 << 30;
+	off_t offset = 0;
+	ssize_t sent;
+
+	if (ioctl(file->fd, FICLONE, source) == 0)
+		return NULL;
+	do
+		sent = sendfile(file->fd, source, &offset, step);
+	while (sent > 0 || (sent < 0 && errno == EINTR));
+	return sent < 0 ? error_os("%s: cannot write to it", file->name) : NULL;
+}
+
 /*
  * ext4 otherwise books each block by itself. But it saves a file before it replaces another only if
  * blocks are still to be found for it. Other file systems can lose by it, as btrfs its compression.
@@ -153,7 +214,7 @@ struct hwt_error *output_keep_old(const char *path)
 
 static struct hwt_error *give_temporary_name(struct output_file *file)
 {
-	file->temporary = output_temporary_name(file->path);
+	file->temporary = temporary_name(file->path);
 	if (!file->temporary)
 		return error_no_memory();
 	char self[32];
@@ -163,17 +224,41 @@ static struct hwt_error *give_temporary_name(struct output_file *file)
 	return NULL;
 }
 
+static bool has_lost_its_name(const struct output_file *file)
+{
+	struct stat named, own;
+	return file->temporary && fstat(file->fd, &own) == 0 &&
+	       (lstat(file->temporary, &named) < 0 || named.st_ino != own.st_ino);
+}
+
+/* A recorded command can clean out its folder, and a deleted file cannot be linked again. */
+static struct hwt_error *create_again(struct output_file *file)
+{
+	int deleted = file->fd;
+	struct hwt_error *error = create(file);
+
+	if (!error)
+		error = output_file_copy(file, deleted);
+	close(deleted);
+	return error;
+}
+
 static struct hwt_error *commit(struct output_file *file)
 {
-	/* A stream has no name to take. */
-	if (!file->path)
+	if (file->is_stream)
 		return NULL;
+	struct hwt_error *error = has_lost_its_name(file) ? create_again(file) : NULL;
+	if (error)
+		return error;
 	/* NFS tells of a full disk only when a descriptor is closed. */
 	int copy = fcntl(file->fd, F_DUPFD_CLOEXEC, 0);
 	if (copy >= 0 && close(copy) < 0)
 		return error_os("%s: cannot write to it", file->name);
 
-	struct hwt_error *error = file->temporary ? NULL : give_temporary_name(file);
+	if (!file->path)
+		return NULL;
+
+	error = file->temporary ? NULL : give_temporary_name(file);
 	if (!error && file->flags & OUTPUT_KEEP_OLD)
 		error = output_keep_old(file->path);
 	if (error)
@@ -181,7 +266,8 @@ static struct hwt_error *commit(struct output_file *file)
 	if (rename(file->temporary, file->path) < 0)
 		return error_os("%s: cannot create it", file->name);
 	free(file->temporary);
-	file->temporary = NULL;
+	free(file->path);
+	file->temporary = file->path = NULL;
 	return NULL;
 }
 

@@ -86,12 +86,6 @@ struct hwt_error *scratch_open(struct scratch *scratch)
 	return scratch->must_not_fork ? NULL : start_sweeper(scratch);
 }
 
-struct hwt_error *scratch_adopt(struct scratch *scratch, const char *path)
-{
-	*scratch = (struct scratch){.path = strdup(path)};
-	return scratch->path ? start_sweeper(scratch) : error_no_memory();
-}
-
 void scratch_close(struct scratch *scratch)
 {
 	if (scratch->path)

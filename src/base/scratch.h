@@ -19,7 +19,4 @@ struct scratch {
 /* It needs closing even if this fails. */
 MUST_CHECK struct hwt_error *scratch_open(struct scratch *scratch);
 
-/* The same for a folder that exists. It stays only if it is renamed. */
-MUST_CHECK struct hwt_error *scratch_adopt(struct scratch *scratch, const char *path);
-
 void scratch_close(struct scratch *scratch);

@@ -11,6 +11,15 @@ static bool read_segments(struct elf_file *file)
 	return true;
 }
 
+static bool adopt(struct elf_file *file, Elf *elf)
+{
+	*file = (struct elf_file){.elf = elf};
+	if (elf && gelf_getehdr(elf, &file->header) && read_segments(file))
+		return true;
+	elf_file_close(file);
+	return false;
+}
+
 bool elf_file_open(struct elf_file *file, struct bytes contents)
 {
 	*file = (struct elf_file){0};
@@ -18,11 +27,13 @@ bool elf_file_open(struct elf_file *file, struct bytes contents)
 		return false;
 
 	elf_version(EV_CURRENT);
-	file->elf = elf_memory((char *)contents.data, contents.size);
-	if (file->elf && gelf_getehdr(file->elf, &file->header) && read_segments(file))
-		return true;
-	elf_file_close(file);
-	return false;
+	return adopt(file, elf_memory((char *)contents.data, contents.size));
+}
+
+bool elf_file_read(struct elf_file *file, int fd)
+{
+	elf_version(EV_CURRENT);
+	return adopt(file, elf_begin(fd, ELF_C_READ, NULL));
 }
 
 void elf_file_close(struct elf_file *file)
@@ -77,19 +88,31 @@ bool elf_file_offset_of(const struct elf_file *file, uint64_t address, uint64_t 
 	return holder;
 }
 
-struct build_id elf_build_id(struct bytes contents)
+bool elf_file_has_lines(const struct elf_file *file)
+{
+	return elf_file_section(file, ".debug_line").handle ||
+	       elf_file_section(file, ".zdebug_line").handle;
+}
+
+struct build_id elf_file_build_id(const struct elf_file *file)
 {
 	struct build_id id = {0};
-	struct elf_file file;
-	if (!elf_file_open(&file, contents))
-		return id;
-
 	const void *bytes;
-	ssize_t size = dwelf_elf_gnu_build_id(file.elf, &bytes);
+	ssize_t size = dwelf_elf_gnu_build_id(file->elf, &bytes);
 	if (size > 0) {
 		id.size = (uint8_t)MIN(size, BUILD_ID_MAX_SIZE);
 		memcpy(id.bytes, bytes, id.size);
 	}
+	return id;
+}
+
+struct build_id elf_build_id(struct bytes contents)
+{
+	struct elf_file file;
+	if (!elf_file_open(&file, contents))
+		return (struct build_id){0};
+
+	struct build_id id = elf_file_build_id(&file);
 	elf_file_close(&file);
 	return id;
 }

@@ -23,6 +23,9 @@ struct elf_section {
 /* False, with nothing to close, if the bytes are not ELF. They must outlive the file. */
 MUST_CHECK bool elf_file_open(struct elf_file *file, struct bytes contents);
 
+/* The same for an open file, which is read as needed. */
+MUST_CHECK bool elf_file_read(struct elf_file *file, int fd);
+
 /* A zeroed file can be closed too. */
 void elf_file_close(struct elf_file *file);
 
@@ -35,6 +38,11 @@ const char *elf_file_section_name(const struct elf_file *file, const struct elf_
 
 /* False if no segment holds the address. */
 bool elf_file_offset_of(const struct elf_file *file, uint64_t address, uint64_t *offset);
+
+bool elf_file_has_lines(const struct elf_file *file);
+
+/* Of size 0 if it has none. */
+struct build_id elf_file_build_id(const struct elf_file *file);
 
 /* Of size 0 if the bytes are not ELF or have none. */
 struct build_id elf_build_id(struct bytes contents);

@@ -4,9 +4,11 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "base/path.h"
+#include "code/binary_traits.h"
 #include "code/debuginfod.h"
 #include "code/running_kernel.h"
 #include "code/stand_in_id.h"
@@ -121,14 +123,76 @@ static const char *cache_member(const struct image *image)
 static void propose_path(struct candidates *list, const struct image *image)
 {
 	const char *name = image->name;
+	/* What is at the path of a file that had gone is another. Only the user can know better. */
+	if (is_unread_file_id(&image->build_id) && (!image->search.symfs || image->search.archive))
+		return;
 	if (image->search.symfs)
 		propose(list, "%s%s%s", image->search.symfs, *name == '/' ? "" : "/", name);
 	else if (*name != '[')
 		propose(list, "%s", name);
 }
 
+static bool is_newer(const struct stat *one, const struct stat *other)
+{
+	return one->st_mtim.tv_sec != other->st_mtim.tv_sec
+		       ? one->st_mtim.tv_sec > other->st_mtim.tv_sec
+		       : one->st_mtim.tv_nsec > other->st_mtim.tv_nsec;
+}
+
+/* Of two with one build id and other code, the one that was written later has been tampered with.
+ */
+static bool is_outdone(int copy, int binary)
+{
+	struct stat copy_status, status;
+	if (fstat(copy, &copy_status) < 0 || fstat(binary, &status) < 0 ||
+	    (copy_status.st_size == status.st_size && !is_newer(&copy_status, &status)))
+		return false;
+
+	struct binary_traits kept = binary_traits_of(copy), own = binary_traits_of(binary);
+	if (!own.is_whole || !build_id_matches(&kept.id, &own.id))
+		return false;
+	if (!kept.is_whole)
+		return true;
+	if (is_newer(&copy_status, &status))
+		return binary_is_poorer(&kept, &own) || !binary_has_code_of(copy, binary);
+	return binary_is_poorer(&kept, &own) && binary_has_code_of(copy, binary);
+}
+
+static bool is_outdone_at(const char *copy_path, const char *path)
+{
+	int copy, binary = -1;
+
+	error_free(file_open(copy_path, &copy));
+	if (copy < 0)
+		return false;
+	error_free(file_open(path, &binary));
+	bool outdone = binary >= 0 && is_outdone(copy, binary);
+	if (binary >= 0)
+		close(binary);
+	close(copy);
+	return outdone;
+}
+
+/* The copies in the caches, but for those that the file at the recorded path is better than. */
+static void propose_good_copies(struct candidates *list, const struct image *image,
+				const struct build_id *id)
+{
+	struct candidates copies = {0}, own = {0};
+
+	propose_cached(&copies, image, id, cache_member(image));
+	propose_path(&own, image);
+	vector_for_each(copy, &copies.paths)
+		if (!own.paths.count || !is_outdone_at(*copy, own.paths.items[0]))
+			propose(list, "%s", *copy);
+	candidates_free(&copies);
+	candidates_free(&own);
+}
+
 static bool has_build_id(struct bytes contents, const struct build_id *wanted)
 {
+	if (is_unread_file_id(wanted))
+		return true;
+
 	struct build_id actual =
 		is_stand_in_id(wanted) ? stand_in_id_of(contents) : elf_build_id(contents);
 	return build_id_matches(wanted, &actual);
@@ -200,7 +264,7 @@ void locate_bytes(struct image *image)
 	struct candidates list = {0};
 	image->state = IMAGE_NOT_FOUND;
 	if (image->kind == IMAGE_FILE || image->kind == IMAGE_VDSO) {
-		propose_cached(&list, image, &image->build_id, cache_member(image));
+		propose_good_copies(&list, image, &image->build_id);
 		propose_path(&list, image);
 		try_binaries(image, &list);
 	} else if (image->kind == IMAGE_ANONYMOUS) {
@@ -308,7 +372,7 @@ static void propose_symbol_files(struct candidates *list, const struct image *im
 {
 	const char *root = root_of(image);
 	const char *name = image->name;
-	propose_cached(list, image, id, cache_member(image));
+	propose_good_copies(list, image, id);
 	propose_cached(list, image, id, "debug");
 	propose(list, "%s" DEBUG_ROOT "%s.debug", root, name);
 	propose(list, "%s" DEBUG_ROOT "%s", root, name);
@@ -418,14 +482,15 @@ static void search_symbol_files(struct image *image, const struct image *home,
 
 static bool has_lines(const struct elf_file *file)
 {
-	return file && (elf_file_section(file, ".debug_line").handle ||
-			elf_file_section(file, ".zdebug_line").handle);
+	return file && elf_file_has_lines(file);
 }
 
 struct build_id locate_identity(const struct image *image)
 {
-	return image->bytes.size && !is_stand_in_id(&image->build_id) ? elf_build_id(image->bytes)
-								      : image->build_id;
+	struct build_id own = elf_build_id(image->bytes);
+	return own.size || (image->bytes.size && !is_stand_in_id(&image->build_id))
+		       ? own
+		       : image->build_id;
 }
 
 void locate_symbol_files(struct image *image, struct symbol_files *files)

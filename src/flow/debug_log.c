@@ -1,17 +1,29 @@
 #include "flow/debug_log.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
+#include <unistd.h>
 
 enum {
 	/* How much of the log before an error is kept. */
 	BYTES_BEFORE_ERROR = 16384
 };
 
+/* The log holds the traced code. */
+static FILE *create_private(const char *path)
+{
+	int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+	FILE *file = fd < 0 ? NULL : fdopen(fd, "w");
+	if (!file && fd >= 0)
+		close(fd);
+	return file;
+}
+
 struct hwt_error *debug_log_open(struct debug_log *log, const char *file,
 				 const struct log_options *options)
 {
 	log->name = options->to_stdout ? "the output" : file;
-	log->out = options->to_stdout ? stdout : fopen(file, "we");
+	log->out = options->to_stdout ? stdout : create_private(file);
 	if (!log->out)
 		return error_os("cannot create %s", file);
 	/* Samples go to the same descriptor, and must not land inside a line. */

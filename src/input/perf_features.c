@@ -38,16 +38,26 @@ bool perf_build_id_parse(struct bytes entry, struct recorded_binary *binary)
 	return true;
 }
 
+static bool is_known_as(const struct recording *recording, size_t index,
+			const struct recorded_binary *binary)
+{
+	const struct recorded_binary *known = recording->binaries.items;
+	return index < recording->binaries.count && !strcmp(known[index].path, binary->path) &&
+	       !memcmp(&known[index].build_id, &binary->build_id, sizeof(binary->build_id));
+}
+
+/* Our recorder's table repeats its BUILD_ID records, in their order. */
 static struct hwt_error *read_build_ids(struct recording *recording, struct reader *reader)
 {
-	while (reader->left && !reader->overrun) {
+	for (size_t i = 0; reader->left && !reader->overrun; i++) {
 		size_t size = reader->left < PERF_RECORD_HEADER_SIZE
 				      ? 0
 				      : perf_record_at(reader->next).size;
 		struct recorded_binary binary;
 		if (!perf_build_id_parse(read_bytes(reader, size), &binary))
 			reader->overrun = true;
-		else if (!vector_push(&recording->binaries, binary))
+		else if (!is_known_as(recording, i, &binary) &&
+			 !vector_push(&recording->binaries, binary))
 			return error_no_memory();
 	}
 	return NULL;

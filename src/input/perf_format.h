@@ -6,6 +6,8 @@
 #define PERF_MAGIC "PERFILE2"
 /* After the recorder's version, in a file that was finished without the last of its records. */
 #define PERF_ENDED_EARLY_NOTE " (the recording ends early)"
+/* With its final zero, the start of an id that our recorder has made from a file's contents. */
+#define STAND_IN_ID_TAG "hwtrace"
 
 enum {
 	PERF_MAGIC_SIZE = 8,

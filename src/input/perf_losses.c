@@ -50,6 +50,12 @@ static struct hwt_error *add_damage(struct recording *recording, const struct pe
 static struct hwt_error *add_early_end(struct recording *recording, const struct perf_walk *walk)
 {
 	const struct perf_part *part = walk->part;
+	if (part->incomplete && recording->perf_file->features[FEATURE_VERSION].size)
+		return perf_losses_add(
+			recording,
+			"the recording is partial, as its recorder was killed or still "
+			"runs; it is read up to offset %#" PRIx64,
+			part->offset + walk->position);
 	if (part->incomplete)
 		return perf_losses_add(recording,
 				       "the file %s; it is read up to offset %#" PRIx64

@@ -285,6 +285,17 @@ static void read_file_identity(struct reader *reader, uint16_t misc, struct mmap
 	mmap->generation = read_u64(reader);
 }
 
+/* Our recorder puts one behind the path's padding, where perf does not look. */
+static void read_stand_in_id(struct reader reader, struct mmap_record *mmap)
+{
+	read_bytes(&reader, -(strlen(mmap->path) + 1) % sizeof(uint64_t));
+	struct bytes id = read_bytes(&reader, BUILD_ID_MAX_SIZE);
+	if (reader.overrun || memcmp(id.data, STAND_IN_ID_TAG, sizeof(STAND_IN_ID_TAG)) != 0)
+		return;
+	mmap->build_id.size = BUILD_ID_MAX_SIZE;
+	memcpy(mmap->build_id.bytes, id.data, id.size);
+}
+
 static void read_mmap(struct reader *reader, struct record *record)
 {
 	struct mmap_record *mmap = &record->mmap;
@@ -303,6 +314,8 @@ static void read_mmap(struct reader *reader, struct record *record)
 		mmap->flags = MAP_PRIVATE;
 	}
 	mmap->path = read_string(reader);
+	if (!reader->overrun)
+		read_stand_in_id(*reader, mmap);
 }
 
 static void read_task(struct reader *reader, struct record *record)

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "record/control.h"
@@ -32,6 +33,9 @@ struct recorder {
 	bool done;
 	struct ring_losses losses;
 	uint64_t snapshots;
+	time_t flushed_at;
+	/* How long we next wait for news. */
+	int wait_ms;
 };
 
 static bool attaches(const struct record_request *request)
@@ -96,6 +100,7 @@ static struct hwt_error *open_writer(struct recorder *recorder)
 		.event_count = plan->event_count,
 		.command_line = plan->request->command_line,
 		.build_id_directory = plan->request->build_id_directory,
+		.must_not_wait = true,
 	};
 	return perf_writer_open(&options, &recorder->writer);
 }
@@ -253,6 +258,7 @@ static void take_snapshot(struct recorder *recorder)
 	recorder->snapshots += has_trace;
 	if (was_tracing)
 		set_tracing(recorder, true);
+	perf_writer_flush(recorder->writer);
 }
 
 static void obey_control(struct recorder *recorder)
@@ -277,17 +283,26 @@ static void obey_signals(struct recorder *recorder)
 		recorder->done = true;
 }
 
+/*
+ * A ring wakes us only as it fills, but a mapped file can soon be out of reach. To be woken for
+ * each record would slow down every context switch. So we look often, and most often just after a
+ * mapping, as they come in bursts.
+ */
+static void pace(struct recorder *recorder, bool saw_mappings)
+{
+	const int longest_wait_ms = 10;
+	recorder->wait_ms = saw_mappings ? 1 : MIN(recorder->wait_ms + 1, longest_wait_ms);
+}
+
 static struct hwt_error *await_news(struct recorder *recorder, struct pollfd *fds)
 {
-	/* A ring wakes us only as it fills, but a process's root is gone once it exits. */
-	const int longest_wait_ms = 100;
 	struct event_set *events = &recorder->events;
 	fds[POLL_SIGNALS] = (struct pollfd){.fd = recorder->workload.fd, .events = POLLIN};
 	fds[POLL_CONTROL] = (struct pollfd){.fd = recorder->control.fd, .events = POLLIN};
 	for (size_t i = 0; i < events->channels.count; i++)
 		fds[POLL_CHANNELS + i] = (struct pollfd){
 			.fd = channel_fd(&events->channels.items[i]), .events = POLLIN};
-	if (poll(fds, POLL_CHANNELS + events->channels.count, longest_wait_ms) < 0 &&
+	if (poll(fds, POLL_CHANNELS + events->channels.count, recorder->wait_ms) < 0 &&
 	    errno != EINTR)
 		return error_os("cannot wait for the trace");
 
@@ -300,6 +315,14 @@ static struct hwt_error *await_news(struct recorder *recorder, struct pollfd *fd
 	return NULL;
 }
 
+static void flush_each_second(struct recorder *recorder)
+{
+	time_t now = time(NULL);
+	if (now != recorder->flushed_at)
+		perf_writer_flush(recorder->writer);
+	recorder->flushed_at = now;
+}
+
 static struct hwt_error *run(struct recorder *recorder)
 {
 	struct pollfd *fds = calloc(POLL_CHANNELS + recorder->events.channels.count, sizeof(*fds));
@@ -308,11 +331,14 @@ static struct hwt_error *run(struct recorder *recorder)
 	struct hwt_error *error = NULL;
 	while (!recorder->done && !perf_writer_has_stopped(recorder->writer) &&
 	       !(error = await_news(recorder, fds))) {
+		uint64_t mappings = perf_writer_mapping_count(recorder->writer);
 		drain(recorder);
+		pace(recorder, perf_writer_mapping_count(recorder->writer) > mappings);
 		if (fds[POLL_SIGNALS].revents)
 			obey_signals(recorder);
 		if (fds[POLL_CONTROL].revents)
 			obey_control(recorder);
+		flush_each_second(recorder);
 	}
 	free(fds);
 	return error;

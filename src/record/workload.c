@@ -1,6 +1,7 @@
 #include "record/workload.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/signalfd.h>
@@ -19,10 +20,19 @@ static bool is_ignored(int number)
 	return sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN;
 }
 
+static bool has_terminal(void)
+{
+	int fd = open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	if (fd >= 0)
+		close(fd);
+	return fd >= 0;
+}
+
 struct hwt_error *workload_open(struct workload *workload)
 {
-	static const int numbers[] = {SIGCHLD, SIGINT, SIGTERM, SIGUSR2, SIGPIPE, SIGXFSZ};
-	*workload = (struct workload){.wait_status = -1, .gate = -1};
+	static const int numbers[] = {SIGCHLD, SIGINT, SIGQUIT, SIGTERM, SIGUSR2, SIGPIPE, SIGXFSZ};
+	*workload =
+		(struct workload){.wait_status = -1, .gate = -1, .had_terminal = has_terminal()};
 	sigset_t signals;
 	sigemptyset(&signals);
 	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
@@ -112,16 +122,38 @@ struct hwt_error *workload_release(struct workload *workload)
 	return error_os("cannot run %s", workload->name);
 }
 
-static void pass_on(struct workload *workload, const struct signalfd_siginfo *signal)
+/* When the terminal hangs up, it is the shell that tells its jobs. */
+static bool is_from_terminal(const struct workload *workload, const struct signalfd_siginfo *signal)
 {
-	workload->interrupted = true;
+	return signal->ssi_code == SI_KERNEL ||
+	       (signal->ssi_signo == SIGHUP && workload->had_terminal && !has_terminal());
+}
+
+/* The terminal signals the whole process group, but of a hang-up only the session's leader. */
+static bool has_reached_command(const struct workload *workload, int number)
+{
+	return getpgid(workload->pid) == getpgrp() && (number != SIGHUP || getsid(0) != getpid());
+}
+
+/* Sees to it that the command gets the signal once. True if it is to stop the recording. */
+static bool pass_on(struct workload *workload, const struct signalfd_siginfo *signal)
+{
+	int number = (int)signal->ssi_signo;
+	bool from_terminal = is_from_terminal(workload, signal);
+
 	if (!workload->running)
-		return;
-	/* The terminal sends Ctrl-C to the whole process group. */
-	bool has_it = signal->ssi_signo == SIGINT && signal->ssi_code == SI_KERNEL &&
-		      getpgid(workload->pid) == getpgrp();
-	if (!has_it)
-		kill(workload->pid, (int)signal->ssi_signo);
+		return true;
+	if (!from_terminal || !has_reached_command(workload, number))
+		kill(workload->pid, number);
+	if (!from_terminal)
+		return true;
+	/* A script's background job ignores Ctrl-C, which is meant for another. */
+	if (number != SIGINT || is_ignored(SIGINT))
+		return false;
+
+	bool is_second = workload->has_had_ctrl_c;
+	workload->has_had_ctrl_c = true;
+	return is_second;
 }
 
 unsigned workload_events(struct workload *workload)
@@ -137,10 +169,13 @@ unsigned workload_events(struct workload *workload)
 			events |= WORKLOAD_SNAPSHOT;
 			break;
 		case SIGINT:
+		case SIGQUIT:
 		case SIGTERM:
 		case SIGHUP:
-			pass_on(workload, &signal);
-			events |= WORKLOAD_INTERRUPTED;
+			if (pass_on(workload, &signal)) {
+				workload->interrupted = true;
+				events |= WORKLOAD_INTERRUPTED;
+			}
 			break;
 		default:
 			break;
@@ -166,6 +201,8 @@ void workload_end(struct workload *workload)
 			kill(workload->pid, SIGKILL);
 		reap(workload, 0);
 	}
+	/* With the recording over, one Ctrl-C is enough to end the wait. */
+	workload->has_had_ctrl_c = true;
 	await_exit(workload, workload->interrupted ? GRACE_MS : 0);
 	if (workload->running) {
 		kill(workload->pid, SIGTERM);

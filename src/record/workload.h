@@ -13,7 +13,10 @@
 
 enum workload_event {
 	WORKLOAD_EXITED = 1 << 0,
-	/* SIGINT, SIGTERM or SIGHUP. The command has had it too. */
+	/*
+	 * SIGINT, SIGQUIT, SIGTERM or SIGHUP, which the command has had too. What the terminal
+	 * sends to a running command is that command's business, but for a second Ctrl-C.
+	 */
 	WORKLOAD_INTERRUPTED = 1 << 1,
 	/* SIGUSR2. */
 	WORKLOAD_SNAPSHOT = 1 << 2,
@@ -32,6 +35,7 @@ struct workload {
 	/* A socket to the command while it is held, else -1. */
 	int gate;
 	bool interrupted;
+	bool had_terminal, has_had_ctrl_c;
 	sigset_t original_mask;
 	struct sigaction original_child_action;
 };

@@ -78,15 +78,20 @@ struct hwt_error *perf_folder_create(struct perf_folder *folder, const char *pat
 		return error_new(HWT_ERROR_USAGE, "--kcore makes a folder, which %s cannot be",
 				 path);
 
-	folder->temporary = output_temporary_name(path);
+	folder->temporary = output_partial_name(path);
 	if (!folder->temporary)
 		return error_no_memory();
-	if (mkdir(folder->temporary, 0700) < 0 ||
-	    !path_format(folder->data, "%s/data", folder->temporary) ||
+	if (mkdir(folder->temporary, 0700) < 0) {
+		struct hwt_error *error = error_os("%s: cannot create it", path);
+		free(folder->temporary);
+		folder->temporary = NULL;
+		return error;
+	}
+	if (!path_format(folder->data, "%s/data", folder->temporary) ||
 	    !path_format(folder->kcore, "%s/kcore_dir", folder->temporary) ||
 	    mkdir(folder->kcore, 0700) < 0)
 		return error_os("%s: cannot create it", path);
-	return scratch_adopt(&folder->sweeper, folder->temporary);
+	return NULL;
 }
 
 struct hwt_error *perf_folder_commit(struct perf_folder *folder, const char *path)
@@ -105,7 +110,6 @@ void perf_folder_close(struct perf_folder *folder)
 {
 	if (folder->temporary)
 		remove_recording(folder->temporary);
-	scratch_close(&folder->sweeper);
 	free(folder->temporary);
 	folder->temporary = NULL;
 }

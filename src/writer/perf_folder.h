@@ -1,16 +1,15 @@
-/* The folder form of perf.data: the file "data" beside "kcore_dir". It too appears whole or not. */
+/* The folder form of perf.data: the file "data" beside "kcore_dir". It too is NAME.partial at
+ * first. */
 #pragma once
 
 #include <limits.h>
 #include <stdbool.h>
 
-#include "base/scratch.h"
+#include "base/error.h"
 
 struct perf_folder {
 	/* Where it is being built. NULL if there is none. */
 	char *temporary;
-	/* Removes it if we are killed. */
-	struct scratch sweeper;
 	char data[PATH_MAX], kcore[PATH_MAX];
 };
 

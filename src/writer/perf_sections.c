@@ -216,7 +216,8 @@ void perf_put_file_ending(const struct perf_writer *writer, uint64_t data_end, s
 	text_free(&sections);
 }
 
-void perf_put_file_start(const struct perf_writer *writer, uint64_t data_end, struct text *out)
+static void put_header(const struct perf_writer *writer, uint64_t data_start, uint64_t data_size,
+		       struct text *out)
 {
 	const struct perf_writer_options *options = &writer->options;
 	uint64_t attrs_size = options->event_count * (ATTR_SIZE + SECTION_ENTRY_SIZE);
@@ -225,8 +226,8 @@ void perf_put_file_start(const struct perf_writer *writer, uint64_t data_end, st
 		ATTR_SIZE + SECTION_ENTRY_SIZE,
 		PERF_FILE_HEADER_SIZE,
 		attrs_size,
-		writer->data_start,
-		data_end - writer->data_start,
+		data_start,
+		data_size,
 		/* A section that has fallen out of use. */
 		0,
 		0,
@@ -250,6 +251,11 @@ void perf_put_file_start(const struct perf_writer *writer, uint64_t data_end, st
 		put_ids(out, &options->events[i]);
 }
 
+void perf_put_file_start(const struct perf_writer *writer, uint64_t data_end, struct text *out)
+{
+	put_header(writer, writer->data_start, data_end - writer->data_start, out);
+}
+
 static void put_feature_record(struct text *out, const struct perf_writer *writer,
 			       const struct host *host, enum perf_feature feature)
 {
@@ -264,6 +270,28 @@ static void put_feature_record(struct text *out, const struct perf_writer *write
 	text_free(&section);
 }
 
+static void put_feature_records(const struct perf_writer *writer, struct text *out)
+{
+	struct host host = describe_host(&writer->options);
+	for (size_t i = 0; i < ARRAY_SIZE(features); i++)
+		if (has_feature(writer, features[i]))
+			put_feature_record(out, writer, &host, features[i]);
+}
+
+/* A data size of 0 is how perf too marks a file that was never finished. */
+void perf_put_unfinished_start(const struct perf_writer *writer, struct text *out)
+{
+	const struct perf_writer_options *options = &writer->options;
+	uint64_t data_start = PERF_FILE_HEADER_SIZE;
+
+	for (size_t i = 0; i < options->event_count; i++)
+		data_start += ATTR_SIZE + SECTION_ENTRY_SIZE +
+			      options->events[i].id_count * sizeof(uint64_t);
+	put_header(writer, data_start, 0, out);
+	if (!options->source)
+		put_feature_records(writer, out);
+}
+
 void perf_put_stream_start(const struct perf_writer *writer, struct text *out)
 {
 	const struct perf_writer_options *options = &writer->options;
@@ -276,8 +304,5 @@ void perf_put_stream_start(const struct perf_writer *writer, struct text *out)
 		put_attr(out, event);
 		put_ids(out, event);
 	}
-	struct host host = describe_host(options);
-	for (size_t i = 0; i < ARRAY_SIZE(features); i++)
-		if (has_feature(writer, features[i]))
-			put_feature_record(out, writer, &host, features[i]);
+	put_feature_records(writer, out);
 }

@@ -104,18 +104,22 @@ static bool is_compressible(uint32_t type)
 	return type < TOOL_RECORD_FIRST && type != PERF_RECORD_AUX && type != aux_output_hw_id;
 }
 
-/* A stream has no ending, so it gets each id as it is found. */
+/* A stream has no ending, and a recording may never get its own, so they get each id at once. */
 static void announce_binaries(struct perf_writer *writer, size_t first)
 {
-	for (size_t i = first; writer->file.is_stream && i < writer->binaries.all.count; i++)
+	if (writer->options.source && !writer->file.is_stream)
+		return;
+	for (size_t i = first; i < writer->binaries.all.count; i++)
 		binary_put_entry(plain_output(writer), &writer->binaries.all.items[i]);
 }
 
-static void note_mapping(struct perf_writer *writer, struct bytes record, struct build_id *own_id)
+static void note_mapping(struct perf_writer *writer, struct bytes record,
+			 struct mapping_stamp *stamp)
 {
 	size_t known = writer->binaries.all.count;
+	writer->mapping_count++;
 	if (!binary_list_note_mapping(&writer->binaries, record, !writer->options.architecture,
-				      own_id))
+				      stamp))
 		stop(writer, error_no_memory());
 	announce_binaries(writer, known);
 }
@@ -143,18 +147,15 @@ void perf_writer_record(struct perf_writer *writer, struct bytes record)
 	if (writer->stopped_by)
 		return;
 	uint32_t type = (uint32_t)load_le(record.data, sizeof(type));
-	struct build_id own_id = {0};
+	struct mapping_stamp stamp = {0};
 	if (type == PERF_RECORD_MMAP || type == PERF_RECORD_MMAP2)
-		note_mapping(writer, record, &own_id);
+		note_mapping(writer, record, &stamp);
 	writer->round_has_records = true;
 
 	bool compress = writer->compressor && is_compressible(type);
 	if (!compress || writer->batch.size + record.size > COMPRESSED_BATCH_SIZE)
 		plain_output(writer);
-	struct text *out = compress ? &writer->batch : &writer->buffer;
-	put_bytes(out, record.data, record.size);
-	if (!out->failed)
-		binary_stamp_mapping((uint8_t *)out->data + out->size - record.size, &own_id);
+	binary_put_stamped(compress ? &writer->batch : &writer->buffer, record, &stamp);
 }
 
 struct text *perf_writer_next_record(struct perf_writer *writer)
@@ -267,10 +268,14 @@ static struct hwt_error *open_destination(struct perf_writer *writer)
 		return error;
 	if (!options->with_kcore)
 		return output_file_open(&writer->file, options->path,
-					OUTPUT_PRIVATE | (options->keep_old ? OUTPUT_KEEP_OLD : 0));
+					OUTPUT_PRIVATE | (options->keep_old ? OUTPUT_KEEP_OLD : 0) |
+						(options->source ? 0 : OUTPUT_PARTIAL));
 	error = perf_folder_create(&writer->folder, options->path);
 	if (!error)
 		error = output_file_open(&writer->file, writer->folder.data, OUTPUT_PRIVATE);
+	/* The folder's name is what says that it is partial. */
+	if (!error)
+		error = output_file_commit(&writer->file);
 	if (!error)
 		writer->file.name = options->path;
 	return error;
@@ -320,7 +325,7 @@ static struct hwt_error *begin(struct perf_writer *writer)
 	if (writer->file.is_stream)
 		perf_put_stream_start(writer, &writer->buffer);
 	else
-		perf_put_file_start(writer, 0, &writer->buffer);
+		perf_put_unfinished_start(writer, &writer->buffer);
 	writer->data_start = writer->buffer.size;
 	/* The index tells of the kernel's rings, which a file made from another has none of. */
 	for (size_t i = 0; !options->source && i < options->event_count; i++)
@@ -340,6 +345,8 @@ struct hwt_error *perf_writer_open(const struct perf_writer_options *options,
 	if (!*writer)
 		return error_no_memory();
 	(*writer)->options = *options;
+	(*writer)->binaries.cache.directory = options->build_id_directory;
+	(*writer)->binaries.cache.must_not_wait = options->must_not_wait;
 	struct hwt_error *error = begin(*writer);
 	if (error) {
 		perf_writer_free(*writer);
@@ -351,6 +358,11 @@ struct hwt_error *perf_writer_open(const struct perf_writer_options *options,
 const char *perf_writer_kcore_directory(const struct perf_writer *writer)
 {
 	return writer->folder.temporary ? writer->folder.kcore : NULL;
+}
+
+uint64_t perf_writer_mapping_count(const struct perf_writer *writer)
+{
+	return writer->mapping_count;
 }
 
 bool perf_writer_has_stopped(const struct perf_writer *writer)
@@ -455,10 +467,9 @@ struct hwt_error *perf_writer_finish(struct perf_writer *writer, struct perf_wri
 		if (error || (error = commit(writer)))
 			return error;
 	}
-	if (writer->options.build_id_directory && !writer->stopped_by)
-		binary_list_cache(&writer->binaries, writer->options.build_id_directory);
 	*totals = (struct perf_writer_totals){writer->flushed + ending_size, writer->trace_bytes,
-					      writer->stopped_by, writer->binaries.doubts};
+					      writer->stopped_by,
+					      binary_list_finish(&writer->binaries)};
 	writer->stopped_by = NULL;
 	return NULL;
 }

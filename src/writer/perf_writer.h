@@ -4,6 +4,8 @@
  * Adding to it cannot fail. At the first error, such as a full disk, the writer stops and ignores
  * the rest, and perf_writer_finish() still makes a valid file of what came before. For that the
  * process must block or ignore SIGXFSZ and SIGPIPE.
+ *
+ * Until it is finished, a recording is NAME.partial, and can be decoded as far as it was flushed.
  */
 #pragma once
 
@@ -47,6 +49,8 @@ struct perf_writer_options {
 	uint32_t cpu_count;
 	/* Each can be NULL. */
 	const char *command_line, *build_id_directory;
+	/* The traced processes run on meanwhile, so large binaries are cached in the background. */
+	bool must_not_wait;
 	/* If the file is made from a recording: its build ids and host replace this machine's. */
 	const struct recording *source;
 };
@@ -67,7 +71,10 @@ struct perf_writer;
 MUST_CHECK struct hwt_error *perf_writer_open(const struct perf_writer_options *options,
 					      struct perf_writer **writer);
 
-/* One whole record of the kernel's, or one of the tool's that has nothing behind it. */
+/*
+ * One whole record of the kernel's, or one of the tool's that has nothing behind it. The file of a
+ * mapping is opened and cached before this returns.
+ */
 void perf_writer_record(struct perf_writer *writer, struct bytes record);
 
 /* For one that is put together in place: append it to this. It is neither looked at nor packed. */
@@ -97,6 +104,8 @@ void perf_writer_vdso(struct perf_writer *writer, struct bytes contents);
 
 /* Where kcore_dir is until the writer finishes. NULL without `with_kcore`. */
 const char *perf_writer_kcore_directory(const struct perf_writer *writer);
+
+uint64_t perf_writer_mapping_count(const struct perf_writer *writer);
 
 bool perf_writer_has_stopped(const struct perf_writer *writer);
 

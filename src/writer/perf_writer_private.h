@@ -33,7 +33,7 @@ struct perf_writer {
 	uint64_t plain_bytes, packed_bytes;
 
 	bool has_trace, round_has_records;
-	uint64_t trace_bytes;
+	uint64_t trace_bytes, mapping_count;
 	/* Where the AUXTRACE records are. */
 	VECTOR(uint64_t) index;
 	struct binary_list binaries;
@@ -42,6 +42,12 @@ struct perf_writer {
 /* All that precedes the records in a file whose records end at `data_end`, or in a stream. */
 void perf_put_file_start(const struct perf_writer *writer, uint64_t data_end, struct text *out);
 void perf_put_stream_start(const struct perf_writer *writer, struct text *out);
+
+/*
+ * The start of a file that may never get its ending. As in a stream, FEATURE records stand in for
+ * that. They lie before the data of the finished file.
+ */
+void perf_put_unfinished_start(const struct perf_writer *writer, struct text *out);
 
 /* The optional sections, which follow the records. */
 void perf_put_file_ending(const struct perf_writer *writer, uint64_t data_end, struct text *out);

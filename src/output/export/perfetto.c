@@ -439,7 +439,7 @@ struct hwt_error *perfetto_export(struct session *session, const struct export_r
 					    .gap = mark_gap,
 					    .min_duration = request->min_duration,
 					    .max_depth = request->max_depth}};
-	struct hwt_error *error = output_file_open(&out.file, request->path, 0);
+	struct hwt_error *error = output_file_open(&out.file, request->path, OUTPUT_PRIVATE);
 
 	if (!error && isatty(out.file.fd))
 		error = error_new(HWT_ERROR_USAGE, "the format is binary: not for a terminal");

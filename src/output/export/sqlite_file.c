@@ -162,7 +162,7 @@ static struct hwt_error *load_library(struct sqlite_file *file)
 
 static struct hwt_error *open_output(struct sqlite_file *file, const char *path)
 {
-	struct hwt_error *error = output_file_open(&file->output, path, 0);
+	struct hwt_error *error = output_file_open(&file->output, path, OUTPUT_PRIVATE);
 
 	file->fd = file->output.fd;
 	if (error || !file->output.is_stream)

@@ -1,0 +1,39 @@
+/*
+ * Fills perf's build-id cache. A binary's copy is CACHE/PATH/ID/elf, and CACHE/.build-id/ID, split
+ * after two digits, is a link to its folder. Copies are never hard links, which would change with
+ * the binary, and only their owner can reach them, as the binary may be private.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/build_id.h"
+#include "writer/file_doubts.h"
+
+struct cache_job;
+
+/* It needs no more setting up than its first two members. */
+struct binary_cache {
+	/* NULL if nothing is to be kept. */
+	const char *directory;
+	/* Large files are copied on another thread, for a caller whose rings would overflow. */
+	bool must_not_wait;
+
+	struct cache_job *last_job;
+	/* The binaries that could not be kept. It is complete after binary_cache_finish(). */
+	struct file_doubt failures;
+};
+
+/*
+ * Copies the open file, unless its entry is as good. `name` is its path, or a vDSO's name in
+ * brackets.
+ */
+void binary_cache_add(struct binary_cache *cache, const char *name, const struct build_id *id,
+		      int fd);
+
+/* Whether the entry for this id has other instructions than the open file. */
+bool binary_cache_has_other_code(const struct binary_cache *cache, const struct build_id *id,
+				 int fd);
+
+/* Waits for the copies that are under way. */
+void binary_cache_finish(struct binary_cache *cache);
