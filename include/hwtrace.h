@@ -171,7 +171,10 @@ struct hwt_thread {
 struct hwt_event {
 	/* enum hwt_event_kind and enum hwt_event_flag. */
 	uint32_t kind, flags;
-	/* In nanoseconds: the last reading of the clock before it. 0 if the trace has no time. */
+	/*
+	 * In nanoseconds: the last reading of the clock before it, or the first if it comes before
+	 * any. 0 if the trace has no time.
+	 */
 	uint64_t time;
 	/* Either is 0 where there is none. */
 	uint64_t from, to;

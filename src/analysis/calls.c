@@ -39,6 +39,7 @@ struct follower {
 	forks_t forks;
 	bool is_timed, counts_system_calls;
 	bool out_of_memory;
+	struct hwt_error *error;
 };
 
 static const struct block *block_of(const struct follower *follower, uint32_t id)
@@ -108,11 +109,21 @@ static bool skips_time(const struct follower *follower, const struct stream *str
 	       windows_overlap(windows, from, stream->time.ns) < stream->time.ns - from;
 }
 
+static void assume_first_time(struct follower *follower, struct stream *stream)
+{
+	if (!follower->error)
+		follower->error = session_first_time(follower->session, stream->track.clip.stream,
+						     &stream->time.ns);
+	stream->earlier_ns = stream->time.ns;
+}
+
 static NEVER_INLINE void come_into_sight(struct follower *follower, struct stream *stream)
 {
 	struct stack *stack = stream->stack;
 	const struct arrival *arrival;
 
+	if (!stream->time.ns && follower->is_timed)
+		assume_first_time(follower, stream);
 	if (stack->ran_elsewhere || skips_time(follower, stream))
 		stack_forget(stack);
 	bring_up_to_time(follower, stream);
@@ -447,7 +458,7 @@ static struct hwt_error *follow_stream(struct follower *follower, struct stream 
 	while (follow_batch(follower, stream, limit)) {
 		if (follower->out_of_memory || (stream->stack && stream->stack->out_of_memory))
 			return error_no_memory();
-		*ended = stream->track.is_last || follower->observer->failed;
+		*ended = stream->track.is_last || follower->observer->failed || follower->error;
 		if (*ended)
 			break;
 
@@ -511,6 +522,9 @@ struct hwt_error *calls_follow(struct calls *calls, struct session *session,
 	block_facts_free(&follower.facts);
 	free(turns.heap);
 	free(streams);
+	if (!error)
+		return follower.error;
+	error_free(follower.error);
 	return error;
 }
 

@@ -24,6 +24,8 @@ struct stream {
 	unsigned ran;
 	const struct hwt_thread *thread;
 	struct trace_time time;
+	/* A time of 0 is then for good, as the trace has none. */
+	bool has_sought_time;
 };
 
 struct event_reader {
@@ -137,7 +139,7 @@ static void take_steps(struct event_reader *reader, size_t count)
 static void take_time(struct stream *stream, const struct mark *mark)
 {
 	/* Only an estimate can set the time back. */
-	uint64_t least = mark->kind == MARK_TIME ? stream->time.ns : 0;
+	uint64_t least = mark->kind == MARK_TIME || !mark->time.ns ? stream->time.ns : 0;
 
 	stream->time = (struct trace_time){mark->time.order, MAX(mark->time.ns, least)};
 }
@@ -208,6 +210,18 @@ static bool gives_way(struct event_reader *reader)
 	return true;
 }
 
+/* Comes before anything that makes an event. */
+static struct hwt_error *ensure_time(struct event_reader *reader)
+{
+	struct stream *stream = reader->current;
+
+	if (likely(stream->time.ns) || stream->has_sought_time ||
+	    !reader->session->decoder->has_fine_time)
+		return NULL;
+	stream->has_sought_time = true;
+	return session_first_time(reader->session, stream->track.clip.stream, &stream->time.ns);
+}
+
 static struct hwt_error *come_to_mark(struct event_reader *reader, const struct mark *mark)
 {
 	struct stream *stream = reader->current;
@@ -216,13 +230,19 @@ static struct hwt_error *come_to_mark(struct event_reader *reader, const struct 
 		if (track_must_see_further(&stream->track))
 			return read_on(reader);
 		const struct trace_time *time = track_coming_time(&stream->track);
-		stream->time = time ? *time : stream->time;
+		if (time)
+			stream->time = (struct trace_time){time->order,
+							   time->ns ? time->ns : stream->time.ns};
 		if (gives_way(reader))
 			return NULL;
 	}
+
+	struct hwt_error *error = unlikely(!stream->time.ns) && (mark->ran || event_of(mark).kind)
+					  ? ensure_time(reader)
+					  : NULL;
 	take_mark(reader, mark);
 	gives_way(reader);
-	return NULL;
+	return error;
 }
 
 static struct hwt_error *advance(struct event_reader *reader)
@@ -236,9 +256,11 @@ static struct hwt_error *advance(struct event_reader *reader)
 
 	if (!steps)
 		return mark ? come_to_mark(reader, mark) : read_on(reader);
+
+	struct hwt_error *error = ensure_time(reader);
 	run_to(reader, stream->block->instructions);
 	take_steps(reader, reader->kinds & HWT_INSTRUCTION ? 1 : MIN(steps, ENOUGH_EVENTS));
-	return NULL;
+	return error;
 }
 
 struct hwt_error *event_reader_next(struct event_reader *reader, const struct hwt_event **events,

@@ -10,6 +10,8 @@ void clip_init(struct clip *clip, struct session *session, size_t stream)
 	*clip = (struct clip){
 		.session = session, .stream = stream, .block = graph_nowhere(session->graph)};
 	trail_init(&clip->trail, session->graph);
+	if (session->windows.count)
+		clip->ns = clip->first_ns = session->first_times[stream];
 }
 
 void clip_free(struct clip *clip)
@@ -44,7 +46,9 @@ static uint64_t time_range(struct clip *clip, struct range_clock *clock, struct 
 	} else if (instructions) {
 		range_clock_pass(clock, instructions);
 	}
-	return clip->session->decoder->order_is_time ? clock->order : clock->estimate.ns;
+
+	uint64_t ns = clip->session->decoder->order_is_time ? clock->order : clock->estimate.ns;
+	return ns ? ns : clip->first_ns;
 }
 
 static void take_arm_time(struct clip *clip, struct range_clock *clock, struct position at,
@@ -103,6 +107,23 @@ static bool admit(struct clip *clip, uint64_t ns)
 	return is_wanted(clip, ns);
 }
 
+/* The timestamps around a short window can all lie outside it. */
+static void pass_time(struct clip *clip, uint64_t ns)
+{
+	if (ns > clip->passed_ns)
+		trail_mark(&clip->trail, MARK_TIME)->time = (struct trace_time){clip->order, ns};
+}
+
+/* As admit(), for a branch. A trace begin comes with a time of its own. */
+static bool admit_branch(struct clip *clip, uint64_t ns, uint32_t flags)
+{
+	if (!admit(clip, ns))
+		return false;
+	if (unlikely(!clip->is_inside) && !(flags & BRANCH_TRACE_BEGIN))
+		pass_time(clip, ns);
+	return true;
+}
+
 static void go_inside(struct clip *clip)
 {
 	struct trail *trail = &clip->trail;
@@ -112,8 +133,7 @@ static void go_inside(struct clip *clip)
 		block = trail_find(trail, block_address_of(block, clip->ran), block->isa);
 		graph_read(trail->graph, trail->space, block);
 	}
-	if (clip->ns > clip->passed_ns)
-		trail_mark(trail, MARK_TIME)->time = (struct trace_time){clip->order, clip->ns};
+	pass_time(clip, clip->ns);
 	trail_move(trail, block);
 	clip->skipped = clip->ran;
 	clip->is_inside = true;
@@ -161,8 +181,8 @@ static void take_step(struct clip *clip, struct position at)
 
 	run_to(clip, at, block->instructions);
 	at.step++;
-	bool wanted =
-		step_is_taken(step) ? admit(clip, time_of_branch(clip, at, next)) : clip->is_inside;
+	bool wanted = step_is_taken(step) ? admit_branch(clip, time_of_branch(clip, at, next), 0)
+					  : clip->is_inside;
 	if (wanted && clip->is_inside)
 		trail_step(&clip->trail, next, step_is_taken(step));
 	else if (wanted)
@@ -189,8 +209,9 @@ static void take_leave(struct clip *clip, struct position at, const struct mark 
 	struct block *next = graph_block(trail->graph, mark->block);
 
 	at.mark++;
-	bool wanted = mark->kind == MARK_BRANCH ? admit(clip, time_of_branch(clip, at, next))
-						: clip->is_inside;
+	bool wanted = mark->kind == MARK_BRANCH
+			      ? admit_branch(clip, time_of_branch(clip, at, next), mark->flags)
+			      : clip->is_inside;
 	if (wanted) {
 		copy_mark(clip, mark);
 		trail->instructions += trail->ran;

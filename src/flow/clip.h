@@ -20,6 +20,8 @@ struct clip {
 	struct context context;
 	/* The time that `script` would show. */
 	uint64_t ns, order;
+	/* With windows, it stands in for that until the stream has given a time. */
+	uint64_t first_ns;
 	struct range_clock clock;
 
 	/* What is passed on. Its block is the current one, less `skipped` first instructions. */

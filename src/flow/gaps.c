@@ -154,7 +154,8 @@ bool gap_watch_batch(struct gap_watch *watch, const struct batch *batch, const w
 		} else if (mark->kind == MARK_LOSS) {
 			watch->gaps.counts.losses[mark->subkind] +=
 				may_concern(watch, windows, selection);
-		} else if (mark->kind == MARK_FAULT && windows_hold(windows, watch->ns) &&
+		} else if (mark->kind == MARK_FAULT &&
+			   windows_hold(windows, watch->ns ? watch->ns : watch->first_ns) &&
 			   selection_takes(selection, &watch->context)) {
 			lost_at = mark->position;
 			if (!take_fault(watch, mark))

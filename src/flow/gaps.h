@@ -68,6 +68,8 @@ void gaps_free(struct gaps *gaps);
 
 /* Follows one stream. A zeroed one stands at its start. */
 struct gap_watch {
+	/* With windows, it stands in for the time until the stream has given one. */
+	uint64_t first_ns;
 	struct gaps gaps;
 	struct context context;
 	uint64_t ns;

@@ -65,6 +65,7 @@ void session_close(struct session *session)
 	vector_free(&session->windows);
 	meter_reset(&session->meter);
 	free(session->progress);
+	free(session->first_times);
 }
 
 struct hwt_error *session_rewind(struct session *session)
@@ -88,6 +89,25 @@ struct hwt_error *session_rewind(struct session *session)
 	return session_share_work(session, &session->work);
 }
 
+static struct hwt_error *find_span(struct session *session)
+{
+	if (session->first_times)
+		return NULL;
+
+	session->first_times = calloc(session->decoder->stream_count + 1, sizeof(uint64_t));
+	return session->first_times
+		       ? span_find(&session->inputs, &session->span, session->first_times)
+		       : error_no_memory();
+}
+
+struct hwt_error *session_first_time(struct session *session, size_t stream, uint64_t *ns)
+{
+	struct hwt_error *error = find_span(session);
+
+	*ns = error ? 0 : session->first_times[stream];
+	return error;
+}
+
 static struct hwt_error *prepare_seeks(struct session *session)
 {
 	if (!session->span.last)
@@ -107,7 +127,7 @@ struct hwt_error *session_set_windows(struct session *session, const char *text,
 	if (session->idle)
 		session->span = span_of_samples(session->recording);
 	else
-		error = span_find(&session->inputs, &session->span);
+		error = find_span(session);
 	if (error)
 		return error;
 
@@ -127,7 +147,7 @@ struct hwt_error *session_set_window(struct session *session, struct window wind
 	if (!vector_push(&session->windows, window))
 		return error_no_memory();
 
-	struct hwt_error *error = span_find(&session->inputs, &session->span);
+	struct hwt_error *error = find_span(session);
 	return error ? error : prepare_seeks(session);
 }
 
@@ -191,6 +211,7 @@ static bool watch_batch(struct session *session, size_t stream, const struct bat
 			return false;
 
 	struct gap_watch *watch = &session->watches.items[stream];
+	watch->first_ns = session->windows.count ? session->first_times[stream] : 0;
 	if (!gap_watch_batch(watch, batch, &session->windows, &session->selection))
 		return false;
 	if (batch->is_rehearsal)

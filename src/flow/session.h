@@ -36,6 +36,8 @@ struct session {
 	/* With windows: when the trace begins and ends, and how far each stream has come. */
 	struct window span;
 	struct stream_progress *progress;
+	/* By stream. NULL until the span has been found. */
+	uint64_t *first_times;
 	struct work_options work;
 	struct meter meter;
 	/* NULL if the decoder's own walkers do the work. */
@@ -59,6 +61,13 @@ MUST_CHECK struct hwt_error *session_set_windows(struct session *session, const 
 
 /* In place of any others. One that holds all time is no window at all. */
 MUST_CHECK struct hwt_error *session_set_window(struct session *session, struct window window);
+
+/*
+ * What runs before a stream's first timestamp counts as having run at that time, and never at time
+ * 0. It is 0 only if the trace has no time. The first call decodes the ends of every stream.
+ */
+MUST_CHECK struct hwt_error *session_first_time(struct session *session, size_t stream,
+						uint64_t *ns);
 
 /* After any windows are set, and before the first batch. */
 MUST_CHECK struct hwt_error *session_share_work(struct session *session,

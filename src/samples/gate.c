@@ -6,6 +6,8 @@ static struct sink *way_at(struct sink *sink, uint64_t ns)
 	struct gate *gate = (struct gate *)sink;
 
 	sink->failed = gate->output->failed;
+	/* What came before the first timestamp did not happen at time 0. */
+	ns = ns ? ns : gate->session->span.first;
 	return windows_hold(&gate->session->windows, ns) ? gate->output : NULL;
 }
 

@@ -417,7 +417,7 @@ static struct hwt_error *write_trace(struct perfetto *out, struct session *sessi
 {
 	out->at = out->buffer = malloc(BUFFER_SIZE);
 	out->sequences = calloc(out->timeline.calls.threads.count, sizeof(*out->sequences));
-	out->last_user = calloc(out->timeline.calls.functions.all.count, sizeof(*out->last_user));
+	out->last_user = calloc(out->timeline.calls.functions.all.count, sizeof(struct sequence *));
 	if (!out->buffer || !out->sequences || !out->last_user)
 		return error_no_memory();
 
