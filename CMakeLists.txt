@@ -36,7 +36,7 @@ if(HWTRACE_SANITIZE AND NOT HWTRACE_FUZZ)
 endif()
 
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET libelf libdw liblzma libzstd zlib jansson)
+pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET libelf libdw libzstd zlib jansson)
 find_library(ZYDIS Zydis REQUIRED)
 find_library(IBERTY NAMES iberty_pic iberty REQUIRED)
 

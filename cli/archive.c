@@ -58,6 +58,14 @@ static void report_lacks(const image_list *lacking)
 		fputs("hwtrace: stat on the archive names those that the trace enters\n", stderr);
 }
 
+static struct hwt_error *refuse_snapshot(const struct input *input)
+{
+	return error_new(
+		HWT_ERROR_USAGE,
+		"%s: an Arm snapshot holds its own code; its folder is read from a tar or zip file",
+		input->path);
+}
+
 static struct hwt_error *check_request(const struct input *input, const char *output)
 {
 	if (!output)
@@ -65,9 +73,7 @@ static struct hwt_error *check_request(const struct input *input, const char *ou
 	if (!strcmp(output, "-") && isatty(STDOUT_FILENO))
 		return error_new(HWT_ERROR_USAGE, "an archive is not for a terminal; name a file");
 	if (is_snapshot(input->path))
-		return error_new(HWT_ERROR_USAGE,
-				 "%s: an Arm snapshot holds its own code; pack its folder with tar",
-				 input->path);
+		return refuse_snapshot(input);
 	return input_check_output(input, output);
 }
 
@@ -76,12 +82,14 @@ static struct hwt_error *archive(struct input *input, const char *output)
 	struct hwt_error *error = check_request(input, output);
 	if (!error)
 		error = input_open_session(input, &(struct decode_options){.need = TRACE_UNWANTED});
+	if (!error && is_snapshot(input->unpacked.path))
+		error = refuse_snapshot(input);
 	if (error)
 		return error;
 
 	struct pack_request request = {
 		.recording = input->recording,
-		.source = input->archive.folder.path ? input->archive.recording : input->path,
+		.source = input->unpacked.path,
 		.history = input->session.history,
 		.output = output,
 	};

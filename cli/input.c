@@ -7,6 +7,7 @@
 
 #include "code/locate.h"
 #include "input/jit.h"
+#include "input/perf_file.h"
 #include "input/snapshot.h"
 #include "output/gap_summary.h"
 
@@ -35,42 +36,45 @@ static struct hwt_error *open_snapshot(struct input *input)
 	if (input->search.symfs)
 		return error_new(HWT_ERROR_USAGE,
 				 "an Arm snapshot holds its own code, and has no use for --symfs");
-	return recording_open_snapshot(input->path, &options, &input->recording);
+	return recording_open_snapshot(input->unpacked.path, &options, &input->recording);
 }
 
-static struct hwt_error *open_archive(struct input *input)
-{
-	if (input->has_default_cache)
-		input->search.build_id_directory = NULL;
-	return archive_open(&input->archive, input->path, &input->search, &input->recording);
-}
-
-static struct hwt_error *open_recording(struct input *input)
+static struct hwt_error *open_unpacked(struct input *input)
 {
 	bool raw = input->raw.kind != TRACE_NONE;
-	struct hwt_error *error = raw_options_complete(&input->raw, &input->arm);
-	if (error)
-		return error;
-	if ((input->search.vmlinux || input->search.kallsyms) && (raw || is_snapshot(input->path)))
+	const char *path = input->unpacked.path;
+	struct bytes *mapped = &input->unpacked.contents;
+
+	if ((input->search.vmlinux || input->search.kallsyms) && (raw || is_snapshot(path)))
 		return error_new(
 			HWT_ERROR_USAGE,
 			"--vmlinux and --kallsyms need a perf.data file, which says where the kernel ran");
-	if (!raw && is_snapshot(input->path))
+	if (!raw && is_snapshot(path))
 		return open_snapshot(input);
 	if (input->buffer)
 		return error_new(HWT_ERROR_USAGE,
 				 "--buffer needs an Arm snapshot: a directory with a snapshot.ini");
 	if (!raw && input->arm.timestamp_hz)
 		return error_new(HWT_ERROR_USAGE, "--timestamp-hz needs an Arm snapshot or --raw");
-	if (!raw && is_archive(input->path))
-		return open_archive(input);
 	if (!raw)
-		return recording_open(input->path, &input->recording);
+		return recording_open_mapped(path, mapped, &input->recording);
 	if (input->search.symfs)
 		return error_new(
 			HWT_ERROR_USAGE,
 			"a raw trace names no binaries for --symfs: give them with --image");
-	return recording_open_raw(input->path, &input->raw, &input->recording);
+	return recording_open_raw(path, mapped, &input->raw, &input->recording);
+}
+
+static struct hwt_error *open_recording(struct input *input)
+{
+	struct hwt_error *error = raw_options_complete(&input->raw, &input->arm);
+	if (error || (error = unpack_input(&input->unpacked, input->path)))
+		return error;
+
+	if (input->unpacked.has_code && input->has_default_cache)
+		input->search.build_id_directory = NULL;
+	error = open_unpacked(input);
+	return unpack_finish(&input->unpacked, error, input->recording, &input->search);
 }
 
 void input_warn(const char *message)
@@ -176,7 +180,7 @@ void input_close(struct input *input)
 	session_close(&input->session);
 	if (input->recording)
 		recording_close(input->recording);
-	archive_close(&input->archive);
+	unpack_close(&input->unpacked);
 	vector_free(&input->raw.images);
 	selection_free(&input->selection);
 }

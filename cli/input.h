@@ -26,7 +26,7 @@ struct input {
 	bool prints_as_it_goes;
 	struct progress_bar bar;
 
-	struct archive archive;
+	struct unpacked unpacked;
 	struct recording *recording;
 	struct session session;
 };

@@ -5,15 +5,27 @@
  */
 #include <stdio.h>
 
-#include "archive/format.h"
 #include "base/text.h"
 #include "common.h"
 
+enum {
+	TAR_BLOCK = 512,
+	CHECKSUM_OFFSET = 148,
+	CHECKSUM_SIZE = 8,
+	MAGIC_OFFSET = 257,
+};
+
 /* A header is known by its magic, so that one without keeps a wrong checksum. */
-static void mend_checksum(struct tar_header *block)
+static void mend_checksum(char block[TAR_BLOCK])
 {
-	if (!memcmp(block->magic, "ustar", strlen("ustar")))
-		snprintf(block->checksum, sizeof(block->checksum), "%06o", tar_checksum(block));
+	unsigned sum = 0;
+
+	if (memcmp(block + MAGIC_OFFSET, "ustar", strlen("ustar")) != 0)
+		return;
+	memset(block + CHECKSUM_OFFSET, ' ', CHECKSUM_SIZE);
+	for (size_t i = 0; i < TAR_BLOCK; i++)
+		sum += (uint8_t)block[i];
+	snprintf(block + CHECKSUM_OFFSET, CHECKSUM_SIZE, "%06o", sum & 0777777);
 }
 
 /* One frame of raw blocks, which costs far less than a compressor's set-up. */
@@ -26,12 +38,12 @@ static void wrap_in_frame(struct bytes tar, struct text *frame)
 	while (reader.left) {
 		struct bytes part = read_bytes(&reader, MIN(reader.left, TAR_BLOCK));
 		uint32_t size_and_last = htole32(part.size << 3 | !reader.left);
-		struct tar_header block = {0};
+		char block[TAR_BLOCK] = {0};
 
-		memcpy(&block, part.data, part.size);
-		mend_checksum(&block);
+		memcpy(block, part.data, part.size);
+		mend_checksum(block);
 		text_append(frame, (const char *)&size_and_last, 3);
-		text_append(frame, (const char *)&block, part.size);
+		text_append(frame, block, part.size);
 	}
 }
 

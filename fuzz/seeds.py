@@ -5,6 +5,7 @@ The function for the target NAME is `NAME_seeds`. It is given hwtrace, whose hom
 to work in. The tests replay all seeds, so they must be quick to make.
 """
 
+import gzip
 import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -118,6 +119,7 @@ def archive_seeds(hwtrace: Tool) -> Iterator[bytes]:
         packed = (hwtrace.home / "packed").read_bytes()
         tar = subprocess.check_output(["zstd", "-dc"], input=packed)
         yield from (b"z\3" + packed, b"t\0" + tar, b"t\5" + tar, b"t\23" + tar)
+        yield b"z\3" + gzip.compress(tar, mtime=0)
 
 
 def snapshot_seeds(hwtrace: Tool) -> Iterator[bytes]:

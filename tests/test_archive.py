@@ -321,7 +321,7 @@ def test_the_sweeper_holds_none_of_the_readers_descriptors(hwtrace, program):
 
 @pytest.mark.parametrize("members, cause", [
     ([("manifest", b"hwtrace archive 2\n")], "version 2"),
-    ([("other", b"")], "no archive of hwtrace"),
+    ([("other", b"")], "holds no recording"),
     ([MANIFEST], "holds no recording"),
     ([MANIFEST, ("../escaped", b"x")], "leads out"),
     ([MANIFEST, ("root/" + "a/" * 60 + "../" * 62 + "escaped", b"x")], "leads out"),
@@ -337,10 +337,3 @@ def test_refused(hwtrace, home, scratch, members, cause):
     members = [(item[0].format(scratch=scratch), item[1]) if isinstance(item, tuple) else item
                for item in members]
     assert cause in refusal(hwtrace, "stat", "-i", by_hand(home / "a", *members))
-
-
-def test_an_archive_in_a_pipe_is_named(hwtrace, build, emulate, home):
-    emulate(build("paths"))
-    hwtrace("archive", "-o", "packed")
-    result = hwtrace.run("stat", "-i", "-", stdin=(home / "packed").read_bytes())
-    assert result.status == 1 and "an archive is read only from a file" in result.stderr

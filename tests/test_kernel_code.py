@@ -183,7 +183,7 @@ def test_the_window_of_zstd(hwtrace, home, vmlinux, window_bits):
     module.write_bytes(packed(module.read_bytes(), "zstd", f"--long={window_bits}"))
     traced(vmlinux.build_id, MODULE, "TT").write(home / "perf.data")
     warnings = hwtrace.run("script", "-k", vmlinux.elf, "--symfs", "root").stderr
-    assert ("cannot be inflated: Frame requires too much memory" in warnings) == (window_bits > 27)
+    assert ("Frame requires too much memory" in warnings) == (window_bits > 27)
 
 
 @pytest.mark.parametrize("text, last", [(KERNEL, ["cold+0x1"]), (LINKED, [])])

@@ -2,6 +2,7 @@
 
 #include "code/locate.h"
 #include "input/jit.h"
+#include "input/perf_file.h"
 #include "input/raw_arm.h"
 #include "input/snapshot.h"
 
@@ -29,14 +30,13 @@ static bool keep(struct hwt_trace *trace, const char *text, const char **copy)
 	return !text || *copy;
 }
 
-static struct hwt_error *set_search(struct hwt_trace *trace, const char *path,
-				    const struct hwt_open_options *options)
+static struct hwt_error *set_search(struct hwt_trace *trace, const struct hwt_open_options *options)
 {
 	struct image_search *search = &trace->search;
 	const char *cache = options->build_id_directory;
 	char usual[PATH_MAX];
 
-	if (!cache && !options->symfs && !is_archive(path))
+	if (!cache && !options->symfs && !trace->unpacked.has_code)
 		cache = locate_default_cache(usual);
 	bool kept = keep(trace, options->symfs, &search->symfs) &&
 		    keep(trace, cache, &search->build_id_directory) &&
@@ -45,23 +45,33 @@ static struct hwt_error *set_search(struct hwt_trace *trace, const char *path,
 	return kept ? NULL : error_no_memory();
 }
 
-static struct hwt_error *open_path(struct hwt_trace *trace, const char *path,
-				   const struct hwt_open_options *options)
+static struct hwt_error *open_unpacked(struct hwt_trace *trace,
+				       const struct hwt_open_options *options)
 {
+	const char *path = trace->unpacked.path;
+
 	if (is_snapshot(path) && (options->symfs || options->vmlinux || options->kallsyms))
 		return error_new(HWT_ERROR_USAGE, "%s: an Arm snapshot holds its own code", path);
 	if (is_snapshot(path))
 		return recording_open_snapshot(path, &(struct snapshot_options){0},
 					       &trace->recording);
 
-	/* A child would be a surprise to a program that waits for its own. */
-	trace->archive.folder.must_not_fork = true;
+	struct hwt_error *error = set_search(trace, options);
+	return error ? error
+		     : recording_open_mapped(path, &trace->unpacked.contents, &trace->recording);
+}
 
-	struct hwt_error *error = set_search(trace, path, options);
-	if (!error && is_archive(path))
-		error = archive_open(&trace->archive, path, &trace->search, &trace->recording);
-	else if (!error)
-		error = recording_open(path, &trace->recording);
+static struct hwt_error *open_path(struct hwt_trace *trace, const char *path,
+				   const struct hwt_open_options *options)
+{
+	/* A child would be a surprise to a program that waits for its own. */
+	trace->unpacked.folder.must_not_fork = true;
+
+	struct hwt_error *error = unpack_input(&trace->unpacked, path);
+	if (error)
+		return error;
+	error = open_unpacked(trace, options);
+	error = unpack_finish(&trace->unpacked, error, trace->recording, &trace->search);
 	return error ? error : recording_add_jit_code(trace->recording, trace->search.symfs);
 }
 
@@ -197,7 +207,7 @@ void hwt_close(struct hwt_trace *trace)
 	session_close(&trace->session);
 	if (trace->recording)
 		recording_close(trace->recording);
-	archive_close(&trace->archive);
+	unpack_close(&trace->unpacked);
 	vector_free(&trace->warnings);
 	arena_free(&trace->arena);
 	free(trace);

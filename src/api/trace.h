@@ -9,7 +9,7 @@ struct hwt_trace {
 	/* Holds the copies of the caller's strings. */
 	struct arena arena;
 	struct image_search search;
-	struct archive archive;
+	struct unpacked unpacked;
 	struct recording *recording;
 	struct session session;
 	VECTOR(const char *) warnings;

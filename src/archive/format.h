@@ -20,25 +20,6 @@
 #define ARCHIVE_MODULES "modules"
 #define ARCHIVE_VMLINUX "vmlinux"
 
-#define TAR_BLOCK 512
-#define TAR_FILE '0'
-#define TAR_FOLDER '5'
-/* GNU's: the contents are the name of the next member. */
-#define TAR_LONG_NAME 'L'
-
-struct tar_header {
-	char name[100], mode[8], uid[8], gid[8], size[12], time[12], checksum[8];
-	char type;
-	char link[100], magic[8], user[32], group[32], major[8], minor[8], prefix[155], unused[12];
-};
-
-uint32_t tar_checksum(const struct tar_header *header);
-
-static inline uint64_t tar_padding(uint64_t size)
-{
-	return -size % TAR_BLOCK;
-}
-
 /* Whether a name stays below the folder that it is taken from. */
 bool archive_name_is_safe(const char *name);
 

@@ -15,8 +15,8 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "code/inflate.h"
 #include "code/locate.h"
+#include "input/inflate.h"
 
 #define STRING(value) #value
 #define MANIFEST(version)                                                                          \
@@ -267,7 +267,7 @@ static bool add_module(struct packer *packer, struct image *image)
 		return false;
 	if (!found_at(image))
 		return true;
-	struct hwt_error *error = inflate_map(found_at(image), &contents);
+	struct hwt_error *error = inflate_map_binary(found_at(image), &contents);
 	if (error) {
 		error_free(error);
 		return false;

@@ -1,12 +1,6 @@
 #include "archive/tar_writer.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <zstd.h>
-
-#include "archive/format.h"
-
-static const uint8_t zeros[2 * TAR_BLOCK];
 
 void tar_writer_fail(struct tar_writer *writer, struct hwt_error *error)
 {
@@ -14,17 +8,6 @@ void tar_writer_fail(struct tar_writer *writer, struct hwt_error *error)
 		error_free(error);
 	else
 		writer->error = error;
-}
-
-void tar_writer_open(struct tar_writer *writer, const char *path)
-{
-	*writer = (struct tar_writer){.compressor = ZSTD_createCCtx()};
-	/* As private as the recording, which can hold the kernel's addresses. */
-	writer->error = output_file_open(&writer->file, path, OUTPUT_PRIVATE);
-	if (writer->compressor)
-		ZSTD_CCtx_setParameter(writer->compressor, ZSTD_c_checksumFlag, 1);
-	else
-		tar_writer_fail(writer, error_no_memory());
 }
 
 static void compress(struct tar_writer *writer, const void *data, size_t size,
@@ -43,47 +26,72 @@ static void compress(struct tar_writer *writer, const void *data, size_t size,
 	}
 }
 
-/* Octal ends at 8 GiB. Beyond that, the top bit marks a big-endian number. */
-static void set_size(struct tar_header *header, uint64_t size)
+static la_ssize_t take_bytes(struct archive *tar, void *context, const void *data, size_t size)
 {
-	if (size < UINT64_C(1) << 33) {
-		snprintf(header->size, sizeof(header->size), "%011" PRIo64, size);
-		return;
-	}
-	header->size[0] = (char)0x80;
-	for (size_t i = 0; i < sizeof(size); i++)
-		header->size[sizeof(header->size) - 1 - i] = (char)(size >> (8 * i));
+	struct tar_writer *writer = context;
+
+	(void)tar;
+	compress(writer, data, size, ZSTD_e_continue);
+	return writer->error ? ARCHIVE_FATAL : (la_ssize_t)size;
 }
 
-static void put_member(struct tar_writer *writer, char type, const char *name,
-		       struct bytes contents)
+static void check(struct tar_writer *writer, la_ssize_t status)
 {
-	struct tar_header header = {.mode = "0000600",
-				    .uid = "0000000",
-				    .gid = "0000000",
-				    .time = "00000000000",
-				    .type = type,
-				    .magic = "ustar  "};
-	memcpy(header.name, name, strnlen(name, sizeof(header.name)));
-	set_size(&header, contents.size);
-	snprintf(header.checksum, sizeof(header.checksum), "%06o", tar_checksum(&header) & 0777777);
+	if (status < 0)
+		tar_writer_fail(writer, error_new(HWT_ERROR_OS, "cannot write the archive: %s",
+						  libarchive_cause(&writer->library, writer->tar)));
+}
 
-	compress(writer, &header, sizeof(header), ZSTD_e_continue);
-	compress(writer, contents.data, contents.size, ZSTD_e_continue);
-	compress(writer, zeros, tar_padding(contents.size), ZSTD_e_continue);
+void tar_writer_open(struct tar_writer *writer, const char *path)
+{
+	const struct libarchive *library = &writer->library;
+
+	*writer = (struct tar_writer){.compressor = ZSTD_createCCtx()};
+	/* As private as the recording, which can hold the kernel's addresses. */
+	writer->error = output_file_open(&writer->file, path, OUTPUT_PRIVATE);
+	if (writer->error || (writer->error = libarchive_load(&writer->library)))
+		return;
+	writer->tar = library->write_new();
+	if (!writer->tar || !writer->compressor) {
+		writer->error = error_no_memory();
+		return;
+	}
+	ZSTD_CCtx_setParameter(writer->compressor, ZSTD_c_checksumFlag, 1);
+	check(writer, library->write_set_format_gnutar(writer->tar));
+	check(writer, library->write_set_bytes_per_block(writer->tar, 0));
+	check(writer, library->write_open(writer->tar, writer, NULL, take_bytes, NULL));
 }
 
 void tar_writer_add(struct tar_writer *writer, const char *name, struct bytes contents)
 {
-	struct bytes whole_name = {(const uint8_t *)name, strlen(name) + 1};
-	if (whole_name.size > sizeof((struct tar_header){0}.name))
-		put_member(writer, TAR_LONG_NAME, "././@LongLink", whole_name);
-	put_member(writer, TAR_FILE, name, contents);
+	const struct libarchive *library = &writer->library;
+	struct archive_entry *entry = writer->error ? NULL : library->entry_new();
+	if (!entry) {
+		tar_writer_fail(writer, error_no_memory());
+		return;
+	}
+
+	library->entry_copy_pathname(entry, name);
+	library->entry_set_mode(entry, AE_IFREG | 0600);
+	library->entry_set_size(entry, (la_int64_t)contents.size);
+	check(writer, library->write_header(writer->tar, entry));
+	library->entry_free(entry);
+
+	/* One call takes at most 2 GiB. */
+	for (struct reader rest = reader_of(contents); rest.left && !writer->error;) {
+		la_ssize_t taken = library->write_data(writer->tar, rest.next, rest.left);
+		check(writer, taken ? taken : ARCHIVE_FATAL);
+		read_bytes(&rest, MAX(taken, 0));
+	}
 }
 
 struct hwt_error *tar_writer_close(struct tar_writer *writer)
 {
-	compress(writer, zeros, sizeof(zeros), ZSTD_e_end);
+	if (writer->tar) {
+		check(writer, writer->library.write_close(writer->tar));
+		writer->library.free(writer->tar);
+	}
+	compress(writer, NULL, 0, ZSTD_e_end);
 	struct hwt_error *error = writer->error ? writer->error : output_file_commit(&writer->file);
 	output_file_close(&writer->file);
 	ZSTD_freeCCtx(writer->compressor);

@@ -1,169 +1,96 @@
 #include "archive/unpack.h"
 
-#include <ctype.h>
 #include <dirent.h>
-#include <errno.h>
-#include <fcntl.h>
-#include <inttypes.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "archive/extract.h"
 #include "archive/format.h"
-#include "archive/tar_reader.h"
-#include "base/limits.h"
+#include "base/file.h"
 #include "base/path.h"
-#include "code/inflate.h"
 #include "code/locate.h"
 #include "input/opening.h"
+#include "input/snapshot.h"
 #include "input/spool.h"
 
-bool is_archive(const char *path)
+/* `home` is where the manifest lies: nothing, or a folder with its slash. */
+static struct hwt_error *name_parts(struct unpacked *unpacked, const char *home)
 {
-	struct stat status;
-	if (!strcmp(path, "-") || stat(path, &status) < 0 || !S_ISREG(status.st_mode))
-		return false;
-	int fd = open(path, O_RDONLY | O_CLOEXEC);
-	if (fd < 0)
-		return false;
+	const char *folder = unpacked->folder.path;
 
-	uint8_t magic[4];
-	bool whole = read(fd, magic, sizeof(magic)) == sizeof(magic);
-	close(fd);
-	return whole && inflate_is_zstd((struct bytes){magic, sizeof(magic)});
+	unpacked->has_code =
+		path_format(unpacked->path, "%s/%s" ARCHIVE_RECORDING, folder, home) &&
+		path_format(unpacked->root, "%s/%s" ARCHIVE_ROOT, folder, home) &&
+		path_format(unpacked->cache, "%s/%s" ARCHIVE_CACHE, folder, home) &&
+		path_format(unpacked->kallsyms, "%s/%s" ARCHIVE_KALLSYMS, folder, home) &&
+		path_format(unpacked->vmlinux, "%s/%s" ARCHIVE_VMLINUX, folder, home) &&
+		access(unpacked->path, F_OK) == 0;
+	return unpacked->has_code ? NULL
+				  : error_new(HWT_ERROR_FORMAT, "the archive holds no recording");
 }
 
-static struct hwt_error *check_manifest(struct tar_reader *reader)
+static struct hwt_error *choose_member(struct unpacked *unpacked, const struct extracted *found)
 {
-	struct tar_member member;
-	char text[4096] = "";
-	struct hwt_error *error = tar_reader_next(reader, &member);
-	if (!error && !strcmp(member.name, ARCHIVE_MANIFEST))
-		error = tar_reader_text(reader, member.size, text, sizeof(text));
-	if (error)
-		return error;
+	if (found->manifests.count == 1)
+		return name_parts(unpacked, found->manifests.first);
 
-	size_t length = strlen(ARCHIVE_SIGNATURE);
-	unsigned long version =
-		strncmp(text, ARCHIVE_SIGNATURE, length) ? 0 : strtoul(text + length, NULL, 10);
-	if (!version)
-		return error_new(HWT_ERROR_FORMAT,
-				 "is no archive of hwtrace: it does not begin with a manifest");
-	if (version > ARCHIVE_VERSION)
-		return error_new(HWT_ERROR_UNSUPPORTED,
-				 "is an archive of version %lu, and this hwtrace reads up to "
-				 "version %d; use a newer one",
-				 version, ARCHIVE_VERSION);
+	/* A raw trace is known only by being alone. */
+	const struct members *members = found->usual_recordings.count == 1
+						? &found->usual_recordings
+					: found->recordings.count ? &found->recordings
+								  : &found->files;
+	if (members->count > 1 && found->recordings.count)
+		return error_new(
+			HWT_ERROR_FORMAT,
+			"the archive holds %zu recordings, such as %s and %s; unpack it, and name one",
+			members->count, members->first, members->second);
+	if (members->count != 1 ||
+	    !path_format(unpacked->path, "%s/%s", unpacked->folder.path, members->first))
+		return error_new(
+			HWT_ERROR_FORMAT,
+			"the archive holds no recording: no perf.data, no snapshot.ini, and not just one file");
 	return NULL;
 }
 
-static struct hwt_error *check_member(const struct tar_member *member, const char *folder)
+static struct hwt_error *unpack_bytes(struct unpacked *unpacked, struct bytes packed)
 {
-	struct statvfs disk;
-	if (!archive_name_is_safe(member->name))
-		return error_new(HWT_ERROR_FORMAT, "its name leads out of the archive");
-	if (member->type != TAR_FILE && (member->type != TAR_FOLDER || member->size))
-		return error_new(HWT_ERROR_FORMAT, "is not a plain file");
-	if (statvfs(folder, &disk) == 0 && disk.f_blocks &&
-	    member->size / disk.f_frsize > disk.f_bavail)
-		return error_new(HWT_ERROR_OS,
-				 "its %" PRIu64
-				 " bytes do not fit in the temporary folder (TMPDIR moves it)",
-				 member->size);
-	return NULL;
+	struct extracted found = {0};
+	struct inflater *inflater;
+	struct bytes start;
+	struct hwt_error *error = inflater_open(packed, &inflater);
+
+	if (!error)
+		error = inflater_peek(inflater, &start);
+	if (!error && !is_container(start))
+		error = inflater_map(inflater, unpacked->name, &unpacked->contents);
+	else if (!error && !(error = scratch_open(&unpacked->folder)) &&
+		 !(error = extract_all(inflater, packed.size, unpacked->folder.path, &found)))
+		error = choose_member(unpacked, &found);
+	inflater_close(inflater);
+	return error_wrap(error, "%s", unpacked->name);
 }
 
-static void make_folders(char *path, size_t existing)
-{
-	for (char *slash = path + existing; (slash = strchr(slash + 1, '/'));) {
-		*slash = 0;
-		mkdir(path, 0700);
-		*slash = '/';
-	}
-}
-
-static struct hwt_error *copy_contents(struct tar_reader *reader, uint64_t size, int fd)
-{
-	uint8_t buffer[64 * 1024];
-	struct hwt_error *error = NULL;
-	for (uint64_t left = size; left && !error;) {
-		size_t part = MIN(left, sizeof(buffer));
-		error = tar_reader_read(reader, buffer, part);
-		if (!error)
-			error = spool_write(fd, (struct bytes){buffer, part});
-		left -= part;
-	}
-	return error ? error : tar_reader_read(reader, buffer, tar_padding(size));
-}
-
-/* The folder holds nothing but what this makes, so no link can lie on the way. */
-static struct hwt_error *extract(struct tar_reader *reader, const struct tar_member *member,
-				 const char *folder)
-{
-
-	char path[PATH_MAX];
-	if (!path_format(path, "%s/%s", folder, member->name))
-		return error_new(HWT_ERROR_FORMAT, "its name is too long");
-	make_folders(path, strlen(folder));
-	int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-	if (fd < 0)
-		return errno == EEXIST ? error_new(HWT_ERROR_FORMAT, "is in the archive twice")
-				       : error_os("cannot unpack it");
-	struct hwt_error *error = copy_contents(reader, member->size, fd);
-	close(fd);
-	return error;
-}
-
-static const char *make_printable(char *name)
-{
-	for (char *letter = name; *letter; letter++)
-		if (iscntrl((unsigned char)*letter))
-			*letter = '?';
-	return name;
-}
-
-static uint64_t room_for_members(const struct tar_reader *reader)
+struct hwt_error *unpack_input(struct unpacked *unpacked, const char *path)
 {
 	struct stat status;
-	return limit_of_expansion(LIMIT_ARCHIVE_MIB, LIMIT_ARCHIVE_RATIO,
-				  fstat(reader->fd, &status) == 0 ? status.st_size : 0);
-}
 
-static struct hwt_error *extract_all(struct tar_reader *reader, const char *folder)
-{
-	uint64_t room = room_for_members(reader);
+	if (!path_format(unpacked->path, "%s", path) ||
+	    !path_format(unpacked->name, "%s", input_name(path)))
+		return error_new(HWT_ERROR_USAGE, "the name of the input is too long");
+	if (is_snapshot(path) ||
+	    (strcmp(path, "-") != 0 && stat(path, &status) == 0 && S_ISDIR(status.st_mode)))
+		return NULL;
 
-	for (size_t count = 0; count <= LIMIT_ARCHIVE_MEMBERS; count++) {
-		struct tar_member member;
-		struct hwt_error *error = tar_reader_next(reader, &member);
-		if (error || !*member.name)
-			return error;
-		error = check_member(&member, folder);
-		if (!error && __builtin_sub_overflow(room, member.size, &room))
-			error = error_new(
-				HWT_ERROR_UNSUPPORTED,
-				"the archive expands past the limit of %d MiB and %d times its size",
-				LIMIT_ARCHIVE_MIB, LIMIT_ARCHIVE_RATIO);
-		if (!error && member.type != TAR_FOLDER)
-			error = extract(reader, &member, folder);
-		if (error)
-			return error_wrap(error, "%s", make_printable(member.name));
+	struct bytes input;
+	struct hwt_error *error = spool_map_input(path, &input);
+	if (!error && (is_compressed(input) || is_container(input))) {
+		error = unpack_bytes(unpacked, input);
+		file_unmap(&input);
+	} else {
+		unpacked->contents = input;
 	}
-	return error_new(HWT_ERROR_UNSUPPORTED, "the archive has more than the limit of %d members",
-			 LIMIT_ARCHIVE_MEMBERS);
-}
-
-static struct hwt_error *unpack(const char *path, struct scratch *folder)
-{
-	struct tar_reader reader;
-	struct hwt_error *error = tar_reader_open(&reader, path);
-	if (!error)
-		error = check_manifest(&reader);
-	if (!error)
-		error = scratch_open(folder);
-	if (!error)
-		error = extract_all(&reader, folder->path);
-	tar_reader_close(&reader);
+	if (!error && !unpacked->folder.path && !unpacked->contents.size)
+		return error_new(HWT_ERROR_FORMAT, "%s: the file is empty", unpacked->name);
 	return error;
 }
 
@@ -196,7 +123,7 @@ static void fall_back_on(const char *ours, const char *theirs)
 		underlay(ours, absolute);
 }
 
-static void redirect_search(struct archive *archive, struct image_search *search)
+static void redirect_search(struct unpacked *archive, struct image_search *search)
 {
 	mkdir(archive->root, 0700);
 	mkdir(archive->cache, 0700);
@@ -210,51 +137,65 @@ static void redirect_search(struct archive *archive, struct image_search *search
 		search->vmlinux = archive->vmlinux;
 }
 
-static bool name_parts(struct archive *archive)
+/* The folder is gone by the time that anybody reads of it. NULL when memory runs out. */
+static const char *without_folder(const struct unpacked *unpacked, const char *text,
+				  struct arena *arena)
 {
-	const char *folder = archive->folder.path;
-	return path_format(archive->recording, "%s/" ARCHIVE_RECORDING, folder) &&
-	       path_format(archive->root, "%s/" ARCHIVE_ROOT, folder) &&
-	       path_format(archive->cache, "%s/" ARCHIVE_CACHE, folder) &&
-	       path_format(archive->kallsyms, "%s/" ARCHIVE_KALLSYMS, folder) &&
-	       path_format(archive->vmlinux, "%s/" ARCHIVE_VMLINUX, folder);
+	struct image_search names = {.archive = unpacked->name,
+				     .unpacked_to = unpacked->folder.path};
+	struct text plain = {0};
+
+	locate_describe(&names, text, &plain);
+	const char *copy = plain.failed ? NULL : arena_string(arena, plain.data, plain.size);
+	text_free(&plain);
+	return copy;
 }
 
-/* The folder is gone by the time that anybody reads of it. */
-static struct hwt_error *without_folder(struct hwt_error *error, const struct image_search *search)
+static struct hwt_error *rename_error(const struct unpacked *unpacked, struct hwt_error *error)
 {
-	struct text message = {0};
-
-	locate_describe(search, error->message, &message);
+	struct arena arena = {0};
+	const char *message = without_folder(unpacked, error->message, &arena);
 	struct hwt_error *plain =
-		message.failed ? error_no_memory() : error_new(error->code, "%s", message.data);
-	text_free(&message);
+		message ? error_new(error->code, "%s", message) : error_no_memory();
+
+	arena_free(&arena);
 	error_free(error);
 	return plain;
 }
 
-struct hwt_error *archive_open(struct archive *archive, const char *path,
-			       struct image_search *search, struct recording **recording)
+static bool rename_recording(const struct unpacked *unpacked, struct recording *recording)
 {
-	struct hwt_error *error = unpack(path, &archive->folder);
-	if (!error && (!name_parts(archive) || access(archive->recording, F_OK) < 0))
-		error = error_new(HWT_ERROR_FORMAT, "the archive holds no recording");
-	if (!error)
-		error = recording_open(archive->recording, recording);
-	if (!error)
-		error = archive_check_mappings(*recording);
-	search->archive = archive->folder.path ? path : NULL;
-	search->unpacked_to = archive->folder.path;
-	if (error)
-		return error_wrap(without_folder(error, search), "%s", path);
-
-	redirect_search(archive, search);
-	(*recording)->container = "hwtrace archive";
-	(*recording)->path = opening_format(*recording, "%s", path);
-	return (*recording)->path ? NULL : error_no_memory();
+	vector_for_each(warning, &recording->warnings)
+		if (!(*warning = without_folder(unpacked, *warning, &recording->arena)))
+			return false;
+	vector_for_each(code, &recording->placed_code)
+		if (!(code->path = without_folder(unpacked, code->path, &recording->arena)))
+			return false;
+	recording->path = opening_format(recording, "%s", unpacked->name);
+	return recording->path;
 }
 
-void archive_close(struct archive *archive)
+struct hwt_error *unpack_finish(struct unpacked *unpacked, struct hwt_error *error,
+				struct recording *recording, struct image_search *search)
 {
-	scratch_close(&archive->folder);
+	if (!unpacked->folder.path)
+		return error;
+	if (!error && unpacked->has_code)
+		error = error_wrap(archive_check_mappings(recording), "%s", unpacked->name);
+	if (error)
+		return rename_error(unpacked, error);
+
+	if (unpacked->has_code) {
+		search->archive = unpacked->name;
+		search->unpacked_to = unpacked->folder.path;
+		redirect_search(unpacked, search);
+		recording->container = "hwtrace archive";
+	}
+	return rename_recording(unpacked, recording) ? NULL : error_no_memory();
+}
+
+void unpack_close(struct unpacked *unpacked)
+{
+	file_unmap(&unpacked->contents);
+	scratch_close(&unpacked->folder);
 }

@@ -7,8 +7,8 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "code/debuginfod.h"
-#include "code/inflate.h"
 #include "code/locate.h"
+#include "input/inflate.h"
 
 struct search {
 	struct image *image;
@@ -43,7 +43,7 @@ static enum image_state examine(struct search *search, const char *path)
 {
 	if (!has_type(path, S_IFREG))
 		return file_is_special(path) ? IMAGE_UNREADABLE : IMAGE_NOT_FOUND;
-	struct hwt_error *error = inflate_map(path, search->contents);
+	struct hwt_error *error = inflate_map_binary(path, search->contents);
 	if (error) {
 		/* That a file cannot be opened is told with the other places that were tried. */
 		if (error->code == HWT_ERROR_OS)

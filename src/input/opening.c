@@ -1,19 +1,12 @@
 #include "input/opening.h"
 
-#include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/file.h"
 #include "base/limits.h"
+#include "input/inflate.h"
 #include "input/spool.h"
-
-static bool is_standard_input(const char *path)
-{
-	return !strcmp(path, "-");
-}
 
 struct recording *opening_begin(const char *path)
 {
@@ -22,8 +15,7 @@ struct recording *opening_begin(const char *path)
 		return NULL;
 
 	recording->timebase = TIMEBASE_NS;
-	recording->path =
-		is_standard_input(path) ? "standard input" : opening_format(recording, "%s", path);
+	recording->path = opening_format(recording, "%s", input_name(path));
 	recording->pager = pager_new();
 	if (!recording->path || !recording->pager) {
 		recording_close(recording);
@@ -98,51 +90,18 @@ struct hwt_error *opening_map_fd(struct recording *recording, int fd, const char
 	return error ? error : keep_mapped(recording, contents);
 }
 
-static struct hwt_error *map_stream(struct recording *recording, int fd, struct bytes *contents)
-{
-	if (isatty(fd))
-		return error_new(HWT_ERROR_USAGE,
-				 "%s: is a terminal; pipe a recording into it, or name a file",
-				 recording->path);
-
-	struct stat status;
-	if (fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && lseek(fd, 0, SEEK_CUR) == 0)
-		return opening_map_fd(recording, fd, recording->path, contents);
-
-	int spool;
-	struct hwt_error *error = spool_create(&spool);
-	if (error)
-		return error_wrap(error, "%s", recording->path);
-	error = error_wrap(spool_drain(spool, fd), "%s", recording->path);
-	if (!error)
-		error = opening_map_fd(recording, spool, recording->path, contents);
-	close(spool);
-	return error;
-}
-
-static struct hwt_error *map_any(struct recording *recording, const char *path,
-				 struct bytes *contents)
-{
-	if (is_standard_input(path))
-		return map_stream(recording, STDIN_FILENO, contents);
-
-	struct stat status;
-	if (stat(path, &status) < 0 || !S_ISFIFO(status.st_mode))
-		return opening_map(recording, path, contents);
-
-	int fd = open(path, O_RDONLY | O_CLOEXEC);
-	if (fd < 0)
-		return error_os("%s", path);
-	struct hwt_error *error = map_stream(recording, fd, contents);
-	close(fd);
-	return error;
-}
-
 struct hwt_error *opening_map_input(struct recording *recording, const char *path,
-				    struct bytes *contents)
+				    struct bytes *mapped, struct bytes *contents)
 {
-	struct hwt_error *error = map_any(recording, path, contents);
+	struct hwt_error *error = NULL;
+
+	if (mapped && mapped->size) {
+		*contents = *mapped;
+		*mapped = (struct bytes){0};
+	} else {
+		error = inflate_map_input(path, contents);
+	}
 	if (!error && !contents->size)
 		return error_new(HWT_ERROR_FORMAT, "%s: the file is empty", recording->path);
-	return error;
+	return error ? error : keep_mapped(recording, contents);
 }

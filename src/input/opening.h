@@ -25,6 +25,9 @@ MUST_CHECK struct hwt_error *opening_map(struct recording *recording, const char
 MUST_CHECK struct hwt_error *opening_map_fd(struct recording *recording, int fd, const char *name,
 					    struct bytes *contents);
 
-/* The same for the input that the user named, which can also be a FIFO or "-". Never empty. */
+/*
+ * The same for the input that the user named, which can also be compressed, a FIFO or "-". Never
+ * empty. If `mapped` has its bytes already, they are taken from there.
+ */
 MUST_CHECK struct hwt_error *opening_map_input(struct recording *recording, const char *path,
-					       struct bytes *contents);
+					       struct bytes *mapped, struct bytes *contents);

@@ -42,10 +42,11 @@ static bool is_directory(const char *path)
 	return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
-static struct hwt_error *open_main_file(struct recording *recording, const char *path)
+static struct hwt_error *open_main_file(struct recording *recording, const char *path,
+					struct bytes *mapped)
 {
 	struct bytes contents;
-	struct hwt_error *error = opening_map_input(recording, path, &contents);
+	struct hwt_error *error = opening_map_input(recording, path, mapped, &contents);
 
 	struct stat status;
 	if ((strcmp(path, "-") ? stat(path, &status) : fstat(STDIN_FILENO, &status)) == 0)
@@ -86,7 +87,7 @@ static struct hwt_error *open_directory(struct recording *recording)
 	if (file_is_special(data))
 		return error_new(HWT_ERROR_FORMAT, "%s: not a regular file", data);
 
-	struct hwt_error *error = open_main_file(recording, data);
+	struct hwt_error *error = open_main_file(recording, data, NULL);
 	if (error)
 		return error;
 	recording->container = "perf.data directory";
@@ -94,13 +95,14 @@ static struct hwt_error *open_directory(struct recording *recording)
 	return recording->perf_file->has_data_files ? add_data_files(recording) : NULL;
 }
 
-static struct hwt_error *open_parts(struct recording *recording, const char *path)
+static struct hwt_error *open_parts(struct recording *recording, const char *path,
+				    struct bytes *mapped)
 {
 	if (strcmp(path, "-") != 0 && is_directory(path))
 		return open_directory(recording);
 
 	recording->container = "perf.data file";
-	struct hwt_error *error = open_main_file(recording, path);
+	struct hwt_error *error = open_main_file(recording, path, mapped);
 	if (error || !recording->perf_file->has_data_files)
 		return error;
 	return opening_warn(recording, "is one file of a perf.data directory; "
@@ -213,13 +215,13 @@ static struct hwt_error *scan_part(struct recording *recording, struct perf_part
 	return perf_losses_of_walk(recording, &walk);
 }
 
-static struct hwt_error *load(struct recording *recording, const char *path)
+static struct hwt_error *load(struct recording *recording, const char *path, struct bytes *mapped)
 {
 	recording->perf_file = calloc(1, sizeof(*recording->perf_file));
 	if (!recording->perf_file)
 		return error_no_memory();
 
-	struct hwt_error *error = open_parts(recording, path);
+	struct hwt_error *error = open_parts(recording, path, mapped);
 	for (size_t i = 0; !error && i < recording->perf_file->parts.count; i++)
 		error = scan_part(recording, &recording->perf_file->parts.items[i]);
 	emulation_log_sort(&recording->emulation_log);
@@ -238,9 +240,16 @@ static struct hwt_error *load(struct recording *recording, const char *path)
 	return error ? error : perf_queues_finish(recording);
 }
 
-struct hwt_error *recording_open(const char *path, struct recording **recording)
+struct hwt_error *recording_open_mapped(const char *path, struct bytes *mapped,
+					struct recording **recording)
 {
 	*recording = NULL;
 	struct recording *opened = opening_begin(path);
-	return opened ? opening_end(opened, load(opened, path), recording) : error_no_memory();
+	return opened ? opening_end(opened, load(opened, path, mapped), recording)
+		      : error_no_memory();
+}
+
+struct hwt_error *recording_open(const char *path, struct recording **recording)
+{
+	return recording_open_mapped(path, NULL, recording);
 }

@@ -61,3 +61,7 @@ struct perf_file {
 };
 
 void perf_file_free(struct perf_file *file);
+
+/* As recording_open(). If `mapped` has the file's bytes already, they are taken from there. */
+MUST_CHECK struct hwt_error *recording_open_mapped(const char *path, struct bytes *mapped,
+						   struct recording **recording);

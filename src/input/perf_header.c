@@ -43,11 +43,6 @@ static struct hwt_error *check_magic(const char *path, struct bytes contents)
 		return error_new(HWT_ERROR_UNSUPPORTED,
 				 "%s: has big-endian byte order, which hwtrace does not read",
 				 path);
-	if (begins_with(contents, "\x28\xb5\x2f\xfd"))
-		return error_new(
-			HWT_ERROR_UNSUPPORTED,
-			"%s: is compressed with zstd; an archive is read only from a file, not from a pipe",
-			path);
 	if (begins_with(contents, "PERFFILE"))
 		return error_new(
 			HWT_ERROR_UNSUPPORTED,

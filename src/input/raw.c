@@ -23,12 +23,13 @@ void raw_assume_pt(struct raw_options *raw)
 	raw->timed = raw->timebase.mult;
 }
 
-/* From the file, unless `path` is NULL. */
+/* Without a `path`, the bytes are the caller's. With one, they are as for opening_map_input(). */
 static struct hwt_error *add_trace(struct recording *recording, const char *path,
-				   struct bytes bytes)
+				   struct bytes *bytes)
 {
-	struct trace_buffer buffer = {.bytes = bytes};
-	struct hwt_error *error = path ? opening_map_input(recording, path, &buffer.bytes) : NULL;
+	struct trace_buffer buffer = {.bytes = *bytes};
+	struct hwt_error *error =
+		path ? opening_map_input(recording, path, bytes, &buffer.bytes) : NULL;
 	if (error)
 		return error;
 
@@ -68,7 +69,7 @@ static struct hwt_error *add_ranges(struct recording *recording, const struct ra
 	return NULL;
 }
 
-static struct hwt_error *load(struct recording *recording, const char *path, struct bytes bytes,
+static struct hwt_error *load(struct recording *recording, const char *path, struct bytes *bytes,
 			      const struct raw_options *options)
 {
 	recording->container = "raw trace";
@@ -95,13 +96,13 @@ static struct hwt_error *load(struct recording *recording, const char *path, str
 							 : add_etm_source(recording, options);
 }
 
-struct hwt_error *recording_open_raw(const char *path, const struct raw_options *options,
+struct hwt_error *recording_open_raw(const char *path, struct bytes *mapped,
+				     const struct raw_options *options,
 				     struct recording **recording)
 {
 	*recording = NULL;
 	struct recording *opened = opening_begin(path);
-	return opened ? opening_end(opened, load(opened, path, (struct bytes){0}, options),
-				    recording)
+	return opened ? opening_end(opened, load(opened, path, mapped, options), recording)
 		      : error_no_memory();
 }
 
@@ -113,6 +114,6 @@ struct hwt_error *recording_open_bytes(struct bytes bytes, const struct raw_opti
 		return error_new(HWT_ERROR_FORMAT, "the trace is empty");
 
 	struct recording *opened = opening_begin("the trace");
-	return opened ? opening_end(opened, load(opened, NULL, bytes, options), recording)
+	return opened ? opening_end(opened, load(opened, NULL, &bytes, options), recording)
 		      : error_no_memory();
 }

@@ -38,8 +38,9 @@ struct raw_options {
 /* Expects any packet of Intel PT, and finds a clock if the options give one. */
 void raw_assume_pt(struct raw_options *raw);
 
-/* "-" is standard input. The options need not outlive the call. */
-MUST_CHECK struct hwt_error *recording_open_raw(const char *path, const struct raw_options *options,
+/* `mapped` is as for opening_map_input(). The options need not outlive the call. */
+MUST_CHECK struct hwt_error *recording_open_raw(const char *path, struct bytes *mapped,
+						const struct raw_options *options,
 						struct recording **recording);
 
 /* The bytes outlive the recording. */

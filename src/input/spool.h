@@ -12,5 +12,8 @@ MUST_CHECK struct hwt_error *spool_create(int *spool);
 
 MUST_CHECK struct hwt_error *spool_write(int spool, struct bytes bytes);
 
-/* Appends all that `source` gives, up to its end. */
-MUST_CHECK struct hwt_error *spool_drain(int spool, int source);
+/* Maps the input that the user named, which can also be a FIFO or "-". It can be empty. */
+MUST_CHECK struct hwt_error *spool_map_input(const char *path, struct bytes *contents);
+
+/* What messages call it. */
+const char *input_name(const char *path);

@@ -1,14 +1,11 @@
 #include "output/counts/merge.h"
 
 #include <ctype.h>
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/file.h"
 #include "base/line_reader.h"
 #include "base/output_file.h"
-#include "input/spool.h"
+#include "input/inflate.h"
 #include "output/counts/stat_json.h"
 #include "output/export/profile/export.h"
 #include "output/stat.h"
@@ -201,41 +198,10 @@ static struct hwt_error *add_bytes(struct merge *merge, struct bytes bytes, cons
 					      : add_profile(merge, bytes, path);
 }
 
-static struct hwt_error *map_stream(int fd, const char *path, struct bytes *bytes)
-{
-	int spool;
-	struct hwt_error *error = spool_create(&spool);
-	if (error)
-		return error;
-
-	error = error_wrap(spool_drain(spool, fd), "%s", path);
-	if (!error)
-		error = file_map_fd(spool, path, bytes);
-	close(spool);
-	return error;
-}
-
-static struct hwt_error *map_input(const char *path, struct bytes *bytes)
-{
-	struct stat status;
-
-	if (!strcmp(path, "-"))
-		return map_stream(STDIN_FILENO, path, bytes);
-	if (stat(path, &status) != 0 || !S_ISFIFO(status.st_mode))
-		return file_map(path, bytes);
-
-	int fd = open(path, O_RDONLY | O_CLOEXEC);
-	if (fd < 0)
-		return error_os("cannot open %s", path);
-	struct hwt_error *error = map_stream(fd, path, bytes);
-	close(fd);
-	return error;
-}
-
 struct hwt_error *merge_file(struct merge *merge, const char *path)
 {
 	struct bytes bytes = {0};
-	struct hwt_error *error = map_input(path, &bytes);
+	struct hwt_error *error = inflate_map_input(path, &bytes);
 
 	if (!error)
 		error = error_wrap(add_bytes(merge, bytes, path), "%s", path);
