@@ -247,6 +247,7 @@ struct hwt_error *input_finish(struct input *input, struct hwt_error *error)
 			HWT_ERROR_FORMAT,
 			"%s: holds no trace of the kind that --raw names, or none after a sync point",
 			input->path);
+		input->has_shown_gaps = true;
 	}
 	/* Missing code can be why a decode gave nothing to work with. */
 	if (!error)

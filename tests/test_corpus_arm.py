@@ -6,7 +6,7 @@ import re
 import pytest
 
 from kit.known_answer import KnownAnswer, Tolerance
-from kit.script import assert_same_output, lines
+from kit.script import assert_same_lines, lines, with_sources_of_perf
 
 # The instructions that OpenCSD 1.8.0 finds. A list has those of the buffers ETB_1, ETB_2 and so on.
 SNAPSHOTS = {
@@ -136,4 +136,8 @@ def test_time_of_the_large_case_spans_the_run(hwtrace, corpus):
     ("etm-switch", "--itrace=i1000i --ns"),
 ])
 def test_made_text_is_that_of_perf(hwtrace, perf612, corpus, case, options):
-    assert_same_output(hwtrace, perf612, "script", *corpus.made_input(case), *options.split())
+    source = corpus.made_input(case)
+    ours, theirs = (tool("script", *source, *options.split()) for tool in (hwtrace, perf612))
+    assert theirs
+    assert_same_lines(with_sources_of_perf(hwtrace, source, ours, theirs).splitlines(True),
+                      theirs.splitlines(True))

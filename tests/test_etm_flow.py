@@ -276,7 +276,22 @@ def test_m_profile_interrupt_and_its_return(hwtrace, opencsd, arm):
     raw = ["script", "--raw", "etm4", "-i", "trace.bin", "--image", code.elf, "--profile", "m"]
     assert lines(hwtrace(*raw, "--itrace=i1ie", "-F", "ip")) == [f"{at:x}" for at in expected]
     assert lines(hwtrace(*raw, "--itrace=b", "-F", "flags,ip,addr"))[1:3] == [
-        f"hw int {code.top:x} => {code.handler:x}", f"iret {code.leave:x} => {code.again:x}"]
+        f"hw int {code.again:x} => {code.handler:x}", f"iret {code.leave:x} => {code.again:x}"]
+
+
+def ran_unlike_opencsd(script, code, packets, config=Config()):
+    found = script.lines(one_thread(code, packets, config), "--itrace=i1ie", "-F", "ip")
+    return " ".join(code.name_of(int(line, 16)) for line in found)
+
+
+@pytest.mark.unlike_perf("its OpenCSD runs on past the address")
+def test_return_address_inside_an_instruction(script, arm):
+    code = arm(".thumb\ntop: nop\nload: ldmia.w r0, {r1-r8}\nleave: bx lr\nhandler: bx lr")
+    packets = [etm.begin(code.top, PID, isa=Isa.T32),
+               etm.exception(Cause.IRQ, code.load + 2, Isa.T32), etm.address(code.handler, Isa.T32),
+               etm.atoms("E"), etm.address(code.load, Isa.T32), etm.atoms("E")]
+    assert ran_unlike_opencsd(script, code, packets) == "top handler load leave"
+    assert path(script, code, packets)[1] == "hw int load > handler"
 
 
 def test_a64_kernel_under_a32_program(ran, a64):
@@ -293,12 +308,13 @@ def test_a64_kernel_under_a32_program(ran, a64):
     (Cause.IRQ, "hw int"), (Cause.FIQ, "hw int"), (Cause.SYSTEM_ERROR, "hw int"),
     (Cause.DATA_DEBUG, "hw int"), (Cause.DATA_FAULT, "int"), (Cause.INSTRUCTION_FAULT, "int"),
     (Cause.TRAP, "int"), (Cause.CALL, "int")])
-def test_exception_is_a_branch_from_the_last_instruction(script, a64, cause, flags):
+def test_exception_is_a_branch_from_its_return_address(script, a64, cause, flags):
     code = a64(STRAIGHT)
     packets = [etm.begin(code.a, PID), etm.exception(cause, code.out),
                etm.address_with_context(code.handler, el=1), etm.atoms("E"), etm.EXCEPTION_RETURN,
                etm.address_with_context(code.out), system_call(code)]
-    assert path(script, code, packets, KERNEL)[1:-1] == [f"{flags} b > handler", "iret leave > out"]
+    assert path(script, code, packets, KERNEL)[1:-1] == [
+        f"{flags} out > handler", "iret leave > out"]
 
 
 def test_system_call_and_its_return(script, a64):
@@ -307,7 +323,7 @@ def test_system_call_and_its_return(script, a64):
                etm.address_with_context(code.handler, el=1), etm.atoms("E"), etm.EXCEPTION_RETURN,
                etm.address_with_context(code.end), etm.exception(Cause.IRQ, code.handler)]
     assert path(script, code, packets, KERNEL)[1:] == [
-        "syscall out > handler", "sysret leave > end", "tr end hw int end > 0"]
+        "syscall out > handler", "sysret leave > end", "tr end hw int handler > 0"]
 
 
 def test_interrupt_in_user_space_trace(script, ran, a64):
@@ -315,7 +331,7 @@ def test_interrupt_in_user_space_trace(script, ran, a64):
     packets = [etm.begin(code.a, PID), etm.exception(Cause.IRQ, code.b), etm.resume(code.b),
                system_call(code)]
     assert path(script, code, packets) == [
-        "tr strt 0 > a", "tr end hw int a > 0", "tr strt 0 > b", "tr end syscall out > 0"]
+        "tr strt 0 > a", "tr end hw int b > 0", "tr strt 0 > b", "tr end syscall out > 0"]
     assert ran(code, packets) == "a b out"
 
 
@@ -571,3 +587,47 @@ def test_older_protocols_report_damage_once(hwtrace, arm, protocol, damage):
     recording = one_thread(code, [turns, damage, b"\x84" * 4, turns], Config(protocol))
     found = Script(hwtrace).lines(recording, "--itrace=i1ie", "-F", "ip")
     assert ["Bad packet" in line for line in found] == [False] * 4 + [True] + [False] * 4
+
+
+@pytest.mark.unlike_perf("it loses the call")
+@pytest.mark.parametrize("pointer", [0, 0xdead0000])
+@pytest.mark.parametrize("at_target", [False, True])
+def test_call_through_a_bad_pointer(script, a64, pointer, at_target):
+    code = a64("top: nop\ncall: blr x0")
+    packets = [etm.begin(code.top, PID), etm.atoms("E"), b"" if at_target else etm.address(pointer),
+               etm.exception(Cause.INSTRUCTION_FAULT, pointer, at_target=at_target)]
+    target = code.name_of(pointer)
+    assert path(script, code, packets)[1:] == [f"call call > {target}", f"tr end int {target} > 0"]
+    assert script.tool.run("stat", "--strict").status == 0
+
+
+@pytest.mark.unlike_perf("it loses all but the last of them")
+def test_exceptions_and_their_returns_back_to_back(script, a64):
+    code = a64("top: bl leaf\n nop\nleaf: nop\nleave: ret\nhandler: eret")
+    interrupt = etm.exception(Cause.IRQ, code.leave) + etm.address(code.handler)
+    packets = [etm.begin(code.top, PID), etm.atoms("E"), interrupt, etm.atoms("E"),
+               etm.EXCEPTION_RETURN, interrupt, etm.exception(Cause.FIQ, code.handler)]
+    assert path(script, code, packets, Config(return_stack=True))[2:] == [
+        "hw int leave > handler", "iret handler > leave", "hw int leave > handler",
+        "tr end hw int handler > 0"]
+
+
+@pytest.mark.unlike_perf("its OpenCSD empties the stack first")
+@pytest.mark.parametrize("is_predicted", [True, False])
+def test_return_just_before_a_sync(script, a64, is_predicted):
+    code = a64("top: bl leaf\nback: b.ne top\nother: b.ne top\nleaf: ret")
+    packets = [etm.begin(code.top, PID), etm.atoms("EE"), etm.sync(),
+               b"" if is_predicted else etm.address(code.other), etm.atoms("N")]
+    assert ran_unlike_opencsd(script, code, packets, Config(return_stack=True)) == (
+        "top leaf back" if is_predicted else "top leaf other")
+
+
+@pytest.mark.parametrize("core", ["cortex-m7", "cortex-m33"])
+def test_exception_return_is_an_element_on_every_m_profile(hwtrace, arm, core):
+    code = arm(".thumb\nhandler: bx lr\ntop: bne top\n bne top")
+    packets = [etm.begin(code.handler, isa=Isa.T32), etm.atoms("E"), etm.EXCEPTION_RETURN,
+               etm.address(code.top, Isa.T32), etm.atoms("N"), etm.commit(3)]
+    (hwtrace.home / "trace.bin").write_bytes(b"".join(packets))
+    counts = hwtrace.json("stat", "--json", "--raw", "etm4", "-i", "trace.bin", "--image", code.elf,
+                          "--profile", core, "--reg", "TRCIDR8=8")
+    assert (counts["instructions"], counts["errors"]) == (2, 0)

@@ -8,7 +8,7 @@ from kit import asm
 from kit.etm_random import RandomProgram, random_run
 from kit.etm_recording import Config, closed, one_thread
 from kit.perfdata import Clock
-from kit.script import assert_same_lines, lines
+from kit.script import assert_same_lines, lines, with_sources_of_perf
 
 CONFIGS = {
     "timeless": Config(),
@@ -68,4 +68,5 @@ def test_text_is_that_of_perf(hwtrace, perf612, case):
         if code.base in BASES["aarch32"]:
             # perf takes a branch in an IT block for a plain jump.
             ours, theirs = (text.replace(" jcc ", " jmp ") for text in (ours, theirs))
+        ours = with_sources_of_perf(hwtrace, [], ours, theirs)
         assert_same_lines(ours.splitlines(True), theirs.splitlines(True))

@@ -148,14 +148,17 @@ static bool is_refuted(struct etm_cursor *cursor, uint64_t stamp)
 	return cursor->last_stamp || !is_confirmed(cursor, stamp);
 }
 
-void etm_cursor_vet_stamp(struct etm_cursor *cursor, struct etm_packet *packet)
+bool etm_cursor_vet_stamp(struct etm_cursor *cursor, struct etm_packet *packet)
 {
 	const uint64_t leap = 1 << 14;
+	bool is_damaged =
+		packet->value > cursor->last_stamp + leap && is_refuted(cursor, packet->value);
 
-	if (packet->value > cursor->last_stamp + leap && is_refuted(cursor, packet->value)) {
+	if (is_damaged) {
 		packet->value = cursor->last_stamp ? cursor->last_stamp : cursor->horizon;
 		/* Later stamps give only their low bits. */
 		cursor->parser.timestamp = packet->value;
 	}
 	cursor->last_stamp = MAX(cursor->last_stamp, packet->value);
+	return !is_damaged;
 }

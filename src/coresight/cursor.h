@@ -38,6 +38,7 @@ uint64_t etm_cursor_file_offset(const struct etm_cursor *cursor);
 
 /*
  * Time never goes back, so a damaged timestamp that lies far ahead would stop it. This takes one
- * that was just read, and replaces it if it is later than the one after the next sync.
+ * that was just read, and replaces it if it is later than the one after the next sync. It
+ * then returns false.
  */
-void etm_cursor_vet_stamp(struct etm_cursor *cursor, struct etm_packet *packet);
+bool etm_cursor_vet_stamp(struct etm_cursor *cursor, struct etm_packet *packet);

@@ -2,7 +2,7 @@
 
 #include "coresight/frames.h"
 #include "coresight/packet.h"
-#include "input/perf_events.h"
+#include "input/perf_queues.h"
 
 enum {
 	AUX_FLAG_UNFRAMED = 0x100,
@@ -31,45 +31,14 @@ struct cutter {
 	const struct recording *recording;
 	/* One for each queue. */
 	struct ring *rings;
-	/* From a key and its value to a ring. */
-	struct table ring_of;
 	uint64_t announced, found;
 	struct etm_cuts *cuts;
 };
 
-enum ring_key {
-	BY_CPU,
-	BY_THREAD,
-	BY_INDEX,
-};
-
-static bool index_rings(struct cutter *cutter, size_t count)
-{
-	for (size_t i = 0; i < count; i++) {
-		const struct trace_queue *queue = &cutter->recording->queues.items[i];
-		struct ring *ring = &cutter->rings[i];
-		*ring = (struct ring){.queue = queue, .framing = FRAMING_MEMORY};
-		bool per_cpu = queue->cpu >= 0;
-		if (!table_put(&cutter->ring_of, per_cpu ? BY_CPU : BY_THREAD,
-			       per_cpu ? queue->cpu : queue->tid, ring) ||
-		    !table_put(&cutter->ring_of, BY_INDEX, queue->index, ring))
-			return false;
-	}
-	return true;
-}
-
 static struct ring *ring_of(const struct cutter *cutter, const struct record *aux)
 {
-	const struct recording *recording = cutter->recording;
-	int32_t owner = recording->per_cpu ? aux->cpu : aux->tid;
-	if (owner >= 0)
-		return table_get(&cutter->ring_of, recording->per_cpu ? BY_CPU : BY_THREAD, owner);
-
-	/* The last record of a thread can come when it has given up its id. */
-	const struct event_id *id = perf_events_find_id(recording, aux->id);
-	if (id && id->has_ring)
-		return table_get(&cutter->ring_of, BY_INDEX, id->ring);
-	return recording->queues.count == 1 ? cutter->rings : NULL;
+	const struct trace_queue *queue = perf_queue_of_aux(cutter->recording, aux);
+	return queue ? &cutter->rings[queue - cutter->recording->queues.items] : NULL;
 }
 
 static struct span span_of(const struct record *record, moment_t index)
@@ -275,13 +244,15 @@ struct hwt_error *etm_cut_buffers(const struct recording *recording, struct etm_
 	if (!cutter.rings)
 		return error_no_memory();
 
-	bool done = index_rings(&cutter, count) && collect_spans(&cutter);
+	for (size_t i = 0; i < count; i++)
+		cutter.rings[i] = (struct ring){.queue = &recording->queues.items[i],
+						.framing = FRAMING_MEMORY};
+	bool done = collect_spans(&cutter);
 	for (size_t i = 0; i < count; i++) {
 		done = done && cut_ring(&cutter, &cutter.rings[i]);
 		vector_free(&cutter.rings[i].spans);
 	}
 	free(cutter.rings);
-	table_free(&cutter.ring_of);
 
 	vector_sort(&cuts->list, compare_cuts);
 	if (!recording->snapshots && !recording->is_partial && cutter.announced > cutter.found)

@@ -65,7 +65,7 @@ static void leave_fragment(struct stream_state *state)
 	struct etm_path *path = &state->path;
 	bool was_tracing = path->tracing;
 
-	etm_path_break(path);
+	etm_path_leave_fragment(path);
 	if (!was_tracing || path->trail.graph->out_of_memory)
 		return;
 
@@ -206,7 +206,8 @@ static void sign(const struct trail *trail, struct signature *signature)
 	const struct etm_cursor *cursor = &walker->cursor;
 	const struct etm_parser *parser = &cursor->parser;
 	SIGN(signature, path->fragment - path->stream->fragments.items, path->place, path->tracing,
-	     path->moment, path->next_record_ns, path->tid, path->in_guest, path->context_is_stale);
+	     path->moment, path->next_record_ns, path->tid, path->tid_is_traced, path->in_guest,
+	     path->context_is_stale);
 	SIGN(signature, cursor->unframer.position, cursor->end - cursor->next,
 	     cursor->unframer.current_id, parser->addresses[0], parser->addresses[1],
 	     parser->addresses[2], parser->timestamp, cursor->last_stamp, parser->is_64_bit);
@@ -278,6 +279,14 @@ static bool find_execs(struct etm_setup *setup)
 	return true;
 }
 
+static moment_t find_first_timed(const struct recording *recording)
+{
+	for (moment_t moment = 0; moment < recording->sideband.count; moment++)
+		if (recording->sideband.items[moment].time)
+			return moment;
+	return 0;
+}
+
 static void describe_time(struct etm_decoder *decoder)
 {
 	struct decoder *base = &decoder->base;
@@ -320,6 +329,7 @@ static struct hwt_error *open_streams(struct etm_decoder *decoder)
 				record_order(&decoder->base, recording->sideband.count) + i;
 	}
 	describe_time(decoder);
+	memcpy(decoder->base.losses, decoder->streams.losses, sizeof(decoder->base.losses));
 	decoder->base.warnings = decoder->streams.warnings.items;
 	decoder->base.warning_count = decoder->streams.warnings.count;
 	return NULL;
@@ -367,6 +377,7 @@ struct hwt_error *etm_decoder_open(const struct decoder_inputs *inputs, struct d
 							  !inputs->options.timeless),
 		.thread_ids = find_thread_ids(recording),
 		.kernel_start = history_kernel_start(inputs->history),
+		.first_timed = find_first_timed(recording),
 	};
 
 	struct hwt_error *error = open_streams(decoder);

@@ -187,9 +187,9 @@ static inline bool has_syncs(struct frame frame)
 
 static ALWAYS_INLINE bool port_next(struct unframer *port, struct frame *frame)
 {
-	/* A capture can begin anywhere in a frame. */
+	/* A capture can begin anywhere in a frame, unless its probe has taken the syncs out. */
 	if (unlikely(!port->position) && !port_find_sync(port, 0))
-		return false;
+		port->position = 0;
 	for (size_t run = port_run(port); run >= FRAME_SIZE; run -= sizeof(uint32_t)) {
 		pager_note(port->fragment->pager, port->fragment->bytes.data + port->position);
 		*frame = frame_at(port->fragment->bytes.data + port->position);

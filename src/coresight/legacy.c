@@ -18,6 +18,8 @@ struct legacy_walker {
 	uint32_t fed;
 	/* OpenCSD has found its first sync, so losing it is a fault. */
 	bool synchronized;
+	/* The core runs Jazelle or ThumbEE, which OpenCSD does not follow. */
+	bool in_other_isa;
 	/* The one whose code OpenCSD may have in its cache. */
 	space_t space;
 };
@@ -183,6 +185,36 @@ static ocsd_datapath_resp_t take_element(const void *context, ocsd_trc_index_t i
 	return OCSD_RESP_CONT;
 }
 
+/* PTM's decoder passes over such code without a word, so only its packets tell of it. */
+static void watch_ptm_packet(const void *context, ocsd_datapath_op_t operation,
+			     ocsd_trc_index_t index, const void *packet, uint32_t size,
+			     const uint8_t *bytes)
+{
+	struct legacy_walker *walker = (struct legacy_walker *)context;
+
+	(void)index;
+	(void)size;
+	(void)bytes;
+	if (operation != OCSD_OP_DATA)
+		return;
+
+	ocsd_isa isa = ((const ocsd_ptm_pkt *)packet)->curr_isa;
+	bool was_in_other = walker->in_other_isa;
+	walker->in_other_isa = isa == ocsd_isa_jazelle || isa == ocsd_isa_tee;
+	if (was_in_other)
+		etm_path_break(walker->path);
+	else if (walker->in_other_isa)
+		trail_loss(&walker->path->trail, LOSS_UNFOLLOWED);
+}
+
+static bool watch_packets(struct legacy_walker *walker)
+{
+	return walker->path->fragment->source->protocol != ETM_PTM ||
+	       walker->library.dt_attach_packet_callback(walker->tree, 0, OCSD_C_API_CB_PKT_MON,
+							 (void *)watch_ptm_packet,
+							 walker) == OCSD_OK;
+}
+
 static void destroy_tree(struct legacy_walker *walker)
 {
 	opencsd_lock();
@@ -223,7 +255,7 @@ struct hwt_error *legacy_start(struct legacy_walker **result, struct etm_path *p
 	if (!error)
 		error = opencsd_create_tree(library, path->fragment->source,
 					    OCSD_CREATE_FLG_FULL_DECODER, &walker->tree);
-	if (!error && (!listen_to_tree(walker) || !offer_code(walker)))
+	if (!error && (!listen_to_tree(walker) || !watch_packets(walker) || !offer_code(walker)))
 		error = error_no_memory();
 	opencsd_unlock();
 	return error;

@@ -153,6 +153,8 @@ void etm_path_take_exception(struct etm_path *path, enum exception_class class,
 	if (path->place != ETM_IN_CODE)
 		return;
 
+	/* Samples show the instruction at the return address. If there is none, none was lost. */
+	trail_read(&path->trail);
 	if (class == EXCEPTION_CALL && follows_svc(block, return_address))
 		await_target(path, return_address - arm_svc_size(block->isa),
 			     BRANCH | BRANCH_CALL | BRANCH_SYSTEM, true);
@@ -168,6 +170,12 @@ void etm_path_return_from_exception(struct etm_path *path)
 {
 	if (path->place == ETM_AWAITING_TARGET && !path->awaited.is_exception)
 		path->awaited.flags = EXCEPTION_RETURN_FLAGS;
+}
+
+bool etm_path_awaits_exception_target(const struct etm_path *path)
+{
+	return path->place == ETM_AWAITING_TARGET &&
+	       (path->awaited.is_exception || path->awaited.flags == EXCEPTION_RETURN_FLAGS);
 }
 
 void etm_path_break(struct etm_path *path)

@@ -48,6 +48,8 @@ struct etm_path {
 	/* As the trace last told. They take hold at the target of any branch under way. */
 	int32_t tid;
 	bool in_guest;
+	/* Whatever was asked for, Linux traces no ids for a recorder in a PID namespace. */
+	bool tid_is_traced;
 	bool context_is_stale;
 	/* Only if they are asked for. */
 	uint64_t cycles;
@@ -86,6 +88,9 @@ void etm_path_take_exception(struct etm_path *path, enum exception_class class,
 /* The branch under way is a return from an exception. */
 void etm_path_return_from_exception(struct etm_path *path);
 
+/* Whether what is under way is an exception, or the return from one. */
+bool etm_path_awaits_exception_target(const struct etm_path *path);
+
 /* What comes next does not follow from what came before. */
 void etm_path_break(struct etm_path *path);
 
@@ -104,8 +109,9 @@ static inline uint64_t etm_path_address(const struct etm_path *path)
 
 /* whereabouts.c */
 
-/* The one before has been ended with etm_path_break(). */
+/* The path is broken off before this. */
 void etm_path_enter_fragment(struct etm_path *path, const struct etm_fragment *fragment);
+void etm_path_leave_fragment(struct etm_path *path);
 void etm_path_timestamp(struct etm_path *path, uint64_t stamp);
 /* `level` is -1 if unknown, and either id is NULL if the trace leaves it as it was. */
 void etm_path_context(struct etm_path *path, int level, const uint32_t *context_id,

@@ -22,5 +22,7 @@ struct etm_setup {
 	struct etm_clock clock;
 	enum thread_id_field thread_ids;
 	uint64_t kernel_start;
+	/* If any record has a time: those without tell of how things stood before the trace. */
+	moment_t first_timed;
 	VECTOR(struct exec_record) execs;
 };

@@ -14,8 +14,7 @@ void speculation_init(struct speculation *speculation, const struct etm_source *
 	speculation->depth = MIN(source->idr8, MAX_DEPTH);
 	speculation->transaction_start_is_element =
 		!(source->idr0 & IDR0_TRANSACTION_START_IS_NO_ELEMENT);
-	speculation->exception_return_is_element =
-		source->profile == ARM_PROFILE_M && source->architecture < 8;
+	speculation->exception_return_is_element = source->profile == ARM_PROFILE_M;
 }
 
 static bool is_element(const struct speculation *speculation, enum etm_packet_type type)

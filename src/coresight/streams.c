@@ -5,6 +5,7 @@
 
 #include "coresight/cuts.h"
 #include "coresight/frames.h"
+#include "coresight/sync.h"
 #include "input/etm_setup.h"
 
 /* A fragment on its way to a stream. */
@@ -23,6 +24,7 @@ struct sorter {
 	bool stray_ids[ETM_ID_COUNT];
 	/* Unframed bytes for which there is no source. */
 	uint64_t stray_bytes;
+	uint64_t *losses;
 };
 
 static bool has_sideband(const struct recording *recording)
@@ -95,6 +97,8 @@ static bool add_share(struct sorter *sorter, const struct etm_cut *cut, uint8_t 
 						  ? recorded_source(recording, cut, id)
 						  : listed_source(recording, cut, id);
 	if (!source) {
+		/* Outside perf.data it can well be an STM's, or that of a source not asked for. */
+		sorter->losses[LOSS_UNKNOWN_SOURCE] += has_sideband(recording);
 		if (id)
 			sorter->stray_ids[id] = true;
 		else
@@ -104,6 +108,10 @@ static bool add_share(struct sorter *sorter, const struct etm_cut *cut, uint8_t 
 	struct share share = {.sequence = sorter->shares.count, .fragment = cut->fragment};
 	share.fragment.source = source;
 	share.fragment.trace_id = id ? id : source->trace_id;
+	/* The AUX record names the thread of one CPU, and a sink can have the trace of several. */
+	if (recording->per_cpu && source->cpu != cut->cpu)
+		share.fragment.tid = -1;
+	sorter->losses[LOSS_UNSYNCED] += etm_never_synchronizes(&share.fragment);
 	address_share(recording, cut->queue, &share);
 	return vector_push(&sorter->shares, share);
 }
@@ -119,6 +127,8 @@ static bool share_out(struct sorter *sorter, struct etm_cut cut)
 		struct frame_survey survey;
 		struct reader rest = reader_of(fragment->bytes);
 		fragment->bytes = read_bytes(&rest, frames_survey(fragment, &survey));
+		if (!survey.count && !etm_is_padding(fragment->pager, fragment->bytes))
+			sorter->losses[LOSS_UNSYNCED]++;
 		for (size_t i = 0; i < survey.count; i++) {
 			if (!add_share(sorter, &cut, survey.ids[i]))
 				return false;
@@ -223,8 +233,12 @@ static struct hwt_error *form_streams(struct sorter *sorter, etm_streams_t *stre
 static void line_up(struct etm_stream *stream)
 {
 	uint64_t offset = 0;
+	moment_t since = 0;
 
 	vector_for_each(fragment, &stream->fragments) {
+		if (fragment > stream->fragments.items && fragment[-1].record < fragment->record)
+			since = fragment[-1].record;
+		fragment->since = MIN(since, fragment->record);
 		fragment->stream_offset = offset;
 		offset += fragment->bytes.size;
 	}
@@ -233,7 +247,7 @@ static void line_up(struct etm_stream *stream)
 struct hwt_error *etm_find_streams(const struct recording *recording, etm_streams_t *streams)
 {
 	*streams = (etm_streams_t){0};
-	struct sorter sorter = {.recording = recording};
+	struct sorter sorter = {.recording = recording, .losses = streams->losses};
 	struct hwt_error *error = has_sideband(recording) ? share_cuts(&sorter, streams)
 							  : share_whole_buffers(&sorter);
 	if (!error)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "input/recording.h"
+#include "walk/loss.h"
 
 struct etm_stream {
 	/* -1 unless the stream is one thread's. */
@@ -17,6 +18,7 @@ typedef struct {
 	VECTOR(struct etm_stream);
 	/* Of trace that is missing or in no stream, to be shown like the recording's warnings. */
 	VECTOR(struct hwt_error *) warnings;
+	uint64_t losses[LOSS_KINDS];
 } etm_streams_t;
 
 /* By rising CPU, or in the order of the queues. They need freeing even if this fails. */

@@ -41,7 +41,9 @@ void etm_walker_free(struct etm_walker *walker)
 
 static void go_to(struct etm_walker *walker, uint64_t address, bool thumb)
 {
-	walker->untraced_target = false;
+	if (walker->returns.is_leftover)
+		walker->returns.count = 0;
+	walker->untraced_target = walker->returns.is_leftover = false;
 	walker->last_was_thumb = thumb;
 	walker->address_awaits_context = !walker->knows_context;
 	if (walker->knows_context)
@@ -158,6 +160,22 @@ static enum exception_class classify_exception(const struct etm_source *source, 
 						      : EXCEPTION_SYNC;
 }
 
+/* An instruction that an exception cuts short can give it a return address in its middle. */
+static uint64_t start_of_instruction(struct trail *trail, uint64_t address)
+{
+	struct block *block = trail->block;
+
+	while (block->isa == ISA_T32 && address > block->address &&
+	       graph_read(trail->graph, trail->space, block)) {
+		if (address < block_end(block))
+			return block_index_of(block, address) < 0 ? address - 2 : address;
+		if (block_flags(block))
+			break;
+		block = trail_find(trail, block_end(block), block->isa);
+	}
+	return address;
+}
+
 /*
  * Nothing that has an atom can run between the last one and an exception. Where the code says
  * otherwise that is a fault, and then the straight line is the best guess, as it is for OpenCSD.
@@ -173,6 +191,7 @@ static bool run_to_exception(struct etm_walker *walker, uint64_t address, bool t
 	}
 	if (address < etm_path_address(path))
 		go_to(walker, address, thumb);
+	address = start_of_instruction(&path->trail, address);
 	if (etm_path_run_to(path, address, false))
 		return true;
 	if (!path->trail.block->instructions || address < block_end(path->trail.block))
@@ -192,10 +211,11 @@ static void take_exception(struct etm_walker *walker, const struct etm_packet *p
 		return;
 
 	uint64_t address = walker->is_64_bit ? packet->value : (uint32_t)packet->value;
-	if (packet->at_target || (path->place == ETM_AWAITING_TARGET && path->awaited.is_exception))
+	/* The return stack knows where neither an exception nor the return from one leads. */
+	if (packet->at_target || etm_path_awaits_exception_target(path))
 		go_to(walker, address, packet->thumb);
 	if (run_to_exception(walker, address, packet->thumb))
-		etm_path_take_exception(path, class, address);
+		etm_path_take_exception(path, class, etm_path_address(path));
 }
 
 /* The branch at the address was taken, and none before it. */
@@ -245,6 +265,8 @@ static void take_q(struct etm_walker *walker, const struct etm_packet *packet)
 		if (etm_path_run_to(path, block_last_address(last), true))
 			take_atom(walker, true);
 	} else {
+		if (path->place != ETM_LOST)
+			trail_loss(&path->trail, LOSS_UNFOLLOWED);
 		etm_path_break(path);
 	}
 	take_context(walker, packet);
@@ -290,7 +312,11 @@ static void take(struct etm_walker *walker, const struct etm_packet *packet)
 		break;
 	case ETM_TRACE_INFO:
 		path->has_visited = false;
-		walker->returns.count = 0;
+		/* A return just before the sync was predicted, unless its address is still to come.
+		 */
+		walker->returns.is_leftover =
+			path->place == ETM_AWAITING_TARGET && !path->awaited.is_exception;
+		walker->returns.count = MIN(walker->returns.count, walker->returns.is_leftover);
 		break;
 	case ETM_TRANSACTION_START:
 		etm_path_transaction(path, BRANCH_IN_TX);
@@ -407,8 +433,9 @@ static bool read_packet(struct etm_walker *walker)
 	}
 	if (unlikely(walker->path->setup->inputs.log))
 		etm4_dump_packet(&walker->cursor.parser, &packet, walker->path->setup->inputs.log);
-	if (packet.type == ETM_TIMESTAMP)
-		etm_cursor_vet_stamp(&walker->cursor, &packet);
+	if (packet.type == ETM_TIMESTAMP && !etm_cursor_vet_stamp(&walker->cursor, &packet) &&
+	    walker->synchronized)
+		trail_loss(&walker->path->trail, LOSS_BAD_TIME);
 	if (!walker->synchronized && packet.type == ETM_TRACE_INFO) {
 		walker->synchronized = true;
 		if (walker->speculates)

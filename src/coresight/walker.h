@@ -20,6 +20,8 @@ struct etm_return_stack {
 	/* Bit 0 is set for T32. */
 	uint64_t addresses[ETM_RETURN_STACK_SIZE];
 	unsigned top, count;
+	/* A sync has emptied the stack, and kept its top only for the branch under way. */
+	bool is_leftover;
 };
 
 struct etm_walker {

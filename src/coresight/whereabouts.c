@@ -11,15 +11,21 @@ static const struct recording *recording_of(const struct etm_path *path)
 	return path->setup->inputs.recording;
 }
 
+static bool goes_by_switches(const struct etm_path *path)
+{
+	return !path->tid_is_traced && path->stream->tid == -1 &&
+	       path->fragment->source->cpu >= 0 && recording_of(path)->switches != SWITCH_NONE;
+}
+
 static struct task task_at(const struct etm_path *path, moment_t moment)
 {
-	const struct etm_setup *setup = path->setup;
-	int32_t tid = path->tid, cpu = path->fragment->source->cpu;
+	struct history *history = path->setup->inputs.history;
+	int32_t tid = path->tid;
 
-	if (setup->thread_ids == THREAD_ID_NOWHERE && path->time.source == TIME_FROM_STAMPS &&
-	    path->stream->tid == -1 && cpu >= 0 && recording_of(path)->switches != SWITCH_NONE)
-		tid = history_running(setup->inputs.history, cpu, moment);
-	return history_task(setup->inputs.history, -1, tid, moment);
+	if (goes_by_switches(path) &&
+	    (path->time.source == TIME_FROM_STAMPS || path->fragment->tid == -1))
+		tid = history_running(history, path->fragment->source->cpu, moment);
+	return history_task(history, -1, tid, moment);
 }
 
 space_t etm_path_space(const struct etm_path *path)
@@ -94,8 +100,10 @@ static uint64_t aux_flags(const struct etm_path *path, const struct etm_fragment
 /* A sink that wraps loses the start of a fragment, and one that stops loses what comes after it. */
 static bool follows_loss(const struct etm_path *path, const struct etm_fragment *fragment)
 {
-	return (aux_flags(path, fragment) & (PERF_AUX_FLAG_TRUNCATED | PERF_AUX_FLAG_OVERWRITE)) ||
-	       (aux_flags(path, path->fragment) & PERF_AUX_FLAG_TRUNCATED);
+	const uint64_t either = PERF_AUX_FLAG_TRUNCATED | PERF_AUX_FLAG_PARTIAL;
+
+	return (aux_flags(path, fragment) & (either | PERF_AUX_FLAG_OVERWRITE)) ||
+	       (aux_flags(path, path->fragment) & (either | PERF_AUX_FLAG_COLLISION));
 }
 
 void etm_path_enter_fragment(struct etm_path *path, const struct etm_fragment *fragment)
@@ -106,8 +114,7 @@ void etm_path_enter_fragment(struct etm_path *path, const struct etm_fragment *f
 	path->time = path->timeless_order
 			     ? (struct fragment_time){.start.order = path->timeless_order}
 			     : etm_clock_resolve(&path->setup->clock, fragment);
-	if (path->tid == -1 ||
-	    (path->setup->thread_ids == THREAD_ID_NOWHERE && fragment->tid != -1))
+	if (path->tid == -1 || (!path->tid_is_traced && fragment->tid != -1))
 		path->tid = fragment->tid;
 
 	bool is_hardware = path->time.source == TIME_FROM_STAMPS;
@@ -118,6 +125,27 @@ void etm_path_enter_fragment(struct etm_path *path, const struct etm_fragment *f
 	path->context_is_stale = true;
 	if (is_hardware && path->time.start.ns)
 		catch_up_with_sideband(path, 0, path->time.start.ns);
+}
+
+/* With neither ids nor time, all of a fragment goes to one thread. Did others run in it? */
+static bool may_hold_other_threads(const struct etm_path *path)
+{
+	if (!goes_by_switches(path) || path->time.source == TIME_FROM_STAMPS)
+		return false;
+
+	const struct etm_fragment *fragment = path->fragment;
+	moment_t since = MIN(MAX(fragment->since, path->setup->first_timed), fragment->record);
+	size_t switches = history_count_switches(path->setup->inputs.history, fragment->source->cpu,
+						 since, fragment->record);
+	/* One switch is the thread's own: to it before the trace began, or from it at the end. */
+	return switches > 1;
+}
+
+void etm_path_leave_fragment(struct etm_path *path)
+{
+	if (path->tracing && may_hold_other_threads(path))
+		trail_loss(&path->trail, LOSS_UNSURE_THREAD);
+	etm_path_break(path);
 }
 
 void etm_path_timestamp(struct etm_path *path, uint64_t stamp)
@@ -150,8 +178,9 @@ void etm_path_context(struct etm_path *path, int level, const uint32_t *context_
 	bool in_guest = field == THREAD_ID_IN_VMID && level == GUEST_KERNEL_LEVEL;
 
 	etm_path_mark_clock_break(path);
-	if (tid == path->tid && in_guest == path->in_guest)
+	if (tid == path->tid && in_guest == path->in_guest && (!id || path->tid_is_traced))
 		return;
+	path->tid_is_traced |= id != NULL;
 	if (tid != path->tid && path->time.source != TIME_FROM_STAMPS)
 		path->moment = path->fragment->record;
 	path->tid = tid;
@@ -194,11 +223,10 @@ bool etm_path_seek_mapping(struct etm_path *path, uint64_t address)
 	if (try_moment(path, fragment->record, address))
 		return true;
 
-	moment_t start = fragment == path->stream->fragments.items ? 0 : fragment[-1].record;
 	size_t index = count_execs_before(setup, fragment->record);
 	for (unsigned tried = 0; index-- && tried < MAX_EXECS_TRIED; tried++) {
 		const struct exec_record *exec = &setup->execs.items[index];
-		if (exec->moment < start)
+		if (exec->moment < fragment->since)
 			break;
 		if (exec->pid == path->trail.context.task.pid &&
 		    try_moment(path, exec->moment, address))

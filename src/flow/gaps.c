@@ -1,5 +1,7 @@
 #include "flow/gaps.h"
 
+#include "input/perf_queues.h"
+
 /* NULL when memory runs out. */
 static struct code_gap *add_code(struct gaps *gaps, const struct code_gap *more)
 {
@@ -48,22 +50,42 @@ bool gaps_add(struct gaps *sum, const struct gaps *more)
 	return true;
 }
 
+static void count_record(struct gap_counts *counts, const struct recording *recording,
+			 const struct record *record)
+{
+	/* These were dropped on purpose, by the user's filter. */
+	const uint16_t misc_filtered = 1 << 15;
+	uint64_t *losses = counts->losses;
+
+	if (record->type == PERF_RECORD_AUX) {
+		counts->truncations += !!(record->aux.flags & PERF_AUX_FLAG_TRUNCATED);
+		losses[LOSS_COLLISION] += !!(record->aux.flags & PERF_AUX_FLAG_COLLISION);
+		losses[LOSS_PARTIAL] += !!(record->aux.flags & PERF_AUX_FLAG_PARTIAL);
+		losses[LOSS_UNSAVED] += perf_queues_lack(recording, record);
+	} else if (record->type == PERF_RECORD_LOST) {
+		counts->lost_records = add_saturating(counts->lost_records, record->lost);
+	} else if (record->type == PERF_RECORD_THROTTLE) {
+		losses[LOSS_THROTTLE]++;
+	} else if (!(record->misc & misc_filtered)) {
+		losses[LOSS_SAMPLES] = add_saturating(losses[LOSS_SAMPLES], record->lost);
+	}
+}
+
 void gaps_count_sideband(struct gap_counts *counts, const struct recording *recording,
 			 const windows_t *windows)
 {
 	counts->losses[LOSS_UNTRACED] += recording->untraced;
 	for (moment_t i = 0; i < recording->sideband.count; i++) {
 		uint32_t type = recording_record_type(recording, i);
-		if ((type != PERF_RECORD_AUX && type != PERF_RECORD_LOST) ||
-		    !windows_hold(windows, recording->sideband.items[i].time))
+		uint64_t ns = recording->sideband.items[i].time;
+		if ((type != PERF_RECORD_AUX && type != PERF_RECORD_LOST &&
+		     type != PERF_RECORD_LOST_SAMPLES && type != PERF_RECORD_THROTTLE) ||
+		    (ns && !windows_hold(windows, ns)))
 			continue;
 
 		struct record record;
 		recording_record(recording, i, &record);
-		if (type == PERF_RECORD_LOST)
-			counts->lost_records += record.lost;
-		else if (record.aux.flags & PERF_AUX_FLAG_TRUNCATED)
-			counts->truncations++;
+		count_record(counts, recording, &record);
 	}
 }
 

@@ -71,6 +71,8 @@ struct etm_fragment {
 	int32_t tid;
 	/* Where in the sideband that record is. The count of records if there is none. */
 	uint32_t record;
+	/* The last such record before that one in its stream, or 0. Its trace is no older. */
+	uint32_t since;
 	/* The time of that record. 0 if there is none, or it has no time. */
 	uint64_t record_ns;
 	/* The sizes of those before it in its stream, added up. */

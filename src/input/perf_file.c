@@ -33,6 +33,7 @@ void perf_file_free(struct perf_file *file)
 	table_free(&file->ids);
 	table_free(&file->deferred_chains);
 	table_free(&file->queue_places);
+	table_free(&file->queue_owners);
 	free(file);
 }
 

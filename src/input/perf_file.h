@@ -44,6 +44,8 @@ struct perf_file {
 	struct table ids;
 	/* From a ring's index to its place in the queues, while the recording is being opened. */
 	struct table queue_places;
+	/* Once they are all there: from a CPU, a thread or a ring's number to its queue. */
+	struct table queue_owners;
 	/* From a cookie and a thread to the record with the user's part of a call chain. */
 	struct table deferred_chains;
 	struct unknown_records unknown;

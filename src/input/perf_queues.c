@@ -105,6 +105,26 @@ static int compare_queues(const void *left, const void *right)
 	return COMPARE(a->index, b->index);
 }
 
+enum queue_key {
+	BY_CPU,
+	BY_THREAD,
+	BY_INDEX,
+};
+
+static bool index_queues(struct recording *recording)
+{
+	struct table *owners = &recording->perf_file->queue_owners;
+
+	vector_for_each(queue, &recording->queues) {
+		bool per_cpu = queue->cpu >= 0;
+		if (!table_put(owners, per_cpu ? BY_CPU : BY_THREAD,
+			       per_cpu ? queue->cpu : queue->tid, queue) ||
+		    !table_put(owners, BY_INDEX, queue->index, queue))
+			return false;
+	}
+	return true;
+}
+
 struct hwt_error *perf_queues_finish(struct recording *recording)
 {
 	for (moment_t i = 0; recording->aux_samples && i < recording->sideband.count; i++) {
@@ -116,5 +136,53 @@ struct hwt_error *perf_queues_finish(struct recording *recording)
 	}
 	table_free(&recording->perf_file->queue_places);
 	vector_sort(&recording->queues, compare_queues);
-	return NULL;
+	return index_queues(recording) ? NULL : error_no_memory();
+}
+
+static int32_t owner_of(const struct recording *recording, const struct record *aux)
+{
+	return recording->per_cpu ? aux->cpu : aux->tid;
+}
+
+const struct trace_queue *perf_queue_of_aux(const struct recording *recording,
+					    const struct record *aux)
+{
+	const struct table *owners = &recording->perf_file->queue_owners;
+	int32_t owner = owner_of(recording, aux);
+	if (owner >= 0)
+		return table_get(owners, recording->per_cpu ? BY_CPU : BY_THREAD, owner);
+
+	/* The last record of a thread can come when it has given up its id. */
+	const struct event_id *id = perf_events_find_id(recording, aux->id);
+	if (id && id->has_ring)
+		return table_get(owners, BY_INDEX, id->ring);
+	return recording->queues.count == 1 ? recording->queues.items : NULL;
+}
+
+static bool holds_byte(const struct trace_queue *queue, uint64_t ring_offset)
+{
+	const struct trace_buffer *buffers = queue->buffers.items;
+	size_t low = 0, high = queue->buffers.count;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+		if (buffers[middle].ring_offset <= ring_offset)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low && ring_offset - buffers[low - 1].ring_offset < buffers[low - 1].bytes.size;
+}
+
+bool perf_queues_lack(const struct recording *recording, const struct record *aux)
+{
+	if (!aux->aux.size || recording->snapshots || recording->aux_samples ||
+	    recording->is_partial || (aux->aux.flags & PERF_AUX_FLAG_OVERWRITE))
+		return false;
+
+	const struct trace_queue *queue = perf_queue_of_aux(recording, aux);
+	if (!queue)
+		return owner_of(recording, aux) >= 0;
+	return !holds_byte(queue, aux->aux.offset) ||
+	       !holds_byte(queue, aux->aux.offset + aux->aux.size - 1);
 }

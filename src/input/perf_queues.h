@@ -19,3 +19,10 @@ MUST_CHECK struct hwt_error *perf_queues_add_auxtrace(struct recording *recordin
 
 /* Adds the AUX samples and orders the queues. The sideband and the timebase must be ready. */
 MUST_CHECK struct hwt_error *perf_queues_finish(struct recording *recording);
+
+/* The queue that an AUX record tells of. NULL if its ring has no bytes, or is unknown. */
+const struct trace_queue *perf_queue_of_aux(const struct recording *recording,
+					    const struct record *aux);
+
+/* Whether an AUX record announces bytes that the file ought to have, and has not. */
+bool perf_queues_lack(const struct recording *recording, const struct record *aux);

@@ -277,6 +277,13 @@ int32_t history_running(const struct history *history, int32_t cpu, moment_t mom
 	return threads_running(&history->threads, cpu, moment);
 }
 
+size_t history_count_switches(const struct history *history, int32_t cpu, moment_t from,
+			      moment_t to)
+{
+	return threads_count_switches(&history->threads, cpu, to) -
+	       threads_count_switches(&history->threads, cpu, from);
+}
+
 int32_t history_cpu_of(const struct history *history, int32_t tid, moment_t moment)
 {
 	return threads_cpu_of(&history->threads, tid, moment);

@@ -42,6 +42,10 @@ struct task history_task(struct history *history, int32_t pid, int32_t tid, mome
 /* The thread that the switch and ITRACE_START records put on a CPU, or -1. */
 int32_t history_running(const struct history *history, int32_t cpu, moment_t moment);
 
+/* How often they give it another thread between two moments. */
+size_t history_count_switches(const struct history *history, int32_t cpu, moment_t from,
+			      moment_t to);
+
 /* The CPU that those records last put a thread on, or -1. */
 int32_t history_cpu_of(const struct history *history, int32_t tid, moment_t moment);
 

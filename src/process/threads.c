@@ -175,6 +175,12 @@ int32_t threads_running(const struct threads *threads, int32_t cpu, moment_t mom
 	return running ? (int32_t)timeline_at(running, moment, NONE) : -1;
 }
 
+size_t threads_count_switches(const struct threads *threads, int32_t cpu, moment_t moment)
+{
+	const struct timeline *running = find(&threads->cpus, cpu);
+	return running ? timeline_count_changes(running, moment) : 0;
+}
+
 int32_t threads_cpu_of(const struct threads *threads, int32_t tid, moment_t moment)
 {
 	const struct thread *thread = find(&threads->by_tid, tid);

@@ -48,6 +48,9 @@ const struct identity *threads_identity(const struct threads *threads, int32_t t
 int32_t threads_running(const struct threads *threads, int32_t cpu, moment_t moment);
 int32_t threads_cpu_of(const struct threads *threads, int32_t tid, moment_t moment);
 
+/* How often the CPU has gone over to another thread by the moment. */
+size_t threads_count_switches(const struct threads *threads, int32_t cpu, moment_t moment);
+
 /* As history_first_exit(). */
 moment_t threads_first_exit(const struct threads *threads, int32_t tid);
 

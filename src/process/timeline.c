@@ -7,7 +7,7 @@ bool timeline_set(struct timeline *timeline, moment_t since, uint32_t value)
 	return vector_push(&timeline->changes, (struct timeline_change){since, value});
 }
 
-uint32_t timeline_at(const struct timeline *timeline, moment_t moment, uint32_t initial)
+size_t timeline_count_changes(const struct timeline *timeline, moment_t moment)
 {
 	size_t low = 0;
 	size_t high = timeline->changes.count;
@@ -18,7 +18,13 @@ uint32_t timeline_at(const struct timeline *timeline, moment_t moment, uint32_t 
 		else
 			high = middle;
 	}
-	return low ? timeline->changes.items[low - 1].value : initial;
+	return low;
+}
+
+uint32_t timeline_at(const struct timeline *timeline, moment_t moment, uint32_t initial)
+{
+	size_t count = timeline_count_changes(timeline, moment);
+	return count ? timeline->changes.items[count - 1].value : initial;
 }
 
 void timeline_free(struct timeline *timeline)

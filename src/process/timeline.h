@@ -15,6 +15,9 @@ struct timeline {
 /* Changes come in the order of their moments. False when memory runs out. */
 MUST_CHECK bool timeline_set(struct timeline *timeline, moment_t since, uint32_t value);
 
+/* Of those that hold by the moment. */
+size_t timeline_count_changes(const struct timeline *timeline, moment_t moment);
+
 /* `initial` is the answer before the first change. */
 uint32_t timeline_at(const struct timeline *timeline, moment_t moment, uint32_t initial);
 

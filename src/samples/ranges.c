@@ -295,26 +295,37 @@ bool ranges_play_steps(struct sampler *sampler, size_t end)
 static void play_exception(struct sampler *sampler, const struct mark *mark)
 {
 	struct range_exit *exit = &sampler->ranges.exit;
+	const struct block *block = sampler->block;
+	bool follows_branch = exit->kind >= EXIT_BRANCH;
 
+	if (exit->kind == EXIT_NONE || exit->kind == EXIT_TRACE_BEGIN)
+		return;
+	if (exit->kind != EXIT_EXCEPTION)
+		sampler->ranges.interrupted = *exit;
 	/* perf would write over this branch, and lose it. */
-	if (exit->kind == EXIT_BRANCH) {
-		follow_exit(sampler, sampler->block->address);
-		if (mark->flags & BRANCH_TRACE_END)
-			sampler->ranges.last_range = *exit;
-		else
-			add_exit_to_ring(&sampler->ranges, sampler->block->address);
-		sample_exit(sampler, sampler->block, sampler->block->address);
-		exit->size = sampler->block->instructions ? sampler->block->sizes[0] : 0;
-		exit->isa = sampler->block->isa;
-		exit->from = mark->from;
-		exit->mapping = sampler->block->mapping;
+	if (follows_branch) {
+		follow_exit(sampler, block->address);
+		if (!(mark->flags & BRANCH_TRACE_END))
+			add_exit_to_ring(&sampler->ranges, block->address);
+		sample_exit(sampler, block, block->address);
 		exit->context = sampler->context;
 	}
-	if (exit->kind != EXIT_NONE && exit->kind != EXIT_TRACE_BEGIN) {
-		exit->kind = EXIT_EXCEPTION;
-		exit->flags = exit->stack_flags = mark->flags & ~BRANCH_TRACE_END;
-		exit->return_address = mark->payload;
+	/* Only a system call comes from an instruction that ran. */
+	if (follows_branch || exit->from != mark->from) {
+		exit->from = mark->from;
+		exit->size = mark->ran < block->instructions ? block->sizes[mark->ran] : 0;
+		exit->isa = block->isa;
+		exit->mapping = block->mapping;
 	}
+	exit->kind = EXIT_EXCEPTION;
+	exit->flags = exit->stack_flags = mark->flags & ~BRANCH_TRACE_END;
+	exit->return_address = mark->payload;
+}
+
+/* Its `from` is the last instruction that ran. */
+static const struct range_exit *latest_range(const struct ranges *ranges)
+{
+	return ranges->exit.kind == EXIT_EXCEPTION ? &ranges->interrupted : &ranges->exit;
 }
 
 /* perf leaves out the end of a stream's last range, and we do too unless that loses a branch. */
@@ -332,7 +343,7 @@ static void close_ring(struct sampler *sampler, const struct mark *mark)
 	struct range_exit *last = &ranges->last_range;
 
 	if (last->kind == EXIT_NONE && ranges->exit.kind != EXIT_TRACE_BEGIN)
-		*last = ranges->exit;
+		*last = *latest_range(ranges);
 	last->flags = ranges->exit.flags;
 	/* Without timestamps, perf has one at the end of each fragment too. */
 	if (mark->ends_fragment && (!decoder->timed || decoder->time_is_optional))
@@ -374,7 +385,9 @@ static bool play_branch(struct sampler *sampler, const struct mark *mark)
 		*exit = (struct range_exit){
 			.kind = EXIT_TRACE_BEGIN, .flags = mark->flags, .stack_flags = mark->flags};
 	} else if (mark->subkind == BRANCH_BY_EXCEPTION) {
-		play_exception(sampler, mark);
+		/* The end of the trace can have had to wait, with the exception played. */
+		if (!sampler->ranges.is_due)
+			play_exception(sampler, mark);
 	} else if (mark->flags & (BRANCH_INTERRUPT | BRANCH_SYSTEM)) {
 		exit->kind = EXIT_BRANCH;
 		exit->flags = exit->stack_flags = mark->flags & ~BRANCH_TRACE_END;
@@ -412,7 +425,7 @@ static void play_fault(struct sampler *sampler, const struct mark *mark)
 static void play_cycles(struct sampler *sampler, const struct mark *mark)
 {
 	struct ranges *ranges = &sampler->ranges;
-	const struct range_exit *exit = &ranges->exit;
+	const struct range_exit *exit = latest_range(ranges);
 	uint64_t periods = samples_by_time(sampler) ? sampler->now.ns / ranges->period_ns
 						    : mark->to / sampler->period.length;
 
@@ -460,6 +473,8 @@ bool ranges_play_mark(struct sampler *sampler, const struct mark *mark)
 		break;
 	case MARK_FAULT:
 		play_fault(sampler, mark);
+		break;
+	case MARK_LOSS:
 		break;
 	default:
 		range_clock_take(&sampler->ranges.clock, mark);

@@ -1,7 +1,7 @@
 /*
  * Makes samples as perf does for Arm. It thinks in ranges: runs of instructions that end in a
  * branch. A branch has its sample only once the range that it led to has run, with that range's
- * time, and after its instruction samples. An exception is a branch from the last instruction.
+ * time, and after its instruction samples. An exception is a branch from its return address.
  */
 #pragma once
 
@@ -34,6 +34,8 @@ struct range_exit {
 struct ranges {
 	struct range_clock clock;
 	struct range_exit exit;
+	/* With EXIT_EXCEPTION: how the range before it ended. */
+	struct range_exit interrupted;
 	/* The clock has been brought up to the next range, which is waiting for its turn. */
 	bool is_due;
 	/* A stream that has just got the turn plays a range, whatever the limit. */

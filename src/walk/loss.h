@@ -10,6 +10,22 @@ enum loss {
 	LOSS_UNSYNCED,
 	/* A program or a thread that the recorder knows to have run untraced. */
 	LOSS_UNTRACED,
+	/* AUX records with the flags COLLISION and PARTIAL. */
+	LOSS_COLLISION,
+	LOSS_PARTIAL,
+	/* An AUX record whose bytes are not in the file. */
+	LOSS_UNSAVED,
+	/* What LOST_SAMPLES records count, and THROTTLE records. */
+	LOSS_SAMPLES,
+	LOSS_THROTTLE,
+	/* A CoreSight fragment from a trace unit that the recording does not describe. */
+	LOSS_UNKNOWN_SOURCE,
+	/* Code ran, and the trace does not tell by which path. */
+	LOSS_UNFOLLOWED,
+	/* A timestamp that a later one refutes. */
+	LOSS_BAD_TIME,
+	/* The path is decoded, but with neither time nor ids it can have the wrong thread. */
+	LOSS_UNSURE_THREAD,
 	LOSS_KINDS,
 };
 

@@ -212,7 +212,6 @@ class _Core:
         self.run = Run(self.unit.packets)
         self.calls: list[int] = []
         self.at = 0
-        self.just_branched = False
 
     def place(self) -> tuple[int, Isa]:
         return self.code[f"i{self.at}"], self.program.instructions[self.at].isa
@@ -224,7 +223,7 @@ class _Core:
 
     def leave(self, cause: Cause) -> None:
         self.unit.exception(cause, *self.place())
-        source = self.place()[0] if self.just_branched else self.run.instructions[-1]
+        source = self.run.instructions[-1] if cause == Cause.CALL else self.place()[0]
         self.run.branches.append((source, 0))
 
     def step(self) -> Kind:
@@ -232,7 +231,6 @@ class _Core:
         kind = instruction.kind
         self.run.instructions.append(self.place()[0])
         self.at += 1
-        self.just_branched = False
         if kind not in (Kind.PLAIN, Kind.SYSTEM_CALL):
             taken = (kind not in (Kind.CONDITIONAL, Kind.CONDITIONAL_RETURN)
                      or self.chance.random() < 0.5)
@@ -243,7 +241,6 @@ class _Core:
 
     def _branch(self, instruction: Instruction) -> None:
         kind, following = instruction.kind, self.at
-        self.just_branched = True
         if kind in (Kind.CONDITIONAL, Kind.JUMP, Kind.CALL):
             self.at = instruction.target
         else:

@@ -21,6 +21,7 @@ class Record(IntEnum):
     LOST = 2
     COMM = 3
     EXIT = 4
+    THROTTLE = 5
     FORK = 7
     SAMPLE = 9
     MMAP2 = 10

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kit.asm import Program
+from kit.etm_recording import EtmRecording
 from kit.perfdata import PerfData
 from kit.pt_recording import Config, one_thread
 from kit.tools import Tool
@@ -29,6 +30,30 @@ def assert_same_lines(ours: Iterable[object], theirs: Iterable[object]) -> None:
         assert our == their, f"line {number}:\n    ours: {our!r}\nexpected: {their!r}"
 
 
+def with_sources_of_perf(tool: Tool, source: Sequence[object], ours: str, theirs: str) -> str:
+    """
+    Our text for Arm, but with perf's line wherever all that differs is an exception's source:
+    ours is the return address, and that of perf 6.12 is the instruction before. `source` has
+    the options that name the input.
+    """
+    def without_source(line: str, address: int) -> str | None:
+        rest, count = re.subn(rf" *\b{address:x}\b.*=>", "", line)
+        return rest if count else None
+
+    branches = lines(tool("script", *source, "--itrace=b", "-F", "flags,ip"))
+    returns = {line.split()[-1] for line in branches if "int" in line.split()}
+
+    def choose(our: str, their: str) -> str:
+        for address in (int(word, 16) for word in our.split() if our != their and word in returns):
+            rest = without_source(our, address)
+            if rest and rest in (without_source(their, address - size) for size in (2, 4)):
+                return their
+        return our
+
+    pairs = itertools.zip_longest(ours.splitlines(True), theirs.splitlines(True), fillvalue="")
+    return "".join(itertools.starmap(choose, pairs))
+
+
 def assert_same_output(tool: Tool, reference: Tool, *arguments: object) -> None:
     """For long texts: runs both programs at once, and holds neither's output."""
     with tool.start(*arguments) as ours, reference.start(*arguments) as theirs:
@@ -42,20 +67,25 @@ def assert_same_output(tool: Tool, reference: Tool, *arguments: object) -> None:
 @dataclass(frozen=True)
 class Script:
     """
-    With a `reference`, each run also has to give that program's text, byte for byte. Without one,
-    a small recording has to give the same text when it is cut at every sync point.
+    With a `reference`, each run also has to give that program's text, byte for byte, but for the
+    sources of Arm's exceptions. Without one, a small recording has to give the same text when it
+    is cut at every sync point.
     """
 
     tool: Tool
     reference: Tool | None = None
 
     def __call__(self, recording: PerfData | Path, *options: object) -> str:
+        is_arm = isinstance(recording, EtmRecording)
         if isinstance(recording, PerfData):
             recording = recording.write(self.tool.home / "perf.data")
         text = self.tool("script", "-i", recording, *options)
         if self.reference:
             expected = self.reference("script", "-i", recording, *options)
-            assert_same_lines(text.splitlines(True), expected.splitlines(True))
+            ours = text
+            if is_arm and text != expected:
+                ours = with_sources_of_perf(self.tool, ["-i", recording], text, expected)
+            assert_same_lines(ours.splitlines(True), expected.splitlines(True))
         elif recording.is_file() and recording.stat().st_size < _SMALL:
             cut = self.tool("script", "-i", recording, *options, *CUT_EVERYWHERE)
             assert_same_lines(cut.splitlines(True), text.splitlines(True))

@@ -11,7 +11,7 @@
 struct tally {
 	uint64_t first_time, last_time;
 	uint64_t by_type[TOOL_RECORD_FIRST];
-	uint64_t lost_records, lost_samples;
+	uint64_t collisions, lost_records, lost_samples;
 	/* AUX records that report a full ring, and those that report gaps. */
 	uint64_t overruns, partial;
 };
@@ -164,6 +164,7 @@ static void tally_record(const struct record *record, struct tally *tally)
 	} else if (record->type == PERF_RECORD_LOST_SAMPLES) {
 		tally->lost_samples += record->lost;
 	} else if (record->type == PERF_RECORD_AUX) {
+		tally->collisions += !!(record->aux.flags & PERF_AUX_FLAG_COLLISION);
 		tally->overruns += !!(record->aux.flags & PERF_AUX_FLAG_TRUNCATED);
 		tally->partial += !!(record->aux.flags & PERF_AUX_FLAG_PARTIAL);
 	}
@@ -177,7 +178,9 @@ static void print_time(FILE *out, const char *label, uint64_t ns)
 static void print_losses(const struct tally *tally, FILE *out)
 {
 	fputs("\nLosses\n", out);
-	if (!tally->overruns && !tally->partial && !tally->lost_records && !tally->lost_samples)
+	uint64_t throttles = tally->by_type[PERF_RECORD_THROTTLE];
+	if (!tally->overruns && !tally->partial && !tally->collisions && !throttles &&
+	    !tally->lost_records && !tally->lost_samples)
 		fputs("  none reported by the kernel\n", out);
 	if (tally->overruns)
 		fact_print(out, "Trace", "the buffer was full %" PRIu64 " time%s", tally->overruns,
@@ -185,6 +188,11 @@ static void print_losses(const struct tally *tally, FILE *out)
 	if (tally->partial)
 		fact_print(out, "Partial trace", "%" PRIu64 " fragment%s with gaps", tally->partial,
 			   plural(tally->partial));
+	if (tally->collisions)
+		fact_print(out, "Collisions", "the trace stopped at a wrap %" PRIu64 " time%s",
+			   tally->collisions, plural(tally->collisions));
+	if (throttles)
+		fact_print(out, "Throttling", "%" PRIu64 " time%s", throttles, plural(throttles));
 	if (tally->lost_records)
 		fact_print(out, "Records", "%" PRIu64, tally->lost_records);
 	if (tally->lost_samples)
