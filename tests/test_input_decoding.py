@@ -228,4 +228,5 @@ def test_raw_cpu_model_turns_on_its_errata(raw, code):
     packets = [pt.begin(code.h0), pt.tip(code.h1), cut_cyc, pt.OVF, pt.fup(code.h7), pt.pgd()]
     options = ["--image", code.image, "-F", "ip,addr", "--cpu-model"]
     assert raw(packets, *options, "6/94/3")[-1] == f"{code.h7:x} => 0"
-    assert raw(packets, *options, "6/61/4")[-1] != f"{code.h7:x} => 0"
+    for model, overflows in [("6/94/3", True), ("6/61/4", False)]:
+        assert ("Overflow" in "".join(raw(packets, *options, model, "--itrace=e"))) == overflows

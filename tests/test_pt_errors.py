@@ -91,6 +91,7 @@ def test_code_that_runs_off_its_mapping(script, assemble):
     assert (path[1], path[-1]) == (f"error {NO_CODE} at last+2", "tr end syscall out > 0")
 
 
+@pytest.mark.unlike_perf("it drops the address of the packet that did not fit")
 def test_a_tip_where_the_code_has_a_conditional_branch(script, assemble):
     code = assemble(CODE)
     packets = [pt.begin(code.top, NOW), pt.tip(code.main), pt.psb(NOW, ip=code.out), pt.pgd()]
@@ -112,6 +113,7 @@ def test_a_compressed_return_that_is_not_taken(script, assemble):
     assert (path[2], path[-1]) == (f"error {MISMATCH} at leave", "tr end syscall out > 0")
 
 
+@pytest.mark.unlike_perf("it drops the address of the packet that did not fit")
 def test_an_interrupt_at_an_address_that_the_code_does_not_reach(script, assemble):
     code = assemble(CODE)
     packets = [pt.begin(code.top, NOW), pt.fup(code.leaf), pt.pgd(), pt.pge(code.out), pt.pgd()]

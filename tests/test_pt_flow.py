@@ -534,14 +534,10 @@ def test_the_path_continues_across_buffers(script, assemble):
 
 
 @pytest.mark.parametrize("laps", [0, 20], ids=["first-call", "later-call"])
-@pytest.mark.parametrize("after", [
-    pytest.param(lambda out: [pt.fup(0), pt.pgd(), pt.pge(out, IP.FULL)], id="kernel-untraced"),
-    pytest.param(lambda out: [pt.fup(0), pt.tip(out, IP.FULL)], id="kernel-traced"),
-    pytest.param(lambda out: [pt.tnt("T"), pt.pgd(), pt.pge(out, IP.FULL)], id="no-fault")])
-def test_a_call_through_a_null_pointer(script, assemble, laps, after):
+def test_code_that_runs_at_address_0_is_missing(script, assemble, laps):
     code = assemble("main: nop; site: call *%rax; out: syscall")
-    packets = [pt.begin(code.main, NOW), *[pt.tip(code.main)] * laps, pt.tip(0), *after(code.out),
-               pt.pgd(), pt.PAD * 16]
+    packets = [pt.begin(code.main, NOW), *[pt.tip(code.main)] * laps, pt.tip(0), pt.tnt("T"),
+               pt.pgd(), pt.pge(code.out, IP.FULL), pt.pgd(), pt.PAD * 16]
     assert script.path(code, packets)[1 + laps:] == [
         "call site > 0", "error 5 at 0", "tr strt 0 > out", "tr end syscall out > 0"]
 

@@ -87,9 +87,9 @@ void pt_sign(const struct pt_walker *walker, struct signature *signature)
 	const struct pt_timing *timing = &walker->timing;
 	uint64_t instructions = trail_instructions(&walker->trail);
 
-	SIGN(signature, walker->state, walker->last_ip, walker->knows_last_ip, walker->enabled,
-	     walker->overflowed, walker->after_cyc, walker->cursor.item_size,
-	     pack_mode(&walker->mode), pack_mode(&walker->next_mode));
+	SIGN(signature, walker->state, walker->last_ip, walker->enabled, walker->overflowed,
+	     walker->after_cyc, walker->cursor.item_size, pack_mode(&walker->mode),
+	     pack_mode(&walker->next_mode));
 	SIGN(signature, walker->events.kinds, digest_details(&walker->events),
 	     walker->events.payloads[EVENT_PSB], walker->in_pebs_record, walker->reported_bus_ratio,
 	     walker->reported_mode_flags, walker->last_flags);

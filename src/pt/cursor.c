@@ -75,7 +75,7 @@ static const uint8_t *find_nonzero(struct bytes bytes)
 	return at < bytes.size ? bytes.data + at : NULL;
 }
 
-static void skip_padding(struct pt_cursor *cursor)
+bool pt_cursor_skip_padding(struct pt_cursor *cursor)
 {
 	enum {
 		/* Between packets. Longer padding fills a buffer, and can be huge. */
@@ -87,13 +87,14 @@ static void skip_padding(struct pt_cursor *cursor)
 	if (!packet)
 		packet = pager_search(cursor->segment->pager, rest(cursor), find_nonzero);
 	cursor->next = packet ? packet : cursor->end;
+	return packet;
 }
 
 bool pt_cursor_read(struct pt_cursor *cursor, struct pt_packet *packet)
 {
 	pager_note(cursor->segment->pager, cursor->next);
 	if (cursor->next < cursor->end && !*cursor->next)
-		skip_padding(cursor);
+		pt_cursor_skip_padding(cursor);
 	if (cursor->next == cursor->end)
 		return false;
 

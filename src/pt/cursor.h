@@ -17,6 +17,9 @@ void pt_cursor_init(struct pt_cursor *cursor, const pt_segments_t *segments);
 /* Reads the next packet but for padding. False at the end of the segment. */
 bool pt_cursor_read(struct pt_cursor *cursor, struct pt_packet *packet);
 
+/* Moves past any padding. False if that reaches the end of the segment. */
+bool pt_cursor_skip_padding(struct pt_cursor *cursor);
+
 /* Moves to the next PSB, or to the end of the segment and returns false. */
 bool pt_cursor_seek_psb(struct pt_cursor *cursor);
 

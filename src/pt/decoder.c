@@ -2,6 +2,7 @@
 
 #include "pt/chunks.h"
 #include "pt/seek.h"
+#include "pt/unsynced.h"
 #include "pt/walker.h"
 #include "walk/sideband.h"
 
@@ -156,6 +157,8 @@ static struct hwt_error *open_streams(struct pt_decoder *decoder)
 		const struct trace_queue *queue = &recording->queues.items[i];
 		if (!pt_find_segments(recording, queue, &stream->segments))
 			return error_no_memory();
+		decoder->base.losses[LOSS_UNSYNCED] +=
+			pt_count_unsynced(recording, queue, &stream->segments);
 		pt_walker_init(&stream->walker, &decoder->setup, queue, &stream->segments);
 	}
 	return NULL;

@@ -161,6 +161,8 @@ void pt_follow_bit(struct pt_walker *walker)
 		timed_step(walker, taken ? block_target(block) : block_end(block), taken);
 	else if (taken && return_address && walker->clock.config->return_compression)
 		timed_step(walker, return_address, true);
+	else if (taken && walker->loss.missing && walker->clock.config->return_compression)
+		pt_report_lost_return(walker);
 	else
 		report_mismatch(walker);
 }

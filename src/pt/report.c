@@ -35,13 +35,20 @@ static void enter_task(struct pt_walker *walker, int32_t pid, int32_t tid, momen
 	choose_space(walker);
 }
 
+static int32_t thread_at(const struct pt_walker *walker, moment_t moment)
+{
+	const struct trace_queue *queue = walker->queue;
+
+	if (queue->cpu >= 0 && (queue->tid == -1 || recording_of(walker)->switches != SWITCH_NONE))
+		return history_running(walker->setup->inputs.history, queue->cpu, moment);
+	return queue->tid;
+}
+
 static void enter_moment(struct pt_walker *walker, moment_t moment)
 {
 	const struct trace_queue *queue = walker->queue;
-	int32_t tid = queue->tid;
+	int32_t tid = thread_at(walker, moment);
 
-	if (queue->cpu >= 0 && (tid == -1 || recording_of(walker)->switches != SWITCH_NONE))
-		tid = history_running(walker->setup->inputs.history, queue->cpu, moment);
 	pt_switching_advance(&walker->switching, &walker->setup->switches,
 			     walker->setup->inputs.history, queue->cpu, walker->timing.moment,
 			     moment);
@@ -392,7 +399,9 @@ static void report_branch(struct pt_walker *walker, uint64_t from, uint64_t to, 
 			  unsigned own)
 {
 	struct trail *trail = &walker->trail;
-	bool from_hidden = !from || is_hidden(walker, &walker->mode);
+	/* An interrupt can come at address 0, after a call through a null pointer. */
+	bool has_source = from || (flags & (BRANCH_ASYNC | BRANCH_TRACE_BEGIN)) == BRANCH_ASYNC;
+	bool from_hidden = !has_source || is_hidden(walker, &walker->mode);
 	bool to_hidden = !to || is_hidden(walker, &walker->next_mode);
 
 	pt_report_branch_time(walker);
@@ -415,52 +424,28 @@ static void report_branch(struct pt_walker *walker, uint64_t from, uint64_t to, 
 
 void pt_report_async_branch(struct pt_walker *walker, uint64_t from, uint64_t to, uint32_t flags)
 {
+	if ((flags & BRANCH_ASYNC) && to)
+		walker->excursion = (struct pt_excursion){to, from};
 	report_branch(walker, from, to, flags, 0);
+}
+
+static bool comes_back(enum instruction_kind kind)
+{
+	return kind == INSN_FAR_CALL || kind == INSN_SYSTEM_CALL || kind == INSN_INTERRUPT;
 }
 
 void pt_report_branch(struct pt_walker *walker, uint64_t to, uint32_t flags)
 {
 	const struct block *block = walker->trail.block;
 
+	if (unlikely(block->kind > INSN_RETURN) && to && comes_back(block->kind))
+		walker->excursion = (struct pt_excursion){to, block_end(block)};
 	walker->trail.ran = block->instructions - 1;
 	report_branch(walker, block_last_address(block), to, block_flags(block) | flags, 1);
 }
 
-static void recover(struct pt_walker *walker, enum fault fault)
+static void report_fault_at(struct pt_walker *walker, enum fault fault, const struct block *block)
 {
-	if (fault == FAULT_BROKEN_PTWRITE)
-		return;
-
-	walker->tnt = PT_TNT_EMPTY;
-	pt_drop_events(walker);
-	walker->overflowed = fault == FAULT_OVERFLOW;
-	walker->state = walker->clock.config->branches ? PT_SEEKING_IP : PT_IN_FLOW;
-
-	switch (fault) {
-	case FAULT_BAD_PACKET:
-		/* Only a PSB tells where a packet begins. Anything sooner would be a guess. */
-		walker->state = PT_SEEKING_PSB;
-		walker->clock.crystal.aligned = false;
-		break;
-	case FAULT_OVERFLOW:
-		walker->state = PT_IN_FLOW;
-		walker->enabled = walker->next_mode.in_transaction = false;
-		pt_relocate(walker, 0);
-		break;
-	case FAULT_NO_CODE:
-		/* As in perf, await a whole address: a short one is likely in the same file. */
-		walker->knows_last_ip = false;
-		pt_relocate(walker, 0);
-		break;
-	default:
-		break;
-	}
-}
-
-void pt_report_fault(struct pt_walker *walker, enum fault fault)
-{
-	const struct block *block = walker->trail.block;
-
 	if (follows_switches(walker) && block->address >= walker->setup->kernel_start)
 		release_thread(walker, PT_SWITCH_GIVEN_UP);
 
@@ -482,5 +467,44 @@ void pt_report_fault(struct pt_walker *walker, enum fault fault)
 		time_at(walker, estimate_time(walker, trail_instructions(&walker->trail)));
 	if (fault == FAULT_NO_CODE && block->mapping)
 		mark->fault.image = block->mapping->image;
-	recover(walker, fault);
+	if (fault != FAULT_BROKEN_PTWRITE)
+		pt_lose_path(walker, fault, block);
+}
+
+void pt_report_fault(struct pt_walker *walker, enum fault fault)
+{
+	report_fault_at(walker, fault, walker->trail.block);
+}
+
+void pt_report_lost_return(struct pt_walker *walker)
+{
+	pt_report_branch(walker, 0, BRANCH_TRACE_END);
+	report_fault_at(walker, FAULT_NO_CODE, walker->loss.missing);
+}
+
+static space_t space_ahead(const struct pt_walker *walker, uint64_t address)
+{
+	const struct pt_timing *timing = &walker->timing;
+	uint64_t ticks = walker->clock.now;
+
+	if (is_hidden(walker, &walker->next_mode))
+		return SPACE_EMPTY;
+	if (address < walker->setup->kernel_start)
+		ticks += pt_clock_estimate(&walker->clock,
+					   trail_instructions(&walker->trail) - timing->read_at);
+	if (!walker->setup->timed || ticks < timing->next_record || walker->switching.holds)
+		return walker->trail.context.task.space;
+
+	moment_t moment = sideband_moment_at(recording_of(walker), timing->moment, ticks);
+	return history_task(walker->setup->inputs.history, -1, thread_at(walker, moment), moment)
+		.space;
+}
+
+bool pt_has_code_at(struct pt_walker *walker, uint64_t address)
+{
+	struct graph *graph = walker->trail.graph;
+	space_t space = space_ahead(walker, address);
+
+	return graph_read(graph, space,
+			  graph_target(graph, space, address, walker->next_mode.isa)->block);
 }

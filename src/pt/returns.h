@@ -20,6 +20,11 @@ static inline void pt_push_return(struct pt_return_stack *stack, step_t back)
 	stack->entries[stack->vacant] = 0;
 }
 
+static inline bool pt_has_returns(const struct pt_return_stack *stack)
+{
+	return stack->entries[(uint8_t)(stack->vacant - 1)];
+}
+
 /* Gives the block's id, which is 0 if the stack is empty. */
 static inline uint32_t pt_pop_return(struct pt_return_stack *stack)
 {

@@ -1,19 +1,16 @@
 /* What a packet means in each state of the walker. */
 #include "pt/walker.h"
 
-/* False if the packet has no address, or we lack the bits that it leaves out. */
-static bool gives_ip(const struct pt_walker *walker, const struct pt_packet *packet)
+static bool gives_ip(const struct pt_packet *packet)
 {
-	return packet->detail != PT_IP_SUPPRESSED &&
-	       (walker->knows_last_ip || pt_ip_is_whole(packet->detail));
+	return packet->detail != PT_IP_SUPPRESSED;
 }
 
 /* 0 if it gives none. */
 static uint64_t take_ip(struct pt_walker *walker, const struct pt_packet *packet)
 {
-	if (!gives_ip(walker, packet))
+	if (!gives_ip(packet))
 		return 0;
-	walker->knows_last_ip = true;
 	walker->last_ip = pt_expand_ip(packet->detail, packet->payload, walker->last_ip);
 	return walker->last_ip;
 }
@@ -93,7 +90,6 @@ static void begin_status(struct pt_walker *walker)
 	if (walker->state != PT_IN_STATUS)
 		walker->psb.came_from = walker->state;
 	walker->psb.ip = walker->last_ip = 0;
-	walker->knows_last_ip = true;
 
 	uint64_t ip = walker->state == PT_IN_FLOW && walker->clock.config->branches &&
 				      !walker->setup->quick
@@ -101,9 +97,12 @@ static void begin_status(struct pt_walker *walker)
 			      : 0;
 	bool arrived = !ip || !walker->enabled || pt_follow_to(walker, ip);
 	walker->psb.resumes = ip && !walker->enabled;
-	walker->returns = (struct pt_return_stack){0};
-	if (arrived)
-		walker->state = PT_IN_STATUS;
+	pt_forget_calls(walker);
+	if (!arrived)
+		return;
+	walker->state = PT_IN_STATUS;
+	walker->loss.missing = NULL;
+	walker->loss.in_missing_code = walker->loss.aborts = false;
 }
 
 static void end_status(struct pt_walker *walker)
@@ -158,15 +157,18 @@ static bool target_follows(struct pt_cursor ahead)
 	return false;
 }
 
-static void resume_at_fup(struct pt_walker *walker, uint64_t ip)
+static void resume_at_fup(struct pt_walker *walker, uint64_t ip, bool aborts)
 {
 	bool claimed = walker->events.claim_fup;
 
 	begin_trace(walker, ip);
 	/* It was an interrupt, so the code at the address did not run on to that target. */
-	if (!claimed && !walker->setup->quick && target_follows(walker->cursor) &&
-	    trail_read(&walker->trail))
-		walker->state = PT_AFTER_FUP;
+	if (claimed || walker->setup->quick || !target_follows(walker->cursor) ||
+	    !trail_read(&walker->trail))
+		return;
+	walker->state = PT_AFTER_FUP;
+	if (aborts)
+		pt_add_event(walker, EVENT_TRANSACTION, PT_TSX_ABORT);
 }
 
 static void take_while_seeking_ip(struct pt_walker *walker, const struct pt_packet *packet)
@@ -176,22 +178,35 @@ static void take_while_seeking_ip(struct pt_walker *walker, const struct pt_pack
 		walker->events.claim_fup =
 			packet->has_fup || packet->type == PT_MODE_EXEC ||
 			(packet->type == PT_MODE_TSX && !(packet->payload & PT_TSX_ABORT));
+		if (packet->type == PT_MODE_TSX)
+			walker->loss.aborts = packet->payload & PT_TSX_ABORT;
 		return;
 	}
 	if (packet->type != PT_FUP)
 		walker->enabled = packet->type != PT_TIP_PGD;
 
 	uint64_t ip = take_ip(walker, packet);
+	if (ip && !pt_regain_path(walker, packet, ip))
+		ip = 0;
 	if (packet->type == PT_TIP_PGD && (ip || pt_ip(walker))) {
 		walker->state = PT_IN_FLOW;
 		pt_report_async_branch(walker, 0, ip ? ip : pt_ip(walker),
 				       BRANCH | BRANCH_TRACE_BEGIN | BRANCH_TRACE_END);
 	} else if (ip && packet->type == PT_FUP) {
-		resume_at_fup(walker, ip);
+		resume_at_fup(walker, ip, walker->loss.aborts);
 	} else if (ip) {
 		begin_trace(walker, ip);
 	}
-	walker->events.claim_fup = false;
+	walker->events.claim_fup = walker->loss.aborts = false;
+}
+
+/* The walk to a packet has failed, but its address still says where the path went on. */
+static void take_unreached(struct pt_walker *walker, const struct pt_packet *packet)
+{
+	if (gives_ip(packet) && pt_has_code_at(walker, walker->last_ip))
+		take_while_seeking_ip(walker, packet);
+	else
+		walker->events.claim_fup = walker->loss.aborts = false;
 }
 
 static uint32_t async_flags(const struct pt_walker *walker, uint64_t target)
@@ -259,9 +274,9 @@ static void take_after_fup(struct pt_walker *walker, const struct pt_packet *pac
 
 static void take_tip(struct pt_walker *walker, const struct pt_packet *packet)
 {
-	bool has_target = gives_ip(walker, packet);
-
-	pt_follow_tip(walker, take_ip(walker, packet), has_target);
+	pt_follow_tip(walker, take_ip(walker, packet), gives_ip(packet));
+	if (unlikely(walker->state == PT_SEEKING_IP))
+		take_unreached(walker, packet);
 }
 
 static void take_deferred_tip(struct pt_walker *walker, const struct pt_packet *packet)
@@ -318,23 +333,43 @@ static void take_fup_without_walk(struct pt_walker *walker, uint64_t ip)
 	walker->events.claim_fup = walker->events.located = false;
 }
 
+static bool is_aborting(const struct pt_walker *walker)
+{
+	return pt_has_event(walker, EVENT_TRANSACTION) &&
+	       (walker->events.payloads[EVENT_TRANSACTION] & PT_TSX_ABORT);
+}
+
 /* Erratum BDM64: the last branch did not go where its packet said, but to the abort's address. */
 static bool aborts_elsewhere(struct pt_walker *walker, uint64_t ip)
 {
-	return (walker->setup->errata & PT_BDM64) && pt_has_event(walker, EVENT_TRANSACTION) &&
-	       (walker->events.payloads[EVENT_TRANSACTION] & PT_TSX_ABORT) &&
+	return (walker->setup->errata & PT_BDM64) && is_aborting(walker) &&
 	       (walker->last_flags & BRANCH) && !pt_leads_to(walker, ip);
 }
 
-static void take_fup(struct pt_walker *walker, uint64_t ip)
+static bool follow_to_fup(struct pt_walker *walker, const struct pt_packet *packet, uint64_t ip)
 {
+	bool claimed = walker->events.claim_fup, aborts = is_aborting(walker);
+
+	if (pt_follow_to(walker, ip))
+		return true;
+	/* The fault has dropped the events, but they still tell what kind of FUP this is. */
+	walker->events.claim_fup = claimed;
+	walker->loss.aborts = aborts;
+	take_unreached(walker, packet);
+	return false;
+}
+
+static void take_fup(struct pt_walker *walker, const struct pt_packet *packet)
+{
+	uint64_t ip = take_ip(walker, packet);
 	bool walks = walker->enabled && walker->clock.config->branches;
 
 	if (!ip) {
 		walker->events.claim_fup = false;
 		/* The page fault of a branch through a null pointer. */
-		if (walks && !walker->setup->quick && !pt_ip(walker) && !trail_read(&walker->trail))
-			pt_report_fault(walker, FAULT_NO_CODE);
+		if (walks && !walker->setup->quick && gives_ip(packet) && !pt_ip(walker) &&
+		    target_follows(walker->cursor))
+			walker->state = PT_AFTER_FUP;
 		return;
 	}
 	if (walks && walker->setup->quick) {
@@ -345,7 +380,7 @@ static void take_fup(struct pt_walker *walker, uint64_t ip)
 	} else if (walks && aborts_elsewhere(walker, ip)) {
 		trail_move(&walker->trail, trail_find(&walker->trail, ip, walker->mode.isa));
 	}
-	if (walks && !pt_follow_to(walker, ip))
+	if (walks && !follow_to_fup(walker, packet, ip))
 		return;
 
 	walker->last_flags = 0;
@@ -403,6 +438,8 @@ static void take_branch(struct pt_walker *walker, const struct pt_packet *packet
 		take_tip(walker, packet);
 	} else {
 		pt_follow_disable(walker, take_ip(walker, packet));
+		/* Also if the walk has failed. */
+		walker->enabled = false;
 	}
 }
 
@@ -430,7 +467,7 @@ static void take_in_flow(struct pt_walker *walker, const struct pt_packet *packe
 		take_branch(walker, packet);
 		break;
 	case PT_FUP:
-		take_fup(walker, take_ip(walker, packet));
+		take_fup(walker, packet);
 		break;
 	case PT_MODE_EXEC:
 	case PT_MODE_TSX:

@@ -125,9 +125,9 @@ static void read_packet(struct pt_walker *walker)
 static bool is_steady(const struct pt_walker *walker)
 {
 	return walker->state == PT_IN_FLOW && !walker->timing.is_stale && walker->enabled &&
-	       walker->knows_last_ip && !walker->after_cyc && !walker->events.kinds &&
-	       !walker->cursor.item_size && !walker->cycles.is_stale && !walker->setup->quick &&
-	       !walker->setup->inputs.log && !pt_mode_changes(walker);
+	       !walker->after_cyc && !walker->events.kinds && !walker->cursor.item_size &&
+	       !walker->cycles.is_stale && !walker->setup->quick && !walker->setup->inputs.log &&
+	       !pt_mode_changes(walker);
 }
 
 void pt_walker_init(struct pt_walker *walker, const struct pt_setup *setup,

@@ -5,7 +5,8 @@
  *   events.c  does so for those that tell of events rather than of the path;
  *   follow.c  follows the code to the place that a packet speaks of;
  *   sprint.c  does both of those at speed, while nothing but ordinary branches happen;
- *   report.c  marks events and faults, each with its time and thread.
+ *   report.c  marks events and faults, each with its time and thread;
+ *   resume.c  loses the path at a fault, and finds it again.
  */
 #pragma once
 
@@ -93,6 +94,24 @@ struct pt_timing {
 	uint64_t next_record;
 };
 
+/* The last system call or interrupt, which leaves the calls as they were when it comes back. */
+struct pt_excursion {
+	uint64_t target, way_back;
+};
+
+/* What is left of the last loss of the path. A PSB that the walk reaches ends all of it. */
+struct pt_loss {
+	/* The code that was missing, or NULL. It is to blame for returns whose call went unseen. */
+	const struct block *missing;
+	/* No address has led out of it yet. */
+	bool in_missing_code;
+	/* The next FUP is that of a transaction's abort. */
+	bool aborts;
+	/* The calls that were open. They all still are if the path resumes at `way_back`. */
+	struct pt_return_stack returns;
+	uint64_t way_back;
+};
+
 struct pt_walker {
 	const struct pt_setup *setup;
 	const struct trace_queue *queue;
@@ -103,7 +122,6 @@ struct pt_walker {
 	/* The bits of the last TNT that are still to be used. */
 	uint64_t tnt;
 	uint64_t last_ip;
-	bool knows_last_ip;
 	bool enabled;
 	bool overflowed;
 	bool after_cyc;
@@ -132,6 +150,8 @@ struct pt_walker {
 	uint32_t reported_mode_flags;
 	/* Of the last instruction walked. perf shows them on events that are no instruction. */
 	uint32_t last_flags;
+	struct pt_excursion excursion;
+	struct pt_loss loss;
 };
 
 static inline uint64_t pt_ip(const struct pt_walker *walker)
@@ -201,6 +221,15 @@ bool pt_leads_to(struct pt_walker *walker, uint64_t address);
 /* Stops before whatever needs care, which can be at once. True if it ended with a pause instead. */
 bool pt_sprint(struct pt_walker *walker);
 
+/* resume.c */
+
+/* Goes into the state that recovers from a fault. */
+void pt_lose_path(struct pt_walker *walker, enum fault fault, const struct block *place);
+/* Whether the path resumes at the address that a packet gives, which the caller then reports. */
+bool pt_regain_path(struct pt_walker *walker, const struct pt_packet *packet, uint64_t address);
+/* As the hardware does at a PSB and at an overflow. */
+void pt_forget_calls(struct pt_walker *walker);
+
 /* report.c */
 
 void pt_report_stream_start(struct pt_walker *walker);
@@ -226,3 +255,7 @@ void pt_report_async_branch(struct pt_walker *walker, uint64_t from, uint64_t to
 void pt_report_branch(struct pt_walker *walker, uint64_t to, uint32_t flags);
 /* Reports a fault at the current place, and goes into the state that recovers from it. */
 void pt_report_fault(struct pt_walker *walker, enum fault fault);
+/* Finishes the current block with a return whose target was lost with the missing code. */
+void pt_report_lost_return(struct pt_walker *walker);
+/* Whether a branch to the address would find code, in the thread that runs by then. */
+bool pt_has_code_at(struct pt_walker *walker, uint64_t address);
