@@ -27,10 +27,11 @@ struct recorder {
 	struct event_set events;
 	struct written_event descriptions[PLAN_MAX_EVENTS];
 	struct perf_writer *writer;
+	struct census census;
 
 	/* Whether the user wants the trace on. The kernel turns it off when a ring is full. */
 	bool tracing;
-	bool done;
+	bool done, command_has_ended;
 	struct ring_losses losses;
 	uint64_t snapshots;
 	time_t flushed_at;
@@ -41,6 +42,11 @@ struct recorder {
 static bool attaches(const struct record_request *request)
 {
 	return request->pids || request->tids;
+}
+
+static bool follows_command(const struct recorder *recorder)
+{
+	return recorder->plan->events[PLAN_TRACE_EVENT].attr.enable_on_exec;
 }
 
 /* Beside -p, -t or -a, a command only sets how long the recording lasts. */
@@ -145,7 +151,7 @@ static struct hwt_error *describe_kernel(struct recorder *recorder)
 static struct hwt_error *describe_tasks(struct recorder *recorder)
 {
 	struct sample_id stamp = blank_stamp(recorder->plan);
-	if (recorder->plan->events[PLAN_TRACE_EVENT].attr.enable_on_exec) {
+	if (follows_command(recorder)) {
 		/* Its name and mappings will come with the exec, but the trace starts before. */
 		stamp.pid = stamp.tid = recorder->workload.pid;
 		perf_write_comm(recorder->writer, &stamp, "hwtrace-exec", false);
@@ -175,6 +181,9 @@ static struct hwt_error *start(struct recorder *recorder, plan_listener *on_read
 	if ((error = open_writer(recorder)) || (error = describe_trace(recorder)) ||
 	    (error = describe_kernel(recorder)))
 		return error;
+	recorder->census.writer = recorder->writer;
+	recorder->census.event_id = recorder->events.ids[PLAN_TRACE_EVENT].items[0].id;
+	census_begin(&recorder->census, &recorder->tasks);
 	for (size_t kind = PLAN_TRACKING_EVENT; kind < recorder->plan->event_count; kind++)
 		start_event(recorder, kind);
 	error = describe_tasks(recorder);
@@ -214,7 +223,7 @@ static void drain_channel(struct recorder *recorder, struct channel *channel)
 	bool streams = ring->aux && !recorder->plan->snapshot_size;
 	struct written_trace trace = streams ? ring_take_trace(ring) : (struct written_trace){0};
 	uint64_t truncations = recorder->losses.truncations;
-	ring_copy_records(ring, recorder->writer, &recorder->losses);
+	ring_copy_records(ring, recorder->writer, &recorder->losses, &recorder->census);
 
 	bool made_room = write_trace(recorder, &trace);
 	if (made_room)
@@ -248,7 +257,8 @@ static void take_snapshot(struct recorder *recorder)
 	set_tracing(recorder, false);
 	bool has_trace = false;
 	vector_for_each(channel, &recorder->events.channels) {
-		ring_copy_records(&channel->ring, recorder->writer, &recorder->losses);
+		ring_copy_records(&channel->ring, recorder->writer, &recorder->losses,
+				  &recorder->census);
 		if (channel->ring.aux) {
 			struct written_trace trace =
 				ring_take_snapshot(&channel->ring, recorder->plan);
@@ -279,19 +289,20 @@ static void obey_signals(struct recorder *recorder)
 	unsigned events = workload_events(&recorder->workload);
 	if (events & WORKLOAD_SNAPSHOT)
 		take_snapshot(recorder);
+	recorder->command_has_ended = events & WORKLOAD_EXITED && follows_command(recorder);
 	if (events & (WORKLOAD_EXITED | WORKLOAD_INTERRUPTED))
 		recorder->done = true;
 }
 
 /*
- * A ring wakes us only as it fills, but a mapped file can soon be out of reach. To be woken for
- * each record would slow down every context switch. So we look often, and most often just after a
- * mapping, as they come in bursts.
+ * A ring wakes us only as it fills, but a mapped file can soon be out of reach. To be woken
+ * for each record would slow down every context switch. So we look often, and most often just after
+ * a mapping or a fork, as they come in bursts.
  */
-static void pace(struct recorder *recorder, bool saw_mappings)
+static void pace(struct recorder *recorder, bool saw_changes)
 {
 	const int longest_wait_ms = 10;
-	recorder->wait_ms = saw_mappings ? 1 : MIN(recorder->wait_ms + 1, longest_wait_ms);
+	recorder->wait_ms = saw_changes ? 1 : MIN(recorder->wait_ms + 1, longest_wait_ms);
 }
 
 static struct hwt_error *await_news(struct recorder *recorder, struct pollfd *fds)
@@ -331,9 +342,9 @@ static struct hwt_error *run(struct recorder *recorder)
 	struct hwt_error *error = NULL;
 	while (!recorder->done && !perf_writer_has_stopped(recorder->writer) &&
 	       !(error = await_news(recorder, fds))) {
-		uint64_t mappings = perf_writer_mapping_count(recorder->writer);
+		uint64_t changes = recorder->census.changes;
 		drain(recorder);
-		pace(recorder, perf_writer_mapping_count(recorder->writer) > mappings);
+		pace(recorder, recorder->census.changes > changes);
 		if (fds[POLL_SIGNALS].revents)
 			obey_signals(recorder);
 		if (fds[POLL_CONTROL].revents)
@@ -351,6 +362,9 @@ static struct hwt_error *finish(struct recorder *recorder, struct record_outcome
 		event_set_switch(&recorder->events, kind, false);
 	take_snapshot(recorder);
 	drain(recorder);
+	census_finish(&recorder->census, recorder->command_has_ended);
+	if (recorder->census.out_of_memory && !outcome->cut_short)
+		outcome->cut_short = error_no_memory();
 
 	struct perf_writer_totals totals;
 	struct hwt_error *error = perf_writer_finish(recorder->writer, &totals);
@@ -371,7 +385,8 @@ struct hwt_error *hardware_record(struct record_plan *plan, plan_listener *on_re
 				  struct record_outcome *outcome)
 {
 	*outcome = (struct record_outcome){.wait_status = -1};
-	struct recorder recorder = {.plan = plan};
+	struct recorder recorder = {.plan = plan,
+				    .census = {.plan = plan, .untraced = &outcome->untraced}};
 	/* First, so that it cannot mistake a descriptor of ours for one that we were handed. */
 	struct hwt_error *error = control_open(&recorder.control, plan->request->control);
 	if (!error) {
@@ -382,6 +397,7 @@ struct hwt_error *hardware_record(struct record_plan *plan, plan_listener *on_re
 		}
 		event_set_close(&recorder.events);
 		perf_writer_free(recorder.writer);
+		census_free(&recorder.census);
 		vector_free(&recorder.tasks);
 		workload_close(&recorder.workload);
 		outcome->wait_status = recorder.workload.wait_status;

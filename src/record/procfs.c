@@ -136,6 +136,39 @@ static uint64_t take_number(char **text, int base)
 	return number;
 }
 
+/* The file reads "pid (name) state", and then numbers. The name can have any characters. */
+struct process_state procfs_state(int32_t pid)
+{
+	enum {
+		FIRST_NUMBER = 4,
+		FLAGS = 9,
+		THREADS = 20,
+		FLAG_EXITING = 4
+	};
+	struct process_state state = {0};
+	char line[512] = "";
+	FILE *file = open_task_file((struct task){pid, pid}, "stat");
+	if (!file)
+		return state;
+	size_t size = fread(line, 1, sizeof(line) - 1, file);
+	fclose(file);
+
+	const char *name = strchr(line, '(');
+	char *rest = strrchr(line, ')');
+	if (!name || !rest || rest + strlen(") S ") > line + size)
+		return state;
+	snprintf(state.name, sizeof(state.name), "%.*s", (int)(rest - name - 1), name + 1);
+	rest += strlen(") S ");
+
+	uint64_t fields[THREADS + 1];
+	for (size_t i = FIRST_NUMBER; i <= THREADS; i++)
+		fields[i] = take_number(&rest, 10);
+	state.exists = true;
+	state.is_exiting = fields[FLAGS] & FLAG_EXITING;
+	state.threads = (int32_t)fields[THREADS];
+	return state;
+}
+
 /* A line reads "start-end rwxp offset major:minor inode path". False if it is not executable. */
 static bool parse_mapping(char *line, struct written_mapping *mapping)
 {

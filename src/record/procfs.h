@@ -17,6 +17,16 @@ MUST_CHECK struct hwt_error *procfs_find_tasks(const char *pids, const char *tid
 
 MUST_CHECK struct hwt_error *procfs_all_tasks(task_list *tasks);
 
+struct process_state {
+	bool exists;
+	/* Its main thread has begun to exit, or is a zombie. */
+	bool is_exiting;
+	int32_t threads;
+	char name[16];
+};
+
+struct process_state procfs_state(int32_t pid);
+
 /* Writes their names and executable mappings. `stamp` gives the form of the records' trailer. */
 void procfs_describe_tasks(const task_list *tasks, struct perf_writer *writer,
 			   const struct sample_id *stamp);

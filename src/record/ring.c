@@ -134,7 +134,8 @@ static struct bytes record_at(const struct ring *ring, uint64_t tail, uint8_t *j
 	return (struct bytes){joined, header->size};
 }
 
-void ring_copy_records(struct ring *ring, struct perf_writer *writer, struct ring_losses *losses)
+void ring_copy_records(struct ring *ring, struct perf_writer *writer, struct ring_losses *losses,
+		       struct census *census)
 {
 	uint64_t head = load_head(&ring->control->data_head);
 	for (uint64_t tail = ring->control->data_tail; tail < head;) {
@@ -144,6 +145,7 @@ void ring_copy_records(struct ring *ring, struct perf_writer *writer, struct rin
 			break;
 		count_losses(record, losses);
 		perf_writer_record(writer, record);
+		census_take_record(census, record);
 		tail += record.size;
 	}
 	__atomic_store_n(&ring->control->data_tail, head, __ATOMIC_RELEASE);

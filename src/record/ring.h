@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "record/census.h"
 #include "record/plan.h"
 #include "writer/perf_writer.h"
 
@@ -35,7 +36,8 @@ void ring_unmap(struct ring *ring);
 bool ring_timebase(const struct ring *ring, struct timebase *timebase);
 
 /* Copies the new records, adds up the losses that they report, and frees their room. */
-void ring_copy_records(struct ring *ring, struct perf_writer *writer, struct ring_losses *losses);
+void ring_copy_records(struct ring *ring, struct perf_writer *writer, struct ring_losses *losses,
+		       struct census *census);
 
 /* The trace that is new. It stays in place until ring_release_trace(). */
 struct written_trace ring_take_trace(struct ring *ring);

@@ -12,6 +12,7 @@ static const char *const causes[UNTRACED_CAUSES] = {
 	[UNTRACED_OUT_OF_REACH] = "was started where QEMU or the recorder is out of reach",
 	[UNTRACED_NOT_STARTED] = "did not start under QEMU",
 	[UNTRACED_TOO_MANY] = "is one thread too many",
+	[UNTRACED_NOT_FOLLOWED] = "is new, and --per-thread follows nothing new",
 };
 
 void untraced_add(struct untraced *untraced, struct perf_writer *writer, uint64_t event_id,

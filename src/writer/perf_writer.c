@@ -117,7 +117,6 @@ static void note_mapping(struct perf_writer *writer, struct bytes record,
 			 struct mapping_stamp *stamp)
 {
 	size_t known = writer->binaries.all.count;
-	writer->mapping_count++;
 	if (!binary_list_note_mapping(&writer->binaries, record, !writer->options.architecture,
 				      stamp))
 		stop(writer, error_no_memory());
@@ -358,11 +357,6 @@ struct hwt_error *perf_writer_open(const struct perf_writer_options *options,
 const char *perf_writer_kcore_directory(const struct perf_writer *writer)
 {
 	return writer->folder.temporary ? writer->folder.kcore : NULL;
-}
-
-uint64_t perf_writer_mapping_count(const struct perf_writer *writer)
-{
-	return writer->mapping_count;
 }
 
 bool perf_writer_has_stopped(const struct perf_writer *writer)

@@ -105,8 +105,6 @@ void perf_writer_vdso(struct perf_writer *writer, struct bytes contents);
 /* Where kcore_dir is until the writer finishes. NULL without `with_kcore`. */
 const char *perf_writer_kcore_directory(const struct perf_writer *writer);
 
-uint64_t perf_writer_mapping_count(const struct perf_writer *writer);
-
 bool perf_writer_has_stopped(const struct perf_writer *writer);
 
 struct perf_writer_totals {

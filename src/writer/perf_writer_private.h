@@ -33,7 +33,7 @@ struct perf_writer {
 	uint64_t plain_bytes, packed_bytes;
 
 	bool has_trace, round_has_records;
-	uint64_t trace_bytes, mapping_count;
+	uint64_t trace_bytes;
 	/* Where the AUXTRACE records are. */
 	VECTOR(uint64_t) index;
 	struct binary_list binaries;
