@@ -1,4 +1,5 @@
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "code/locate.h"
@@ -48,7 +49,7 @@ static struct hwt_error *run(int argc, char **argv, const struct global_options 
 		return error;
 	error = input_open(&input);
 	if (!error)
-		error = build_ids_print(input.recording, with_hits, stdout);
+		error = build_ids_print(input.recording, with_hits, isatty(STDOUT_FILENO), stdout);
 	input_close(&input);
 	return error;
 }

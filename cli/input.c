@@ -10,6 +10,7 @@
 #include "input/perf_file.h"
 #include "input/snapshot.h"
 #include "output/gap_summary.h"
+#include "terminal.h"
 
 static unsigned usable_cpus(void)
 {
@@ -79,7 +80,7 @@ static struct hwt_error *open_recording(struct input *input)
 
 void input_warn(const char *message)
 {
-	fprintf(stderr, "hwtrace: warning: %s\n", message);
+	terminal_say("warning: ", message);
 }
 
 /* Those from the index `first` on. */

@@ -181,7 +181,7 @@ int main(int argc, char **argv)
 		return EXIT_DONE;
 
 	enum exit_status status = status_of(error);
-	fprintf(stderr, "hwtrace: %s\n", error->message);
+	terminal_say("", error->message);
 	error_free(error);
 	return status;
 }

@@ -150,6 +150,7 @@ static struct hwt_error *print_samples(struct input *input, struct script_argume
 	struct decode_options decode = sequence_decode_options(&options->itrace);
 	decode.need = arguments->sideband.no_itrace ? TRACE_UNWANTED : TRACE_OR_ITS_SAMPLES;
 	options->shown_records = arguments->sideband.shown_records;
+	options->is_for_terminal = isatty(STDOUT_FILENO);
 	input->prints_as_it_goes = true;
 	input->time_is_relative = options->relative_times;
 

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/printable.h"
+#include "output/plain_text.h"
 
 struct guard {
 	FILE *behind;
@@ -60,6 +61,16 @@ struct hwt_error *terminal_guard(void)
 {
 	struct hwt_error *error = interpose(&message_guard, &stderr, _IONBF);
 	return error || !isatty(STDOUT_FILENO) ? error : terminal_guard_output();
+}
+
+void terminal_say(const char *kind, const char *message)
+{
+	struct text plain = {0};
+
+	plain_text_append(&plain, message);
+	text_append(&plain, "", 1);
+	fprintf(stderr, "hwtrace: %s%s\n", kind, plain.failed ? message : plain.data);
+	text_free(&plain);
 }
 
 FILE *terminal_unguarded_stderr(void)

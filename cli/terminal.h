@@ -14,5 +14,8 @@ MUST_CHECK struct hwt_error *terminal_guard(void);
 /* Guards the standard output wherever it leads. It is for text that only people read. */
 MUST_CHECK struct hwt_error *terminal_guard_output(void);
 
+/* Prints "hwtrace: ", `kind` and the message as one line, whatever names it holds. */
+void terminal_say(const char *kind, const char *message);
+
 /* The stream behind `stderr`, for control sequences of our own. */
 FILE *terminal_unguarded_stderr(void);

@@ -10,8 +10,8 @@ import pytest
 from kit.probes import Probes
 from kit.pt_recording import PID
 
-NAME = "a\033[31m\x9b\x7f\u202e\r\aé"
-SHOWN = "a?[31m????????é"
+NAME = "a\033[31m\x9b\x7f\u202e\r\a\n\té"
+SHOWN = "a?[31m??????????é"
 
 
 def on_terminal(hwtrace, *arguments):
@@ -45,7 +45,7 @@ def write_recording(home, name, probes=1):
 
 
 @pytest.mark.parametrize("command", ["script -F ip,dso", "script --show-mmap-events", "dump",
-                                     "buildid-list", f"stat -i /{NAME}"], ids=lambda c: c[:12])
+                                     "buildid-list", "info", f"stat -i /{NAME}"], ids=lambda c: c[:12])
 def test_commands(hwtrace, home, command):
     write_recording(home, NAME)
     sent = on_terminal(hwtrace, *command.split(" "))
@@ -74,3 +74,4 @@ def test_a_real_program(hwtrace, home, build, emulate, command):
     emulate(home / NAME)
     sent = on_terminal(hwtrace, *command.format(name=NAME).split(" "))
     assert sent and is_plain(sent)
+    assert not command.startswith("script") or f"{SHOWN[:15]} " in sent

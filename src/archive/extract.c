@@ -219,7 +219,7 @@ static struct hwt_error *extract_member(struct extractor *extractor, struct arch
 		error = extract_file(extractor, entry, name);
 	else if (type != AE_IFDIR)
 		error = error_new(HWT_ERROR_FORMAT, "is not a plain file");
-	return error_wrap(error, "%.*s", (int)MIN(strcspn(name, "\n"), NAME_MAX), name);
+	return error_wrap(error, "%.*s", NAME_MAX, name);
 }
 
 static struct hwt_error *extract_members(struct extractor *extractor)

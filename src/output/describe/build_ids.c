@@ -13,15 +13,15 @@ static int compare_binaries(const void *left, const void *right)
 	return order ? order : memcmp(&one->build_id, &other->build_id, sizeof(one->build_id));
 }
 
-static void print_sorted(binaries *list, FILE *out)
+static void print_sorted(binaries *list, bool is_plain, FILE *out)
 {
 	vector_sort(list, compare_binaries);
 	vector_for_each(binary, list) {
 		if (binary > list->items && !compare_binaries(binary - 1, binary))
 			continue;
 		build_id_print(&binary->build_id, out);
-		fprintf(out, "%*s %s\n", 2 * (BUILD_ID_MAX_SIZE - binary->build_id.size), "",
-			binary->path);
+		fprintf(out, "%*s ", 2 * (BUILD_ID_MAX_SIZE - binary->build_id.size), "");
+		name_print(binary->path, is_plain, "\n", out);
 	}
 }
 
@@ -87,7 +87,8 @@ static bool list_from(const struct recording *recording, struct history *history
 	return list->count || list_hits(recording, history, list);
 }
 
-struct hwt_error *build_ids_print(const struct recording *recording, bool with_hits, FILE *out)
+struct hwt_error *build_ids_print(const struct recording *recording, bool with_hits, bool is_plain,
+				  FILE *out)
 {
 	struct history *history = NULL;
 	struct hwt_error *error = NULL;
@@ -98,7 +99,7 @@ struct hwt_error *build_ids_print(const struct recording *recording, bool with_h
 	if (!error && !list_from(recording, history, &list))
 		error = error_no_memory();
 	if (!error)
-		print_sorted(&list, out);
+		print_sorted(&list, is_plain, out);
 	vector_free(&list);
 	if (history)
 		history_free(history);

@@ -10,4 +10,4 @@
  * no table of build ids, and is not done for one with a trace.
  */
 MUST_CHECK struct hwt_error *build_ids_print(const struct recording *recording, bool with_hits,
-					     FILE *out);
+					     bool is_plain, FILE *out);

@@ -107,7 +107,7 @@ static void print_kernel_record(struct dump *dump, struct bytes bytes, FILE *out
 	else if (record.type == PERF_RECORD_LOST_SAMPLES)
 		fprintf(out, "PERF_RECORD_LOST_SAMPLES lost %" PRIu64 "\n", record.lost);
 	else
-		record_text_print(&record, out);
+		record_text_print(&record, true, out);
 	if (record.type == KERNEL_RECORD_CALLCHAIN_DEFERRED)
 		print_call_chain(record.deferred.frames, out);
 }

@@ -34,7 +34,8 @@ static bool print_build_id(const struct file_record *record, FILE *out)
 		return false;
 	fputc(' ', out);
 	build_id_print(&binary.build_id, out);
-	fprintf(out, " %s", binary.path);
+	fputc(' ', out);
+	name_print(binary.path, true, "", out);
 	return true;
 }
 

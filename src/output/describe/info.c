@@ -229,8 +229,8 @@ static void print_code(const struct recording *recording, FILE *out)
 	vector_for_each(binary, &recording->binaries) {
 		fputs("  ", out);
 		build_id_print(&binary->build_id, out);
-		fprintf(out, "%*s %s\n", 2 * (BUILD_ID_MAX_SIZE - binary->build_id.size), "",
-			binary->path);
+		fprintf(out, "%*s ", 2 * (BUILD_ID_MAX_SIZE - binary->build_id.size), "");
+		name_print(binary->path, true, "\n", out);
 	}
 
 	if (recording->placed_code.count)

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "input/perf_format.h"
+#include "output/plain_text.h"
 
 const char *record_type_name(uint32_t type)
 {
@@ -76,19 +77,28 @@ static void print_file_identity(const struct record *record, FILE *out)
 	}
 }
 
+void name_print(const char *name, bool is_plain, const char *end, FILE *out)
+{
+	if (is_plain)
+		plain_text_print(name, out);
+	else
+		fputs(name, out);
+	fputs(end, out);
+}
+
 static void print_mmap(const struct record *record, FILE *out)
 {
 	const struct mmap_record *mmap = &record->mmap;
 	fprintf(out, " %d/%d: [%#" PRIx64 "(%#" PRIx64 ") @ %#" PRIx64, mmap->pid, mmap->tid,
 		mmap->start, mmap->size, mmap->offset);
 	if (record->type == PERF_RECORD_MMAP) {
-		fprintf(out, "]: %c %s\n", mmap->protection & PROT_EXEC ? 'x' : 'r', mmap->path);
+		fprintf(out, "]: %c ", mmap->protection & PROT_EXEC ? 'x' : 'r');
 		return;
 	}
 	print_file_identity(record, out);
-	fprintf(out, "]: %c%c%c%c %s\n", mmap->protection & PROT_READ ? 'r' : '-',
+	fprintf(out, "]: %c%c%c%c ", mmap->protection & PROT_READ ? 'r' : '-',
 		mmap->protection & PROT_WRITE ? 'w' : '-', mmap->protection & PROT_EXEC ? 'x' : '-',
-		mmap->flags & MAP_SHARED ? 's' : 'p', mmap->path);
+		mmap->flags & MAP_SHARED ? 's' : 'p');
 }
 
 static void print_aux(const struct record *record, FILE *out)
@@ -159,18 +169,19 @@ void record_text_print_poke(const struct record *record, struct symbol symbol, F
 	print_text_poke(record, symbol, out);
 }
 
-void record_text_print(const struct record *record, FILE *out)
+void record_text_print(const struct record *record, bool is_plain, FILE *out)
 {
 	fprintf(out, "PERF_RECORD_%s", record_type_name(record->type));
 	switch (record->type) {
 	case PERF_RECORD_MMAP:
 	case PERF_RECORD_MMAP2:
 		print_mmap(record, out);
+		name_print(record->mmap.path, is_plain, "\n", out);
 		break;
 	case PERF_RECORD_COMM:
-		fprintf(out, "%s: %s:%d/%d\n",
-			record->misc & PERF_RECORD_MISC_COMM_EXEC ? " exec" : "", record->comm.name,
-			record->comm.pid, record->comm.tid);
+		fputs(record->misc & PERF_RECORD_MISC_COMM_EXEC ? " exec: " : ": ", out);
+		name_print(record->comm.name, is_plain, ":", out);
+		fprintf(out, "%d/%d\n", record->comm.pid, record->comm.tid);
 		break;
 	case PERF_RECORD_FORK:
 	case PERF_RECORD_EXIT:
@@ -195,16 +206,18 @@ void record_text_print(const struct record *record, FILE *out)
 		print_namespaces(record, out);
 		break;
 	case PERF_RECORD_KSYMBOL:
-		fprintf(out, " addr %" PRIx64 " len %u type %u flags 0x%x name %s\n",
+		fprintf(out, " addr %" PRIx64 " len %u type %u flags 0x%x name ",
 			record->ksymbol.address, record->ksymbol.size, record->ksymbol.type,
-			record->ksymbol.flags, record->ksymbol.name);
+			record->ksymbol.flags);
+		name_print(record->ksymbol.name, is_plain, "\n", out);
 		break;
 	case PERF_RECORD_BPF_EVENT:
 		fprintf(out, " type %u, flags %u, id %u\n", record->bpf.type, record->bpf.flags,
 			record->bpf.id);
 		break;
 	case PERF_RECORD_CGROUP:
-		fprintf(out, " cgroup: %" PRIu64 " %s\n", record->cgroup.id, record->cgroup.path);
+		fprintf(out, " cgroup: %" PRIu64 " ", record->cgroup.id);
+		name_print(record->cgroup.path, is_plain, "\n", out);
 		break;
 	case PERF_RECORD_TEXT_POKE:
 		print_text_poke(record, (struct symbol){0}, out);

@@ -10,10 +10,13 @@
 const char *record_type_name(uint32_t type);
 
 /* "PERF_RECORD_", the type and the fields, as `perf script --show-*-events` ends its lines. */
-void record_text_print(const struct record *record, FILE *out);
+void record_text_print(const struct record *record, bool is_plain, FILE *out);
 
 /* The same for a TEXT_POKE record, with the symbol at its address. */
 void record_text_print_poke(const struct record *record, struct symbol symbol, FILE *out);
 
 /* In lower-case hexadecimal. */
 void build_id_print(const struct build_id *build_id, FILE *out);
+
+/* As it is, which is perf's way, or as plain_text_print() has it. Then comes `end`. */
+void name_print(const char *name, bool is_plain, const char *end, FILE *out);

@@ -40,6 +40,8 @@ enum field {
 	FIELD_BRSTACKDISASM = 1 << 28,
 	/* No field of its own: dso has a fixed width. */
 	FIELD_PADDED_DSO = 1 << 29,
+	/* Nor this: names are for a terminal. */
+	FIELD_PLAIN_NAMES = 1 << 30,
 };
 
 enum {

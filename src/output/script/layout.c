@@ -4,7 +4,7 @@ struct planner {
 	struct fields fields;
 	bool fitted[CLASS_COUNT];
 	int name_width;
-	bool hides_time, hides_call_chains, pads_files;
+	bool hides_time, hides_call_chains, is_for_terminal, pads_files;
 	/* What --itrace adds to the samples of recorded events. */
 	uint64_t added;
 	/* Some event so far has call chains. */
@@ -60,6 +60,8 @@ static struct line_layout lay_out(const struct planner *planner, const struct ev
 		fields |= FIELD_FLAGS;
 	if ((fields & FIELD_DSO) && planner->pads_files)
 		fields |= FIELD_PADDED_DSO;
+	if (fields && planner->is_for_terminal)
+		fields |= FIELD_PLAIN_NAMES;
 	if (is_branch && !choice->chosen && (attr->sample_type & PERF_SAMPLE_ADDR))
 		fields |= FIELD_ADDR;
 	return (struct line_layout){
@@ -127,6 +129,7 @@ struct hwt_error *line_layouts_init(struct line_layouts *layouts, const struct s
 	struct planner planner = {
 		.fields = options->fields,
 		.hides_call_chains = options->hide_call_chains,
+		.is_for_terminal = options->is_for_terminal,
 		.pads_files = options->pads_files,
 		.added = (options->itrace.add_call_chains ? PERF_SAMPLE_CALLCHAIN : 0) |
 			 (options->itrace.add_last_branches ? PERF_SAMPLE_BRANCH_STACK : 0),

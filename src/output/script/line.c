@@ -10,10 +10,12 @@ static void put_thread(struct text *text, const struct line_layout *layout,
 {
 	const struct task *task = &context->task;
 	uint32_t fields = layout->fields;
+	size_t start = text->size;
 
 	if (fields & FIELD_COMM)
 		text_printf(text, "%*s ", layout->has_call_chain && (fields & FIELD_IP) ? 0 : 16,
 			    task->comm);
+	line_end_name(text, fields, start);
 	if ((fields & FIELD_PID) && (fields & FIELD_TID))
 		text_printf(text, "%7d/%-7d ", task->pid, task->tid);
 	else if (fields & (FIELD_PID | FIELD_TID))

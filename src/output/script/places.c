@@ -2,12 +2,21 @@
 #include "input/perf_format.h"
 #include "output/script/printer.h"
 
+void line_end_name(struct text *text, uint32_t fields, size_t start)
+{
+	for (size_t i = start; (fields & FIELD_PLAIN_NAMES) && i < text->size; i++)
+		if (text->data[i] == '\n' || text->data[i] == '\t')
+			text->data[i] = '?';
+}
+
 void line_put_symbol(struct text *text, uint32_t fields, const struct mapping *mapping,
 		     uint64_t address)
 {
 	struct symbol symbol = mapping ? mapping_symbol(mapping, address) : (struct symbol){0};
+	size_t start = text->size;
 
 	text_puts(text, symbol.name ? symbol.name : "[unknown]");
+	line_end_name(text, fields, start);
 	if (symbol.name && (fields & FIELD_SYMOFF)) {
 		text_puts(text, "+0x");
 		text_hex(text, symbol.offset, 0);
@@ -26,6 +35,7 @@ static void put_file_name(struct text *text, uint32_t fields, const struct mappi
 	} else {
 		text_puts(text, name);
 	}
+	line_end_name(text, fields, start);
 }
 
 void line_put_calling_file(struct text *text, uint32_t fields, const struct mapping *mapping)

@@ -157,6 +157,12 @@ bool plugin_takes(struct printer *printer, const struct line *line, bool selecte
 
 /* places.c */
 
+/*
+ * For the name that was just added, from `start` on. The guard of a terminal cannot tell a name's
+ * newlines and tabs from ours, so with FIELD_PLAIN_NAMES they become '?' here.
+ */
+void line_end_name(struct text *text, uint32_t fields, size_t start);
+
 void line_put_symbol(struct text *text, uint32_t fields, const struct mapping *mapping,
 		     uint64_t address);
 

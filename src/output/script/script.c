@@ -163,7 +163,7 @@ struct hwt_error *script_print(struct session *session, const struct script_opti
 		.session = session,
 		.options = options,
 		.fd = fd,
-		.uses_stdout = options->plugin.path || isatty(fd),
+		.uses_stdout = options->plugin.path || options->is_for_terminal,
 		.calls.history = session->history,
 		.filters = !selection_takes_all(options->selection) ||
 			   !place_filter_takes_all(&options->places),

@@ -26,6 +26,7 @@ struct script_options {
 	uint32_t shown_records;
 	/* With a plugin, or to a terminal, the text goes through `stdout`. */
 	struct dlfilter_options plugin;
+	bool is_for_terminal;
 };
 
 MUST_CHECK struct hwt_error *script_print(struct session *session,

@@ -56,7 +56,7 @@ static void put_record_text(struct printer *printer, const struct record *record
 		record_text_print_poke(record, symbol_at(printer, space, record->text_poke.address),
 				       stream);
 	else if (stream)
-		record_text_print(record, stream);
+		record_text_print(record, printer->options->is_for_terminal, stream);
 	if (stream && !fclose(stream))
 		text_append(text, data, size);
 	else
