@@ -40,6 +40,10 @@ static bool would_replace_input(const char *output, const char *input)
 
 struct hwt_error *input_check_output(const struct input *input, const char *output)
 {
+	vector_for_each(image, &input->raw.images)
+		if (would_replace_input(output, *image))
+			return error_new(HWT_ERROR_USAGE, "%s: is a file of --image; name another",
+					 output);
 	if (!would_replace_input(output, input->path))
 		return NULL;
 	return error_new(HWT_ERROR_USAGE, "%s: %s the input; name another file", output,

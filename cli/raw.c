@@ -19,7 +19,7 @@ static struct hwt_error *take_kind(void *target, const char *argument)
 	return NULL;
 }
 
-static struct hwt_error *take_image(void *target, const char *argument)
+struct hwt_error *take_image(void *target, const char *argument)
 {
 	struct raw_options *raw = target;
 	return vector_push(&raw->images, argument) ? NULL : error_no_memory();
@@ -93,7 +93,7 @@ const struct cli_option raw_options[] = {
 	{"raw", 0, "KIND", "the input is bare trace bytes: pt, etm4, ete, etm3 or ptm", take_kind,
 	 0},
 	{"image", 0, "FILE[@ADDRESS[:OFFSET:SIZE]]",
-	 "an ELF file, or code at an address; can be repeated", take_image, 0},
+	 "an ELF, Intel HEX or S-record file, or code at an address;\ncan be repeated, and is for Arm snapshots too", take_image, 0},
 	{"pages", 0, "PREFIX", "code as a page dump: PREFIX.addr and PREFIX.dump", take_string,
 	 offsetof(struct raw_options, pages)},
 	{0},
@@ -166,7 +166,7 @@ struct hwt_error *raw_options_complete(struct raw_options *raw, const struct arm
 	const char *for_pt = pt_option_given(raw), *for_arm = arm_option_given(arm);
 
 	if (raw->kind == TRACE_NONE)
-		return raw->images.count || raw->pages || for_pt || for_arm
+		return raw->pages || for_pt || for_arm
 			       ? error_new(HWT_ERROR_USAGE,
 					   "options that describe a raw trace need --raw")
 			       : NULL;

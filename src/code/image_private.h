@@ -32,6 +32,8 @@ struct image {
 	struct image_search search;
 	/* The image that holds the symbols: this one, a module's kernel or a stretch's file. */
 	struct image *symbol_owner;
+	/* For a placed file that came in an archive: the one place where it is. */
+	const char *stored_at;
 	/* For a copy that the user named: the recording's image, whose debug files are its too. */
 	const struct image *original;
 	const struct jitdump *jitdump;

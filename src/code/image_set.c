@@ -279,7 +279,9 @@ bool image_set_map_placed(struct image_set *set, const struct placed_code *code,
 	if (!file || !stretch)
 		return false;
 	/* The user named the file itself, not its path on another machine. */
-	file->search.symfs = NULL;
+	if (!code->stored_at)
+		file->search.symfs = NULL;
+	file->stored_at = code->stored_at;
 	stretch->symbol_owner = file;
 	stretch->state = IMAGE_FOUND;
 	stretch->bytes = code->bytes;

@@ -126,7 +126,9 @@ static void propose_path(struct candidates *list, const struct image *image)
 	/* What is at the path of a file that had gone is another. Only the user can know better. */
 	if (is_unread_file_id(&image->build_id) && (!image->search.symfs || image->search.archive))
 		return;
-	if (image->search.symfs)
+	if (image->stored_at)
+		propose(list, "%s", image->stored_at);
+	else if (image->search.symfs)
 		propose(list, "%s%s%s", image->search.symfs, *name == '/' ? "" : "/", name);
 	else if (*name != '[')
 		propose(list, "%s", name);

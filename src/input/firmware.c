@@ -3,7 +3,6 @@
 #include <gelf.h>
 
 #include "base/file.h"
-#include "input/opening.h"
 #include "input/placed_code.h"
 
 /* From Arm's "Addenda to the ABI". */
@@ -24,9 +23,10 @@ static Elf *open_elf(struct bytes contents)
 	return elf_memory((char *)contents.data, contents.size);
 }
 
-static struct hwt_error *place_segments(struct recording *recording, const char *path,
-					struct bytes contents, Elf *elf)
+static struct hwt_error *place_segments(struct recording *recording, struct placed_code file, Elf *elf)
 {
+	const char *path = file.path;
+	struct bytes contents = file.bytes;
 	size_t before = recording->placed_code.count;
 	GElf_Phdr segment;
 
@@ -40,6 +40,7 @@ static struct hwt_error *place_segments(struct recording *recording, const char 
 
 		struct placed_code code = {
 			.path = path,
+			.stored_at = file.stored_at,
 			.address = segment.p_vaddr,
 			.offset = segment.p_offset,
 			.bytes = {contents.data + segment.p_offset, segment.p_filesz},
@@ -54,20 +55,16 @@ static struct hwt_error *place_segments(struct recording *recording, const char 
 	return NULL;
 }
 
-struct hwt_error *firmware_place(struct recording *recording, const char *path)
+struct hwt_error *firmware_place(struct recording *recording, struct placed_code file)
 {
-	struct bytes contents;
-	struct hwt_error *error = opening_map(recording, path, &contents);
-	if (error)
-		return error;
-
-	Elf *elf = open_elf(contents);
+	Elf *elf = open_elf(file.bytes);
 	if (!elf)
-		return error_new(
-			HWT_ERROR_USAGE,
-			"--image %s: is not ELF, so it needs an address: FILE@ADDRESS[:OFFSET:SIZE]",
-			path);
-	error = place_segments(recording, path, contents, elf);
+		return error_new(HWT_ERROR_USAGE,
+				 "--image %s: is not ELF, so it needs an address: FILE@ADDRESS[:OFFSET:SIZE]. "
+ "Only Intel HEX and S-record files have their own",
+				 file.path);
+
+	struct hwt_error *error = place_segments(recording, file, elf);
 	elf_end(elf);
 	return error;
 }

@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "base/limits.h"
+#include "input/named_files.h"
 #include "input/opening.h"
 
 struct parser {
@@ -155,7 +156,10 @@ struct hwt_error *ini_read(struct recording *recording, const char *path, struct
 {
 	*file = (struct ini_file){.path = path};
 	struct bytes contents;
-	struct hwt_error *error = file_map(path, &contents);
+	const char *stored_at;
+	struct hwt_error *error = named_file_find(recording, path, &stored_at);
+	if (!error)
+		error = file_map(stored_at ? stored_at : path, &contents);
 	if (error || !contents.size)
 		return error;
 

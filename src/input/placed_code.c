@@ -3,9 +3,10 @@
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
-#include <unistd.h>
 
 #include "input/firmware.h"
+#include "input/hex_image.h"
+#include "input/named_files.h"
 #include "input/opening.h"
 
 enum {
@@ -50,36 +51,46 @@ static bool parse_placement(const char *text, struct placed_code *code, uint64_t
 	return !*text && *size;
 }
 
+/* `code` comes with the whole file as its bytes. */
+static struct hwt_error *place_bytes(struct recording *recording, struct placed_code code,
+				     uint64_t size)
+{
+	if (code.offset >= code.bytes.size)
+		return error_new(HWT_ERROR_FORMAT,
+				 "%s: has no code at offset %#" PRIx64 ", as it is %zu bytes long",
+				 code.path, code.offset, code.bytes.size);
+
+	code.bytes = (struct bytes){code.bytes.data + code.offset,
+				    MIN(size, code.bytes.size - code.offset)};
+	return placed_code_add(recording, code);
+}
+
 struct hwt_error *placed_code_add_image(struct recording *recording, const char *spec)
 {
-	const char *at = strrchr(spec, '@');
+	const char *at = named_file_exists(recording, spec) ? NULL : strrchr(spec, '@');
 	struct placed_code code = {0};
 	uint64_t size = UINT64_MAX;
-	if (!at || access(spec, F_OK) == 0) {
-		const char *path = opening_format(recording, "%s", spec);
-		return path ? firmware_place(recording, path) : error_no_memory();
-	}
-	if (at == spec || !parse_placement(at, &code, &size))
+	if (at && (at == spec || !parse_placement(at, &code, &size)))
 		return error_new(HWT_ERROR_USAGE,
 				 "--image %s: expected FILE@ADDRESS[:OFFSET:SIZE], with numbers in "
 				 "decimal or after 0x, and a size above 0",
 				 spec);
 
-	code.path = arena_string(&recording->arena, spec, at - spec);
+	code.path = arena_string(&recording->arena, spec, at ? (size_t)(at - spec) : strlen(spec));
 	if (!code.path)
 		return error_no_memory();
-	struct bytes contents;
-	struct hwt_error *error = opening_map(recording, code.path, &contents);
+	struct hwt_error *error = named_file_map(recording, code.path, &code.stored_at, &code.bytes);
 	if (error)
 		return error;
-	if (code.offset >= contents.size)
-		return error_new(HWT_ERROR_FORMAT,
-				 "%s: has no code at offset %#" PRIx64 ", as it is %zu bytes long",
-				 code.path, code.offset, contents.size);
 
-	code.bytes =
-		(struct bytes){contents.data + code.offset, MIN(size, contents.size - code.offset)};
-	return placed_code_add(recording, code);
+	const char *format = hex_image_format(code.bytes);
+	if (!format)
+		return at ? place_bytes(recording, code, size) : firmware_place(recording, code);
+	if (at && strchr(at, ':'))
+		return error_new(HWT_ERROR_USAGE,
+				 "--image %s: an %s file has its own addresses, and takes no offset or size",
+				 spec, format);
+	return hex_image_place(recording, code, at ? &code.address : NULL);
 }
 
 static int compare_pages(const void *left, const void *right)

@@ -6,8 +6,8 @@
 MUST_CHECK struct hwt_error *placed_code_add(struct recording *recording, struct placed_code code);
 
 /*
- * `spec` is an ELF file's path, or FILE@ADDRESS[:OFFSET:SIZE]. A size that runs past the end of the
- * file stops there.
+ * `spec` is the path of an ELF, Intel HEX or S-record file, or FILE@ADDRESS[:OFFSET:SIZE]. A size
+ * that runs past the end of the file stops there.
  */
 MUST_CHECK struct hwt_error *placed_code_add_image(struct recording *recording, const char *spec);
 

@@ -17,6 +17,8 @@ void recording_close(struct recording *recording)
 	vector_free(&recording->sideband);
 	vector_free(&recording->binaries);
 	vector_free(&recording->placed_code);
+	vector_free(&recording->named_files);
+	vector_free(&recording->snapshot_settings);
 	vector_for_each(dump, &recording->jitdumps)
 		vector_free(&(*dump)->functions);
 	vector_free(&recording->jitdumps);

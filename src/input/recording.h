@@ -97,10 +97,17 @@ struct recorded_binary {
 /* Code that the user placed by hand, for input that has no sideband. */
 struct placed_code {
 	const char *path;
+	/* If it came in an archive: where the file is for now. Else NULL. */
+	const char *stored_at;
 	uint64_t address;
 	/* Where `bytes` begin in the file, for looking up symbols if it is ELF. */
 	uint64_t offset;
 	struct bytes bytes;
+};
+
+/* See input/named_files.h. */
+struct named_file {
+	const char *name, *stored_at;
 };
 
 /* The library's user, asked for the code of a trace that has no sideband. */
@@ -163,6 +170,11 @@ struct recording {
 	VECTOR(struct recorded_binary) binaries;
 	VECTOR(struct placed_code) placed_code;
 	struct code_reader code_reader;
+	/* The files of a snapshot and of images. While they are packed, no other is opened. */
+	VECTOR(struct named_file) named_files;
+	bool names_are_packed;
+	/* How a snapshot was opened, as the entries of its index in an archive. Else empty. */
+	VECTOR(const char *) snapshot_settings;
 	/* Empty until recording_add_jit_code(). */
 	VECTOR(struct jitdump *) jitdumps;
 	struct emulation_log emulation_log;

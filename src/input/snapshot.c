@@ -13,14 +13,17 @@
 #include <unistd.h>
 
 #include "input/etm_names.h"
+#include "input/named_files.h"
 #include "input/opening.h"
+#include "input/packed_snapshot.h"
 #include "input/snapshot_device.h"
+#include "input/snapshot_images.h"
 
 #define INDEX_NAME "snapshot.ini"
 
 struct snapshot {
 	struct recording *recording;
-	const struct snapshot_options *options;
+	const struct snapshot_request *options;
 	VECTOR(struct snapshot_device) devices;
 	int32_t core_count;
 	struct ini_file metadata;
@@ -30,10 +33,10 @@ struct snapshot {
 	struct snapshot_dumps dumps;
 };
 
-static bool names_index(const char *path)
+static bool is_called(const char *path, const char *name)
 {
 	const char *slash = strrchr(path, '/');
-	return !strcmp(slash ? slash + 1 : path, INDEX_NAME);
+	return !strcmp(slash ? slash + 1 : path, name);
 }
 
 bool is_snapshot(const char *path)
@@ -41,7 +44,7 @@ bool is_snapshot(const char *path)
 	char index[PATH_MAX];
 	int length = snprintf(index, sizeof(index), "%s/" INDEX_NAME, path);
 
-	return names_index(path) || ((size_t)length < sizeof(index) && access(index, F_OK) == 0);
+	return is_called(path, INDEX_NAME) || is_called(path, PACKED_SNAPSHOT_INDEX) || ((size_t)length < sizeof(index) && access(index, F_OK) == 0);
 }
 
 static struct hwt_error *add_device(struct snapshot *snapshot, const struct ini_section *list,
@@ -276,7 +279,7 @@ static struct hwt_error *map_next_file(struct recording *recording,
 		return NULL;
 
 	const char *path = ini_path(recording, section, name);
-	return path ? opening_map(recording, path, contents) : error_no_memory();
+	return path ? named_file_map(recording, path, NULL, contents) : error_no_memory();
 }
 
 /* On disk, as a trace can be larger than memory. */
@@ -446,15 +449,14 @@ static struct hwt_error *warn_of_unknown_sources(struct snapshot *snapshot)
 	return error;
 }
 
-static struct hwt_error *load(struct snapshot *snapshot)
+static struct hwt_error *load(struct snapshot *snapshot, const char *path)
 {
 	struct recording *recording = snapshot->recording;
-	const char *path = recording->path;
 
 	recording->container = "Arm snapshot";
 	recording->kind = TRACE_CORESIGHT;
 	recording->per_cpu = true;
-	if (!names_index(path))
+	if (!is_called(path, INDEX_NAME))
 		path = opening_format(recording, "%s%s" INDEX_NAME, path,
 				      *path && path[strlen(path) - 1] == '/' ? "" : "/");
 
@@ -477,16 +479,53 @@ static struct hwt_error *load(struct snapshot *snapshot)
 	return error;
 }
 
+/* Those of an archive come first. The user's own are this machine's files. */
+static struct hwt_error *place_images(struct recording *recording, const struct snapshot_request *all,
+				      size_t packed_count)
+{
+	size_t dump_count = recording->placed_code.count;
+	struct hwt_error *error = NULL;
+
+	for (size_t i = 0; !error && i < all->images.count; i++) {
+		recording->names_are_packed = i < packed_count;
+		error = snapshot_place_image(recording, dump_count, all->images.items[i]);
+	}
+	return error;
+}
+
+static struct hwt_error *open_as_asked(struct recording *recording, struct snapshot_request *request,
+				       const struct snapshot_options *given)
+{
+	size_t packed_count = request->images.count;
+
+	request->buffer = given->buffer ? given->buffer : request->buffer;
+	request->timestamp_hz = given->timestamp_hz ? given->timestamp_hz : request->timestamp_hz;
+	for (size_t i = 0; i < given->image_count; i++)
+		if (!vector_push(&request->images, given->images[i]))
+			return error_no_memory();
+
+	struct snapshot snapshot = {.recording = recording, .options = request};
+	struct hwt_error *error = load(&snapshot, request->path);
+	vector_free(&snapshot.devices);
+	vector_free(&snapshot.dumps.files);
+	if (!error)
+		error = place_images(recording, request, packed_count);
+	return error ? error : packed_snapshot_note(recording, request);
+}
+
 struct hwt_error *recording_open_snapshot(const char *path, const struct snapshot_options *options,
 					  struct recording **recording)
 {
 	*recording = NULL;
-	struct snapshot snapshot = {.recording = opening_begin(path), .options = options};
-	if (!snapshot.recording)
+	struct recording *opened = opening_begin(path);
+	if (!opened)
 		return error_no_memory();
 
-	struct hwt_error *error = load(&snapshot);
-	vector_free(&snapshot.devices);
-	vector_free(&snapshot.dumps.files);
-	return opening_end(snapshot.recording, error, recording);
+	struct snapshot_request request = {.path = opened->path};
+	struct hwt_error *error =
+		is_called(path, PACKED_SNAPSHOT_INDEX) ? packed_snapshot_read(opened, &request) : NULL;
+	if (!error)
+		error = open_as_asked(opened, &request, options);
+	vector_free(&request.images);
+	return opening_end(opened, error, recording);
 }

@@ -8,9 +8,12 @@ struct snapshot_options {
 	const char *buffer;
 	/* The rate of the timestamps, if it is not the snapshot's own. */
 	uint64_t timestamp_hz;
+	/* As placed_code_add_image() takes them. */
+	const char *const *images;
+	size_t image_count;
 };
 
-/* Whether `path` is a directory with a snapshot.ini, or that file itself. */
+/* Whether `path` is a directory with a snapshot.ini, or that file, or its index in an archive. */
 bool is_snapshot(const char *path);
 
 MUST_CHECK struct hwt_error *recording_open_snapshot(const char *path,

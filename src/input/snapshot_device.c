@@ -2,10 +2,10 @@
 
 #include <inttypes.h>
 #include <strings.h>
-#include <unistd.h>
 
 #include "base/limits.h"
 #include "input/etm_names.h"
+#include "input/named_files.h"
 #include "input/opening.h"
 
 static const char *value_or_empty(const struct ini_section *section, const char *key)
@@ -146,8 +146,9 @@ static const struct dump_file *find_file(const struct snapshot_dumps *dumps, con
 
 /* A length of 0 stands for the rest of the file. */
 static struct hwt_error *place_part(struct recording *recording, struct placed_code code,
-				    uint64_t length, struct bytes contents)
+				    uint64_t length, const struct dump_file *file)
 {
+	struct bytes contents = file->contents;
 	struct hwt_error *error = NULL;
 	uint64_t rest = contents.size - MIN(code.offset, contents.size);
 	if (length > rest || !rest)
@@ -158,6 +159,7 @@ static struct hwt_error *place_part(struct recording *recording, struct placed_c
 	if (length - 1 > UINT64_MAX - code.address)
 		return error_new(HWT_ERROR_FORMAT,
 				 "the dump runs past the end of the address space");
+	code.stored_at = file->stored_at;
 	code.bytes = (struct bytes){contents.data + code.offset, length};
 	return place_beneath(recording, code);
 }
@@ -167,17 +169,17 @@ static struct hwt_error *place_file(struct recording *recording, struct snapshot
 {
 	const struct dump_file *known = find_file(dumps, code.path);
 	if (known)
-		return place_part(recording, code, length, known->contents);
-	if (access(code.path, F_OK) != 0)
+		return place_part(recording, code, length, known);
+	if (!named_file_exists(recording, code.path))
 		return warn_once(recording, code.path, "is missing");
 
 	struct dump_file file = {.path = code.path};
-	struct hwt_error *error = opening_map(recording, file.path, &file.contents);
+	struct hwt_error *error = named_file_map(recording, file.path, &file.stored_at, &file.contents);
 	if (error)
 		return error;
 	if (!vector_push(&dumps->files, file))
 		return error_no_memory();
-	return place_part(recording, code, length, file.contents);
+	return place_part(recording, code, length, &file);
 }
 
 static struct hwt_error *place_dump(struct recording *recording, struct snapshot_dumps *dumps,

@@ -16,7 +16,7 @@ struct snapshot_device {
 };
 
 struct dump_file {
-	const char *path;
+	const char *path, *stored_at;
 	struct bytes contents;
 };
 

@@ -18,6 +18,7 @@ struct file {
 struct probe {
 	const char *path;
 	struct hwt_open_options open;
+	const char *image;
 	struct hwt_memory_options memory;
 	struct hwt_register reg;
 	/* As a later header might have it. */
@@ -48,6 +49,13 @@ static struct file load(const char *path)
 	fclose(in);
 	fclose(out);
 	return file;
+}
+
+static void set_image(struct probe *probe, const char *image)
+{
+	probe->image = image;
+	probe->open.images = &probe->image;
+	probe->open.image_count = 1;
 }
 
 static size_t read_code(void *context, uint64_t address, void *buffer, size_t size)
@@ -165,6 +173,8 @@ static void set(struct probe *probe, const char *name, const char *value)
 
 	if (!strcmp(name, "path"))
 		probe->path = value;
+	else if (!strcmp(name, "image"))
+		set_image(probe, value);
 	else if (!strcmp(name, "symfs"))
 		probe->open.symfs = value;
 	else if (!strcmp(name, "raw"))
