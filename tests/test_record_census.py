@@ -17,9 +17,9 @@ def untraced(really_record, hwtrace):  # noqa: F811
     """Records, and gives the closing line's names and causes, which the file must have too."""
     def record(*arguments):
         closing = really_record("-N", *arguments).stderr
-        named = re.findall(r"(\S+) \(pid \d+\) (\w+)", closing)
+        named = re.findall(r"[:;] ([\w ]+) \(pid \d+\) (\w+)", closing)
         warnings = hwtrace.run("info").stderr
-        assert re.findall(r"not traced: (\S+) \(pid \d+\) (\w+)", warnings) == named
+        assert re.findall(r"not traced: ([\w ]+) \(pid \d+\) (\w+)", warnings) == named
         assert ("nothing was lost" in closing) == (not named)
         return named
 
