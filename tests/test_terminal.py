@@ -45,7 +45,8 @@ def write_recording(home, name, probes=1):
 
 
 @pytest.mark.parametrize("command", ["script -F ip,dso", "script --show-mmap-events", "dump",
-                                     "buildid-list", "info", f"stat -i /{NAME}"], ids=lambda c: c[:12])
+                                     "buildid-list", "info", f"stat -i /{NAME}"],
+                         ids=lambda c: c[:12])
 def test_commands(hwtrace, home, command):
     write_recording(home, NAME)
     sent = on_terminal(hwtrace, *command.split(" "))
