@@ -6,7 +6,10 @@ from collections import Counter
 
 import pytest
 
-from kit import pt
+from kit import etm, pt
+from kit.asm import A64
+from kit.etm_recording import Config as EtmConfig
+from kit.etm_recording import EtmRecording
 from kit.perfdata import Feature, header_string
 from kit.pt_recording import PID, Config, one_thread
 
@@ -54,16 +57,20 @@ STOPS = """
 CALL, AFTER_CALL, AFTER_INT_80, AFTER_INT3, LATE = 1, 3, 6, 7, 8
 
 
+def write_as_emulated(hwtrace, recording):
+    recording.features[Feature.CPUDESC] = header_string("emulated by hwtrace under QEMU")
+    recording.write(hwtrace.home / "perf.data")
+
+
 def write_emulated(hwtrace, code, packets, hidden_waits=None):
     """Without `hidden_waits`, its clock is the real one, as in the recordings of hwtrace 0.1.0."""
     recording = one_thread(code, [pt.begin(code.main, pt.tsc(1000)), pt.tip(code.work), *packets],
                            Config(return_compression=False))
-    recording.features[Feature.CPUDESC] = header_string("emulated by hwtrace under QEMU")
     if hidden_waits:
         body = b"hwtrace\0" + struct.pack("<QII", 0, 1, 2) + b"".join(
             struct.pack("<3Q", *wait) for wait in hidden_waits)
         recording.add(EVENT_UPDATE, body)
-    recording.write(hwtrace.home / "perf.data")
+    write_as_emulated(hwtrace, recording)
 
 
 def pause(start, end, address, *stop):
@@ -154,3 +161,28 @@ def test_the_slowest_call_does_the_most_work_and_is_in_the_database(hwtrace, bui
         "WHERE name = 'handle' ORDER BY instructions DESC, calls.id")
     assert calls[:5] == [(call["duration"], *map(int, call["time"].replace(".", "").split(",")))
                          for call in rows(hwtrace, "--function=handle")[0]["slowest"]]
+
+
+def test_the_time_between_two_snapshots_is_no_system_calls(hwtrace, assemble):
+    code = assemble(STOPS)
+    recording = one_thread(code, [pt.begin(code.work, pt.tsc(1000)), pt.tsc(2000), pt.pgd()],
+                           Config(snapshot=True))
+    recording.auxtrace(pt.begin(code.work + AFTER_CALL, pt.tsc(9000)) +
+                       pause(9100, 9130, code.work + AFTER_INT_80) + pt.pgd(), tid=PID)
+    write_as_emulated(hwtrace, recording)
+    assert waits(hwtrace) == {"work": 30}
+
+
+def test_on_arm_a_snapshot_ends_at_the_time_of_its_records(hwtrace, assemble):
+    def turn(start, stop):
+        return [etm.begin(code.main + 8, PID, time=start), etm.atoms("E"),
+                etm.exception(etm.Cause.CALL, code.main + 8), etm.timestamp(stop)]
+
+    code = assemble("func main\n nop; svc 0; b main", target=A64)
+    recording = EtmRecording(EtmConfig(timestamps=True, snapshot=True))
+    recording.start(code, time=1)
+    recording.fragment(turn(1000, 2000), time=3000)
+    recording.fragment(turn(2030, 3000), time=3000)
+    recording.fragment(turn(8000, 9000), time=9000)
+    write_as_emulated(hwtrace, recording)
+    assert waits(hwtrace) == {"main": 30}

@@ -43,8 +43,8 @@ struct builder {
 	struct call_observer observer;
 	struct call_tree *tree;
 	uint64_t window_slack;
-	/* All ones if an instruction adds to a call's duration, and else 0. */
-	uint64_t instruction_mask;
+	/* The trace is untimed or modelled, so each instruction adds one to a call's duration. */
+	bool counts_instructions;
 	size_t max_depth;
 	/* By the function's index: the account that was last used, or NULL. */
 	VECTOR(struct account *) recent;
@@ -330,8 +330,9 @@ static ALWAYS_INLINE void count_ending(struct builder *builder, const struct cal
 		count_duration(builder, thread, frame, duration);
 }
 
-static void leave(struct call_observer *observer, struct call_thread *thread, struct frame *frame,
-		  enum call_end end)
+static ALWAYS_INLINE void close_frame(struct call_observer *observer, struct call_thread *thread,
+				      struct frame *frame, enum call_end end,
+				      bool counts_instructions)
 {
 	if (unlikely(observer->failed))
 		return;
@@ -348,7 +349,19 @@ static void leave(struct call_observer *observer, struct call_thread *thread, st
 	release(account, spent);
 	count_ending(builder, thread, frame, end,
 		     frame->notes[NOTE_EARLIER_DURATION] + spent.ns +
-			     (spent.instructions & builder->instruction_mask));
+			     (counts_instructions ? spent.instructions : 0));
+}
+
+static void leave(struct call_observer *observer, struct call_thread *thread, struct frame *frame,
+		  enum call_end end)
+{
+	close_frame(observer, thread, frame, end, false);
+}
+
+static void leave_counting(struct call_observer *observer, struct call_thread *thread,
+			   struct frame *frame, enum call_end end)
+{
+	close_frame(observer, thread, frame, end, true);
 }
 
 /* The rest of the observers keep the paths as well. */
@@ -400,13 +413,14 @@ static void leave_path(struct call_observer *observer, struct call_thread *threa
 	if (observer->failed)
 		return;
 
+	struct builder *builder = (struct builder *)observer;
 	struct thread_state *state = thread->data;
 	credit_path(thread);
-	if (likely(thread->frames.count <= ((struct builder *)observer)->max_depth)) {
+	if (likely(thread->frames.count <= builder->max_depth)) {
 		state->node->figures.unfinished += is_unfinished(frame, end);
 		state->node = state->node->parent;
 	}
-	leave(observer, thread, frame, end);
+	(builder->counts_instructions ? leave_counting : leave)(observer, thread, frame, end);
 }
 
 /* The threads' clocks have counted only system calls, which spares every step an addition. */
@@ -535,8 +549,9 @@ struct hwt_error *call_tree_build(struct call_tree *tree, struct session *sessio
 	call_tree_describe(tree, session);
 	if (call_tree_is_modelled(tree))
 		tree->calls.clock = CLOCK_OF_SYSTEM_CALLS;
-	if (call_tree_is_modelled(tree) || !tree->is_timed)
-		builder.instruction_mask = UINT64_MAX;
+	builder.counts_instructions = call_tree_is_modelled(tree) || !tree->is_timed;
+	if (builder.counts_instructions && detail == CALL_TREE_NO_PATHS)
+		builder.observer.leave = leave_counting;
 
 	struct hwt_error *error = calls_follow(&tree->calls, session, &builder.observer);
 	tree->gaps = session_count_gaps(session);
