@@ -7,6 +7,7 @@ from kit.asm import A64, ARM
 from kit.etm import Cause
 from kit.etm_recording import PID, Config, EtmRecording, one_thread
 from kit.perfdata import Record, u64
+from kit.probes import jumper, run_jumper
 from kit.script import CUT_EVERYWHERE, lines
 
 PARTIAL, COLLISION = 4, 8
@@ -170,3 +171,75 @@ def test_fragment_with_several_threads_and_neither_ids_nor_time(hwtrace, assembl
         recording.switch(pid, out=False, time=time, cpu=0)
     recording.fragment([etm.begin(base), etm.atoms("E")], cpu=0, pid=200, time=3000)
     assert losses(hwtrace, recording) == {"unsure_thread": 1}
+
+
+def test_damaged_tsc(hwtrace, assemble):
+    program = assemble(jumper("first", 3))
+    trace = [run_jumper(program, ticks) for ticks in (1000, 1 << 40, 3000, 4000)]
+    assert losses(hwtrace, pt_recording.one_thread(program, trace)) == {"bad_timestamps": 1}
+
+
+def test_pt_of_a_cpu_with_several_threads_and_no_time(hwtrace, assemble):
+    program = assemble(jumper("first", 3))
+    recording = pt_recording.PtRecording(pt_recording.Config(tsc=False), cpus=[0])
+    for pid in 100, 200:
+        recording.start(program, pid=pid, cpu=0)
+    recording.auxtrace(run_jumper(program, 0), cpu=0)
+    assert losses(hwtrace, recording) == {"unsure_thread": 1}
+
+
+@pytest.mark.parametrize("protocol", ["pt", "etm"])
+@pytest.mark.parametrize("story, ran, expected", [
+    # A capital maps that program, a small letter runs it, and | is an AUX record.
+    ("A ! a | B o | b |", "a o b", {}),
+    ("A ! a | B b |", "a b", {"unsure_code": 1}),
+    ("A ! a | B o |", "a o", {}),
+    ("A ! o B b o b |", "o b o b", {"unsure_code": 2}),
+    ("A B ! b |", "b", {}),
+    ("A ! a A a |", "a a", {}),
+    ("A ! a | B o | b | A o | a |", "a o b o a", {})])
+def test_order_of_the_records_tells_which_code_ran(hwtrace, assemble, protocol, story, ran,
+                                                   expected):
+    def make(name, gap, base):
+        if protocol == "pt":
+            return assemble(jumper(name, gap), name=name, base=base)
+        source = f"func {name}\n b end\n .fill {gap}, 4, 0\nend: svc 0"
+        return assemble(source, name=name, base=base, target=A64)
+
+    programs = {"a": make("a", 3, 0x401000), "b": make("b", 7, 0x401000),
+                "o": make("o", 5, 0x601000)}
+    recording = (pt_recording.PtRecording(pt_recording.Config(tsc=False)) if protocol == "pt"
+                 else EtmRecording(TRBE))
+    recording.comm(PID, "prog")
+    recording.map_program(PID, programs["o"])
+    trace, announced = b"", 0
+    for word in story.split():
+        if word == "!":
+            recording.itrace_start(PID)
+        elif word == "|":
+            recording.aux(PID, announced, len(trace) - announced, 0x100 * (protocol == "etm"))
+            announced = len(trace)
+        elif word.isupper():
+            recording.map_program(PID, programs[word.lower()])
+        elif protocol == "pt":
+            trace += run_jumper(programs[word], 0)
+        else:
+            trace += (etm.begin(programs[word].base, PID) + etm.atoms("E")
+                      + etm.exception(Cause.CALL, programs[word].end + 4))
+    recording.auxtrace(trace, tid=PID)
+    assert losses(hwtrace, recording) == expected
+    for cut in (), CUT_EVERYWHERE:
+        names = hwtrace.run("script", "--itrace=i1i", "-F", "ip,sym", *cut).stdout.split()[1::2]
+        assert names[::2] == ran.split()
+
+
+def test_pt_without_aux_records_goes_by_the_order_of_the_file(hwtrace, assemble):
+    first, second = (assemble(jumper(name, gap), name=name) for name, gap in [("a", 3), ("b", 7)])
+    recording = pt_recording.PtRecording(pt_recording.Config(tsc=False))
+    recording.start(first)
+    recording.auxtrace(run_jumper(first, 0), tid=PID)
+    recording.map_program(PID, second)
+    recording.auxtrace(run_jumper(second, 0), tid=PID)
+    assert losses(hwtrace, recording) == {"unsure_code": 1}
+    names = hwtrace.run("script", "--itrace=i1i", "-F", "ip,sym").stdout.split()[1::2]
+    assert names == ["a", "a", "b", "b"]

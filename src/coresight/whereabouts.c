@@ -120,6 +120,9 @@ void etm_path_enter_fragment(struct etm_path *path, const struct etm_fragment *f
 	bool is_hardware = path->time.source == TIME_FROM_STAMPS;
 	mark_time(path, MARK_ESTIMATE, path->time.start)->subkind =
 		is_hardware ? ESTIMATE_UNTIL_STAMP : ESTIMATE_FROM_SIDEBAND;
+	if (history_remaps(path->setup->inputs.history)->all.count)
+		trail_stretch(&path->trail, is_hardware ? fragment->record : fragment->since,
+			      fragment->record);
 	path->moment = fragment->record;
 	path->next_record_ns = 0;
 	path->context_is_stale = true;

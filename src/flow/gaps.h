@@ -3,6 +3,7 @@
 
 #include "base/arena.h"
 #include "base/table.h"
+#include "flow/remap_watch.h"
 #include "flow/selection.h"
 #include "flow/window.h"
 #include "walk/flow.h"
@@ -78,6 +79,7 @@ struct gap_watch {
 	uint64_t counted_ns;
 	/* Anything was decoded at all, be it an error. */
 	bool has_flow;
+	struct remap_watch remaps;
 };
 
 /* Counts what lies in the windows and the selection. False when memory runs out. */

@@ -46,8 +46,10 @@ struct hwt_error *session_open(struct session *session, const struct recording *
 
 static void forget_gaps(struct session *session)
 {
-	vector_for_each(watch, &session->watches)
+	vector_for_each(watch, &session->watches) {
 		gaps_free(&watch->gaps);
+		remap_watch_free(&watch->remaps);
+	}
 	vector_free(&session->watches);
 }
 
@@ -213,6 +215,13 @@ static bool watch_batch(struct session *session, size_t stream, const struct bat
 	struct gap_watch *watch = &session->watches.items[stream];
 	watch->first_ns = session->windows.count ? session->first_times[stream] : 0;
 	if (!gap_watch_batch(watch, batch, &session->windows, &session->selection))
+		return false;
+
+	struct remap_scope scope = {history_remaps(session->history), session->graph,
+				    &session->windows, &session->selection};
+	if (scope.remaps->all.count &&
+	    !remap_watch_batch(&watch->remaps, &scope, batch,
+			       &watch->gaps.counts.losses[LOSS_UNSURE_CODE]))
 		return false;
 	if (batch->is_rehearsal)
 		gaps_zero(&watch->gaps);

@@ -50,6 +50,7 @@ struct hwt_error *perf_queues_add_auxtrace(struct recording *recording,
 		.file_offset = record->offset + record->bytes.size,
 		.ring_offset = auxtrace.ring_offset,
 		.reference = auxtrace.reference,
+		.records_before = (moment_t)recording->sideband.count,
 	};
 	struct trace_queue *queue = queue_for(recording, auxtrace.ring, auxtrace.cpu, auxtrace.tid);
 	return queue && vector_push(&queue->buffers, buffer) ? NULL : error_no_memory();

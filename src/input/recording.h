@@ -45,6 +45,8 @@ struct trace_buffer {
 	/* An AUX sample, and its place in the sideband. One file may hold both kinds. */
 	bool in_sample;
 	moment_t sample;
+	/* AUXTRACE: how many of the sideband's records come before it in the file. */
+	moment_t records_before;
 };
 
 /* All that came through one of the kernel's rings, in the order of the file. */

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <sys/mman.h>
 
 #include "code/image_set.h"
 #include "code/kcore.h"
@@ -16,6 +17,7 @@ struct history {
 	struct threads threads;
 	struct layouts layouts;
 	struct image_set images;
+	struct remaps remaps;
 	/* Of layout_t. */
 	struct timeline kernel;
 	layout_t placed;
@@ -36,6 +38,20 @@ static bool map_into(struct history *history, struct timeline *timeline, struct 
 	       timeline_set(timeline, history->threads.now, layout);
 }
 
+static struct remap remap_now(const struct history *history, int32_t pid)
+{
+	return (struct remap){.record = history->threads.now - 1, .pid = pid};
+}
+
+static bool replay_poke(struct history *history, const struct record *record)
+{
+	struct remap remap = remap_now(history, -1);
+
+	remap.start = record->text_poke.address;
+	remap.end = add_saturating(remap.start, record->text_poke.old_bytes.size);
+	return remap.start == remap.end || vector_push(&history->remaps.all, remap);
+}
+
 static bool replay_mmap(struct history *history, const struct record *record)
 {
 	const struct mmap_record *mmap = &record->mmap;
@@ -53,7 +69,9 @@ static bool replay_mmap(struct history *history, const struct record *record)
 	if (!process || !image_set_map_user(&history->images, mmap, &mapping))
 		return false;
 	layout_t layout = timeline_latest(&process->layout, LAYOUT_EMPTY);
-	return jit_layout_map(&history->layouts, &layout, mapping) &&
+	return remaps_note(&history->remaps, &history->layouts, layout, &mapping,
+			   mmap->protection & PROT_EXEC, remap_now(history, mmap->pid)) &&
+	       jit_layout_map(&history->layouts, &layout, mapping) &&
 	       timeline_set(&process->layout, history->threads.now, layout);
 }
 
@@ -63,7 +81,15 @@ static bool replay_jit_code(struct history *history, const struct jit_record *re
 	if (!process)
 		return false;
 	layout_t layout = timeline_latest(&process->layout, LAYOUT_EMPTY);
-	return jit_layout_replay(&history->layouts, &layout, &history->images, record) &&
+	layout_t before = layout;
+	if (!jit_layout_replay(&history->layouts, &layout, &history->images, record))
+		return false;
+
+	const struct mapping *code =
+		record->function ? layout_find(&history->layouts, layout, record->function->address)
+				 : NULL;
+	return (!code || remaps_note(&history->remaps, &history->layouts, before, code, true,
+				     remap_now(history, record->pid))) &&
 	       timeline_set(&process->layout, history->threads.now, layout);
 }
 
@@ -121,7 +147,10 @@ static bool replay(struct history *history, const struct recording *recording,
 		return threads_fork(threads, record);
 	case PERF_RECORD_EXIT:
 		return threads_exit(threads, record->task.tid);
+	case PERF_RECORD_TEXT_POKE:
+		return replay_poke(history, record);
 	case PERF_RECORD_ITRACE_START:
+		remaps_note_trace_start(&history->remaps);
 		return threads_run(threads, record->itrace_start.pid, record->itrace_start.tid,
 				   recording->per_cpu ? record->cpu : -1);
 	case PERF_RECORD_SWITCH:
@@ -221,6 +250,7 @@ void history_free(struct history *history)
 	if (!history)
 		return;
 	threads_free(&history->threads);
+	remaps_free(&history->remaps);
 	layouts_free(&history->layouts);
 	image_set_free(&history->images);
 	timeline_free(&history->kernel);
@@ -310,6 +340,11 @@ const struct mapping *history_mapping(const struct history *history, space_t spa
 	for (size_t i = 0; !mapping && i < ARRAY_SIZE(layouts); i++)
 		mapping = layout_find(&history->layouts, layouts[i], address);
 	return mapping;
+}
+
+const struct remaps *history_remaps(const struct history *history)
+{
+	return &history->remaps;
 }
 
 uint64_t history_kernel_symbol(const struct history *history, const char *name)

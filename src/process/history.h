@@ -6,6 +6,7 @@
 
 #include "code/image.h"
 #include "input/recording.h"
+#include "process/remaps.h"
 
 struct history;
 
@@ -58,6 +59,8 @@ bool history_is_name_from_exec(const struct history *history, const char *comm);
 /* The mapping that holds an address, of the process or of the kernel. NULL if there is none. */
 const struct mapping *history_mapping(const struct history *history, space_t space,
 				      uint64_t address);
+
+const struct remaps *history_remaps(const struct history *history);
 
 /* The address of a symbol in the kernel's text, or 0. */
 uint64_t history_kernel_symbol(const struct history *history, const char *name);

@@ -166,7 +166,9 @@ static bool is_wild(struct pt_clock *clock, uint64_t ticks, const struct pt_curs
 static void take_tsc(struct pt_clock *clock, uint64_t payload, const struct pt_cursor *cursor)
 {
 	uint64_t near = clock->now ? clock->now : cursor->segment->buffer->reference;
-	clock->last_tsc = believable_tsc(clock, pt_widen_tsc(payload, near), cursor);
+	uint64_t tsc = pt_widen_tsc(payload, near);
+	clock->last_tsc = believable_tsc(clock, tsc, cursor);
+	clock->tsc_is_refuted = clock->last_tsc != tsc;
 	/* It can slip behind an MTC, and a guest's has an offset. */
 	clock->now = MAX(clock->now, clock->last_tsc);
 	clock->crystal.aligned = false;

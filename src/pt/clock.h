@@ -26,6 +26,8 @@ struct pt_clock {
 	/* 0 until there is a TSC packet. It never goes back. */
 	uint64_t now;
 	uint64_t last_tsc;
+	/* That is not what its packet said, which cannot be true. */
+	bool tsc_is_refuted;
 	struct pt_crystal crystal;
 
 	bool has_seen_cyc;

@@ -2,6 +2,7 @@
 
 #include "pt/chunks.h"
 #include "pt/seek.h"
+#include "pt/stretches.h"
 #include "pt/unsynced.h"
 #include "pt/walker.h"
 #include "walk/sideband.h"
@@ -148,20 +149,38 @@ static struct hwt_error *set_up(struct pt_setup *setup, const struct decoder_inp
 			  recording->path);
 }
 
+/* Without time, all of a CPU's trace goes to the last thread that it ran. */
+static bool may_mix_threads(const struct pt_setup *setup, const struct trace_queue *queue)
+{
+	const struct recording *recording = setup->inputs.recording;
+
+	return !setup->timed && !recording->aux_samples && queue->cpu >= 0 &&
+	       history_count_switches(setup->inputs.history, queue->cpu, 0,
+				      recording->sideband.count) > 1;
+}
+
 static struct hwt_error *open_streams(struct pt_decoder *decoder)
 {
-	const struct recording *recording = decoder->setup.inputs.recording;
+	struct pt_setup *setup = &decoder->setup;
+	const struct recording *recording = setup->inputs.recording;
+	const struct remaps *remaps = history_remaps(setup->inputs.history);
+	pt_aux_ends_t ends = {0};
 
-	for (size_t i = 0; i < recording->queues.count; i++) {
+	setup->has_stretches = !setup->timed && !recording->aux_samples && remaps->all.count;
+	bool ok = !setup->has_stretches || pt_find_aux_ends(recording, &ends);
+	for (size_t i = 0; ok && i < recording->queues.count; i++) {
 		struct pt_stream *stream = &decoder->streams[i];
 		const struct trace_queue *queue = &recording->queues.items[i];
-		if (!pt_find_segments(recording, queue, &stream->segments))
-			return error_no_memory();
+		ok = pt_find_segments(recording, queue, &stream->segments);
 		decoder->base.losses[LOSS_UNSYNCED] +=
 			pt_count_unsynced(recording, queue, &stream->segments);
-		pt_walker_init(&stream->walker, &decoder->setup, queue, &stream->segments);
+		decoder->base.losses[LOSS_UNSURE_THREAD] += may_mix_threads(setup, queue);
+		if (ok && setup->has_stretches)
+			ok = pt_date_segments(recording, remaps, &ends, queue, &stream->segments);
+		pt_walker_init(&stream->walker, setup, queue, &stream->segments);
 	}
-	return NULL;
+	vector_free(&ends);
+	return ok ? NULL : error_no_memory();
 }
 
 struct hwt_error *pt_decoder_open(const struct decoder_inputs *inputs, struct decoder **result)

@@ -97,9 +97,35 @@ void pt_report_stream_start(struct pt_walker *walker)
 	enter_moment(walker, moment);
 }
 
+/* Records of other rings can come late, so it takes all mappings up to the next remap. */
+void pt_report_stretch(struct pt_walker *walker)
+{
+	if (!walker->setup->has_stretches)
+		return;
+
+	const struct pt_segment *segment = walker->cursor.segment;
+	struct history *history = walker->setup->inputs.history;
+	const struct remaps *remaps = history_remaps(history);
+	size_t next = remaps_first_from(remaps, segment->until);
+	moment_t moment = walker->timing.moment;
+	struct context context = walker->trail.context;
+
+	if (next < remaps->all.count)
+		moment = MIN(moment, remaps->all.items[next].record);
+	trail_stretch(&walker->trail, segment->since, segment->until);
+	context.task.space = history_task(history, -1, context.task.tid, moment).space;
+	if (context_equals(&context, &walker->trail.context))
+		return;
+	trail_set_context(&walker->trail, &context);
+	choose_space(walker);
+	pt_relocate(walker, pt_ip(walker));
+}
+
 void pt_report_segment_start(struct pt_walker *walker)
 {
 	const struct trace_buffer *buffer = walker->cursor.segment->buffer;
+
+	pt_report_stretch(walker);
 	if (walker->setup->timed || !buffer->in_sample)
 		return;
 

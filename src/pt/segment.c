@@ -139,7 +139,7 @@ bool pt_find_segments(const struct recording *recording, const struct trace_queu
 			continue;
 
 		if (!vector_push(segments, (struct pt_segment){news.bytes, buffer, offset,
-							       news.continues, pager}))
+							       news.continues, .pager = pager}))
 			return false;
 		offset += news.bytes.size;
 		before = buffer;

@@ -12,6 +12,8 @@ struct pt_segment {
 	/* It goes on where the one before stopped, so the walker's state holds. */
 	bool continues;
 	struct pager *pager;
+	/* Without time, and if any code was replaced: the moments between which it ran. */
+	moment_t since, until;
 };
 
 typedef VECTOR(struct pt_segment) pt_segments_t;

@@ -19,6 +19,9 @@ static void take_timing(struct pt_walker *walker, const struct pt_packet *packet
 {
 	if (pt_clock_update(&walker->clock, packet, after_cyc, &walker->cursor))
 		pt_report_clock_reading(walker);
+	if (packet->type == PT_TSC && unlikely(walker->clock.tsc_is_refuted) &&
+	    walker->setup->timed)
+		trail_loss(&walker->trail, LOSS_BAD_TIME);
 
 	if (unlikely(walker->setup->inputs.options.cycle_marks))
 		pt_cycles_update(&walker->cycles, &walker->clock, packet, walker->enabled,
@@ -109,16 +112,20 @@ static bool find_psb(struct pt_walker *walker)
 
 static void read_packet(struct pt_walker *walker)
 {
+	const struct pt_segment *segment = walker->cursor.segment;
 	struct pt_packet packet;
 
 	if (unlikely(walker->setup->quick > 1) && walker->state == PT_IN_FLOW)
 		pt_cursor_seek_psb(&walker->cursor);
 	walker->in_pebs_record = walker->cursor.item_size;
 	if ((walker->state != PT_SEEKING_PSB || find_psb(walker)) &&
-	    pt_cursor_read(&walker->cursor, &packet))
+	    pt_cursor_read(&walker->cursor, &packet)) {
 		take_packet(walker, &packet);
-	else
+		if (unlikely(walker->cursor.segment != segment))
+			pt_report_stretch(walker);
+	} else {
 		end_segment(walker);
+	}
 }
 
 /* Whether a branch packet would now mean a branch and nothing else. */

@@ -33,6 +33,8 @@ struct pt_setup {
 	uint64_t kernel_start;
 	/* The sideband describes the host alone, so a guest's addresses mean nothing to us. */
 	bool hide_guests;
+	/* There is no time and code was replaced, so the segments are dated. */
+	bool has_stretches;
 	/* Of enum pt_erratum. */
 	unsigned errata;
 };
@@ -234,6 +236,8 @@ void pt_forget_calls(struct pt_walker *walker);
 
 void pt_report_stream_start(struct pt_walker *walker);
 void pt_report_segment_start(struct pt_walker *walker);
+/* Part of that, for a segment that is entered in the middle of a packet. */
+void pt_report_stretch(struct pt_walker *walker);
 void pt_report_clock_reading(struct pt_walker *walker);
 /* Brings the time of samples up to the clock, and the thread and its mappings with it. */
 void pt_report_time(struct pt_walker *walker);

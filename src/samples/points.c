@@ -337,6 +337,7 @@ bool points_play_mark(struct sampler *sampler, const struct mark *mark)
 	case MARK_EVENT:
 		return play_event(sampler, mark);
 	case MARK_LOSS:
+	case MARK_STRETCH:
 		break;
 	default:
 		return play_fault(sampler, mark);

@@ -475,6 +475,7 @@ bool ranges_play_mark(struct sampler *sampler, const struct mark *mark)
 		play_fault(sampler, mark);
 		break;
 	case MARK_LOSS:
+	case MARK_STRETCH:
 		break;
 	default:
 		range_clock_take(&sampler->ranges.clock, mark);

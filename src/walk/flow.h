@@ -111,6 +111,11 @@ enum mark_kind {
 	MARK_FAULT,
 	/* One loss is counted, and nothing else follows from it. */
 	MARK_LOSS,
+	/*
+	 * What follows ran at some time between the moments `from` and `to`, and the trace has no
+	 * clock to tell when. Only if the history has remaps.
+	 */
+	MARK_STRETCH,
 };
 
 enum cycles_flag {

@@ -27,6 +27,9 @@ const struct loss_words *loss_words(enum loss loss)
 		[LOSS_UNSURE_THREAD] = {"unsure_thread",
 					"stretches of trace that may have the wrong thread",
 					"record with timestamps, or outside the container"},
+		[LOSS_UNSURE_CODE] = {"unsure_code",
+				      "visits to code that was replaced, perhaps only later",
+				      "record with timestamps"},
 	};
 
 	return &words[loss];

@@ -26,6 +26,8 @@ enum loss {
 	LOSS_BAD_TIME,
 	/* The path is decoded, but with neither time nor ids it can have the wrong thread. */
 	LOSS_UNSURE_THREAD,
+	/* It is decoded with the later of two pieces of code, and can have run the earlier. */
+	LOSS_UNSURE_CODE,
 	LOSS_KINDS,
 };
 

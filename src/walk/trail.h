@@ -106,6 +106,13 @@ static inline void trail_loss(struct trail *trail, enum loss loss)
 	trail_mark(trail, MARK_LOSS)->subkind = loss;
 }
 
+static inline void trail_stretch(struct trail *trail, moment_t since, moment_t until)
+{
+	struct mark *mark = trail_mark(trail, MARK_STRETCH);
+	mark->from = since;
+	mark->to = until;
+}
+
 /* Leaves the current block after `trail->ran` instructions, without a branch. */
 void trail_move(struct trail *trail, struct block *next);
 
