@@ -4,7 +4,6 @@
 #include "archive/pack.h"
 #include "code/locate.h"
 #include "input.h"
-#include "input/snapshot.h"
 #include "output/plain_text.h"
 
 static struct hwt_error *refuse_raw(void *target, const char *argument)
@@ -19,6 +18,12 @@ static const struct cli_option archive_options[] = {
 	{"output", 'o', "FILE", "the archive to write, or - for the standard output", take_string,
 	 0},
 	{"raw", 0, "KIND", "not supported", refuse_raw, 0},
+	{0},
+};
+
+static const struct cli_option snapshot_options[] = {
+	{"image", 0, "FILE[@ADDRESS[:OFFSET:SIZE]]",
+	 "an image with its symbols or code; can be repeated", take_image, 0},
 	{0},
 };
 
@@ -58,22 +63,12 @@ static void report_lacks(const image_list *lacking)
 		fputs("hwtrace: stat on the archive names those that the trace enters\n", stderr);
 }
 
-static struct hwt_error *refuse_snapshot(const struct input *input)
-{
-	return error_new(
-		HWT_ERROR_USAGE,
-		"%s: an Arm snapshot holds its own code; its folder is read from a tar or zip file",
-		input->path);
-}
-
 static struct hwt_error *check_request(const struct input *input, const char *output)
 {
 	if (!output)
 		return error_new(HWT_ERROR_USAGE, "name the archive with -o, as in -o run.tar.zst");
 	if (!strcmp(output, "-") && isatty(STDOUT_FILENO))
 		return error_new(HWT_ERROR_USAGE, "an archive is not for a terminal; name a file");
-	if (is_snapshot(input->path))
-		return refuse_snapshot(input);
 	return input_check_output(input, output);
 }
 
@@ -82,14 +77,13 @@ static struct hwt_error *archive(struct input *input, const char *output)
 	struct hwt_error *error = check_request(input, output);
 	if (!error)
 		error = input_open_session(input, &(struct decode_options){.need = TRACE_UNWANTED});
-	if (!error && is_snapshot(input->unpacked.path))
-		error = refuse_snapshot(input);
 	if (error)
 		return error;
 
 	struct pack_request request = {
 		.recording = input->recording,
 		.source = input->unpacked.path,
+		.unpacked_to = input->unpacked.folder.path,
 		.history = input->session.history,
 		.output = output,
 	};
@@ -107,12 +101,13 @@ static struct hwt_error *run(int argc, char **argv, const struct global_options 
 	const char *output = NULL;
 	const struct option_group groups[] = {{"Output", archive_options, (void *)&output},
 					      {"Input", input_options, &input},
+					      {"Arm snapshots", snapshot_options, &input.raw},
 					      {"Finding the code", code_options, &input}};
 	const struct usage usage = {
 		.synopsis = "archive -o FILE [OPTIONS]",
 		.description =
-			"Packs a perf.data with its code and symbols into one tar.zst file,\n"
-			"which every command reads with -i, on any machine.",
+			"Packs a perf.data or an Arm snapshot with its code and symbols into one\n"
+			"tar.zst file, which every command reads with -i, on any machine.",
 		.examples = "  hwtrace archive -i perf.data -o run.tar.zst\n",
 		.groups = groups,
 		.group_count = ARRAY_SIZE(groups),

@@ -32,7 +32,8 @@ struct input input_default(const struct global_options *global)
 
 static struct hwt_error *open_snapshot(struct input *input)
 {
-	struct snapshot_options options = {input->buffer, input->arm.timestamp_hz, input->raw.images.items, input->raw.images.count};
+	struct snapshot_options options = {input->buffer, input->arm.timestamp_hz,
+					   input->raw.images.items, input->raw.images.count};
 
 	if (input->search.symfs)
 		return error_new(HWT_ERROR_USAGE,
@@ -56,7 +57,8 @@ static struct hwt_error *open_unpacked(struct input *input)
 		return error_new(HWT_ERROR_USAGE,
 				 "--buffer needs an Arm snapshot: a directory with a snapshot.ini");
 	if (!raw && input->raw.images.count)
-		return error_new(HWT_ERROR_USAGE, "the files of --image need --raw or an Arm snapshot");
+		return error_new(HWT_ERROR_USAGE,
+				 "the files of --image need --raw or an Arm snapshot");
 	if (!raw && input->arm.timestamp_hz)
 		return error_new(HWT_ERROR_USAGE, "--timestamp-hz needs an Arm snapshot or --raw");
 	if (!raw)

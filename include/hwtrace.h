@@ -61,8 +61,8 @@ struct hwt_open_options {
 	const char *vmlinux;
 	const char *kallsyms;
 	/*
-	 * For an Arm snapshot: images with its symbols and source lines, or with code that it lacks.
-	 * Each is an ELF, Intel HEX or S-record file, or FILE@ADDRESS[:OFFSET:SIZE].
+	 * For an Arm snapshot: images with its symbols and source lines, or with code that it
+	 * lacks. Each is an ELF, Intel HEX or S-record file, or FILE@ADDRESS[:OFFSET:SIZE].
 	 */
 	const char *const *images;
 	size_t image_count;

@@ -154,10 +154,8 @@ def test_what_it_lacks_is_told_briefly(hwtrace, home):
     assert len(told.splitlines()) == 13
 
 
-def test_snapshots_and_raw_traces_are_refused(hwtrace, home):
+def test_raw_traces_are_refused(hwtrace):
     assert "names no code" in refusal(hwtrace, "archive", "--raw", "pt", "-o", "a")
-    (home / "snapshot.ini").touch()
-    assert "holds its own code" in refusal(hwtrace, "archive", "-i", ".", "-o", "../a")
 
 
 def test_pokes_travel(hwtrace, home):

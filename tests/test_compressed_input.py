@@ -118,7 +118,8 @@ def test_a_packed_snapshot(hwtrace, home):
     assert "snap/code.bin" in expected
     assert hwtrace(*SCRIPT, "-i", "sent.zip") == expected.replace("snap/", "sent.zip:snap/")
     assert "hwtrace-" not in hwtrace("info", "-i", "sent.zip")
-    assert "holds its own code" in refusal(hwtrace, "archive", "-i", "sent.zip", "-o", "a")
+    hwtrace("archive", "-i", "sent.zip", "-o", "a")
+    assert hwtrace(*SCRIPT, "-i", "a") == expected
 
 
 @pytest.mark.parametrize("name", [b"l\xe4uft", "la\u0308uft".encode() * 30, b"a\\b"])

@@ -1,6 +1,7 @@
 """--image: Intel HEX and S-record files, and the ELF file of a snapshot's firmware."""
 
 import re
+import shutil
 import subprocess
 
 import pytest
@@ -100,7 +101,8 @@ def test_ranges_in_any_order(run):
     (intel(0, 0, b"ab") + intel(0, 1, b"c"), "fw:2: another record has other bytes for 0x1"),
     (END, "has no record with data"),
     (HEX.encode("utf-16"), "UTF-16"),
-], ids=range(10))
+    ("", "fw: the file is empty"),
+], ids=range(11))
 def test_a_bad_file(run, image, message):
     result = run(image, "info")
     assert result.status == 1 and message in result.stderr
@@ -149,3 +151,43 @@ def test_the_dumped_memory_is_what_ran(snapshot, home):  # noqa: F811
     result = snapshot.run(*WHERE, "--image", "fw.elf")
     assert result.stdout.split() == NAMED
     assert "its memory differs from fw.elf in 4 bytes, from 0x80000 on" in result.stderr
+
+
+@pytest.mark.parametrize("debug_file", [False, True])
+def test_an_archive_has_the_snapshot_and_its_images(snapshot, hwtrace, home,  # noqa: F811
+                                                    debug_file):
+    link_firmware(home)
+    if debug_file:
+        for arguments in (["--only-keep-debug", "fw.elf", "fw.debug"],
+                          ["--strip-all", "--add-gnu-debuglink=fw.debug", "fw.elf"]):
+            subprocess.run([f"{A64}-objcopy", *arguments], cwd=home, check=True)
+    (home / "more.hex").write_text(intel(0, 16, NOP) + END)
+    snapshot.files["../outside.bin"] = snapshot.files.pop("etb.bin")
+    snapshot.edit("trace.ini", "etb.bin", "../outside.bin")
+    result = snapshot.run("archive", "-o", "a", "--image", "fw.elf", "--image", "more.hex")
+    assert (result.status, result.stderr) == (0, "")
+
+    shutil.rmtree(snapshot.path)
+    for path in home / "outside.bin", home / "more.hex", *home.glob("fw.*"):
+        path.unlink()
+    link_firmware(home, FIRMWARE.replace("first", "wrong"))
+    hwtrace("archive", "-i", "a", "-o", "again")
+    for name in "a", "again":
+        result = hwtrace.run(*WHERE, "-i", name)
+        assert (result.stdout.split(), result.stderr) == (NAMED, "")
+    assert "0x10-0x14 more.hex" in hwtrace("info", "-i", "a")
+    assert "DA:2,3" in hwtrace("export", "--format", "lcov", "-o", "-", "-i", "a")
+
+
+def test_an_image_is_added_to_an_archive(snapshot, hwtrace, home):  # noqa: F811
+    snapshot.run("archive", "-o", "a")
+    link_firmware(home)
+    assert hwtrace(*WHERE, "-i", "a", "--image", "fw.elf").split() == NAMED
+
+
+def test_the_library_takes_images(snapshot, home, probe):  # noqa: F811
+    link_firmware(home)
+    snapshot.run("archive", "-o", "a", "--image", "fw.elf")
+    assert probe("path=snap", "open", "names") == []
+    for settings in ["path=snap", "image=fw.elf"], ["path=a"]:
+        assert set(probe(*settings, "open", "names")) == {"first:1", "second:3"}

@@ -53,8 +53,11 @@ static struct hwt_error *open_unpacked(struct hwt_trace *trace,
 	if (is_snapshot(path) && (options->symfs || options->vmlinux || options->kallsyms))
 		return error_new(HWT_ERROR_USAGE, "%s: an Arm snapshot holds its own code", path);
 	if (is_snapshot(path))
-		return recording_open_snapshot(path, &(struct snapshot_options){.images = options->images, .image_count = options->image_count},
-					       &trace->recording);
+		return recording_open_snapshot(
+			path,
+			&(struct snapshot_options){.images = options->images,
+						   .image_count = options->image_count},
+			&trace->recording);
 	if (options->image_count)
 		return error_new(HWT_ERROR_USAGE, "%s: only an Arm snapshot takes images", path);
 

@@ -17,6 +17,7 @@
 #include "base/text.h"
 #include "code/locate.h"
 #include "input/inflate.h"
+#include "input/packed_snapshot.h"
 
 #define STRING(value) #value
 #define MANIFEST(version)                                                                          \
@@ -111,6 +112,25 @@ static void add_recording(struct packer *packer)
 		add_folder(packer, ARCHIVE_RECORDING "/kcore_dir", recording->kcore_directory, "");
 }
 
+static void add_snapshot(struct packer *packer)
+{
+	const struct recording *recording = packer->request->recording;
+	struct text index = {0};
+
+	packed_snapshot_write(recording, packer->request->unpacked_to, &index);
+	tar_writer_fail(&packer->tar, index.failed ? error_no_memory() : NULL);
+	add(packer, ARCHIVE_SNAPSHOT "/" PACKED_SNAPSHOT_INDEX,
+	    (struct bytes){(const uint8_t *)index.data, index.size});
+	text_free(&index);
+
+	vector_for_each(file, &recording->named_files) {
+		char member[PATH_MAX];
+		if (path_format(member, ARCHIVE_SNAPSHOT "/%td",
+				file - recording->named_files.items))
+			add_file(packer, member, file->stored_at ? file->stored_at : file->name);
+	}
+}
+
 /* Another spelling of a path could land on a member that is there already. */
 static bool name_in_root(char name[PATH_MAX], const char *path)
 {
@@ -146,7 +166,7 @@ static bool add_by_debuglink(struct packer *packer, const struct image *image, s
 {
 	struct elf_file binary;
 	const char *slash = strrchr(image->name, '/');
-	if (!slash || !elf_file_open(&binary, image->bytes))
+	if (*image->name != '/' || !elf_file_open(&binary, image->bytes))
 		return false;
 
 	GElf_Word checksum;
@@ -203,6 +223,9 @@ static bool add_binary(struct packer *packer, struct image *image)
 {
 	if (is_jitdump_path(image->name))
 		return !image_is_missing(image);
+	/* A snapshot's images are packed with it. */
+	if (packer->request->recording->snapshot_settings.count && !image_is_missing(image))
+		add_debug_file(packer, image);
 	if (image->kind == IMAGE_FILE && !is_executed(packer->request->recording, image))
 		return true;
 
@@ -312,7 +335,10 @@ struct hwt_error *archive_pack(const struct pack_request *request, image_list *l
 	tar_writer_open(&packer.tar, request->output);
 	tar_writer_fail(&packer.tar, archive_check_mappings(request->recording));
 	add(&packer, ARCHIVE_MANIFEST, (struct bytes){(const uint8_t *)manifest, strlen(manifest)});
-	add_recording(&packer);
+	if (request->recording->snapshot_settings.count)
+		add_snapshot(&packer);
+	else
+		add_recording(&packer);
 	add_jitdumps(&packer);
 
 	struct image *image;

@@ -7,6 +7,8 @@ struct pack_request {
 	const struct recording *recording;
 	/* The file or folder that it was read from. */
 	const char *source;
+	/* The temporary folder that holds that, or NULL. */
+	const char *unpacked_to;
 	const struct history *history;
 	const char *output;
 };

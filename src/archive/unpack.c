@@ -10,6 +10,7 @@
 #include "base/path.h"
 #include "code/locate.h"
 #include "input/opening.h"
+#include "input/packed_snapshot.h"
 #include "input/snapshot.h"
 #include "input/spool.h"
 
@@ -24,7 +25,10 @@ static struct hwt_error *name_parts(struct unpacked *unpacked, const char *home)
 		path_format(unpacked->cache, "%s/%s" ARCHIVE_CACHE, folder, home) &&
 		path_format(unpacked->kallsyms, "%s/%s" ARCHIVE_KALLSYMS, folder, home) &&
 		path_format(unpacked->vmlinux, "%s/%s" ARCHIVE_VMLINUX, folder, home) &&
-		access(unpacked->path, F_OK) == 0;
+		(access(unpacked->path, F_OK) == 0 ||
+		 (path_format(unpacked->path, "%s/%s" ARCHIVE_SNAPSHOT "/" PACKED_SNAPSHOT_INDEX,
+			      folder, home) &&
+		  access(unpacked->path, F_OK) == 0));
 	return unpacked->has_code ? NULL
 				  : error_new(HWT_ERROR_FORMAT, "the archive holds no recording");
 }
@@ -168,9 +172,12 @@ static bool rename_recording(const struct unpacked *unpacked, struct recording *
 	vector_for_each(warning, &recording->warnings)
 		if (!(*warning = without_folder(unpacked, *warning, &recording->arena)))
 			return false;
-	vector_for_each(code, &recording->placed_code)
+	vector_for_each(code, &recording->placed_code) {
+		if (path_is_under(code->path, unpacked->folder.path))
+			code->stored_at = code->path;
 		if (!(code->path = without_folder(unpacked, code->path, &recording->arena)))
 			return false;
+	}
 	recording->path = opening_format(recording, "%s", unpacked->name);
 	return recording->path;
 }

@@ -23,7 +23,8 @@ static Elf *open_elf(struct bytes contents)
 	return elf_memory((char *)contents.data, contents.size);
 }
 
-static struct hwt_error *place_segments(struct recording *recording, struct placed_code file, Elf *elf)
+static struct hwt_error *place_segments(struct recording *recording, struct placed_code file,
+					Elf *elf)
 {
 	const char *path = file.path;
 	struct bytes contents = file.bytes;
@@ -59,10 +60,11 @@ struct hwt_error *firmware_place(struct recording *recording, struct placed_code
 {
 	Elf *elf = open_elf(file.bytes);
 	if (!elf)
-		return error_new(HWT_ERROR_USAGE,
-				 "--image %s: is not ELF, so it needs an address: FILE@ADDRESS[:OFFSET:SIZE]. "
- "Only Intel HEX and S-record files have their own",
-				 file.path);
+		return error_new(
+			HWT_ERROR_USAGE,
+			"--image %s: is not ELF, so it needs an address: FILE@ADDRESS[:OFFSET:SIZE]. "
+			"Only Intel HEX and S-record files have their own",
+			file.path);
 
 	struct hwt_error *error = place_segments(recording, file, elf);
 	elf_end(elf);

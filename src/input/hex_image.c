@@ -70,7 +70,8 @@ const char *hex_image_format(struct bytes contents)
 
 static struct hwt_error *refuse(const struct parser *parser, const char *cause)
 {
-	return error_new(HWT_ERROR_FORMAT, "%s:%zu: %s", parser->name, parser->reader.number, cause);
+	return error_new(HWT_ERROR_FORMAT, "%s:%zu: %s", parser->name, parser->reader.number,
+			 cause);
 }
 
 static unsigned value_of(char digit)
@@ -197,7 +198,8 @@ static struct hwt_error *read_line(struct parser *parser, const char *line)
 static int compare_pieces(const void *left, const void *right)
 {
 	const struct piece *a = left, *b = right;
-	return a->address != b->address ? COMPARE(a->address, b->address) : COMPARE(a->line, b->line);
+	return a->address != b->address ? COMPARE(a->address, b->address)
+					: COMPARE(a->line, b->line);
 }
 
 /* Joins the pieces from `*next` on that touch, in `memory`, and moves past them. */

@@ -7,8 +7,8 @@
 const char *hex_image_format(struct bytes contents);
 
 /*
- * Adds each stretch of the file to the recording's code, under the names in `file`. Unless `moved_to`
- * is NULL, the whole image is moved so that it begins there.
+ * Adds each stretch of the file to the recording's code, under the names in `file`. Unless
+ * `moved_to` is NULL, the whole image is moved so that it begins there.
  */
 MUST_CHECK struct hwt_error *hex_image_place(struct recording *recording, struct placed_code file,
 					     const uint64_t *moved_to);

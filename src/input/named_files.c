@@ -15,7 +15,8 @@ static const struct named_file *find(const struct recording *recording, const ch
 
 bool named_file_exists(const struct recording *recording, const char *name)
 {
-	return recording->names_are_packed ? find(recording, name) != NULL : access(name, F_OK) == 0;
+	return recording->names_are_packed ? find(recording, name) != NULL
+					   : access(name, F_OK) == 0;
 }
 
 struct hwt_error *named_file_find(struct recording *recording, const char *name,

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/path.h"
 #include "input/opening.h"
 
 /* An entry is one of these letters, a text and a NUL. */
@@ -16,8 +17,9 @@ enum entry_kind {
 static struct hwt_error *add_file(struct recording *recording, const char *name)
 {
 	int folder = (int)(strlen(recording->path) - strlen(PACKED_SNAPSHOT_INDEX));
-	struct named_file file = {name, opening_format(recording, "%.*s%zu", folder, recording->path,
-						       recording->named_files.count)};
+	struct named_file file = {name,
+				  opening_format(recording, "%.*s%zu", folder, recording->path,
+						 recording->named_files.count)};
 
 	return file.stored_at && vector_push(&recording->named_files, file) ? NULL
 									    : error_no_memory();
@@ -50,7 +52,8 @@ static struct hwt_error *read_entry(struct recording *recording, struct snapshot
 	}
 }
 
-struct hwt_error *packed_snapshot_read(struct recording *recording, struct snapshot_request *request)
+struct hwt_error *packed_snapshot_read(struct recording *recording,
+				       struct snapshot_request *request)
 {
 	struct bytes index = {0};
 	struct hwt_error *error = opening_map(recording, recording->path, &index);
@@ -81,12 +84,19 @@ struct hwt_error *packed_snapshot_note(struct recording *recording,
 	return ok ? NULL : error_no_memory();
 }
 
-void packed_snapshot_write(const struct recording *recording, struct text *index)
+static void write_entry(struct text *index, char kind, const char *text, const char *folder)
+{
+	if (folder && path_is_under(text, folder))
+		text += strlen(folder) + 1;
+	text_append(index, &kind, 1);
+	text_append(index, text, strlen(text) + 1);
+}
+
+void packed_snapshot_write(const struct recording *recording, const char *folder,
+			   struct text *index)
 {
 	vector_for_each(entry, &recording->snapshot_settings)
-		text_append(index, *entry, strlen(*entry) + 1);
-	vector_for_each(file, &recording->named_files) {
-		text_printf(index, "%c%s", ENTRY_FILE, file->name);
-		text_append(index, "", 1);
-	}
+		write_entry(index, **entry, *entry + 1, folder);
+	vector_for_each(file, &recording->named_files)
+		write_entry(index, ENTRY_FILE, file->name, folder);
 }

@@ -23,4 +23,6 @@ MUST_CHECK struct hwt_error *packed_snapshot_read(struct recording *recording,
 MUST_CHECK struct hwt_error *packed_snapshot_note(struct recording *recording,
 						  const struct snapshot_request *request);
 
-void packed_snapshot_write(const struct recording *recording, struct text *index);
+/* Names lose the temporary `folder` that the snapshot was unpacked to, unless that is NULL. */
+void packed_snapshot_write(const struct recording *recording, const char *folder,
+			   struct text *index);

@@ -79,17 +79,22 @@ struct hwt_error *placed_code_add_image(struct recording *recording, const char 
 	code.path = arena_string(&recording->arena, spec, at ? (size_t)(at - spec) : strlen(spec));
 	if (!code.path)
 		return error_no_memory();
-	struct hwt_error *error = named_file_map(recording, code.path, &code.stored_at, &code.bytes);
+	struct hwt_error *error =
+		named_file_map(recording, code.path, &code.stored_at, &code.bytes);
 	if (error)
 		return error;
+
+	if (!at && !code.bytes.size)
+		return error_new(HWT_ERROR_FORMAT, "%s: the file is empty", code.path);
 
 	const char *format = hex_image_format(code.bytes);
 	if (!format)
 		return at ? place_bytes(recording, code, size) : firmware_place(recording, code);
 	if (at && strchr(at, ':'))
-		return error_new(HWT_ERROR_USAGE,
-				 "--image %s: an %s file has its own addresses, and takes no offset or size",
-				 spec, format);
+		return error_new(
+			HWT_ERROR_USAGE,
+			"--image %s: an %s file has its own addresses, and takes no offset or size",
+			spec, format);
 	return hex_image_place(recording, code, at ? &code.address : NULL);
 }
 

@@ -44,7 +44,8 @@ bool is_snapshot(const char *path)
 	char index[PATH_MAX];
 	int length = snprintf(index, sizeof(index), "%s/" INDEX_NAME, path);
 
-	return is_called(path, INDEX_NAME) || is_called(path, PACKED_SNAPSHOT_INDEX) || ((size_t)length < sizeof(index) && access(index, F_OK) == 0);
+	return is_called(path, INDEX_NAME) || is_called(path, PACKED_SNAPSHOT_INDEX) ||
+	       ((size_t)length < sizeof(index) && access(index, F_OK) == 0);
 }
 
 static struct hwt_error *add_device(struct snapshot *snapshot, const struct ini_section *list,
@@ -480,8 +481,8 @@ static struct hwt_error *load(struct snapshot *snapshot, const char *path)
 }
 
 /* Those of an archive come first. The user's own are this machine's files. */
-static struct hwt_error *place_images(struct recording *recording, const struct snapshot_request *all,
-				      size_t packed_count)
+static struct hwt_error *place_images(struct recording *recording,
+				      const struct snapshot_request *all, size_t packed_count)
 {
 	size_t dump_count = recording->placed_code.count;
 	struct hwt_error *error = NULL;
@@ -493,7 +494,8 @@ static struct hwt_error *place_images(struct recording *recording, const struct 
 	return error;
 }
 
-static struct hwt_error *open_as_asked(struct recording *recording, struct snapshot_request *request,
+static struct hwt_error *open_as_asked(struct recording *recording,
+				       struct snapshot_request *request,
 				       const struct snapshot_options *given)
 {
 	size_t packed_count = request->images.count;
@@ -522,8 +524,9 @@ struct hwt_error *recording_open_snapshot(const char *path, const struct snapsho
 		return error_no_memory();
 
 	struct snapshot_request request = {.path = opened->path};
-	struct hwt_error *error =
-		is_called(path, PACKED_SNAPSHOT_INDEX) ? packed_snapshot_read(opened, &request) : NULL;
+	struct hwt_error *error = is_called(path, PACKED_SNAPSHOT_INDEX)
+					  ? packed_snapshot_read(opened, &request)
+					  : NULL;
 	if (!error)
 		error = open_as_asked(opened, &request, options);
 	vector_free(&request.images);

@@ -174,7 +174,8 @@ static struct hwt_error *place_file(struct recording *recording, struct snapshot
 		return warn_once(recording, code.path, "is missing");
 
 	struct dump_file file = {.path = code.path};
-	struct hwt_error *error = named_file_map(recording, file.path, &file.stored_at, &file.contents);
+	struct hwt_error *error =
+		named_file_map(recording, file.path, &file.stored_at, &file.contents);
 	if (error)
 		return error;
 	if (!vector_push(&dumps->files, file))

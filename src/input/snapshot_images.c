@@ -5,7 +5,8 @@
 #include "input/opening.h"
 #include "input/placed_code.h"
 
-static void lay_over(uint8_t *memory, const struct placed_code *code, const struct placed_code *dump)
+static void lay_over(uint8_t *memory, const struct placed_code *code,
+		     const struct placed_code *dump)
 {
 	uint64_t start = MAX(code->address, dump->address);
 	uint64_t in_code = start - code->address, in_dump = start - dump->address;

@@ -82,6 +82,20 @@ static void print_events(struct hwt_trace *trace, bool once)
 	}
 }
 
+/* Of where each event leads. */
+static void print_names(struct hwt_trace *trace)
+{
+	const struct hwt_event *events;
+
+	for (size_t count; report(hwt_read(trace, &events, &count)) && count;)
+		for (const struct hwt_event *at = events; at < events + count; at++) {
+			const char *name = hwt_find_symbol(trace, at->thread, at->to).name;
+			if (name)
+				printf("%s:%u\n", name,
+				       hwt_find_line(trace, at->thread, at->to).line);
+		}
+}
+
 /* Looks at every event, as the least that a user would do. */
 static void print_sum(struct hwt_trace *trace)
 {
@@ -155,6 +169,8 @@ static bool act(struct probe *probe, const char *action)
 		report(hwt_select(probe->trace, &probe->selection.known));
 	else if (!strcmp(action, "read") || !strcmp(action, "peek"))
 		print_events(probe->trace, *action == 'p');
+	else if (!strcmp(action, "names"))
+		print_names(probe->trace);
 	else if (!strcmp(action, "sum"))
 		print_sum(probe->trace);
 	else if (!strcmp(action, "count"))
