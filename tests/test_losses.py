@@ -228,6 +228,8 @@ def test_order_of_the_records_tells_which_code_ran(hwtrace, assemble, protocol, 
                       + etm.exception(Cause.CALL, programs[word].end + 4))
     recording.auxtrace(trace, tid=PID)
     assert losses(hwtrace, recording) == expected
+    shards = [hwtrace.json("stat", "--json", "--shard", f"{shard}/3") for shard in (1, 2, 3)]
+    assert sum(shard.get("unsure_code", 0) for shard in shards) == expected.get("unsure_code", 0)
     for cut in (), CUT_EVERYWHERE:
         names = hwtrace.run("script", "--itrace=i1i", "-F", "ip,sym", *cut).stdout.split()[1::2]
         assert names[::2] == ran.split()
@@ -243,3 +245,22 @@ def test_pt_without_aux_records_goes_by_the_order_of_the_file(hwtrace, assemble)
     assert losses(hwtrace, recording) == {"unsure_code": 1}
     names = hwtrace.run("script", "--itrace=i1i", "-F", "ip,sym").stdout.split()[1::2]
     assert names == ["a", "a", "b", "b"]
+
+
+def test_trace_of_a_guest_is_missing_code(hwtrace, assemble, code):
+    program = assemble("enter: vmresume\nguest: syscall", name="x86")
+    guest = pt.begin(program.guest, pt.tsc(1000), pt.pip(0x1000, guest=True)) + pt.pgd()
+    guest_kernel = [etm.sync(), etm.address_with_context(code.top, el=1, vmid=PID), etm.atoms("E")]
+    for recording in (pt_recording.one_thread(program, [guest]),
+                      one_thread(code, guest_kernel, Config(thread_id="vmid"))):
+        recording.write(hwtrace.home / "perf.data")
+        assert "visits to missing code: 1" in hwtrace.run("stat").stdout
+        assert hwtrace.run("script", "--strict").status == 3
+
+
+def test_a_profile_says_that_trace_was_lost(hwtrace, code):
+    recording = one_thread(code, run(code))
+    recording.fragment([etm.atoms("EENE") * 9])
+    recording.write(hwtrace.home / "perf.data")
+    result = hwtrace.run("export", "--format", "bolt", "-o", "profile")
+    assert "TRACE WAS LOST (overflows: 0, gaps: 1," in result.stderr

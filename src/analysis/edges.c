@@ -321,6 +321,8 @@ struct hwt_error *edges_count(struct session *session, struct profiles *profiles
 		error = count_stream(&edges, stream, &batch);
 	if (!session->work.shard.index)
 		edges.losses.full_buffers = count_full_buffers(session);
+	struct gap_counts gaps = session_count_gaps(session);
+	edges.losses.gaps = add_saturating(edges.losses.gaps, gap_counts_losses(&gaps));
 	if (!error)
 		error = graph_failure(session->graph);
 	if (!error &&

@@ -254,6 +254,9 @@ struct hwt_error *etm_find_streams(const struct recording *recording, etm_stream
 		error = form_streams(&sorter, streams);
 	if (!error)
 		error = warn_of_strays(&sorter, streams);
+	/* A file that is not whole can end before a sync, and has a warning that covers it. */
+	if (recording->is_partial)
+		streams->losses[LOSS_UNSYNCED] = 0;
 	vector_free(&sorter.shares);
 	vector_for_each(stream, streams)
 		line_up(stream);
