@@ -350,6 +350,20 @@ def test_a_split_unit_is_found(hwtrace, home, version, place):
         assert records(result.stdout, "FN", "FNDA", "DA") == expected and not result.stderr
 
 
+@VERSIONS
+def test_a_package_of_split_units(hwtrace, home, version):
+    sources = {"a.c": INLINER.replace("_start", "other").replace("unused", "spare")
+               .replace("volatile", "static volatile"), "p.c": INLINER}
+    record_start(home, compile_in(home, sources, version, "-gsplit-dwarf"))
+    expected = hwtrace(*LCOV)
+    assert "FNDA:0,spare" in expected and "FNDA:1,_start" in expected
+    splits = sorted(home.glob("*.dwo"))
+    subprocess.run(["llvm-dwp-19", "-o", "p.dwp", *splits], cwd=home, check=True)
+    for split in splits:
+        split.unlink()
+    assert hwtrace(*LCOV) == expected
+
+
 @pytest.mark.parametrize("options", [(), ("--binary", "./p")])
 def test_each_flaw_of_a_binary_is_told(hwtrace, home, options):
     program = compile_in(home, {"p.c": START, "b.c": OTHER}, "-gsplit-dwarf")

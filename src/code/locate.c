@@ -634,6 +634,10 @@ static void propose_split_units(struct candidates *list, const struct image *ima
 	if (*name != '/')
 		propose_linked(list, image, files, name);
 	propose_linked(list, image, files, path_last_part_anywhere(name));
+
+	char package[PATH_MAX];
+	if (path_format(package, "%s.dwp", image->name + directory_length(image->name)))
+		propose_linked(list, image, files, package);
 }
 
 void locate_split_units(struct candidates *list, const struct image *image,

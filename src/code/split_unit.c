@@ -1,9 +1,11 @@
 #include "code/split_unit.h"
 
 #include <dwarf.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "code/dwarf_package.h"
 
 /* What ties a skeleton to its split unit. */
 static uint64_t id_of(Dwarf_Die *unit)
@@ -13,6 +15,16 @@ static uint64_t id_of(Dwarf_Die *unit)
 	return id;
 }
 
+/* The mapping is private, so only the page with the section headers is copied. */
+static struct hwt_error *narrow_package(struct split_unit *split, const char *path, uint64_t id)
+{
+	if (mprotect((void *)split->mapped.data, split->mapped.size, PROT_READ | PROT_WRITE) < 0)
+		return error_os("%s", path);
+	return dwarf_package_narrow(&split->elf, id)
+		       ? NULL
+		       : error_new(HWT_ERROR_FORMAT, "%s does not have it", path);
+}
+
 static struct hwt_error *find_unit(struct split_unit *split, const char *path, uint64_t id)
 {
 	struct hwt_error *error = file_map(path, &split->mapped);
@@ -20,6 +32,8 @@ static struct hwt_error *find_unit(struct split_unit *split, const char *path, u
 		return error;
 	if (!elf_file_open(&split->elf, split->mapped))
 		return error_new(HWT_ERROR_FORMAT, "%s: not an ELF file", path);
+	if (is_dwarf_package(&split->elf) && (error = narrow_package(split, path, id)))
+		return error;
 	if ((error = dwarf_file_open(&split->file, &split->elf)))
 		return error_wrap(error, "%s", path);
 
