@@ -113,6 +113,17 @@ _start:
 """
 
 
+def test_a_function_that_its_unit_does_not_list(hwtrace, home):
+    """As TI's tools leave a local one. Here the unit has a producer in place of its ranges."""
+    source = (SHARER.split("2:  .section")[0] + "2:\n")
+    source = source.replace("0x10, 0x17, 0x11, 1, 0x12, 0xb,", "0x10, 0x17, 0x25, 8,")
+    source = source.replace(".byte 1; .long 0; .quad _start; .byte 3",
+                            '.byte 1; .long 0; .asciz "TI clang"')
+    source = source.replace("3, 0x1f21,", "3, 8,").replace("2; .long 0;", '2; .asciz "local";')
+    record_start(home, compile_in(home, {"p.s": source}, "-g0"))
+    assert records(hwtrace(*LCOV), "FNDA", "DA") == ["FNDA:1,local", "DA:7,1"]
+
+
 def sharer(folder, link):
     source = SHARER.format(link=link, build_id=", ".join(map(str, SHARED_ID)))
     return compile_in(folder, {"p.s": source}, "-g0", "-Wl,--build-id")

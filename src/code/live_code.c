@@ -2,6 +2,8 @@
 
 #include <dwarf.h>
 
+#include "code/dwarf_reader.h"
+
 enum {
 	/* In .debug_ranges a 0 would end the list, so there dropped code is at 1. */
 	LAST_TOMBSTONE = 1,
@@ -118,6 +120,32 @@ bool live_code_has_function(const struct live_code *live, const struct live_unit
 	       (code.start > LAST_TOMBSTONE && (evidence.has_size || !evidence.is_taken));
 }
 
+/* TI's tools leave local functions out of their unit's ranges. No other unit is worth the walk. */
+static bool add_unlisted_functions(const struct live_code *live, struct live_unit *unit)
+{
+	const char *producer = dwarf_string_of(&unit->die, DW_AT_producer);
+	size_t listed = unit->code.count;
+	Dwarf_Die die;
+
+	if (!producer || strncmp(producer, "TI ", strlen("TI ")) != 0 ||
+	    dwarf_child(&unit->die, &die))
+		return true;
+	do {
+		struct span code;
+		Dwarf_Addr base;
+
+		if (dwarf_tag(&die) == DW_TAG_subprogram &&
+		    dwarf_ranges(&die, 0, &base, &code.start, &code.end) > 0 &&
+		    code.start > LAST_TOMBSTONE && code.start < code.end &&
+		    spans_find(&live->sections, code.start) &&
+		    !span_find(unit->code.items, listed, sizeof(code), code.start) &&
+		    !vector_push(&unit->code, code))
+			return false;
+	} while (!dwarf_siblingof(&die, &die));
+	vector_sort(&unit->code, span_compare);
+	return true;
+}
+
 /* Not from .debug_aranges, which Clang does not write. What is at 0 is left for later. */
 static bool add_unit(struct live_code *live, Dwarf_Die *die)
 {
@@ -133,6 +161,7 @@ static bool add_unit(struct live_code *live, Dwarf_Die *die)
 		else if (span.start < span.end && spans_find(&live->sections, span.start))
 			ok = vector_push(&unit.code, span);
 	vector_sort(&unit.code, span_compare);
+	ok = ok && add_unlisted_functions(live, &unit);
 	if (ok && (!(unit.code.count || unit.dropped_end) || vector_push(&live->units, unit)))
 		return true;
 	vector_free(&unit.code);
