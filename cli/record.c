@@ -224,6 +224,8 @@ static struct hwt_error *record_emulated(const struct record_arguments *argument
 					   : emulation_record(&plan, outcome);
 	if (!error && !arguments->dry_run && !arguments->quiet)
 		report_outcome(&arguments->request, NULL, outcome);
+	if (*outcome->lack)
+		fprintf(stderr, "hwtrace: %s\n", outcome->lack);
 	emulation_plan_free(&plan);
 	return error;
 }

@@ -133,6 +133,27 @@ static size_t instruction_size(const struct qemu_block *block, size_t index)
 	return size <= LONGEST_INSTRUCTION ? size : 0;
 }
 
+/* QEMU runs a block again for each round of a string instruction, which a trace counts once. */
+static uint16_t cost_of(const uint8_t *code, size_t size, size_t count)
+{
+	return count == 1 && !guest_is_arm(plugin.guest) && guest_repeats_string(code, size)
+		       ? 0
+		       : count;
+}
+
+/* QEMU has loaded the program, and none of it has run. */
+static void meet_program(uint64_t entry)
+{
+	static bool is_met;
+
+	if (is_met)
+		return;
+	is_met = true;
+	faults_begin_program(entry);
+	/* perf tells which vDSO it is by the files that were mapped before it. */
+	mappings_announce_vdso();
+}
+
 static void *as_callback_data(uintptr_t number)
 {
 	return (void *)number; /* NOLINT(performance-no-int-to-ptr) */
@@ -148,6 +169,7 @@ void blocks_translate(struct qemu_block *block)
 	size_t count = qemu_plugin_tb_n_insns(block), size = count;
 	uint64_t address = qemu_plugin_tb_vaddr(block);
 
+	feed_meet_thread();
 	if (!count || count > BLOCK_MAX_INSTRUCTIONS)
 		return;
 	void *host_address = qemu_plugin_insn_haddr(qemu_plugin_tb_get_insn(block, 0));
@@ -159,10 +181,7 @@ void blocks_translate(struct qemu_block *block)
 					.address = address,
 					.instructions = count,
 					.target_hint = find_target_hint(block)}};
-	/* perf tells which vDSO it is by the files that were mapped before it. */
-	mappings_announce_vdso();
-	qemu_plugin_register_vcpu_tb_exec_cb(block, feed_visit, QEMU_CALLBACK_READS_NO_REGISTERS,
-					     as_callback_data(note->block.id));
+	meet_program(address);
 
 	for (size_t i = 0; i < count; i++) {
 		struct qemu_instruction *instruction = qemu_plugin_tb_get_insn(block, i);
@@ -177,5 +196,10 @@ void blocks_translate(struct qemu_block *block)
 		}
 		size += length;
 	}
+	note->block.cost = cost_of(message.rest + count, size - count, count);
+	qemu_plugin_register_vcpu_tb_exec_cb(
+		block, feed_visit, QEMU_CALLBACK_READS_NO_REGISTERS,
+		as_callback_data(note->block.id | (uint64_t)note->block.cost << VISIT_COST_SHIFT |
+				 (uint64_t)faults_watch(address) << VISIT_INSPECT_SHIFT));
 	feed_note(note, size);
 }

@@ -1,9 +1,7 @@
-#include <stdlib.h>
-#include <string.h>
+#include <fcntl.h>
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/uio.h>
-#include <unistd.h>
 
 #include "base/compiler.h"
 #include "plugin.h"
@@ -19,32 +17,44 @@ enum call {
 	CALL_EXECVEAT,
 	CALL_PRCTL,
 	CALL_WRITE,
+	CALL_CLONE,
+	CALL_UNSHARE,
+	CALL_SETNS,
+	CALL_ROBUST_LIST,
+	CALL_RSEQ,
 	CALL_OTHER,
 };
 
 static const int16_t call_numbers[GUESTS][CALL_OTHER] = {
-	[GUEST_X86_64] = {9, 25, 13, -1, 15, -1, 59, 322, 157, 1},
-	[GUEST_I386] = {192, 163, 174, 67, 173, 119, 11, 358, 172, 4},
-	[GUEST_AARCH64] = {222, 216, 134, -1, 139, -1, 221, 281, 167, 64},
-	[GUEST_ARM] = {192, 163, 174, 67, 173, 119, 11, 387, 172, 4},
+	[GUEST_X86_64] = {9, 25, 13, -1, 15, -1, 59, 322, 157, 1, 56, 272, 308, 273, 334},
+	[GUEST_I386] = {192, 163, 174, 67, 173, 119, 11, 358, 172, 4, 120, 310, 346, 311, 386},
+	[GUEST_AARCH64] = {222, 216, 134, -1, 139, -1, 221, 281, 167, 64, 220, 97, 268, 99, 293},
+	[GUEST_ARM] = {192, 163, 174, 67, 173, 119, 11, 387, 172, 4, 120, 337, 375, 338, 398},
 };
 
+/*
+ * Linux answers these in the vDSO, so all the time that they take here is the emulator's:
+ * clock_gettime, gettimeofday, getcpu, time and clock_gettime64.
+ */
+static const int16_t vdso_calls[GUESTS][5] = {
+	[GUEST_X86_64] = {228, 96, 309, 201, -1},
+	[GUEST_I386] = {265, 78, 318, 13, 403},
+	[GUEST_AARCH64] = {113, 169, -1, -1, -1},
+	[GUEST_ARM] = {263, 78, -1, -1, 403},
+};
+
+/* These have the same number everywhere. */
 enum {
-	/* QEMU's result for a call that it will start again. */
-	RESTARTS = 512,
-	MAX_STRINGS = 1 << 20
+	CLONE3 = 435,
+	CLOSE_RANGE = 436,
+	FACCESSAT2 = 439,
+	FCHMODAT2 = 452,
+	/* No kernel has a call with such a number. */
+	NO_SUCH_CALL = 512,
 };
 
 /* Of the call that the thread is in. */
 static _Thread_local uint64_t arguments[CALL_ARGUMENTS];
-/* An exec that QEMU restarts, or that the C library tries in another way, is still one exec. */
-static _Thread_local bool exec_is_noted;
-
-struct exec_call {
-	/* The guest's addresses. */
-	uint64_t argv, envp;
-	uint64_t signal_mask;
-};
 
 static enum call call_of(int64_t number)
 {
@@ -54,14 +64,17 @@ static enum call call_of(int64_t number)
 	return call;
 }
 
+static bool is_vdso_call(int64_t number)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(*vdso_calls); i++)
+		if (vdso_calls[plugin.guest][i] == number)
+			return true;
+	return false;
+}
+
 static bool is_exec(enum call call)
 {
 	return call == CALL_EXECVE || call == CALL_EXECVEAT;
-}
-
-static size_t word_size(void)
-{
-	return guest_is_wide(plugin.guest) ? 8 : 4;
 }
 
 static uint64_t as_word(uint64_t value)
@@ -69,129 +82,21 @@ static uint64_t as_word(uint64_t value)
 	return word_size() == 4 ? (uint32_t)value : value;
 }
 
-/* A bad pointer is the program's to hear of, so it must not crash us. */
-static bool is_readable(uint64_t address)
+static void note_handler(enum call call)
 {
-	char byte;
-	struct iovec to = {&byte, 1}, from = {in_host(address), 1};
-	return address && (process_vm_readv(getpid(), &to, 1, &from, 1, 0) == 1 || errno != EFAULT);
-}
-
-static bool read_word(uint64_t address, uint64_t *word)
-{
-	*word = 0;
-	if (!is_readable(address) || !is_readable(address + word_size() - 1))
-		return false;
-	memcpy(word, in_host(address), word_size());
-	return true;
-}
-
-/* NULL if it is not all readable. */
-static char *guest_string(uint64_t address)
-{
-	for (uint64_t at = address; is_readable(at); at += PAGE - at % PAGE)
-		if (memchr(in_host(at), '\0', PAGE - at % PAGE))
-			return in_host(address);
-	return NULL;
-}
-
-/* The caller frees the array. NULL if it is not all readable. */
-static char **guest_strings(uint64_t address)
-{
-	size_t count = 0;
-	uint64_t word = address;
-
-	while (word && count < MAX_STRINGS && read_word(address + count * word_size(), &word))
-		count += word != 0;
-
-	char **strings = word || (address && !is_readable(address + count * word_size()))
-				 ? NULL
-				 : calloc(count + 1, sizeof(*strings));
-	for (size_t i = 0; strings && i < count; i++) {
-		if (!read_word(address + i * word_size(), &word) ||
-		    !(strings[i] = guest_string(word))) {
-			free(strings);
-			return NULL;
-		}
-	}
-	return strings;
-}
-
-static void launch_program(const struct program *program, const struct exec_call *exec)
-{
-	char **argv = guest_strings(exec->argv), **envp = guest_strings(exec->envp);
-	struct launch launch = {0};
-
-	if (argv && envp &&
-	    launch_prepare(&launch, &plugin.channel->paths, program, argv, envp,
-			   &exec->signal_mask))
-		execve(launch.argv[0], launch.argv, launch.envp);
-	launch_free(&launch);
-	free(argv);
-	free(envp);
-}
-
-static void note_untraced(void)
-{
-	if (!exec_is_noted)
-		feed_note(&(struct note){.kind = NOTE_UNTRACED}, 0);
-	exec_is_noted = true;
-}
-
-static void follow_program(const char *path, const struct exec_call *exec)
-{
-	const struct channel *channel = plugin.channel;
-	struct program program;
-	enum program_status status = program_identify(path, &program);
-
-	if (status != PROGRAM_FOUND && status != PROGRAM_OF_OTHER_MACHINE)
-		return;
-
-	if (status == PROGRAM_FOUND && *channel->paths.emulators[program.guest].qemu)
-		launch_program(&program, exec);
-	else
-		note_untraced();
-}
-
-static void follow_exec(enum call call, uint64_t signal_mask)
-{
-	/* execveat has the arguments of execve between a descriptor and flags. */
-	const uint64_t *shared = arguments + (call == CALL_EXECVEAT);
-	const char *path = guest_string(shared[0]);
-	char joined[PATH_MAX];
-	struct lasting_path lasting;
-
-	if (path && call == CALL_EXECVEAT)
-		path = paths_of_execveat((int)arguments[0], path, (int)arguments[4], joined);
-	if (!path)
-		return;
-	paths_hold(path, &lasting);
-	follow_program(lasting.path, &(struct exec_call){shared[1], shared[2], signal_mask});
-	paths_release(&lasting);
-}
-
-/* QEMU would run the new program natively. If this returns, it goes on to do so, or to fail. */
-static void exec_under_qemu(enum call call)
-{
-	uint64_t signal_mask;
-
-	/*
-	 * With a signal in hand, QEMU delivers it and then restarts the call. This comes before the
-	 * slow part, or a fast timer would have the call restarted for ever.
-	 */
-	if (!signals_hold(&signal_mask))
-		return;
-	follow_exec(call, signal_mask);
-	signals_release(signal_mask);
-}
-
-static void note_handler(void)
-{
-	struct note note = {.kind = NOTE_HANDLER, .handler.signal = arguments[0]};
+	/* The old call has the mask before the flags. */
+	uint64_t flags_offset = (call == CALL_OLD_SIGACTION ? 2 : 1) * word_size(), address, flags;
 
 	/* Below it are SIG_DFL and SIG_IGN. */
-	if (read_word(arguments[1], &note.handler.address) && note.handler.address >= PAGE)
-		feed_note(&note, 0);
+	if (memory_word(arguments[1], &address) && address >= PAGE &&
+	    memory_word(arguments[1] + flags_offset, &flags))
+		faults_note_handler(arguments[0], address, flags);
+}
+
+static bool may_leave_network(enum call call)
+{
+	return (call == CALL_UNSHARE && arguments[0] & CLONE_NEWNET) ||
+	       (call == CALL_SETNS && (!arguments[1] || arguments[1] & CLONE_NEWNET));
 }
 
 void calls_enter(int64_t number, const uint64_t given[CALL_ARGUMENTS])
@@ -200,17 +105,48 @@ void calls_enter(int64_t number, const uint64_t given[CALL_ARGUMENTS])
 
 	for (size_t i = 0; i < CALL_ARGUMENTS; i++)
 		arguments[i] = as_word(given[i]);
-	if (call == CALL_SIGRETURN || call == CALL_OLD_SIGRETURN)
-		feed_end_chunk(CHUNK_SIGNAL_RETURN);
-	else
-		feed_end_chunk(is_exec(call) ? CHUNK_EXEC : CHUNK_SYSTEM_CALL);
+	if (call == CALL_SIGRETURN || call == CALL_OLD_SIGRETURN) {
+		faults_end_handler();
+		feed_end_chunk(CHUNK_SIGNAL_RETURN, 0);
+	} else {
+		feed_end_chunk(is_exec(call) ? CHUNK_EXEC : CHUNK_SYSTEM_CALL, 0);
+	}
 
 	if (call == CALL_MMAP || call == CALL_MREMAP)
 		mappings_will_change();
 	else if (call == CALL_SIGACTION || call == CALL_OLD_SIGACTION)
-		note_handler();
-	else if (is_exec(call))
-		exec_under_qemu(call);
+		note_handler(call);
+	else if (call == CALL_EXECVEAT)
+		exec_follow(arguments);
+	else if (call == CALL_EXECVE)
+		exec_follow((const uint64_t[CALL_ARGUMENTS]){AT_FDCWD, arguments[0], arguments[1],
+							     arguments[2]});
+	else if (may_leave_network(call))
+		reach_hold_door();
+	feed_enter_kernel();
+}
+
+/* The C library tries some calls as a matter of course, and does without them. */
+static bool is_lacking(enum call call, int64_t number, int64_t result)
+{
+	const uint64_t namespaces = CLONE_NEWNS | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER |
+				    CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWCGROUP;
+
+	/* QEMU refuses these flags of clone, and its own thread is in the way of unshare's. */
+	if (result == -EINVAL)
+		return (call == CALL_CLONE && arguments[0] & namespaces) ||
+		       (call == CALL_UNSHARE && arguments[0] & CLONE_NEWUSER);
+	return result == -ENOSYS && call == CALL_OTHER && number >= 0 && number < NO_SUCH_CALL &&
+	       number != CLONE3 && number != CLOSE_RANGE && number != FACCESSAT2 &&
+	       number != FCHMODAT2;
+}
+
+static void note_new_mapping(enum call call, uint64_t start)
+{
+	mappings_forget(start, arguments[call == CALL_MMAP ? 1 : 2]);
+	/* The file can be gone before its code first runs, and a jitdump's never does. */
+	if (call == CALL_MMAP && arguments[2] & PROT_EXEC && !(arguments[3] & MAP_ANONYMOUS))
+		mappings_find(start);
 }
 
 void calls_leave(int64_t number, int64_t result)
@@ -218,15 +154,15 @@ void calls_leave(int64_t number, int64_t result)
 	enum call call = call_of(number);
 	bool succeeded = as_word(result) < as_word(-PAGE);
 
+	feed_leave_kernel(!is_vdso_call(number));
 	if (succeeded && (call == CALL_MMAP || call == CALL_MREMAP))
-		mappings_forget(as_word(result), arguments[call == CALL_MMAP ? 1 : 2]);
+		note_new_mapping(call, as_word(result));
 	else if (succeeded && call == CALL_PRCTL && arguments[0] == PR_SET_NAME)
 		names_note_own();
 	else if (succeeded && call == CALL_WRITE)
 		names_note_write((int)arguments[0], in_host(arguments[1]), as_word(result));
-	if (succeeded && call == CALL_MMAP && arguments[2] & PROT_EXEC)
-		mappings_announce_jitdump(as_word(result));
-	if (is_exec(call) && result != -RESTARTS && result != -ENOSYS)
-		exec_is_noted = false;
-	feed_resume();
+	else if (is_exec(call))
+		feed_note(&(struct note){.kind = NOTE_EXEC_FAILED}, 0);
+	else if (is_lacking(call, number, result))
+		feed_note(&(struct note){.kind = NOTE_LACKS_CALL, .call = number}, 0);
 }

@@ -1,4 +1,11 @@
+/*
+ * The trace's clock is a model. A thread's own time advances by one nanosecond an instruction, and
+ * by what a system call really takes. The channel has the latest time that any thread has reached,
+ * and one that falls behind it catches up. So threads keep their order, and the emulator's own work
+ * takes no time.
+ */
 #include <linux/futex.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -10,6 +17,8 @@
 enum {
 	CHUNKS_A_DOORBELL = CHUNKS_A_LANE / 4,
 	PAUSE_NS = 100000,
+	/* How far a running thread may be behind the latest. */
+	SLACK_NS = 2000,
 };
 
 /* This model of thread-local storage spares the hot callbacks a call into the loader. */
@@ -19,6 +28,11 @@ static _Thread_local __attribute__((tls_model("initial-exec"))) struct {
 	struct chunk *chunk;
 	/* The current visit, and the chunk's last. If equal, the next needs a new chunk. */
 	struct visit *visit, *last_visit;
+	uint64_t now;
+	const void *cpu_state;
+	struct thread_id id;
+	/* By the real clock. */
+	uint64_t entered_kernel_at;
 } feed;
 
 /* It is not in thread-local storage, as the loader keeps little room there for a plugin. */
@@ -31,7 +45,7 @@ static struct chunk *unread_chunk(void)
 	return chunk;
 }
 
-static void ring_doorbell(void)
+void feed_ring_doorbell(void)
 {
 	plugin.channel->doorbell++;
 	syscall(SYS_futex, &plugin.channel->doorbell, FUTEX_WAKE, 1, NULL, NULL, 0);
@@ -43,10 +57,36 @@ static bool wait_for_reader(_Atomic uint64_t *tail, uint64_t place)
 	while ((int64_t)(place - *tail) > 0) {
 		if (!channel_owner_lives(&plugin.channel->listening))
 			return false;
-		ring_doorbell();
+		feed_ring_doorbell();
 		nanosleep(&(struct timespec){.tv_nsec = PAUSE_NS}, NULL);
 	}
 	return true;
+}
+
+struct thread_id feed_thread_id(void)
+{
+	return feed.id;
+}
+
+const void *feed_cpu_state(void)
+{
+	return feed.cpu_state;
+}
+
+uint64_t feed_now(void)
+{
+	uint64_t latest = plugin.channel->time;
+	return MAX(feed.now, latest);
+}
+
+static void publish_time(uint64_t real)
+{
+	uint64_t latest = plugin.channel->time;
+
+	while (latest < feed.now &&
+	       !atomic_compare_exchange_weak(&plugin.channel->time, &latest, feed.now))
+		continue;
+	atomic_store_explicit(&plugin.channel->time_moved_at, real, memory_order_relaxed);
 }
 
 void feed_note(struct note *note, size_t extra)
@@ -56,11 +96,13 @@ void feed_note(struct note *note, size_t extra)
 
 	note->size = (size + 7) & ~7U;
 	note->lineage = plugin.lineage;
-	if (note->kind != NOTE_BLOCK) {
-		note->pid = getpid();
-		note->tid = gettid();
-	}
-	note->ns = note->ns ? note->ns : channel_now();
+	note->pid = feed.id.pid;
+	note->tid = feed.id.tid;
+	note->ns = note->ns ? note->ns : feed_now();
+	/* The emulator is at work, which no system call of another thread should put on the clock.
+	 */
+	if (note->kind == NOTE_BLOCK)
+		publish_time(channel_real_ns());
 	if (pthread_mutex_lock(&channel->note_lock) == EOWNERDEAD)
 		pthread_mutex_consistent(&channel->note_lock);
 
@@ -74,13 +116,36 @@ void feed_note(struct note *note, size_t extra)
 	pthread_mutex_unlock(&channel->note_lock);
 }
 
-static void fill(struct chunk *chunk, uint64_t ns)
+void feed_await_notes(void)
 {
-	chunk->start_ns = ns;
+	if (!plugin.channel->is_trial)
+		wait_for_reader(&plugin.channel->note_tail, plugin.channel->note_head);
+}
+
+static void fill(struct chunk *chunk)
+{
+	chunk->start_ns = feed.now;
+	chunk->resumed_at = chunk->hidden_ns = 0;
 	chunk->count = 0;
 	feed.chunk = chunk;
 	feed.visit = NULL;
 	feed.last_visit = &chunk->visits[VISITS_A_CHUNK - 1];
+}
+
+/* The link reads "PID/task/TID". */
+static struct thread_id find_thread_id(void)
+{
+	struct thread_id id = {getpid(), gettid()};
+	char link[64] = "";
+	int proc = reach_proc();
+	if (proc < 0)
+		return id;
+
+	if (readlinkat(proc, "thread-self", link, sizeof(link) - 1) > 0)
+		id = (struct thread_id){(int32_t)strtol(link, NULL, 10),
+					(int32_t)strtol(strrchr(link, '/') + 1, NULL, 10)};
+	close(proc);
+	return id;
 }
 
 static uint32_t claim_lane(void)
@@ -92,12 +157,17 @@ static uint32_t claim_lane(void)
 	return index;
 }
 
-void feed_begin_thread(enum note_kind kind, int32_t parent_pid, int32_t parent_tid)
+void feed_begin_thread(enum note_kind kind, struct thread_id parent)
 {
-	struct note note = {.kind = kind,
-			    .ns = channel_now(),
-			    .thread = {claim_lane(), parent_pid, parent_tid, plugin.guest, ""}};
+	feed.id = find_thread_id();
+	/* In a PID namespace of its own, a new program cannot tell its parent. */
+	if (kind == NOTE_THREAD || (kind == NOTE_EXEC && feed.id.pid != getpid()))
+		parent = (struct thread_id){feed.id.pid, feed.id.pid};
 
+	struct note note = {
+		.kind = kind,
+		.ns = feed_now() + 1,
+		.thread = {claim_lane(), parent.pid, parent.tid, gettid(), plugin.guest, ""}};
 	memcpy(note.thread.comm, plugin.comm, COMM_SIZE);
 	feed.lane = NULL;
 	if (note.thread.lane < CHANNEL_LANES) {
@@ -105,58 +175,113 @@ void feed_begin_thread(enum note_kind kind, int32_t parent_pid, int32_t parent_t
 		channel_init_mutex(&feed.lane->alive);
 		pthread_mutex_lock(&feed.lane->alive);
 		feed.lane->head = feed.lane->tail = 0;
-	} else {
-		note.kind = NOTE_UNTRACED;
+		feed.lane->pid = feed.id.pid;
 	}
-	fill(feed.lane ? feed.lane->chunks : unread_chunk(), note.ns + 1);
+	/* The warden may have passed our lane already. */
+	if (plugin.channel->is_abandoned)
+		_exit(128 + SIGKILL);
+
+	feed.now = note.ns + 1;
+	publish_time(channel_real_ns());
+	fill(feed.lane ? feed.lane->chunks : unread_chunk());
 	feed_note(&note, 0);
 	names_begin_thread();
 }
 
-void feed_end_chunk(enum chunk_ending ending)
+void feed_meet_thread(void)
+{
+	if (!feed.chunk)
+		feed_begin_thread(NOTE_THREAD, feed.id);
+}
+
+static bool is_behind(void)
+{
+	return atomic_load_explicit(&plugin.channel->time, memory_order_relaxed) >
+	       feed.now + SLACK_NS;
+}
+
+void feed_end_chunk(enum chunk_ending ending, uint64_t address)
 {
 	struct lane *lane = feed.lane;
-	uint64_t ns = channel_now(), head = lane ? lane->head + 1 : 0;
+	uint64_t head = lane ? lane->head + 1 : 0;
 
-	feed.chunk->end_ns = ns;
 	feed.chunk->ending = ending;
-	if (lane && head - lane->tail >= CHUNKS_A_LANE) {
+	feed.chunk->address = address;
+	publish_time(channel_real_ns());
+	if (lane && head - lane->tail >= CHUNKS_A_LANE)
 		lane = feed.lane =
 			wait_for_reader(&lane->tail, head + 1 - CHUNKS_A_LANE) ? lane : NULL;
-		ns = channel_now();
-	}
-	fill(lane ? &lane->chunks[head % CHUNKS_A_LANE] : unread_chunk(), ns);
+	/* At a system call, this thread's time stays that of its entry. */
+	if (ending == CHUNK_GOES_ON && is_behind())
+		feed.now = feed_now();
+	fill(lane ? &lane->chunks[head % CHUNKS_A_LANE] : unread_chunk());
 	if (!lane)
 		return;
 	atomic_store_explicit(&lane->head, head, memory_order_release);
 	if (head % CHUNKS_A_DOORBELL == 0)
-		ring_doorbell();
+		feed_ring_doorbell();
 }
 
-void feed_resume(void)
+void feed_enter_kernel(void)
 {
-	if (feed.chunk && !feed.chunk->count)
-		feed.chunk->start_ns = channel_now();
+	feed.entered_kernel_at = channel_real_ns();
 }
 
-static __attribute__((noinline)) void make_room(void)
+/* While another thread ran, it moved the clock. The call adds only what has passed since. */
+void feed_leave_kernel(bool takes_time)
 {
-	/* QEMU tells of a new thread in its parent, so this is the first that we see of it. */
-	if (!feed.chunk)
-		feed_begin_thread(NOTE_THREAD, getpid(), getpid());
-	else
-		feed_end_chunk(CHUNK_GOES_ON);
+	uint64_t entered = feed.now, latest = feed_now(), moved_at = plugin.channel->time_moved_at;
+	uint64_t real = channel_real_ns(), taken = takes_time ? real - feed.entered_kernel_at : 0;
+
+	feed.now = latest + MIN(taken, real - moved_at) + 1;
+	publish_time(real);
+	feed.chunk->start_ns = feed.now;
+	feed.chunk->resumed_at = real;
+	feed.chunk->hidden_ns = taken - MIN(taken, feed.now - entered);
 }
 
-void feed_visit(unsigned cpu, void *block_id)
+static __attribute__((noinline)) void prepare_visit(uint64_t data, const void *cpu_state)
+{
+	feed.cpu_state = cpu_state;
+	feed_meet_thread();
+	if (data >> VISIT_INSPECT_SHIFT)
+		faults_inspect(cpu_state);
+	if (feed.visit == feed.last_visit || is_behind())
+		feed_end_chunk(CHUNK_GOES_ON, 0);
+}
+
+__attribute__((used)) void feed_visit_with_state(unsigned cpu, uint64_t data,
+						 const void *cpu_state);
+
+void feed_visit_with_state(unsigned cpu, uint64_t data, const void *cpu_state)
 {
 	(void)cpu;
-	if (unlikely(feed.visit == feed.last_visit))
-		make_room();
+	if (unlikely(feed.visit == feed.last_visit || !feed.cpu_state ||
+		     data >> VISIT_INSPECT_SHIFT || is_behind()))
+		prepare_visit(data, cpu_state);
 	feed.visit = &feed.chunk->visits[feed.chunk->count];
-	*feed.visit = (struct visit){(uintptr_t)block_id, 0};
+	*feed.visit = (struct visit){(uint32_t)data, 0};
 	feed.chunk->count++;
+	feed.now += (uint16_t)(data >> VISIT_COST_SHIFT);
 }
+
+/* QEMU's generated code calls this, with the address of its state in a register that C cannot name.
+ */
+#if defined(__x86_64__)
+#define PASS_STATE "endbr64; mov %rbp, %rdx; jmp feed_visit_with_state"
+#elif defined(__aarch64__)
+#define PASS_STATE "hint 34; mov x2, x19; b feed_visit_with_state"
+#endif
+
+#ifdef PASS_STATE
+__asm__(".pushsection .text; .balign 16; .globl feed_visit; .hidden feed_visit\n"
+	".type feed_visit, %function; feed_visit: " PASS_STATE "; .popsection");
+#else
+void feed_visit(unsigned cpu, void *data)
+{
+	feed_visit_with_state(cpu, (uintptr_t)data, "");
+}
+#endif
 
 void feed_progress(unsigned cpu, void *progress)
 {

@@ -1,14 +1,16 @@
 /*
  * QEMU maps the guest's files itself, so our own /proc/self/maps tells where code comes from. The
- * recorder hears of a mapping when code in it is first translated.
+ * recorder hears of a mapping when it is made for code, or else when code in it is first
+ * translated.
  */
 #include <elf.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/vector.h"
-#include "input/jitdump.h"
 #include "plugin.h"
 
 struct known_mapping {
@@ -35,15 +37,31 @@ void mappings_unlock(void)
 
 void mappings_will_change(void)
 {
-	changed_ns = channel_now();
+	changed_ns = feed_now();
 }
 
+/* Without memory to keep it in, it is announced again the next time. */
+static void remember(struct known_mapping mapping)
+{
+	(void)vector_push(&known, mapping);
+}
+
+/* The loader maps a library's data over part of what it has mapped first, and the rest stands. */
 void mappings_forget(uint64_t start, uint64_t size)
 {
+	uint64_t end = start + (size + PAGE - 1) / PAGE * PAGE;
+
 	mappings_lock();
-	for (size_t i = known.count; i--;)
-		if (known.items[i].start < start + size && start < known.items[i].end)
-			known.items[i] = known.items[--known.count];
+	for (size_t i = known.count; i--;) {
+		struct known_mapping old = known.items[i];
+		if (end <= old.start || old.end <= start)
+			continue;
+		known.items[i] = known.items[--known.count];
+		if (old.start < start)
+			remember((struct known_mapping){old.start, start, old.id});
+		if (end < old.end)
+			remember((struct known_mapping){end, old.end, old.id});
+	}
 	mappings_unlock();
 }
 
@@ -108,7 +126,8 @@ static bool is_vdso(const struct mapping_message *message, uint64_t address)
 
 static bool read_mapping(mapping_test *is_wanted, uint64_t address, struct mapping_message *message)
 {
-	FILE *maps = fopen("/proc/self/maps", "re");
+	int proc = reach_proc();
+	FILE *maps = fdopen(openat(proc, "self/maps", O_RDONLY | O_CLOEXEC), "r");
 	char line[2 * PATH_MAX];
 	bool found = false;
 
@@ -116,6 +135,8 @@ static bool read_mapping(mapping_test *is_wanted, uint64_t address, struct mappi
 		found = parse_line(line, message) && is_wanted(message, address);
 	if (maps)
 		fclose(maps);
+	if (proc >= 0)
+		close(proc);
 	return found;
 }
 
@@ -127,9 +148,7 @@ static uint32_t announce(struct mapping_message *message, enum note_kind kind, s
 	note->ns = changed_ns;
 	note->mapping.id = ++plugin.ids->mappings;
 	feed_note(note, extra);
-	/* Without memory to keep it in, it is announced again the next time. */
-	(void)vector_push(&known, (struct known_mapping){note->mapping.start, note->mapping.end,
-							 note->mapping.id});
+	remember((struct known_mapping){note->mapping.start, note->mapping.end, note->mapping.id});
 	return note->mapping.id;
 }
 
@@ -147,16 +166,15 @@ static uint32_t announce_around(uint64_t address)
 		else if (address >= vdso + VDSO_SIZE)
 			note->mapping.start = vdso + VDSO_SIZE;
 	}
-	return announce(&message, NOTE_MAPPING, strlen(message.path) + 1);
+	uint32_t id = announce(&message, NOTE_MAPPING, strlen(message.path) + 1);
+	/* The recorder must get hold of the file before the program can delete it, or end. */
+	if (*message.path)
+		feed_await_notes();
+	return id;
 }
 
 void mappings_announce_vdso(void)
 {
-	static bool is_sought;
-	if (is_sought)
-		return;
-	is_sought = true;
-
 	struct mapping_message message = {0};
 	if (!read_mapping(is_vdso, 0, &message))
 		return;
@@ -165,14 +183,6 @@ void mappings_announce_vdso(void)
 	message.note.mapping.end = vdso + VDSO_SIZE;
 	memcpy(message.vdso_page, in_host(vdso), VDSO_SIZE);
 	announce(&message, NOTE_VDSO, VDSO_SIZE);
-}
-
-void mappings_announce_jitdump(uint64_t address)
-{
-	struct mapping_message message = {0};
-
-	if (read_mapping(has_address, address, &message) && is_jitdump_path(message.path))
-		mappings_find(address);
 }
 
 uint32_t mappings_find(uint64_t address)

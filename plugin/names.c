@@ -9,8 +9,9 @@
 
 void names_note_own(void)
 {
-	struct note note = {.kind = NOTE_RENAME, .renamed.tid = gettid()};
+	struct note note = {.kind = NOTE_RENAME, .renamed.local_tid = gettid()};
 
+	note.renamed.local_pid = getpid();
 	if (prctl(PR_GET_NAME, note.renamed.comm) == 0)
 		feed_note(&note, 0);
 }
@@ -43,9 +44,10 @@ void names_note_write(int fd, const char *data, size_t size)
 	struct note note = {.kind = NOTE_RENAME};
 
 	/* pthread_setname_np() refuses a longer name, and most writes are spared the look. */
-	if (size >= COMM_SIZE || !(note.renamed.tid = thread_named_by(fd)))
+	if (size >= COMM_SIZE || !(note.renamed.local_tid = thread_named_by(fd)))
 		return;
-	plugin.named_threads[note.renamed.tid % NAMED_THREADS] = note.renamed.tid;
+	plugin.named_threads[note.renamed.local_tid % NAMED_THREADS] = note.renamed.local_tid;
+	note.renamed.local_pid = getpid();
 	memcpy(note.renamed.comm, data, size);
 	feed_note(&note, 0);
 }

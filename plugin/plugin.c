@@ -1,21 +1,19 @@
 #include "plugin.h"
 
-#include <fcntl.h>
+#include <dlfcn.h>
+#include <gnu/lib-names.h>
+#include <link.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 struct plugin plugin;
 
-static _Thread_local struct {
-	int32_t pid, tid;
-} forker;
-
 static void before_fork(void)
 {
-	forker.pid = getpid();
-	forker.tid = gettid();
 	feed_note(&(struct note){.kind = NOTE_WILL_FORK}, 0);
 	mappings_lock();
 }
@@ -23,7 +21,7 @@ static void before_fork(void)
 static void in_child(void)
 {
 	mappings_unlock();
-	feed_begin_thread(NOTE_FORK, forker.pid, forker.tid);
+	feed_begin_thread(NOTE_FORK, feed_thread_id());
 	/* A mapping that seemed older than the fork would be written over by the parent's. */
 	mappings_will_change();
 }
@@ -43,12 +41,26 @@ static void *map_shared(int fd, size_t size)
 	return memory == MAP_FAILED ? NULL : memory;
 }
 
-static struct channel *open_channel(const char *path)
+/* -1 if there is none. */
+static int find_descriptor(int argc, char **argv, const char *prefix)
 {
-	int fd = open(path, O_RDWR | O_CLOEXEC);
-	if (fd < 0)
-		return NULL;
+	const char *number = find_argument(argc, argv, prefix);
+	return *number ? (int)strtol(number, NULL, 10) : -1;
+}
 
+/* Undoes what it took to start QEMU where no path leads to it, before QEMU opens the program. */
+static bool settle_in(int argc, char **argv)
+{
+	int folder = find_descriptor(argc, argv, "folder=");
+
+	reach_inherit_door(find_descriptor(argc, argv, "door="));
+	for (char *list = (char *)find_argument(argc, argv, "close="); *list == ':';)
+		close((int)strtol(list + 1, &list, 10));
+	return folder < 0 || (fchdir(folder) == 0 && close(folder) == 0);
+}
+
+static struct channel *open_channel(int fd)
+{
 	struct channel *channel = lseek(fd, 0, SEEK_END) == sizeof(*channel)
 					  ? map_shared(fd, sizeof(*channel))
 					  : NULL;
@@ -60,21 +72,74 @@ static struct channel *open_channel(const char *path)
 	return channel;
 }
 
+struct file_list {
+	char *next, *end;
+};
+
+static void add_file(struct file_list *list, const char *name)
+{
+	char path[PATH_MAX];
+
+	if (realpath(name, path) && strlen(path) + 1 < (size_t)(list->end - list->next))
+		list->next = stpcpy(list->next, path) + 1;
+}
+
+static const char *own_path(void)
+{
+	Dl_info object;
+	return dladdr(&plugin, &object) ? object.dli_fname : "";
+}
+
+static int add_loader(struct dl_phdr_info *object, size_t size, void *list)
+{
+	(void)size;
+	if (object->dlpi_addr == getauxval(AT_BASE))
+		add_file(list, object->dlpi_name);
+	return 0;
+}
+
+static int add_library(struct dl_phdr_info *object, size_t size, void *list)
+{
+	(void)size;
+	if (object->dlpi_addr != getauxval(AT_BASE) && strchr(object->dlpi_name, '/') &&
+	    strcmp(object->dlpi_name, own_path()) != 0)
+		add_file(list, object->dlpi_name);
+	return 0;
+}
+
+/* In the order of `struct emulator`. */
+static void list_files(struct emulator *emulator)
+{
+	struct file_list list = {emulator->files, emulator->files + EMULATOR_FILES_SIZE};
+
+	/* The C library loads this when a thread first exits, and aborts if it cannot. */
+	dlopen(LIBGCC_S_SO, RTLD_LAZY);
+	dl_iterate_phdr(add_loader, &list);
+	add_file(&list, "/proc/self/exe");
+	dl_iterate_phdr(add_library, &list);
+	add_file(&list, own_path());
+}
+
 bool plugin_start(const char *target_name, int argc, char **argv)
 {
+	/* In the wrong folder the program would do harm. */
+	if (!settle_in(argc, argv))
+		abort();
 	signals_begin_program(find_argument(argc, argv, "mask="));
 	while (plugin.guest < GUESTS && strcmp(guest_name(plugin.guest), target_name) != 0)
 		plugin.guest++;
-	plugin.channel = open_channel(find_argument(argc, argv, "channel="));
+	plugin.channel = open_channel(find_descriptor(argc, argv, "channel="));
 	plugin.ids = map_shared(-1, sizeof(*plugin.ids));
 	if (plugin.guest == GUESTS || !plugin.channel || !plugin.ids ||
 	    pthread_atfork(before_fork, mappings_unlock, in_child) != 0)
 		return false;
 
+	if (plugin.channel->is_trial)
+		list_files(&plugin.channel->emulators.of[plugin.guest]);
 	plugin.lineage = ++plugin.channel->lineages;
 	snprintf(plugin.comm, sizeof(plugin.comm), "%s", find_argument(argc, argv, "comm="));
 	paths_find_own_program(find_argument(argc, argv, "program="));
-	feed_begin_thread(NOTE_EXEC, getppid(), getppid());
+	feed_begin_thread(NOTE_EXEC, (struct thread_id){getppid(), getppid()});
 	mappings_will_change();
 	return true;
 }

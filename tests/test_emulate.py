@@ -8,6 +8,7 @@ import select
 import shutil
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -65,7 +66,7 @@ def test_timing_terms(build, emulate, hwtrace, check_with_perf, terms, present, 
     words = set(hwtrace("dump").split())
     assert absent not in words and (not present or present in words)
     assert_true_path(recording, program)
-    times = [float(time.strip(" :")) for time in
+    times = [float(stamp.strip(" :")) for stamp in
              hwtrace("script", "--itrace=b", "--ns", "-F", "time").splitlines()]
     assert times == sorted(times) and times[0] < times[-1]
     check_with_perf(recording)
@@ -288,6 +289,25 @@ def test_disable_and_enable(converse, check_with_perf, target):
     recording = talk.finish()
     assert recording.counts(*PHASES) == [1000, 0, 1000]
     check_with_perf(recording)
+
+
+@both_tracers
+def test_a_pause_is_no_part_of_a_system_call(converse, hwtrace, target):
+    talk = converse(target)
+    began = time.monotonic_ns()
+    talk.run("a")
+    talk.command("disable")
+    talk.run("b")
+    paused = time.monotonic_ns()
+    time.sleep(0.5)
+    resumed = time.monotonic_ns()
+    talk.run("b")
+    talk.command("enable")
+    talk.run("c")
+    talk.finish()
+    rest = time.monotonic_ns() - began - (resumed - paused)
+    rows = hwtrace.json("report", "--json", "--limit", "0")["rows"]
+    assert sum(row["self_ns"] for row in rows) < rest + 100_000_000
 
 
 @pytest.mark.parametrize("how", ["stop", signal.SIGINT, signal.SIGTERM])

@@ -62,10 +62,3 @@ def test_execveat_of_a_path(rerun, home, way):
 def test_execveat_that_must_not_follow_a_link(rerun, home):
     (home / "link").symlink_to("reruns")
     assert rerun("at_cwd", "link", status=1).result.stdout == ""
-
-
-def test_untraced_program_counts_once(build, hwtrace):
-    """QEMU 7 refuses execveat, and the C library then tries execve."""
-    result = hwtrace.run("record", "--emulate", "--", build("reruns"), "another",
-                         build("reruns", "aarch64"))
-    assert "; 1 program or thread went untraced" in result.stderr

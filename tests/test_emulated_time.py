@@ -149,8 +149,13 @@ def test_stops_of_every_kind(hwtrace, build, emulate, target):
 @pytest.mark.parametrize("target", ["x86_64", "aarch64"])
 def test_an_exec_takes_no_time_without_symbols(hwtrace, build, emulate, target):
     emulate(build("waits", target, ("-static", "-s")), "exec")
-    *others, restart = sorted(length for length, in query(hwtrace, "SELECT end - start FROM gaps"))
-    assert 0 < waits(hwtrace).total() <= sum(others) < restart
+    events = hwtrace("script", "--show-task-events", "--no-itrace", "--ns").splitlines()
+    _, at = (int(line.split(":")[0].split()[-1].replace(".", "")) for line in events
+             if "COMM exec" in line)
+    gaps = query(hwtrace, "SELECT start, end FROM gaps")
+    [restart] = [end - start for start, end in gaps if start <= at <= end]
+    assert restart < 10
+    assert 0 < waits(hwtrace).total() <= sum(end - start for start, end in gaps) - restart
 
 
 def test_the_slowest_call_does_the_most_work_and_is_in_the_database(hwtrace, build, emulate):

@@ -86,8 +86,9 @@ def test_only_some_guests_work(machine, build):
     assert machine.finding()[:2] == (
         "limited", f"only for x86_64 arm: {machine.on_path}/qemu-i386 was built without plugins")
 
-    result = machine.run("record", "--emulate", build("forks"), build("paths", "i386"))
-    assert result.status == 0 and "untraced" in result.stderr
+    # QEMU 7 refuses execveat, and the C library then tries execve. That is one exec.
+    result = machine.run("record", "--emulate", build("reruns"), "another", build("paths", "i386"))
+    assert result.status == 0 and "; 1 program or thread went untraced" in result.stderr
 
 
 def read_clock(build, emulate, target):

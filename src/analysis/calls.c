@@ -351,6 +351,11 @@ static void take_branch_mark(struct follower *follower, struct stream *stream,
 	else if (stream->has_arrived && (arrival = find_arrival(follower, mark->block)))
 		take_branch(stream->stack, arrival, mark->flags,
 			    return_address_of(follower, stream, mark), true);
+	/* That is how the recorder marks the end of a system call while tracing is disabled. */
+	else if (follower->counts_system_calls && (mark->flags & BRANCH_TRACE_END) &&
+		 (arrival = find_arrival(follower, stream->block)))
+		emulated_time_resume(stream->stack, follower->session->recording, arrival,
+				     stream->began_ns);
 	if (mark->flags & BRANCH_TRACE_BEGIN)
 		stream->began_ns = stream->time.ns;
 	stream->has_arrived &= !(mark->flags & (BRANCH_TRACE_BEGIN | BRANCH_TRACE_END));

@@ -177,6 +177,9 @@ static bool holds_byte(const struct trace_queue *queue, uint64_t ring_offset)
 
 bool perf_queues_lack(const struct recording *recording, const struct record *aux)
 {
+	/* Emulation saves all that it announces, but gives a thread a new ring at each exec. */
+	if (recording_is_emulated(recording))
+		return false;
 	if (!aux->aux.size || recording->snapshots || recording->aux_samples ||
 	    recording->is_partial || (aux->aux.flags & PERF_AUX_FLAG_OVERWRITE))
 		return false;

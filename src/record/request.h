@@ -37,6 +37,8 @@ struct record_outcome {
 	/* Times that the AUX ring was full, and sideband records that did not fit. */
 	uint64_t truncations, lost_records;
 	struct untraced untraced;
+	/* If the command failed: what the emulator lacked, or nothing. */
+	char lack[384];
 	struct file_doubts doubts;
 	/* The command's, as waitpid() gives it. -1 if there was none, or it was still running. */
 	int wait_status;

@@ -1,7 +1,5 @@
 #include "record/emulate/catalog.h"
 
-#include <signal.h>
-
 #include "code/arm.h"
 #include "code/x86.h"
 
@@ -70,19 +68,9 @@ static bool is_thumb(const struct catalog *catalog, const struct description *de
 
 static enum isa find_isa(const struct catalog *catalog, const struct description *description)
 {
-	static const enum isa sets[] = {[GUEST_X86_64] = ISA_X86_64,
-					[GUEST_I386] = ISA_X86_32,
-					[GUEST_AARCH64] = ISA_A64,
-					[GUEST_ARM] = ISA_A32};
-	return catalog->guest == GUEST_ARM && is_thumb(catalog, description) ? ISA_T32
-									     : sets[catalog->guest];
-}
-
-static bool is_repeated_string_instruction(struct bytes code)
-{
-	uint8_t opcode = code.size ? code.data[code.size - 1] : 0;
-	return code.size <= 4 && opcode >= 0xa4 && opcode <= 0xaf &&
-	       (memchr(code.data, 0xf3, code.size) || memchr(code.data, 0xf2, code.size));
+	return catalog->guest == GUEST_ARM && is_thumb(catalog, description)
+		       ? ISA_T32
+		       : guest_isa(catalog->guest);
 }
 
 static struct instruction decode_last(struct catalog *catalog, struct guest_block *block,
@@ -96,7 +84,7 @@ static struct instruction decode_last(struct catalog *catalog, struct guest_bloc
 		return decode_arm(description, block->start.isa, &last) == block->instructions
 			       ? last
 			       : (struct instruction){0};
-	block->may_repeat = is_repeated_string_instruction(code);
+	block->may_repeat = guest_repeats_string(code.data, code.size);
 	return x86_decode(&catalog->x86_memo, code, block->start.isa, &last)
 		       ? last
 		       : (struct instruction){0};
@@ -146,9 +134,10 @@ static bool is_qemus_own(const struct description *description, enum guest guest
 		{(const uint8_t *)"\x58\xb8\x77\x00\x00\x00\xcd\x80", 8},
 		{(const uint8_t *)"\xb8\xad\x00\x00\x00\xcd\x80", 7},
 	};
-	const uint64_t arm_helpers = 0xffff0000;
+	const uint64_t arm_helpers = 0xffff0000, vsyscall_page = 0xffffffffff600000;
+	uint64_t address = description->note->block.address;
 
-	if (guest == GUEST_ARM && description->note->block.address >= arm_helpers)
+	if (address >= (guest == GUEST_ARM ? arm_helpers : vsyscall_page))
 		return true;
 	for (size_t i = 0; i < ARRAY_SIZE(signal_returns); i++)
 		if (description->code.size >= signal_returns[i].size &&
@@ -227,6 +216,7 @@ static bool add_block(struct catalog *catalog, const struct note *note)
 
 	block->start = (struct spot){note->block.address, find_isa(catalog, &description)};
 	block->instructions = note->block.instructions;
+	block->cost = note->block.cost;
 	block->last_risk = note->block.last_risk;
 	memcpy(block->sizes, description.sizes, block->instructions);
 
@@ -237,8 +227,8 @@ static bool add_block(struct catalog *catalog, const struct note *note)
 
 	struct instruction last = decode_last(catalog, block, &description);
 	block->turning = turning_of(&last, block->start, description.code.size);
-	block->is_hidden = !mapping || !description.code.size ||
-			   (!*mapping->path && is_qemus_own(&description, catalog->guest));
+	block->is_hidden = !description.code.size || ((!mapping || !*mapping->path) &&
+						      is_qemus_own(&description, catalog->guest));
 	if (mapping) {
 		/* Code that is written anew is translated anew, which dates each version. */
 		block->mapped_ns = may_be_generated(mapping) ? note->ns : mapping->ns;
@@ -264,11 +254,8 @@ static bool add_mapping(struct catalog *catalog, const struct note *note)
 
 static bool add_handler(struct catalog *catalog, const struct note *note)
 {
-	uint32_t signal = note->handler.signal;
-	uint64_t address = catalog->guest == GUEST_ARM ? note->handler.address & ~UINT64_C(1)
-						       : note->handler.address;
-	bool for_faults = signal == SIGSEGV || signal == SIGBUS || signal == SIGFPE ||
-			  signal == SIGILL || signal == SIGTRAP;
+	uint64_t address = note->handler.address;
+	bool for_faults = note->handler.is_for_fault;
 
 	if (table_get(&catalog->handlers, address, for_faults))
 		return true;

@@ -14,6 +14,8 @@ struct guest_block {
 	struct turning turning;
 	uint64_t mapped_ns;
 	uint16_t instructions;
+	/* In nanoseconds. */
+	uint16_t cost;
 	/* As a visit's progress. */
 	uint16_t last_risk;
 	/* Nothing below calls for a closer look. */

@@ -14,13 +14,14 @@
 #include <time.h>
 
 #include "base/error.h"
-#include "record/emulate/guest.h"
+#include "record/emulate/launch.h"
+#include "record/untraced.h"
 
 enum {
-	CHANNEL_VERSION = 2,
+	CHANNEL_VERSION = 3,
 	CHANNEL_LANES = 4096,
 	CHUNKS_A_LANE = 256,
-	VISITS_A_CHUNK = 253,
+	VISITS_A_CHUNK = 251,
 	NOTE_RING_SIZE = 1 << 20,
 	BLOCK_MAX_INSTRUCTIONS = 512,
 	COMM_SIZE = 16,
@@ -39,10 +40,19 @@ enum chunk_ending {
 	CHUNK_SYSTEM_CALL,
 	CHUNK_SIGNAL_RETURN,
 	CHUNK_EXEC,
+	/* For these, a signal stopped the thread, and the chunk has the address. */
+	CHUNK_FAULT,
+	CHUNK_INTERRUPT,
+	/* A handler comes next, and the program itself has called it. */
+	CHUNK_NO_SIGNAL,
 };
 
 struct chunk {
-	uint64_t start_ns, end_ns;
+	/* By the trace's clock. Each block then takes its cost. */
+	uint64_t start_ns;
+	/* If a system call has just ended: the real time, and what the clock lacks of the call. */
+	uint64_t resumed_at, hidden_ns;
+	uint64_t address;
 	uint32_t count;
 	uint32_t ending;
 	struct visit visits[VISITS_A_CHUNK];
@@ -51,6 +61,7 @@ struct chunk {
 struct lane {
 	/* Held by the thread, and robust, so that the kernel tells of its death or its exec. */
 	pthread_mutex_t alive;
+	int32_t pid;
 	/* Chunks that are closed, and that have been read. The one at `head` is being filled. */
 	_Atomic uint64_t head;
 	_Alignas(64) _Atomic uint64_t tail;
@@ -58,7 +69,10 @@ struct lane {
 };
 
 enum note_kind {
-	/* A thread begins: in a new program, in a forked process, or beside others. */
+	/*
+	 * A thread begins: in a new program, in a forked process, or beside others. It is not
+	 * traced if it has found no lane.
+	 */
 	NOTE_EXEC,
 	NOTE_FORK,
 	NOTE_THREAD,
@@ -70,8 +84,13 @@ enum note_kind {
 	NOTE_VDSO,
 	NOTE_BLOCK,
 	NOTE_HANDLER,
-	/* A thread or a program runs that we cannot follow. */
-	NOTE_UNTRACED,
+	/* Its path follows. Unless it fails or NOTE_EXEC comes, it has run untraced for this cause.
+	 */
+	NOTE_WILL_EXEC,
+	NOTE_EXEC_FAILED,
+	/* QEMU has refused an instruction or a system call. */
+	NOTE_ILLEGAL,
+	NOTE_LACKS_CALL,
 };
 
 struct note {
@@ -86,11 +105,14 @@ struct note {
 		struct {
 			uint32_t lane;
 			int32_t parent_pid, parent_tid;
+			/* In its own PID namespace. */
+			int32_t local_tid;
 			enum guest guest;
 			char comm[COMM_SIZE];
 		} thread;
 		struct {
-			int32_t tid;
+			/* The sender's, and the renamed thread's, in the sender's namespace. */
+			int32_t local_pid, local_tid;
 			char comm[COMM_SIZE];
 		} renamed;
 		/* Its path follows, which is empty if no file backs it. */
@@ -102,7 +124,9 @@ struct note {
 		struct {
 			uint32_t id, mapping;
 			uint64_t address;
-			uint32_t instructions;
+			uint16_t instructions;
+			/* In nanoseconds. */
+			uint16_t cost;
 			/*
 			 * As a visit's progress: in the whole block, and without its last
 			 * instruction.
@@ -113,8 +137,14 @@ struct note {
 		} block;
 		struct {
 			uint64_t address;
-			uint32_t signal;
+			bool is_for_fault;
 		} handler;
+		struct {
+			uint64_t address;
+			uint8_t size, code[15];
+		} illegal;
+		enum untraced_cause cause;
+		uint32_t call;
 	};
 };
 
@@ -122,14 +152,32 @@ enum {
 	NOTE_MAX_SIZE = sizeof(struct note) + 16 * BLOCK_MAX_INSTRUCTIONS + PATH_MAX
 };
 
+struct file_identity {
+	uint64_t device, inode;
+};
+
 struct channel {
 	uint32_t version;
-	struct launch_paths paths;
-	/* The recorder's descriptor, by which a new QEMU reaches this memory. */
-	int fd;
+	struct emulators emulators;
+	/* Nobody reads the notes, and the plugin is to fill in its emulator's files. */
+	bool is_trial;
+
+	/* The ways back to this memory, for a new QEMU. */
+	char path[64];
+	struct door_key key;
+	/* As the recorder sees them. */
+	struct file_identity memory, root, proc;
+	/* The recording is over, and programs go on untraced. */
+	_Atomic bool is_closed;
+	/* The recorder has died, and programs must end. */
+	_Atomic bool is_abandoned;
+
+	/* The trace's clock, and the real time at which a thread last saw to it. */
+	_Alignas(64) _Atomic uint64_t time;
+	_Alignas(64) _Atomic uint64_t time_moved_at;
 
 	/* Held by the recorder for as long as it reads. Robust. */
-	pthread_mutex_t listening;
+	_Alignas(64) pthread_mutex_t listening;
 	/* A futex that is bumped to wake the recorder. */
 	_Atomic uint32_t doorbell;
 	_Atomic uint32_t lineages;
@@ -143,13 +191,26 @@ struct channel {
 	struct lane lanes[CHANNEL_LANES];
 };
 
-/* For the recorder, which listens from now until it closes the channel. */
-MUST_CHECK struct hwt_error *channel_open(const struct launch_paths *paths,
-					  struct channel **channel);
-/* Sets it to NULL, and takes that too. */
-void channel_close(struct channel **channel);
+/* The recorder's end. What it relies on is here, where no program can write. */
+struct channel_end {
+	struct channel *channel;
+	const struct emulators *emulators;
+	int fd, door;
+	struct door_key key;
+	pid_t warden;
+};
 
-static inline uint64_t channel_now(void)
+/* The recorder listens until it closes the channel, which it must even if this fails. */
+MUST_CHECK struct hwt_error *channel_open(struct channel_end *end,
+					  const struct emulators *emulators);
+/* Starts a process that kills all emulated ones, should the recorder die with the channel open. */
+MUST_CHECK struct hwt_error *channel_post_warden(struct channel_end *end);
+/* It does not block. */
+void channel_answer_door(const struct channel_end *end);
+/* Takes a zeroed or a closed one too. */
+void channel_close(struct channel_end *end);
+
+static inline uint64_t channel_real_ns(void)
 {
 	struct timespec now;
 	clock_gettime(CLOCK_MONOTONIC, &now);

@@ -1,6 +1,6 @@
 #include <sys/mman.h>
+#include <unistd.h>
 
-#include "base/file.h"
 #include "code/elf_file.h"
 #include "record/emulate/emulation.h"
 #include "record/emulate/etm_encoder.h"
@@ -151,11 +151,13 @@ static const char *event_name(const struct document *document)
 	return is_arm(document) ? "cs_etm//u" : "intel_pt//u";
 }
 
-struct hwt_error *document_open(struct document *document, const struct emulation_plan *plan)
+struct hwt_error *document_open(struct document *document, const struct emulation_plan *plan,
+				struct untraced *untraced)
 {
 	const struct record_request *request = plan->emulation->request;
 
-	*document = (struct document){.emulation = plan->emulation, .id = {1, 0, -1, -1}};
+	*document = (struct document){
+		.emulation = plan->emulation, .id = {1, 0, -1, -1}, .untraced = untraced};
 	document->event = (struct written_event){trace_attr(document, plan->config),
 						 event_name(document), &document->id, 1};
 	document->options = (struct perf_writer_options){
@@ -173,7 +175,19 @@ struct hwt_error *document_open(struct document *document, const struct emulatio
 		.build_id_directory = request->build_id_directory,
 	};
 	struct hwt_error *error = perf_writer_open(&document->options, &document->writer);
-	return error ? error : write_trace_info(document);
+	if (error)
+		return error;
+	/* Even an empty log tells readers that the clock is not the real one. */
+	perf_write_own(document->writer, document->id.id, OWN_RECORD_CLOCKS,
+		       (struct bytes){(const uint8_t *)"", 0});
+	return write_trace_info(document);
+}
+
+void document_free(struct document *document)
+{
+	perf_writer_free(document->writer);
+	text_free(&document->waits);
+	text_free(&document->clocks);
 }
 
 static struct sample_id sample_id(const struct document *document, int32_t pid, int32_t tid,
@@ -309,10 +323,50 @@ void document_end_thread(struct emulated_thread *thread)
 				thread->parent_tid);
 }
 
-void document_rename(struct document *document, const struct note *note)
+void document_rename(struct document *document, const struct note *note, int32_t tid)
 {
-	struct sample_id at = sample_id(document, note->pid, note->renamed.tid, 0, note->ns);
+	struct sample_id at = sample_id(document, note->pid, tid, 0, note->ns);
 	perf_write_comm(document->writer, &at, note->renamed.comm, false);
+}
+
+void document_untraced(struct document *document, int32_t pid, const char *name,
+		       enum untraced_cause cause)
+{
+	untraced_add(document->untraced, document->writer, document->id.id, pid, name, cause);
+}
+
+static void write_entries(struct document *document, enum own_record_kind kind,
+			  struct text *entries)
+{
+	if (entries->size)
+		perf_write_own(document->writer, document->id.id, kind,
+			       (struct bytes){(uint8_t *)entries->data, entries->size});
+	document->out_of_memory |= entries->failed;
+	entries->size = 0;
+}
+
+void document_write_log(struct document *document)
+{
+	write_entries(document, OWN_RECORD_WAITS, &document->waits);
+	write_entries(document, OWN_RECORD_CLOCKS, &document->clocks);
+}
+
+void document_resume(struct emulated_thread *thread, const struct chunk *chunk)
+{
+	struct document *document = thread->document;
+	struct encoder *encoder = thread->encoder;
+
+	/* The log tells a thread's calls apart by the times at which they end. */
+	encoder->now = MAX(encoder->now + 1, chunk->start_ns);
+	const uint64_t wait[] = {encoder->now, chunk->hidden_ns, thread->tid};
+	const uint64_t clock[] = {chunk->resumed_at, chunk->start_ns};
+
+	if (chunk->hidden_ns)
+		put_words(&document->waits, wait, ARRAY_SIZE(wait));
+	if (document->has_jitdump)
+		put_words(&document->clocks, clock, ARRAY_SIZE(clock));
+	if (MAX(document->waits.size, document->clocks.size) + sizeof(wait) > OWN_PAYLOAD_MAX)
+		document_write_log(document);
 }
 
 /*
@@ -374,16 +428,21 @@ void document_mapping(struct document *document, const struct note *note)
 	const char *path = (const char *)(note + 1);
 	struct sample_id at = sample_id(document, note->pid, note->tid, 0, note->ns);
 	struct written_mapping mapping = mapping_of(note, path);
-	struct bytes contents = {0};
+	const struct mapped_file file = {.pid = note->pid,
+					 .start = mapping.start,
+					 .size = mapping.size,
+					 .major = mapping.major,
+					 .minor = mapping.minor,
+					 .inode = mapping.inode,
+					 .path = path};
+	int fd = *path ? process_open_file(&file) : -1;
 	struct elf_file elf = {0};
-	char way[PATH_MAX];
 
-	if (*path) {
-		process_file_path(way, note->pid, path);
-		error_free(file_map(way, &contents));
-	}
-	if (!elf_file_open(&elf, contents) || !write_code_segments(document, &at, &mapping, &elf))
+	document->has_jitdump |= is_jitdump_path(path);
+	if (fd < 0 || !elf_file_read(&elf, fd) ||
+	    !write_code_segments(document, &at, &mapping, &elf))
 		perf_write_mmap2(document->writer, &at, &mapping);
 	elf_file_close(&elf);
-	file_unmap(&contents);
+	if (fd >= 0)
+		close(fd);
 }

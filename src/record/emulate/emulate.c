@@ -199,8 +199,8 @@ struct hwt_error *emulation_plan(const struct record_request *request, struct em
 	if (!error)
 		error = plan_filters(plan);
 	if (!error)
-		error = qemu_find(emulation->program.guest, &emulation->paths);
-	plan->qemu = emulation->paths.emulators[emulation->program.guest].qemu;
+		error = qemu_find(emulation->program.guest, &emulation->emulators);
+	plan->qemu = emulation->emulators.of[emulation->program.guest].qemu;
 	return error;
 }
 

@@ -22,7 +22,7 @@ struct emulation {
 	const struct record_request *request;
 	char program_path[PATH_MAX];
 	struct program program;
-	struct launch_paths paths;
+	struct emulators emulators;
 	struct event_spec spec;
 	struct pt_config pt;
 	struct address_filters filters;
@@ -31,6 +31,9 @@ struct emulation {
 struct emulated_thread {
 	struct document *document;
 	int32_t pid, tid, parent_pid, parent_tid;
+	/* In its own PID namespace. */
+	int32_t local_tid;
+	char program_name[COMM_SIZE];
 	/* Its ring's number in the file, and the CPU that it is lent or -1. */
 	int32_t ring, cpu;
 	uint64_t ring_offset;
@@ -58,17 +61,29 @@ struct document {
 	int32_t rings;
 	unsigned threads_on_cpu[EMULATED_CPUS];
 	uint64_t cpu_offsets[EMULATED_CPUS];
+	struct untraced *untraced;
+	/* The entries of the emulation log that are not written yet. */
+	struct text waits, clocks;
+	bool has_jitdump;
 	bool out_of_memory;
 };
 
-/* It points into itself, so it cannot be moved. Its writer needs freeing even if this fails. */
+/* It points into itself, so it cannot be moved. It needs freeing even if this fails. */
 MUST_CHECK struct hwt_error *document_open(struct document *document,
-					   const struct emulation_plan *plan);
+					   const struct emulation_plan *plan,
+					   struct untraced *untraced);
+void document_free(struct document *document);
 
 /* Gives the thread its encoder, unless memory runs out. */
 void document_begin_thread(struct emulated_thread *thread, const struct note *note);
 void document_end_thread(struct emulated_thread *thread);
-void document_rename(struct document *document, const struct note *note);
+void document_rename(struct document *document, const struct note *note, int32_t tid);
+void document_untraced(struct document *document, int32_t pid, const char *name,
+		       enum untraced_cause cause);
+/* Call it before the tracer takes a chunk that follows a system call. */
+void document_resume(struct emulated_thread *thread, const struct chunk *chunk);
+/* Hands all that it has kept back to the writer. */
+void document_write_log(struct document *document);
 void document_mapping(struct document *document, const struct note *note);
 void document_vdso(struct document *document, const struct note *note);
 /* Writes the pieces that the thread has kept. */

@@ -3,9 +3,7 @@
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -13,12 +11,13 @@
 static const struct {
 	const char *name;
 	uint16_t machine;
+	enum isa isa;
 	const char *sysroot;
 } guests[GUESTS] = {
-	[GUEST_X86_64] = {"x86_64", EM_X86_64, "/usr/x86_64-linux-gnu"},
-	[GUEST_I386] = {"i386", EM_386, "/usr/i686-linux-gnu"},
-	[GUEST_AARCH64] = {"aarch64", EM_AARCH64, "/usr/aarch64-linux-gnu"},
-	[GUEST_ARM] = {"arm", EM_ARM, "/usr/arm-linux-gnueabihf"},
+	[GUEST_X86_64] = {"x86_64", EM_X86_64, ISA_X86_64, "/usr/x86_64-linux-gnu"},
+	[GUEST_I386] = {"i386", EM_386, ISA_X86_32, "/usr/i686-linux-gnu"},
+	[GUEST_AARCH64] = {"aarch64", EM_AARCH64, ISA_A64, "/usr/aarch64-linux-gnu"},
+	[GUEST_ARM] = {"arm", EM_ARM, ISA_A32, "/usr/arm-linux-gnueabihf"},
 };
 
 const char *guest_name(enum guest guest)
@@ -29,6 +28,11 @@ const char *guest_name(enum guest guest)
 uint16_t guest_machine(enum guest guest)
 {
 	return guests[guest].machine;
+}
+
+enum isa guest_isa(enum guest guest)
+{
+	return guests[guest].isa;
 }
 
 union elf_header {
@@ -143,114 +147,9 @@ enum program_status program_identify(const char *path, struct program *program)
 	}
 }
 
-static size_t count_strings(char *const *strings)
+bool guest_repeats_string(const uint8_t *code, size_t size)
 {
-	size_t count = 0;
-	while (strings[count])
-		count++;
-	return count;
-}
-
-/* In QEMU's options a comma is written twice. */
-static char *put_escaped(char *out, const char *text, size_t most)
-{
-	for (; *text && most; text++, most--) {
-		if (*text == ',')
-			*out++ = ',';
-		*out++ = *text;
-	}
-	return out;
-}
-
-static char *make_plugin_option(const struct launch_paths *paths, const struct program *program,
-				const uint64_t *signal_mask)
-{
-	enum {
-		NAME_LENGTH = 15,
-		MASK_SIZE = sizeof(",mask=ffffffffffffffff"),
-	};
-	const char *slash = strrchr(program->path, '/');
-	char *option =
-		calloc(2, 2 * (size_t)PATH_MAX + sizeof(paths->channel) + NAME_LENGTH + MASK_SIZE);
-	if (!option)
-		return NULL;
-
-	char *end = put_escaped(stpcpy(option, "file="), paths->emulators[program->guest].plugin,
-				SIZE_MAX);
-	end = stpcpy(stpcpy(end, ",channel="), paths->channel);
-	/* QEMU 10.0 lacks the function by which a plugin could ask. */
-	end = put_escaped(stpcpy(end, ",program="), program->elf, PATH_MAX);
-	if (signal_mask)
-		end += snprintf(end, MASK_SIZE, ",mask=%" PRIx64, *signal_mask);
-	put_escaped(stpcpy(end, ",comm="), slash ? slash + 1 : program->path, NAME_LENGTH);
-	return option;
-}
-
-/* The loader's variables are meant for the program, and not for QEMU. -E cannot carry a comma. */
-static bool is_for_guest_only(const char *variable)
-{
-	return !strncmp(variable, "LD_", 3) && strchr(variable, '=') && !strchr(variable, ',');
-}
-
-static const char **put_environment(const char **out, char **host, char *const *envp,
-				    const char *sysroot)
-{
-	for (; *envp; envp++) {
-		if (is_for_guest_only(*envp)) {
-			*out++ = "-E";
-			*out++ = *envp;
-		} else {
-			*host++ = *envp;
-		}
-		if (!strncmp(*envp, "QEMU_LD_PREFIX=", strlen("QEMU_LD_PREFIX=")))
-			sysroot = "";
-	}
-	if (*sysroot) {
-		*out++ = "-L";
-		*out++ = sysroot;
-	}
-	return out;
-}
-
-bool launch_prepare(struct launch *launch, const struct launch_paths *paths,
-		    const struct program *program, char *const *argv, char *const *envp,
-		    const uint64_t *signal_mask)
-{
-	enum {
-		OWN_WORDS = 16
-	};
-	size_t variables = count_strings(envp), arguments = count_strings(argv);
-
-	*launch = (struct launch){
-		.argv = calloc(OWN_WORDS + program->word_count + arguments + 2 * variables,
-			       sizeof(char *)),
-		.envp = calloc(variables + 1, sizeof(char *)),
-		.plugin_option = make_plugin_option(paths, program, signal_mask),
-	};
-	if (!launch->argv || !launch->envp || !launch->plugin_option)
-		return false;
-
-	const char **out = (const char **)launch->argv;
-	*out++ = paths->emulators[program->guest].qemu;
-	*out++ = "-plugin";
-	*out++ = launch->plugin_option;
-	out = put_environment(out, launch->envp, envp, program->sysroot);
-	if (!program->word_count && arguments) {
-		*out++ = "-0";
-		*out++ = argv[0];
-	}
-	*out++ = "--";
-	for (size_t i = program->word_count; i--;)
-		*out++ = program->words[i];
-	*out++ = program->path;
-	for (size_t i = 1; i < arguments; i++)
-		*out++ = argv[i];
-	return true;
-}
-
-void launch_free(struct launch *launch)
-{
-	free(launch->argv);
-	free(launch->envp);
-	free(launch->plugin_option);
+	uint8_t opcode = size ? code[size - 1] : 0;
+	return size <= 4 && opcode >= 0xa4 && opcode <= 0xaf &&
+	       (memchr(code, 0xf3, size) || memchr(code, 0xf2, size));
 }

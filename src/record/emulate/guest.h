@@ -1,10 +1,12 @@
-/* The machines that QEMU emulates for us, and the command line that runs a program on one. */
+/* The machines that QEMU emulates for us, and which of them a program is for. */
 #pragma once
 
 #include <limits.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+#include "code/instruction.h"
 
 /* The plugin has this file and guest.c too, so they use nothing but the C library. */
 
@@ -21,6 +23,9 @@ const char *guest_name(enum guest guest);
 
 /* As in an ELF header. */
 uint16_t guest_machine(enum guest guest);
+
+/* AArch32 also has T32. */
+enum isa guest_isa(enum guest guest);
 
 static inline bool guest_is_wide(enum guest guest)
 {
@@ -60,29 +65,5 @@ struct program {
 
 enum program_status program_identify(const char *path, struct program *program);
 
-/* A QEMU, and the build of our plugin that it loads. Both are empty if there is none. */
-struct emulator {
-	char qemu[PATH_MAX], plugin[PATH_MAX];
-};
-
-/* Where the parts of emulation are. */
-struct launch_paths {
-	struct emulator emulators[GUESTS];
-	char channel[64];
-};
-
-/* For execve(). `argv[0]` is QEMU's path. */
-struct launch {
-	char **argv, **envp;
-	char *plugin_option;
-};
-
-/*
- * The new plugin sets `signal_mask`, unless that is NULL. False when memory runs out. The launch
- * needs freeing either way, and borrows from the arguments.
- */
-bool launch_prepare(struct launch *launch, const struct launch_paths *paths,
-		    const struct program *program, char *const *argv, char *const *envp,
-		    const uint64_t *signal_mask);
-
-void launch_free(struct launch *launch);
+/* Whether an x86 instruction is a string instruction with REP. */
+bool guest_repeats_string(const uint8_t *code, size_t size);

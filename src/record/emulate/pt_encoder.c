@@ -231,9 +231,13 @@ static void stop(struct encoder *encoder, struct spot spot, enum stop_cause caus
 	struct pt_encoder *pt = pt_of(encoder);
 
 	flush_bits(pt);
-	put_timing(pt);
-	if (cause != STOP_SYSTEM_CALL)
+	/* A reader takes the length of a system call from the times at its two ends. */
+	if (cause == STOP_SYSTEM_CALL) {
+		put_tsc(pt);
+	} else {
+		put_timing(pt);
 		put_ip(pt, FUP, spot.address);
+	}
 	encoder_put(encoder, TIP_PGD, 1);
 }
 

@@ -6,7 +6,8 @@
 
 enum {
 	EMULATED_BUS_RATIO = 10,
-	EMULATED_TSC_A_CRYSTAL_TICK = 400,
+	/* A crystal of 25 MHz, as in hardware, so by default an MTC comes every 320 ns. */
+	EMULATED_TSC_A_CRYSTAL_TICK = 40,
 };
 
 /* NULL when memory runs out. `config` outlives it. */

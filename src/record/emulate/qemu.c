@@ -78,6 +78,7 @@ static struct hwt_error *try_plugins(enum guest guest, const char *folder,
 struct hwt_error *qemu_find_emulator(enum guest guest, struct emulator *emulator)
 {
 	char folder[PATH_MAX], name[32], candidates[2][PATH_MAX];
+	*emulator = (struct emulator){0};
 	struct hwt_error *error = find_private_folder(folder);
 	if (error)
 		return error;
@@ -100,9 +101,9 @@ struct hwt_error *qemu_find_emulator(enum guest guest, struct emulator *emulator
 	return error ? error : error_new(HWT_ERROR_UNSUPPORTED, "%s is not on PATH", name);
 }
 
-struct hwt_error *qemu_find(enum guest guest, struct launch_paths *paths)
+struct hwt_error *qemu_find(enum guest guest, struct emulators *emulators)
 {
-	struct hwt_error *cause = qemu_find_emulator(guest, &paths->emulators[guest]);
+	struct hwt_error *cause = qemu_find_emulator(guest, &emulators->of[guest]);
 	if (cause) {
 		struct hwt_error *error =
 			error_new(HWT_ERROR_UNSUPPORTED, "emulation needs QEMU, but %s; " QEMU_CURE,
@@ -113,6 +114,6 @@ struct hwt_error *qemu_find(enum guest guest, struct launch_paths *paths)
 
 	for (enum guest other = 0; other < GUESTS; other++)
 		if (other != guest && guest_is_arm(other) == guest_is_arm(guest))
-			error_free(qemu_find_emulator(other, &paths->emulators[other]));
+			error_free(qemu_find_emulator(other, &emulators->of[other]));
 	return NULL;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "record/emulate/guest.h"
+#include "record/emulate/launch.h"
 
 /* As execvp() would find it. False if it is nowhere on PATH. */
 bool find_on_path(const char *name, char path[PATH_MAX]);
@@ -21,4 +21,4 @@ MUST_CHECK struct hwt_error *qemu_find_emulator(enum guest guest, struct emulato
  * It is an error if the guest has none. The other guest of its architecture is left out then, and
  * those of the other architecture always are, as they would need another kind of trace.
  */
-MUST_CHECK struct hwt_error *qemu_find(enum guest guest, struct launch_paths *paths);
+MUST_CHECK struct hwt_error *qemu_find(enum guest guest, struct emulators *emulators);

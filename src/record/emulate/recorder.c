@@ -5,6 +5,8 @@
 
 #include "record/control.h"
 #include "record/emulate/emulation.h"
+#include "record/emulate/execs.h"
+#include "record/emulate/lack.h"
 #include "record/workload.h"
 
 enum {
@@ -12,6 +14,10 @@ enum {
 	NAP_NS = 2000000,
 	/* In snapshot mode, how many dead threads keep their trace for the next snapshot. */
 	MAX_DEAD_THREADS = 64,
+	/* So much is lost at most, if the recorder is killed. */
+	FLUSH_PERIOD_NS = 1000000000,
+	/* How long the recording waits for what the command has left running. */
+	GRACE_NS = 1000000000,
 };
 
 typedef VECTOR(struct emulated_thread *) threads_t;
@@ -19,14 +25,18 @@ typedef VECTOR(struct emulated_thread *) threads_t;
 struct recorder {
 	const struct emulation *emulation;
 	struct record_outcome *outcome;
-	struct channel *channel;
+	struct channel_end end;
 	struct workload workload;
 	struct control control;
 	struct document document;
 
 	threads_t threads, dead_threads;
 	VECTOR(struct catalog *) catalogs;
+	execs_t execs;
+	struct lack lack;
 	uint64_t threads_seen;
+	/* By the real clock. The second is 0 while the command runs. */
+	uint64_t flushed_at, command_ended_at;
 	bool is_paused, is_done;
 };
 
@@ -73,6 +83,15 @@ static void free_thread(struct emulated_thread *thread)
 
 static bool add_thread(struct recorder *recorder, struct catalog *catalog, const struct note *note)
 {
+	/* A fork was counted when it was announced. */
+	catalog->users += note->kind != NOTE_FORK;
+	if (note->thread.lane >= CHANNEL_LANES) {
+		document_untraced(&recorder->document, note->pid, note->thread.comm,
+				  UNTRACED_TOO_MANY);
+		release_catalog(recorder, catalog);
+		return true;
+	}
+
 	struct emulated_thread *thread = malloc(sizeof(*thread));
 	if (!thread)
 		return false;
@@ -83,38 +102,74 @@ static bool add_thread(struct recorder *recorder, struct catalog *catalog, const
 		.tid = note->tid,
 		.parent_pid = note->thread.parent_pid,
 		.parent_tid = note->thread.parent_tid,
-		.lane = &recorder->channel->lanes[note->thread.lane % CHANNEL_LANES],
+		.local_tid = note->thread.local_tid,
+		.lane = &recorder->end.channel->lanes[note->thread.lane],
 		.catalog = catalog,
 		.lives = true,
 	};
+	memcpy(thread->program_name, note->thread.comm, COMM_SIZE - 1);
 	document_begin_thread(thread, note);
 	if (!thread->encoder || !vector_push(&recorder->threads, thread)) {
 		free_thread(thread);
 		return false;
 	}
-	/* A fork was counted when it was announced. */
-	catalog->users += note->kind != NOTE_FORK;
 	tracer_init(&thread->tracer, catalog, thread->encoder);
 	tracer_pause(&thread->tracer, recorder->is_paused);
 	recorder->threads_seen++;
 	return true;
 }
 
+/* NULL unless it is traced. */
+static const struct emulated_thread *find_thread(const struct recorder *recorder, int32_t pid,
+						 int32_t local_tid)
+{
+	for (size_t i = recorder->threads.count; i--;) {
+		const struct emulated_thread *thread = recorder->threads.items[i];
+		if (thread->pid == pid && (!local_tid || thread->local_tid == local_tid))
+			return thread;
+	}
+	return NULL;
+}
+
+static void rename_thread(struct recorder *recorder, const struct note *note)
+{
+	int32_t tid = note->renamed.local_tid;
+
+	if (note->renamed.local_pid != note->pid) {
+		const struct emulated_thread *thread = find_thread(recorder, note->pid, tid);
+		tid = thread ? thread->tid : 0;
+	}
+	if (tid)
+		document_rename(&recorder->document, note, tid);
+}
+
+static void note_lack(struct recorder *recorder, const struct note *note)
+{
+	const struct emulated_thread *thread = find_thread(recorder, note->pid, 0);
+
+	if (thread)
+		lack_note(&recorder->lack, note, thread->catalog->guest, thread->program_name);
+}
+
 /* False when memory runs out. */
 static bool take_note(struct recorder *recorder, const struct note *note)
 {
+	if (note->kind == NOTE_WILL_EXEC || note->kind == NOTE_EXEC_FAILED)
+		return execs_note(&recorder->execs, note);
+
 	struct catalog *catalog = note->kind == NOTE_EXEC ? add_catalog(recorder, note)
 							  : find_catalog(recorder, note->lineage);
-
-	if (note->kind == NOTE_UNTRACED)
-		untraced_add(&recorder->outcome->untraced, recorder->document.writer,
-			     recorder->document.id.id, note->pid, "a program",
-			     UNTRACED_NO_EMULATOR);
-	if (!catalog)
+	if (!catalog) {
+		/* No thread of its program has found a lane. */
+		if (note->kind == NOTE_FORK || note->kind == NOTE_THREAD)
+			document_untraced(&recorder->document, note->pid, note->thread.comm,
+					  UNTRACED_TOO_MANY);
 		return note->kind != NOTE_EXEC;
+	}
 
 	switch (note->kind) {
 	case NOTE_EXEC:
+		return execs_note(&recorder->execs, note) && add_thread(recorder, catalog, note);
 	case NOTE_FORK:
 	case NOTE_THREAD:
 		return add_thread(recorder, catalog, note);
@@ -122,7 +177,11 @@ static bool take_note(struct recorder *recorder, const struct note *note)
 		catalog->users++;
 		return true;
 	case NOTE_RENAME:
-		document_rename(&recorder->document, note);
+		rename_thread(recorder, note);
+		return true;
+	case NOTE_ILLEGAL:
+	case NOTE_LACKS_CALL:
+		note_lack(recorder, note);
 		return true;
 	case NOTE_MAPPING:
 		document_mapping(&recorder->document, note);
@@ -140,7 +199,7 @@ static bool take_note(struct recorder *recorder, const struct note *note)
 
 static void read_notes(struct recorder *recorder)
 {
-	struct channel *channel = recorder->channel;
+	struct channel *channel = recorder->end.channel;
 	uint64_t tail = channel->note_tail, head = channel->note_head;
 	union {
 		struct note note;
@@ -167,6 +226,8 @@ static void read_lane(struct emulated_thread *thread)
 
 	for (uint64_t tail = lane->tail; tail < thread->head;) {
 		const struct chunk *chunk = &lane->chunks[tail % CHUNKS_A_LANE];
+		if (chunk->resumed_at)
+			document_resume(thread, chunk);
 		tracer_take_chunk(&thread->tracer, chunk);
 		thread->is_in_exec = chunk->ending == CHUNK_EXEC;
 		atomic_store_explicit(&lane->tail, ++tail, memory_order_release);
@@ -189,13 +250,17 @@ static void keep_dead_thread(struct recorder *recorder, struct emulated_thread *
 static void end_thread(struct recorder *recorder, struct emulated_thread *thread)
 {
 	struct lane *lane = thread->lane;
+	const struct chunk *unfinished =
+		thread->lives ? NULL : &lane->chunks[thread->head % CHUNKS_A_LANE];
 
-	tracer_end(&thread->tracer,
-		   thread->lives ? NULL : &lane->chunks[thread->head % CHUNKS_A_LANE]);
+	if (unfinished && unfinished->resumed_at)
+		document_resume(thread, unfinished);
+	tracer_end(&thread->tracer, unfinished);
 	document_end_thread(thread);
 	if (!thread->lives) {
+		execs_end_thread(&recorder->execs, thread);
 		madvise(lane->chunks, sizeof(lane->chunks), MADV_REMOVE);
-		recorder->channel->lane_is_taken[lane - recorder->channel->lanes] = false;
+		recorder->end.channel->lane_is_taken[lane - recorder->end.channel->lanes] = false;
 	}
 	release_catalog(recorder, thread->catalog);
 	keep_dead_thread(recorder, thread);
@@ -260,6 +325,16 @@ static void obey(struct recorder *recorder, enum control_command command)
 		tracer_pause(&(*thread)->tracer, recorder->is_paused);
 }
 
+/* Whether the command has ended, and what it has started has too, or has had its time. */
+static bool has_run_out(struct recorder *recorder)
+{
+	if (!recorder->command_ended_at)
+		return false;
+	catch_up(recorder);
+	return (!recorder->catalogs.count && !recorder->execs.count) ||
+	       channel_real_ns() - recorder->command_ended_at > GRACE_NS;
+}
+
 static void take_orders(struct recorder *recorder)
 {
 	unsigned events = workload_events(&recorder->workload);
@@ -270,39 +345,77 @@ static void take_orders(struct recorder *recorder)
 		obey(recorder, command);
 		control_acknowledge(&recorder->control);
 	}
-	recorder->is_done |= (events & (WORKLOAD_EXITED | WORKLOAD_INTERRUPTED)) ||
+	if (events & WORKLOAD_EXITED)
+		recorder->command_ended_at = channel_real_ns();
+	recorder->is_done |= (events & WORKLOAD_INTERRUPTED) || has_run_out(recorder) ||
 			     recorder->document.out_of_memory ||
 			     perf_writer_has_stopped(recorder->document.writer);
 }
 
+/* A thread that runs soon fills a piece of trace, but one that waits could keep it for ever. */
+static void flush_now_and_then(struct recorder *recorder)
+{
+	uint64_t now = channel_real_ns();
+	if (now - recorder->flushed_at < FLUSH_PERIOD_NS)
+		return;
+
+	recorder->flushed_at = now;
+	vector_for_each(thread, &recorder->threads)
+		if (!(*thread)->tracer.is_on && !recorder->emulation->request->snapshots)
+			tracer_cut(&(*thread)->tracer);
+	document_write_log(&recorder->document);
+	perf_writer_flush(recorder->document.writer);
+}
+
+/* They go on without us. Each process counts once. */
+static void note_survivors(struct recorder *recorder)
+{
+	vector_for_each(thread, &recorder->threads)
+		if (find_thread(recorder, (*thread)->pid, 0) == *thread)
+			document_untraced(&recorder->document, (*thread)->pid,
+					  (*thread)->program_name, UNTRACED_OUTLIVED);
+	execs_give_up(&recorder->execs, &recorder->document);
+}
+
 static void follow_command(struct recorder *recorder)
 {
-	struct channel *channel = recorder->channel;
+	struct channel *channel = recorder->end.channel;
 
+	recorder->flushed_at = channel_real_ns();
 	while (!recorder->is_done) {
 		uint32_t rings = channel->doorbell;
 		read_channel(recorder);
+		channel_answer_door(&recorder->end);
+		flush_now_and_then(recorder);
 		take_orders(recorder);
 		if (!recorder->is_done)
 			syscall(SYS_futex, &channel->doorbell, FUTEX_WAIT, rings,
 				&(struct timespec){.tv_nsec = NAP_NS}, NULL, 0);
 	}
 	catch_up(recorder);
+	if (recorder->command_ended_at)
+		note_survivors(recorder);
 	vector_for_each(thread, &recorder->threads)
 		end_thread(recorder, *thread);
 	recorder->threads.count = 0;
 	take_snapshot(recorder);
+	document_write_log(&recorder->document);
 }
 
 static struct hwt_error *start_command(struct recorder *recorder)
 {
 	const struct emulation *emulation = recorder->emulation;
+	const struct launch_request request = {
+		.emulator = &emulation->emulators.of[emulation->program.guest],
+		.program = &emulation->program,
+		.argv = emulation->request->command,
+		.envp = environ,
+		.channel = recorder->end.fd,
+		.door = -1,
+		.folder = -1,
+	};
 	struct launch launch;
-	struct hwt_error *error =
-		launch_prepare(&launch, &recorder->channel->paths, &emulation->program,
-			       emulation->request->command, environ, NULL)
-			? NULL
-			: error_no_memory();
+	struct hwt_error *error = launch_prepare(&launch, &request) ? NULL : error_no_memory();
 
 	if (!error)
 		error = workload_start(&recorder->workload, launch.argv, launch.envp,
@@ -321,7 +434,7 @@ static struct hwt_error *finish_document(struct recorder *recorder)
 
 	if (!recorder->threads_seen)
 		return error_new(HWT_ERROR_UNSUPPORTED, "%s did not start the program",
-				 emulation->paths.emulators[emulation->program.guest].qemu);
+				 emulation->emulators.of[emulation->program.guest].qemu);
 
 	struct hwt_error *error = perf_writer_finish(recorder->document.writer, &totals);
 	outcome->trace_bytes = totals.trace_bytes;
@@ -339,15 +452,17 @@ static struct hwt_error *record(struct recorder *recorder, const struct emulatio
 		control_open(&recorder->control, recorder->emulation->request->control);
 
 	if (!error)
-		error = document_open(&recorder->document, plan);
+		error = document_open(&recorder->document, plan, &recorder->outcome->untraced);
 	if (!error)
-		error = channel_open(&recorder->emulation->paths, &recorder->channel);
+		error = channel_open(&recorder->end, &recorder->emulation->emulators);
+	if (!error)
+		error = channel_post_warden(&recorder->end);
 	if (!error)
 		error = start_command(recorder);
 	if (!error) {
 		follow_command(recorder);
 		/* A thread that waits for room in its lane must not wait for ever. */
-		channel_close(&recorder->channel);
+		channel_close(&recorder->end);
 		error = finish_document(recorder);
 	}
 	control_close(&recorder->control);
@@ -364,15 +479,18 @@ struct hwt_error *emulation_record(const struct emulation_plan *plan,
 	if (!error)
 		error = record(&recorder, plan);
 
-	channel_close(&recorder.channel);
-	perf_writer_free(recorder.document.writer);
+	channel_close(&recorder.end);
+	document_free(&recorder.document);
 	workload_close(&recorder.workload);
 	outcome->wait_status = recorder.workload.wait_status;
+	if (recorder.command_ended_at && outcome->wait_status)
+		snprintf(outcome->lack, sizeof(outcome->lack), "%s", recorder.lack.text);
 	vector_for_each(catalog, &recorder.catalogs) {
 		catalog_free(*catalog);
 		free(*catalog);
 	}
 	vector_free(&recorder.catalogs);
+	vector_free(&recorder.execs);
 	vector_free(&recorder.threads);
 	vector_free(&recorder.dead_threads);
 	return error;

@@ -1,11 +1,5 @@
 #include "record/emulate/tracer.h"
 
-enum {
-	/* For a chunk whose end never came. */
-	USUAL_NS_A_VISIT = 16,
-	FRACTION_BITS = 8,
-};
-
 void tracer_init(struct tracer *tracer, const struct catalog *catalog, struct encoder *encoder)
 {
 	*tracer = (struct tracer){.catalog = catalog, .encoder = encoder, .is_started = true};
@@ -13,9 +7,10 @@ void tracer_init(struct tracer *tracer, const struct catalog *catalog, struct en
 		tracer->is_started &= filter->action != FILTER_START;
 }
 
-static bool is_handler(const struct guest_block *block)
+/* Whether entering the block means that a signal has come, unless the plugin knows better. */
+static bool is_handler(const struct tracer *tracer, const struct guest_block *block)
 {
-	return block->handles_faults || block->handles_others;
+	return (block->handles_faults || block->handles_others) && !tracer->is_no_signal;
 }
 
 static bool may_trace(const struct tracer *tracer, const struct guest_block *block)
@@ -61,14 +56,13 @@ static void push_signal(struct tracer *tracer, const struct guest_block *postpon
 	tracer->postponed[tracer->depth++ % TRACER_SIGNAL_DEPTH] = postponed;
 }
 
-/* Whether the block's last instruction, or its lack of a branch, can lead to `next`. */
-static bool leads_to(const struct guest_block *block, const struct guest_block *next)
+/* Whether the block's last instruction, or its lack of a branch, can lead to the address. */
+static bool can_lead_to(const struct guest_block *block, uint64_t address)
 {
 	const struct turning *turning = &block->turning;
-	uint64_t address = next->start.address;
 
 	if (instruction_is_indirect(turning->kind))
-		return !is_handler(next);
+		return true;
 	if (instruction_is_direct(turning->kind) && address == turning->to.address)
 		return true;
 	/* An Arm block that begins inside an IT block hides that its branch is conditional. */
@@ -76,7 +70,13 @@ static bool leads_to(const struct guest_block *block, const struct guest_block *
 					     turning->conditional || block->start.isa == ISA_T32);
 }
 
-static struct turning turning_to(const struct guest_block *block, const struct guest_block *next)
+static bool leads_to(const struct tracer *tracer, const struct guest_block *next)
+{
+	return can_lead_to(tracer->block, next->start.address) &&
+	       !(instruction_is_indirect(tracer->block->turning.kind) && is_handler(tracer, next));
+}
+
+static struct turning turning_to(const struct guest_block *block, struct spot next)
 {
 	struct turning turning = block->turning;
 	bool is_sure =
@@ -84,8 +84,8 @@ static struct turning turning_to(const struct guest_block *block, const struct g
 		(instruction_is_indirect(turning.kind) ||
 		 (instruction_is_direct(turning.kind) && turning.to.address == turning.after));
 
-	turning.taken = is_sure || next->start.address != turning.after;
-	turning.to = next->start;
+	turning.taken = is_sure || next.address != turning.after;
+	turning.to = next;
 	return turning;
 }
 
@@ -94,7 +94,7 @@ static void follow(struct tracer *tracer, const struct guest_block *next)
 {
 	const struct guest_block *block = tracer->block;
 	struct encoder *encoder = tracer->encoder;
-	struct turning turning = turning_to(block, next);
+	struct turning turning = turning_to(block, next->start);
 
 	if (!tracer->is_on) {
 		if (turning.taken || next->starts_trace)
@@ -147,6 +147,16 @@ static void take_signal(struct tracer *tracer, const struct guest_block *handler
 	begin_at(tracer, handler, handler->start);
 }
 
+/* Otherwise the system call would seem to last until the trace is enabled again. */
+static void mark_paused_return(struct tracer *tracer, const struct guest_block *next)
+{
+	if (tracer->is_in_traced_call && tracer->is_paused && !next->is_hidden) {
+		tracer->encoder->ops->begin(tracer->encoder, next->start);
+		tracer->encoder->ops->stop(tracer->encoder, next->start, STOP_INTERRUPT);
+	}
+	tracer->is_in_traced_call = false;
+}
+
 static void take_any_visit(struct tracer *tracer, const struct guest_block *next)
 {
 	const struct guest_block *block = tracer->block;
@@ -162,10 +172,11 @@ static void take_any_visit(struct tracer *tracer, const struct guest_block *next
 	}
 
 	if (!block) {
-		if (is_handler(next))
+		mark_paused_return(tracer, next);
+		if (is_handler(tracer, next))
 			push_signal(tracer, NULL);
 		begin_at(tracer, next, next->start);
-	} else if (tracer->progress == block->last_risk && leads_to(block, next)) {
+	} else if (tracer->progress == block->last_risk && leads_to(tracer, next)) {
 		follow(tracer, next);
 	} else if (!tracer->progress || next->start.address != spot_reached(tracer).address) {
 		/*
@@ -174,6 +185,7 @@ static void take_any_visit(struct tracer *tracer, const struct guest_block *next
 		 */
 		take_signal(tracer, next);
 	}
+	tracer->is_no_signal = false;
 }
 
 /* The commonest cases, of those that take_any_visit() has. */
@@ -185,20 +197,20 @@ static ALWAYS_INLINE bool take_usual_visit(struct tracer *tracer, const struct g
 	if (!tracer->is_on || !block->is_ordinary || !next->is_ordinary ||
 	    tracer->progress != block->last_risk || next->mapped_ns >= encoder->told ||
 	    block->turning.kind == INSN_PLAIN || block->turning.kind > INSN_RETURN ||
-	    !leads_to(block, next))
+	    !can_lead_to(block, next->start.address))
 		return false;
 
-	struct turning turning = turning_to(block, next);
+	struct turning turning = turning_to(block, next->start);
 	encoder->ops->turn(encoder, &turning);
 	return true;
 }
 
-static void take_visits(struct tracer *tracer, const struct chunk *chunk, uint64_t duration)
+static void take_visits(struct tracer *tracer, const struct chunk *chunk)
 {
 	const struct catalog *catalog = tracer->catalog;
 	struct encoder *encoder = tracer->encoder;
 	uint32_t count = MIN(chunk->count, VISITS_A_CHUNK);
-	uint64_t start = chunk->start_ns, pace = (duration << FRACTION_BITS) / MAX(count, 1);
+	uint64_t now = chunk->start_ns;
 
 	for (uint32_t i = 0; i < count; i++) {
 		struct visit visit = chunk->visits[i];
@@ -208,13 +220,14 @@ static void take_visits(struct tracer *tracer, const struct chunk *chunk, uint64
 		if (unlikely(!next))
 			continue;
 
-		encoder->now = MAX(encoder->now, start + (i * pace >> FRACTION_BITS));
+		encoder->now = MAX(encoder->now, now);
+		now += next->cost;
 		if (!take_usual_visit(tracer, next))
 			take_any_visit(tracer, next);
 		tracer->block = next;
 		tracer->progress = visit.progress;
 	}
-	encoder->now = MAX(encoder->now, start + duration);
+	encoder->now = MAX(encoder->now, now);
 }
 
 static void return_from_signal(struct tracer *tracer)
@@ -229,24 +242,68 @@ static void return_from_signal(struct tracer *tracer)
 	tracer->progress = block->last_risk;
 }
 
-void tracer_take_chunk(struct tracer *tracer, const struct chunk *chunk)
+/* A signal came with the thread at this address. One that makes no sense is left to guesswork. */
+static void stop_for_signal(struct tracer *tracer, uint64_t address, enum stop_cause cause)
 {
-	take_visits(tracer, chunk, chunk->end_ns - MIN(chunk->start_ns, chunk->end_ns));
-	if (chunk->ending == CHUNK_GOES_ON || !tracer->block)
-		return;
+	const struct guest_block *block = tracer->block;
+	bool is_at_risk = tracer->progress && address == spot_reached(tracer).address;
 
+	if (is_at_risk && (cause == STOP_FAULT || block->may_repeat)) {
+		stop_at(tracer, spot_reached(tracer), cause);
+	} else if (block->turning.kind == INSN_INTERRUPT && address == block->turning.after) {
+		stop_at(tracer, spot_after(block), STOP_SYSTEM_CALL);
+	} else if (tracer->progress == block->last_risk && can_lead_to(block, address)) {
+		/* No instruction runs there, so its set matters only in that T32 can be unaligned.
+		 */
+		enum isa isa =
+			block->start.isa == ISA_A32 && address % 4 ? ISA_T32 : block->start.isa;
+		struct turning turning = turning_to(block, (struct spot){address, isa});
+		if (tracer->is_on && turning.kind != INSN_PLAIN)
+			tracer->encoder->ops->turn(tracer->encoder, &turning);
+		stop_at(tracer, turning.to, cause);
+	} else {
+		return;
+	}
+	tracer->block = NULL;
+}
+
+static void stop_for_system_call(struct tracer *tracer, bool returns_from_signal)
+{
+	tracer->is_in_traced_call = tracer->is_on;
 	stop_at(tracer, spot_after(tracer->block), STOP_SYSTEM_CALL);
 	tracer->is_started &= !tracer->block->stops_trace;
 	tracer->block = NULL;
-	if (chunk->ending == CHUNK_SIGNAL_RETURN)
+	if (returns_from_signal)
 		return_from_signal(tracer);
+}
+
+void tracer_take_chunk(struct tracer *tracer, const struct chunk *chunk)
+{
+	take_visits(tracer, chunk);
+	tracer->is_no_signal |= chunk->ending == CHUNK_NO_SIGNAL;
+	if (!tracer->block)
+		return;
+
+	switch (chunk->ending) {
+	case CHUNK_SYSTEM_CALL:
+	case CHUNK_SIGNAL_RETURN:
+	case CHUNK_EXEC:
+		stop_for_system_call(tracer, chunk->ending == CHUNK_SIGNAL_RETURN);
+		break;
+	case CHUNK_FAULT:
+	case CHUNK_INTERRUPT:
+		stop_for_signal(tracer, chunk->address,
+				chunk->ending == CHUNK_FAULT ? STOP_FAULT : STOP_INTERRUPT);
+		break;
+	default:
+		break;
+	}
 }
 
 void tracer_end(struct tracer *tracer, const struct chunk *unfinished)
 {
 	if (unfinished)
-		take_visits(tracer, unfinished,
-			    (uint64_t)MIN(unfinished->count, VISITS_A_CHUNK) * USUAL_NS_A_VISIT);
+		take_visits(tracer, unfinished);
 	if (tracer->block)
 		stop_at(tracer, spot_reached(tracer), unfinished ? STOP_FAULT : STOP_INTERRUPT);
 	tracer_cut(tracer);

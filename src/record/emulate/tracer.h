@@ -20,11 +20,15 @@ struct tracer {
 	bool is_on;
 	/* By the filters that start and stop it, and by the user. */
 	bool is_started, is_halted, is_paused;
+	/* The program itself calls the handler that comes next. */
+	bool is_no_signal;
+	/* It is in a system call whose beginning the trace has. */
+	bool is_in_traced_call;
 
 	/*
-	 * A signal hides the outcome of the branch before it until the handler returns. That branch
-	 * is traced as if it came then. There is an entry, maybe NULL, for each handler that is
-	 * running.
+	 * Where the plugin cannot tell at which address a signal came, the outcome of the branch
+	 * before it is hidden until the handler returns. That branch is traced as if it came then.
+	 * There is an entry, maybe NULL, for each handler that is running.
 	 */
 	const struct guest_block *postponed[TRACER_SIGNAL_DEPTH];
 	unsigned depth;

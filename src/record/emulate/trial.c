@@ -67,11 +67,18 @@ static bool write_program(FILE *file, enum guest guest)
 }
 
 /* Returns an errno. The user's variables stay out, as QEMU's own are meant for the real program. */
-static int run_qemu(enum guest guest, const struct channel *channel, FILE *program, FILE *said)
+static int run_qemu(enum guest guest, const struct channel_end *end, FILE *program, FILE *said)
 {
 	const char *path = "/proc/self/fd/0";
 	const struct program tiny = {.guest = guest, .path = path, .elf = path};
 	char *const none[] = {NULL};
+	const struct launch_request request = {.emulator = &end->emulators->of[guest],
+					       .program = &tiny,
+					       .argv = none,
+					       .envp = none,
+					       .channel = end->fd,
+					       .door = -1,
+					       .folder = -1};
 	posix_spawn_file_actions_t actions;
 	struct launch launch;
 	pid_t pid;
@@ -81,7 +88,7 @@ static int run_qemu(enum guest guest, const struct channel *channel, FILE *progr
 	posix_spawn_file_actions_adddup2(&actions, fileno(program), STDIN_FILENO);
 	posix_spawn_file_actions_adddup2(&actions, fileno(said), STDOUT_FILENO);
 	posix_spawn_file_actions_adddup2(&actions, fileno(said), STDERR_FILENO);
-	if (launch_prepare(&launch, &channel->paths, &tiny, none, none, NULL))
+	if (launch_prepare(&launch, &request))
 		cause = posix_spawn(&pid, launch.argv[0], &actions, NULL, launch.argv, launch.envp);
 	if (!cause)
 		waitpid(pid, NULL, 0);
@@ -109,22 +116,33 @@ static struct hwt_error *complaint(const char *qemu, FILE *said)
 			 (int)strcspn(line, "\n"), line);
 }
 
-struct hwt_error *trial_run(enum guest guest, const struct emulator *emulator)
+static struct hwt_error *observe(enum guest guest, struct emulator *emulator,
+				 const struct channel_end *end, FILE *program, FILE *said)
 {
-	struct launch_paths paths = {0};
-	struct channel *channel = NULL;
+	end->channel->is_trial = true;
+	errno = run_qemu(guest, end, program, said);
+	if (errno)
+		return error_os("cannot run %s", emulator->qemu);
+	if (!saw_program(end->channel))
+		return complaint(emulator->qemu, said);
+	*emulator = end->channel->emulators.of[guest];
+	return NULL;
+}
+
+struct hwt_error *trial_run(enum guest guest, struct emulator *emulator)
+{
+	struct emulators emulators = {0};
+	struct channel_end end = {0};
 	FILE *program = memory_file(), *said = memory_file();
 
-	paths.emulators[guest] = *emulator;
+	emulators.of[guest] = *emulator;
 	struct hwt_error *error = program && said && write_program(program, guest)
-					  ? channel_open(&paths, &channel)
+					  ? channel_open(&end, &emulators)
 					  : error_os("cannot make a program to try QEMU with");
-	if (channel && (errno = run_qemu(guest, channel, program, said)))
-		error = error_os("cannot run %s", emulator->qemu);
-	else if (channel && !saw_program(channel))
-		error = complaint(emulator->qemu, said);
+	if (!error && end.channel)
+		error = observe(guest, emulator, &end, program, said);
 
-	channel_close(&channel);
+	channel_close(&end);
 	if (program)
 		fclose(program);
 	if (said)

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "record/emulate/guest.h"
+#include "record/emulate/launch.h"
 
-/* NULL if the plugin saw the program run. Otherwise the error has QEMU's own complaint. */
-MUST_CHECK struct hwt_error *trial_run(enum guest guest, const struct emulator *emulator);
+/* NULL if the plugin saw it run, and the emulator then has its files. Else QEMU's complaint. */
+MUST_CHECK struct hwt_error *trial_run(enum guest guest, struct emulator *emulator);

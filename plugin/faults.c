@@ -1,0 +1,173 @@
+/*
+ * Finds the address at which a signal stopped a thread. The blocks that ran cannot tell it when the
+ * last of them ended in a branch, such as a call through a bad pointer.
+ *
+ * Before version 9, QEMU lets a plugin read no register. But in every version its generated code
+ * keeps the address of the guest's registers in one of the host's, and feed.c passes that on. We
+ * trust it only if we find the program's entry point where the program counter should be.
+ */
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/compiler.h"
+#include "base/reader.h"
+#include "plugin.h"
+
+enum {
+	/* The program counter is within so many bytes of the state's start. */
+	STATE_SIZE = 512,
+	FRAME_SIZE = 640,
+	MOST_HANDLERS = 128,
+};
+
+/* A signal's frame, as Linux lays it out at the handler's stack pointer. */
+struct frame_layout {
+	uint16_t pc;
+	/* What tells it from other contents of a stack: a code segment, or a magic number. */
+	uint16_t mark_offset;
+	uint16_t mark;
+};
+
+static const struct {
+	/* Offsets in QEMU's state. i386 has a function's arguments on the stack instead. */
+	uint16_t sp, first_argument;
+	/* With SA_SIGINFO, and without if that differs. */
+	struct frame_layout frames[2];
+} layouts[GUESTS] = {
+	[GUEST_X86_64] = {32, 56, {{176, 192, 0x33}}},
+	[GUEST_I386] = {16, 0, {{220, 224, 0x23}, {64, 68, 0x23}}},
+	[GUEST_AARCH64] = {312, 64, {{568, 592, 0x8001}}},
+	[GUEST_ARM] = {52, 0, {{220, 360, 0x5001}, {92, 232, 0x5001}}},
+};
+
+static uint64_t entry_point;
+static bool has_begun;
+/* In QEMU's state. 0 if it was not found. */
+static size_t pc_offset;
+
+static struct handler {
+	_Atomic uint64_t address;
+	_Atomic bool wants_info;
+} handlers[MOST_HANDLERS];
+
+/* The frame of the last signal, until its handler returns. */
+static _Thread_local struct {
+	uint64_t sp, pc;
+} running_frame;
+
+static uint64_t register_at(const void *cpu_state, size_t offset)
+{
+	return load_le((const uint8_t *)cpu_state + offset, word_size());
+}
+
+static bool is_fault(uint64_t signal)
+{
+	return signal == SIGSEGV || signal == SIGBUS || signal == SIGFPE || signal == SIGILL ||
+	       signal == SIGTRAP;
+}
+
+static void note_signal(uint64_t signal, uint64_t pc)
+{
+	struct note note = {.kind = NOTE_ILLEGAL, .illegal.address = pc};
+
+	feed_end_chunk(is_fault(signal) ? CHUNK_FAULT : CHUNK_INTERRUPT, pc);
+	if (signal != SIGILL)
+		return;
+	note.illegal.size = memory_read(in_host(pc), note.illegal.code, sizeof(note.illegal.code));
+	feed_note(&note, 0);
+}
+
+/* QEMU 7 calls no plugin when the program dies. It only says so, on the thread that failed. */
+static ssize_t overhear(void *cookie, const char *text, size_t size)
+{
+	static const char death[] = "qemu: uncaught target signal ";
+	const void *cpu_state = feed_cpu_state();
+
+	(void)cookie;
+	if (pc_offset && cpu_state && size > sizeof(death) && !memcmp(text, death, strlen(death)))
+		note_signal(strtoul(text + strlen(death), NULL, 10),
+			    register_at(cpu_state, pc_offset));
+	ssize_t written = write(STDERR_FILENO, text, size);
+	return MAX(written, 0);
+}
+
+void faults_begin_program(uint64_t entry)
+{
+	FILE *overheard = fopencookie(NULL, "w", (cookie_io_functions_t){.write = overhear});
+
+	entry_point = entry;
+	if (overheard && setvbuf(overheard, NULL, _IONBF, 0) == 0)
+		stderr = overheard;
+}
+
+static void find_program_counter(const void *cpu_state)
+{
+	uint8_t state[STATE_SIZE];
+	size_t size = memory_read(cpu_state, state, sizeof(state));
+
+	for (size_t at = layouts[plugin.guest].sp; !pc_offset && at + word_size() <= size;
+	     at += word_size())
+		if (register_at(state, at) == entry_point)
+			pc_offset = at;
+}
+
+void faults_note_handler(uint32_t signal, uint64_t address, uint64_t flags)
+{
+	if (plugin.guest == GUEST_ARM)
+		address &= ~UINT64_C(1);
+	handlers[signal % MOST_HANDLERS].address = address;
+	handlers[signal % MOST_HANDLERS].wants_info = flags & SA_SIGINFO;
+	feed_note(&(struct note){.kind = NOTE_HANDLER, .handler = {address, is_fault(signal)}}, 0);
+}
+
+bool faults_watch(uint64_t address)
+{
+	for (size_t i = 0; pc_offset && i < MOST_HANDLERS; i++)
+		if (handlers[i].address == address)
+			return true;
+	return !has_begun;
+}
+
+/* A handler is about to run. A signal may have brought it about, or the program may have called it.
+ */
+static void inspect_frame(const void *cpu_state)
+{
+	uint64_t sp = register_at(cpu_state, layouts[plugin.guest].sp);
+	const struct frame_layout *layout = layouts[plugin.guest].frames;
+	uint8_t frame[FRAME_SIZE] = {0};
+
+	memory_read(in_host(sp), frame, sizeof(frame));
+	uint32_t signal = plugin.guest == GUEST_I386
+				  ? load_le(frame + 4, 4)
+				  : register_at(cpu_state, layouts[plugin.guest].first_argument);
+	layout += layout[1].pc && !handlers[signal % MOST_HANDLERS].wants_info;
+	if (!signal || signal >= MOST_HANDLERS ||
+	    load_le(frame + layout->mark_offset, 2) != layout->mark) {
+		feed_end_chunk(CHUNK_NO_SIGNAL, 0);
+		return;
+	}
+
+	/* A handler can jump to another, or back to its own start, with the same frame. */
+	uint64_t pc = load_le(frame + layout->pc, word_size());
+	if (sp != running_frame.sp || pc != running_frame.pc)
+		note_signal(signal, pc);
+	running_frame.sp = sp;
+	running_frame.pc = pc;
+}
+
+void faults_inspect(const void *cpu_state)
+{
+	if (!has_begun)
+		find_program_counter(cpu_state);
+	else if (pc_offset)
+		inspect_frame(cpu_state);
+	has_begun = true;
+}
+
+void faults_end_handler(void)
+{
+	running_frame.sp = 0;
+}
