@@ -7,20 +7,17 @@
 #include "base/error.h"
 
 /* Each without its "archive_". */
-#define LIBARCHIVE_FUNCTIONS(X)                                                                    \
-	X(entry_copy_pathname)                                                                     \
-	X(entry_filetype)                                                                          \
-	X(entry_free) X(entry_hardlink) X(entry_mtime) X(entry_new) X(entry_pathname) X(           \
-		entry_set_mode) X(entry_set_size) X(entry_size) X(error_string) X(filter_bytes)    \
-		X(filter_count) X(free) X(read_data) X(read_header_position) X(read_new)           \
-			X(read_next_header) X(read_open) X(read_open_memory)                       \
-				X(read_support_filter_bzip2) X(read_support_filter_xz) X(          \
-					read_support_filter_zstd) X(read_support_format_empty)     \
-					X(read_support_format_raw) X(read_support_format_tar) X(   \
-						read_support_format_zip_streamable) X(write_close) \
-						X(write_data) X(write_header) X(write_new)         \
-							X(write_open) X(write_set_bytes_per_block) \
-								X(write_set_format_gnutar)
+/* clang-format off */
+#define LIBARCHIVE_FUNCTIONS(X) \
+	X(entry_copy_pathname) X(entry_filetype) X(entry_free) X(entry_hardlink) X(entry_mtime) \
+	X(entry_new) X(entry_pathname) X(entry_set_mode) X(entry_set_size) X(entry_size) \
+	X(error_string) X(filter_bytes) X(filter_count) X(free) X(read_data) \
+	X(read_header_position) X(read_new) X(read_next_header) X(read_open) X(read_open_memory) \
+	X(read_support_filter_bzip2) X(read_support_filter_xz) X(read_support_filter_zstd) \
+	X(read_support_format_empty) X(read_support_format_raw) X(read_support_format_tar) \
+	X(read_support_format_zip_streamable) X(write_close) X(write_data) X(write_header) \
+	X(write_new) X(write_open) X(write_set_bytes_per_block) X(write_set_format_gnutar)
+/* clang-format on */
 
 struct libarchive {
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): it is the name of a member. */
