@@ -81,7 +81,7 @@ add_executable(hwtrace cli/main.c)
 target_link_libraries(hwtrace PRIVATE commands)
 
 # For the tests. Its own objects keep the library's from being linked.
-add_executable(hwtrace-low-limits cli/main.c src/input/sideband.c src/walk/graph.c)
+add_executable(hwtrace-low-limits cli/main.c src/input/perf/sideband.c src/flow/graph.c)
 target_compile_definitions(hwtrace-low-limits PRIVATE WITH_LOW_LIMITS)
 target_link_libraries(hwtrace-low-limits PRIVATE commands)
 

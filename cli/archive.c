@@ -1,8 +1,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "archive/pack.h"
-#include "code/locate.h"
+#include "output/archive/pack.h"
+#include "image/locate/locate.h"
 #include "input.h"
 #include "output/plain_text.h"
 

@@ -2,7 +2,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "code/locate.h"
+#include "image/locate/locate.h"
 #include "input.h"
 #include "output/describe/build_ids.h"
 #include "output/describe/record_text.h"

@@ -1,10 +1,10 @@
-#include "output/inject/inject.h"
+#include "perf/inject/inject.h"
 
 #include <stdio.h>
 #include <unistd.h>
 
 #include "input.h"
-#include "samples/sequence.h"
+#include "perf/sequence.h"
 
 struct inject_arguments {
 	struct inject_options options;

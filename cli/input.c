@@ -5,10 +5,10 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "code/locate.h"
+#include "image/locate/locate.h"
 #include "input/jit.h"
-#include "input/perf_file.h"
-#include "input/snapshot.h"
+#include "input/perf/file.h"
+#include "input/snapshot/snapshot.h"
 #include "output/gap_summary.h"
 #include "terminal.h"
 

@@ -1,9 +1,9 @@
 /* The options that name a recording and its code, and the opening of them. */
 #pragma once
 
-#include "archive/unpack.h"
-#include "flow/selection.h"
-#include "flow/session.h"
+#include "input/archive/unpack.h"
+#include "decode/selection.h"
+#include "decode/session.h"
 #include "progress.h"
 #include "raw.h"
 

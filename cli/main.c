@@ -12,7 +12,7 @@
 #include "base/file_watch.h"
 #include "base/nearest.h"
 #include "base/text.h"
-#include "code/locate.h"
+#include "image/locate/locate.h"
 #include "faults.h"
 #include "options.h"
 #include "terminal.h"

@@ -1,7 +1,7 @@
 /* A bar with the time left, on standard error, for a decode that takes long. */
 #pragma once
 
-#include "flow/session.h"
+#include "decode/session.h"
 
 /* A zeroed one shows nothing. */
 struct progress_bar {

@@ -1,7 +1,7 @@
 /* The options that tell of a bare CoreSight dump what its trace unit's registers would. */
 #pragma once
 
-#include "input/raw_arm.h"
+#include "protocol/coresight/raw.h"
 #include "options.h"
 
 /* Their target is a struct arm_options. */

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "options.h"
-#include "record/hardware.h"
+#include "record/hardware/hardware.h"
 #include "record_report.h"
 
 enum {

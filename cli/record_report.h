@@ -2,7 +2,7 @@
 #pragma once
 
 #include "record/emulate/emulate.h"
-#include "record/plan.h"
+#include "record/hardware/plan.h"
 
 MUST_CHECK struct hwt_error *report_hardware_plan(const struct record_plan *plan, bool json);
 MUST_CHECK struct hwt_error *report_emulation_plan(const struct emulation_plan *plan, bool json);

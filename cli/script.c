@@ -1,4 +1,4 @@
-#include "output/script/script.h"
+#include "perf/script/script.h"
 
 #include <stddef.h>
 #include <stdio.h>
@@ -7,7 +7,7 @@
 #include "base/nearest.h"
 #include "input.h"
 #include "output/describe/header.h"
-#include "samples/sequence.h"
+#include "perf/sequence.h"
 #include "script_plugin.h"
 #include "script_sideband.h"
 

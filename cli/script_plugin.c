@@ -1,6 +1,6 @@
 #include "script_plugin.h"
 
-#include "output/script/dlfilter.h"
+#include "perf/script/dlfilter.h"
 
 static struct hwt_error *take_argument(void *target, const char *argument)
 {

@@ -1,6 +1,6 @@
 #include "shard_option.h"
 
-#include "flow/shard.h"
+#include "decode/shard.h"
 
 static struct hwt_error *take_shard(void *target, const char *argument)
 {

@@ -1,8 +1,8 @@
 /* CoreSight's frames. The input is read in each framing, and the framing is guessed. */
-#include "coresight/frames.h"
+#include "protocol/coresight/frames.h"
 
 #include "common.h"
-#include "input/guess_framing.h"
+#include "protocol/coresight/guess_framing.h"
 
 enum {
 	/* More sources only repeat the same work. */

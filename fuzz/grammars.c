@@ -5,12 +5,12 @@
 #include "base/text.h"
 #include "cli.h"
 #include "common.h"
-#include "flow/selection.h"
-#include "flow/window.h"
-#include "output/script/fields.h"
+#include "decode/selection.h"
+#include "decode/window.h"
+#include "perf/script/fields.h"
 #include "record/event_spec.h"
-#include "record/filter_syntax.h"
-#include "samples/itrace.h"
+#include "record/filter/syntax.h"
+#include "perf/itrace.h"
 
 static void parse_itrace(const char *text)
 {

@@ -1,9 +1,9 @@
 /* The copies of /proc/kallsyms, modules and kcore that lie beside a recording. */
-#include "code/kallsyms.h"
+#include "image/kernel/kallsyms.h"
 
 #include <limits.h>
 
-#include "code/kcore.h"
+#include "image/kernel/kcore.h"
 #include "common.h"
 #include "input/opening.h"
 

@@ -2,13 +2,13 @@
 
 #include "common.h"
 #include "input/opening.h"
-#include "input/placed_code.h"
+#include "input/raw/placed_code.h"
 #include "output/describe/dump.h"
 #include "output/export/export.h"
 #include "output/report/report.h"
-#include "output/script/script.h"
+#include "perf/script/script.h"
 #include "output/stat.h"
-#include "samples/sequence.h"
+#include "perf/sequence.h"
 
 enum {
 	MAX_BUFFERS = 4,

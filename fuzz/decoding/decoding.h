@@ -10,7 +10,7 @@
  */
 #pragma once
 
-#include "flow/session.h"
+#include "decode/session.h"
 
 /* Reads the protocol's configuration into a recording that has no trace yet. */
 typedef void configure_t(struct reader *input, struct recording *recording,

@@ -2,9 +2,9 @@
 
 #include "base/digest.h"
 #include "base/text.h"
-#include "code/image_set.h"
-#include "code/locate.h"
-#include "code/stand_in_id.h"
+#include "image/image_set.h"
+#include "image/locate/locate.h"
+#include "image/locate/stand_in_id.h"
 
 static const char *copy_string(struct arena *arena, const char *string)
 {

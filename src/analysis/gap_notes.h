@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/build_id.h"
-#include "flow/gaps.h"
+#include "decode/gaps.h"
 
 /* Notes with the same name, build id and state are one. */
 struct gap_note {

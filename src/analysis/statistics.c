@@ -1,7 +1,7 @@
 #include "analysis/statistics.h"
 
 #include "base/digest.h"
-#include "flow/fingerprint.h"
+#include "decode/fingerprint.h"
 
 /* NULL when memory runs out. */
 static const char *keep_name(struct statistics *statistics, const char *name)

@@ -8,8 +8,8 @@
 #pragma once
 
 #include "analysis/gap_notes.h"
-#include "analysis/ledger.h"
-#include "flow/tally.h"
+#include "analysis/shard_set.h"
+#include "decode/counts.h"
 
 enum total {
 	TOTAL_INSTRUCTIONS,

@@ -1,7 +1,7 @@
 #include "api/events.h"
 
-#include "flow/track.h"
-#include "flow/turns.h"
+#include "decode/track.h"
+#include "decode/stream_heap.h"
 
 enum {
 	/* Few enough to stay in the cache. */

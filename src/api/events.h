@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/threads.h"
-#include "flow/session.h"
+#include "decode/session.h"
 
 struct event_reader;
 

@@ -1,10 +1,10 @@
 #include "api/trace.h"
 
-#include "code/locate.h"
+#include "image/locate/locate.h"
 #include "input/jit.h"
-#include "input/perf_file.h"
-#include "input/raw_arm.h"
-#include "input/snapshot.h"
+#include "input/perf/file.h"
+#include "protocol/coresight/raw.h"
+#include "input/snapshot/snapshot.h"
 
 struct hwt_error *take_options(void *own, size_t own_size, const void *given)
 {

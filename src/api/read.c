@@ -1,6 +1,6 @@
 #include "api/trace.h"
 
-#include "flow/tally.h"
+#include "decode/counts.h"
 
 enum {
 	USUAL_KINDS = HWT_BRANCHES | HWT_BEGIN | HWT_END | HWT_GAP,

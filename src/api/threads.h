@@ -4,7 +4,7 @@
 #include "base/arena.h"
 #include "base/table.h"
 #include "hwtrace.h"
-#include "walk/flow.h"
+#include "flow/flow.h"
 
 /* A zeroed one is empty. */
 struct known_threads {

@@ -5,7 +5,7 @@
 #include "base/file.h"
 #include "base/table.h"
 #include "input/opening.h"
-#include "input/sideband.h"
+#include "input/perf/sideband.h"
 
 /* A record on its way into the sideband. */
 struct arrival {

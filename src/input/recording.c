@@ -1,7 +1,7 @@
 #include "input/recording.h"
 
 #include "base/file.h"
-#include "input/perf_file.h"
+#include "input/perf/file.h"
 
 void recording_close(struct recording *recording)
 {

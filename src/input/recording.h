@@ -12,9 +12,9 @@
 #include "base/timebase.h"
 #include "base/vector.h"
 #include "input/emulation_log.h"
-#include "input/etm.h"
+#include "protocol/coresight/config.h"
 #include "input/jitdump.h"
-#include "input/record.h"
+#include "input/perf_record.h"
 
 /* The values are those of perf's AUXTRACE_INFO record. */
 enum trace_kind {

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "code/locate.h"
+#include "image/locate/locate.h"
 #include "output/plain_text.h"
 
 #define MOST_ABSENT_LINES 24

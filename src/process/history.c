@@ -5,9 +5,9 @@
 #include <stdio.h>
 #include <sys/mman.h>
 
-#include "code/image_set.h"
-#include "code/kcore.h"
-#include "code/running_kernel.h"
+#include "image/image_set.h"
+#include "image/kernel/kcore.h"
+#include "image/kernel/running_kernel.h"
 #include "process/jit_layout.h"
 #include "process/kernel_changes.h"
 #include "process/layout.h"

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "code/image.h"
+#include "image/image.h"
 #include "input/recording.h"
 #include "process/remaps.h"
 

@@ -1,6 +1,6 @@
 #include "process/jit_layout.h"
 
-#include "code/jit_image.h"
+#include "image/jit_image.h"
 
 static struct mapping mapping_of(struct image *image, const struct jit_function *function)
 {

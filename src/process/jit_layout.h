@@ -1,7 +1,7 @@
 /* How generated code enters a layout. Each function gives false when memory runs out. */
 #pragma once
 
-#include "code/image_set.h"
+#include "image/image_set.h"
 #include "input/jit.h"
 #include "process/layout.h"
 

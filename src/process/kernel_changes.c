@@ -1,6 +1,6 @@
 #include "process/kernel_changes.h"
 
-#include "input/bpf_programs.h"
+#include "input/perf/bpf_programs.h"
 #include "process/patch.h"
 
 /* One KSYMBOL or TEXT_POKE record. */

@@ -1,7 +1,7 @@
 /* Code that the kernel generates or rewrites as it runs: KSYMBOL and TEXT_POKE records. */
 #pragma once
 
-#include "code/image_set.h"
+#include "image/image_set.h"
 #include "process/layout.h"
 #include "process/timeline.h"
 

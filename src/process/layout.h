@@ -8,7 +8,7 @@
 #include "base/arena.h"
 #include "base/table.h"
 #include "base/vector.h"
-#include "code/image.h"
+#include "image/image.h"
 
 typedef uint32_t layout_t;
 

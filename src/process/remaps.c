@@ -1,6 +1,6 @@
 #include "process/remaps.h"
 
-#include "code/jit_image.h"
+#include "image/jit_image.h"
 
 static uint64_t bias_of(const struct mapping *mapping)
 {

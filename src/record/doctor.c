@@ -8,9 +8,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "record/cpu_list.h"
+#include "record/hardware/cpu_list.h"
 #include "record/emulate/qemu.h"
-#include "record/ring_sizes.h"
+#include "record/hardware/ring_sizes.h"
 
 #define CURE_FOR_POLICY                                                                            \
 	"allow perf_event_open in the seccomp profile (docker run --cap-add PERFMON) or the "      \

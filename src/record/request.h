@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "record/untraced.h"
-#include "writer/file_doubts.h"
+#include "writer/unverified_files.h"
 
 /* Each string is the argument of perf's option of that name, or NULL. */
 struct record_request {

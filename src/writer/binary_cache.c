@@ -9,9 +9,9 @@
 #include "base/output_file.h"
 #include "base/path.h"
 #include "base/thread.h"
-#include "code/binary_traits.h"
-#include "code/locate.h"
-#include "code/stand_in_id.h"
+#include "image/locate/binary_traits.h"
+#include "image/locate/locate.h"
+#include "image/locate/stand_in_id.h"
 
 enum {
 	/* A file of this size is copied in about a millisecond. */

@@ -8,7 +8,7 @@
 #include <stdbool.h>
 
 #include "base/build_id.h"
-#include "writer/file_doubts.h"
+#include "writer/unverified_files.h"
 
 struct cache_job;
 

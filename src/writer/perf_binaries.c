@@ -7,12 +7,12 @@
 
 #include "base/digest.h"
 #include "base/file.h"
-#include "code/binary_traits.h"
-#include "code/locate.h"
-#include "code/running_kernel.h"
-#include "code/stand_in_id.h"
+#include "image/locate/binary_traits.h"
+#include "image/locate/locate.h"
+#include "image/kernel/running_kernel.h"
+#include "image/locate/stand_in_id.h"
 #include "input/jitdump.h"
-#include "input/perf_format.h"
+#include "input/perf/format.h"
 #include "writer/perf_bytes.h"
 #include "writer/process_files.h"
 

@@ -2,7 +2,7 @@
 
 #include <limits.h>
 
-#include "input/perf_format.h"
+#include "input/perf/format.h"
 #include "writer/perf_bytes.h"
 
 /* A record in the making. Its header comes last, when the size is known. */

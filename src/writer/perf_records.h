@@ -1,7 +1,7 @@
 /* Makes up records as the kernel would write them, and hands them to a writer. */
 #pragma once
 
-#include "input/own_records.h"
+#include "input/perf/own_records.h"
 #include "writer/perf_writer.h"
 
 /* What ends each record. It also names the thread that the record is about. */

@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "base/host.h"
-#include "input/perf_format.h"
+#include "input/perf/format.h"
 #include "input/recording.h"
 #include "writer/perf_bytes.h"
 #include "writer/perf_writer_private.h"

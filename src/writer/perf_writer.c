@@ -1,6 +1,6 @@
 #include <unistd.h>
 
-#include "input/perf_format.h"
+#include "input/perf/format.h"
 #include "input/recording.h"
 #include "writer/perf_bytes.h"
 #include "writer/perf_writer_private.h"

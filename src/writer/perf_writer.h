@@ -15,7 +15,7 @@
 #include "base/error.h"
 #include "base/reader.h"
 #include "base/timebase.h"
-#include "writer/file_doubts.h"
+#include "writer/unverified_files.h"
 
 struct recording;
 

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "analysis/edges.h"
+#include "analysis/profile/edges.h"
 #include "base/digest.h"
 #include "base/output_file.h"
 #include "base/text.h"

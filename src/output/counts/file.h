@@ -1,7 +1,7 @@
 /* The counts file: statistics, and the profiles of all binaries. docs/formats.md has its layout. */
 #pragma once
 
-#include "analysis/profile.h"
+#include "analysis/profile/profile.h"
 #include "analysis/statistics.h"
 #include "output/export/export.h"
 

@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "flow/protocols.h"
-#include "input/perf_walk.h"
+#include "protocol/protocols.h"
+#include "input/perf/walk.h"
 #include "output/describe/dump_tool.h"
 #include "output/describe/record_text.h"
 

@@ -2,9 +2,9 @@
 
 #include <inttypes.h>
 
-#include "input/own_records.h"
-#include "input/perf_features.h"
-#include "input/perf_queues.h"
+#include "input/perf/own_records.h"
+#include "input/perf/features.h"
+#include "input/perf/queues.h"
 #include "output/describe/record_text.h"
 
 enum cpu_map_form {

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <time.h>
 
-#include "input/perf_features.h"
-#include "input/perf_file.h"
+#include "input/perf/features.h"
+#include "input/perf/file.h"
 #include "output/describe/attr_text.h"
 
 #define BILLION 1000000000

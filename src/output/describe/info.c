@@ -3,8 +3,8 @@
 #include <inttypes.h>
 
 #include "base/facts.h"
-#include "flow/protocols.h"
-#include "input/perf_file.h"
+#include "protocol/protocols.h"
+#include "input/perf/file.h"
 #include "output/describe/record_text.h"
 
 /* What one pass over the sideband tells. */

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <sys/mman.h>
 
-#include "input/perf_format.h"
+#include "input/perf/format.h"
 #include "output/plain_text.h"
 
 const char *record_type_name(uint32_t type)

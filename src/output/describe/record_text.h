@@ -3,8 +3,8 @@
 
 #include <stdio.h>
 
-#include "code/image.h"
-#include "input/record.h"
+#include "image/image.h"
+#include "input/perf_record.h"
 
 /* "MMAP2" and the like, for the recorder's own types too. "UNKNOWN" if we have no name for it. */
 const char *record_type_name(uint32_t type);

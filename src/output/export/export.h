@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "flow/session.h"
+#include "decode/session.h"
 
 /* A format refuses those that it has no use for, by their bits in its row. */
 enum export_option {

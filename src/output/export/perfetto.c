@@ -5,7 +5,7 @@
  */
 #include <unistd.h>
 
-#include "analysis/call_timeline.h"
+#include "analysis/stacks/call_timeline.h"
 #include "base/output_file.h"
 #include "output/export/protobuf.h"
 #include "output/export/timeline_formats.h"

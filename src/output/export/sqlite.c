@@ -1,5 +1,5 @@
 /* The database of calls. docs/formats.md has its schema, and a break raises user_version. */
-#include "analysis/call_timeline.h"
+#include "analysis/stacks/call_timeline.h"
 #include "output/export/sqlite_file.h"
 #include "output/export/timeline_formats.h"
 #include "output/plain_text.h"

@@ -1,7 +1,7 @@
 /* The paths of calls that the page's flame graph shows, in the form that flame.js reads. */
 #pragma once
 
-#include "analysis/call_tree.h"
+#include "analysis/stacks/call_tree.h"
 #include "base/text.h"
 
 struct flame_cut {

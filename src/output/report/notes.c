@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "analysis/emulated_time.h"
+#include "analysis/stacks/emulated_time.h"
 
 void note_measure(const struct call_tree *tree, note_taker *take)
 {

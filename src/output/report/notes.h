@@ -1,7 +1,7 @@
 /* What a reader must know before trusting the figures. Each note is one line. */
 #pragma once
 
-#include "analysis/call_tree.h"
+#include "analysis/stacks/call_tree.h"
 
 typedef void note_taker(const char *line);
 

@@ -1,7 +1,7 @@
 /* `hwtrace report`: where the time went, as a table for people or for programs. */
 #pragma once
 
-#include "flow/session.h"
+#include "decode/session.h"
 
 enum report_group {
 	GROUP_FUNCTION,

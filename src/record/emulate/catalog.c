@@ -1,7 +1,7 @@
 #include "record/emulate/catalog.h"
 
-#include "code/arm.h"
-#include "code/x86.h"
+#include "arch/arm/decode.h"
+#include "arch/x86/decode.h"
 
 /* A block's note, with its parts found. */
 struct description {

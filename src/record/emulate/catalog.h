@@ -2,10 +2,10 @@
 #pragma once
 
 #include "base/table.h"
-#include "code/x86.h"
+#include "arch/x86/decode.h"
 #include "record/emulate/channel.h"
 #include "record/emulate/encoder.h"
-#include "record/filter.h"
+#include "record/filter/filter.h"
 
 /* Instructions that QEMU runs in a row. Only the last can branch, but it need not. */
 struct guest_block {

@@ -1,10 +1,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "code/elf_file.h"
+#include "image/elf_file.h"
 #include "record/emulate/emulation.h"
-#include "record/emulate/etm_encoder.h"
-#include "record/emulate/pt_encoder.h"
+#include "protocol/coresight/encoder.h"
+#include "protocol/pt/encoder.h"
 #include "record/emulate/vdso.h"
 #include "writer/perf_records.h"
 #include "writer/process_files.h"

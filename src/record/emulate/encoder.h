@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/text.h"
-#include "code/instruction.h"
+#include "arch/instruction.h"
 
 /* A place in the code. */
 struct spot {

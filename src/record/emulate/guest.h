@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "code/instruction.h"
+#include "arch/instruction.h"
 
 /* The plugin has this file and guest.c too, so they use nothing but the C library. */
 

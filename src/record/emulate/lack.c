@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "code/disassemble.h"
-#include "code/x86.h"
+#include "arch/disassemble.h"
+#include "arch/x86/decode.h"
 
 /* Its text is empty if the bytes are no instruction. The caller frees it. */
 static struct text describe(const struct note *note, enum guest guest)

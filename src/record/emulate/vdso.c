@@ -3,7 +3,7 @@
 #include <gelf.h>
 #include <string.h>
 
-#include "code/elf_file.h"
+#include "image/elf_file.h"
 
 struct loaded_vdso {
 	uint8_t *page;

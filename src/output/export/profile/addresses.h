@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "analysis/profile.h"
+#include "analysis/profile/profile.h"
 #include "base/error.h"
 #include "base/reader.h"
 #include "base/text.h"

@@ -3,10 +3,10 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "analysis/edges.h"
+#include "analysis/profile/edges.h"
 #include "base/output_file.h"
-#include "code/locate.h"
-#include "code/stand_in_id.h"
+#include "image/locate/locate.h"
+#include "image/locate/stand_in_id.h"
 #include "input/jitdump.h"
 #include "output/gap_summary.h"
 

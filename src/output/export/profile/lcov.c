@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-#include "analysis/coverage.h"
+#include "analysis/profile/coverage.h"
 
 /* Items in a row. */
 struct slice {

@@ -1,9 +1,9 @@
 /* The formats that are made of one binary's profile. None of them needs the recording. */
 #pragma once
 
-#include "analysis/profile.h"
+#include "analysis/profile/profile.h"
 #include "base/text.h"
-#include "code/binary_file.h"
+#include "image/binary_file.h"
 
 /* Appends the whole file to `out`. The profile is settled, and is of this binary. */
 typedef struct hwt_error *profile_writer(const struct profile *profile,

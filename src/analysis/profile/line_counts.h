@@ -1,0 +1,25 @@
+/* How many instructions ran on each line of source. */
+#pragma once
+
+#include "image/dwarf/lines.h"
+#include "decode/session.h"
+
+struct line_count {
+	const char *binary;
+	/* All of a binary's code without debug information is line 0 of "[unknown]". */
+	struct source_line source;
+	uint64_t instructions;
+};
+
+/* A zeroed one is ready for a run. It must not outlive the session. */
+struct line_counts {
+	/* In order of file, line and binary. */
+	VECTOR(struct line_count) all;
+	struct lines lines;
+};
+
+/* Adds the faults that it meets to `faults`, by kind. */
+MUST_CHECK struct hwt_error *line_counts_gather(struct line_counts *counts, struct session *session,
+						uint64_t faults[FAULT_KINDS]);
+
+void line_counts_free(struct line_counts *counts);

@@ -1,0 +1,174 @@
+#include "analysis/shard_set.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+
+enum {
+	MOST_WARNINGS = 10
+};
+
+int origin_compare_sets(const struct origin *a, const struct origin *b)
+{
+	return a->recording != b->recording ? COMPARE(a->recording, b->recording)
+					    : COMPARE(a->shard.count, b->shard.count);
+}
+
+int origin_compare(const struct origin *a, const struct origin *b)
+{
+	int order = origin_compare_sets(a, b);
+	return order ? order : COMPARE(a->shard.index, b->shard.index);
+}
+
+/* The index of the first run that begins after the origin. */
+static size_t seek_after(const struct ledger *ledger, const struct origin *origin)
+{
+	size_t low = 0;
+
+	for (size_t high = ledger->runs.count; low < high;) {
+		size_t middle = low + (high - low) / 2;
+		if (origin_compare(&ledger->runs.items[middle].first, origin) <= 0)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+/* NULL unless there is a run at that index, and it is of the origin's set. */
+static struct shard_run *run_in_set(const struct ledger *ledger, size_t index,
+				    const struct origin *origin)
+{
+	if (index >= ledger->runs.count ||
+	    origin_compare_sets(&ledger->runs.items[index].first, origin))
+		return NULL;
+	return &ledger->runs.items[index];
+}
+
+static void join_with_next(struct ledger *ledger, size_t index)
+{
+	struct shard_run *run = &ledger->runs.items[index];
+	struct shard_run *next = run_in_set(ledger, index + 1, &run->first);
+	if (!next || run->last + 1 != next->first.shard.index ||
+	    run->edges.end != next->edges.begin)
+		return;
+
+	run->last = next->last;
+	run->edges.end = next->edges.end;
+	memmove(next, next + 1, (--ledger->runs.count - index - 1) * sizeof(*next));
+}
+
+static struct hwt_error *error_twice(const struct origin *origin)
+{
+	return error_new(HWT_ERROR_USAGE,
+			 "shard %" PRIu32 "/%" PRIu32 " of its recording is given twice",
+			 origin->shard.index + 1, origin->shard.count);
+}
+
+struct hwt_error *ledger_add(struct ledger *ledger, const struct shard_run *run)
+{
+	size_t index = seek_after(ledger, &run->first);
+	const struct shard_run *before = run_in_set(ledger, index - 1, &run->first);
+	const struct shard_run *after = run_in_set(ledger, index, &run->first);
+
+	if (before && before->last >= run->first.shard.index)
+		return error_twice(&run->first);
+	if (after && after->first.shard.index <= run->last)
+		return error_twice(&after->first);
+	if (!vector_push(&ledger->runs, *run))
+		return error_no_memory();
+
+	struct shard_run *place = &ledger->runs.items[index];
+	memmove(place + 1, place, (ledger->runs.count - index - 1) * sizeof(*place));
+	*place = *run;
+	join_with_next(ledger, index);
+	if (index)
+		join_with_next(ledger, index - 1);
+	return NULL;
+}
+
+bool ledger_awaits(const struct ledger *ledger, const struct origin *origin)
+{
+	const struct shard_run *run = run_in_set(ledger, seek_after(ledger, origin) - 1, origin);
+	return run && !shard_run_is_complete(run);
+}
+
+bool ledger_is_complete(const struct ledger *ledger)
+{
+	vector_for_each(run, &ledger->runs)
+		if (!shard_run_is_complete(run))
+			return false;
+	return true;
+}
+
+struct audit {
+	void (*warn)(const char *message);
+	size_t doubts;
+};
+
+PRINTF_LIKE(3)
+static void doubt(struct audit *audit, const struct origin *origin, const char *format, ...)
+{
+	char message[256];
+	int length =
+		snprintf(message, sizeof(message), "recording %016" PRIx64 ": ", origin->recording);
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(message + length, sizeof(message) - length, format, arguments);
+	va_end(arguments);
+	if (audit->doubts++ < MOST_WARNINGS)
+		audit->warn(message);
+}
+
+/* The shards from `from` to before `to` are not there. */
+static void audit_hole(struct audit *audit, const struct origin *set, uint32_t from, uint32_t to)
+{
+	if (from + 1 == to)
+		doubt(audit, set, "shard %" PRIu32 "/%" PRIu32 " is missing", to, set->shard.count);
+	else if (from < to)
+		doubt(audit, set, "shards %" PRIu32 " to %" PRIu32 " of %" PRIu32 " are missing",
+		      from + 1, to, set->shard.count);
+}
+
+static void audit_run(struct audit *audit, const struct ledger *ledger, size_t index)
+{
+	const struct shard_run *run = &ledger->runs.items[index];
+	const struct origin *origin = &run->first;
+	const struct shard_run *before = run_in_set(ledger, index - 1, origin);
+	uint32_t first = origin->shard.index, count = origin->shard.count;
+
+	if (index && !before && run[-1].first.recording == origin->recording)
+		doubt(audit, origin,
+		      "it was cut into both %" PRIu32 " and %" PRIu32
+		      " shards, so parts can count twice or not at all",
+		      run[-1].first.shard.count, count);
+	if (before && before->last + 1 == first)
+		doubt(audit, origin,
+		      "shards %" PRIu32 " and %" PRIu32 " of %" PRIu32
+		      " disagree where they meet, so the sum may not be exact"
+		      " (did both have the same binaries?)",
+		      first, first + 1, count);
+	audit_hole(audit, origin, before ? before->last + 1 : 0, first);
+	if (!run_in_set(ledger, index + 1, origin))
+		audit_hole(audit, origin, run->last + 1, count);
+}
+
+bool ledger_audit(const struct ledger *ledger, void (*warn)(const char *message))
+{
+	struct audit audit = {warn, 0};
+	char message[64];
+
+	for (size_t i = 0; i < ledger->runs.count; i++)
+		audit_run(&audit, ledger, i);
+	if (audit.doubts > MOST_WARNINGS) {
+		snprintf(message, sizeof(message), "and %zu more of these",
+			 audit.doubts - MOST_WARNINGS);
+		warn(message);
+	}
+	return audit.doubts > 0;
+}
+
+void ledger_free(struct ledger *ledger)
+{
+	vector_free(&ledger->runs);
+}

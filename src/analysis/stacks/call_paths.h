@@ -1,0 +1,68 @@
+/* Trees with a node for each path of calls. They can be very deep, so nothing here recurses. */
+#pragma once
+
+#include "analysis/stacks/calls.h"
+
+struct figures {
+	/* Those whose beginning was seen. */
+	uint64_t calls;
+	/* Frames whose call was not seen, and calls whose end was not. Neither has a duration. */
+	uint64_t guessed, unfinished;
+	/* The total includes callees, and counts recursion once. */
+	struct clocks self, total;
+};
+
+struct call_node {
+	/* NULL at a root, which has a total and nothing else. */
+	const struct function *function;
+	struct call_node *parent, *first_child, *next_sibling;
+	/*
+	 * Until they are put in order, siblings also form a search tree under the first of them.
+	 * Each level goes by one more bit of the function's index, so it is never deep.
+	 */
+	struct call_node *by_bit[2];
+	struct figures figures;
+};
+
+/* Where nodes come from. A zeroed one is empty. */
+struct call_nodes {
+	struct arena arena;
+	struct call_node *spare;
+	/* Past LIMIT_CALL_PATHS, it is as if memory had run out. */
+	size_t count;
+};
+
+static inline void clocks_add(struct clocks *sum, struct clocks more)
+{
+	sum->ns += more.ns;
+	sum->instructions += more.instructions;
+}
+
+void figures_add(struct figures *sum, const struct figures *more);
+
+/* By name, binary and address, which is the same in every run. */
+int functions_compare(const struct function *a, const struct function *b);
+
+/* Finds or adds. NULL when memory runs out, as for the next. */
+struct call_node *call_node_child(struct call_nodes *nodes, struct call_node *parent,
+				  const struct function *function);
+
+/* Puts a new node between a root and all of its children. */
+struct call_node *call_node_enclose(struct call_nodes *nodes, struct call_node *root,
+				    const struct function *function);
+
+/* Adds one root's paths to another's. False when memory runs out, as for the next. */
+bool call_node_merge(struct call_nodes *nodes, struct call_node *into,
+		     const struct call_node *root);
+
+/* Works out the totals, and puts children in order, the heaviest first. None can then be added. */
+bool call_node_finish(struct call_node *root);
+
+/* Takes back all the nodes under a root. */
+void call_node_clear(struct call_nodes *nodes, struct call_node *root);
+
+/* Parents before children. NULL at the end. `*depth` follows along, and is 0 at the root. */
+struct call_node *call_node_next(const struct call_node *node, size_t *depth);
+
+/* The same, but passes over the node's children. */
+struct call_node *call_node_skip(const struct call_node *node, size_t *depth);

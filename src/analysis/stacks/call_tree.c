@@ -1,0 +1,591 @@
+#include "analysis/stacks/call_tree.h"
+
+#include <string.h>
+
+#include "base/limits.h"
+
+/* One thread's use of a function, or of a binary. */
+struct account {
+	struct thread_state *thread;
+	/* Both are NULL in a binary's account. */
+	struct function_figures *function;
+	struct account *binary;
+	/* Its frames on the stack. Only the outermost adds to the total. */
+	uint32_t open;
+	uint64_t era;
+	struct figures figures;
+
+	/* The total as it was when that era began. */
+	struct clocks earlier_total;
+	struct figures *sum;
+};
+
+struct thread_state {
+	struct thread_figures result;
+	struct clocks credited;
+	/*
+	 * An era is a stretch on one stack. Until it ends, a caller can still turn up around all
+	 * of it, so its paths are kept apart.
+	 */
+	uint64_t era;
+	struct call_node era_root;
+	struct call_node *node;
+	bool follows_tail_call;
+};
+
+/* The slots of a frame's notes. */
+enum {
+	NOTE_ACCOUNT,
+	NOTE_EARLIER_DURATION,
+};
+
+struct builder {
+	struct call_observer observer;
+	struct call_tree *tree;
+	uint64_t window_slack;
+	/* The trace is untimed or modelled, so each instruction adds one to a call's duration. */
+	bool counts_instructions;
+	size_t max_depth;
+	/* By the function's index: the account that was last used, or NULL. */
+	VECTOR(struct account *) recent;
+	struct table function_accounts, binary_accounts, binaries;
+};
+
+static void *checked(struct builder *builder, void *allocated)
+{
+	builder->observer.failed |= !allocated;
+	return allocated;
+}
+
+static struct thread_state *add_thread(struct call_tree *tree, struct call_thread *thread)
+{
+	struct thread_state *state = arena_alloc(&tree->arena, sizeof(*state));
+	if (!state || !vector_push(&tree->threads, &state->result))
+		return NULL;
+
+	state->result.thread = thread;
+	state->node = &state->era_root;
+	thread->data = state;
+	return state;
+}
+
+static struct figures *figures_of_binary(struct builder *builder, const struct function *function)
+{
+	struct call_tree *tree = builder->tree;
+	struct binary_figures *binary =
+		table_get(&builder->binaries, (uintptr_t)function->image, 0);
+	if (binary)
+		return &binary->figures;
+
+	binary = arena_alloc(&tree->arena, sizeof(*binary));
+	if (!binary || !vector_push(&tree->binaries, binary) ||
+	    !table_put(&builder->binaries, (uintptr_t)function->image, 0, binary))
+		return NULL;
+	binary->name = function_binary(function);
+	return &binary->figures;
+}
+
+static struct function_figures *add_function(struct call_tree *tree,
+					     const struct function *function)
+{
+	struct function_figures *figures = arena_alloc(&tree->arena, sizeof(*figures));
+	if (!figures || !vector_push(&tree->functions, figures))
+		return NULL;
+	figures->function = function;
+	return figures;
+}
+
+static struct account *open_account(struct builder *builder, struct table *accounts,
+				    struct thread_state *thread, const void *subject)
+{
+	struct account *account = table_get(accounts, (uintptr_t)thread, (uintptr_t)subject);
+	if (account)
+		return account;
+
+	account = arena_alloc(&builder->tree->arena, sizeof(*account));
+	if (!account || !table_put(accounts, (uintptr_t)thread, (uintptr_t)subject, account))
+		return NULL;
+	account->thread = thread;
+	return account;
+}
+
+static struct account *look_up_account(struct builder *builder, struct thread_state *thread,
+				       const struct function *function)
+{
+	if (builder->recent.count <= function->index &&
+	    !vector_extend_to(&builder->recent, function->index + (size_t)1))
+		return NULL;
+
+	struct account **recent = &builder->recent.items[function->index];
+	struct account *account =
+		open_account(builder, &builder->function_accounts, thread, function);
+	if (account && !account->function) {
+		account->function =
+			*recent ? (*recent)->function : add_function(builder->tree, function);
+		account->binary =
+			open_account(builder, &builder->binary_accounts, thread, function->image);
+		if (!account->function || !account->binary)
+			return NULL;
+		account->sum = &account->function->figures;
+		account->binary->sum = figures_of_binary(builder, function);
+		if (!account->binary->sum)
+			return NULL;
+	}
+	*recent = account;
+	return account;
+}
+
+/* NULL if another thread has used the function since, or none has yet. */
+static ALWAYS_INLINE struct account *recent_account(const struct builder *builder,
+						    const struct call_thread *thread,
+						    const struct function *function)
+{
+	struct account *account = likely(function->index < builder->recent.count)
+					  ? builder->recent.items[function->index]
+					  : NULL;
+	return likely(account && account->thread == thread->data) ? account : NULL;
+}
+
+/* NULL once memory has run out. */
+static struct account *find_account(struct builder *builder, struct call_thread *thread,
+				    const struct function *function)
+{
+	if (builder->observer.failed ||
+	    (!thread->data && !checked(builder, add_thread(builder->tree, thread))))
+		return NULL;
+
+	struct account *account = recent_account(builder, thread, function);
+	return account ? account
+		       : checked(builder, look_up_account(builder, thread->data, function));
+}
+
+static struct account *account_of(const struct frame *frame)
+{
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+	return (struct account *)(uintptr_t)frame->notes[NOTE_ACCOUNT];
+}
+
+static struct clocks between(struct clocks start, struct clocks end)
+{
+	return (struct clocks){end.ns - start.ns, end.instructions - start.instructions};
+}
+
+static ALWAYS_INLINE void hold(struct account *account)
+{
+	account->open++;
+	if (unlikely(account->era != account->thread->era)) {
+		account->era = account->thread->era;
+		account->earlier_total = account->figures.total;
+	}
+}
+
+static ALWAYS_INLINE void release(struct account *account, struct clocks held_for)
+{
+	if (!--account->open)
+		clocks_add(&account->figures.total, held_for);
+}
+
+/* All that has run since the thread's last event was this account's own code. */
+static ALWAYS_INLINE void credit(struct account *account, struct clocks now)
+{
+	struct thread_state *state = account->thread;
+
+	clocks_add(&account->figures.self, between(state->credited, now));
+	state->credited = now;
+}
+
+static void end_era(struct builder *builder, struct thread_state *state)
+{
+	struct call_nodes *nodes = &builder->tree->nodes;
+
+	state->era++;
+	if (!state->result.root.first_child) {
+		state->result.root.first_child = state->era_root.first_child;
+		state->era_root.first_child = NULL;
+		for (struct call_node *node = state->result.root.first_child; node;
+		     node = node->next_sibling)
+			node->parent = &state->result.root;
+		return;
+	}
+	builder->observer.failed |= !call_node_merge(nodes, &state->result.root, &state->era_root);
+	call_node_clear(nodes, &state->era_root);
+}
+
+static void count_beginning(struct figures *figures, const struct frame *frame)
+{
+	if (unlikely(frame->is_guessed))
+		figures->guessed++;
+	else
+		figures->calls++;
+}
+
+/* Most calls stay within a binary, and so leave its account alone. */
+static bool enters_binary(const struct call_thread *thread, const struct frame *frame)
+{
+	return unlikely(thread->frames.count == 1) ||
+	       account_of(frame - 1)->binary != account_of(frame)->binary;
+}
+
+static ALWAYS_INLINE void open_frame(struct account *account, const struct call_thread *thread,
+				     struct frame *frame, bool is_resumed)
+{
+	frame->notes[NOTE_ACCOUNT] = (uintptr_t)account;
+	if (enters_binary(thread, frame))
+		hold(account->binary);
+	hold(account);
+	if (likely(!is_resumed))
+		count_beginning(&account->figures, frame);
+}
+
+static NEVER_INLINE void enter_with_care(struct builder *builder, struct call_thread *thread,
+					 struct frame *frame, bool is_resumed)
+{
+	struct account *account = find_account(builder, thread, frame->function);
+	if (!account)
+		return;
+
+	struct thread_state *state = account->thread;
+	if (thread->frames.count > 1) {
+		credit(account_of(frame - 1), thread->now);
+	} else {
+		state->credited = thread->now;
+		if (!state->follows_tail_call)
+			end_era(builder, state);
+	}
+	open_frame(account, thread, frame, is_resumed);
+}
+
+/* This and leave() run for each call. They save no registers, as all that is rare comes last. */
+static void enter(struct call_observer *observer, struct call_thread *thread, struct frame *frame,
+		  bool is_resumed)
+{
+	struct builder *builder = (struct builder *)observer;
+	struct account *account = recent_account(builder, thread, frame->function);
+
+	if (unlikely(!account || observer->failed || thread->frames.count == 1)) {
+		enter_with_care(builder, thread, frame, is_resumed);
+		return;
+	}
+	open_frame(account, thread, frame, is_resumed);
+	credit(account_of(frame - 1), thread->now);
+}
+
+static void enclose(struct call_observer *observer, struct call_thread *thread, struct frame *frame)
+{
+	struct account *account = find_account((struct builder *)observer, thread, frame->function);
+	if (!account)
+		return;
+
+	open_frame(account, thread, frame, false);
+	/* What they ran in this era now turns out to have been recursion. */
+	account->figures.total = account->earlier_total;
+	account->binary->figures.total = account->binary->earlier_total;
+}
+
+static void keep_slow_call(struct function_figures *function, const struct call_thread *thread,
+			   struct window window, uint64_t duration)
+{
+	function->slowest_count += function->slowest_count < SLOWEST_CALLS;
+
+	size_t place = function->slowest_count - 1;
+	for (; place && function->slowest[place - 1].duration < duration; place--)
+		function->slowest[place] = function->slowest[place - 1];
+	function->slowest[place] =
+		(struct slow_call){duration, thread, window, thread->now.instructions};
+}
+
+static NEVER_INLINE void count_duration(struct builder *builder, const struct call_thread *thread,
+					const struct frame *frame, uint64_t duration)
+{
+	struct function_figures *function = account_of(frame)->function;
+
+	if (unlikely(!durations_add(&function->durations, duration, &builder->tree->arena)))
+		builder->observer.failed = true;
+	if (unlikely(function->durations.count <= SLOWEST_CALLS ||
+		     (duration && duration > function->slowest[SLOWEST_CALLS - 1].duration)))
+		keep_slow_call(function, thread,
+			       (struct window){frame->window_start,
+					       thread->trace_ns + builder->window_slack},
+			       duration);
+}
+
+static bool is_unfinished(const struct frame *frame, enum call_end end)
+{
+	return end == CALL_UNFINISHED && !frame->is_guessed;
+}
+
+static ALWAYS_INLINE void count_ending(struct builder *builder, const struct call_thread *thread,
+				       struct frame *frame, enum call_end end, uint64_t duration)
+{
+	struct account *account = account_of(frame);
+	struct durations *durations = &account->function->durations;
+
+	if (unlikely(end == CALL_SUSPENDED || frame->is_guessed))
+		frame->notes[NOTE_EARLIER_DURATION] = duration;
+	else if (unlikely(end == CALL_UNFINISHED))
+		account->figures.unfinished++;
+	else if (!duration && likely(durations->count >= SLOWEST_CALLS))
+		durations_add_zero(durations);
+	else
+		count_duration(builder, thread, frame, duration);
+}
+
+static ALWAYS_INLINE void close_frame(struct call_observer *observer, struct call_thread *thread,
+				      struct frame *frame, enum call_end end,
+				      bool counts_instructions)
+{
+	if (unlikely(observer->failed))
+		return;
+
+	struct builder *builder = (struct builder *)observer;
+	struct account *account = account_of(frame);
+	struct clocks spent = between(frame->start, thread->now);
+
+	if (enters_binary(thread, frame)) {
+		release(account->binary, spent);
+		account->thread->follows_tail_call = end == CALL_REPLACED;
+	}
+	credit(account, thread->now);
+	release(account, spent);
+	count_ending(builder, thread, frame, end,
+		     frame->notes[NOTE_EARLIER_DURATION] + spent.ns +
+			     (counts_instructions ? spent.instructions : 0));
+}
+
+static void leave(struct call_observer *observer, struct call_thread *thread, struct frame *frame,
+		  enum call_end end)
+{
+	close_frame(observer, thread, frame, end, false);
+}
+
+static void leave_counting(struct call_observer *observer, struct call_thread *thread,
+			   struct frame *frame, enum call_end end)
+{
+	close_frame(observer, thread, frame, end, true);
+}
+
+/* The rest of the observers keep the paths as well. */
+
+static void credit_path(const struct call_thread *thread)
+{
+	struct thread_state *state = thread->data;
+
+	clocks_add(&state->node->figures.self, between(state->credited, thread->now));
+}
+
+static void enter_path(struct call_observer *observer, struct call_thread *thread,
+		       struct frame *frame, bool is_resumed)
+{
+	struct builder *builder = (struct builder *)observer;
+
+	if (!observer->failed && thread->frames.count > 1)
+		credit_path(thread);
+	enter(observer, thread, frame, is_resumed);
+	if (observer->failed || thread->frames.count > builder->max_depth)
+		return;
+
+	struct thread_state *state = thread->data;
+	state->node = checked(builder,
+			      call_node_child(&builder->tree->nodes, state->node, frame->function));
+	if (state->node && !is_resumed)
+		count_beginning(&state->node->figures, frame);
+}
+
+static void enclose_paths(struct call_observer *observer, struct call_thread *thread,
+			  struct frame *frame)
+{
+	struct builder *builder = (struct builder *)observer;
+
+	enclose(observer, thread, frame);
+	if (observer->failed)
+		return;
+
+	struct thread_state *state = thread->data;
+	state->node = checked(builder, call_node_enclose(&builder->tree->nodes, &state->era_root,
+							 frame->function));
+	if (state->node)
+		count_beginning(&state->node->figures, frame);
+}
+
+static void leave_path(struct call_observer *observer, struct call_thread *thread,
+		       struct frame *frame, enum call_end end)
+{
+	if (observer->failed)
+		return;
+
+	struct builder *builder = (struct builder *)observer;
+	struct thread_state *state = thread->data;
+	credit_path(thread);
+	if (likely(thread->frames.count <= builder->max_depth)) {
+		state->node->figures.unfinished += is_unfinished(frame, end);
+		state->node = state->node->parent;
+	}
+	(builder->counts_instructions ? leave_counting : leave)(observer, thread, frame, end);
+}
+
+/* The threads' clocks have counted only system calls, which spares every step an addition. */
+static struct figures with_model(const struct call_tree *tree, struct figures figures)
+{
+	if (call_tree_is_modelled(tree)) {
+		figures.self.ns += figures.self.instructions;
+		figures.total.ns += figures.total.instructions;
+	}
+	return figures;
+}
+
+static void apply_model_to_paths(const struct call_tree *tree, struct call_node *root)
+{
+	size_t depth = 0;
+
+	for (struct call_node *node = root; node; node = call_node_next(node, &depth))
+		node->figures = with_model(tree, node->figures);
+}
+
+static void settle_accounts(struct builder *builder)
+{
+	table_for_each(entry, &builder->function_accounts) {
+		const struct account *account = entry->value;
+		struct figures own = with_model(builder->tree, account->figures);
+
+		figures_add(account->sum, &own);
+		clocks_add(&builder->tree->whole, own.self);
+		own.total = (struct clocks){0};
+		figures_add(account->binary->sum, &own);
+		own.total = own.self;
+		figures_add(&account->thread->result.figures, &own);
+	}
+	table_for_each(entry, &builder->binary_accounts) {
+		const struct account *account = entry->value;
+		struct figures own = with_model(builder->tree, account->figures);
+
+		figures_add(account->sum, &own);
+	}
+}
+
+static bool finish_paths(struct builder *builder, enum call_tree_detail detail)
+{
+	struct call_tree *tree = builder->tree;
+
+	vector_for_each(thread, &tree->threads) {
+		end_era(builder, (struct thread_state *)*thread);
+		if (call_tree_is_modelled(tree))
+			apply_model_to_paths(tree, &(*thread)->root);
+		if (!call_node_finish(&(*thread)->root) ||
+		    (detail == CALL_TREE_MERGED_PATHS &&
+		     !call_node_merge(&tree->nodes, &tree->root, &(*thread)->root)))
+			return false;
+	}
+	return !builder->observer.failed && call_node_finish(&tree->root);
+}
+
+static int compare_functions(const void *left, const void *right)
+{
+	return functions_compare((*(struct function_figures *const *)left)->function,
+				 (*(struct function_figures *const *)right)->function);
+}
+
+static int compare_binaries(const void *left, const void *right)
+{
+	return strcmp((*(struct binary_figures *const *)left)->name,
+		      (*(struct binary_figures *const *)right)->name);
+}
+
+static int compare_threads(const void *left, const void *right)
+{
+	const struct call_thread *a = (*(struct thread_figures *const *)left)->thread;
+	const struct call_thread *b = (*(struct thread_figures *const *)right)->thread;
+	int order = COMPARE(a->context.task.pid, b->context.task.pid);
+
+	if (!order)
+		order = COMPARE(a->context.task.tid, b->context.task.tid);
+	return order ? order : COMPARE(a->context.cpu, b->context.cpu);
+}
+
+struct hwt_error *call_tree_explain_emptiness(const struct call_tree *tree)
+{
+	if (tree->calls.faults[FAULT_NO_CODE])
+		return error_new(HWT_ERROR_FORMAT, "no instructions were decoded, as the traced "
+						   "code was not found (see --symfs)");
+	if (call_tree_gaps(tree))
+		return error_new(HWT_ERROR_FORMAT, "no instructions were decoded, as the trace is "
+						   "lost or damaged (see hwtrace stat)");
+	return error_new(HWT_ERROR_FORMAT,
+			 "the trace has no instructions in the chosen times, threads and CPUs");
+}
+
+static struct hwt_error *finish(struct builder *builder, enum call_tree_detail detail)
+{
+	struct call_tree *tree = builder->tree;
+
+	if (builder->observer.failed)
+		return error_no_memory();
+	settle_accounts(builder);
+	vector_sort(&tree->functions, compare_functions);
+	vector_sort(&tree->binaries, compare_binaries);
+	vector_sort(&tree->threads, compare_threads);
+	if (!finish_paths(builder, detail))
+		return error_no_memory();
+	return tree->whole.instructions ? NULL : call_tree_explain_emptiness(tree);
+}
+
+void call_tree_describe(struct call_tree *tree, const struct session *session)
+{
+	tree->gaps = session_count_gaps(session);
+	tree->is_timed = calls_are_timed(session);
+	tree->is_emulated = recording_is_emulated(session->recording);
+}
+
+struct hwt_error *call_tree_build(struct call_tree *tree, struct session *session,
+				  enum call_tree_detail detail)
+{
+	const struct call_observer plain = {.enter = enter, .leave = leave, .enclose = enclose};
+	const struct call_observer with_paths = {
+		.enter = enter_path, .leave = leave_path, .enclose = enclose_paths};
+	struct builder builder = {.observer = detail == CALL_TREE_NO_PATHS ? plain : with_paths,
+				  .tree = tree,
+				  .max_depth = tree->max_depth ? tree->max_depth : SIZE_MAX,
+				  .window_slack = calls_window_slack(session)};
+
+	call_tree_describe(tree, session);
+	if (call_tree_is_modelled(tree))
+		tree->calls.clock = CLOCK_OF_SYSTEM_CALLS;
+	builder.counts_instructions = call_tree_is_modelled(tree) || !tree->is_timed;
+	if (builder.counts_instructions && detail == CALL_TREE_NO_PATHS)
+		builder.observer.leave = leave_counting;
+
+	struct hwt_error *error = calls_follow(&tree->calls, session, &builder.observer);
+	tree->gaps = session_count_gaps(session);
+	if (!error)
+		error = finish(&builder, detail);
+	if (tree->nodes.count > LIMIT_CALL_PATHS) {
+		error_free(error);
+		error = error_new(
+			HWT_ERROR_UNSUPPORTED,
+			"the call tree has more than the limit of %d paths; choose a part of the trace with --time or --tid",
+			LIMIT_CALL_PATHS);
+	}
+	vector_free(&builder.recent);
+	table_free(&builder.function_accounts);
+	table_free(&builder.binary_accounts);
+	table_free(&builder.binaries);
+	return error;
+}
+
+uint64_t call_tree_gaps(const struct call_tree *tree)
+{
+	uint64_t gaps = 0;
+
+	for (size_t i = 0; i < FAULT_KINDS; i++)
+		gaps += tree->calls.faults[i];
+	return gaps;
+}
+
+void call_tree_free(struct call_tree *tree)
+{
+	vector_free(&tree->functions);
+	vector_free(&tree->binaries);
+	vector_free(&tree->threads);
+	calls_free(&tree->calls);
+	arena_free(&tree->nodes.arena);
+	arena_free(&tree->arena);
+}

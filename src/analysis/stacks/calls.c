@@ -1,0 +1,545 @@
+#include "analysis/stacks/calls.h"
+
+#include "analysis/stacks/block_info.h"
+#include "analysis/stacks/emulated_time.h"
+#include "analysis/stacks/forks.h"
+#include "decode/track.h"
+#include "decode/stream_heap.h"
+
+/* A count of steps since the start of a stretch, and below it that of their instructions. */
+typedef uint32_t progress_t;
+
+enum {
+	STRETCH_STEPS = 512,
+	ONE_STEP = 2 * STRETCH_STEPS * BLOCK_MAX_INSTRUCTIONS,
+};
+
+struct stream {
+	struct track track;
+	/* It has waited for its turn at the next mark. */
+	bool has_waited;
+
+	uint32_t block;
+	unsigned ran;
+	/* NULL until the flow has a context. */
+	struct stack *stack;
+	/* The stack does not know yet that its thread is at this block. */
+	bool has_arrived;
+	struct trace_time time;
+	uint64_t earlier_ns;
+	/* When the trace last began. The time can have moved on before any code is seen to run. */
+	uint64_t began_ns;
+};
+
+struct follower {
+	struct calls *calls;
+	struct session *session;
+	struct call_observer *observer;
+	struct block_facts facts;
+	forks_t forks;
+	bool is_timed, counts_system_calls;
+	bool out_of_memory;
+	struct hwt_error *error;
+};
+
+static const struct block *block_of(const struct follower *follower, uint32_t id)
+{
+	return graph_block(follower->session->graph, id);
+}
+
+/* NULL when memory runs out. It lasts until the next batch. */
+static const struct arrival *find_arrival(struct follower *follower, uint32_t id)
+{
+	if (block_facts_passage(&follower->facts, id).key)
+		return &follower->facts.arrivals.items[id];
+	follower->out_of_memory = true;
+	return NULL;
+}
+
+static void bring_up_to_time(const struct follower *follower, const struct stream *stream)
+{
+	struct stack *stack = stream->stack;
+
+	if (stream->time.ns > stack->thread.trace_ns && follower->is_timed) {
+		stack->thread.trace_ns = stream->time.ns;
+		if (!follower->counts_system_calls)
+			stack->thread.now.ns = stream->time.ns;
+		/* `script` shows Arm's branches one timestamp early. */
+		stack->window_start = follower->session->decoder->by_ranges ? stream->earlier_ns
+									    : stream->time.ns;
+	}
+}
+
+static void take_branch(struct stack *stack, const struct arrival *arrival, uint32_t flags,
+			uint64_t return_address, bool is_indirect)
+{
+	bool is_trap =
+		flags & (BRANCH_SYSTEM | BRANCH_INTERRUPT | BRANCH_VM_ENTRY | BRANCH_VM_EXIT);
+
+	if ((flags & BRANCH_RETURN) || (flags & BRANCH_VM_EXIT))
+		(is_trap ? stack_return_from_trap : stack_return)(stack, arrival);
+	else if (flags & BRANCH_CALL)
+		(is_trap ? stack_trap : stack_call)(stack, arrival, return_address);
+	else
+		stack_jump(stack, arrival, is_indirect);
+}
+
+static ALWAYS_INLINE void take_step(struct stack *stack, const struct arrival *from,
+				    const struct arrival *to, bool is_taken)
+{
+	if (unlikely(!is_taken))
+		stack_jump(stack, to, false);
+	else if (from->kind == INSN_RETURN)
+		stack_return(stack, to);
+	else if (from->kind == INSN_CALL || from->kind == INSN_INDIRECT_CALL)
+		stack_call(stack, to, from->address + from->size);
+	else if (from->kind == INSN_JUMP || from->kind == INSN_INDIRECT_JUMP)
+		stack_jump(stack, to, from->kind == INSN_INDIRECT_JUMP);
+	else
+		take_branch(stack, to, block_flags(from->block), from->address + from->size,
+			    instruction_is_indirect(from->kind));
+}
+
+static bool skips_time(const struct follower *follower, const struct stream *stream)
+{
+	const windows_t *windows = &follower->session->windows;
+	uint64_t from = stream->stack->thread.trace_ns;
+
+	return from && from < stream->time.ns &&
+	       windows_overlap(windows, from, stream->time.ns) < stream->time.ns - from;
+}
+
+static void assume_first_time(struct follower *follower, struct stream *stream)
+{
+	if (!follower->error)
+		follower->error = session_first_time(follower->session, stream->track.clip.stream,
+						     &stream->time.ns);
+	stream->earlier_ns = stream->time.ns;
+}
+
+static NEVER_INLINE void come_into_sight(struct follower *follower, struct stream *stream)
+{
+	struct stack *stack = stream->stack;
+	const struct arrival *arrival;
+
+	if (!stream->time.ns && follower->is_timed)
+		assume_first_time(follower, stream);
+	if (stack->ran_elsewhere || skips_time(follower, stream))
+		stack_forget(stack);
+	bring_up_to_time(follower, stream);
+	if ((arrival = find_arrival(follower, stream->block))) {
+		if (follower->counts_system_calls)
+			emulated_time_resume(stack, follower->session->recording, arrival,
+					     stream->began_ns);
+		if (!stack->thread.now.instructions && !stack->thread.frames.count)
+			forks_inherit(&follower->forks, stack, arrival->address);
+		stack_come_back(stack, arrival);
+	}
+	stream->has_arrived = true;
+}
+
+/* Only once code runs, as a trace can begin and end again without any. */
+static void arrive(struct follower *follower, struct stream *stream)
+{
+	if (likely(stream->has_arrived))
+		bring_up_to_time(follower, stream);
+	else
+		come_into_sight(follower, stream);
+}
+
+struct stretch {
+	progress_t length;
+	/* After each of the steps that can change the stack. */
+	progress_t *end, crossings[STRETCH_STEPS];
+};
+
+/*
+ * Comes before the steps are taken, and so does without a branch that would be hard to predict. It
+ * stops before a new block, so that functions are numbered as they are met.
+ */
+static NEVER_INLINE void survey(struct stretch *stretch, const struct passage *known,
+				struct passage from, struct passage to, const step_t *steps,
+				size_t count)
+{
+	const step_t *stop = steps + count;
+	progress_t progress = 0, *end = stretch->crossings;
+
+	do {
+		progress += ONE_STEP + from.instructions;
+		*end = progress;
+		end += passage_can_change_stack(from, to);
+		from = to;
+	} while (++steps < stop && likely((to = known[step_block_id(*steps)]).key));
+	stretch->length = progress;
+	stretch->end = end;
+}
+
+static void take_crossings(struct stream *stream, const struct stretch *stretch,
+			   const struct arrival *arrivals, const step_t *steps)
+{
+	struct stack *stack = stream->stack;
+	uint64_t start = stack->thread.now.instructions - stream->ran;
+
+	for (const progress_t *at = stretch->crossings, *end = stretch->end; at < end; at++) {
+		size_t count = *at / ONE_STEP;
+		uint32_t from = likely(count > 1) ? step_block_id(steps[count - 2]) : stream->block;
+		step_t step = steps[count - 1];
+
+		stack->thread.now.instructions = start + *at % ONE_STEP;
+		take_step(stack, &arrivals[from], &arrivals[step_block_id(step)],
+			  step_is_taken(step));
+	}
+	stack->thread.now.instructions = start + stretch->length % ONE_STEP;
+}
+
+/* Returns how many of the steps it took. 0 when memory runs out. */
+static size_t follow_stretch(struct follower *follower, struct stream *stream, const step_t *steps,
+			     size_t count)
+{
+	struct block_facts *facts = &follower->facts;
+	struct passage from = block_facts_passage(facts, stream->block);
+	struct passage to = block_facts_passage(facts, step_block_id(steps[0]));
+	struct stretch stretch;
+
+	if (!from.key || !to.key)
+		return 0;
+	survey(&stretch, facts->passages.items, from, to, steps, MIN(count, STRETCH_STEPS));
+	take_crossings(stream, &stretch, facts->arrivals.items, steps);
+	count = stretch.length / ONE_STEP;
+	stream->block = step_block_id(steps[count - 1]);
+	stream->ran = 0;
+	return count;
+}
+
+static void follow_steps(struct follower *follower, struct stream *stream, size_t end)
+{
+	if (stream->track.next_step == end)
+		return;
+	arrive(follower, stream);
+	for (struct track *track = &stream->track;
+	     track->next_step < end && !follower->out_of_memory;) {
+		size_t taken = follow_stretch(follower, stream,
+					      &track->batch.steps.items[track->next_step],
+					      end - track->next_step);
+		track->next_step += taken;
+		follower->out_of_memory = !taken;
+	}
+}
+
+static struct stack *find_stack(struct follower *follower, const struct context *context,
+				size_t stream)
+{
+	struct calls *calls = follower->calls;
+	/* Each CPU has an idle task of its own, and a stream that names no thread has one too. */
+	uint64_t place = context->task.tid > 0 ? 0 : stream + 1;
+	struct stack *stack = table_get(&calls->threads_by_id, context->task.tid, place);
+	if (stack)
+		return stack;
+
+	stack = calloc(1, sizeof(*stack));
+	if (!stack || !vector_push(&calls->threads, &stack->thread)) {
+		free(stack);
+		return NULL;
+	}
+	stack->thread.index = calls->threads.count - 1;
+	stack->thread.context = *context;
+	stack->observer = follower->observer;
+	stack->functions = &calls->functions;
+	return table_put(&calls->threads_by_id, context->task.tid, place, stack) ? stack : NULL;
+}
+
+/* An exec leaves none of the old mappings, and gives the thread its name anew. */
+static bool has_execed(const struct follower *follower, const struct stack *stack,
+		       const struct task *task)
+{
+	const struct task *old = &stack->thread.context.task;
+	const struct mapping *was = stack->anchor ? stack->anchor->mapping : NULL;
+
+	/* A program that runs itself again can get the very same mappings. */
+	if (was && stack->is_away && follower->is_timed && old->comm != task->comm &&
+	    history_is_name_from_exec(follower->session->history, task->comm))
+		return true;
+	if (!was || old->space == task->space)
+		return false;
+
+	const struct mapping *is =
+		history_mapping(follower->session->history, task->space, stack->anchor->address);
+	return is != was && (!is || is->image != was->image || old->comm != task->comm);
+}
+
+static void take_context(struct follower *follower, struct stream *stream,
+			 const struct context *context)
+{
+	struct stack *stack = find_stack(follower, context, stream->track.clip.stream);
+
+	follower->out_of_memory |= !stack;
+	if (!stack)
+		return;
+	if (stream->stack && stream->stack != stack && stream->has_arrived)
+		stack_go_away(stream->stack, 0);
+	stream->has_arrived &= stream->stack == stack;
+	stream->stack = stack;
+	if (!selection_takes(&follower->session->selection, context)) {
+		stack->ran_elsewhere = true;
+		return;
+	}
+
+	if (!stack->ran_elsewhere && has_execed(follower, stack, &context->task)) {
+		bring_up_to_time(follower, stream);
+		stack_clear(stack, CALL_UNWOUND);
+		stack->anchor = NULL;
+		stream->has_arrived = false;
+	}
+	stack->thread.context = *context;
+}
+
+static uint64_t return_address_of(const struct follower *follower, const struct stream *stream,
+				  const struct mark *mark)
+{
+	const struct block *block = block_of(follower, stream->block);
+
+	if (follower->session->decoder->by_ranges && mark->subkind == BRANCH_BY_EXCEPTION)
+		return mark->payload;
+	return mark->ran && mark->ran == block->instructions ? block_end(block) : mark->from;
+}
+
+/* On Arm, the mark's flags call any indirect branch at the end a return. */
+static bool ends_at_return(const struct follower *follower, const struct stream *stream,
+			   const struct mark *mark)
+{
+	return (mark->flags & BRANCH_RETURN) &&
+	       block_of(follower, stream->block)->kind == INSN_RETURN;
+}
+
+static void take_trace_end(struct follower *follower, struct stream *stream,
+			   const struct mark *mark)
+{
+	const struct arrival *arrival;
+	uint64_t return_address = return_address_of(follower, stream, mark);
+
+	/* It leaves an address filter's range, and the stack shows where to. */
+	if (mark->to && !(mark->flags & (BRANCH_ASYNC | BRANCH_SYSTEM | BRANCH_INTERRUPT)) &&
+	    (arrival = find_arrival(follower, mark->block))) {
+		take_branch(stream->stack, arrival, mark->flags, return_address, false);
+		stack_go_away(stream->stack, 0);
+	} else if (ends_at_return(follower, stream, mark)) {
+		stack_return_away(stream->stack);
+	} else {
+		stack_go_away(stream->stack, return_address);
+		forks_note(&follower->forks, stream->stack);
+		if (follower->counts_system_calls)
+			emulated_time_stop(stream->stack, follower->session->recording,
+					   block_of(follower, stream->block), mark);
+	}
+}
+
+static void take_branch_mark(struct follower *follower, struct stream *stream,
+			     const struct mark *mark)
+{
+	const struct arrival *arrival;
+
+	if (!stream->stack)
+		return;
+	/* An interrupt can come before the first instruction. */
+	if (stream->has_arrived || (!(mark->flags & (BRANCH_TRACE_BEGIN | BRANCH_TRACE_END)) &&
+				    block_of(follower, stream->block)->address))
+		arrive(follower, stream);
+	if (stream->has_arrived && (mark->flags & BRANCH_TRACE_END))
+		take_trace_end(follower, stream, mark);
+	else if (stream->has_arrived && (mark->flags & BRANCH_TRACE_BEGIN))
+		stack_lose(stream->stack);
+	else if (stream->has_arrived && (arrival = find_arrival(follower, mark->block)))
+		take_branch(stream->stack, arrival, mark->flags,
+			    return_address_of(follower, stream, mark), true);
+	/* That is how the recorder marks the end of a system call while tracing is disabled. */
+	else if (follower->counts_system_calls && (mark->flags & BRANCH_TRACE_END) &&
+		 (arrival = find_arrival(follower, stream->block)))
+		emulated_time_resume(stream->stack, follower->session->recording, arrival,
+				     stream->began_ns);
+	if (mark->flags & BRANCH_TRACE_BEGIN)
+		stream->began_ns = stream->time.ns;
+	stream->has_arrived &= !(mark->flags & (BRANCH_TRACE_BEGIN | BRANCH_TRACE_END));
+}
+
+static void lose_sight(struct stream *stream)
+{
+	if (stream->has_arrived)
+		stack_lose(stream->stack);
+	stream->has_arrived = false;
+}
+
+static void take_fault(struct follower *follower, struct stream *stream, const struct mark *mark)
+{
+	struct call_observer *observer = follower->observer;
+	struct call_thread *thread = &stream->stack->thread;
+
+	lose_sight(stream);
+	stream->stack->is_lost = true;
+	follower->calls->faults[mark->subkind]++;
+	if (observer->gap && thread->frames.count)
+		observer->gap(observer, thread,
+			      &(struct call_gap){mark->subkind, thread->now, thread->now,
+						 mark->fault.ip});
+}
+
+static void take_gap(struct stream *stream)
+{
+	lose_sight(stream);
+	if (stream->stack)
+		stream->stack->waits_since = 0;
+}
+
+static void take_time(struct stream *stream, struct trace_time time)
+{
+	if (time.ns > stream->time.ns)
+		stream->earlier_ns = stream->time.ns ? stream->time.ns : time.ns;
+	stream->time = time;
+}
+
+static bool stays_in_place(const struct follower *follower, const struct stream *stream,
+			   const struct mark *mark)
+{
+	return block_of(follower, mark->block)->address ==
+	       block_address_of(block_of(follower, stream->block), stream->ran);
+}
+
+static void take_mark(struct follower *follower, struct stream *stream, const struct mark *mark)
+{
+	if (mark->ran > stream->ran) {
+		arrive(follower, stream);
+		stream->stack->thread.now.instructions += mark->ran - stream->ran;
+		stream->ran = mark->ran;
+	}
+	if (mark->kind == MARK_TIME || mark->kind == MARK_ESTIMATE)
+		take_time(stream, mark->time);
+	else if (mark->kind == MARK_CONTEXT)
+		take_context(follower, stream, &mark->context);
+	else if (mark->kind == MARK_FAULT && stream->stack)
+		take_fault(follower, stream, mark);
+	else if (mark->kind == MARK_BRANCH)
+		take_branch_mark(follower, stream, mark);
+	else if (mark->kind == MARK_GAP)
+		take_gap(stream);
+	else if (mark->kind == MARK_MOVE && !stays_in_place(follower, stream, mark))
+		lose_sight(stream);
+
+	if (mark->kind == MARK_BRANCH || mark->kind == MARK_MOVE || mark->kind == MARK_MISSTEP) {
+		stream->block = mark->block;
+		stream->ran = 0;
+	}
+}
+
+/* False if it stops to wait for its turn. It can leave the very end to the next batch. */
+static bool follow_batch(struct follower *follower, struct stream *stream, uint64_t limit)
+{
+	const struct batch *batch = &stream->track.batch;
+
+	for (; stream->track.next_mark < batch->marks.count && !follower->out_of_memory;
+	     stream->track.next_mark++) {
+		const struct mark *mark = &batch->marks.items[stream->track.next_mark];
+		follow_steps(follower, stream, mark->position);
+		if (mark_may_change_thread(mark) && !stream->has_waited) {
+			if (track_must_see_further(&stream->track))
+				return true;
+			const struct trace_time *time = track_coming_time(&stream->track);
+			if (time)
+				take_time(stream, *time);
+			stream->has_waited = stream->time.order > limit;
+			if (stream->has_waited)
+				return false;
+		}
+		stream->has_waited = false;
+		take_mark(follower, stream, mark);
+	}
+	if (!follower->out_of_memory)
+		follow_steps(follower, stream, batch->steps.count);
+	return true;
+}
+
+/* Sets `*ended`, or else stops past the limit. */
+static struct hwt_error *follow_stream(struct follower *follower, struct stream *stream,
+				       uint64_t limit, bool *ended)
+{
+	while (follow_batch(follower, stream, limit)) {
+		if (follower->out_of_memory || (stream->stack && stream->stack->out_of_memory))
+			return error_no_memory();
+		*ended = stream->track.is_last || follower->observer->failed || follower->error;
+		if (*ended)
+			break;
+
+		struct hwt_error *error = track_read_on(&stream->track);
+		if (error)
+			return error;
+		if (!block_facts_cover(&follower->facts))
+			return error_no_memory();
+	}
+	if (*ended && stream->stack && stream->has_arrived)
+		bring_up_to_time(follower, stream);
+	return NULL;
+}
+
+static struct hwt_error *follow_streams(struct follower *follower, struct stream *streams,
+					struct turns *turns)
+{
+	struct hwt_error *error = NULL;
+
+	while (!error && turns->count && !follower->observer->failed) {
+		size_t index = turns_take(turns).stream;
+		bool ended = false;
+		error = follow_stream(follower, &streams[index],
+				      turns->count ? turns->heap[0].order : UINT64_MAX, &ended);
+		if (!ended)
+			turns_add(turns, (struct turn){streams[index].time.order, index});
+	}
+	vector_for_each(thread, &follower->calls->threads) {
+		stack_clear((struct stack *)*thread, CALL_UNFINISHED);
+		if (!error && ((struct stack *)*thread)->out_of_memory)
+			error = error_no_memory();
+	}
+	return error;
+}
+
+struct hwt_error *calls_follow(struct calls *calls, struct session *session,
+			       struct call_observer *observer)
+{
+	size_t count = session->decoder->stream_count;
+	struct follower follower = {
+		.calls = calls,
+		.session = session,
+		.observer = observer,
+		.is_timed = calls_are_timed(session),
+		.counts_system_calls = calls->clock == CLOCK_OF_SYSTEM_CALLS,
+		.facts = {.graph = session->graph, .functions = &calls->functions}};
+	struct stream *streams = calloc(count + 1, sizeof(*streams));
+	struct turns turns = {.heap = calloc(count + 1, sizeof(struct turn))};
+	struct hwt_error *error = error_no_memory();
+
+	if (streams && turns.heap) {
+		for (size_t i = 0; i < count; i++) {
+			track_init(&streams[i].track, session, i);
+			turns_add(&turns, (struct turn){0, i});
+		}
+		error = follow_streams(&follower, streams, &turns);
+		for (size_t i = 0; i < count; i++)
+			track_free(&streams[i].track);
+	}
+	forks_free(&follower.forks);
+	block_facts_free(&follower.facts);
+	free(turns.heap);
+	free(streams);
+	if (!error)
+		return follower.error;
+	error_free(follower.error);
+	return error;
+}
+
+void calls_free(struct calls *calls)
+{
+	vector_for_each(thread, &calls->threads) {
+		stack_free((struct stack *)*thread);
+		free(*thread);
+	}
+	vector_free(&calls->threads);
+	table_free(&calls->threads_by_id);
+	functions_free(&calls->functions);
+}

@@ -1,0 +1,95 @@
+/* What the rules for a stack share: its frames, as they come and go under the observer's eyes. */
+#pragma once
+
+#include "analysis/stacks/stack.h"
+#include "base/limits.h"
+
+enum {
+	/* A search gives the count of frames up to and with the one sought, or this. */
+	NOT_FOUND = 0,
+};
+
+static inline size_t depth_of(const struct stack *stack)
+{
+	return stack->thread.frames.count;
+}
+
+static inline struct frame *top(struct stack *stack)
+{
+	return vector_last(&stack->thread.frames);
+}
+
+static inline void pop(struct stack *stack, enum call_end end)
+{
+	stack->observer->leave(stack->observer, &stack->thread, top(stack), end);
+	stack->thread.frames.count--;
+}
+
+static inline void pop_to(struct stack *stack, size_t depth, enum call_end end)
+{
+	while (depth_of(stack) > depth)
+		pop(stack, end);
+}
+
+static inline void note_in_caller(struct frame_links *caller, const struct frame *frame)
+{
+	if (frame->function->role == ROLE_SETS_JUMP)
+		caller->jump_address = frame->links.return_address;
+	else if (frame->function->role == ROLE_RESUMES_UNWINDING)
+		caller->is_cleaned_up = true;
+}
+
+/* The observer has yet to hear of it. NULL when memory runs out. */
+static ALWAYS_INLINE struct frame *add_frame(struct stack *stack, const struct function *function,
+					     struct frame_links links, bool is_guessed)
+{
+	frames_t *frames = &stack->thread.frames;
+
+	/* At the limit, a call takes the place of its caller. */
+	if (unlikely(frames->count == LIMIT_STACK_DEPTH))
+		pop(stack, CALL_REPLACED);
+	if (unlikely(!function || !vector_reserve(frames, 1))) {
+		stack->out_of_memory = true;
+		return NULL;
+	}
+	struct frame *frame = &frames->items[frames->count++];
+	frame->function = function;
+	frame->start = stack->thread.now;
+	frame->window_start = stack->window_start;
+	frame->is_guessed = is_guessed;
+	memset(frame->notes, 0, sizeof(frame->notes));
+	frame->links = links;
+	if (unlikely(function->role != ROLE_NONE) && frames->count > 1)
+		note_in_caller(&frame[-1].links, frame);
+	return frame;
+}
+
+static ALWAYS_INLINE void push(struct stack *stack, const struct function *function,
+			       struct frame_links links, bool is_guessed)
+{
+	struct frame *frame = add_frame(stack, function, links, is_guessed);
+	if (frame)
+		stack->observer->enter(stack->observer, &stack->thread, frame, false);
+}
+
+static inline bool returns_to(const struct frame *frame, const struct arrival *arrival)
+{
+	return frame->links.return_address == arrival->address && arrival->address;
+}
+
+/* From the top down, through at most `most` frames. */
+static inline size_t search(const frames_t *frames, size_t most,
+			    bool (*fits)(const struct frame *, const struct arrival *),
+			    const struct arrival *arrival)
+{
+	for (size_t depth = frames->count; depth && frames->count - depth < most; depth--)
+		if (fits(&frames->items[depth - 1], arrival))
+			return depth;
+	return NOT_FOUND;
+}
+
+/* Puts the stack in use aside, and leaves the thread with no frames. */
+void stack_suspend(struct stack *stack);
+
+/* Goes on in the suspended stack that returns to this address. False if there is none. */
+bool stack_resume(struct stack *stack, const struct arrival *arrival);

@@ -1,0 +1,65 @@
+/* The functions that a trace runs in, each with an index that outputs can keep tables by. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/table.h"
+#include "base/vector.h"
+#include "flow/block.h"
+
+/* What a function's name tells of how it treats the stack. */
+enum role {
+	ROLE_NONE,
+	ROLE_STUB,
+	/* It binds a stub at its first call. */
+	ROLE_RESOLVES,
+	/* A retpoline or a return thunk: it stands for one instruction of whoever jumps to it. */
+	ROLE_THUNK,
+	/* It returns a second time, when something jumps back: setjmp and its kin. */
+	ROLE_SETS_JUMP,
+	/* It goes on in a frame further down. */
+	ROLE_UNWINDS,
+	/* The same, but never in its caller's. */
+	ROLE_RESUMES_UNWINDING,
+	/* It goes on in another stack. */
+	ROLE_SWITCHES,
+	ROLE_FORKS,
+	ROLE_EXECS,
+};
+
+struct function {
+	/* From 0, in the order in which they were met. */
+	uint32_t index;
+	/* Without a symbol, the offset where it was entered, as "0x1a30", or else "[unknown]". */
+	const char *name;
+	/* NULL if nothing was mapped there. */
+	struct image *image;
+	/* Where it begins in the first mapping that it was met in, as far as that is known. */
+	const struct mapping *mapping;
+	uint64_t address;
+	bool has_symbol;
+	enum role role;
+};
+
+/* A zeroed one is empty. Each look-up gives NULL when memory runs out. */
+struct functions {
+	VECTOR(struct function *) all;
+	struct table by_place, by_name;
+	/* By the block's id, as each call into a stripped library asks for it. */
+	VECTOR(const struct function *) entered;
+	struct arena arena;
+};
+
+/* By the symbol of the block. Code without one gets its image's "[unknown]". */
+const struct function *functions_holding(struct functions *functions, const struct block *block,
+					 bool *is_entry);
+
+/* For code without a symbol that is entered as a function. */
+const struct function *functions_entered_at(struct functions *functions, const struct block *block);
+
+/* As `script` shows it. */
+static inline const char *function_binary(const struct function *function)
+{
+	return function->image ? image_name(function->image) : "[unknown]";
+}
+
+void functions_free(struct functions *functions);

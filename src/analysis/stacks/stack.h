@@ -1,0 +1,72 @@
+/*
+ * The rules that keep one thread's stack right. Returns are matched by address. Whatever fits no
+ * call is tried in turn as a longjmp, a switch to another stack and an exception, and only then is
+ * a frame guessed.
+ */
+#pragma once
+
+#include "analysis/stacks/calls.h"
+
+/* Where control has come to. */
+struct arrival {
+	const struct block *block;
+	uint64_t address;
+	/* By its symbol. */
+	const struct function *function;
+	bool is_entry;
+	/* Copies of the block's, for when it is left. */
+	uint8_t kind;
+	uint16_t size;
+};
+
+struct stack {
+	/* First, so that either leads to the other. */
+	struct call_thread thread;
+	struct call_observer *observer;
+	struct functions *functions;
+	/* The trace's time before `thread.trace_ns`. */
+	uint64_t window_start;
+	/* When the stack in use was begun or resumed. */
+	struct clocks since;
+	/* Oldest first. */
+	VECTOR(frames_t) suspended;
+
+	/* A place in the outermost frame, by which an exec is noticed. */
+	const struct block *anchor;
+	/* While the thread is out of our sight. */
+	bool is_away;
+	struct clocks left_at;
+	/* With CLOCK_OF_SYSTEM_CALLS: the trace's time at which it went away into one, or 0. */
+	uint64_t waits_since;
+	/* It is away, and may be calling and returning meanwhile. */
+	bool is_lost;
+	/* It has run on a CPU or under a name that the user has left out. */
+	bool ran_elsewhere;
+	/* So many frames have been kept across a gap, and may no longer be the true ones. */
+	size_t doubtful_depth;
+	bool out_of_memory;
+};
+
+void stack_call(struct stack *stack, const struct arrival *arrival, uint64_t return_address);
+/* An interrupt, an exception or a system call whose handler is traced. */
+void stack_trap(struct stack *stack, const struct arrival *arrival, uint64_t return_address);
+void stack_return(struct stack *stack, const struct arrival *arrival);
+void stack_return_from_trap(struct stack *stack, const struct arrival *arrival);
+/* To what may be another function. */
+void stack_jump(struct stack *stack, const struct arrival *arrival, bool is_indirect);
+
+/* The trace stops, and would go on at `address` if nothing came between. That can be 0. */
+void stack_go_away(struct stack *stack, uint64_t address);
+/* Some of the thread's flow is missing here. */
+void stack_lose(struct stack *stack);
+/* The trace stops at a return, whose target is not known. */
+void stack_return_away(struct stack *stack);
+/* Whether a thread that went away into the kernel can come back there with nothing run unseen. */
+bool stack_expects(struct stack *stack, const struct arrival *arrival);
+void stack_come_back(struct stack *stack, const struct arrival *arrival);
+
+/* Ends all frames, suspended ones too. */
+void stack_clear(struct stack *stack, enum call_end end);
+/* The user has left out what came next, so its time and its calls are no frame's. */
+void stack_forget(struct stack *stack);
+void stack_free(struct stack *stack);

@@ -1,0 +1,116 @@
+/* The stacks of a thread's coroutines, while they wait. */
+#include "analysis/stacks/frames.h"
+
+enum {
+	/* Beyond this, the oldest is taken to have ended. */
+	MAX_SUSPENDED = 1 << 12,
+	/* The frames that coroutines can have in common at the top, as they yield. */
+	MAX_SHARED_FRAMES = 32,
+};
+
+static frames_t take_out(struct stack *stack, size_t index)
+{
+	frames_t *items = stack->suspended.items, frames = items[index];
+
+	stack->suspended.count--;
+	memmove(&items[index], &items[index + 1],
+		(stack->suspended.count - index) * sizeof(*items));
+	return frames;
+}
+
+static void take_up(struct stack *stack, frames_t resumed)
+{
+	frames_t *frames = &stack->thread.frames;
+
+	vector_free(frames);
+	*frames = resumed;
+	stack->since = stack->thread.now;
+	stack->doubtful_depth = 0;
+	for (frames->count = 0; frames->count < resumed.count;) {
+		struct frame *frame = &frames->items[frames->count++];
+		frame->start = stack->thread.now;
+		frame->window_start = stack->window_start;
+		stack->observer->enter(stack->observer, &stack->thread, frame, true);
+	}
+}
+
+/* The observer hears of each frame's end only while it is on the thread's stack. */
+static void end_oldest(struct stack *stack, enum call_end end)
+{
+	take_up(stack, take_out(stack, 0));
+	pop_to(stack, 0, end);
+}
+
+/* False if the stack has ended instead. */
+static bool put_aside(struct stack *stack)
+{
+	frames_t *frames = &stack->thread.frames, saved = *frames;
+
+	/* A coroutine whose function has returned is never resumed. */
+	if (!saved.count || saved.items[0].links.origin == ORIGIN_TRAMPOLINE) {
+		pop_to(stack, 0, CALL_UNWOUND);
+		return false;
+	}
+	pop_to(stack, 0, CALL_SUSPENDED);
+	if (!vector_push(&stack->suspended, saved)) {
+		stack->out_of_memory = true;
+		return false;
+	}
+	*frames = (frames_t){0};
+	return true;
+}
+
+void stack_suspend(struct stack *stack)
+{
+	if (put_aside(stack) && stack->suspended.count > MAX_SUSPENDED)
+		end_oldest(stack, CALL_UNFINISHED);
+}
+
+/*
+ * Coroutines that yield through the same functions look alike until a return tells them apart. The
+ * one that we had taken to be running is then still inside those functions, and the other is not.
+ */
+static void hand_over_shared_frames(struct stack *stack, frames_t *from, size_t depth)
+{
+	frames_t *to = vector_last(&stack->suspended);
+
+	if (vector_last(to)->function != from->items[depth - 1].function)
+		return;
+	for (size_t i = depth; i < from->count; i++)
+		stack->out_of_memory |= !vector_push(to, from->items[i]);
+	from->count = depth;
+}
+
+/* Of several that fit, the one that has waited longest is likeliest to be next. */
+bool stack_resume(struct stack *stack, const struct arrival *arrival)
+{
+	for (size_t i = 0; i < stack->suspended.count; i++) {
+		size_t depth =
+			search(&stack->suspended.items[i], MAX_SHARED_FRAMES, returns_to, arrival);
+		if (depth == NOT_FOUND)
+			continue;
+
+		frames_t resumed = take_out(stack, i);
+		if (put_aside(stack))
+			hand_over_shared_frames(stack, &resumed, depth);
+		take_up(stack, resumed);
+		pop_to(stack, depth - 1, CALL_RETURNED);
+		return true;
+	}
+	return false;
+}
+
+void stack_clear(struct stack *stack, enum call_end end)
+{
+	pop_to(stack, 0, end);
+	while (stack->suspended.count)
+		end_oldest(stack, end);
+}
+
+void stack_free(struct stack *stack)
+{
+	vector_for_each(frames, &stack->suspended)
+		vector_free(frames);
+	vector_free(&stack->suspended);
+	vector_free(&stack->thread.frames);
+}

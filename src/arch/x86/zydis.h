@@ -1,0 +1,31 @@
+/* The x86 instructions that Zydis knows, and what decoding and disassembly share of its use. */
+#pragma once
+
+#include <Zydis/Zydis.h>
+
+#include "arch/instruction.h"
+
+static inline void zydis_init(ZydisDecoder *decoder, enum isa isa)
+{
+	if (isa == ISA_X86_64)
+		ZydisDecoderInit(decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+	else if (isa == ISA_X86_32)
+		ZydisDecoderInit(decoder, ZYDIS_MACHINE_MODE_LEGACY_32, ZYDIS_STACK_WIDTH_32);
+	else
+		ZydisDecoderInit(decoder, ZYDIS_MACHINE_MODE_LEGACY_16, ZYDIS_STACK_WIDTH_16);
+}
+
+/*
+ * Zydis 4.0 always decodes the instructions of the first Xeon Phi, which had no trace. APX and
+ * AVX10 have reused their encodings, and some of them would pass for jumps.
+ */
+static inline bool zydis_is_knights_corner(const ZydisDecodedInstruction *decoded)
+{
+	return decoded->meta.isa_ext == ZYDIS_ISA_EXT_KNC ||
+	       decoded->meta.isa_ext == ZYDIS_ISA_EXT_KNCE ||
+	       decoded->meta.isa_ext == ZYDIS_ISA_EXT_KNCV;
+}
+
+/* Like x86_decode(). `form` gets the number of first bytes that decide the size and the kind. */
+bool x86_decode_with_zydis(struct bytes code, enum isa isa, struct instruction *instruction,
+			   unsigned *form);

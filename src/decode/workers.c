@@ -1,0 +1,501 @@
+#include "decode/workers.h"
+
+#include "base/thread.h"
+#include "protocol/chunks.h"
+
+enum {
+	/* Long beside a PSB interval, which each chunk decodes twice. */
+	USUAL_CHUNK_SIZE = 256 << 10,
+	/* With more slots than this, chunks are shorter, so that their flow still fits. */
+	ROOMY_SLOTS = 12,
+	/* For the flow in all slots. The reader finishes a chunk that has used its share. */
+	FLOW_BUDGET = 48 << 20,
+	MAX_SLOTS = 32,
+	MAX_BATCHES = 256,
+};
+
+struct chunk {
+	enum {
+		CHUNK_FREE,
+		CHUNK_RUNNING,
+		CHUNK_DONE
+	} state;
+	size_t stream;
+	uint64_t index;
+	/* NULL if the work failed. */
+	struct trail *walker;
+	struct signature signature;
+	/* The walker's count at the seam. */
+	uint64_t instructions;
+	/* Their memory stays with the slot. */
+	struct batch batches[MAX_BATCHES];
+	size_t count, given;
+};
+
+struct lane {
+	/* Our bytes. Chunk `n` begins at the first sync point past `n` chunk sizes. */
+	uint64_t start, end, chunks;
+	/* It ends at a seam, and not with the stream. */
+	bool is_cut_short;
+	/* The chunks that the reader has come to, and that it or a worker has taken on. */
+	uint64_t entered, claimed;
+
+	/* The reader's own. */
+	struct trail *walker;
+	struct chunk *playing;
+	/* What is added to a walker's count of instructions to give the stream's. */
+	uint64_t offset;
+	bool is_rehearsing, has_ended;
+};
+
+struct worker {
+	pthread_t thread;
+	struct workers *workers;
+	struct graph *graph;
+};
+
+struct workers {
+	const struct decoder *decoder;
+	const struct chunk_ops *ops;
+	struct graph *graph;
+	uint64_t chunk_size;
+	struct lane *lanes;
+	struct worker *threads;
+	size_t thread_count;
+	struct shard_edges edges;
+
+	/* Guards the states of the slots, the lanes' counts of chunks, and the rest of this. */
+	pthread_mutex_t lock;
+	pthread_cond_t has_work, has_result;
+	struct chunk *slots;
+	size_t slot_count;
+	/* The stream that the reader was last in. */
+	size_t focus;
+	bool is_closing;
+};
+
+static uint64_t seam_before(const struct workers *workers, const struct lane *lane, uint64_t index)
+{
+	if (index < lane->chunks)
+		return lane->start + index * workers->chunk_size;
+	return lane->is_cut_short ? lane->end : UINT64_MAX;
+}
+
+/* A walker at the first sync point beyond an offset, or at the stream's end. NULL if that fails. */
+static struct trail *open_at(const struct workers *workers, struct graph *graph, size_t stream,
+			     uint64_t offset, struct batch *scratch)
+{
+	struct trail *walker = workers->ops->open(workers->decoder, stream, offset);
+	struct hwt_error *error = NULL;
+	if (!walker)
+		return NULL;
+
+	walker->graph = graph;
+	walker->seam = offset;
+	while (offset && !(error = workers->ops->walk(walker, scratch)) &&
+	       !trail_is_at_seam(walker) && !batch_is_empty(scratch))
+		;
+	if (!error)
+		return walker;
+	error_free(error);
+	workers->ops->close(walker);
+	return NULL;
+}
+
+static size_t batch_memory(const struct batch *batch)
+{
+	return batch->steps.capacity * sizeof(step_t) + batch->marks.capacity * sizeof(struct mark);
+}
+
+static void decode_chunk(const struct workers *workers, struct graph *graph, struct chunk *chunk)
+{
+	const struct lane *lane = &workers->lanes[chunk->stream];
+	struct trail *walker = open_at(workers, graph, chunk->stream,
+				       seam_before(workers, lane, chunk->index), chunk->batches);
+
+	chunk->walker = walker;
+	chunk->count = chunk->given = 0;
+	if (!walker)
+		return;
+	signature_take(&chunk->signature, workers->ops, walker);
+	chunk->instructions = trail_instructions(walker);
+	walker->seam = seam_before(workers, lane, chunk->index + 1);
+
+	size_t memory = 0, share = FLOW_BUDGET / workers->slot_count;
+	while (chunk->count < MAX_BATCHES && memory < share && !trail_is_at_seam(walker)) {
+		struct hwt_error *error = workers->ops->walk(walker, &chunk->batches[chunk->count]);
+		if (error) {
+			/* The reader will meet it too, and report it. */
+			error_free(error);
+			workers->ops->close(walker);
+			chunk->walker = NULL;
+		}
+		if (error || batch_is_empty(&chunk->batches[chunk->count]))
+			return;
+		memory += batch_memory(&chunk->batches[chunk->count++]);
+	}
+	for (size_t i = chunk->count; memory >= share && i < MAX_BATCHES; i++)
+		batch_free(&chunk->batches[i]);
+}
+
+static struct chunk *find_slot(struct workers *workers,
+			       bool (*fits)(const struct chunk *, size_t, uint64_t), size_t stream,
+			       uint64_t index)
+{
+	for (size_t i = 0; i < workers->slot_count; i++)
+		if (fits(&workers->slots[i], stream, index))
+			return &workers->slots[i];
+	return NULL;
+}
+
+static bool holds(const struct chunk *chunk, size_t stream, uint64_t index)
+{
+	return chunk->state != CHUNK_FREE && chunk->stream == stream && chunk->index == index;
+}
+
+static bool is_free(const struct chunk *chunk, size_t stream, uint64_t index)
+{
+	(void)stream, (void)index;
+	return chunk->state == CHUNK_FREE;
+}
+
+/* Takes on the next chunk of the stream that is being read, or else of one after it. */
+static struct chunk *claim(struct workers *workers)
+{
+	struct chunk *chunk = find_slot(workers, is_free, 0, 0);
+	size_t count = workers->decoder->stream_count;
+
+	for (size_t i = 0; chunk && i < count; i++) {
+		size_t stream = (workers->focus + i) % count;
+		struct lane *lane = &workers->lanes[stream];
+		if (lane->claimed >= lane->chunks)
+			continue;
+		chunk->state = CHUNK_RUNNING;
+		chunk->stream = stream;
+		chunk->index = lane->claimed++;
+		return chunk;
+	}
+	return NULL;
+}
+
+/* With the lock held. False if there is nothing to do. */
+static bool work(struct workers *workers, struct graph *graph)
+{
+	struct chunk *chunk = claim(workers);
+	if (!chunk)
+		return false;
+
+	pthread_mutex_unlock(&workers->lock);
+	decode_chunk(workers, graph, chunk);
+	pthread_mutex_lock(&workers->lock);
+	chunk->state = CHUNK_DONE;
+	pthread_cond_signal(&workers->has_result);
+	return true;
+}
+
+static void *run_worker(void *argument)
+{
+	struct worker *worker = argument;
+	struct workers *workers = worker->workers;
+
+	pthread_mutex_lock(&workers->lock);
+	while (!workers->is_closing)
+		if (!work(workers, worker->graph))
+			pthread_cond_wait(&workers->has_work, &workers->lock);
+	pthread_mutex_unlock(&workers->lock);
+	return NULL;
+}
+
+static void release(struct workers *workers, struct chunk *chunk)
+{
+	if (chunk->walker)
+		workers->ops->close(chunk->walker);
+	chunk->walker = NULL;
+	pthread_mutex_lock(&workers->lock);
+	chunk->state = CHUNK_FREE;
+	pthread_cond_signal(&workers->has_work);
+	pthread_mutex_unlock(&workers->lock);
+}
+
+/* Comes to the stream's next chunk. Returns it once its worker is done, or NULL if it has none. */
+static struct chunk *enter_chunk(struct workers *workers, size_t stream)
+{
+	struct lane *lane = &workers->lanes[stream];
+
+	pthread_mutex_lock(&workers->lock);
+	struct chunk *chunk = find_slot(workers, holds, stream, lane->entered++);
+	/* Where sync points are far apart, the reader has passed chunks that none need take on. */
+	uint64_t passed = (lane->walker->synced_at - MIN(lane->start, lane->walker->synced_at)) /
+			  workers->chunk_size;
+	lane->claimed = MAX(lane->claimed, MAX(lane->entered, passed));
+	workers->focus = stream;
+	while (chunk && chunk->state != CHUNK_DONE)
+		if (!work(workers, workers->graph))
+			pthread_cond_wait(&workers->has_result, &workers->lock);
+	pthread_mutex_unlock(&workers->lock);
+	return chunk;
+}
+
+static bool goes_on_from(const struct workers *workers, const struct chunk *chunk,
+			 const struct trail *walker)
+{
+	struct signature signature;
+
+	signature_take(&signature, workers->ops, walker);
+	return chunk->walker && !memcmp(&signature, &chunk->signature, sizeof(signature));
+}
+
+static void adopt(struct workers *workers, struct lane *lane, struct chunk *chunk)
+{
+	lane->offset += trail_instructions(lane->walker) - chunk->instructions;
+	workers->ops->close(lane->walker);
+	lane->walker = chunk->walker;
+	lane->walker->graph = workers->graph;
+	lane->playing = chunk;
+	chunk->walker = NULL;
+}
+
+static void cross_seam(struct workers *workers, size_t stream)
+{
+	struct lane *lane = &workers->lanes[stream];
+	struct chunk *chunk = enter_chunk(workers, stream);
+
+	lane->walker->seam = seam_before(workers, lane, lane->entered);
+	if (chunk && goes_on_from(workers, chunk, lane->walker))
+		adopt(workers, lane, chunk);
+	else if (chunk)
+		release(workers, chunk);
+}
+
+static struct hwt_error *begin_lane(struct workers *workers, size_t stream)
+{
+	struct lane *lane = &workers->lanes[stream];
+
+	lane->walker =
+		shard_open_walker(workers->decoder, stream, lane->start, workers->chunk_size / 8);
+	if (!lane->walker)
+		return error_no_memory();
+	lane->is_rehearsing = lane->start > 0;
+	if (!lane->is_rehearsing)
+		cross_seam(workers, stream);
+	return NULL;
+}
+
+static void end_rehearsal(struct workers *workers, size_t stream)
+{
+	struct lane *lane = &workers->lanes[stream];
+
+	workers->edges.begin = shard_digest(workers->ops, lane->walker);
+	lane->is_rehearsing = false;
+	cross_seam(workers, stream);
+}
+
+/* Chunks past the end can have been taken on, as the last sync point may lie well before it. */
+static void end_lane(struct workers *workers, size_t stream)
+{
+	struct lane *lane = &workers->lanes[stream];
+
+	pthread_mutex_lock(&workers->lock);
+	lane->claimed = lane->chunks;
+	pthread_mutex_unlock(&workers->lock);
+	while (lane->entered < lane->chunks) {
+		struct chunk *chunk = enter_chunk(workers, stream);
+		if (chunk)
+			release(workers, chunk);
+	}
+	workers->ops->close(lane->walker);
+	lane->walker = NULL;
+	lane->has_ended = true;
+}
+
+static void play(struct workers *workers, struct lane *lane, struct batch *batch)
+{
+	struct chunk *chunk = lane->playing;
+
+	if (chunk->given == chunk->count) {
+		release(workers, chunk);
+		lane->playing = NULL;
+		return;
+	}
+	struct batch spare = *batch;
+	*batch = chunk->batches[chunk->given];
+	chunk->batches[chunk->given++] = spare;
+}
+
+static void shift_counts(struct batch *batch, uint64_t offset)
+{
+	batch->instructions += offset;
+	vector_for_each(mark, &batch->marks)
+		if (mark_has_instructions(mark))
+			mark->instructions += offset;
+}
+
+/* Leaves the batch empty if it only comes closer to the next. */
+static struct hwt_error *advance(struct workers *workers, size_t stream, struct batch *batch)
+{
+	struct lane *lane = &workers->lanes[stream];
+	struct hwt_error *error = NULL;
+
+	if (!lane->walker)
+		return begin_lane(workers, stream);
+	if (lane->playing) {
+		play(workers, lane, batch);
+	} else if (!trail_is_at_seam(lane->walker)) {
+		error = workers->ops->walk(lane->walker, batch);
+		if (batch_is_empty(batch) && !trail_is_at_seam(lane->walker))
+			end_lane(workers, stream);
+	} else if (lane->is_rehearsing) {
+		if (shard_is_at_edge(lane->walker))
+			end_rehearsal(workers, stream);
+	} else if (lane->entered < lane->chunks) {
+		cross_seam(workers, stream);
+	} else if (shard_is_at_edge(lane->walker)) {
+		workers->edges.end = shard_digest(workers->ops, lane->walker);
+		end_lane(workers, stream);
+	}
+	shift_counts(batch, lane->offset);
+	return error;
+}
+
+struct hwt_error *workers_next_batch(struct workers *workers, size_t stream, struct batch *batch)
+{
+	struct hwt_error *error = NULL;
+
+	batch->steps.count = batch->marks.count = 0;
+	while (!error && batch_is_empty(batch) && !workers->lanes[stream].has_ended)
+		error = advance(workers, stream, batch);
+	batch->is_rehearsal = workers->lanes[stream].is_rehearsing && !batch_is_empty(batch);
+	return error;
+}
+
+struct shard_edges workers_edges(const struct workers *workers)
+{
+	return workers->edges;
+}
+
+/* Returns the count of chunks. */
+static uint64_t lay_lanes(struct workers *workers, struct shard shard)
+{
+	struct shard_span span = shard_span(shard, workers->decoder);
+	uint64_t chunks = 0;
+
+	for (size_t i = 0; i < workers->decoder->stream_count; i++) {
+		struct shard_part part = shard_next_part(&span, workers->decoder, i);
+		uint64_t size = MAX(part.end - part.start, 1);
+		workers->lanes[i] = (struct lane){
+			.start = part.start,
+			.end = part.end,
+			.chunks = part.exists ? (size - 1) / workers->chunk_size + 1 : 0,
+			.is_cut_short = part.is_cut_short,
+			.has_ended = !part.exists,
+		};
+		chunks += workers->lanes[i].chunks;
+	}
+	return chunks;
+}
+
+void workers_narrow(const struct workers *workers, size_t stream, uint64_t *start, uint64_t *end)
+{
+	const struct lane *lane = &workers->lanes[stream];
+
+	if (!lane->chunks) {
+		*end = *start;
+	} else if (lane->end) {
+		*start = lane->start;
+		*end = lane->end;
+	}
+}
+
+static size_t slots_for(size_t helpers)
+{
+	return MIN(3 * helpers + 3, MAX_SLOTS);
+}
+
+/* Shards are cut at places of their own, so they need not agree on it. */
+static uint64_t chunk_size_for(const struct work_options *options)
+{
+	size_t slots = slots_for(MAX(options->jobs, 1) - 1);
+
+	if (options->chunk_size)
+		return options->chunk_size;
+	return (uint64_t)USUAL_CHUNK_SIZE * ROOMY_SLOTS / MAX(slots, ROOMY_SLOTS);
+}
+
+/* Whatever cannot be started is done without. */
+static void start_threads(struct workers *workers, size_t count)
+{
+	workers->slot_count = slots_for(count);
+	workers->slots = calloc(workers->slot_count, sizeof(*workers->slots));
+	workers->threads = calloc(count, sizeof(*workers->threads));
+	if (!workers->slots || !workers->threads) {
+		workers->slot_count = 0;
+		return;
+	}
+	for (; workers->thread_count < count; workers->thread_count++) {
+		struct worker *worker = &workers->threads[workers->thread_count];
+		*worker = (struct worker){.workers = workers, .graph = graph_share(workers->graph)};
+		if (!worker->graph || !thread_start(&worker->thread, run_worker, worker)) {
+			graph_free(worker->graph);
+			break;
+		}
+	}
+}
+
+struct workers *workers_new(const struct decoder *decoder, struct graph *graph,
+			    const struct work_options *options)
+{
+	struct workers *workers = malloc(sizeof(*workers));
+	if (!workers)
+		return NULL;
+
+	*workers = (struct workers){
+		.decoder = decoder,
+		.ops = decoder->chunk_ops,
+		.graph = graph,
+		.chunk_size = chunk_size_for(options),
+		.lanes = calloc(decoder->stream_count + 1, sizeof(struct lane)),
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+		.has_work = PTHREAD_COND_INITIALIZER,
+		.has_result = PTHREAD_COND_INITIALIZER,
+	};
+	if (!workers->lanes) {
+		free(workers);
+		return NULL;
+	}
+	uint64_t chunks = lay_lanes(workers, options->shard);
+	if (options->jobs > 1 && chunks > 1)
+		start_threads(workers, MIN(MIN(options->jobs, chunks), MAX_SLOTS) - 1);
+	return workers;
+}
+
+static void stop_threads(struct workers *workers)
+{
+	pthread_mutex_lock(&workers->lock);
+	workers->is_closing = true;
+	pthread_cond_broadcast(&workers->has_work);
+	pthread_mutex_unlock(&workers->lock);
+	for (size_t i = 0; i < workers->thread_count; i++) {
+		pthread_join(workers->threads[i].thread, NULL);
+		graph_free(workers->threads[i].graph);
+	}
+	free(workers->threads);
+}
+
+void workers_free(struct workers *workers)
+{
+	if (!workers)
+		return;
+
+	stop_threads(workers);
+	for (size_t i = 0; i < workers->slot_count; i++) {
+		release(workers, &workers->slots[i]);
+		for (size_t j = 0; j < MAX_BATCHES; j++)
+			batch_free(&workers->slots[i].batches[j]);
+	}
+	for (size_t i = 0; i < workers->decoder->stream_count; i++)
+		if (workers->lanes[i].walker)
+			workers->ops->close(workers->lanes[i].walker);
+	free(workers->slots);
+	free(workers->lanes);
+	free(workers);
+}

@@ -1,0 +1,38 @@
+/*
+ * Decodes streams in chunks, on several threads, into the very flow that one walker would give.
+ *
+ * A worker starts a little before its chunk, and notes its signature at the seam. The reader takes
+ * its batches only if the stream's true walker has that signature there too, and the worker's
+ * walker is then the true one. Otherwise the reader walks on by itself, as it does where no worker
+ * has begun.
+ */
+#pragma once
+
+#include "decode/shard.h"
+
+struct work_options {
+	/* Threads, the reader's included. */
+	uint32_t jobs;
+	/* In bytes of trace. 0 for the usual. */
+	uint64_t chunk_size;
+	/* Only for readers that know what a rehearsal is. */
+	struct shard shard;
+};
+
+struct workers;
+
+/* The decoder has chunk_ops, and outlives them. NULL when memory runs out. */
+struct workers *workers_new(const struct decoder *decoder, struct graph *graph,
+			    const struct work_options *options);
+
+/* For one thread only. An empty batch is the end. */
+MUST_CHECK struct hwt_error *workers_next_batch(struct workers *workers, size_t stream,
+						struct batch *batch);
+
+/* Narrows all of a stream's bytes to those in the shard. */
+void workers_narrow(const struct workers *workers, size_t stream, uint64_t *start, uint64_t *end);
+
+/* Once all streams have been read. */
+struct shard_edges workers_edges(const struct workers *workers);
+
+void workers_free(struct workers *workers);

@@ -1,0 +1,82 @@
+#include "flow/flow.h"
+
+uint32_t block_flags(const struct block *block)
+{
+	static const uint32_t flags[INSN_KINDS] = {
+		[INSN_JUMP] = BRANCH,
+		[INSN_INDIRECT_JUMP] = BRANCH,
+		[INSN_FAR_JUMP] = BRANCH,
+		[INSN_CALL] = BRANCH | BRANCH_CALL,
+		[INSN_INDIRECT_CALL] = BRANCH | BRANCH_CALL,
+		[INSN_FAR_CALL] = BRANCH | BRANCH_CALL,
+		[INSN_RETURN] = BRANCH | BRANCH_RETURN,
+		[INSN_FAR_RETURN] = BRANCH | BRANCH_RETURN,
+		[INSN_SYSTEM_CALL] = BRANCH | BRANCH_CALL | BRANCH_SYSTEM,
+		[INSN_SYSTEM_RETURN] = BRANCH | BRANCH_RETURN | BRANCH_SYSTEM,
+		[INSN_INTERRUPT] = BRANCH | BRANCH_CALL | BRANCH_INTERRUPT,
+		[INSN_INTERRUPT_RETURN] = BRANCH | BRANCH_RETURN | BRANCH_INTERRUPT,
+		[INSN_VM_ENTRY] = BRANCH | BRANCH_CALL | BRANCH_VM_ENTRY,
+	};
+	bool is_conditional_jump = (block->kind == INSN_JUMP) & block->conditional;
+
+	return flags[block->kind] | (is_conditional_jump ? BRANCH_CONDITIONAL : 0);
+}
+
+const char *fault_message(enum fault fault)
+{
+	static const char *const messages[] = {
+		[FAULT_BAD_PACKET] = "Bad packet",
+		[FAULT_NO_CODE] = "Failed to get instruction",
+		[FAULT_MISMATCH] = "Trace doesn't match instruction",
+		[FAULT_OVERFLOW] = "Overflow packet",
+		[FAULT_LOST_DATA] = "Lost trace data",
+		[FAULT_ENDLESS_LOOP] = "Never-ending loop (refer perf config intel-pt.max-loops)",
+		[FAULT_BROKEN_PTWRITE] = "Broken emulated ptwrite",
+	};
+	return messages[fault];
+}
+
+void batch_free(struct batch *batch)
+{
+	vector_free(&batch->steps);
+	vector_free(&batch->marks);
+}
+
+bool batch_append(struct batch *to, const struct batch *from, size_t step, size_t mark)
+{
+	size_t start = to->steps.count;
+
+	if (!vector_reserve(&to->steps, from->steps.count - step) ||
+	    !vector_reserve(&to->marks, from->marks.count - mark))
+		return false;
+	for (size_t i = mark; i < from->marks.count; i++) {
+		to->marks.items[to->marks.count] = from->marks.items[i];
+		to->marks.items[to->marks.count++].position += start - step;
+	}
+	for (size_t i = step; i < from->steps.count; i++)
+		to->steps.items[to->steps.count++] = from->steps.items[i];
+	return true;
+}
+
+uint32_t batch_count_taken(const struct batch *batch, size_t begin, size_t end)
+{
+	/* Sums kept apart to the end are what lets the compiler use vector instructions well. */
+	enum {
+		LANES = 4,
+		STRIDE = 4 * LANES
+	};
+	const step_t *steps = batch->steps.items;
+	uint32_t sums[LANES] = {0}, taken = 0;
+
+	for (; end - begin >= STRIDE; begin += STRIDE)
+		for (size_t i = 0; i < LANES; i++) {
+			const step_t *lane = steps + begin + i;
+			sums[i] += (lane[0] & 1) + (lane[LANES] & 1) + (lane[2 * LANES] & 1) +
+				   (lane[3 * LANES] & 1);
+		}
+	for (size_t i = 0; i < LANES; i++)
+		taken += sums[i];
+	for (; begin < end; begin++)
+		taken += step_is_taken(steps[begin]);
+	return taken;
+}

@@ -1,0 +1,251 @@
+/*
+ * The flow: what the hardware did, as a walker of any protocol reports it. It comes in batches of
+ * steps from block to block, with marks beside them for everything else.
+ *
+ * A reader keeps a current block. A step finishes that block and names the next. The marks that
+ * stand before a step are taken first, and some of them move to another block too.
+ */
+#pragma once
+
+#include "base/vector.h"
+#include "process/history.h"
+#include "flow/block.h"
+#include "flow/loss.h"
+
+/* The bits are those of perf's sample flags, which its plugins see. */
+enum branch_flag {
+	BRANCH = 1 << 0,
+	BRANCH_CALL = 1 << 1,
+	BRANCH_RETURN = 1 << 2,
+	BRANCH_CONDITIONAL = 1 << 3,
+	BRANCH_SYSTEM = 1 << 4,
+	BRANCH_ASYNC = 1 << 5,
+	BRANCH_INTERRUPT = 1 << 6,
+	BRANCH_TX_ABORT = 1 << 7,
+	BRANCH_TRACE_BEGIN = 1 << 8,
+	BRANCH_TRACE_END = 1 << 9,
+	BRANCH_IN_TX = 1 << 10,
+	BRANCH_VM_ENTRY = 1 << 11,
+	BRANCH_VM_EXIT = 1 << 12,
+	BRANCH_INTERRUPTS_OFF = 1 << 13,
+	BRANCH_INTERRUPTS_TOGGLE = 1 << 14,
+};
+
+/* The flags of a block's last instruction. 0 if it is no branch. */
+uint32_t block_flags(const struct block *block);
+
+/* Events at one place are reported in this order. */
+enum event_kind {
+	/* Has no sample, but is a point at which the streams are merged. */
+	EVENT_NONE,
+	/*
+	 * A sample of another event, such as PEBS. Its values are details of enum other_detail, and
+	 * its payload is the moment.
+	 */
+	EVENT_OTHER,
+	/* Event Trace. The payload is the type, and the vector in the byte above it. */
+	EVENT_CONTROL_FLOW,
+	/* The payload is the new value of the flag. */
+	EVENT_INTERRUPT_FLAG,
+	/* The payload is its offset in the stream. */
+	EVENT_PSB,
+	/* From here on the payload is the packet's. */
+	EVENT_CBR,
+	EVENT_MWAIT,
+	EVENT_PWRE,
+	EVENT_EXSTOP,
+	EVENT_PWRX,
+	/* Quick decoding walks no code. All that it knows is that this instruction ran. */
+	EVENT_INSTRUCTION,
+	EVENT_TRANSACTION,
+	EVENT_PTWRITE,
+	EVENT_KINDS,
+};
+
+/* The numbers are the codes that perf prints. */
+enum fault {
+	FAULT_BAD_PACKET = 3,
+	FAULT_NO_CODE = 5,
+	FAULT_MISMATCH = 6,
+	FAULT_OVERFLOW = 7,
+	FAULT_LOST_DATA = 8,
+	FAULT_ENDLESS_LOOP = 10,
+	FAULT_BROKEN_PTWRITE = 11,
+	FAULT_KINDS,
+};
+
+/* In perf's words. */
+const char *fault_message(enum fault fault);
+
+enum mark_kind {
+	/* What follows happened at `time`. */
+	MARK_TIME,
+	/* The same, but only a guess: it can set the time back, and a later reading wins. */
+	MARK_ESTIMATE,
+	/* A timing packet was read here. Only for periods in ticks, and only if asked for. */
+	MARK_CLOCK,
+	/* The timestamps on either side tell nothing of the time between. Only on Arm. */
+	MARK_CLOCK_BREAK,
+	/* With MARK_CLOCK: a walk of no instructions, at which perf still starts a period. */
+	MARK_EMPTY_WALK,
+	/* What follows does not continue what came before, as between snapshots. */
+	MARK_GAP,
+	/*
+	 * The payload is the cycles so far, and the flags are of enum cycles_flag. Only if asked
+	 * for. On Arm, `to` is the instructions so far.
+	 */
+	MARK_CYCLES,
+	/* What follows ran in `context`. */
+	MARK_CONTEXT,
+	/* What follows has `flags` as well as its own. */
+	MARK_MODE,
+	/* The current block is left for `block`, without a branch. */
+	MARK_MOVE,
+	/* The same, but the trace contradicts the last instruction: it counts, unsampled. */
+	MARK_MISSTEP,
+	/* A branch that a step cannot express. It leads to `block`. */
+	MARK_BRANCH,
+	MARK_EVENT,
+	/* One more value for the event that follows. */
+	MARK_DETAIL,
+	MARK_FAULT,
+	/* One loss is counted, and nothing else follows from it. */
+	MARK_LOSS,
+	/*
+	 * What follows ran at some time between the moments `from` and `to`, and the trace has no
+	 * clock to tell when. Only if the history has remaps.
+	 */
+	MARK_STRETCH,
+};
+
+enum cycles_flag {
+	/* By the hardware, rather than worked out from the time. */
+	CYCLES_COUNTED = 1 << 0,
+	/* The count holds at the branch or the event that follows. */
+	CYCLES_EXACT = 1 << 1,
+	/* It held here, at a place that has no sample with cycles. */
+	CYCLES_SETTLED = 1 << 2,
+};
+
+enum other_detail {
+	OTHER_IP,
+	/* A bit for each hardware counter that the sample is for. */
+	OTHER_COUNTERS,
+	OTHER_TICKS,
+	OTHER_DATA_ADDRESS,
+	OTHER_DETAILS,
+};
+
+/* The subkinds of an ESTIMATE that begins one of Arm's fragments. */
+enum {
+	ESTIMATE_UNTIL_STAMP,
+	ESTIMATE_FROM_SIDEBAND,
+};
+
+/* The subkinds of a BRANCH on Arm. An exception's payload is the address that it returns to. */
+enum {
+	BRANCH_BY_INSTRUCTION,
+	BRANCH_BY_EXCEPTION,
+};
+
+struct context {
+	struct task task;
+	/* -1 if unknown. */
+	int32_t cpu;
+};
+
+static inline bool context_equals(const struct context *a, const struct context *b)
+{
+	return a->cpu == b->cpu && a->task.tid == b->task.tid && a->task.pid == b->task.pid &&
+	       a->task.comm == b->task.comm && a->task.space == b->task.space;
+}
+
+struct trace_time {
+	/* The key that streams and sideband are merged by. Its unit is the decoder's business. */
+	uint64_t order;
+	/* 0 if the trace has no time. */
+	uint64_t ns;
+};
+
+struct mark {
+	/* How many of the batch's steps come before it. */
+	uint32_t position;
+	uint8_t kind;
+	/* enum event_kind, enum fault, enum loss, or the type of a detail. */
+	uint8_t subkind;
+	/* How many instructions of the current block have run by now. */
+	uint16_t ran;
+	uint32_t flags;
+	uint32_t block;
+	union {
+		struct {
+			union {
+				struct trace_time time;
+				struct context context;
+			};
+			/* In this stream so far. PT leaves it out of its times. */
+			uint64_t instructions;
+		};
+		/* Branches, events and details. */
+		struct {
+			uint64_t from, to;
+			uint64_t payload;
+			/* The hardware gave `from`, rather than the walk. */
+			bool exact_ip;
+			/* The event came with the branch that follows it. */
+			bool at_branch;
+			/*
+			 * The trace ends here because one of Arm's fragments does, or the last of
+			 * them.
+			 */
+			bool ends_fragment, ends_stream;
+		};
+		struct {
+			uint64_t ip;
+			/* In the input file. */
+			uint64_t offset;
+			/* FAULT_NO_CODE: what was mapped there, or NULL. */
+			struct image *image;
+			struct trace_time time;
+		} fault;
+	};
+};
+
+struct batch {
+	VECTOR(step_t) steps;
+	VECTOR(struct mark) marks;
+	/* Of its steps. They are counted where they are made, while that CPU's cache has them. */
+	uint32_t taken;
+	/* In this stream, up to the end of the batch. */
+	uint64_t instructions;
+	/* How many of the stream's bytes have been read, as of the last sync point. */
+	uint64_t position;
+	/* Flow before it may have been skipped. */
+	bool follows_seek;
+	/* It is another shard's to count, and only brings the reader to where this one begins. */
+	bool is_rehearsal;
+};
+
+static inline bool mark_has_time(const struct mark *mark)
+{
+	return (mark->kind == MARK_TIME || mark->kind == MARK_ESTIMATE) && mark->time.ns;
+}
+
+static inline bool mark_has_instructions(const struct mark *mark)
+{
+	return mark->kind == MARK_CONTEXT || mark->kind == MARK_TIME ||
+	       mark->kind == MARK_ESTIMATE || mark->kind == MARK_CLOCK_BREAK;
+}
+
+static inline bool batch_is_empty(const struct batch *batch)
+{
+	return !batch->steps.count && !batch->marks.count;
+}
+
+/* From the given step and mark on. False when memory runs out. */
+bool batch_append(struct batch *to, const struct batch *from, size_t step, size_t mark);
+
+/* Among the steps from `begin` to before `end`. */
+uint32_t batch_count_taken(const struct batch *batch, size_t begin, size_t end);
+
+void batch_free(struct batch *batch);

@@ -1,0 +1,400 @@
+#include "flow/graph.h"
+
+#include <pthread.h>
+
+#include "base/pages.h"
+#include "arch/arm/decode.h"
+
+enum {
+	CACHE_LINE = 64,
+	SLAB_SIZE = BLOCKS_A_SLAB * CACHE_LINE,
+};
+
+_Static_assert(sizeof(struct block) <= CACHE_LINE, "a block should fit a cache line");
+
+struct block_store {
+	const struct history *history;
+	/* Held while anything here changes. Finding and decoding a block need none. */
+	pthread_mutex_t lock;
+	_Atomic size_t count;
+	struct block_index *_Atomic index;
+	struct arena arena;
+	/* All fours, for every block of A64. */
+	uint8_t a64_sizes[BLOCK_MAX_INSTRUCTIONS];
+	struct block *slabs[MAX_SLABS];
+};
+
+static bool make_room(struct block_store *store)
+{
+	size_t count = store->count;
+
+	if (count == LIMIT_BLOCKS)
+		return false;
+	if (block_index_is_full(store->index, count + 1)) {
+		struct block_index *larger = block_index_grow(store->index, store->slabs, count);
+		if (!larger)
+			return false;
+		store->index = larger;
+	}
+
+	struct block **slab = &store->slabs[count / BLOCKS_A_SLAB];
+	if (!*slab)
+		*slab = pages_new(SLAB_SIZE);
+	return *slab;
+}
+
+/* With the lock held. NULL when memory runs out, or at the limit. */
+static ALWAYS_INLINE struct block *intern(struct graph *graph, struct block_place place)
+{
+	struct block_store *store = graph->store;
+	if (!make_room(store)) {
+		graph->out_of_memory = true;
+		return NULL;
+	}
+
+	size_t slot;
+	struct block *block = block_index_find(store->index, store->slabs, place, &slot);
+	if (block)
+		return block;
+
+	uint32_t id = store->count;
+	block = graph_block(graph, id);
+	*block = (struct block){
+		.address = place.address, .mapping = place.mapping, .isa = place.isa, .id = id};
+	atomic_store_explicit(&store->count, id + 1, memory_order_release);
+	block_index_put(store->index, slot, id);
+	return block;
+}
+
+static struct graph *open_store(struct block_store *store)
+{
+	struct graph *graph = pages_new(sizeof(*graph));
+	if (!graph)
+		return NULL;
+
+	graph->store = store;
+	graph->slabs = store->slabs;
+	pthread_mutex_lock(&store->lock);
+	struct block *nowhere = intern(graph, (struct block_place){.isa = ISA_X86_64});
+	pthread_mutex_unlock(&store->lock);
+	if (!nowhere) {
+		pages_free(graph, sizeof(*graph));
+		return NULL;
+	}
+	/* The only entry that an all-zero key can reach must be true. */
+	graph->recent[0] = (struct recent_target){.block = nowhere, .step = step_to(nowhere, true)};
+	return graph;
+}
+
+static void free_store(struct block_store *store)
+{
+	for (size_t i = 0; i < MAX_SLABS && store->slabs[i]; i++)
+		pages_free(store->slabs[i], SLAB_SIZE);
+	block_index_free(store->index);
+	arena_free(&store->arena);
+	pthread_mutex_destroy(&store->lock);
+	free(store);
+}
+
+struct graph *graph_new(const struct history *history)
+{
+	struct block_store *store = calloc(1, sizeof(*store));
+	if (!store)
+		return NULL;
+	store->history = history;
+	memset(store->a64_sizes, 4, sizeof(store->a64_sizes));
+	/* It is held so briefly that spinning beats sleeping. */
+	store->lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
+
+	struct graph *graph = open_store(store);
+	if (graph)
+		graph->owns_store = true;
+	else
+		free_store(store);
+	return graph;
+}
+
+struct graph *graph_share(const struct graph *graph)
+{
+	struct graph *shared = open_store(graph->store);
+	if (shared)
+		memcpy(shared->watched, graph->watched, sizeof(graph->watched));
+	return shared;
+}
+
+void graph_free(struct graph *graph)
+{
+	if (graph && graph->owns_store)
+		free_store(graph->store);
+	pages_free(graph, sizeof(*graph));
+}
+
+size_t graph_block_count(const struct graph *graph)
+{
+	return graph->store->count;
+}
+
+struct hwt_error *graph_failure(const struct graph *graph)
+{
+	if (!graph->out_of_memory)
+		return NULL;
+	if (graph_block_count(graph) < LIMIT_BLOCKS)
+		return error_no_memory();
+	return error_new(HWT_ERROR_UNSUPPORTED,
+			 "the trace runs through more than the limit of %u blocks of code",
+			 LIMIT_BLOCKS);
+}
+
+void graph_remember(struct graph *graph, struct recent_target *recent, space_t space,
+		    uint64_t address, enum isa isa)
+{
+	struct block_store *store = graph->store;
+	struct block_place place = {history_mapping(store->history, space, address), address, isa};
+	struct block *block = block_index_find(store->index, store->slabs, place, &(size_t){0});
+
+	if (!block) {
+		pthread_mutex_lock(&store->lock);
+		block = intern(graph, place);
+		pthread_mutex_unlock(&store->lock);
+	}
+
+	if (!block)
+		block = graph_nowhere(graph);
+	*recent = (struct recent_target){address, space, block, step_to(block, true), isa};
+	/* It then matches no look-up, and no hot loop gets there by itself. */
+	if (graph_watches(graph, address))
+		recent->isa = UINT8_MAX;
+}
+
+/* Decodes what would follow the block so far. `it_remaining` is for arm_decode(). */
+static bool decode(struct graph *graph, const struct block *block, struct bytes code,
+		   uint8_t *it_remaining, struct instruction *instruction)
+{
+	if (isa_is_arm(block->isa))
+		return arm_decode(code, block_end(block), block->isa, it_remaining, instruction);
+	return x86_decode(&graph->x86_memo, code, block->isa, instruction);
+}
+
+/* For an instruction that begins in one mapping and ends in the next. */
+static bool decode_straddling(struct graph *graph, space_t space, const struct block *block,
+			      struct instruction *instruction)
+{
+	uint8_t joined[INSTRUCTION_MAX_SIZE];
+	size_t size = 0;
+
+	while (size < sizeof(joined)) {
+		uint64_t address = block->address + size;
+		const struct mapping *mapping =
+			history_mapping(graph->store->history, space, address);
+		struct bytes code = mapping ? mapping_code(mapping, address) : (struct bytes){0};
+		if (!code.size)
+			break;
+		size_t part = MIN(code.size, sizeof(joined) - size);
+		memcpy(joined + size, code.data, part);
+		size += part;
+	}
+	return decode(graph, block, (struct bytes){joined, size}, &(uint8_t){0}, instruction);
+}
+
+static void append(struct block *block, const struct instruction *instruction, uint8_t *sizes)
+{
+	sizes[block->instructions++] = instruction->size;
+	block->size += instruction->size;
+	block->kind = instruction->kind;
+	block->conditional = instruction->conditional;
+	block->switches_isa = instruction->switches_isa;
+	block->displacement = instruction->displacement;
+}
+
+static void append_plain_a64(struct block *block, struct reader *code)
+{
+	size_t count =
+		a64_count_plain((struct bytes){code->next, code->left}, BLOCK_MAX_INSTRUCTIONS);
+
+	block->instructions = count;
+	block->size = 4 * count;
+	read_bytes(code, block->size);
+}
+
+/* `rest` is the code after the block. */
+static bool emulates_ptwrite(const struct block *block, struct bytes rest)
+{
+	static const char signature[16] = "\x0f\x0bperf,ptwrite  ";
+
+	return block->kind == INSN_JUMP && !block->conditional &&
+	       block->displacement == sizeof(signature) && rest.size >= sizeof(signature) &&
+	       !memcmp(rest.data, signature, sizeof(signature));
+}
+
+/*
+ * New code leads to more of it, and neither that nor its place in the index is in the cache. `code`
+ * is the block's. The guess may lie outside it, which a prefetch forgives.
+ */
+static ALWAYS_INLINE void expect_block(const struct graph *graph, const struct block *block,
+				       const uint8_t *code, uint64_t address)
+{
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+	__builtin_prefetch((const void *)((uintptr_t)code + (address - block->address)));
+	block_index_prefetch(graph->store->index,
+			     (struct block_place){block->mapping, address, block->isa});
+}
+
+/* Stops short of an instruction that it cannot decode, which then begins a block of its own. */
+static void decode_block(struct graph *graph, space_t space, struct block *block, uint8_t *sizes)
+{
+	uint8_t it_remaining = 0;
+	struct instruction instruction;
+	struct reader code = reader_of(mapping_code(block->mapping, block->address));
+	const uint8_t *first = code.next;
+
+	expect_block(graph, block, first, block->address + BLOCK_NEIGHBOURHOOD);
+	expect_block(graph, block, first,
+		     block->address + BLOCK_NEIGHBOURHOOD + BLOCK_NEIGHBOURHOOD);
+	if (block->isa == ISA_A64)
+		append_plain_a64(block, &code);
+	while (block->kind == INSN_PLAIN && block->instructions < BLOCK_MAX_INSTRUCTIONS &&
+	       decode(graph, block, (struct bytes){code.next, code.left}, &it_remaining,
+		      &instruction)) {
+		append(block, &instruction, sizes);
+		read_bytes(&code, instruction.size);
+	}
+	if (!block->instructions && code.left < INSTRUCTION_MAX_SIZE &&
+	    decode_straddling(graph, space, block, &instruction))
+		append(block, &instruction, sizes);
+
+	expect_block(graph, block, first, block_target(block));
+	block->emulates_ptwrite = emulates_ptwrite(block, (struct bytes){code.next, code.left});
+}
+
+static void link_to(struct graph *graph, struct block *block, bool taken, uint64_t address)
+{
+	if (address < block->mapping->start || address >= block->mapping->end)
+		return;
+	block->next[taken] =
+		intern(graph, (struct block_place){block->mapping, address,
+						   taken ? block_target_isa(block) : block->isa});
+	if (block->next[taken])
+		block->step[taken] = step_to(block->next[taken], taken);
+}
+
+static enum gait arm_direct_gait(const struct block *block)
+{
+	if (!block->next[true] || !block->next[false])
+		return GAIT_CAREFUL;
+	return block->kind == INSN_CALL ? GAIT_CALL : GAIT_CONDITIONAL;
+}
+
+static enum gait direct_gait(const struct block *block)
+{
+	if (isa_is_arm(block->isa))
+		return arm_direct_gait(block);
+	/* One that takes no bit waits for graph_hasten(). */
+	return block->conditional && block->kind == INSN_JUMP && block->next[true] &&
+			       block->next[false]
+		       ? GAIT_CONDITIONAL
+		       : GAIT_CAREFUL;
+}
+
+static enum gait gait_of(const struct block *block)
+{
+	switch (block->kind) {
+	case INSN_JUMP:
+	case INSN_CALL:
+		return direct_gait(block);
+	case INSN_RETURN:
+		return GAIT_RETURN;
+	case INSN_INDIRECT_JUMP:
+		return GAIT_INDIRECT_JUMP;
+	case INSN_INDIRECT_CALL:
+		return block->next[false] ? GAIT_INDIRECT_CALL : GAIT_CAREFUL;
+	default:
+		return GAIT_CAREFUL;
+	}
+}
+
+static bool goes_on_after(const struct block *block)
+{
+	/* Arm's trace has an atom even for a seemingly unconditional branch: it may be in an IT. */
+	if (isa_is_arm(block->isa))
+		return instruction_is_direct(block->kind) || block->kind == INSN_INDIRECT_CALL;
+	return block->conditional || block->kind == INSN_CALL || block->kind == INSN_INDIRECT_CALL;
+}
+
+/* By its branch, or by the return from its call. */
+static bool leads_to_watched(const struct graph *graph, const struct block *block)
+{
+	bool calls = block->kind == INSN_CALL || block->kind == INSN_INDIRECT_CALL;
+
+	return (instruction_is_direct(block->kind) && graph_watches(graph, block_target(block))) ||
+	       (calls && graph_watches(graph, block_end(block)));
+}
+
+/* NULL when memory runs out. */
+static const uint8_t *keep_sizes(struct block_store *store, const struct block *draft)
+{
+	if (draft->isa == ISA_A64)
+		return store->a64_sizes;
+	return (uint8_t *)arena_string(&store->arena, (const char *)draft->sizes,
+				       draft->instructions);
+}
+
+/* With the lock held. Other threads may be looking at the block's place, so that is left alone. */
+static enum gait complete(struct graph *graph, struct block *block, const struct block *draft)
+{
+	if (!draft->instructions)
+		return GAIT_CAREFUL;
+	block->sizes = keep_sizes(graph->store, draft);
+	if (!block->sizes) {
+		graph->out_of_memory = true;
+		return GAIT_CAREFUL;
+	}
+	block->instructions = draft->instructions;
+	block->size = draft->size;
+	block->kind = draft->kind;
+	block->conditional = draft->conditional;
+	block->emulates_ptwrite = draft->emulates_ptwrite;
+	block->switches_isa = draft->switches_isa;
+	block->displacement = draft->displacement;
+
+	if (goes_on_after(block))
+		link_to(graph, block, false, block_end(block));
+	if (instruction_is_direct(block->kind))
+		link_to(graph, block, true, block_target(block));
+	return leads_to_watched(graph, block) ? GAIT_CAREFUL : gait_of(block);
+}
+
+void graph_read_new(struct graph *graph, space_t space, struct block *block)
+{
+	uint8_t sizes[BLOCK_MAX_INSTRUCTIONS];
+	struct block draft = {.address = block->address,
+			      .mapping = block->mapping,
+			      .isa = block->isa,
+			      .sizes = sizes};
+
+	if (draft.mapping)
+		decode_block(graph, space, &draft, sizes);
+	pthread_mutex_lock(&graph->store->lock);
+	if (!block_is_read(block))
+		atomic_store_explicit(&block->gait, complete(graph, block, &draft),
+				      memory_order_release);
+	pthread_mutex_unlock(&graph->store->lock);
+}
+
+static bool leads_to_packet(const struct block *block)
+{
+	enum gait gait = block_gait(block);
+
+	return gait > GAIT_CAREFUL || (gait == GAIT_CAREFUL && block_needs_packet(block));
+}
+
+void graph_hasten(const struct graph *graph, struct block *block)
+{
+	if (!block->next[true] || block->emulates_ptwrite || !leads_to_packet(block->next[true]) ||
+	    leads_to_watched(graph, block))
+		return;
+	if (block->kind == INSN_JUMP)
+		atomic_store_explicit(&block->gait, GAIT_JUMP, memory_order_release);
+	/* A call to the next instruction only fetches its address, and has a rule of its own. */
+	else if (block->next[false] && block->displacement)
+		atomic_store_explicit(&block->gait, GAIT_CALL, memory_order_release);
+}

@@ -1,0 +1,112 @@
+/*
+ * The graph of basic blocks. It grows as the trace reaches new code, and an instruction is decoded
+ * once, when its block is first walked.
+ *
+ * A block belongs to a mapping, so its links stay true for as long as it can be reached. Any way
+ * out of a mapping is looked up in the address space of the moment.
+ */
+#pragma once
+
+#include "base/arena.h"
+#include "base/error.h"
+#include "base/vector.h"
+#include "arch/x86/decode.h"
+#include "process/history.h"
+#include "flow/block_index.h"
+
+enum {
+	GRAPH_RECENT_BITS = TUNED(12, 6)
+};
+
+struct recent_target {
+	uint64_t address;
+	space_t space;
+	struct block *block;
+	/* Copies of the block's, to spare the hot loops a load that waits on another. */
+	step_t step;
+	uint8_t isa;
+};
+
+/* One thread's way into the blocks, which all threads share. */
+struct graph {
+	struct recent_target recent[1 << GRAPH_RECENT_BITS];
+	/* Branches to these addresses are kept out of the hot loops. 0 is none. */
+	uint64_t watched[2];
+	struct block_store *store;
+	struct block *const *slabs;
+	bool owns_store;
+	struct x86_memo x86_memo;
+	/*
+	 * Once set, new addresses all give the unreadable block at address 0. That spares the
+	 * walkers a check at each look-up: their caller checks once a batch.
+	 */
+	bool out_of_memory;
+};
+
+/* Each gives NULL when memory runs out. A graph that is shared outlives those that share it. */
+struct graph *graph_new(const struct history *history);
+struct graph *graph_share(const struct graph *graph);
+void graph_free(struct graph *graph);
+
+static inline struct block *graph_block(const struct graph *graph, uint32_t id)
+{
+	return slab_block(graph->slabs, id);
+}
+
+/* Above the id of any block that the caller knows of. Ids depend on how threads interleave. */
+size_t graph_block_count(const struct graph *graph);
+
+/* NULL, or why `out_of_memory` was set, which may be the limit on blocks. */
+MUST_CHECK struct hwt_error *graph_failure(const struct graph *graph);
+
+/* The unreadable block at address 0, where a walker stands when it does not know its place. */
+static inline struct block *graph_nowhere(const struct graph *graph)
+{
+	return graph_block(graph, 0);
+}
+
+static inline bool graph_watches(const struct graph *graph, uint64_t address)
+{
+	return address && (address == graph->watched[0] || address == graph->watched[1]);
+}
+
+void graph_remember(struct graph *graph, struct recent_target *recent, space_t space,
+		    uint64_t address, enum isa isa);
+
+static inline struct recent_target *graph_recent(struct graph *graph, uint64_t address)
+{
+	return &graph->recent[(uint32_t)(address * 0x9e3779b1) >> (32 - GRAPH_RECENT_BITS)];
+}
+
+static inline bool recent_target_is(const struct recent_target *recent, space_t space,
+				    uint64_t address, enum isa isa)
+{
+	return likely(recent->address == address && recent->space == space && recent->isa == isa);
+}
+
+/* The block that begins at an address, and the taken step to it. It may not have been read yet. */
+static inline const struct recent_target *graph_target(struct graph *graph, space_t space,
+						       uint64_t address, enum isa isa)
+{
+	struct recent_target *recent = graph_recent(graph, address);
+
+	if (!recent_target_is(recent, space, address, isa))
+		graph_remember(graph, recent, space, address, isa);
+	return recent;
+}
+
+void graph_read_new(struct graph *graph, space_t space, struct block *block);
+
+/* Decodes the block if that is still to do. False if there is no instruction at its address. */
+static inline bool graph_read(struct graph *graph, space_t space, struct block *block)
+{
+	if (unlikely(!block_is_read(block)))
+		graph_read_new(graph, space, block);
+	return block->instructions;
+}
+
+/*
+ * Lets the hot loop pass a block of x86 that needs no packet, once it is known to lead to one that
+ * does. So only careful code ever walks into an endless loop, whatever has been read before.
+ */
+void graph_hasten(const struct graph *graph, struct block *block);

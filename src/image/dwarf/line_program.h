@@ -1,0 +1,50 @@
+/*
+ * A unit's part of .debug_line: the paths of its source files, and its rows. libdw reads these too,
+ * but it sorts all rows together, after which those of dropped code cannot be told from the rest.
+ * It also takes C:/x.h for a relative path.
+ */
+#pragma once
+
+#include "base/arena.h"
+#include "image/dwarf/dwarf_reader.h"
+#include "image/span.h"
+
+struct line_program {
+	/* Whole paths, by the numbers that rows and DIEs use. Any can be NULL. */
+	VECTOR(const char *) files;
+
+	struct dwarf_reader opcodes;
+	/* For each standard opcode, from 1 on. */
+	struct bytes argument_counts;
+	uint8_t instruction_size, line_range;
+	int8_t line_base;
+	bool begins_with_statement;
+};
+
+struct program_row {
+	/* It ends where the next row starts, and so can be empty. */
+	struct span span;
+	uint32_t file, line;
+	bool is_statement;
+};
+
+typedef VECTOR(struct program_row) program_rows_t;
+
+/* Reads the header, and keeps the paths in `arena`. It needs freeing even if this gives false. */
+MUST_CHECK bool line_program_open(struct line_program *program, Dwarf_Die *unit,
+				  struct arena *arena);
+
+/*
+ * Replaces `rows` with the next sequence, which covers contiguous code. `opcodes` begins as a copy
+ * of the program's. False at the end.
+ */
+bool line_program_next_sequence(const struct line_program *program, struct dwarf_reader *opcodes,
+				program_rows_t *rows);
+
+/* NULL if there is none of that number. */
+static inline const char *line_program_file(const struct line_program *program, uint64_t number)
+{
+	return number < program->files.count ? program->files.items[number] : NULL;
+}
+
+void line_program_free(struct line_program *program);

@@ -1,0 +1,256 @@
+#include "image/dwarf/scopes.h"
+
+#include <dwarf.h>
+#include <stdio.h>
+
+#include "image/dwarf/live_code.h"
+#include "image/dwarf/split_unit.h"
+
+enum {
+	/* Bounds the recursion, whatever the file says. */
+	MAX_DEPTH = 256
+};
+
+struct loader {
+	struct scopes *scopes;
+	const struct binary_file *binary;
+	struct lines *lines;
+	const struct live_code *live;
+	struct live_unit *unit;
+	/* NULL unless the unit's DIEs are in a .dwo file. */
+	struct split_unit *split;
+	/* The ranges of the DIE at hand. */
+	spans_t code;
+	bool out_of_memory;
+};
+
+static const char *string_of(Dwarf_Die *die, unsigned name)
+{
+	Dwarf_Attribute attribute;
+	return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
+}
+
+/* A file's number is in the table of the unit that has the attribute, which may be another. */
+static const char *file_of(struct loader *loader, Dwarf_Die *die, unsigned name)
+{
+	Dwarf_Attribute attribute;
+	Dwarf_Word index;
+	Dwarf_Die unit;
+
+	if (dwarf_formudata(dwarf_attr_integrate(die, name, &attribute), &index) ||
+	    !dwarf_cu_die(attribute.cu, &unit, NULL, NULL, NULL, NULL, NULL, NULL))
+		return NULL;
+	return lines_file(loader->lines, loader->binary->image,
+			  loader->split ? &loader->unit->die : &unit, index);
+}
+
+static struct source_line line_of(struct loader *loader, Dwarf_Die *die, unsigned file_name,
+				  unsigned line_name)
+{
+	Dwarf_Attribute attribute;
+	Dwarf_Word line;
+
+	if (dwarf_formudata(dwarf_attr_integrate(die, line_name, &attribute), &line))
+		return (struct source_line){0};
+	return (struct source_line){file_of(loader, die, file_name), line};
+}
+
+static bool follow(Dwarf_Die *die, unsigned name, Dwarf_Die *result)
+{
+	Dwarf_Attribute attribute;
+	return dwarf_formref_die(dwarf_attr_integrate(die, name, &attribute), result);
+}
+
+/* Without `const` and the like. */
+static bool type_of(Dwarf_Die *die, Dwarf_Die *type)
+{
+	return follow(die, DW_AT_type, type) && dwarf_peel_type(type, type) == 0;
+}
+
+/* GCC gives a lambda's operator no line. Its class has one, and the `this` of each copy leads
+ * there. */
+static struct source_line line_of_lambda(struct loader *loader, Dwarf_Die *die)
+{
+	const char *name = string_of(die, DW_AT_name);
+	Dwarf_Die self, pointer, class;
+
+	if (!name || strncmp(name, "operator()", strlen("operator()")) != 0 ||
+	    !follow(die, DW_AT_object_pointer, &self) || !type_of(&self, &pointer) ||
+	    !type_of(&pointer, &class))
+		return (struct source_line){0};
+	return line_of(loader, &class, DW_AT_decl_file, DW_AT_decl_line);
+}
+
+static bool offset_of(const struct loader *loader, Dwarf_Addr address, uint64_t *offset)
+{
+	return spans_find(&loader->unit->code, address) &&
+	       elf_file_offset_of(&loader->binary->elf, address, offset) &&
+	       *offset < loader->scopes->size;
+}
+
+/* Leaves the DIE's ranges in the loader, without the empty ones. False if there are none. */
+static bool find_code(struct loader *loader, Dwarf_Die *die)
+{
+	spans_t *code = &loader->code;
+	struct span span;
+	Dwarf_Addr base;
+	size_t kept = 0;
+
+	code->count = 0;
+	if (loader->split)
+		loader->out_of_memory |= !split_unit_ranges(loader->split, die, code);
+	else
+		for (ptrdiff_t next = 0;
+		     (next = dwarf_ranges(die, next, &base, &span.start, &span.end)) > 0;)
+			loader->out_of_memory |= !vector_push(code, span);
+	vector_for_each(range, code)
+		if (range->start < range->end)
+			code->items[kept++] = *range;
+	code->count = kept;
+	return kept;
+}
+
+static void claim_code(struct loader *loader, uint32_t scope)
+{
+	struct scopes *scopes = loader->scopes;
+	uint64_t offset;
+
+	vector_for_each(span, &loader->code)
+		if (offset_of(loader, span->start, &offset))
+			for (uint64_t i = MIN(span->end - span->start, scopes->size - offset); i--;)
+				scopes->owners[offset + i] = scope;
+}
+
+/* Without an address for it, the entry is the start of the first range. */
+static bool find_entry(const struct loader *loader, Dwarf_Die *die, uint64_t *entry)
+{
+	Dwarf_Addr address;
+	bool is_given = loader->split
+				? split_unit_address(loader->split, die, DW_AT_entry_pc, &address)
+				: !dwarf_entrypc(die, &address);
+
+	return (is_given && offset_of(loader, address, entry)) ||
+	       offset_of(loader, loader->code.items[0].start, entry);
+}
+
+/* GNU ld points each unit's copy of an inline function at the one that it kept. */
+static bool is_known(const struct scopes *scopes, const struct scope *function)
+{
+	const struct scope *known = &scopes->all.items[scopes_function_at(scopes, function->entry)];
+
+	return known->entry == function->entry && known->name && function->name &&
+	       !strcmp(known->name, function->name);
+}
+
+/* 0 if the DIE has no live code. */
+static uint32_t add_scope(struct loader *loader, Dwarf_Die *die, uint32_t parent)
+{
+	uint32_t index = loader->scopes->all.count;
+	struct scope scope = {.parent = parent};
+
+	if (!find_code(loader, die) || !find_entry(loader, die, &scope.entry) ||
+	    (!parent &&
+	     !live_code_has_function(loader->live, loader->unit, die, loader->code.items[0])))
+		return 0;
+	scope.name = string_of(die, DW_AT_linkage_name);
+	scope.has_plain_name = !scope.name;
+	scope.name = scope.name ? scope.name : string_of(die, DW_AT_name);
+	if (!parent && is_known(loader->scopes, &scope))
+		return 0;
+	scope.declared = line_of(loader, die, DW_AT_decl_file, DW_AT_decl_line);
+	if (!scope.declared.line)
+		scope.declared = line_of_lambda(loader, die);
+	scope.called = line_of(loader, die, DW_AT_call_file, DW_AT_call_line);
+	if (!vector_push(&loader->scopes->all, scope)) {
+		loader->out_of_memory = true;
+		return 0;
+	}
+	claim_code(loader, index);
+	return index;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static void add_children(struct loader *loader, Dwarf_Die *parent, uint32_t scope, unsigned depth)
+{
+	Dwarf_Die die;
+
+	if (depth == MAX_DEPTH || dwarf_child(parent, &die))
+		return;
+	do {
+		int tag = dwarf_tag(&die);
+		uint32_t inner = scope;
+		if (tag == DW_TAG_subprogram)
+			inner = add_scope(loader, &die, 0);
+		else if (tag == DW_TAG_inlined_subroutine && scope)
+			inner = add_scope(loader, &die, scope);
+		add_children(loader, &die, inner, depth + 1);
+	} while (!loader->out_of_memory && !dwarf_siblingof(&die, &die));
+}
+
+/* Fails if its functions are in a .dwo file that cannot be used. */
+static struct hwt_error *add_unit(struct loader *loader, struct live_unit *unit)
+{
+	struct hwt_error *error = NULL;
+	uint8_t type = 0;
+
+	loader->unit = unit;
+	loader->split = NULL;
+	dwarf_cu_info(unit->die.cu, NULL, &type, NULL, NULL, NULL, NULL, NULL);
+	if (type == DW_UT_skeleton)
+		error = lines_split_unit(loader->lines, loader->binary->image, &unit->die,
+					 &loader->split);
+	if (!error)
+		add_children(loader, loader->split ? &loader->split->die : &unit->die, 0, 0);
+	return error;
+}
+
+/* A build that has lost its .dwo files gets one warning, and not one for each. */
+static void add_units(struct loader *loader)
+{
+	struct hwt_error *first = NULL;
+	size_t more = 0;
+
+	vector_for_each(unit, &loader->live->units) {
+		struct hwt_error *error =
+			loader->out_of_memory || !unit->code.count ? NULL : add_unit(loader, unit);
+		more += first && error;
+		if (first)
+			error_free(error);
+		else
+			first = error;
+	}
+	if (!first)
+		return;
+
+	char others[64] = "";
+	if (more)
+		snprintf(others, sizeof(others), "%zu .dwo files, the first being ", more + 1);
+	image_lock_and_note_flaw(
+		loader->binary->image->symbol_owner,
+		error_new(HWT_ERROR_FORMAT,
+			  "the debug information of %s lacks the functions in %s%s",
+			  loader->binary->path, others, first->message));
+	error_free(first);
+}
+
+bool scopes_load(struct scopes *scopes, const struct binary_file *binary, struct lines *lines)
+{
+	*scopes = (struct scopes){.size = binary->bytes.size};
+	scopes->owners = calloc(scopes->size, sizeof(*scopes->owners));
+	if (!scopes->owners || !vector_push(&scopes->all, (struct scope){0}))
+		return false;
+
+	struct loader loader = {.scopes = scopes,
+				.binary = binary,
+				.lines = lines,
+				.live = lines_live_code(lines, binary->image)};
+	add_units(&loader);
+	vector_free(&loader.code);
+	return !loader.out_of_memory;
+}
+
+void scopes_free(struct scopes *scopes)
+{
+	vector_free(&scopes->all);
+	free(scopes->owners);
+}

@@ -1,0 +1,134 @@
+#include "image/elf_file.h"
+
+#include <elfutils/libdwelf.h>
+
+static bool read_segments(struct elf_file *file)
+{
+	GElf_Phdr segment;
+	for (int i = 0; gelf_getphdr(file->elf, i, &segment); i++)
+		if (segment.p_type == PT_LOAD && !vector_push(&file->segments, segment))
+			return false;
+	return true;
+}
+
+static bool adopt(struct elf_file *file, Elf *elf)
+{
+	*file = (struct elf_file){.elf = elf};
+	if (elf && gelf_getehdr(elf, &file->header) && read_segments(file))
+		return true;
+	elf_file_close(file);
+	return false;
+}
+
+bool elf_file_open(struct elf_file *file, struct bytes contents)
+{
+	*file = (struct elf_file){0};
+	if (contents.size < SELFMAG || memcmp(contents.data, ELFMAG, SELFMAG) != 0)
+		return false;
+
+	elf_version(EV_CURRENT);
+	return adopt(file, elf_memory((char *)contents.data, contents.size));
+}
+
+bool elf_file_read(struct elf_file *file, int fd)
+{
+	elf_version(EV_CURRENT);
+	return adopt(file, elf_begin(fd, ELF_C_READ, NULL));
+}
+
+void elf_file_close(struct elf_file *file)
+{
+	elf_end(file->elf);
+	vector_free(&file->segments);
+	*file = (struct elf_file){0};
+}
+
+struct elf_section elf_file_section_at(const struct elf_file *file, size_t index)
+{
+	struct elf_section section = {.handle = elf_getscn(file->elf, index)};
+	if (!section.handle || !gelf_getshdr(section.handle, &section.header))
+		return (struct elf_section){0};
+	return section;
+}
+
+const char *elf_file_section_name(const struct elf_file *file, const struct elf_section *section)
+{
+	size_t names;
+	if (elf_getshdrstrndx(file->elf, &names) != 0)
+		return "";
+	const char *name = elf_strptr(file->elf, names, section->header.sh_name);
+	return name ? name : "";
+}
+
+struct elf_section elf_file_section(const struct elf_file *file, const char *name)
+{
+	for (size_t i = 1;; i++) {
+		struct elf_section section = elf_file_section_at(file, i);
+		if (!section.handle || strcmp(elf_file_section_name(file, &section), name) == 0)
+			return section;
+	}
+}
+
+bool elf_file_offset_of(const struct elf_file *file, uint64_t address, uint64_t *offset)
+{
+	const GElf_Phdr *holder = NULL;
+
+	/* Memory without bytes in the file can have the addresses of code, as in an overlay. */
+	vector_for_each(segment, &file->segments) {
+		uint64_t distance = address - segment->p_vaddr;
+		if (distance < segment->p_filesz) {
+			holder = segment;
+			break;
+		}
+		if (!holder && distance < segment->p_memsz)
+			holder = segment;
+	}
+	if (holder)
+		*offset = holder->p_offset + (address - holder->p_vaddr);
+	return holder;
+}
+
+bool elf_file_has_lines(const struct elf_file *file)
+{
+	return elf_file_section(file, ".debug_line").handle ||
+	       elf_file_section(file, ".zdebug_line").handle;
+}
+
+struct build_id elf_file_build_id(const struct elf_file *file)
+{
+	struct build_id id = {0};
+	const void *bytes;
+	ssize_t size = dwelf_elf_gnu_build_id(file->elf, &bytes);
+	if (size > 0) {
+		id.size = (uint8_t)MIN(size, BUILD_ID_MAX_SIZE);
+		memcpy(id.bytes, bytes, id.size);
+	}
+	return id;
+}
+
+struct build_id elf_build_id(struct bytes contents)
+{
+	struct elf_file file;
+	if (!elf_file_open(&file, contents))
+		return (struct build_id){0};
+
+	struct build_id id = elf_file_build_id(&file);
+	elf_file_close(&file);
+	return id;
+}
+
+struct elf_symbols elf_file_symbols(const struct elf_file *file)
+{
+	struct elf_section table = elf_file_section(file, ".symtab");
+	Elf_Data *data =
+		table.header.sh_type == SHT_SYMTAB ? elf_getdata(table.handle, NULL) : NULL;
+	return (struct elf_symbols){file->elf, data, table.header.sh_link};
+}
+
+const char *elf_symbol_at(const struct elf_symbols *symbols, size_t index, GElf_Sym *symbol)
+{
+	if (!symbols->data || index > INT32_MAX || !gelf_getsym(symbols->data, (int)index, symbol))
+		return NULL;
+	const char *name = elf_strptr(symbols->elf, symbols->names, symbol->st_name);
+	return name ? name : "";
+}

@@ -1,0 +1,116 @@
+/* The bytes and symbols of one binary, found and loaded when they are first needed. */
+#pragma once
+
+#include "base/build_id.h"
+#include "base/error.h"
+#include "base/reader.h"
+#include "arch/instruction.h"
+
+struct image;
+
+/* Where binaries are looked for. Either can be NULL. */
+struct image_search {
+	const char *symfs;
+	const char *build_id_directory;
+	/* The files that the user gave for the kernel. */
+	const char *vmlinux, *kallsyms;
+	/* If the recording came in an archive: its name, and the folder that it is unpacked to. */
+	const char *archive, *unpacked_to;
+};
+
+/* A stretch of an image at an address. It never changes, and lives as long as its history. */
+struct mapping {
+	uint64_t start, end;
+	/* Where in the image `start` lies. */
+	uint64_t offset;
+	struct image *image;
+	/* What stands from `start` to `end` in place of the image's bytes, or NULL. */
+	const uint8_t *code;
+};
+
+struct symbol {
+	/* Demangled. NULL if there is no symbol. */
+	const char *name;
+	/* How far into the symbol the address lies. */
+	uint64_t offset;
+	uint64_t size;
+	/* STB_*. */
+	uint8_t binding;
+};
+
+static inline uint64_t mapping_offset(const struct mapping *mapping, uint64_t address)
+{
+	return address - mapping->start + mapping->offset;
+}
+
+static inline struct mapping mapping_part(const struct mapping *whole, uint64_t start, uint64_t end)
+{
+	return (struct mapping){start, end, mapping_offset(whole, start), whole->image,
+				whole->code ? whole->code + (start - whole->start) : NULL};
+}
+
+/* As `perf script` prints it in the dso field. */
+const char *image_name(const struct image *image);
+
+/* Whether the image stands for a file that was looked for and not found. */
+bool image_is_missing(struct image *image);
+
+/* The code from `address` on, as far as both the mapping and the image reach. Can be empty. */
+struct bytes mapping_code(const struct mapping *mapping, uint64_t address);
+
+/* The symbol that perf would name. An image whose symbols cannot be read has none. */
+struct symbol mapping_symbol(const struct mapping *mapping, uint64_t address);
+/* The same, but for a compiler's label within a function it is that function. perf names the label.
+ */
+struct symbol mapping_function(const struct mapping *mapping, uint64_t address);
+
+/* The address of the first symbol of that name in the mapping, or 0. */
+uint64_t mapping_find_symbol(const struct mapping *mapping, const char *name);
+
+/* The size of a BPF function or a trampoline. 0 for any other image. */
+uint64_t image_generated_size(const struct image *image);
+
+bool image_has_symbols(struct image *image);
+
+/* Whether it is known only from a list of symbols: the kernel's, or a JIT's. */
+bool image_is_symbol_list(struct image *image);
+
+/* The instruction set that its ELF header names. `guess` also decides between A32 and T32. */
+enum isa image_isa(struct image *image, enum isa guess);
+
+/* As the recording gives it. Its size is 0 if the recording does not. */
+const struct build_id *image_build_id(const struct image *image);
+
+enum image_state {
+	/* Nothing has asked for its bytes yet. */
+	IMAGE_UNSOUGHT,
+	IMAGE_FOUND,
+	IMAGE_NOT_FOUND,
+	/* A file is there, but it cannot be read. */
+	IMAGE_UNREADABLE,
+	/* A file is there, but it is not the one that ran. */
+	IMAGE_WRONG_BUILD_ID,
+	/* Memory that no file ever backed. */
+	IMAGE_WITHOUT_FILE,
+};
+
+/* A path that was tried, and what was there. */
+struct image_attempt {
+	const char *path;
+	enum image_state outcome;
+};
+
+/* How the search for an image's bytes went. It lives as long as the image. */
+struct image_report {
+	enum image_state state;
+	const struct image_attempt *attempts;
+	size_t attempt_count;
+	/* Files of another build that would else have given symbols or source lines, or NULL. */
+	const char *wrong_binary, *wrong_debug_file;
+	/* Why its files were refused, or read only in part. */
+	const char *const *flaws;
+	size_t flaw_count;
+};
+
+/* Starts no search. */
+struct image_report image_report(struct image *image);

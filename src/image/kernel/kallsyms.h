@@ -1,0 +1,20 @@
+/* The symbols of the kernel and its modules, from /proc/kallsyms or a copy of it. */
+#pragma once
+
+#include "image/image_private.h"
+#include "image/symbols/symbol_list.h"
+
+/* From the list that the user gave, or the one beside the recording. False if there is none. */
+bool kallsyms_load_given(struct image *kernel);
+
+/* Finds the list that fits the recorded kernel. Without one, the image has no symbols. */
+void kallsyms_load(struct image *kernel);
+
+/* The address of a function in the list at `path`. False if it is not there. */
+bool kallsyms_address(const char *path, const char *name, uint64_t *address);
+
+/* The same for the kernel's anchor. What is wrong with the list is noted in the image. */
+bool kallsyms_anchor(struct image *kernel, const char *path, uint64_t *anchor);
+
+/* Every symbol of the list at `path`, in its order and without sizes. */
+MUST_CHECK struct hwt_error *kallsyms_list(const char *path, struct symbol_list *symbols);

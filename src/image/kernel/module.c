@@ -1,0 +1,266 @@
+#include "image/kernel/module.h"
+
+#include "image/kernel/kernel_search.h"
+#include "arch/relocation.h"
+#include "image/symbols/symbol_elf.h"
+#include "image/kernel/vmlinux.h"
+
+enum {
+	/* Of arm64's veneers, over all releases and configurations. */
+	MIN_VENEER_SIZE = 12,
+	MAX_VENEER_SIZE = 20,
+	MAX_VENEER_ALIGNMENT = 128,
+	MAX_FTRACE_VENEERS = 2,
+};
+
+struct loader {
+	struct image *module, *kernel;
+	struct elf_file file;
+	struct elf_symbols symbols;
+	/* By section. 0 for one that is not code, or whose place is not known. */
+	uint64_t *addresses;
+	size_t section_count;
+	/* The branches of the section at hand whose targets are not known. */
+	VECTOR(struct module_branch) holes;
+};
+
+/* The least and the most that a size or an offset can be. */
+struct bounds {
+	uint64_t least, most;
+};
+
+static uint64_t align_up(uint64_t value, uint64_t alignment)
+{
+	return alignment > 1 ? (value + alignment - 1) / alignment * alignment : value;
+}
+
+/* The loader keeps .init sections elsewhere, and frees them once the module has started. */
+static bool stays_as_code(const struct loader *loader, const struct elf_section *section)
+{
+	const char *name = elf_file_section_name(&loader->file, section);
+	return section_is_code(&section->header) && strncmp(name, ".init", strlen(".init")) != 0;
+}
+
+/* Empty unless the section at `index` has relocations for code. */
+static Elf_Data *relocations_at(const struct loader *loader, size_t index, size_t *target)
+{
+	struct elf_section section = elf_file_section_at(&loader->file, index);
+	if (section.header.sh_type != SHT_RELA)
+		return NULL;
+	*target = section.header.sh_info;
+	struct elf_section code = elf_file_section_at(&loader->file, *target);
+	return stays_as_code(loader, &code) ? elf_getdata(section.handle, NULL) : NULL;
+}
+
+/* Long branches can need a veneer, and on some cores so can ADRP. */
+static uint64_t most_veneers(const struct loader *loader)
+{
+	uint64_t count = 1;
+	GElf_Rela relocation;
+
+	for (size_t i = 1, target; i < loader->section_count; i++) {
+		Elf_Data *data = relocations_at(loader, i, &target);
+		for (int n = 0; data && gelf_getrela(data, n, &relocation); n++) {
+			uint32_t type = GELF_R_TYPE(relocation.r_info);
+			count += type == R_AARCH64_CALL26 || type == R_AARCH64_JUMP26 ||
+				 type == R_AARCH64_ADR_PREL_PG_HI21 ||
+				 type == R_AARCH64_ADR_PREL_PG_HI21_NC;
+		}
+	}
+	return count;
+}
+
+/* arm64's loader sizes the sections of veneers by rules that no recording tells. Else 0. */
+static uint64_t veneers_in(const struct loader *loader, const struct elf_section *section)
+{
+	const char *name = elf_file_section_name(&loader->file, section);
+
+	if (loader->file.header.e_machine != EM_AARCH64)
+		return 0;
+	if (!strcmp(name, ".plt"))
+		return most_veneers(loader);
+	return strcmp(name, ".text.ftrace_trampoline") ? 0 : MAX_FTRACE_VENEERS;
+}
+
+static bool kernel_address(const struct loader *loader, const char *module, const char *name,
+			   uint64_t *address)
+{
+	pthread_mutex_lock(&loader->kernel->lock);
+	kernel_load_symbols(loader->kernel);
+	bool found = kernel_image_address_of(&loader->kernel->kernel, module, name, address);
+	pthread_mutex_unlock(&loader->kernel->lock);
+	return found;
+}
+
+/* Where kallsyms has a function of the section, if that is within the bounds. Else 0. */
+static uint64_t listed_address(const struct loader *loader, size_t index, struct bounds offset)
+{
+	GElf_Sym symbol;
+	const char *name;
+	uint64_t address;
+
+	for (size_t i = 1; (name = elf_symbol_at(&loader->symbols, i, &symbol)); i++) {
+		if (symbol.st_shndx != index || GELF_ST_TYPE(symbol.st_info) != STT_FUNC ||
+		    !kernel_address(loader, loader->module->module, name, &address))
+			continue;
+		uint64_t found = address - symbol.st_value - loader->module->address;
+		if (found >= offset.least && found <= offset.most)
+			return loader->module->address + found;
+	}
+	return 0;
+}
+
+/* Code comes first in a module's memory, in the order of the sections. */
+static void lay_out(struct loader *loader)
+{
+	struct bounds at = {0};
+
+	for (size_t i = 1; i < loader->section_count; i++) {
+		struct elf_section section = elf_file_section_at(&loader->file, i);
+		if (!stays_as_code(loader, &section))
+			continue;
+		uint64_t veneers = veneers_in(loader, &section);
+		if (veneers) {
+			at.least += MIN(section.header.sh_size, MIN_VENEER_SIZE);
+			at.most =
+				align_up(at.most, MAX_VENEER_ALIGNMENT) + veneers * MAX_VENEER_SIZE;
+			continue;
+		}
+		at.least = align_up(at.least, section.header.sh_addralign);
+		at.most = align_up(at.most, section.header.sh_addralign);
+		loader->addresses[i] = at.least == at.most ? loader->module->address + at.least
+							   : listed_address(loader, i, at);
+		if (loader->addresses[i])
+			at.least = at.most = loader->addresses[i] - loader->module->address;
+		at.least += section.header.sh_size;
+		at.most += section.header.sh_size;
+	}
+}
+
+static bool resolve(const struct loader *loader, const GElf_Rela *relocation, uint64_t *address)
+{
+	GElf_Sym symbol;
+	const char *name = elf_symbol_at(&loader->symbols, GELF_R_SYM(relocation->r_info), &symbol);
+
+	if (!name)
+		return false;
+	if (symbol.st_shndx == SHN_UNDEF)
+		return kernel_address(loader, NULL, name, address);
+	if (symbol.st_shndx >= loader->section_count || !loader->addresses[symbol.st_shndx])
+		return false;
+	*address = loader->addresses[symbol.st_shndx] + symbol.st_value;
+	return true;
+}
+
+static bool relocate(struct loader *loader, Elf_Data *relocations, uint64_t address, uint8_t *code,
+		     size_t size)
+{
+	uint16_t machine = loader->file.header.e_machine;
+	GElf_Rela relocation;
+
+	for (int i = 0; gelf_getrela(relocations, i, &relocation); i++) {
+		struct module_branch branch = module_branch_at(machine, &relocation, code, size);
+		uint64_t target;
+		if (!branch.size)
+			continue;
+		bool aimed = resolve(loader, &relocation, &target) &&
+			     module_branch_aim(machine, &relocation, code,
+					       (int64_t)(target + relocation.r_addend - address -
+							 relocation.r_offset));
+		if (!aimed && !vector_push(&loader->holes, branch))
+			return false;
+	}
+	return true;
+}
+
+static int compare_holes(const void *left, const void *right)
+{
+	const struct module_branch *a = left, *b = right;
+	return COMPARE(a->start, b->start);
+}
+
+/* A branch whose target is not known is left out, so that a walk ends there for want of code. */
+static bool add_pieces(struct loader *loader, uint64_t offset, const uint8_t *code, size_t size)
+{
+	if (!vector_push(&loader->holes, (struct module_branch){size, 0}))
+		return false;
+	vector_sort(&loader->holes, compare_holes);
+
+	uint64_t from = 0;
+	vector_for_each(hole, &loader->holes) {
+		if (hole->start > from &&
+		    !kernel_image_add_code(&loader->module->kernel, offset + from,
+					   (struct bytes){code + from, hole->start - from}))
+			return false;
+		from = MAX(from, hole->start + hole->size);
+	}
+	loader->holes.count = 0;
+	return true;
+}
+
+static bool load_section(struct loader *loader, size_t index)
+{
+	struct image *module = loader->module;
+	struct elf_section section = elf_file_section_at(&loader->file, index);
+	struct bytes original = section_contents(module->bytes, &section.header);
+	uint64_t address = loader->addresses[index];
+	if (!address || !original.size)
+		return true;
+
+	uint8_t *code = arena_alloc(&module->arena, original.size);
+	if (!code)
+		return false;
+	memcpy(code, original.data, original.size);
+	for (size_t i = 1, target; i < loader->section_count; i++) {
+		Elf_Data *relocations = relocations_at(loader, i, &target);
+		if (relocations && target == index &&
+		    !relocate(loader, relocations, address, code, original.size))
+			return false;
+	}
+	return add_pieces(loader, address - module->address, code, original.size);
+}
+
+static bool load(struct loader *loader)
+{
+	struct image *module = loader->module;
+
+	if (!elf_file_open(&loader->file, module->bytes) ||
+	    elf_getshdrnum(loader->file.elf, &loader->section_count) != 0 ||
+	    !(loader->addresses = calloc(loader->section_count + 1, sizeof(uint64_t))))
+		return false;
+	loader->symbols = elf_file_symbols(&loader->file);
+	lay_out(loader);
+	for (size_t i = 1; i < loader->section_count; i++)
+		if (!load_section(loader, i))
+			return false;
+	return symbol_elf_load_moved(&module->symbols, &loader->file, 0, loader->addresses);
+}
+
+/* Without its symbols, a module cannot be relocated. */
+static bool is_usable(struct image *module, const struct elf_file *file, struct bytes contents)
+{
+	(void)module;
+	const GElf_Ehdr *header = &file->header;
+	struct elf_section text = elf_file_section(file, ".text");
+	struct elf_section symbols = elf_file_section(file, ".symtab");
+
+	return header->e_type == ET_REL && text.header.sh_type != SHT_NOBITS &&
+	       (header->e_machine == EM_X86_64 || header->e_machine == EM_AARCH64) &&
+	       section_contents(contents, &symbols.header).size;
+}
+
+void module_load(struct image *module)
+{
+	module->state = search_module(module, is_usable, &module->bytes);
+	if (module->state != IMAGE_FOUND)
+		return;
+	module->owns_bytes = true;
+
+	struct loader loader = {.module = module, .kernel = module->symbol_owner};
+	if (!load(&loader))
+		module->state = IMAGE_UNREADABLE;
+	kernel_image_sort_code(&module->kernel);
+	vector_free(&loader.holes);
+	free(loader.addresses);
+	elf_file_close(&loader.file);
+}

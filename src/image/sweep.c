@@ -1,0 +1,123 @@
+#include "image/sweep.h"
+
+#include "arch/arm/decode.h"
+
+static int compare_regions(const void *left, const void *right)
+{
+	const struct sweep_region *a = left, *b = right;
+	return a->start != b->start ? COMPARE(a->start, b->start) : COMPARE(b->is_data, a->is_data);
+}
+
+/* Arm's mapping symbols are $a, $t, $x and $d, with or without a suffix. */
+static bool add_region(struct sweep *sweep, const char *name, uint64_t address)
+{
+	struct sweep_region region;
+
+	if (!name || name[0] != '$' || !name[1] || !strchr("atxd", name[1]) ||
+	    (name[2] && name[2] != '.') ||
+	    !elf_file_offset_of(&sweep->binary->elf, address, &region.start))
+		return true;
+	region.isa = name[1] == 'a' ? ISA_A32 : name[1] == 't' ? ISA_T32 : ISA_A64;
+	region.is_data = name[1] == 'd';
+	return vector_push(&sweep->regions, region);
+}
+
+static bool add_regions(struct sweep *sweep, Elf *elf, Elf_Scn *section)
+{
+	GElf_Shdr header, home;
+	GElf_Sym symbol;
+
+	if (!gelf_getshdr(section, &header) || header.sh_type != SHT_SYMTAB)
+		return true;
+
+	Elf_Data *data = elf_getdata(section, NULL);
+	for (int i = 1; data && gelf_getsym(data, i, &symbol); i++)
+		if (gelf_getshdr(elf_getscn(elf, symbol.st_shndx), &home) &&
+		    home.sh_flags & SHF_EXECINSTR &&
+		    !add_region(sweep, elf_strptr(elf, header.sh_link, symbol.st_name),
+				symbol.st_value))
+			return false;
+	return true;
+}
+
+bool sweep_init(struct sweep *sweep, const struct binary_file *binary, Elf *symbols)
+{
+	bool starts_in_thumb = binary->elf.header.e_entry & 1;
+
+	*sweep = (struct sweep){.binary = binary};
+	sweep->first.isa = image_isa(binary->image, starts_in_thumb ? ISA_T32 : ISA_A32);
+	if (!isa_is_arm(sweep->first.isa))
+		return true;
+
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(symbols, section));)
+		if (!add_regions(sweep, symbols, section))
+			return false;
+	vector_sort(&sweep->regions, compare_regions);
+	return true;
+}
+
+/* The region of an offset, and where the next begins. */
+static const struct sweep_region *region_at(const struct sweep *sweep, uint64_t offset,
+					    uint64_t *next)
+{
+	size_t low = 0;
+
+	for (size_t high = sweep->regions.count; low < high;) {
+		size_t middle = low + (high - low) / 2;
+		if (sweep->regions.items[middle].start <= offset)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	*next = low < sweep->regions.count ? sweep->regions.items[low].start : UINT64_MAX;
+	return low ? &sweep->regions.items[low - 1] : &sweep->first;
+}
+
+static bool decode(struct sweep *sweep, uint64_t offset, enum isa isa,
+		   struct instruction *instruction)
+{
+	struct bytes file = sweep->binary->bytes, code = {file.data + offset, file.size - offset};
+
+	if (offset != sweep->reached)
+		sweep->it_remaining = 0;
+	if (isa_is_arm(isa) ? !arm_decode(code, offset, isa, &sweep->it_remaining, instruction)
+			    : !x86_decode(&sweep->x86_memo, code, isa, instruction))
+		return false;
+	sweep->reached = offset + instruction->size;
+	return true;
+}
+
+bool sweep_next_branch(struct sweep *sweep, uint64_t *at, uint64_t end, uint64_t *branch)
+{
+	struct instruction instruction;
+
+	while (*at < MIN(end, sweep->binary->bytes.size)) {
+		uint64_t next;
+		const struct sweep_region *region = region_at(sweep, *at, &next);
+		if (region->is_data || !decode(sweep, *at, region->isa, &instruction)) {
+			*at = next;
+			continue;
+		}
+		*branch = *at;
+		*at += instruction.size;
+		if (instruction.conditional && (instruction_is_direct(instruction.kind) ||
+						instruction_is_indirect(instruction.kind)))
+			return true;
+	}
+	return false;
+}
+
+bool sweep_is_call(struct sweep *sweep, uint64_t offset)
+{
+	struct instruction instruction;
+	uint64_t next;
+
+	return offset < sweep->binary->bytes.size &&
+	       decode(sweep, offset, region_at(sweep, offset, &next)->isa, &instruction) &&
+	       (instruction.kind == INSN_CALL || instruction.kind == INSN_INDIRECT_CALL);
+}
+
+void sweep_free(struct sweep *sweep)
+{
+	vector_free(&sweep->regions);
+}

@@ -1,0 +1,37 @@
+/* Finds the conditional branches of a binary without a trace, by decoding its code in a row. */
+#pragma once
+
+#include "image/binary_file.h"
+#include "arch/x86/decode.h"
+
+/* From here on, an Arm binary has code of one instruction set, or data. */
+struct sweep_region {
+	uint64_t start;
+	enum isa isa;
+	bool is_data;
+};
+
+struct sweep {
+	const struct binary_file *binary;
+	VECTOR(struct sweep_region) regions;
+	/* For code before the first region. */
+	struct sweep_region first;
+	/* Where decoding stopped. A Thumb IT block can go on from there. */
+	uint64_t reached;
+	uint8_t it_remaining;
+	struct x86_memo x86_memo;
+};
+
+/* `symbols` is the file that has the symbol table. False when memory runs out. */
+MUST_CHECK bool sweep_init(struct sweep *sweep, const struct binary_file *binary, Elf *symbols);
+
+/*
+ * Decodes from the offset `*at`, where an instruction begins, and moves it past the next
+ * conditional branch. False if there is none before `end`.
+ */
+bool sweep_next_branch(struct sweep *sweep, uint64_t *at, uint64_t end, uint64_t *branch);
+
+/* Whether the instruction at an offset is a call. */
+bool sweep_is_call(struct sweep *sweep, uint64_t offset);
+
+void sweep_free(struct sweep *sweep);

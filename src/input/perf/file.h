@@ -1,0 +1,69 @@
+/* What a recording keeps of the perf.data container that it came from. */
+#pragma once
+
+#include "base/table.h"
+#include "input/perf/format.h"
+#include "input/recording.h"
+
+/* A run of records: the data section, or one of a directory's data.N files. */
+struct perf_part {
+	/* The file's name within the directory. NULL for the main file. */
+	const char *name;
+	struct bytes records;
+	/* Where `records` begin in the file. */
+	uint64_t offset;
+	/* What its compressed records hold, and how far each of them in turn reaches in that. */
+	struct bytes unpacked;
+	VECTOR(size_t) unpacked_ends;
+	/* Damage keeps the later ones from being unpacked. */
+	bool is_unpacked_in_part;
+	/* Why the header says that records are missing from the end, or NULL. */
+	const char *incomplete;
+	struct pager *pager;
+};
+
+/* One file descriptor of an event, as the kernel numbers it in records. */
+struct event_id {
+	size_t event;
+	/* From ID_INDEX: the ring that it writes to. */
+	bool has_ring;
+	uint32_t ring;
+	int32_t cpu, tid;
+};
+
+struct unknown_records {
+	uint64_t count;
+	uint32_t types[8];
+	size_t type_count;
+	bool has_more_types;
+};
+
+struct perf_file {
+	VECTOR(struct perf_part) parts;
+	/* From an id to its struct event_id. */
+	struct table ids;
+	/* From a ring's index to its place in the queues, while the recording is being opened. */
+	struct table queue_places;
+	/* Once they are all there: from a CPU, a thread or a ring's number to its queue. */
+	struct table queue_owners;
+	/* From a cookie and a thread to the record with the user's part of a call chain. */
+	struct table deferred_chains;
+	struct unknown_records unknown;
+	/* Of the records that have been copied out of the file. */
+	size_t gathered_size;
+	/* By enum perf_feature. Empty where the file has none. */
+	struct bytes features[FEATURE_COUNT];
+	/* The body of TIME_CONV. */
+	struct bytes time_conversion;
+	/* Whether the header says that there are data.N files. */
+	bool has_data_files;
+	/* The warning about what it has lost, while that is being put together. */
+	const char *losses;
+	unsigned loss_count;
+};
+
+void perf_file_free(struct perf_file *file);
+
+/* As recording_open(). If `mapped` has the file's bytes already, they are taken from there. */
+MUST_CHECK struct hwt_error *recording_open_mapped(const char *path, struct bytes *mapped,
+						   struct recording **recording);

@@ -1,0 +1,20 @@
+#include "input/perf/injected.h"
+
+/* It has one id, and was never opened, so it asks the kernel for nothing. */
+static bool is_synthesized(const struct event *event)
+{
+	const struct perf_event_attr *attr = &event->attr;
+
+	return (attr->type == PERF_TYPE_HARDWARE || attr->type == EVENT_TYPE_SYNTH) &&
+	       !attr->disabled && !attr->inherit && !attr->mmap &&
+	       event->ids.size == sizeof(uint64_t) &&
+	       load_le(event->ids.data, sizeof(uint64_t)) >= SYNTHESIZED_ID_OFFSET;
+}
+
+bool recording_is_injected(const struct recording *recording)
+{
+	vector_for_each(event, &recording->events)
+		if (is_synthesized(event))
+			return !recording->queues.count;
+	return false;
+}

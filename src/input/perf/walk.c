@@ -1,0 +1,136 @@
+#include "input/perf/walk.h"
+
+#include "input/perf/resync.h"
+
+static uint64_t payload_size(const struct file_record *record)
+{
+	struct reader body = perf_record_body(record->bytes);
+	if (record->type == TOOL_RECORD_AUXTRACE)
+		return read_u64(&body);
+	if (record->type == TOOL_RECORD_TRACING_DATA)
+		return ((uint64_t)read_u32(&body) + 7) & ~(uint64_t)7;
+	return 0;
+}
+
+/* Leaves `record->bytes` empty unless the record itself is whole. Its payload need not be. */
+static enum walk_end split_record(struct bytes bytes, size_t position, struct file_record *record)
+{
+	*record = (struct file_record){.offset = position};
+	size_t left = bytes.size - position;
+	if (left < PERF_RECORD_HEADER_SIZE)
+		return WALK_CUT;
+
+	struct bytes whole = perf_record_at(bytes.data + position);
+	if (whole.size < PERF_RECORD_HEADER_SIZE)
+		return WALK_DAMAGED;
+	if (whole.size > left)
+		return WALK_CUT;
+	record->type = (uint32_t)load_le(whole.data, 4);
+	record->bytes = whole;
+
+	uint64_t wanted = payload_size(record);
+	record->payload = (struct bytes){whole.data + whole.size, MIN(wanted, left - whole.size)};
+	return record->payload.size == wanted ? WALK_WHOLE : WALK_CUT;
+}
+
+/* A record can straddle compressed records, and then waits for the one that completes it. */
+static bool next_unpacked(struct perf_walk *walk, struct file_record *record)
+{
+	const struct perf_part *part = walk->part;
+	size_t count = MIN(walk->compressed_seen, part->unpacked_ends.count);
+	if (!count)
+		return false;
+
+	struct bytes ready = {part->unpacked.data, part->unpacked_ends.items[count - 1]};
+	enum walk_end end = split_record(ready, walk->unpacked_position, record);
+	if (end != WALK_WHOLE && (count < part->unpacked_ends.count || !record->bytes.size))
+		return false;
+	walk->has_cut_unpacked |= end != WALK_WHOLE;
+	record->unpacked = true;
+	walk->unpacked_position += record->bytes.size + record->payload.size;
+	return true;
+}
+
+/* A record that leads to another is trusted. Either of the two can be at fault if it does not. */
+static bool is_doubtful(const struct perf_walk *walk, const struct file_record *record)
+{
+	const struct perf_part *part = walk->part;
+	if (walk->end == WALK_WHOLE)
+		return !perf_could_be_record(part->records, walk->position + record->bytes.size +
+								    record->payload.size);
+	return !part->incomplete || !perf_could_be_record(part->records, walk->position);
+}
+
+static void note_damage(struct perf_walk *walk, size_t skipped)
+{
+	if (!walk->damage.places++)
+		walk->damage.first_offset = walk->part->offset + walk->position;
+	walk->damage.skipped_bytes += skipped;
+	walk->position += skipped;
+	walk->end = WALK_WHOLE;
+}
+
+/* Judges the record by where the next sound ones are. False if it has been skipped. */
+static bool mend(struct perf_walk *walk, struct file_record *record)
+{
+	struct bytes all = walk->part->records;
+	size_t start = walk->position;
+	if (walk->next_run <= start)
+		walk->next_run = perf_find_records(walk->part, start + 1);
+
+	size_t room = walk->next_run - start;
+	bool has_header = perf_could_be_record(all, start);
+	bool is_trace =
+		record->type == TOOL_RECORD_AUXTRACE && record->bytes.size == AUXTRACE_RECORD_SIZE;
+	bool hides_trace = !is_trace && perf_fits_auxtrace(all, start, walk->next_run);
+	bool fits = walk->end == WALK_WHOLE ? record->bytes.size + record->payload.size <= room
+					    : walk->next_run == all.size;
+	if (has_header && fits && !hides_trace)
+		return true;
+
+	if (hides_trace || (is_trace && room > AUXTRACE_RECORD_SIZE)) {
+		record->type = TOOL_RECORD_AUXTRACE;
+		record->bytes = (struct bytes){all.data + start, AUXTRACE_RECORD_SIZE};
+		record->payload = (struct bytes){all.data + start + AUXTRACE_RECORD_SIZE,
+						 room - AUXTRACE_RECORD_SIZE};
+		note_damage(walk, 0);
+		return true;
+	}
+	if (walk->next_run < all.size)
+		note_damage(walk, room);
+	else
+		walk->end = WALK_DAMAGED;
+	return false;
+}
+
+/* What is left of a compressed record can still hold whole blocks. */
+static void keep_cut_compressed(const struct perf_walk *walk, struct file_record *record)
+{
+	struct bytes all = walk->part->records;
+	struct bytes rest = {all.data + walk->position, all.size - walk->position};
+	if (record->bytes.size || rest.size < PERF_RECORD_HEADER_SIZE)
+		return;
+	record->type = (uint32_t)load_le(rest.data, 4);
+	if (is_compressed_record(record))
+		record->bytes = rest;
+}
+
+bool perf_walk_next(struct perf_walk *walk, struct file_record *record)
+{
+	if (next_unpacked(walk, record))
+		return true;
+
+	const struct perf_part *part = walk->part;
+	do {
+		if (walk->end != WALK_WHOLE || walk->position == part->records.size)
+			return false;
+		walk->end = split_record(part->records, walk->position, record);
+		record->offset += part->offset;
+		walk->end_offset = record->offset;
+	} while (is_doubtful(walk, record) && !mend(walk, record));
+
+	keep_cut_compressed(walk, record);
+	walk->position += record->bytes.size + record->payload.size;
+	walk->compressed_seen += is_compressed_record(record);
+	return record->bytes.size > 0;
+}

@@ -1,0 +1,227 @@
+#include "input/snapshot/device.h"
+
+#include <inttypes.h>
+#include <strings.h>
+
+#include "base/limits.h"
+#include "protocol/coresight/names.h"
+#include "input/named_files.h"
+#include "input/opening.h"
+
+static const char *value_or_empty(const struct ini_section *section, const char *key)
+{
+	const struct ini_entry *entry = ini_find(section, key);
+	return entry ? entry->value : "";
+}
+
+struct hwt_error *snapshot_device_read(struct recording *recording, const char *path,
+				       struct snapshot_device *device)
+{
+	const struct ini_section *section;
+	const struct ini_entry *name;
+
+	*device = (struct snapshot_device){.cpu = -1, .source = -1};
+	struct hwt_error *error = ini_read(recording, path, &device->file);
+	if (!error)
+		error = ini_require_section(&device->file, "device", &section);
+	if (!error)
+		error = ini_require(section, "name", &name);
+	if (error)
+		return error;
+
+	device->name = name->value;
+	device->class = value_or_empty(section, "class");
+	device->type = value_or_empty(section, "type");
+	return NULL;
+}
+
+static struct hwt_error *read_register(const struct ini_section *section,
+				       const struct etm_register *reg, struct etm_source *source)
+{
+	const struct ini_entry *entry = ini_find(section, reg->name);
+	if (!entry)
+		return reg->essential ? ini_require(section, reg->name, &entry) : NULL;
+
+	/* ETE's registers have 64 bits, of which the upper half is reserved. */
+	uint64_t value = 0;
+	struct hwt_error *error = ini_number(section, entry, UINT64_MAX, &value);
+	etm_set_register(source, reg, (uint32_t)value);
+	return error;
+}
+
+struct hwt_error *snapshot_device_registers(const struct snapshot_device *device,
+					    struct etm_source *source)
+{
+	const struct ini_section *section;
+	struct hwt_error *error = ini_require_section(&device->file, "regs", &section);
+
+	etm_assume_registers(source);
+	for (size_t i = 0; !error && i < ETM_REGISTER_COUNT; i++) {
+		if (etm_has_register(source->protocol, &etm_registers[i]))
+			error = read_register(section, &etm_registers[i], source);
+	}
+	if (error)
+		return error;
+
+	const char *name = source->protocol >= ETM_V4 ? "TRCTRACEIDR" : "ETMTRACEIDR";
+	uint64_t id = 0;
+	error = ini_number(section, ini_find(section, name), UINT32_MAX, &id);
+	source->trace_id = id & 0x7f;
+	return error;
+}
+
+static uint64_t last_address(const struct placed_code *code)
+{
+	return code->address + (code->bytes.size - 1);
+}
+
+static bool overlap(const struct placed_code *a, const struct placed_code *b)
+{
+	return a->address <= last_address(b) && b->address <= last_address(a);
+}
+
+static bool agree_where_they_overlap(const struct placed_code *a, const struct placed_code *b)
+{
+	uint64_t first = MAX(a->address, b->address), last = MIN(last_address(a), last_address(b));
+
+	return !memcmp(a->bytes.data + (first - a->address), b->bytes.data + (first - b->address),
+		       last - first + 1);
+}
+
+/* In `placed_code` the later entry wins, so one that must lose goes to the front. */
+static struct hwt_error *place_beneath(struct recording *recording, struct placed_code code)
+{
+	const char *rival = NULL;
+
+	vector_for_each(earlier, &recording->placed_code) {
+		if (overlap(earlier, &code) && !agree_where_they_overlap(earlier, &code))
+			rival = earlier->path;
+	}
+	if (!vector_push(&recording->placed_code, code))
+		return error_no_memory();
+	if (!rival)
+		return NULL;
+
+	struct placed_code *all = recording->placed_code.items;
+	memmove(all + 1, all, (recording->placed_code.count - 1) * sizeof(*all));
+	all[0] = code;
+	return opening_warn(recording,
+			    "%s at %#" PRIx64 " overlaps other code in %s, which is used there",
+			    code.path, code.address, rival);
+}
+
+/* The cores of a cluster all name the same dumps. */
+static bool is_placed(const struct recording *recording, const struct placed_code *code,
+		      uint64_t length)
+{
+	vector_for_each(earlier, &recording->placed_code) {
+		if (earlier->address == code->address && earlier->offset == code->offset &&
+		    earlier->bytes.size == length && !strcmp(earlier->path, code->path))
+			return true;
+	}
+	return false;
+}
+
+static struct hwt_error *warn_once(struct recording *recording, const char *path, const char *cause)
+{
+	struct hwt_error *error = opening_warn(recording, "the memory dump %s %s", path, cause);
+
+	for (size_t i = 0; !error && i + 1 < recording->warnings.count; i++) {
+		if (!strcmp(recording->warnings.items[i], *vector_last(&recording->warnings))) {
+			recording->warnings.count--;
+			break;
+		}
+	}
+	return error;
+}
+
+static const struct dump_file *find_file(const struct snapshot_dumps *dumps, const char *path)
+{
+	vector_for_each(file, &dumps->files) {
+		if (!strcmp(file->path, path))
+			return file;
+	}
+	return NULL;
+}
+
+/* A length of 0 stands for the rest of the file. */
+static struct hwt_error *place_part(struct recording *recording, struct placed_code code,
+				    uint64_t length, const struct dump_file *file)
+{
+	struct bytes contents = file->contents;
+	struct hwt_error *error = NULL;
+	uint64_t rest = contents.size - MIN(code.offset, contents.size);
+	if (length > rest || !rest)
+		error = warn_once(recording, code.path, "ends before the code that it should hold");
+	length = length ? MIN(length, rest) : rest;
+	if (error || !length || is_placed(recording, &code, length))
+		return error;
+	if (length - 1 > UINT64_MAX - code.address)
+		return error_new(HWT_ERROR_FORMAT,
+				 "the dump runs past the end of the address space");
+	code.stored_at = file->stored_at;
+	code.bytes = (struct bytes){contents.data + code.offset, length};
+	return place_beneath(recording, code);
+}
+
+static struct hwt_error *place_file(struct recording *recording, struct snapshot_dumps *dumps,
+				    struct placed_code code, uint64_t length)
+{
+	const struct dump_file *known = find_file(dumps, code.path);
+	if (known)
+		return place_part(recording, code, length, known);
+	if (!named_file_exists(recording, code.path))
+		return warn_once(recording, code.path, "is missing");
+
+	struct dump_file file = {.path = code.path};
+	struct hwt_error *error =
+		named_file_map(recording, file.path, &file.stored_at, &file.contents);
+	if (error)
+		return error;
+	if (!vector_push(&dumps->files, file))
+		return error_no_memory();
+	return place_part(recording, code, length, &file);
+}
+
+static struct hwt_error *place_dump(struct recording *recording, struct snapshot_dumps *dumps,
+				    const struct ini_section *section)
+{
+	const struct ini_entry *file, *address;
+	struct placed_code code = {0};
+	uint64_t length = 0;
+
+	struct hwt_error *error = ini_require(section, "file", &file);
+	if (!error)
+		error = ini_require(section, "address", &address);
+	if (!error)
+		error = ini_number(section, address, UINT64_MAX, &code.address);
+	if (!error)
+		error = ini_number(section, ini_find(section, "offset"), UINT64_MAX, &code.offset);
+	if (!error)
+		error = ini_number(section, ini_find(section, "length"), UINT64_MAX, &length);
+	if (error)
+		return error;
+
+	code.path = ini_path(recording, section, ini_text(file->value));
+	return code.path
+		       ? ini_locate(place_file(recording, dumps, code, length), section, file->line)
+		       : error_no_memory();
+}
+
+struct hwt_error *snapshot_device_place_dumps(struct recording *recording,
+					      const struct snapshot_device *device,
+					      struct snapshot_dumps *dumps)
+{
+	ini_for_each(section, device->file.sections) {
+		if (strncasecmp(section->name, "dump", strlen("dump")) != 0)
+			continue;
+		if (++dumps->count > LIMIT_SNAPSHOT_DUMPS)
+			return ini_error(section, section->line,
+					 "more than the limit of %d memory dumps",
+					 LIMIT_SNAPSHOT_DUMPS);
+		struct hwt_error *error = place_dump(recording, dumps, section);
+		if (error)
+			return error;
+	}
+	return NULL;
+}

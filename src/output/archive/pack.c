@@ -1,0 +1,352 @@
+/*
+ * Files are packed by what they are to an image, not by where they were found. So whatever source
+ * the search draws on, it finds them again with the archive's root as its symfs.
+ */
+#include "output/archive/pack.h"
+
+#include <dirent.h>
+#include <elfutils/libdwelf.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "input/archive/format.h"
+#include "output/archive/tar_writer.h"
+#include "base/file.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "image/locate/locate.h"
+#include "input/inflate.h"
+#include "input/snapshot/packed.h"
+
+#define STRING(value) #value
+#define MANIFEST(version)                                                                          \
+	ARCHIVE_SIGNATURE STRING(version) "\nwritten by hwtrace " HWTRACE_VERSION "\n"
+
+struct packer {
+	const struct pack_request *request;
+	struct tar_writer tar;
+	VECTOR(const char *) names;
+	struct arena arena;
+};
+
+/* Whether the two are one name, or one would have to be the other's folder. */
+static bool names_clash(const char *one, const char *other)
+{
+	for (; *one && *one == *other; one++)
+		other++;
+	return (!*one || !*other) && (!*one || *one == '/') && (!*other || *other == '/');
+}
+
+/* False if the name is unsafe or taken. */
+static bool add(struct packer *packer, const char *name, struct bytes contents)
+{
+	if (!archive_name_is_safe(name))
+		return false;
+	vector_for_each(taken, &packer->names)
+		if (names_clash(*taken, name))
+			return false;
+
+	const char *copy = arena_string(&packer->arena, name, strlen(name));
+	if (!copy || !vector_push(&packer->names, copy))
+		tar_writer_fail(&packer->tar, error_no_memory());
+	tar_writer_add(&packer->tar, name, contents);
+	return true;
+}
+
+static void add_list(struct packer *packer, const char *name, const char *path)
+{
+	struct text text = {0};
+
+	tar_writer_fail(&packer->tar, file_read(path, &text));
+	add(packer, name, (struct bytes){(const uint8_t *)text.data, text.size});
+	text_free(&text);
+}
+
+static void add_file(struct packer *packer, const char *name, const char *path)
+{
+	struct bytes contents = {0};
+	tar_writer_fail(&packer->tar, file_map(path, &contents));
+	add(packer, name, contents);
+	file_unmap(&contents);
+}
+
+static mode_t type_of(const char *path)
+{
+	struct stat status;
+	return stat(path, &status) == 0 ? status.st_mode & S_IFMT : 0;
+}
+
+/* The files whose names begin with `prefix`. */
+static void add_folder(struct packer *packer, const char *name, const char *path,
+		       const char *prefix)
+{
+	struct dirent **entries = NULL;
+	int count = scandir(path, &entries, NULL, alphasort);
+	if (count < 0)
+		tar_writer_fail(&packer->tar, error_os("%s", path));
+
+	for (int i = 0; i < count; i++) {
+		const char *base = entries[i]->d_name;
+		char member[PATH_MAX], file[PATH_MAX];
+		if (!strncmp(base, prefix, strlen(prefix)) &&
+		    path_format(member, "%s/%s", name, base) &&
+		    path_format(file, "%s/%s", path, base) && type_of(file) == S_IFREG)
+			add_file(packer, member, file);
+		free(entries[i]);
+	}
+	free((void *)entries);
+}
+
+static void add_recording(struct packer *packer)
+{
+	const struct recording *recording = packer->request->recording;
+	const char *source = packer->request->source;
+
+	/* A pipe cannot be read again, but what came through it is still mapped. */
+	if (!strcmp(source, "-") || type_of(source) != S_IFDIR)
+		add(packer, ARCHIVE_RECORDING, recording->mapped_files.items[0]);
+	else
+		add_folder(packer, ARCHIVE_RECORDING, source, "data");
+	if (recording->kcore_directory)
+		add_folder(packer, ARCHIVE_RECORDING "/kcore_dir", recording->kcore_directory, "");
+}
+
+static void add_snapshot(struct packer *packer)
+{
+	const struct recording *recording = packer->request->recording;
+	struct text index = {0};
+
+	packed_snapshot_write(recording, packer->request->unpacked_to, &index);
+	tar_writer_fail(&packer->tar, index.failed ? error_no_memory() : NULL);
+	add(packer, ARCHIVE_SNAPSHOT "/" PACKED_SNAPSHOT_INDEX,
+	    (struct bytes){(const uint8_t *)index.data, index.size});
+	text_free(&index);
+
+	vector_for_each(file, &recording->named_files) {
+		char member[PATH_MAX];
+		if (path_format(member, ARCHIVE_SNAPSHOT "/%td",
+				file - recording->named_files.items))
+			add_file(packer, member, file->stored_at ? file->stored_at : file->name);
+	}
+}
+
+/* Another spelling of a path could land on a member that is there already. */
+static bool name_in_root(char name[PATH_MAX], const char *path)
+{
+	return path_format(name, ARCHIVE_ROOT "/%s", path + (*path == '/')) &&
+	       !strstr(name, "//") && !strstr(name, "/./");
+}
+
+static bool add_by_path(struct packer *packer, const char *path, struct bytes contents)
+{
+	char name[PATH_MAX];
+	return name_in_root(name, path) && add(packer, name, contents);
+}
+
+/* False without an id. A name that is taken holds the same file. */
+static bool add_by_id(struct packer *packer, const struct build_id *id, const char *member,
+		      struct bytes contents)
+{
+	struct build_id_text text = build_id_text(id);
+	char name[PATH_MAX];
+	if (!id->size || !path_format(name, ARCHIVE_CACHE "/.build-id/%.2s/%s/%s", text.digits,
+				      text.digits + 2, member))
+		return false;
+	add(packer, name, contents);
+	return true;
+}
+
+static bool are_equal(struct bytes one, struct bytes other)
+{
+	return one.size == other.size && !memcmp(one.data, other.data, one.size);
+}
+
+static bool add_by_debuglink(struct packer *packer, const struct image *image, struct bytes debug)
+{
+	struct elf_file binary;
+	const char *slash = strrchr(image->name, '/');
+	if (*image->name != '/' || !elf_file_open(&binary, image->bytes))
+		return false;
+
+	GElf_Word checksum;
+	char path[PATH_MAX];
+	const char *link = dwelf_elf_gnu_debuglink(binary.elf, &checksum);
+	bool added = link && !strchr(link, '/') &&
+		     path_format(path, "%.*s/.debug/%s", (int)(slash - image->name), image->name,
+				 link) &&
+		     add_by_path(packer, path, debug);
+	elf_file_close(&binary);
+	return added;
+}
+
+/* At the best place that is free, in the order of the search. */
+static void place_debug_file(struct packer *packer, const struct image *image, struct bytes debug)
+{
+	struct build_id id = locate_identity(image);
+	char path[PATH_MAX];
+	if (!add_by_debuglink(packer, image, debug) && !add_by_id(packer, &id, "debug", debug) &&
+	    path_format(path, "/usr/lib/debug%s.debug", image->name))
+		add_by_path(packer, path, debug);
+}
+
+static void add_debug_file(struct packer *packer, struct image *image)
+{
+	struct symbol_files files;
+	locate_symbol_files(image, &files);
+
+	struct bytes debug = {0};
+	if (files.symbols)
+		debug.data = (const uint8_t *)elf_rawfile(files.symbols->elf, &debug.size);
+	if (debug.data && !are_equal(debug, image->bytes))
+		place_debug_file(packer, image, debug);
+	symbol_files_close(&files);
+}
+
+/* `perf record -d` names data files too, and those are nobody else's business. */
+static bool is_executed(const struct recording *recording, const struct image *image)
+{
+	for (moment_t i = 0; i < recording->sideband.count; i++) {
+		uint32_t type = recording_record_type(recording, i);
+		if (type != PERF_RECORD_MMAP && type != PERF_RECORD_MMAP2)
+			continue;
+		struct record record;
+		recording_record(recording, i, &record);
+		if (record.mmap.protection & PROT_EXEC && !strcmp(record.mmap.path, image->name))
+			return true;
+	}
+	return false;
+}
+
+/* By path where it can, as the symbols of a cached binary would win over its debug file. */
+static bool add_binary(struct packer *packer, struct image *image)
+{
+	if (is_jitdump_path(image->name))
+		return !image_is_missing(image);
+	/* A snapshot's images are packed with it. */
+	if (packer->request->recording->snapshot_settings.count && !image_is_missing(image))
+		add_debug_file(packer, image);
+	if (image->kind == IMAGE_FILE && !is_executed(packer->request->recording, image))
+		return true;
+
+	const char *member = image->kind == IMAGE_VDSO ? "vdso" : "elf";
+	bool added = !image_is_missing(image) &&
+		     (add_by_path(packer, image->name, image->bytes) ||
+		      add_by_id(packer, &image->build_id, member, image->bytes));
+	add_debug_file(packer, image);
+	return added;
+}
+
+/* NULL if no search has found a file. */
+static const char *found_at(const struct image *image)
+{
+	vector_for_each(attempt, &image->attempts)
+		if (attempt->outcome == IMAGE_FOUND)
+			return attempt->path;
+	return NULL;
+}
+
+static void add_jit_file(struct packer *packer, struct image *image)
+{
+	char name[PATH_MAX];
+	if (!image_is_missing(image) && found_at(image) && name_in_root(name, image->name))
+		add_file(packer, name, found_at(image));
+}
+
+static void add_jitdumps(struct packer *packer)
+{
+	vector_for_each(dump, &packer->request->recording->jitdumps)
+		if ((*dump)->bytes.size)
+			add_by_path(packer, (*dump)->name, (*dump)->bytes);
+}
+
+/* A kcore that is not the recording's own goes beside the kallsyms, which then brings it. */
+static void add_borrowed_kcore(struct packer *packer, const struct image *kernel)
+{
+	char modules[PATH_MAX];
+
+	add(packer, ARCHIVE_KCORE, kernel->bytes);
+	if (path_format(modules, "%s/modules", kernel->kcore_directory) && type_of(modules))
+		add_list(packer, ARCHIVE_MODULES, modules);
+}
+
+static bool add_kernel(struct packer *packer, struct image *image)
+{
+	if (image_has_symbols(image) && image->symbol_list_path)
+		add_list(packer, ARCHIVE_KALLSYMS, image->symbol_list_path);
+	if (image->kernel.is_core && !packer->request->recording->kcore_directory)
+		add_borrowed_kcore(packer, image);
+	bool found = !image_is_missing(image);
+	if (image->kernel.vmlinux.size)
+		add(packer, ARCHIVE_VMLINUX, image->kernel.vmlinux);
+	return found;
+}
+
+/* Read anew, as the image's own bytes are relocated. It is stored without its compression. */
+static bool add_module(struct packer *packer, struct image *image)
+{
+	struct bytes contents;
+	if (image_is_missing(image))
+		return false;
+	if (!found_at(image))
+		return true;
+	struct hwt_error *error = inflate_map_binary(found_at(image), &contents);
+	if (error) {
+		error_free(error);
+		return false;
+	}
+
+	char path[PATH_MAX];
+	const char *recorded = image->kernel.path;
+	const char *base = strrchr(recorded, '/'), *ending = base ? strstr(base, ".ko") : NULL;
+	size_t length = ending ? ending - recorded + strlen(".ko") : strlen(recorded);
+	if (!add_by_id(packer, &image->build_id, "elf", contents) &&
+	    path_format(path, "%.*s", (int)length, recorded))
+		add_by_path(packer, path, contents);
+	file_unmap(&contents);
+	return true;
+}
+
+/* False if its code is left out. */
+static bool add_image(struct packer *packer, struct image *image)
+{
+	switch (image->kind) {
+	case IMAGE_FILE:
+	case IMAGE_VDSO:
+		return add_binary(packer, image);
+	case IMAGE_ANONYMOUS:
+	case IMAGE_JITDUMP:
+		add_jit_file(packer, image);
+		return true;
+	case IMAGE_KERNEL:
+		return add_kernel(packer, image);
+	case IMAGE_MODULE:
+		return add_module(packer, image);
+	default:
+		return true;
+	}
+}
+
+struct hwt_error *archive_pack(const struct pack_request *request, image_list *lacking)
+{
+	static const char manifest[] = MANIFEST(ARCHIVE_VERSION);
+	struct packer packer = {.request = request};
+
+	tar_writer_open(&packer.tar, request->output);
+	tar_writer_fail(&packer.tar, archive_check_mappings(request->recording));
+	add(&packer, ARCHIVE_MANIFEST, (struct bytes){(const uint8_t *)manifest, strlen(manifest)});
+	if (request->recording->snapshot_settings.count)
+		add_snapshot(&packer);
+	else
+		add_recording(&packer);
+	add_jitdumps(&packer);
+
+	struct image *image;
+	for (size_t i = 0; !packer.tar.error && (image = history_image(request->history, i)); i++)
+		if (!add_image(&packer, image) && !vector_push(lacking, image))
+			tar_writer_fail(&packer.tar, error_no_memory());
+
+	vector_free(&packer.names);
+	arena_free(&packer.arena);
+	return tar_writer_close(&packer.tar);
+}

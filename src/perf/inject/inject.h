@@ -1,0 +1,19 @@
+/* `inject`: a perf.data in which samples take the place of the trace. */
+#pragma once
+
+#include "decode/session.h"
+#include "perf/itrace.h"
+
+struct inject_options {
+	const char *path;
+	struct itrace itrace;
+	/* Leaves out the samples that were recorded beside the trace. */
+	bool strip;
+};
+
+/* The file appears whole or not at all. */
+MUST_CHECK struct hwt_error *inject_write(struct session *session,
+					  const struct inject_options *options);
+
+/* Whether there are samples of this event that only `strip` should lose, and that are lost. */
+bool inject_loses_event(const struct event *event);

@@ -1,0 +1,123 @@
+/* Samples as perf makes them from a trace, and the interface of whatever takes them. */
+#pragma once
+
+#include "flow/flow.h"
+
+enum sample_kind {
+	SAMPLE_BRANCH,
+	SAMPLE_INSTRUCTION,
+	SAMPLE_CYCLES,
+	/* `event` says which. */
+	SAMPLE_EVENT,
+};
+
+enum {
+	SAMPLE_MAX_DETAILS = 16
+};
+
+/* The flags of a block's last instruction. On Arm, perf calls any jump by a register a return. */
+static inline uint32_t sample_flags(const struct block *block)
+{
+	return isa_is_arm(block->isa) && block->kind == INSN_INDIRECT_JUMP ? BRANCH | BRANCH_RETURN
+									   : block_flags(block);
+}
+
+/* What it does to the call stack. 32-bit Arm code can return by any jump to a computed address. */
+static inline uint32_t stack_flags(const struct block *block)
+{
+	return block->isa == ISA_A64 ? block_flags(block) : sample_flags(block);
+}
+
+struct sample_detail {
+	uint8_t type;
+	uint64_t value;
+};
+
+/* Laid out as the kernel's. */
+struct branch_entry {
+	uint64_t from, to, flags;
+};
+
+struct sample {
+	enum sample_kind kind;
+	const struct context *context;
+	uint64_t time;
+	/* Either is 0 where there is none, or where the trace begins or ends. */
+	uint64_t ip, target;
+	/* Where those two lie, if that is known without looking. Else NULL. */
+	const struct mapping *mapping, *target_mapping;
+	uint32_t flags;
+	uint64_t period;
+	/* Of the instruction at `ip`, if the sample is of one. Its size is otherwise 0. */
+	uint8_t instruction_size;
+	/* On a trace begin, perf shows what ended the trace: this block's last, or nothing. */
+	const struct block *ended_in;
+	enum isa isa;
+	/* Since the last sample of this kind that had them. Both are 0 if unknown here. */
+	uint64_t instructions, cycles;
+
+	/* With --itrace=g: as in a recorded sample, innermost first, with PERF_CONTEXT_*. */
+	const uint64_t *call_chain;
+	size_t call_chain_size;
+	/* With --itrace=l: latest first. */
+	const struct branch_entry *branch_stack;
+	size_t branch_stack_size;
+	/* If the sink tracks stacks: the depth of the thread's, once this branch has been taken. */
+	size_t depth;
+	/* Then also: it is a return, and not just flagged as one. */
+	bool leaves_frame;
+
+	enum event_kind event;
+	uint64_t payload;
+	bool exact_ip;
+	/* The event came with a branch. */
+	bool at_branch;
+	const struct sample_detail *details;
+	size_t detail_count;
+};
+
+/* A taken branch between two blocks that may be a call or a return. */
+struct call_edge {
+	uint32_t from, to;
+	/* The depth of the frame that it enters or leaves, or else of the one that it stays in. */
+	uint32_t level;
+};
+
+/* Many branch samples at once: those of the taken steps, all in one context at one time. */
+struct branch_run {
+	const struct context *context;
+	uint64_t time;
+	/* The block that the first step leaves. */
+	uint32_t first_block;
+	const step_t *steps;
+	size_t count;
+	/* Only branches with one of these flags have a sample. */
+	uint32_t filter;
+	/* If the sink tracks stacks. It then gets runs only where the filter is for these. */
+	const struct call_edge *calls;
+	size_t call_count;
+};
+
+struct fault_report {
+	enum fault fault;
+	int32_t cpu, pid, tid;
+	uint64_t time, ip;
+};
+
+/* An output's own struct begins with this one. */
+struct sink {
+	void (*sample)(struct sink *sink, const struct sample *sample);
+	/* A faster way to take branches. Optional. */
+	void (*branch_run)(struct sink *sink, const struct branch_run *run);
+	void (*fault)(struct sink *sink, const struct fault_report *report);
+	/* Each of the sideband's records, in its place among the samples. */
+	void (*record)(struct sink *sink, moment_t record);
+	/* Another event's sample that was in the trace. The record has no bytes. Optional. */
+	void (*other_sample)(struct sink *sink, const struct record *record, moment_t moment);
+	/* It shows times rounded down to a multiple of this, or 0 if it shows none. */
+	uint64_t time_grain;
+	/* It needs the `depth` of samples. */
+	bool tracks_stacks;
+	/* Set by the output to end the decode. */
+	bool failed;
+};

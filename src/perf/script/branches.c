@@ -1,0 +1,250 @@
+/*
+ * The hot loop of `script`. A branch's line is three copies: the start that the run shares, a piece
+ * kept with the block that it leaves, and a piece kept with the block that it enters.
+ */
+#include "perf/script/printer.h"
+#include "perf/script/words.h"
+
+enum {
+	/* The steps that are sifted for taken ones at a time. */
+	SIFT_SIZE = 256,
+	COPY_SIZE = 32,
+};
+
+struct edge {
+	uint32_t from, to;
+};
+
+/* Stands for the source of a branch that the filter leaves out. */
+static const char filtered_out[1];
+
+static struct piece keep_with_slack(struct printer *printer)
+{
+	struct text *scratch = &printer->scratch;
+	size_t size = scratch->size;
+
+	text_pad(scratch, 0, MAX(size + COPY_SIZE, PIECE_SLACK));
+	struct piece piece = printer_keep_scratch(printer);
+	return (struct piece){scratch->failed ? NULL : piece.data, size};
+}
+
+static bool shows_branches_from(const struct printer *printer, const struct block *block,
+				uint32_t filter)
+{
+	return (sample_flags(block) & filter) &&
+	       place_filter_takes(&printer->options->places, block->mapping,
+				  block_last_address(block));
+}
+
+static struct piece make_source(struct printer *printer, const struct block *block, uint32_t filter)
+{
+	uint32_t fields = printer->layouts.synthesized[SAMPLE_BRANCH].fields;
+	struct text *text = &printer->scratch;
+
+	if (!shows_branches_from(printer, block, filter))
+		return (struct piece){filtered_out, 0};
+	if (fields & FIELD_FLAGS)
+		put_flags(text, sample_flags(block));
+	if (fields & FIELD_CALLINDENT)
+		line_put_calling_file(text, fields, block->mapping);
+	if (fields & FIELD_IP) {
+		text_puts(text, " ");
+		line_put_place(text, fields, block->mapping, block_last_address(block));
+	}
+	if (fields & FIELD_ADDR)
+		text_puts(text, " => ");
+	return keep_with_slack(printer);
+}
+
+static struct piece make_target(struct printer *printer, const struct block *block)
+{
+	uint32_t fields = printer->layouts.synthesized[SAMPLE_BRANCH].fields;
+
+	if (fields & FIELD_ADDR)
+		line_put_place(&printer->scratch, fields, block->mapping, block->address);
+	text_puts(&printer->scratch, "\n");
+	return keep_with_slack(printer);
+}
+
+/* False when memory runs out. */
+static bool make_pieces(struct printer *printer, struct edge edge, uint32_t filter)
+{
+	const struct graph *graph = printer->session->graph;
+	struct piece *from = &printer->blocks.items[edge.from].from;
+	struct piece *to = &printer->blocks.items[edge.to].to;
+
+	if (!from->data)
+		*from = make_source(printer, graph_block(graph, edge.from), filter);
+	if (!to->data)
+		*to = make_target(printer, graph_block(graph, edge.to));
+	return from->data && to->data;
+}
+
+static bool cover_all_blocks(const struct graph *graph, block_pieces_t *blocks)
+{
+	return vector_extend_to(blocks, graph_block_count(graph));
+}
+
+/* Copies a fixed amount whatever the size, which beats a branch that is hard to predict. */
+static ALWAYS_INLINE char *copy(char *out, struct piece piece, size_t usual_size)
+{
+	memcpy(out, piece.data, usual_size);
+	for (size_t i = usual_size; unlikely(i < piece.size); i += COPY_SIZE)
+		memcpy(out + i, piece.data + i, COPY_SIZE);
+	return out + piece.size;
+}
+
+static void print_edges(struct printer *printer, struct piece start, const struct edge *edges,
+			size_t count, uint32_t filter)
+{
+	const struct block_pieces *blocks = printer->blocks.items;
+	struct text out = printer->out;
+
+	for (size_t i = 0; i < count; i++) {
+		const struct piece *from = &blocks[edges[i].from].from,
+				   *to = &blocks[edges[i].to].to;
+		if (from->data == filtered_out)
+			continue;
+		if (unlikely(!from->data || !to->data)) {
+			if (!make_pieces(printer, edges[i], filter))
+				break;
+			i--;
+			continue;
+		}
+		if (!text_reserve(&out, start.size + from->size + to->size + PIECE_SLACK))
+			break;
+		char *end = copy(out.data + out.size, start, 64);
+		end = copy(end, *from, PIECE_SLACK);
+		out.size = copy(end, *to, PIECE_SLACK) - out.data;
+	}
+	out.failed |= printer->out.failed;
+	printer->out = out;
+}
+
+/* Of the function that a call enters or a return leaves. NULL when memory runs out. */
+static const struct piece *call_name(struct printer *printer, struct call_edge edge)
+{
+	const struct graph *graph = printer->session->graph;
+	const struct block *from = graph_block(graph, edge.from), *to = graph_block(graph, edge.to);
+	bool enters = block_flags(from) & BRANCH_CALL;
+	struct piece *name = enters ? &printer->call_names.items[edge.to].to
+				    : &printer->call_names.items[edge.from].from;
+
+	if (unlikely(!name->data)) {
+		call_view_put_name(&printer->calls, &printer->scratch,
+				   (enters ? to : from)->mapping,
+				   enters ? to->address : block_last_address(from));
+		*name = keep_with_slack(printer);
+	}
+	return name->data ? name : NULL;
+}
+
+static ALWAYS_INLINE char *put_spaces(char *out, size_t count)
+{
+	memset(out, ' ', PIECE_SLACK);
+	if (unlikely(count > PIECE_SLACK))
+		memset(out, ' ', count);
+	return out + count;
+}
+
+static void print_call(struct printer *printer, struct piece start, struct piece source,
+		       struct call_edge edge)
+{
+	const struct piece *name = call_name(printer, edge);
+	if (!name)
+		return;
+
+	struct text *out = &printer->out;
+	size_t indent = name->size ? (size_t)CALL_INDENT * edge.level : 0;
+	size_t width = call_view_fit(&printer->calls, indent + name->size);
+	if (!text_reserve(out, start.size + source.size + width + PIECE_SLACK))
+		return;
+
+	char *end = copy(copy(out->data + out->size, start, 64), source, PIECE_SLACK);
+	end = copy(put_spaces(end, indent), *name, COPY_SIZE);
+	end = put_spaces(end, width - indent - name->size);
+	*end++ = '\n';
+	out->size = end - out->data;
+}
+
+static void print_calls(struct printer *printer, struct piece start, const struct branch_run *run)
+{
+	const struct graph *graph = printer->session->graph;
+
+	printer->out.failed |= !cover_all_blocks(graph, &printer->call_names);
+	for (size_t i = 0; i < run->call_count && !printer->out.failed; i++) {
+		struct call_edge edge = run->calls[i];
+		struct piece *source = &printer->blocks.items[edge.from].from;
+		if (unlikely(!source->data))
+			*source = make_source(printer, graph_block(graph, edge.from), run->filter);
+		if (source->data && source->data != filtered_out)
+			print_call(printer, start, *source, edge);
+		printer_write_if_full(printer);
+	}
+}
+
+/* Without a branch of its own, as whether a step is taken is just what cannot be predicted. */
+static size_t sift(uint32_t *block, const step_t *steps, size_t count, struct edge *edges)
+{
+	uint32_t from = *block;
+	size_t taken = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		edges[taken] = (struct edge){from, step_block_id(steps[i])};
+		taken += step_is_taken(steps[i]);
+		from = step_block_id(steps[i]);
+	}
+	*block = from;
+	return taken;
+}
+
+bool can_print_branch_runs(const struct printer *printer)
+{
+	const struct line_layout *layout = &printer->layouts.synthesized[SAMPLE_BRANCH];
+	const uint32_t unshared = INSTRUCTION_FIELDS | SOURCE_FIELDS | FIELD_IPC |
+				  (layout->fields & FIELD_CALLINDENT ? FIELD_IP | FIELD_ADDR : 0) |
+				  (printer->options->delta_times ? FIELD_TIME : 0);
+
+	return !(layout->fields & unshared) && !printer->options->graph_functions;
+}
+
+static bool shows_any(const struct printer *printer, const struct branch_run *run)
+{
+	uint32_t block = run->first_block;
+
+	for (size_t i = 0; i < run->count; block = step_block_id(run->steps[i++]))
+		if (step_is_taken(run->steps[i]) &&
+		    shows_branches_from(printer, graph_block(printer->session->graph, block),
+					run->filter))
+			return true;
+	return false;
+}
+
+void print_branch_run(struct sink *sink, const struct branch_run *run)
+{
+	struct printer *printer = (struct printer *)sink;
+	if (!printer->layouts.synthesized[SAMPLE_BRANCH].fields ||
+	    (printer->filters && !selection_takes(printer->options->selection, run->context)))
+		return;
+	/* Only a line that is printed can be the one that times count from. */
+	if (printer->options->relative_times && !printer->time_origin && !shows_any(printer, run))
+		return;
+
+	struct sample sample = {
+		.kind = SAMPLE_BRANCH, .context = run->context, .time = run->time, .period = 1};
+	struct piece start = line_start(printer, &sample);
+	printer->out.failed |= !cover_all_blocks(printer->session->graph, &printer->blocks);
+	if (printer->layouts.synthesized[SAMPLE_BRANCH].fields & FIELD_CALLINDENT) {
+		print_calls(printer, start, run);
+		return;
+	}
+
+	uint32_t block = run->first_block;
+	for (size_t done = 0; done < run->count && !printer->out.failed; done += SIFT_SIZE) {
+		struct edge edges[SIFT_SIZE];
+		size_t taken =
+			sift(&block, run->steps + done, MIN(run->count - done, SIFT_SIZE), edges);
+		print_edges(printer, start, edges, taken, run->filter);
+		printer_write_if_full(printer);
+	}
+}

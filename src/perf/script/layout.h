@@ -1,0 +1,32 @@
+/* What the lines of each event look like, worked out once from the options and the recording. */
+#pragma once
+
+#include "perf/script/script.h"
+#include "perf/synthesized.h"
+
+struct line_layout {
+	/* 0 hides the event. */
+	uint32_t fields;
+	const char *name;
+	/* Its lines have the form "from => to". */
+	bool is_branch;
+	/* Its addr field is a place in the code or the data, so it has a symbol. */
+	bool addr_has_symbol;
+	bool has_call_chain;
+};
+
+struct line_layouts {
+	/* By synthesized_index(). */
+	struct line_layout synthesized[SYNTHESIZED_EVENTS];
+	/* As the recording's events. */
+	struct line_layout *recorded;
+	int name_width;
+	struct synthesized_events events;
+};
+
+/* They need freeing even if this fails. */
+MUST_CHECK struct hwt_error *line_layouts_init(struct line_layouts *layouts,
+					       const struct session *session,
+					       const struct script_options *options);
+
+void line_layouts_free(struct line_layouts *layouts);

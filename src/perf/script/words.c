@@ -1,0 +1,203 @@
+#include "perf/script/words.h"
+
+#include <inttypes.h>
+
+#include "perf/sample_raw.h"
+#include "perf/synthesized.h"
+
+enum {
+	FLAGS_WIDTH = 21,
+	PAYLOAD_WIDTH = 34,
+	MODE_FLAGS = BRANCH_IN_TX | BRANCH_INTERRUPTS_OFF | BRANCH_INTERRUPTS_TOGGLE,
+};
+
+static const char *branch_name(uint32_t flags)
+{
+	if (!(flags & BRANCH))
+		return NULL;
+
+	switch (flags & ~BRANCH) {
+	case 0:
+		return "jmp";
+	case BRANCH_CONDITIONAL:
+		return "jcc";
+	case BRANCH_CALL:
+		return "call";
+	case BRANCH_RETURN:
+		return "return";
+	case BRANCH_CALL | BRANCH_SYSTEM:
+		return "syscall";
+	case BRANCH_RETURN | BRANCH_SYSTEM:
+		return "sysret";
+	case BRANCH_CALL | BRANCH_INTERRUPT:
+		return "int";
+	case BRANCH_CALL | BRANCH_INTERRUPT | BRANCH_ASYNC:
+		return "hw int";
+	case BRANCH_RETURN | BRANCH_INTERRUPT:
+		return "iret";
+	case BRANCH_CALL | BRANCH_VM_ENTRY:
+		return "vmentry";
+	case BRANCH_CALL | BRANCH_VM_EXIT:
+		return "vmexit";
+	case BRANCH_ASYNC:
+		return "async";
+	case BRANCH_TX_ABORT:
+		return "tx abrt";
+	case BRANCH_TRACE_BEGIN:
+		return "tr strt";
+	case BRANCH_TRACE_END:
+		return "tr end";
+	default:
+		return NULL;
+	}
+}
+
+/* False if this mixture of flags has no name. */
+static bool put_branch_name(struct text *text, uint32_t flags)
+{
+	const char *name = branch_name(flags);
+
+	if (!name && (name = branch_name(flags & ~BRANCH_TRACE_BEGIN)))
+		text_puts(text, "tr strt ");
+	else if (!name && (name = branch_name(flags & ~BRANCH_TRACE_END)))
+		text_puts(text, "tr end  ");
+	if (name)
+		text_puts(text, name);
+	return name;
+}
+
+static void put_letters(struct text *text, uint32_t flags)
+{
+	for (const char *letter = "bcrosyiABExghDt"; *letter; letter++, flags >>= 1)
+		if (flags & 1)
+			text_append(text, letter, 1);
+}
+
+void put_flags(struct text *text, uint32_t flags)
+{
+	uint32_t mode = flags & MODE_FLAGS;
+
+	text_puts(text, "  ");
+	size_t start = text->size;
+	if (!put_branch_name(text, flags & ~MODE_FLAGS)) {
+		put_letters(text, flags);
+	} else if (mode) {
+		text_pad(text, start, FLAGS_WIDTH - strlen("()") - __builtin_popcount(mode));
+		text_puts(text, "(");
+		put_letters(text, mode);
+		text_puts(text, ")");
+	}
+	text_pad(text, start, FLAGS_WIDTH + 1);
+}
+
+static unsigned bits(uint64_t value, unsigned low_bit, unsigned width)
+{
+	return (value >> low_bit) & ((1U << width) - 1);
+}
+
+/* A payload that spells printable text is shown as that too. */
+static void put_ptwrite(struct text *text, const struct sample *sample)
+{
+	char letters[sizeof(sample->payload) + 1] = "";
+	size_t length = 0;
+
+	for (uint64_t rest = sample->payload; rest; rest >>= 8) {
+		if ((rest & 0xff) < ' ' || (rest & 0xff) > '~') {
+			length = 0;
+			break;
+		}
+		letters[length++] = (char)rest;
+	}
+	text_printf(text, " IP: %d payload: %#" PRIx64 " %.*s ", sample->exact_ip, sample->payload,
+		    (int)length, letters);
+}
+
+static void put_cbr(struct text *text, struct core_speed speed)
+{
+	text_printf(text, " cbr: %2u freq: %4u MHz ", speed.ratio, (speed.khz + 500) / 1000);
+	if (speed.nominal_ratio)
+		text_printf(text, "(%3u%%) ", (1000U * speed.ratio / speed.nominal_ratio + 5) / 10);
+}
+
+static void put_control_flow_event(struct text *text, const struct sample *sample)
+{
+	static const char *const types[32] = {[1] = "INTR",  "IRET",	 "SMI",		 "RSM",
+					      "SIPI",	     "INIT",	 "VMENTRY",	 "VMEXIT",
+					      "VMEXIT_INTR", "SHUTDOWN", [12] = "UINTR", "UIRET"};
+	static const char *const details[] = {"PFA", "VMXQ", "VMXR"};
+	unsigned type = bits(sample->payload, 0, 5);
+
+	if (types[type])
+		text_printf(text, " cfe: %s", types[type]);
+	else
+		text_printf(text, " cfe: %u", type);
+	text_printf(text, " IP: %d vector: %u", sample->exact_ip, bits(sample->payload, 8, 8));
+
+	for (size_t i = 0; i < sample->detail_count; i++) {
+		const struct sample_detail *detail = &sample->details[i];
+		if (detail->type < ARRAY_SIZE(details))
+			text_printf(text, " %s: %#" PRIx64, details[detail->type], detail->value);
+		else
+			text_printf(text, " EVD_%u: %#" PRIx64, detail->type, detail->value);
+	}
+}
+
+void put_payload(struct text *text, const struct sample *sample, const struct recording *recording)
+{
+	uint64_t value = sample->payload;
+	size_t start = text->size;
+
+	switch (sample->event) {
+	case EVENT_PTWRITE:
+		put_ptwrite(text, sample);
+		break;
+	case EVENT_CBR:
+		put_cbr(text, core_speed_of(value, recording));
+		break;
+	case EVENT_PSB:
+		text_printf(text, " psb offs: %#" PRIx64, value);
+		break;
+	case EVENT_MWAIT:
+		text_printf(text, " hints: %#x extensions: %#x ", bits(value, 0, 8),
+			    bits(value, 32, 2));
+		break;
+	case EVENT_PWRE:
+		text_printf(text, " hw: %u cstate: %u sub-cstate: %u ", bits(value, 7, 1),
+			    bits(value, 12, 4), bits(value, 8, 4));
+		break;
+	case EVENT_EXSTOP:
+		text_printf(text, " IP: %d ", sample->exact_ip);
+		break;
+	case EVENT_PWRX:
+		text_printf(text, " deepest cstate: %u last cstate: %u wake reason: %#x ",
+			    bits(value, 0, 4), bits(value, 4, 4), bits(value, 8, 4));
+		break;
+	case EVENT_CONTROL_FLOW:
+		put_control_flow_event(text, sample);
+		break;
+	case EVENT_INTERRUPT_FLAG:
+		text_printf(text, " IFLAG: %d->%d %s branch", !value, !!value,
+			    sample->at_branch ? "via" : "non");
+		break;
+	default:
+		return;
+	}
+	text_pad(text, start, PAYLOAD_WIDTH);
+}
+
+void put_recorded_payload(struct text *text, const struct record *record,
+			  const struct recording *recording)
+{
+	enum event_kind kind = synthesized_event_kind(&record->event->attr);
+	struct sample_detail details[SAMPLE_MAX_DETAILS];
+	struct sample sample = sample_of_raw(kind, record->sample.raw, details);
+	size_t start = text->size;
+
+	/* An injected file no longer has the clock rates, so the sample brings its own. */
+	if (kind == EVENT_CBR) {
+		put_cbr(text, core_speed_of_raw(record->sample.raw));
+		text_pad(text, start, PAYLOAD_WIDTH);
+	} else {
+		put_payload(text, &sample, recording);
+	}
+}

@@ -1,0 +1,13 @@
+/* Merges the samples of all streams and the sideband's records into perf's order. */
+#pragma once
+
+#include "decode/session.h"
+#include "perf/itrace.h"
+#include "perf/sample.h"
+
+/* What a session must be opened with to make these samples. */
+struct decode_options sequence_decode_options(const struct itrace *itrace);
+
+/* Ends early, and without an error of its own, if the sink fails. */
+MUST_CHECK struct hwt_error *sequence_run(struct session *session, const struct itrace *itrace,
+					  struct sink *sink);

@@ -1,0 +1,59 @@
+/*
+ * What a protocol offers so that a stream can be decoded in pieces. A walker is known by its trail.
+ * It sets the trail's `synced_at` when it has passed a sync point, and a batch ends at the first
+ * one beyond the trail's `seam`. Two walkers that have the same signature there go on alike.
+ */
+#pragma once
+
+#include "flow/flow_writer.h"
+
+enum {
+	SIGNATURE_WORDS = 48
+};
+
+/* All of a walker's state that has a bearing on its flow. It starts zeroed. */
+struct signature {
+	size_t count;
+	uint64_t words[SIGNATURE_WORDS];
+};
+
+static inline void signature_add(struct signature *signature, const uint64_t *words, size_t count)
+{
+	if (count > SIGNATURE_WORDS - signature->count)
+		abort();
+	memcpy(signature->words + signature->count, words, count * sizeof(*words));
+	signature->count += count;
+}
+
+#define SIGN(signature, ...)                                                                       \
+	signature_add(signature, (const uint64_t[]){__VA_ARGS__},                                  \
+		      sizeof((const uint64_t[]){__VA_ARGS__}) / sizeof(uint64_t))
+
+struct decoder;
+
+struct chunk_ops {
+	uint64_t (*stream_size)(const struct decoder *decoder, size_t stream);
+	bool (*can_cut)(const struct decoder *decoder, size_t stream);
+	/*
+	 * A walker from the stream's start if `offset` is 0. Otherwise it starts early enough that
+	 * its state has most likely settled by the first sync point beyond there. NULL without
+	 * memory.
+	 */
+	struct trail *(*open)(const struct decoder *decoder, size_t stream, uint64_t offset);
+	/* An empty batch is the end, unless the walker is at its seam. */
+	struct hwt_error *(*walk)(struct trail *walker, struct batch *batch);
+	void (*sign)(const struct trail *walker, struct signature *signature);
+	void (*close)(struct trail *walker);
+};
+
+static inline void signature_take(struct signature *signature, const struct chunk_ops *ops,
+				  const struct trail *walker)
+{
+	const struct context *context = &walker->context;
+
+	*signature = (struct signature){0};
+	SIGN(signature, walker->synced_at, walker->block->id, walker->ran, walker->space,
+	     context->cpu, context->task.pid, context->task.tid, (uintptr_t)context->task.comm,
+	     context->task.space);
+	ops->sign(walker, signature);
+}

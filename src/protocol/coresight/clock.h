@@ -1,0 +1,54 @@
+/*
+ * The one resolver of time, for both the order of the decode and the time on samples. A fragment's
+ * time comes from its timestamps if they convert to the kernel's clock, and otherwise from its AUX
+ * record. Timestamps on another clock then still order the events within one such time.
+ */
+#pragma once
+
+#include "protocol/coresight/frames.h"
+#include "input/recording.h"
+#include "flow/flow.h"
+
+enum time_source {
+	TIME_FROM_NOWHERE,
+	TIME_FROM_RECORD,
+	/* And ordered by timestamps. */
+	TIME_FROM_RECORD_AND_STAMPS,
+	TIME_FROM_STAMPS,
+	TIME_SOURCES,
+};
+
+struct etm_clock {
+	const struct recording *recording;
+	/* Timestamps convert, so the order is the time itself. */
+	bool converts;
+	struct timebase timebase;
+	/* Otherwise it is a record's place, and below that this many bits of timestamp. */
+	unsigned stamp_bits;
+};
+
+/* How one fragment is timed. */
+struct fragment_time {
+	enum time_source source;
+	/* Its first timestamp is not 0. */
+	bool has_stamps;
+	/* Holds until a timestamp says more. */
+	struct trace_time start;
+};
+
+/* `trust_stamps` says that they are on the kernel's clock, whatever the recording says. */
+struct etm_clock etm_clock_for(const struct recording *recording, bool trust_stamps);
+
+struct fragment_time etm_clock_resolve(const struct etm_clock *clock,
+				       const struct etm_fragment *fragment);
+
+struct trace_time etm_clock_at(const struct etm_clock *clock, const struct fragment_time *fragment,
+			       uint64_t stamp);
+
+/* Flow with a lower order comes before this sideband record. */
+uint64_t etm_clock_record_order(const struct etm_clock *clock, moment_t record);
+
+/* The first timestamp after the next sync, in ETMv4 or ETE. 0 if there is none. */
+uint64_t etm_first_stamp(struct unframer place);
+
+bool etm_source_has_stamps(const struct etm_source *source);

@@ -1,0 +1,44 @@
+/* Reads the packets of one fragment, through a window onto its unframed bytes. */
+#pragma once
+
+#include "base/compiler.h"
+#include "protocol/coresight/frames.h"
+#include "protocol/coresight/packet.h"
+
+enum {
+	/* Bytes are unframed up to a multiple of this, so all cursors have like windows. */
+	ETM_STRIDE = TUNED(4096, 128),
+	ETM_WINDOW_SIZE = ETM_STRIDE + 256,
+};
+
+struct etm_cursor {
+	struct unframer unframer;
+	struct etm_parser parser;
+	/* The unread part of the window. They are indexes, so that a copy can look ahead. */
+	uint32_t next, end;
+	/* The window begins with so many bytes of the one before. The rest came from this place in
+	 * the fragment on. */
+	uint32_t carried;
+	size_t source_start;
+	bool drained;
+	/* An A-sync has told where packets begin. */
+	bool aligned;
+	uint8_t window[ETM_WINDOW_SIZE];
+	/* The latest believed timestamp. The one after the next sync, or 0, and its distance. */
+	uint64_t last_stamp, horizon, horizon_until;
+};
+
+void etm_cursor_start(struct etm_cursor *cursor, const struct etm_fragment *fragment);
+
+/* False at the end of the fragment. After a bad packet, the next one is an A-sync. */
+bool etm_cursor_read(struct etm_cursor *cursor, struct etm_packet *packet);
+
+/* Exact for unframed bytes, and otherwise to within a few frames. */
+uint64_t etm_cursor_file_offset(const struct etm_cursor *cursor);
+
+/*
+ * Time never goes back, so a damaged timestamp that lies far ahead would stop it. This takes one
+ * that was just read, and replaces it if it is later than the one after the next sync. It
+ * then returns false.
+ */
+bool etm_cursor_vet_stamp(struct etm_cursor *cursor, struct etm_packet *packet);

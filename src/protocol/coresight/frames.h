@@ -1,0 +1,49 @@
+/* Takes one source's bytes out of CoreSight's 16-byte frames, a piece at a time. */
+#pragma once
+
+#include "protocol/coresight/config.h"
+
+/* A plain value, so a copy can look ahead. */
+struct unframer {
+	const struct etm_fragment *fragment;
+	/* How many of its bytes have been read. */
+	size_t position;
+	/* The source that the next frame's first bytes belong to. 0 if none is known. */
+	uint8_t current_id;
+};
+
+enum {
+	FRAME_SIZE = 16,
+	UNFRAME_MIN_ROOM = 64,
+};
+
+static inline struct unframer unframer_of(const struct etm_fragment *fragment)
+{
+	return (struct unframer){.fragment = fragment};
+}
+
+/*
+ * Fills `out` with the source's next bytes, and returns how many. That is 0 only at the end.
+ * `room` is at least UNFRAME_MIN_ROOM, and all of it may be written to.
+ */
+size_t unframe(struct unframer *unframer, uint8_t *out, size_t room);
+
+/* Goes on to the frame that holds a later position. False if this framing has no fixed places. */
+bool unframer_skip_to(struct unframer *unframer, size_t position);
+
+/* How many bytes the source has in the fragment. It takes a pass over the frames. */
+uint64_t unframed_size(const struct etm_fragment *fragment);
+
+/* The sources that some frames name. */
+struct frame_survey {
+	bool seen[ETM_ID_COUNT];
+	/* In the order of their first appearance. */
+	uint8_t ids[ETM_ID_COUNT];
+	size_t count;
+};
+
+/*
+ * Surveys a framed fragment, of which only the bytes and the framing matter. Returns the count of
+ * bytes surveyed: all, or those up to and including a barrier, after which trace starts afresh.
+ */
+size_t frames_survey(const struct etm_fragment *fragment, struct frame_survey *survey);

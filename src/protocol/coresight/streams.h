@@ -1,0 +1,28 @@
+/*
+ * Sorts a recording's bytes into streams, each of which has one flow of control: a thread in a
+ * per-thread recording, whichever CPUs it ran on, and otherwise a trace unit.
+ */
+#pragma once
+
+#include "input/recording.h"
+#include "flow/loss.h"
+
+struct etm_stream {
+	/* -1 unless the stream is one thread's. */
+	int32_t tid;
+	/* At least one, in the order in which they were written. */
+	VECTOR(struct etm_fragment) fragments;
+};
+
+typedef struct {
+	VECTOR(struct etm_stream);
+	/* Of trace that is missing or in no stream, to be shown like the recording's warnings. */
+	VECTOR(struct hwt_error *) warnings;
+	uint64_t losses[LOSS_KINDS];
+} etm_streams_t;
+
+/* By rising CPU, or in the order of the queues. They need freeing even if this fails. */
+MUST_CHECK struct hwt_error *etm_find_streams(const struct recording *recording,
+					      etm_streams_t *streams);
+
+void etm_streams_free(etm_streams_t *streams);

@@ -1,0 +1,87 @@
+/* What a trace protocol offers to the rest of the library: streams, and a walker for each. */
+#pragma once
+
+#include <stdio.h>
+
+#include "flow/flow.h"
+#include "flow/graph.h"
+
+enum trace_need {
+	TRACE_REQUIRED,
+	/* The samples that `inject` made of it will do. */
+	TRACE_OR_ITS_SAMPLES,
+	TRACE_UNWANTED,
+};
+
+struct log_options {
+	bool wanted, to_stdout, only_at_errors;
+};
+
+struct chunk_ops;
+
+struct decode_options {
+	enum trace_need need;
+	/* Leave a MARK_CLOCK at each timing packet. */
+	bool clock_marks;
+	/* Leave a MARK_CYCLES where the count of cycles has changed. */
+	bool cycle_marks;
+	/* 1: walk no code, and report the addresses that packets give. 2: only at sync points. */
+	unsigned quick;
+	/* Decode one stream after another, as if the trace had no time. */
+	bool timeless;
+	struct log_options log;
+	/* Arm's timestamps are on the kernel's clock, whatever the recording says. */
+	bool trust_timestamps;
+};
+
+/* The protocol's own struct begins with this one. */
+struct decoder {
+	const struct decoder_ops *ops;
+	/* NULL if streams cannot be decoded in pieces with these options. */
+	const struct chunk_ops *chunk_ops;
+	size_t stream_count;
+	/* Whether samples have a time, and a CPU. */
+	bool timed, per_cpu;
+	/* That time is the hardware's, and not just that of the kernel's records. */
+	bool has_fine_time;
+	/* The recorder asked for no timestamps, so as in perf no time is shown by default. */
+	bool time_is_optional;
+	/* False in quick decoding. */
+	bool walks_code;
+	/* The trace was set up to tell cycles. */
+	bool has_cycles;
+	/* Samples are made by perf's rules for Arm. */
+	bool by_ranges;
+	/* With those, the merge order is in nanoseconds. */
+	bool order_is_time;
+	/* Of trace that is left out, a line each. */
+	struct hwt_error *const *warnings;
+	size_t warning_count;
+	/* Those that are known on opening. The walkers mark the others with MARK_LOSS. */
+	uint64_t losses[LOSS_KINDS];
+	/* A bit for each enum event_kind that the trace can hold. */
+	uint32_t event_kinds;
+	/* Converts MARK_CLOCK's ticks. */
+	struct timebase timebase;
+};
+
+struct decoder_ops {
+	/* Fills the batch with the stream's next stretch of flow. An empty one is the end. */
+	struct hwt_error *(*next_batch)(struct decoder *decoder, size_t stream,
+					struct batch *batch);
+	/* Flow with a lower order comes before this sideband record. */
+	uint64_t (*record_order)(const struct decoder *decoder, moment_t record);
+	/* Says whether it has skipped flow older than `ns`. What remains keeps its times. */
+	bool (*seek)(struct decoder *decoder, size_t stream, uint64_t ns);
+	void (*close)(struct decoder *decoder);
+};
+
+/* All of these outlive the decoder. */
+struct decoder_inputs {
+	const struct recording *recording;
+	struct history *history;
+	struct graph *graph;
+	struct decode_options options;
+	/* Takes a line for each packet, or is NULL. A batch then ends once it holds anything. */
+	FILE *log;
+};

@@ -1,0 +1,92 @@
+#include "protocol/protocols.h"
+
+#include <inttypes.h>
+
+#include "protocol/coresight/protocol.h"
+#include "protocol/pt/protocol.h"
+
+static const struct protocol *const protocols[] = {
+	&pt_protocol,
+	&coresight_protocol,
+};
+
+static const struct protocol undecoded = {
+	.info = {.clock_name = "system counter", .queues_title = "Streams"},
+	.native_isa = ISA_X86_64,
+	.log_file = "intel_pt.log",
+};
+
+const struct protocol *protocol_of(enum trace_kind kind)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(protocols); i++)
+		if (protocols[i]->kind == kind)
+			return protocols[i];
+	return &undecoded;
+}
+
+static uint64_t announced_bytes(const struct recording *recording)
+{
+	uint64_t total = 0;
+	for (moment_t i = 0; i < recording->sideband.count; i++) {
+		struct record record;
+		recording_record(recording, i, &record);
+		total += record.type == PERF_RECORD_AUX ? record.aux.size : 0;
+	}
+	return total;
+}
+
+static struct hwt_error *nothing_saved(const struct recording *recording, const char *kind)
+{
+	uint64_t announced = recording->snapshots ? 0 : announced_bytes(recording);
+	if (announced)
+		return error_new(HWT_ERROR_FORMAT,
+				 "%s: holds no trace: its AUX records announce %" PRIu64
+				 " bytes of %s, but the recorder saved none",
+				 recording->path, announced, kind);
+	return error_new(HWT_ERROR_FORMAT,
+			 "%s: holds no trace: %s was set up, but no bytes were saved%s",
+			 recording->path, kind,
+			 recording->snapshots ? "; take a snapshot with SIGUSR2" : "");
+}
+
+/* A board's buffer can stay empty, and a recorder on Arm can lose all that the kernel announced. */
+static bool is_empty_result(const struct recording *recording)
+{
+	return protocol_of(recording->kind)->can_be_empty &&
+	       (!recording->trace_event || (!recording->snapshots && announced_bytes(recording)));
+}
+
+struct hwt_error *protocol_require_trace(const struct recording *recording)
+{
+	const char *path = recording->path;
+	const char *kind = trace_kind_name(recording->kind);
+
+	if (recording->is_partial && !recording->queues.count)
+		return error_new(HWT_ERROR_FORMAT, "%s: what is left of it holds no trace", path);
+	if (recording->kind == TRACE_NONE && recording->queues.count)
+		return error_new(
+			HWT_ERROR_FORMAT,
+			"%s: holds trace bytes, but no AUXTRACE_INFO record to say what they are",
+			path);
+	if (recording->kind == TRACE_NONE)
+		return error_new(HWT_ERROR_FORMAT,
+				 "%s: holds no trace; record with -e intel_pt// or -e cs_etm//",
+				 path);
+	if (!kind)
+		return error_new(HWT_ERROR_UNSUPPORTED, "%s: holds a trace of unknown AUX type %u",
+				 path, (unsigned)recording->kind);
+	if (!protocol_of(recording->kind)->open_decoder)
+		return error_new(HWT_ERROR_UNSUPPORTED,
+				 "%s: its trace is %s, which hwtrace does not decode", path, kind);
+	return recording->queues.count || is_empty_result(recording)
+		       ? NULL
+		       : nothing_saved(recording, kind);
+}
+
+struct hwt_error *decoder_open(const struct decoder_inputs *inputs, struct decoder **decoder)
+{
+	const struct protocol *protocol = protocol_of(inputs->recording->kind);
+
+	return protocol->open_decoder ? protocol->open_decoder(inputs, decoder)
+				      : protocol_require_trace(inputs->recording);
+}

@@ -1,0 +1,14 @@
+/* The table of trace protocols. A new one needs a row in it, and a folder of its own. */
+#pragma once
+
+#include "protocol/protocol.h"
+
+/* Never NULL: a kind that we do not decode gets one without functions. */
+const struct protocol *protocol_of(enum trace_kind kind);
+
+/* An error that names the cause if there are no trace bytes of a kind that we decode. */
+MUST_CHECK struct hwt_error *protocol_require_trace(const struct recording *recording);
+
+/* Fails, with the reason, unless we decode the recording's kind of trace. */
+MUST_CHECK struct hwt_error *decoder_open(const struct decoder_inputs *inputs,
+					  struct decoder **decoder);

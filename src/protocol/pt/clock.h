@@ -1,0 +1,62 @@
+/*
+ * Works the time stamp counter out from PT's timing packets. TSC gives it outright. TMA ties it to
+ * the crystal clock, whose ticks MTC reports. CYC counts core cycles in between, at the frequency
+ * that CBR gives. The arithmetic rounds as perf's does, so that the times are the same.
+ */
+#pragma once
+
+#include "protocol/pt/tsc_check.h"
+
+/* A step of fewer ticks or cycles is believed without a look ahead. */
+#define PT_CLOCK_LEAP (UINT64_C(1) << 16)
+
+struct pt_crystal {
+	/* There was a TMA since the last TSC, and no reason since to doubt it. */
+	bool aligned;
+	/* `last_mtc` comes from TMA, which has only the low 16 bits of the crystal clock. */
+	bool partial;
+	uint8_t last_mtc;
+	/* The TSC at the MTC before the TMA, and the crystal's ticks since. */
+	uint64_t origin;
+	uint64_t ticks;
+};
+
+struct pt_clock {
+	const struct pt_config *config;
+	/* 0 until there is a TSC packet. It never goes back. */
+	uint64_t now;
+	uint64_t last_tsc;
+	/* That is not what its packet said, which cannot be true. */
+	bool tsc_is_refuted;
+	struct pt_crystal crystal;
+
+	bool has_seen_cyc;
+	/* The cycles since `cycle_base`, which is 0 until something anchors them. */
+	uint64_t cycle_base;
+	uint64_t cycles;
+	/* Measured from one MTC to the next, which beats the nominal rate. */
+	bool calibrated;
+	double ticks_a_cycle;
+	uint8_t bus_ratio;
+
+	struct pt_horizon horizon;
+};
+
+/* After a gap in the stream. */
+void pt_clock_forget(struct pt_clock *clock);
+
+/*
+ * Takes a TSC, TMA, MTC, CYC or CBR packet that `cursor` has just read. `after_cyc` says that the
+ * packet before was a CYC. True if the packet was a reading of the time, even an unchanged one.
+ */
+bool pt_clock_update(struct pt_clock *clock, const struct pt_packet *packet, bool after_cyc,
+		     const struct pt_cursor *cursor);
+
+/* The same for a CYC of less than PT_CLOCK_LEAP. */
+bool pt_clock_take_cyc(struct pt_clock *clock, uint64_t cycles);
+
+/* A guess at the ticks that some instructions take, at two cycles each. */
+uint64_t pt_clock_estimate(const struct pt_clock *clock, uint64_t instructions);
+
+/* A TSC packet lacks the top byte, which is chosen to land closest to a known time. */
+uint64_t pt_widen_tsc(uint64_t payload, uint64_t near);

@@ -1,0 +1,25 @@
+#include "protocol/pt/protocol.h"
+
+#include "protocol/pt/decoder.h"
+#include "protocol/pt/dump.h"
+#include "protocol/pt/info.h"
+
+static struct hwt_error *list_packets(const struct recording *recording, void *state,
+				      struct bytes buffer, FILE *out)
+{
+	(void)state;
+	pt_dump(recording->pager, buffer, out);
+	return NULL;
+}
+
+const struct protocol pt_protocol = {
+	.kind = TRACE_INTEL_PT,
+	.open_decoder = pt_decoder_open,
+	.dump.list = list_packets,
+	.info.clock_name = "TSC",
+	.info.queues_title = "Streams",
+	.info.why_untimed = pt_why_untimed,
+	.info.print_setup = pt_print_setup,
+	.native_isa = ISA_X86_64,
+	.log_file = "intel_pt.log",
+};

@@ -1,0 +1,5 @@
+#pragma once
+
+#include "protocol/protocol.h"
+
+extern const struct protocol pt_protocol;

@@ -1,0 +1,346 @@
+#include "protocol/pt/samples.h"
+
+#include "perf/sampler.h"
+
+/*
+ * Comes to a point that can have a sample. perf merges its streams at these points only, whether or
+ * not their samples were asked for, and where times are equal that decides the order.
+ */
+static bool arrive(struct sampler *sampler)
+{
+	if (sampler->marked.order > sampler->now.order)
+		sampler->now = sampler->marked;
+	return sampler->now.order < sampler->limit;
+}
+
+static bool has_arrived(const struct sampler *sampler)
+{
+	return sampler->marked.order <= sampler->now.order && sampler->now.order < sampler->limit;
+}
+
+/* Of the instruction that makes a branch. 0 if none does. */
+static unsigned size_of_source(const struct block *block, uint64_t from, uint32_t flags)
+{
+	if (!from || !block->instructions || (flags & (BRANCH_ASYNC | BRANCH_TX_ABORT)))
+		return 0;
+	if (likely(from == block_last_address(block)))
+		return block_end(block) - from;
+
+	int index = block_index_of(block, from);
+	return index < 0 ? 0 : block->sizes[index];
+}
+
+/* `next` is the block that the branch leads to. */
+static void sample_branch(struct sampler *sampler, uint64_t from, uint64_t to, uint32_t flags,
+			  const struct block *next)
+{
+	unsigned size = size_of_source(sampler->block, from, flags);
+	struct stack_branch branch = {&sampler->context, from, to, from + size, flags};
+	bool leaves_frame =
+		sampler->stacks &&
+		perf_stacks_take_branch(sampler->stacks, sampler->trace_number, &branch);
+	if (!(flags & sampler->branch_filter))
+		return;
+
+	struct sample sample = sampler_sample(sampler, SAMPLE_BRANCH, from, to, flags);
+	sample.instruction_size = size;
+	sample.leaves_frame = leaves_frame;
+	sample.ended_in = from ? NULL : sampler->ended_in;
+	sample.target_mapping = to ? next->mapping : NULL;
+	if (from - sampler->block->address < sampler->block->size)
+		sample.mapping = sampler->block->mapping;
+	sampler_give(sampler, &sample);
+}
+
+static void pass_instructions(struct sampler *sampler, unsigned count)
+{
+	period_pass(&sampler->period, count);
+	sampler->played += count;
+}
+
+/* Plays the instruction that the countdown has come down to. */
+static void sample_instruction(struct sampler *sampler, uint64_t target, uint32_t flags)
+{
+	uint64_t ip = block_address_of(sampler->block, sampler->played);
+	struct sample sample = sampler_sample(sampler, SAMPLE_INSTRUCTION, ip, target, flags);
+
+	sample.mapping = sampler->block->mapping;
+	sample.instruction_size = sampler->block->sizes[sampler->played];
+	pass_instructions(sampler, 1);
+	sample.period = period_take_sample(&sampler->period);
+	/* The first that is not skipped stands for those before it too. */
+	if (sampler->itrace->instructions && !sampler_give(sampler, &sample))
+		sampler->period.since_sample = sample.period;
+	if (sampler->counts_cycles)
+		sampler_give_cycles(sampler, sample);
+	sampler->toggle_flags = 0;
+}
+
+/* Plays instructions that are no branches, until `count` of the block's have been played. */
+static bool play_up_to(struct sampler *sampler, unsigned count)
+{
+	while (itrace_has_period(sampler->itrace) && sampler->played < count) {
+		uint64_t unsampled = period_countdown(&sampler->period) - 1;
+		pass_instructions(sampler, MIN(unsampled, count - sampler->played));
+		if (sampler->played == count)
+			break;
+		if (!arrive(sampler))
+			return false;
+		sample_instruction(sampler, 0,
+				   sampler->toggle_flags ? sampler->toggle_flags
+							 : sampler->mode_flags);
+	}
+	return true;
+}
+
+/* Plays the rest of the block. `target` is 0 unless its last instruction branches. */
+static bool finish_block(struct sampler *sampler, bool taken, uint64_t target, uint32_t flags)
+{
+	if (!play_up_to(sampler, sampler->block->instructions - 1))
+		return false;
+
+	bool counts = itrace_has_period(sampler->itrace);
+	bool sampled = counts && period_countdown(&sampler->period) == 1;
+	if ((taken || sampled) && !arrive(sampler))
+		return false;
+	if (taken || sampled)
+		ipc_arrive(&sampler->ipc);
+	if (sampled)
+		sample_instruction(sampler, target, flags);
+	else if (counts)
+		pass_instructions(sampler, 1);
+	return true;
+}
+
+static bool play_step(struct sampler *sampler, step_t step)
+{
+	const struct block *next = graph_block(sampler->session->graph, step_block_id(step));
+	uint32_t flags = block_flags(sampler->block) | sampler->mode_flags;
+	bool taken = step_is_taken(step);
+
+	if (!finish_block(sampler, taken, taken ? next->address : 0, flags))
+		return false;
+	sampler->ipc.instructions += sampler->block->instructions;
+	if (taken)
+		sample_branch(sampler, block_last_address(sampler->block), next->address, flags,
+			      next);
+	sampler_enter_block(sampler, next->id);
+	return true;
+}
+
+/* A period of instructions needs no look at the clock between blocks. */
+static size_t pass_by_count(struct sampler *sampler, const step_t *steps, size_t count)
+{
+	uint64_t first = sampler->block->instructions - sampler->played, more;
+	uint64_t countdown = period_countdown(&sampler->period);
+	if (first >= countdown)
+		return 0;
+
+	size_t passed = sketches_fit(sampler->session->sketches, steps, count - 1,
+				     countdown - first - 1, &more);
+	period_pass(&sampler->period, first + more);
+	return passed + 1;
+}
+
+static size_t pass_by_ticks(struct sampler *sampler, const step_t *steps, size_t count)
+{
+	const struct graph *graph = sampler->session->graph;
+	struct period period = sampler->period;
+	unsigned instructions = sampler->block->instructions - sampler->played;
+	size_t passed = 0;
+
+	for (; passed < count && period_countdown(&period) > instructions; passed++) {
+		period_pass(&period, instructions);
+		period_end_block(&period);
+		instructions = graph_block(graph, step_block_id(steps[passed]))->instructions;
+	}
+	sampler->period = period;
+	return passed;
+}
+
+/* How many steps go by before the block with the next instruction sample. Counts them off. */
+static size_t pass_unsampled_steps(struct sampler *sampler, const step_t *steps, size_t count)
+{
+	if (!count || !itrace_has_period(sampler->itrace))
+		return count;
+	return sampler->period.in_ticks ? pass_by_ticks(sampler, steps, count)
+					: pass_by_count(sampler, steps, count);
+}
+
+/* Runs pass the blocks by, so the cache has not got the one where a run ends. */
+static ALWAYS_INLINE void expect_block(const struct sampler *sampler, step_t step)
+{
+	__builtin_prefetch(graph_block(sampler->session->graph, step_block_id(step)));
+}
+
+/* Returns how many of the steps it played. */
+static size_t play_in_bulk(struct sampler *sampler, const step_t *steps, size_t most)
+{
+	size_t count =
+		pass_unsampled_steps(sampler, steps, sampler_run_length(sampler, steps, most));
+	if (!count)
+		return 0;
+
+	sampler_give_run(sampler, steps, count);
+	/* A sample is next. Its last branches are gathered while its blocks come. */
+	if (count < most) {
+		expect_block(sampler, steps[count - 1]);
+		expect_block(sampler, steps[count]);
+		perf_stacks_catch_up(sampler->session->stacks);
+	}
+	sampler_enter_block(sampler, step_block_id(steps[count - 1]));
+	return count;
+}
+
+static bool soon_takes_branch(const step_t *steps, size_t count)
+{
+	const size_t soon = 16;
+
+	for (size_t i = 0; i < MIN(count, soon); i++)
+		if (step_is_taken(steps[i]))
+			return true;
+	return false;
+}
+
+bool points_play_steps(struct sampler *sampler, size_t end)
+{
+	const step_t *steps = sampler->batch.steps.items;
+
+	if (sampler->next_step < end)
+		expect_block(sampler, steps[end - 1]);
+	while (sampler->next_step < end) {
+		size_t next = sampler->next_step;
+		/* A taken branch is a point of arrival, so the steps around it can go together. */
+		if (!has_arrived(sampler) && soon_takes_branch(steps + next, end - next) &&
+		    !arrive(sampler))
+			return false;
+
+		size_t played =
+			has_arrived(sampler) ? play_in_bulk(sampler, steps + next, end - next) : 0;
+		if (!played && !play_step(sampler, steps[next]))
+			return false;
+		sampler->next_step += MAX(played, 1);
+	}
+	return true;
+}
+
+static bool play_branch(struct sampler *sampler, const struct mark *mark)
+{
+	bool own = mark->ran && mark->ran == sampler->block->instructions;
+
+	if (own ? !finish_block(sampler, true, mark->to, mark->flags)
+		: !play_up_to(sampler, mark->ran) || !arrive(sampler))
+		return false;
+	ipc_arrive(&sampler->ipc);
+	sampler->ipc.instructions += mark->ran;
+	sampler->toggle_flags = 0;
+	sample_branch(sampler, mark->from, mark->to, mark->flags,
+		      graph_block(sampler->session->graph, mark->block));
+	sampler->ended_in = own && (mark->flags & BRANCH_TRACE_END) ? sampler->block : NULL;
+	if (mark->flags & BRANCH_TRACE_END)
+		sampler->period.unbroken = false;
+	sampler_enter_block(sampler, mark->block);
+	return true;
+}
+
+static bool play_misstep(struct sampler *sampler, const struct mark *mark)
+{
+	if (!play_up_to(sampler, mark->ran - 1))
+		return false;
+	sampler->ipc.instructions += mark->ran;
+
+	if (itrace_has_period(sampler->itrace)) {
+		bool due = period_countdown(&sampler->period) == 1;
+		pass_instructions(sampler, 1);
+		/* Its sample is lost, and the next one stands for both. */
+		if (due)
+			sampler->period.since_sample = period_take_sample(&sampler->period);
+	}
+	sampler_enter_block(sampler, mark->block);
+	return true;
+}
+
+/* A fault does not wait for the other streams, but it must wait for its own stream's first turn. */
+static bool play_fault(struct sampler *sampler, const struct mark *mark)
+{
+	if (!sampler->limit)
+		return arrive(sampler);
+	if (!missing_files_report(&sampler->session->missing, mark))
+		return true;
+
+	if (mark->fault.time.order)
+		sampler->now = mark->fault.time;
+	sampler_report_fault(sampler, mark, sampler->now.ns);
+	return true;
+}
+
+static bool play_event(struct sampler *sampler, const struct mark *mark)
+{
+	if (!arrive(sampler))
+		return false;
+
+	ipc_arrive(&sampler->ipc);
+	/* The count is used up, unless the packet has a branch or an instruction to give it to. */
+	sampler->ipc.exact &= mark->at_branch || !sampler->session->decoder->walks_code;
+	sampler_give_event(sampler, mark);
+	if (mark->subkind == EVENT_INTERRUPT_FLAG && mark->exact_ip && !mark->at_branch &&
+	    itrace_has_period(sampler->itrace) && period_countdown(&sampler->period) == 1)
+		sampler->toggle_flags = mark->flags;
+	return true;
+}
+
+bool points_play_mark(struct sampler *sampler, const struct mark *mark)
+{
+	if (mark->kind == MARK_BRANCH)
+		return play_branch(sampler, mark);
+	if (mark->kind == MARK_MISSTEP)
+		return play_misstep(sampler, mark);
+	if (!play_up_to(sampler, mark->ran))
+		return false;
+
+	switch (mark->kind) {
+	case MARK_TIME:
+		sampler->marked = mark->time;
+		break;
+	case MARK_ESTIMATE:
+		sampler->now = mark->time;
+		break;
+	case MARK_CLOCK:
+		sampler->period.ticks = mark->time.order;
+		period_end_block(&sampler->period);
+		break;
+	case MARK_EMPTY_WALK:
+		period_countdown(&sampler->period);
+		period_end_block(&sampler->period);
+		break;
+	case MARK_CONTEXT:
+		sampler->context = mark->context;
+		break;
+	case MARK_GAP:
+		sampler->trace_number = perf_stacks_new_trace(sampler->session->stacks);
+		break;
+	case MARK_MODE:
+		sampler->mode_flags = mark->flags;
+		break;
+	case MARK_CYCLES:
+		ipc_take_mark(&sampler->ipc, mark);
+		break;
+	case MARK_MOVE:
+		sampler->ipc.instructions += mark->ran;
+		sampler_enter_block(sampler, mark->block);
+		break;
+	case MARK_DETAIL:
+		if (sampler->detail_count < SAMPLE_MAX_DETAILS)
+			sampler->details[sampler->detail_count++] =
+				(struct sample_detail){mark->subkind, mark->payload};
+		break;
+	case MARK_EVENT:
+		return play_event(sampler, mark);
+	case MARK_LOSS:
+	case MARK_STRETCH:
+		break;
+	default:
+		return play_fault(sampler, mark);
+	}
+	return true;
+}

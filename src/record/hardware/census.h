@@ -1,0 +1,38 @@
+/*
+ * Follows the traced processes through the kernel's records, to find those that ran on untraced.
+ * The kernel says nothing of them. It drops the events of a process that gains rights in an exec,
+ * and reports that as an exit. What gives it away is that no code was mapped between the two.
+ */
+#pragma once
+
+#include "base/arena.h"
+#include "base/table.h"
+#include "record/hardware/plan.h"
+#include "record/hardware/procfs.h"
+#include "record/untraced.h"
+
+/* It needs no more setting up than its first four members. */
+struct census {
+	const struct record_plan *plan;
+	struct perf_writer *writer;
+	uint64_t event_id;
+	struct untraced *untraced;
+
+	/* How many mappings, execs, forks and exits there have been. */
+	uint64_t changes;
+	/* By pid. */
+	struct table processes;
+	struct arena arena;
+	bool has_lost_records, out_of_memory;
+};
+
+/* The threads that the events were opened on. */
+void census_begin(struct census *census, const task_list *tasks);
+
+/* Records can come in any order, as each CPU has its own ring. */
+void census_take_record(struct census *census, struct bytes record);
+
+/* Adds to `untraced`. What still runs is among them only if the command has ended by itself. */
+void census_finish(struct census *census, bool command_has_ended);
+
+void census_free(struct census *census);

@@ -1,0 +1,407 @@
+#include "record/hardware/hardware.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "record/control.h"
+#include "record/hardware/events.h"
+#include "record/hardware/kcore_copy.h"
+#include "record/hardware/kernel_code.h"
+#include "record/hardware/pmu.h"
+#include "record/workload.h"
+
+/* The first entries of the poll set. One for each channel follows. */
+enum {
+	POLL_SIGNALS,
+	POLL_CONTROL,
+	POLL_CHANNELS,
+};
+
+struct recorder {
+	struct record_plan *plan;
+	struct workload workload;
+	struct control control;
+	task_list tasks;
+	struct event_set events;
+	struct written_event descriptions[PLAN_MAX_EVENTS];
+	struct perf_writer *writer;
+	struct census census;
+
+	/* Whether the user wants the trace on. The kernel turns it off when a ring is full. */
+	bool tracing;
+	bool done, command_has_ended;
+	struct ring_losses losses;
+	uint64_t snapshots;
+	time_t flushed_at;
+	/* How long we next wait for news. */
+	int wait_ms;
+};
+
+static bool attaches(const struct record_request *request)
+{
+	return request->pids || request->tids;
+}
+
+static bool follows_command(const struct recorder *recorder)
+{
+	return recorder->plan->events[PLAN_TRACE_EVENT].attr.enable_on_exec;
+}
+
+/* Beside -p, -t or -a, a command only sets how long the recording lasts. */
+static struct hwt_error *find_tasks(const struct record_plan *plan, pid_t command, task_list *tasks)
+{
+	if (plan->cpu_wide)
+		return NULL;
+	if (attaches(plan->request))
+		return procfs_find_tasks(plan->request->pids, plan->request->tids, tasks);
+	return vector_push(tasks, (struct task){command, command}) ? NULL : error_no_memory();
+}
+
+struct hwt_error *hardware_try(struct record_plan *plan)
+{
+	if (!sysfs_is_live())
+		return event_set_foresee(plan);
+
+	struct event_set events = {0};
+	task_list tasks = {0};
+	/* We stand in for the command, whose trace would start only with an exec. */
+	struct hwt_error *error = find_tasks(plan, getpid(), &tasks);
+	if (!error)
+		error = event_set_open(&events, plan, &tasks);
+	event_set_close(&events);
+	vector_free(&tasks);
+	return error;
+}
+
+static struct hwt_error *open_events(struct recorder *recorder)
+{
+	const struct record_request *request = recorder->plan->request;
+	struct hwt_error *error = request->command
+					  ? workload_start(&recorder->workload, request->command,
+							   NULL, request->output)
+					  : NULL;
+	if (!error)
+		error = find_tasks(recorder->plan, recorder->workload.pid, &recorder->tasks);
+	return error ? error : event_set_open(&recorder->events, recorder->plan, &recorder->tasks);
+}
+
+static struct hwt_error *open_writer(struct recorder *recorder)
+{
+	const struct record_plan *plan = recorder->plan;
+	for (size_t kind = 0; kind < plan->event_count; kind++)
+		recorder->descriptions[kind] = (struct written_event){
+			.attr = recorder->events.kinds[kind].attr,
+			.name = plan->events[kind].name,
+			.ids = recorder->events.ids[kind].items,
+			.id_count = recorder->events.ids[kind].count,
+		};
+	const struct perf_writer_options options = {
+		.path = plan->request->output,
+		.keep_old = true,
+		.with_kcore = plan->request->kcore,
+		.compression = plan->request->compression,
+		.events = recorder->descriptions,
+		.event_count = plan->event_count,
+		.command_line = plan->request->command_line,
+		.build_id_directory = plan->request->build_id_directory,
+		.must_not_wait = true,
+	};
+	return perf_writer_open(&options, &recorder->writer);
+}
+
+static struct hwt_error *describe_trace(struct recorder *recorder)
+{
+	struct timebase timebase;
+	bool has_time = ring_timebase(&recorder->events.channels.items[0].ring, &timebase);
+	if (has_time)
+		perf_writer_time_conv(recorder->writer, &timebase);
+	word_list body = {0};
+	struct hwt_error *error =
+		record_plan_trace_info(recorder->plan, has_time ? &timebase : NULL, &body);
+	if (!error)
+		perf_writer_auxtrace_info(recorder->writer, (uint32_t)body.items[0], body.items + 1,
+					  (body.count - 1) * sizeof(*body.items));
+	vector_free(&body);
+	return error;
+}
+
+/* For made-up records. Readers take id 0 for the first event, and time 0 as before all else. */
+static struct sample_id blank_stamp(const struct record_plan *plan)
+{
+	return (struct sample_id){.sample_type = plan->events[PLAN_TRACE_EVENT].attr.sample_type};
+}
+
+static struct hwt_error *describe_kernel(struct recorder *recorder)
+{
+	const char *kcore_directory = perf_writer_kcore_directory(recorder->writer);
+	if (recorder->plan->events[PLAN_TRACE_EVENT].attr.exclude_kernel && !kcore_directory)
+		return NULL;
+	struct kernel_code code;
+	struct hwt_error *error = kernel_code_read(&code);
+	if (!error) {
+		struct sample_id stamp = blank_stamp(recorder->plan);
+		kernel_code_describe(&code, recorder->writer, &stamp);
+		error = kcore_directory ? kcore_copy(kcore_directory) : NULL;
+	}
+	return error;
+}
+
+static struct hwt_error *describe_tasks(struct recorder *recorder)
+{
+	struct sample_id stamp = blank_stamp(recorder->plan);
+	if (follows_command(recorder)) {
+		/* Its name and mappings will come with the exec, but the trace starts before. */
+		stamp.pid = stamp.tid = recorder->workload.pid;
+		perf_write_comm(recorder->writer, &stamp, "hwtrace-exec", false);
+		return NULL;
+	}
+	struct hwt_error *error =
+		recorder->plan->cpu_wide ? procfs_all_tasks(&recorder->tasks) : NULL;
+	if (!error)
+		procfs_describe_tasks(&recorder->tasks, recorder->writer, &stamp);
+	return error;
+}
+
+static void start_event(struct recorder *recorder, size_t kind)
+{
+	if (!recorder->plan->events[kind].attr.enable_on_exec)
+		event_set_switch(&recorder->events, kind, true);
+}
+
+/* The sideband is on before /proc is read, so that no mapping falls between the two. */
+static struct hwt_error *start(struct recorder *recorder, plan_listener *on_ready)
+{
+	struct hwt_error *error = open_events(recorder);
+	if (error)
+		return error;
+	if (on_ready)
+		on_ready(recorder->plan);
+	if ((error = open_writer(recorder)) || (error = describe_trace(recorder)) ||
+	    (error = describe_kernel(recorder)))
+		return error;
+	recorder->census.writer = recorder->writer;
+	recorder->census.event_id = recorder->events.ids[PLAN_TRACE_EVENT].items[0].id;
+	census_begin(&recorder->census, &recorder->tasks);
+	for (size_t kind = PLAN_TRACKING_EVENT; kind < recorder->plan->event_count; kind++)
+		start_event(recorder, kind);
+	error = describe_tasks(recorder);
+	if (error)
+		return error;
+	start_event(recorder, PLAN_TRACE_EVENT);
+	recorder->tracing = true;
+	return recorder->workload.running ? workload_release(&recorder->workload) : NULL;
+}
+
+/* False if there is nothing in it. */
+static bool write_trace(struct recorder *recorder, const struct written_trace *trace)
+{
+	if (trace->pieces[0].size)
+		perf_writer_auxtrace(recorder->writer, trace);
+	return trace->pieces[0].size;
+}
+
+/*
+ * The kernel stops an event that has no room, and does not always say so. Linux 6.12 marks it as
+ * off only when it next leaves its CPU, and ignores enabling until then. So a full ring's events
+ * are disabled first, and from then on enabled at each visit, as the mark can still come late.
+ */
+static void keep_tracing(struct channel *channel, bool made_room, bool was_full)
+{
+	channel->has_overflowed |= was_full;
+	if (was_full)
+		channel_switch(channel, PLAN_TRACE_EVENT, false);
+	if (made_room || channel->has_overflowed)
+		channel_switch(channel, PLAN_TRACE_EVENT, true);
+}
+
+/* The trace is marked off first, so that the records about it precede it even in a cut file. */
+static void drain_channel(struct recorder *recorder, struct channel *channel)
+{
+	struct ring *ring = &channel->ring;
+	bool streams = ring->aux && !recorder->plan->snapshot_size;
+	struct written_trace trace = streams ? ring_take_trace(ring) : (struct written_trace){0};
+	uint64_t truncations = recorder->losses.truncations;
+	ring_copy_records(ring, recorder->writer, &recorder->losses, &recorder->census);
+
+	bool made_room = write_trace(recorder, &trace);
+	if (made_room)
+		ring_release_trace(ring);
+	bool was_full =
+		recorder->losses.truncations > truncations ||
+		(made_room && trace.pieces[0].size + trace.pieces[1].size >= ring->aux_size - 1);
+	if (recorder->tracing)
+		keep_tracing(channel, made_room, was_full);
+}
+
+static void drain(struct recorder *recorder)
+{
+	vector_for_each(channel, &recorder->events.channels)
+		drain_channel(recorder, channel);
+	perf_writer_finish_round(recorder->writer);
+}
+
+/* Turning the trace off also flushes the hardware and brings the heads up to date. */
+static void set_tracing(struct recorder *recorder, bool on)
+{
+	recorder->tracing = on;
+	event_set_switch(&recorder->events, PLAN_TRACE_EVENT, on);
+}
+
+static void take_snapshot(struct recorder *recorder)
+{
+	if (!recorder->plan->snapshot_size)
+		return;
+	bool was_tracing = recorder->tracing;
+	set_tracing(recorder, false);
+	bool has_trace = false;
+	vector_for_each(channel, &recorder->events.channels) {
+		ring_copy_records(&channel->ring, recorder->writer, &recorder->losses,
+				  &recorder->census);
+		if (channel->ring.aux) {
+			struct written_trace trace =
+				ring_take_snapshot(&channel->ring, recorder->plan);
+			has_trace |= write_trace(recorder, &trace);
+		}
+	}
+	recorder->snapshots += has_trace;
+	if (was_tracing)
+		set_tracing(recorder, true);
+	perf_writer_flush(recorder->writer);
+}
+
+static void obey_control(struct recorder *recorder)
+{
+	enum control_command command = control_next(&recorder->control);
+	if (command == CONTROL_ENABLE || command == CONTROL_DISABLE)
+		set_tracing(recorder, command == CONTROL_ENABLE);
+	else if (command == CONTROL_SNAPSHOT)
+		take_snapshot(recorder);
+	else if (command == CONTROL_STOP)
+		recorder->done = true;
+	if (command)
+		control_acknowledge(&recorder->control);
+}
+
+static void obey_signals(struct recorder *recorder)
+{
+	unsigned events = workload_events(&recorder->workload);
+	if (events & WORKLOAD_SNAPSHOT)
+		take_snapshot(recorder);
+	recorder->command_has_ended = events & WORKLOAD_EXITED && follows_command(recorder);
+	if (events & (WORKLOAD_EXITED | WORKLOAD_INTERRUPTED))
+		recorder->done = true;
+}
+
+/*
+ * A ring wakes us only as it fills, but a mapped file can soon be out of reach. To be woken
+ * for each record would slow down every context switch. So we look often, and most often just after
+ * a mapping or a fork, as they come in bursts.
+ */
+static void pace(struct recorder *recorder, bool saw_changes)
+{
+	const int longest_wait_ms = 10;
+	recorder->wait_ms = saw_changes ? 1 : MIN(recorder->wait_ms + 1, longest_wait_ms);
+}
+
+static struct hwt_error *await_news(struct recorder *recorder, struct pollfd *fds)
+{
+	struct event_set *events = &recorder->events;
+	fds[POLL_SIGNALS] = (struct pollfd){.fd = recorder->workload.fd, .events = POLLIN};
+	fds[POLL_CONTROL] = (struct pollfd){.fd = recorder->control.fd, .events = POLLIN};
+	for (size_t i = 0; i < events->channels.count; i++)
+		fds[POLL_CHANNELS + i] = (struct pollfd){
+			.fd = channel_fd(&events->channels.items[i]), .events = POLLIN};
+	if (poll(fds, POLL_CHANNELS + events->channels.count, recorder->wait_ms) < 0 &&
+	    errno != EINTR)
+		return error_os("cannot wait for the trace");
+
+	for (size_t i = 0; i < events->channels.count; i++)
+		if (fds[POLL_CHANNELS + i].revents & (POLLHUP | POLLERR))
+			events->channels.items[i].watched++;
+	if (attaches(recorder->plan->request) && !recorder->plan->cpu_wide &&
+	    !event_set_has_tasks(events))
+		recorder->done = true;
+	return NULL;
+}
+
+static void flush_each_second(struct recorder *recorder)
+{
+	time_t now = time(NULL);
+	if (now != recorder->flushed_at)
+		perf_writer_flush(recorder->writer);
+	recorder->flushed_at = now;
+}
+
+static struct hwt_error *run(struct recorder *recorder)
+{
+	struct pollfd *fds = calloc(POLL_CHANNELS + recorder->events.channels.count, sizeof(*fds));
+	if (!fds)
+		return error_no_memory();
+	struct hwt_error *error = NULL;
+	while (!recorder->done && !perf_writer_has_stopped(recorder->writer) &&
+	       !(error = await_news(recorder, fds))) {
+		uint64_t changes = recorder->census.changes;
+		drain(recorder);
+		pace(recorder, recorder->census.changes > changes);
+		if (fds[POLL_SIGNALS].revents)
+			obey_signals(recorder);
+		if (fds[POLL_CONTROL].revents)
+			obey_control(recorder);
+		flush_each_second(recorder);
+	}
+	free(fds);
+	return error;
+}
+
+static struct hwt_error *finish(struct recorder *recorder, struct record_outcome *outcome)
+{
+	set_tracing(recorder, false);
+	for (size_t kind = PLAN_TRACKING_EVENT; kind < recorder->plan->event_count; kind++)
+		event_set_switch(&recorder->events, kind, false);
+	take_snapshot(recorder);
+	drain(recorder);
+	census_finish(&recorder->census, recorder->command_has_ended);
+	if (recorder->census.out_of_memory && !outcome->cut_short)
+		outcome->cut_short = error_no_memory();
+
+	struct perf_writer_totals totals;
+	struct hwt_error *error = perf_writer_finish(recorder->writer, &totals);
+	outcome->trace_bytes = totals.trace_bytes;
+	outcome->file_bytes = totals.file_bytes;
+	outcome->doubts = totals.doubts;
+	outcome->snapshots = recorder->snapshots;
+	outcome->truncations = recorder->losses.truncations;
+	outcome->lost_records = recorder->losses.lost_records;
+	if (outcome->cut_short)
+		error_free(totals.cut_short);
+	else
+		outcome->cut_short = totals.cut_short;
+	return error;
+}
+
+struct hwt_error *hardware_record(struct record_plan *plan, plan_listener *on_ready,
+				  struct record_outcome *outcome)
+{
+	*outcome = (struct record_outcome){.wait_status = -1};
+	struct recorder recorder = {.plan = plan,
+				    .census = {.plan = plan, .untraced = &outcome->untraced}};
+	/* First, so that it cannot mistake a descriptor of ours for one that we were handed. */
+	struct hwt_error *error = control_open(&recorder.control, plan->request->control);
+	if (!error) {
+		if (!(error = workload_open(&recorder.workload)) &&
+		    !(error = start(&recorder, on_ready))) {
+			outcome->cut_short = run(&recorder);
+			error = finish(&recorder, outcome);
+		}
+		event_set_close(&recorder.events);
+		perf_writer_free(recorder.writer);
+		census_free(&recorder.census);
+		vector_free(&recorder.tasks);
+		workload_close(&recorder.workload);
+		outcome->wait_status = recorder.workload.wait_status;
+	}
+	control_close(&recorder.control);
+	return error;
+}

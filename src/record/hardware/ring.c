@@ -1,0 +1,215 @@
+#include "record/hardware/ring.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "record/doctor.h"
+
+enum {
+	MIN_FINGERPRINT_SIZE = 4096,
+	CORESIGHT_FRAME_SIZE = 16,
+};
+
+/* What lies before a head is complete once the head is seen. */
+static uint64_t load_head(const __u64 *head)
+{
+	return __atomic_load_n(head, __ATOMIC_ACQUIRE);
+}
+
+/* The `size` bytes before `end`: those up to the ring's edge, and those from its start. */
+static void slice(const uint8_t *base, uint64_t ring_size, uint64_t end, uint64_t size,
+		  struct bytes pieces[2])
+{
+	uint64_t start = (end - size) & (ring_size - 1);
+	uint64_t first = MIN(size, ring_size - start);
+	pieces[0] = (struct bytes){base + start, first};
+	pieces[1] = (struct bytes){base, size - first};
+}
+
+/* It spans a sync point, whose timestamp sets one lap of a loop apart from the next. */
+static uint64_t fingerprint_of(const struct ring *ring, const struct record_plan *plan)
+{
+	uint64_t size = MIN(MAX(2 * plan->psb_period, MIN_FINGERPRINT_SIZE), ring->aux_size / 4);
+	uint64_t hash = 0;
+	for (uint64_t at = ring->position - size; at != ring->position; at++)
+		hash = (hash + ring->aux[at & (ring->aux_size - 1)]) * UINT64_C(0x100000001b3);
+	return hash;
+}
+
+/* CoreSight's driver also answers ENOMEM when it finds no path to a sink. */
+static struct hwt_error *explain_mapping(struct ring *ring, const struct record_plan *plan)
+{
+	ring->is_too_large = errno == EPERM || errno == ENOMEM;
+	if (errno == EPERM)
+		return record_plan_refuse_rings(plan, "cannot lock", CURE_FOR_LOCKED_MEMORY);
+	if (errno == ENOMEM)
+		return record_plan_refuse_rings(
+			plan, "the kernel cannot set up",
+			plan->unit == TRACE_UNIT_CORESIGHT
+				? "name a sink that these CPUs reach, with -e"
+				: "free some memory");
+	return error_new(ERROR_NO_HARDWARE, "cannot map its rings: %s", strerror(errno));
+}
+
+/* Mapping it read-only is what makes the kernel overwrite it. */
+static struct hwt_error *map_aux(struct ring *ring, int fd, const struct record_plan *plan)
+{
+	ring->control->aux_offset = getpagesize() + ring->data_size;
+	ring->control->aux_size = plan->aux_size;
+	void *aux = mmap(NULL, plan->aux_size, PROT_READ | (plan->snapshot_size ? 0 : PROT_WRITE),
+			 MAP_SHARED, fd, (off_t)ring->control->aux_offset);
+	if (aux == MAP_FAILED)
+		return explain_mapping(ring, plan);
+	ring->aux = aux;
+	ring->aux_size = plan->aux_size;
+	return NULL;
+}
+
+struct hwt_error *ring_map(struct ring *ring, int fd, const struct record_plan *plan, bool with_aux)
+{
+	void *start = mmap(NULL, getpagesize() + plan->data_size, PROT_READ | PROT_WRITE,
+			   MAP_SHARED, fd, 0);
+	if (start == MAP_FAILED)
+		return explain_mapping(ring, plan);
+	ring->control = start;
+	ring->data = (uint8_t *)start + getpagesize();
+	ring->data_size = plan->data_size;
+	return with_aux ? map_aux(ring, fd, plan) : NULL;
+}
+
+void ring_unmap(struct ring *ring)
+{
+	if (ring->aux)
+		munmap(ring->aux, ring->aux_size);
+	if (ring->control)
+		munmap(ring->control, getpagesize() + ring->data_size);
+}
+
+bool ring_timebase(const struct ring *ring, struct timebase *timebase)
+{
+	const volatile struct perf_event_mmap_page *page = ring->control;
+	/* The count is odd while the kernel updates the page. */
+	for (;;) {
+		uint32_t count = __atomic_load_n(&page->lock, __ATOMIC_ACQUIRE);
+		bool known = page->cap_user_time_zero;
+		bool is_short = page->cap_user_time_short;
+		*timebase = (struct timebase){
+			.zero = page->time_zero,
+			.mult = page->time_mult,
+			.shift = page->time_shift,
+			.epoch = is_short ? page->time_cycles : 0,
+			.mask = is_short ? page->time_mask : 0,
+		};
+		__atomic_thread_fence(__ATOMIC_ACQUIRE);
+		if (!(count & 1) && page->lock == count)
+			return known && timebase->mult;
+	}
+}
+
+static void count_losses(struct bytes record, struct ring_losses *losses)
+{
+	struct reader reader = reader_of(record);
+	uint32_t type = read_u32(&reader);
+	/* The rest of the header, and then LOST has an id and AUX an offset. */
+	read_bytes(&reader, 12);
+	uint64_t count = read_u64(&reader);
+	if (type == PERF_RECORD_LOST)
+		losses->lost_records += count;
+	else if (type == PERF_RECORD_AUX && read_u64(&reader) & PERF_AUX_FLAG_TRUNCATED)
+		losses->truncations++;
+}
+
+/* `joined` is room for a record that spans the ring's edge. A header never does. */
+static struct bytes record_at(const struct ring *ring, uint64_t tail, uint8_t *joined)
+{
+	const struct perf_event_header *header =
+		(const void *)(ring->data + (tail & (ring->data_size - 1)));
+	struct bytes pieces[2];
+	slice(ring->data, ring->data_size, tail + header->size, header->size, pieces);
+	if (!pieces[1].size)
+		return pieces[0];
+	memcpy(mempcpy(joined, pieces[0].data, pieces[0].size), pieces[1].data, pieces[1].size);
+	return (struct bytes){joined, header->size};
+}
+
+void ring_copy_records(struct ring *ring, struct perf_writer *writer, struct ring_losses *losses,
+		       struct census *census)
+{
+	uint64_t head = load_head(&ring->control->data_head);
+	for (uint64_t tail = ring->control->data_tail; tail < head;) {
+		uint8_t joined[UINT16_MAX];
+		struct bytes record = record_at(ring, tail, joined);
+		if (record.size < sizeof(struct perf_event_header))
+			break;
+		count_losses(record, losses);
+		perf_writer_record(writer, record);
+		census_take_record(census, record);
+		tail += record.size;
+	}
+	__atomic_store_n(&ring->control->data_tail, head, __ATOMIC_RELEASE);
+}
+
+/* PT's timestamps lack the top byte of the TSC, and a decoder takes that from here. */
+static uint64_t read_reference(void)
+{
+#if defined(__x86_64__) || defined(__i386__)
+	return __builtin_ia32_rdtsc();
+#else
+	struct timespec now;
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * UINT64_C(1000000000) + now.tv_nsec;
+#endif
+}
+
+/* Moves on by `gained` bytes, and takes the last of them. */
+static struct written_trace advance(struct ring *ring, uint64_t gained, uint64_t limit)
+{
+	uint64_t size = MIN(gained, limit);
+	ring->position += gained;
+	struct written_trace trace = {
+		.offset = ring->position - size,
+		.reference = read_reference(),
+		.ring = ring->index,
+		.cpu = ring->cpu,
+		.tid = ring->tid,
+	};
+	slice(ring->aux, ring->aux_size, ring->position, size, trace.pieces);
+	return trace;
+}
+
+/* The head moves only while the hardware is stopped, so it is never inside a packet. */
+struct written_trace ring_take_trace(struct ring *ring)
+{
+	return advance(ring, load_head(&ring->control->aux_head) - ring->position, ring->aux_size);
+}
+
+void ring_release_trace(struct ring *ring)
+{
+	__atomic_store_n(&ring->control->aux_tail, ring->position, __ATOMIC_RELEASE);
+}
+
+/*
+ * PT's head is only a place in the ring, and does not count laps. There has been one if the bytes
+ * that were newest last time have changed. At first those are the zeros at the ring's end.
+ */
+static struct written_trace take_pt_snapshot(struct ring *ring, const struct record_plan *plan,
+					     uint64_t head, uint64_t limit)
+{
+	uint64_t gained = (head - ring->position) & (ring->aux_size - 1);
+	if (fingerprint_of(ring, plan) != ring->fingerprint)
+		gained += ring->aux_size;
+	struct written_trace trace = advance(ring, gained, limit);
+	ring->fingerprint = fingerprint_of(ring, plan);
+	return trace;
+}
+
+struct written_trace ring_take_snapshot(struct ring *ring, const struct record_plan *plan)
+{
+	uint64_t head = load_head(&ring->control->aux_head);
+	uint64_t limit = MIN(plan->snapshot_size, ring->aux_size);
+	if (plan->unit == TRACE_UNIT_INTEL_PT)
+		return take_pt_snapshot(ring, plan, head, limit);
+	return advance(ring, head - ring->position, limit - limit % CORESIGHT_FRAME_SIZE);
+}
