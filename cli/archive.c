@@ -1,9 +1,9 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "output/archive/pack.h"
 #include "image/locate/locate.h"
 #include "input.h"
+#include "output/archive/pack.h"
 #include "output/plain_text.h"
 
 static struct hwt_error *refuse_raw(void *target, const char *argument)

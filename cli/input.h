@@ -1,9 +1,9 @@
 /* The options that name a recording and its code, and the opening of them. */
 #pragma once
 
-#include "input/archive/unpack.h"
 #include "decode/selection.h"
 #include "decode/session.h"
+#include "input/archive/unpack.h"
 #include "progress.h"
 #include "raw.h"
 

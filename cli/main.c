@@ -12,8 +12,8 @@
 #include "base/file_watch.h"
 #include "base/nearest.h"
 #include "base/text.h"
-#include "image/locate/locate.h"
 #include "faults.h"
+#include "image/locate/locate.h"
 #include "options.h"
 #include "terminal.h"
 

@@ -129,7 +129,7 @@ static struct hwt_error *finish(struct merge *merge, bool strict)
 				 "--strict needs counts files: %s text tells of no shards or gaps",
 				 merge->format->name);
 
-	bool is_doubtful = ledger_audit(&merge->statistics.ledger, input_warn);
+	bool is_doubtful = shard_set_audit(&merge->statistics.shards, input_warn);
 	if (merge->statistics.is_partial)
 		input_warn("some counts are of a recording that was not whole");
 	struct hwt_error *error = merge_save(merge);

@@ -1,8 +1,8 @@
 /* The options that tell of a bare CoreSight dump what its trace unit's registers would. */
 #pragma once
 
-#include "protocol/coresight/raw.h"
 #include "options.h"
+#include "protocol/coresight/raw.h"
 
 /* Their target is a struct arm_options. */
 extern const struct cli_option arm_options[];

@@ -207,30 +207,30 @@ static void print_losses(const struct record_outcome *outcome)
 			outcome->lost_records == 1 ? " was" : "s were");
 }
 
-static void print_files(const struct file_doubt *doubt)
+static void print_files(const struct file_count *files)
 {
-	plain_text_print(doubt->first, stderr);
-	if (doubt->count > 1)
-		fprintf(stderr, " (and %zu more)", doubt->count - 1);
+	plain_text_print(files->first, stderr);
+	if (files->count > 1)
+		fprintf(stderr, " (and %zu more)", files->count - 1);
 }
 
-static void print_doubt(const struct file_doubt *doubt, const char *trouble)
+static void print_unverified(const struct file_count *files, const char *trouble)
 {
-	if (!doubt->count)
+	if (!files->count)
 		return;
 	fputs("hwtrace: warning: ", stderr);
-	print_files(doubt);
+	print_files(files);
 	fprintf(stderr, ": %s\n", trouble);
 }
 
 void report_outcome(const struct record_request *request, const struct record_plan *plan,
 		    const struct record_outcome *outcome)
 {
-	print_doubt(
-		&outcome->doubts.uncached,
+	print_unverified(
+		&outcome->unverified.uncached,
 		"it could not be copied to the build-id cache, so decoding needs the file itself");
-	print_doubt(
-		&outcome->doubts.jit_files,
+	print_unverified(
+		&outcome->unverified.jit_files,
 		"what a JIT writes in a container stays there: keep it, and name its root with --symfs");
 	fprintf(stderr, "hwtrace: recorded %s of %strace", size_text(outcome->trace_bytes).text,
 		plan ? "" : "emulated ");
@@ -238,9 +238,9 @@ void report_outcome(const struct record_request *request, const struct record_pl
 		fprintf(stderr, " in %" PRIu64 " snapshot%s", outcome->snapshots,
 			plural(outcome->snapshots));
 	fprintf(stderr, " to %s (%s)", request->output, size_text(outcome->file_bytes).text);
-	if (outcome->doubts.unread.count) {
+	if (outcome->unverified.unread.count) {
 		fputs("; the code of ", stderr);
-		print_files(&outcome->doubts.unread);
+		print_files(&outcome->unverified.unread);
 		fputs(" was out of reach, and is not kept", stderr);
 	}
 	if (outcome->truncations || outcome->lost_records) {
@@ -248,7 +248,7 @@ void report_outcome(const struct record_request *request, const struct record_pl
 		if (plan)
 			print_cure(plan, outcome);
 	} else if (!outcome->cut_short && !outcome->untraced.count &&
-		   !outcome->doubts.unread.count) {
+		   !outcome->unverified.unread.count) {
 		fputs("; nothing was lost", stderr);
 	}
 	untraced_print(&outcome->untraced, stderr);

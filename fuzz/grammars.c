@@ -7,10 +7,10 @@
 #include "common.h"
 #include "decode/selection.h"
 #include "decode/window.h"
+#include "perf/itrace.h"
 #include "perf/script/fields.h"
 #include "record/event_spec.h"
 #include "record/filter/syntax.h"
-#include "perf/itrace.h"
 
 static void parse_itrace(const char *text)
 {

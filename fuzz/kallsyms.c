@@ -3,8 +3,8 @@
 
 #include <limits.h>
 
-#include "image/kernel/kcore.h"
 #include "common.h"
+#include "image/kernel/kcore.h"
 #include "input/opening.h"
 
 #define KERNEL_START UINT64_C(0xffffffff81000000)

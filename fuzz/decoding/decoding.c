@@ -6,8 +6,8 @@
 #include "output/describe/dump.h"
 #include "output/export/export.h"
 #include "output/report/report.h"
-#include "perf/script/script.h"
 #include "output/stat.h"
+#include "perf/script/script.h"
 #include "perf/sequence.h"
 
 enum {

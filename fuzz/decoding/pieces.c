@@ -88,30 +88,30 @@ struct hwt_error *check_cuts(struct session *session, uint32_t jobs)
 }
 
 /* Up to the walker's seam, or else to the end. */
-static struct flow_digest digest_walk(const struct chunk_ops *ops, struct trail *walker)
+static struct flow_digest digest_walk(const struct chunk_ops *ops, struct flow_writer *walker)
 {
-	struct flow_digest digest = {.start = trail_instructions(walker)};
+	struct flow_digest digest = {.start = flow_instructions(walker)};
 	struct batch batch = {0};
 
 	do {
 		REQUIRE(!ops->walk(walker, &batch));
 		add_batch(&digest, &batch);
-	} while (!batch_is_empty(&batch) && !trail_is_at_seam(walker));
-	ADD(&digest, trail_instructions(walker) - digest.start);
+	} while (!batch_is_empty(&batch) && !flow_is_at_seam(walker));
+	ADD(&digest, flow_instructions(walker) - digest.start);
 	batch_free(&batch);
 	return digest;
 }
 
-static struct trail *walk_to_seam(const struct decoder *decoder, uint64_t start, uint64_t seam,
-				  struct signature *signature)
+static struct flow_writer *walk_to_seam(const struct decoder *decoder, uint64_t start,
+					uint64_t seam, struct signature *signature)
 {
-	struct trail *walker = decoder->chunk_ops->open(decoder, 0, start);
+	struct flow_writer *walker = decoder->chunk_ops->open(decoder, 0, start);
 
 	REQUIRE(walker);
 	walker->seam = seam;
 	digest_walk(decoder->chunk_ops, walker);
 	*signature = (struct signature){0};
-	if (trail_is_at_seam(walker))
+	if (flow_is_at_seam(walker))
 		signature_take(signature, decoder->chunk_ops, walker);
 	walker->seam = UINT64_MAX;
 	return walker;
@@ -127,8 +127,8 @@ struct hwt_error *check_seam(struct session *session, uint8_t share)
 
 	uint64_t seam = ops->stream_size(decoder, 0) * share / (UINT8_MAX + 1);
 	struct signature of_reader, of_worker;
-	struct trail *reader = walk_to_seam(decoder, 0, seam, &of_reader);
-	struct trail *worker = walk_to_seam(decoder, seam, seam, &of_worker);
+	struct flow_writer *reader = walk_to_seam(decoder, 0, seam, &of_reader);
+	struct flow_writer *worker = walk_to_seam(decoder, seam, seam, &of_worker);
 
 	if (of_reader.count && !memcmp(&of_reader, &of_worker, sizeof(of_reader)))
 		REQUIRE(digest_walk(ops, reader).value == digest_walk(ops, worker).value);

@@ -7,26 +7,26 @@ enum {
 	MOST_WARNINGS = 10
 };
 
-int origin_compare_sets(const struct origin *a, const struct origin *b)
+int shard_origin_compare_sets(const struct shard_origin *a, const struct shard_origin *b)
 {
 	return a->recording != b->recording ? COMPARE(a->recording, b->recording)
 					    : COMPARE(a->shard.count, b->shard.count);
 }
 
-int origin_compare(const struct origin *a, const struct origin *b)
+int shard_origin_compare(const struct shard_origin *a, const struct shard_origin *b)
 {
-	int order = origin_compare_sets(a, b);
+	int order = shard_origin_compare_sets(a, b);
 	return order ? order : COMPARE(a->shard.index, b->shard.index);
 }
 
 /* The index of the first run that begins after the origin. */
-static size_t seek_after(const struct ledger *ledger, const struct origin *origin)
+static size_t seek_after(const struct shard_set *shards, const struct shard_origin *origin)
 {
 	size_t low = 0;
 
-	for (size_t high = ledger->runs.count; low < high;) {
+	for (size_t high = shards->runs.count; low < high;) {
 		size_t middle = low + (high - low) / 2;
-		if (origin_compare(&ledger->runs.items[middle].first, origin) <= 0)
+		if (shard_origin_compare(&shards->runs.items[middle].first, origin) <= 0)
 			low = middle + 1;
 		else
 			high = middle;
@@ -35,66 +35,66 @@ static size_t seek_after(const struct ledger *ledger, const struct origin *origi
 }
 
 /* NULL unless there is a run at that index, and it is of the origin's set. */
-static struct shard_run *run_in_set(const struct ledger *ledger, size_t index,
-				    const struct origin *origin)
+static struct shard_run *run_in_set(const struct shard_set *shards, size_t index,
+				    const struct shard_origin *origin)
 {
-	if (index >= ledger->runs.count ||
-	    origin_compare_sets(&ledger->runs.items[index].first, origin))
+	if (index >= shards->runs.count ||
+	    shard_origin_compare_sets(&shards->runs.items[index].first, origin))
 		return NULL;
-	return &ledger->runs.items[index];
+	return &shards->runs.items[index];
 }
 
-static void join_with_next(struct ledger *ledger, size_t index)
+static void join_with_next(struct shard_set *shards, size_t index)
 {
-	struct shard_run *run = &ledger->runs.items[index];
-	struct shard_run *next = run_in_set(ledger, index + 1, &run->first);
+	struct shard_run *run = &shards->runs.items[index];
+	struct shard_run *next = run_in_set(shards, index + 1, &run->first);
 	if (!next || run->last + 1 != next->first.shard.index ||
 	    run->edges.end != next->edges.begin)
 		return;
 
 	run->last = next->last;
 	run->edges.end = next->edges.end;
-	memmove(next, next + 1, (--ledger->runs.count - index - 1) * sizeof(*next));
+	memmove(next, next + 1, (--shards->runs.count - index - 1) * sizeof(*next));
 }
 
-static struct hwt_error *error_twice(const struct origin *origin)
+static struct hwt_error *error_twice(const struct shard_origin *origin)
 {
 	return error_new(HWT_ERROR_USAGE,
 			 "shard %" PRIu32 "/%" PRIu32 " of its recording is given twice",
 			 origin->shard.index + 1, origin->shard.count);
 }
 
-struct hwt_error *ledger_add(struct ledger *ledger, const struct shard_run *run)
+struct hwt_error *shard_set_add(struct shard_set *shards, const struct shard_run *run)
 {
-	size_t index = seek_after(ledger, &run->first);
-	const struct shard_run *before = run_in_set(ledger, index - 1, &run->first);
-	const struct shard_run *after = run_in_set(ledger, index, &run->first);
+	size_t index = seek_after(shards, &run->first);
+	const struct shard_run *before = run_in_set(shards, index - 1, &run->first);
+	const struct shard_run *after = run_in_set(shards, index, &run->first);
 
 	if (before && before->last >= run->first.shard.index)
 		return error_twice(&run->first);
 	if (after && after->first.shard.index <= run->last)
 		return error_twice(&after->first);
-	if (!vector_push(&ledger->runs, *run))
+	if (!vector_push(&shards->runs, *run))
 		return error_no_memory();
 
-	struct shard_run *place = &ledger->runs.items[index];
-	memmove(place + 1, place, (ledger->runs.count - index - 1) * sizeof(*place));
+	struct shard_run *place = &shards->runs.items[index];
+	memmove(place + 1, place, (shards->runs.count - index - 1) * sizeof(*place));
 	*place = *run;
-	join_with_next(ledger, index);
+	join_with_next(shards, index);
 	if (index)
-		join_with_next(ledger, index - 1);
+		join_with_next(shards, index - 1);
 	return NULL;
 }
 
-bool ledger_awaits(const struct ledger *ledger, const struct origin *origin)
+bool shard_set_awaits(const struct shard_set *shards, const struct shard_origin *origin)
 {
-	const struct shard_run *run = run_in_set(ledger, seek_after(ledger, origin) - 1, origin);
+	const struct shard_run *run = run_in_set(shards, seek_after(shards, origin) - 1, origin);
 	return run && !shard_run_is_complete(run);
 }
 
-bool ledger_is_complete(const struct ledger *ledger)
+bool shard_set_is_complete(const struct shard_set *shards)
 {
-	vector_for_each(run, &ledger->runs)
+	vector_for_each(run, &shards->runs)
 		if (!shard_run_is_complete(run))
 			return false;
 	return true;
@@ -102,11 +102,12 @@ bool ledger_is_complete(const struct ledger *ledger)
 
 struct audit {
 	void (*warn)(const char *message);
-	size_t doubts;
+	size_t warnings;
 };
 
 PRINTF_LIKE(3)
-static void doubt(struct audit *audit, const struct origin *origin, const char *format, ...)
+static void complain(struct audit *audit, const struct shard_origin *origin, const char *format,
+		     ...)
 {
 	char message[256];
 	int length =
@@ -116,59 +117,61 @@ static void doubt(struct audit *audit, const struct origin *origin, const char *
 	va_start(arguments, format);
 	vsnprintf(message + length, sizeof(message) - length, format, arguments);
 	va_end(arguments);
-	if (audit->doubts++ < MOST_WARNINGS)
+	if (audit->warnings++ < MOST_WARNINGS)
 		audit->warn(message);
 }
 
 /* The shards from `from` to before `to` are not there. */
-static void audit_hole(struct audit *audit, const struct origin *set, uint32_t from, uint32_t to)
+static void audit_hole(struct audit *audit, const struct shard_origin *set, uint32_t from,
+		       uint32_t to)
 {
 	if (from + 1 == to)
-		doubt(audit, set, "shard %" PRIu32 "/%" PRIu32 " is missing", to, set->shard.count);
+		complain(audit, set, "shard %" PRIu32 "/%" PRIu32 " is missing", to,
+			 set->shard.count);
 	else if (from < to)
-		doubt(audit, set, "shards %" PRIu32 " to %" PRIu32 " of %" PRIu32 " are missing",
-		      from + 1, to, set->shard.count);
+		complain(audit, set, "shards %" PRIu32 " to %" PRIu32 " of %" PRIu32 " are missing",
+			 from + 1, to, set->shard.count);
 }
 
-static void audit_run(struct audit *audit, const struct ledger *ledger, size_t index)
+static void audit_run(struct audit *audit, const struct shard_set *shards, size_t index)
 {
-	const struct shard_run *run = &ledger->runs.items[index];
-	const struct origin *origin = &run->first;
-	const struct shard_run *before = run_in_set(ledger, index - 1, origin);
+	const struct shard_run *run = &shards->runs.items[index];
+	const struct shard_origin *origin = &run->first;
+	const struct shard_run *before = run_in_set(shards, index - 1, origin);
 	uint32_t first = origin->shard.index, count = origin->shard.count;
 
 	if (index && !before && run[-1].first.recording == origin->recording)
-		doubt(audit, origin,
-		      "it was cut into both %" PRIu32 " and %" PRIu32
-		      " shards, so parts can count twice or not at all",
-		      run[-1].first.shard.count, count);
+		complain(audit, origin,
+			 "it was cut into both %" PRIu32 " and %" PRIu32
+			 " shards, so parts can count twice or not at all",
+			 run[-1].first.shard.count, count);
 	if (before && before->last + 1 == first)
-		doubt(audit, origin,
-		      "shards %" PRIu32 " and %" PRIu32 " of %" PRIu32
-		      " disagree where they meet, so the sum may not be exact"
-		      " (did both have the same binaries?)",
-		      first, first + 1, count);
+		complain(audit, origin,
+			 "shards %" PRIu32 " and %" PRIu32 " of %" PRIu32
+			 " disagree where they meet, so the sum may not be exact"
+			 " (did both have the same binaries?)",
+			 first, first + 1, count);
 	audit_hole(audit, origin, before ? before->last + 1 : 0, first);
-	if (!run_in_set(ledger, index + 1, origin))
+	if (!run_in_set(shards, index + 1, origin))
 		audit_hole(audit, origin, run->last + 1, count);
 }
 
-bool ledger_audit(const struct ledger *ledger, void (*warn)(const char *message))
+bool shard_set_audit(const struct shard_set *shards, void (*warn)(const char *message))
 {
 	struct audit audit = {warn, 0};
 	char message[64];
 
-	for (size_t i = 0; i < ledger->runs.count; i++)
-		audit_run(&audit, ledger, i);
-	if (audit.doubts > MOST_WARNINGS) {
+	for (size_t i = 0; i < shards->runs.count; i++)
+		audit_run(&audit, shards, i);
+	if (audit.warnings > MOST_WARNINGS) {
 		snprintf(message, sizeof(message), "and %zu more of these",
-			 audit.doubts - MOST_WARNINGS);
+			 audit.warnings - MOST_WARNINGS);
 		warn(message);
 	}
-	return audit.doubts > 0;
+	return audit.warnings > 0;
 }
 
-void ledger_free(struct ledger *ledger)
+void shard_set_free(struct shard_set *shards)
 {
-	vector_free(&ledger->runs);
+	vector_free(&shards->runs);
 }

@@ -6,7 +6,7 @@
 #include "decode/shard.h"
 
 /* One shard of one recording. */
-struct origin {
+struct shard_origin {
 	/* A digest of the recording, and of the filters that it was read with. */
 	uint64_t recording;
 	struct shard shard;
@@ -14,20 +14,20 @@ struct origin {
 
 /* Shards in a row, each of which agrees with the next. */
 struct shard_run {
-	struct origin first;
+	struct shard_origin first;
 	uint32_t last;
 	struct shard_edges edges;
 };
 
 /* A zeroed one is empty. */
-struct ledger {
+struct shard_set {
 	/* In the order of their origins. */
 	VECTOR(struct shard_run) runs;
 };
 
 /* 0 for shards of one set: those of one recording and one count. */
-int origin_compare_sets(const struct origin *a, const struct origin *b);
-int origin_compare(const struct origin *a, const struct origin *b);
+int shard_origin_compare_sets(const struct shard_origin *a, const struct shard_origin *b);
+int shard_origin_compare(const struct shard_origin *a, const struct shard_origin *b);
 
 static inline bool shard_run_is_complete(const struct shard_run *run)
 {
@@ -35,14 +35,14 @@ static inline bool shard_run_is_complete(const struct shard_run *run)
 }
 
 /* Refuses a shard that it has. */
-MUST_CHECK struct hwt_error *ledger_add(struct ledger *ledger, const struct shard_run *run);
+MUST_CHECK struct hwt_error *shard_set_add(struct shard_set *shards, const struct shard_run *run);
 
 /* Whether the shard's set has been begun, and is not complete. */
-bool ledger_awaits(const struct ledger *ledger, const struct origin *origin);
+bool shard_set_awaits(const struct shard_set *shards, const struct shard_origin *origin);
 
-bool ledger_is_complete(const struct ledger *ledger);
+bool shard_set_is_complete(const struct shard_set *shards);
 
 /* Gives a line for each of the first few reasons to doubt the sum. False if there is none. */
-bool ledger_audit(const struct ledger *ledger, void (*warn)(const char *message));
+bool shard_set_audit(const struct shard_set *shards, void (*warn)(const char *message));
 
-void ledger_free(struct ledger *ledger);
+void shard_set_free(struct shard_set *shards);

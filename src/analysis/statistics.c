@@ -41,7 +41,7 @@ static void take_totals(struct statistics *statistics, const struct tally *tally
 }
 
 static bool take_lists(struct statistics *statistics, const struct tally *tally,
-		       struct origin origin)
+		       struct shard_origin origin)
 {
 	uint32_t number = 0;
 
@@ -62,8 +62,8 @@ static bool take_lists(struct statistics *statistics, const struct tally *tally,
 struct hwt_error *statistics_take(struct statistics *statistics, const struct session *session,
 				  const struct tally *tally)
 {
-	struct origin origin = {fingerprint_of(session->recording, &session->selection),
-				session->work.shard};
+	struct shard_origin origin = {fingerprint_of(session->recording, &session->selection),
+				      session->work.shard};
 	struct gaps gaps = {0};
 	struct hwt_error *error = session_gaps(session, &gaps);
 
@@ -73,9 +73,9 @@ struct hwt_error *statistics_take(struct statistics *statistics, const struct se
 	    (!gap_notes_take(&statistics->gaps, &gaps) || !take_lists(statistics, tally, origin)))
 		error = error_no_memory();
 	if (!error && origin.shard.count)
-		error = ledger_add(&statistics->ledger,
-				   &(struct shard_run){origin, origin.shard.index,
-						       workers_edges(session->workers)});
+		error = shard_set_add(&statistics->shards,
+				      &(struct shard_run){origin, origin.shard.index,
+							  workers_edges(session->workers)});
 	gaps_free(&gaps);
 	return error ? error : statistics_settle(statistics);
 }
@@ -93,8 +93,8 @@ static void add_totals(struct statistics *sum, const struct statistics *more)
 
 struct hwt_error *statistics_add(struct statistics *sum, const struct statistics *more)
 {
-	vector_for_each(run, &more->ledger.runs) {
-		struct hwt_error *error = ledger_add(&sum->ledger, run);
+	vector_for_each(run, &more->shards.runs) {
+		struct hwt_error *error = shard_set_add(&sum->shards, run);
 		if (error)
 			return error;
 	}
@@ -123,7 +123,7 @@ static int compare_threads(const void *left, const void *right)
 	if (a->tid != b->tid)
 		return COMPARE(a->tid, b->tid);
 
-	int order = origin_compare_sets(&a->origin, &b->origin);
+	int order = shard_origin_compare_sets(&a->origin, &b->origin);
 	return order || a->origin.shard.count ? order : strcmp(a->comm, b->comm);
 }
 
@@ -159,9 +159,9 @@ static void settle_threads(struct statistics *statistics)
 {
 	join_threads(statistics);
 	vector_for_each(thread, &statistics->threads) {
-		if (ledger_awaits(&statistics->ledger, &thread->origin))
+		if (shard_set_awaits(&statistics->shards, &thread->origin))
 			continue;
-		thread->origin = (struct origin){0};
+		thread->origin = (struct shard_origin){0};
 		thread->named_at = 0;
 	}
 	join_threads(statistics);
@@ -170,7 +170,7 @@ static void settle_threads(struct statistics *statistics)
 static int compare_faults(const void *left, const void *right)
 {
 	const struct kept_fault *a = left, *b = right;
-	int order = origin_compare(&a->origin, &b->origin);
+	int order = shard_origin_compare(&a->origin, &b->origin);
 	return order ? order : COMPARE(a->number, b->number);
 }
 
@@ -221,14 +221,14 @@ static bool apply_limits(struct statistics *statistics, struct allowances *allow
 /* Makes the faults of a complete set what they would be without shards. */
 static void finish_faults(struct statistics *statistics)
 {
-	struct origin set = {0};
+	struct shard_origin set = {0};
 	uint32_t number = 0;
 
 	vector_for_each(fault, &statistics->faults) {
 		if (!fault->origin.shard.count ||
-		    ledger_awaits(&statistics->ledger, &fault->origin))
+		    shard_set_awaits(&statistics->shards, &fault->origin))
 			continue;
-		if (origin_compare_sets(&set, &fault->origin))
+		if (shard_origin_compare_sets(&set, &fault->origin))
 			number = 0;
 		set = fault->origin;
 		fault->origin.shard = (struct shard){0};
@@ -276,7 +276,7 @@ void statistics_free(struct statistics *statistics)
 	vector_free(&statistics->threads);
 	vector_free(&statistics->faults);
 	gap_notes_free(&statistics->gaps);
-	ledger_free(&statistics->ledger);
+	shard_set_free(&statistics->shards);
 	table_free(&statistics->names);
 	arena_free(&statistics->arena);
 }

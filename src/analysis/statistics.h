@@ -31,14 +31,14 @@ struct counted_thread {
 	const char *comm;
 	struct counts counts;
 	/* Where and when it had that name. Zeroed once the recording is complete. */
-	struct origin origin;
+	struct shard_origin origin;
 	uint64_t named_at;
 };
 
 struct kept_fault {
 	struct placed_fault placed;
 	/* Its shard is zeroed once the recording is complete. */
-	struct origin origin;
+	struct shard_origin origin;
 	/* Rises within the origin. */
 	uint32_t number;
 };
@@ -56,7 +56,7 @@ struct statistics {
 	/* Once settled, it begins with the first. */
 	VECTOR(struct kept_fault) faults;
 	struct gap_notes gaps;
-	struct ledger ledger;
+	struct shard_set shards;
 
 	/* How many threads and faults there were when it was last settled. */
 	size_t settled_size;

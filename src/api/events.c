@@ -1,7 +1,7 @@
 #include "api/events.h"
 
-#include "decode/track.h"
 #include "decode/stream_heap.h"
+#include "decode/track.h"
 
 enum {
 	/* Few enough to stay in the cache. */

@@ -3,8 +3,8 @@
 #include "image/locate/locate.h"
 #include "input/jit.h"
 #include "input/perf/file.h"
-#include "protocol/coresight/raw.h"
 #include "input/snapshot/snapshot.h"
+#include "protocol/coresight/raw.h"
 
 struct hwt_error *take_options(void *own, size_t own_size, const void *given)
 {

@@ -3,8 +3,8 @@
 
 #include "base/arena.h"
 #include "base/table.h"
-#include "hwtrace.h"
 #include "flow/flow.h"
+#include "hwtrace.h"
 
 /* A zeroed one is empty. */
 struct known_threads {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "api/events.h"
-#include "input/archive/unpack.h"
 #include "image/dwarf/lines.h"
+#include "input/archive/unpack.h"
 
 struct hwt_trace {
 	/* Holds the copies of the caller's strings. */

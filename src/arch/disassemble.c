@@ -4,8 +4,8 @@
 #include <dlfcn.h>
 #include <stdlib.h>
 
-#include "base/library.h"
 #include "arch/x86/disassemble.h"
+#include "base/library.h"
 
 #define QUOTED(text) #text
 #define SONAME(major) "libcapstone.so." QUOTED(major)

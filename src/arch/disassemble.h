@@ -1,9 +1,9 @@
 /* Instructions as text: AT&T syntax on x86, and Arm's own on Arm. */
 #pragma once
 
+#include "arch/instruction.h"
 #include "base/error.h"
 #include "base/text.h"
-#include "arch/instruction.h"
 
 /* A zeroed one is ready. Capstone, which knows Arm's instructions, is loaded when first needed. */
 struct disassembler {

@@ -9,7 +9,7 @@ void clip_init(struct clip *clip, struct session *session, size_t stream)
 {
 	*clip = (struct clip){
 		.session = session, .stream = stream, .block = graph_nowhere(session->graph)};
-	trail_init(&clip->trail, session->graph);
+	flow_writer_init(&clip->flow, session->graph);
 	if (session->windows.count)
 		clip->ns = clip->first_ns = session->first_times[stream];
 }
@@ -96,7 +96,7 @@ static void pass_context(struct clip *clip, uint64_t ns)
 {
 	if (likely(!clip->owes_context) || !windows_hold(&clip->session->windows, ns))
 		return;
-	trail_set_context(&clip->trail, &clip->context);
+	flow_set_context(&clip->flow, &clip->context);
 	clip->owes_context = false;
 }
 
@@ -111,7 +111,7 @@ static bool admit(struct clip *clip, uint64_t ns)
 static void pass_time(struct clip *clip, uint64_t ns)
 {
 	if (ns > clip->passed_ns)
-		trail_mark(&clip->trail, MARK_TIME)->time = (struct trace_time){clip->order, ns};
+		flow_mark(&clip->flow, MARK_TIME)->time = (struct trace_time){clip->order, ns};
 }
 
 /* As admit(), for a branch. A trace begin comes with a time of its own. */
@@ -126,15 +126,15 @@ static bool admit_branch(struct clip *clip, uint64_t ns, uint32_t flags)
 
 static void go_inside(struct clip *clip)
 {
-	struct trail *trail = &clip->trail;
-	struct block *block = graph_block(trail->graph, clip->block->id);
+	struct flow_writer *flow = &clip->flow;
+	struct block *block = graph_block(flow->graph, clip->block->id);
 
 	if (clip->ran) {
-		block = trail_find(trail, block_address_of(block, clip->ran), block->isa);
-		graph_read(trail->graph, trail->space, block);
+		block = flow_find(flow, block_address_of(block, clip->ran), block->isa);
+		graph_read(flow->graph, flow->space, block);
 	}
 	pass_time(clip, clip->ns);
-	trail_move(trail, block);
+	flow_move(flow, block);
 	clip->skipped = clip->ran;
 	clip->is_inside = true;
 }
@@ -142,7 +142,7 @@ static void go_inside(struct clip *clip)
 static void go_outside(struct clip *clip)
 {
 	if (clip->is_inside)
-		trail_move(&clip->trail, graph_nowhere(clip->trail.graph));
+		flow_move(&clip->flow, graph_nowhere(clip->flow.graph));
 	clip->is_inside = false;
 }
 
@@ -159,11 +159,11 @@ static void run_to(struct clip *clip, struct position at, unsigned count)
 	else if (!clip->is_inside)
 		go_inside(clip);
 	if (clip->is_inside)
-		clip->trail.ran = count - clip->skipped;
+		clip->flow.ran = count - clip->skipped;
 	clip->ran = count;
 }
 
-/* `is_inside` says whether the trail has come along. */
+/* `is_inside` says whether the flow has come along. */
 static void enter_block(struct clip *clip, const struct block *block, bool is_inside)
 {
 	if (!is_inside)
@@ -177,36 +177,36 @@ static void take_step(struct clip *clip, struct position at)
 {
 	step_t step = clip->whole.steps.items[at.step];
 	const struct block *block = clip->block;
-	struct block *next = graph_block(clip->trail.graph, step_block_id(step));
+	struct block *next = graph_block(clip->flow.graph, step_block_id(step));
 
 	run_to(clip, at, block->instructions);
 	at.step++;
 	bool wanted = step_is_taken(step) ? admit_branch(clip, time_of_branch(clip, at, next), 0)
 					  : clip->is_inside;
 	if (wanted && clip->is_inside)
-		trail_step(&clip->trail, next, step_is_taken(step));
+		flow_step(&clip->flow, next, step_is_taken(step));
 	else if (wanted)
-		trail_branch(&clip->trail, block_last_address(block), next->address,
-			     block_flags(block), next);
+		flow_branch(&clip->flow, block_last_address(block), next->address,
+			    block_flags(block), next);
 	enter_block(clip, next, wanted);
 }
 
 static struct mark *copy_mark(struct clip *clip, const struct mark *mark)
 {
-	struct mark *copy = trail_mark(&clip->trail, mark->kind), place = *copy;
+	struct mark *copy = flow_mark(&clip->flow, mark->kind), place = *copy;
 
 	*copy = *mark;
 	copy->position = place.position;
 	copy->ran = place.ran;
 	if (mark_has_time(mark))
-		copy->instructions = trail_instructions(&clip->trail);
+		copy->instructions = flow_instructions(&clip->flow);
 	return copy;
 }
 
 static void take_leave(struct clip *clip, struct position at, const struct mark *mark)
 {
-	struct trail *trail = &clip->trail;
-	struct block *next = graph_block(trail->graph, mark->block);
+	struct flow_writer *flow = &clip->flow;
+	struct block *next = graph_block(flow->graph, mark->block);
 
 	at.mark++;
 	bool wanted = mark->kind == MARK_BRANCH
@@ -214,9 +214,9 @@ static void take_leave(struct clip *clip, struct position at, const struct mark 
 			      : clip->is_inside;
 	if (wanted) {
 		copy_mark(clip, mark);
-		trail->instructions += trail->ran;
-		trail->block = next;
-		trail->ran = 0;
+		flow->instructions += flow->ran;
+		flow->block = next;
+		flow->ran = 0;
 	}
 	enter_block(clip, next, wanted);
 }
@@ -257,7 +257,7 @@ static void take_mark(struct clip *clip, struct position at, const struct mark *
 		break;
 	case MARK_CONTEXT:
 		clip->context = mark->context;
-		clip->trail.space = mark->context.task.space;
+		clip->flow.space = mark->context.task.space;
 		clip->owes_context = true;
 		pass_context(clip, clip->ns);
 		break;
@@ -303,11 +303,11 @@ struct hwt_error *clip_next_batch(struct clip *clip, struct batch *batch)
 
 	if (!session->windows.count && selection_takes_all(&session->selection))
 		return session_next_batch(session, clip->stream, batch);
-	if (!trail_begin_batch(&clip->trail, batch))
+	if (!flow_begin_batch(&clip->flow, batch))
 		return error_no_memory();
 
 	while (batch_is_empty(batch) && read_batch(clip))
 		take_batch(clip);
-	batch->is_rehearsal = clip->whole.is_rehearsal;
-	return clip->error ? clip->error : trail_end_batch(&clip->trail);
+	batch->is_warm_up = clip->whole.is_warm_up;
+	return clip->error ? clip->error : flow_end_batch(&clip->flow);
 }

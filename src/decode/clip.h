@@ -25,7 +25,7 @@ struct clip {
 	struct range_clock clock;
 
 	/* What is passed on. Its block is the current one, less `skipped` first instructions. */
-	struct trail trail;
+	struct flow_writer flow;
 	bool is_inside;
 	/* In the last of the flow's own times. */
 	uint64_t passed_ns;

@@ -187,7 +187,7 @@ static struct hwt_error *count_stream(struct session *session, size_t index, str
 			listener->hear(listener->context, batch);
 		if (batch_is_empty(batch))
 			break;
-		if (batch->is_rehearsal) {
+		if (batch->is_warm_up) {
 			rehearse(&stream, batch);
 		} else if (!count_batch(&stream, batch)) {
 			error = error_no_memory();

@@ -2,9 +2,9 @@
 
 #include "decode/absent.h"
 #include "decode/idle.h"
-#include "protocol/protocols.h"
 #include "decode/span.h"
 #include "input/perf/injected.h"
+#include "protocol/protocols.h"
 
 struct stream_progress {
 	/* The last two readings of its clock, as the times of Arm's samples lag by one. */
@@ -223,7 +223,7 @@ static bool watch_batch(struct session *session, size_t stream, const struct bat
 	    !remap_watch_batch(&watch->remaps, &scope, batch,
 			       &watch->gaps.counts.losses[LOSS_UNSURE_CODE]))
 		return false;
-	if (batch->is_rehearsal)
+	if (batch->is_warm_up)
 		gaps_zero(&watch->gaps);
 	return true;
 }

@@ -25,7 +25,7 @@ struct session {
 	VECTOR(struct gap_watch) watches;
 	struct debug_log log;
 	/* These three are shared by the streams while a sequence runs. */
-	struct sketches *sketches;
+	struct block_info *block_info;
 	struct perf_stacks *stacks;
 	/* For --itrace=s. */
 	uint64_t samples_to_skip;

@@ -49,14 +49,14 @@ struct shard_part shard_next_part(struct shard_span *span, const struct decoder 
 	return (struct shard_part){true, MAX(from, 0), MIN(to, size), to < size};
 }
 
-bool shard_is_at_edge(struct trail *walker)
+bool shard_is_at_edge(struct flow_writer *walker)
 {
-	if (trail_is_at_seam(walker) && walker->ran)
+	if (flow_is_at_seam(walker) && walker->ran)
 		walker->seam = walker->synced_at;
-	return trail_is_at_seam(walker);
+	return flow_is_at_seam(walker);
 }
 
-uint64_t shard_digest(const struct chunk_ops *ops, const struct trail *walker)
+uint64_t shard_digest(const struct chunk_ops *ops, const struct flow_writer *walker)
 {
 	const struct context *context = &walker->context;
 	struct signature signature = {0};
@@ -77,12 +77,12 @@ struct trial {
 };
 
 /* False if the stream ends first, or if the walk fails, as the real one then will. */
-static bool walk_to_edge(const struct chunk_ops *ops, struct trail *walker, uint64_t cut,
+static bool walk_to_edge(const struct chunk_ops *ops, struct flow_writer *walker, uint64_t cut,
 			 struct batch *scratch)
 {
 	for (walker->seam = cut; !shard_is_at_edge(walker);) {
 		struct hwt_error *error = ops->walk(walker, scratch);
-		bool is_over = error || (batch_is_empty(scratch) && !trail_is_at_seam(walker));
+		bool is_over = error || (batch_is_empty(scratch) && !flow_is_at_seam(walker));
 		error_free(error);
 		if (is_over)
 			return false;
@@ -94,7 +94,7 @@ static struct trial try_from(const struct decoder *decoder, size_t stream, uint6
 			     uint64_t cut)
 {
 	const struct chunk_ops *ops = decoder->chunk_ops;
-	struct trail *walker = ops->open(decoder, stream, start);
+	struct flow_writer *walker = ops->open(decoder, stream, start);
 	struct batch scratch = {0};
 	struct trial trial = {0};
 	if (!walker)
@@ -125,11 +125,11 @@ static uint64_t find_start(const struct decoder *decoder, size_t stream, uint64_
 	return 0;
 }
 
-struct trail *shard_open_walker(const struct decoder *decoder, size_t stream, uint64_t cut,
-				uint64_t lead)
+struct flow_writer *shard_open_walker(const struct decoder *decoder, size_t stream, uint64_t cut,
+				      uint64_t lead)
 {
 	uint64_t start = find_start(decoder, stream, cut, MAX(lead, 1));
-	struct trail *walker = decoder->chunk_ops->open(decoder, stream, start);
+	struct flow_writer *walker = decoder->chunk_ops->open(decoder, stream, start);
 
 	if (walker)
 		walker->seam = cut;

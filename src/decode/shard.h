@@ -47,11 +47,11 @@ struct shard_part shard_next_part(struct shard_span *span, const struct decoder 
  * A walker whose seam is the cut, and which will have settled by then. It starts at least `lead`
  * bytes earlier. NULL when memory runs out.
  */
-struct trail *shard_open_walker(const struct decoder *decoder, size_t stream, uint64_t cut,
-				uint64_t lead);
+struct flow_writer *shard_open_walker(const struct decoder *decoder, size_t stream, uint64_t cut,
+				      uint64_t lead);
 
 /* For a walker whose seam is a cut. It puts off a seam that is no edge. */
-bool shard_is_at_edge(struct trail *walker);
+bool shard_is_at_edge(struct flow_writer *walker);
 
 /* Unlike a signature, it is the same in every process. Never 0. */
-uint64_t shard_digest(const struct chunk_ops *ops, const struct trail *walker);
+uint64_t shard_digest(const struct chunk_ops *ops, const struct flow_writer *walker);

@@ -23,7 +23,7 @@ struct chunk {
 	size_t stream;
 	uint64_t index;
 	/* NULL if the work failed. */
-	struct trail *walker;
+	struct flow_writer *walker;
 	struct signature signature;
 	/* The walker's count at the seam. */
 	uint64_t instructions;
@@ -41,11 +41,11 @@ struct lane {
 	uint64_t entered, claimed;
 
 	/* The reader's own. */
-	struct trail *walker;
+	struct flow_writer *walker;
 	struct chunk *playing;
 	/* What is added to a walker's count of instructions to give the stream's. */
 	uint64_t offset;
-	bool is_rehearsing, has_ended;
+	bool is_warming_up, has_ended;
 };
 
 struct worker {
@@ -82,10 +82,10 @@ static uint64_t seam_before(const struct workers *workers, const struct lane *la
 }
 
 /* A walker at the first sync point beyond an offset, or at the stream's end. NULL if that fails. */
-static struct trail *open_at(const struct workers *workers, struct graph *graph, size_t stream,
-			     uint64_t offset, struct batch *scratch)
+static struct flow_writer *open_at(const struct workers *workers, struct graph *graph,
+				   size_t stream, uint64_t offset, struct batch *scratch)
 {
-	struct trail *walker = workers->ops->open(workers->decoder, stream, offset);
+	struct flow_writer *walker = workers->ops->open(workers->decoder, stream, offset);
 	struct hwt_error *error = NULL;
 	if (!walker)
 		return NULL;
@@ -93,7 +93,7 @@ static struct trail *open_at(const struct workers *workers, struct graph *graph,
 	walker->graph = graph;
 	walker->seam = offset;
 	while (offset && !(error = workers->ops->walk(walker, scratch)) &&
-	       !trail_is_at_seam(walker) && !batch_is_empty(scratch))
+	       !flow_is_at_seam(walker) && !batch_is_empty(scratch))
 		;
 	if (!error)
 		return walker;
@@ -110,19 +110,20 @@ static size_t batch_memory(const struct batch *batch)
 static void decode_chunk(const struct workers *workers, struct graph *graph, struct chunk *chunk)
 {
 	const struct lane *lane = &workers->lanes[chunk->stream];
-	struct trail *walker = open_at(workers, graph, chunk->stream,
-				       seam_before(workers, lane, chunk->index), chunk->batches);
+	struct flow_writer *walker =
+		open_at(workers, graph, chunk->stream, seam_before(workers, lane, chunk->index),
+			chunk->batches);
 
 	chunk->walker = walker;
 	chunk->count = chunk->given = 0;
 	if (!walker)
 		return;
 	signature_take(&chunk->signature, workers->ops, walker);
-	chunk->instructions = trail_instructions(walker);
+	chunk->instructions = flow_instructions(walker);
 	walker->seam = seam_before(workers, lane, chunk->index + 1);
 
 	size_t memory = 0, share = FLOW_BUDGET / workers->slot_count;
-	while (chunk->count < MAX_BATCHES && memory < share && !trail_is_at_seam(walker)) {
+	while (chunk->count < MAX_BATCHES && memory < share && !flow_is_at_seam(walker)) {
 		struct hwt_error *error = workers->ops->walk(walker, &chunk->batches[chunk->count]);
 		if (error) {
 			/* The reader will meet it too, and report it. */
@@ -237,7 +238,7 @@ static struct chunk *enter_chunk(struct workers *workers, size_t stream)
 }
 
 static bool goes_on_from(const struct workers *workers, const struct chunk *chunk,
-			 const struct trail *walker)
+			 const struct flow_writer *walker)
 {
 	struct signature signature;
 
@@ -247,7 +248,7 @@ static bool goes_on_from(const struct workers *workers, const struct chunk *chun
 
 static void adopt(struct workers *workers, struct lane *lane, struct chunk *chunk)
 {
-	lane->offset += trail_instructions(lane->walker) - chunk->instructions;
+	lane->offset += flow_instructions(lane->walker) - chunk->instructions;
 	workers->ops->close(lane->walker);
 	lane->walker = chunk->walker;
 	lane->walker->graph = workers->graph;
@@ -275,18 +276,18 @@ static struct hwt_error *begin_lane(struct workers *workers, size_t stream)
 		shard_open_walker(workers->decoder, stream, lane->start, workers->chunk_size / 8);
 	if (!lane->walker)
 		return error_no_memory();
-	lane->is_rehearsing = lane->start > 0;
-	if (!lane->is_rehearsing)
+	lane->is_warming_up = lane->start > 0;
+	if (!lane->is_warming_up)
 		cross_seam(workers, stream);
 	return NULL;
 }
 
-static void end_rehearsal(struct workers *workers, size_t stream)
+static void end_warm_up(struct workers *workers, size_t stream)
 {
 	struct lane *lane = &workers->lanes[stream];
 
 	workers->edges.begin = shard_digest(workers->ops, lane->walker);
-	lane->is_rehearsing = false;
+	lane->is_warming_up = false;
 	cross_seam(workers, stream);
 }
 
@@ -340,13 +341,13 @@ static struct hwt_error *advance(struct workers *workers, size_t stream, struct 
 		return begin_lane(workers, stream);
 	if (lane->playing) {
 		play(workers, lane, batch);
-	} else if (!trail_is_at_seam(lane->walker)) {
+	} else if (!flow_is_at_seam(lane->walker)) {
 		error = workers->ops->walk(lane->walker, batch);
-		if (batch_is_empty(batch) && !trail_is_at_seam(lane->walker))
+		if (batch_is_empty(batch) && !flow_is_at_seam(lane->walker))
 			end_lane(workers, stream);
-	} else if (lane->is_rehearsing) {
+	} else if (lane->is_warming_up) {
 		if (shard_is_at_edge(lane->walker))
-			end_rehearsal(workers, stream);
+			end_warm_up(workers, stream);
 	} else if (lane->entered < lane->chunks) {
 		cross_seam(workers, stream);
 	} else if (shard_is_at_edge(lane->walker)) {
@@ -364,7 +365,7 @@ struct hwt_error *workers_next_batch(struct workers *workers, size_t stream, str
 	batch->steps.count = batch->marks.count = 0;
 	while (!error && batch_is_empty(batch) && !workers->lanes[stream].has_ended)
 		error = advance(workers, stream, batch);
-	batch->is_rehearsal = workers->lanes[stream].is_rehearsing && !batch_is_empty(batch);
+	batch->is_warm_up = workers->lanes[stream].is_warming_up && !batch_is_empty(batch);
 	return error;
 }
 

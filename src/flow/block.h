@@ -3,8 +3,8 @@
 
 #include <stdatomic.h>
 
-#include "image/image.h"
 #include "arch/instruction.h"
+#include "image/image.h"
 
 /*
  * One step of the flow: the block before ran to its end, and control went on to this one. It is
@@ -18,17 +18,17 @@ enum {
 };
 
 /* How a walker's hot loop gets past a block. */
-enum gait {
+enum fast_kind {
 	/* It does not: the block is unread, or else unreadable or ends in something rare. */
-	GAIT_UNREAD,
-	GAIT_CAREFUL,
+	FAST_UNREAD,
+	FAST_CAREFUL,
 	/* A bit of the trace picks the link. On Arm that is so for any direct branch. */
-	GAIT_CONDITIONAL,
-	GAIT_JUMP,
-	GAIT_CALL,
-	GAIT_RETURN,
-	GAIT_INDIRECT_JUMP,
-	GAIT_INDIRECT_CALL,
+	FAST_CONDITIONAL,
+	FAST_JUMP,
+	FAST_CALL,
+	FAST_RETURN,
+	FAST_INDIRECT_JUMP,
+	FAST_INDIRECT_CALL,
 };
 
 /* One cache line, with all that the hot loops read in its first half. */
@@ -37,7 +37,7 @@ struct block {
 	struct block *next[2];
 	step_t step[2];
 	/* Set last when the block is read. Then nothing changes, and any thread can look. */
-	_Atomic uint8_t gait;
+	_Atomic uint8_t fast_kind;
 	/* enum instruction_kind, of the last instruction. */
 	uint8_t kind;
 	uint8_t isa;
@@ -74,15 +74,15 @@ static inline bool step_is_taken(step_t step)
 	return step & 1;
 }
 
-static inline enum gait block_gait(const struct block *block)
+static inline enum fast_kind block_fast_kind(const struct block *block)
 {
-	return atomic_load_explicit(&block->gait, memory_order_acquire);
+	return atomic_load_explicit(&block->fast_kind, memory_order_acquire);
 }
 
 /* Until then, only its place is known. */
 static inline bool block_is_read(const struct block *block)
 {
-	return block_gait(block) != GAIT_UNREAD;
+	return block_fast_kind(block) != FAST_UNREAD;
 }
 
 /* In Intel PT. */

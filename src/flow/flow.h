@@ -8,9 +8,9 @@
 #pragma once
 
 #include "base/vector.h"
-#include "process/history.h"
 #include "flow/block.h"
 #include "flow/loss.h"
+#include "process/history.h"
 
 /* The bits are those of perf's sample flags, which its plugins see. */
 enum branch_flag {
@@ -223,7 +223,7 @@ struct batch {
 	/* Flow before it may have been skipped. */
 	bool follows_seek;
 	/* It is another shard's to count, and only brings the reader to where this one begins. */
-	bool is_rehearsal;
+	bool is_warm_up;
 };
 
 static inline bool mark_has_time(const struct mark *mark)

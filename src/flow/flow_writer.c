@@ -1,20 +1,21 @@
 #include "flow/flow_writer.h"
 
-void trail_init(struct trail *trail, struct graph *graph)
+void flow_writer_init(struct flow_writer *flow, struct graph *graph)
 {
-	*trail = (struct trail){.graph = graph, .block = graph_nowhere(graph), .seam = UINT64_MAX};
+	*flow = (struct flow_writer){
+		.graph = graph, .block = graph_nowhere(graph), .seam = UINT64_MAX};
 }
 
-bool trail_begin_batch(struct trail *trail, struct batch *batch)
+bool flow_begin_batch(struct flow_writer *flow, struct batch *batch)
 {
-	trail->batch = batch;
-	trail->full_steps = BATCH_STEPS;
-	trail->full_marks = BATCH_MARKS;
+	flow->batch = batch;
+	flow->full_steps = BATCH_STEPS;
+	flow->full_marks = BATCH_MARKS;
 	batch->steps.count = batch->marks.count = 0;
 	return vector_reserve(&batch->steps, BATCH_STEPS + BATCH_SLACK);
 }
 
-void trail_make_room_for(struct trail *trail, size_t streams)
+void flow_make_room_for(struct flow_writer *flow, size_t streams)
 {
 	enum {
 		CROWD = 1024,
@@ -22,11 +23,11 @@ void trail_make_room_for(struct trail *trail, size_t streams)
 	};
 	size_t shrinkage = MIN(streams / CROWD + 1, MOST_SHRINKAGE);
 
-	trail->full_steps /= shrinkage;
-	trail->full_marks /= shrinkage;
+	flow->full_steps /= shrinkage;
+	flow->full_marks /= shrinkage;
 }
 
-void trail_keep_together(struct trail *trail)
+void flow_keep_together(struct flow_writer *flow)
 {
 	enum {
 		STEPS = 64,
@@ -34,62 +35,62 @@ void trail_keep_together(struct trail *trail)
 		MOST_GROWTH = 16
 	};
 
-	trail->full_steps = MIN(MAX(trail->full_steps, trail->batch->steps.count + STEPS),
-				MOST_GROWTH * BATCH_STEPS);
-	trail->full_marks = MIN(MAX(trail->full_marks, trail->batch->marks.count + MARKS),
-				MOST_GROWTH * BATCH_MARKS);
+	flow->full_steps = MIN(MAX(flow->full_steps, flow->batch->steps.count + STEPS),
+			       MOST_GROWTH * BATCH_STEPS);
+	flow->full_marks = MIN(MAX(flow->full_marks, flow->batch->marks.count + MARKS),
+			       MOST_GROWTH * BATCH_MARKS);
 }
 
-struct hwt_error *trail_end_batch(struct trail *trail)
+struct hwt_error *flow_end_batch(struct flow_writer *flow)
 {
-	trail->batch->instructions = trail_instructions(trail);
-	trail->batch->taken = batch_count_taken(trail->batch, 0, trail->batch->steps.count);
-	trail->batch->position = trail->synced_at;
-	trail->batch = NULL;
-	return graph_failure(trail->graph);
+	flow->batch->instructions = flow_instructions(flow);
+	flow->batch->taken = batch_count_taken(flow->batch, 0, flow->batch->steps.count);
+	flow->batch->position = flow->synced_at;
+	flow->batch = NULL;
+	return graph_failure(flow->graph);
 }
 
-static struct mark *leave(struct trail *trail, enum mark_kind kind, struct block *next)
+static struct mark *leave(struct flow_writer *flow, enum mark_kind kind, struct block *next)
 {
-	struct mark *mark = trail_mark(trail, kind);
+	struct mark *mark = flow_mark(flow, kind);
 	mark->block = next->id;
-	trail->instructions += trail->ran;
-	trail->block = next;
-	trail->ran = 0;
+	flow->instructions += flow->ran;
+	flow->block = next;
+	flow->ran = 0;
 	return mark;
 }
 
-void trail_move(struct trail *trail, struct block *next)
+void flow_move(struct flow_writer *flow, struct block *next)
 {
-	if (next != trail->block || trail->ran)
-		leave(trail, MARK_MOVE, next);
+	if (next != flow->block || flow->ran)
+		leave(flow, MARK_MOVE, next);
 }
 
-void trail_misstep(struct trail *trail)
+void flow_misstep(struct flow_writer *flow)
 {
-	const struct block *block = trail->block;
+	const struct block *block = flow->block;
 
-	trail->ran = block->instructions;
-	leave(trail, MARK_MISSTEP, trail_find(trail, block_last_address(block), block->isa));
+	flow->ran = block->instructions;
+	leave(flow, MARK_MISSTEP, flow_find(flow, block_last_address(block), block->isa));
 }
 
-struct mark *trail_branch(struct trail *trail, uint64_t from, uint64_t to, uint32_t flags,
-			  struct block *next)
+struct mark *flow_branch(struct flow_writer *flow, uint64_t from, uint64_t to, uint32_t flags,
+			 struct block *next)
 {
-	struct mark *mark = leave(trail, MARK_BRANCH, next);
+	struct mark *mark = leave(flow, MARK_BRANCH, next);
 	mark->from = from;
 	mark->to = to;
 	mark->flags = flags;
 	return mark;
 }
 
-void trail_set_context(struct trail *trail, const struct context *context)
+void flow_set_context(struct flow_writer *flow, const struct context *context)
 {
-	if (context_equals(context, &trail->context))
+	if (context_equals(context, &flow->context))
 		return;
-	trail->context = *context;
+	flow->context = *context;
 
-	struct mark *mark = trail_mark(trail, MARK_CONTEXT);
+	struct mark *mark = flow_mark(flow, MARK_CONTEXT);
 	mark->context = *context;
-	mark->instructions = trail_instructions(trail);
+	mark->instructions = flow_instructions(flow);
 }

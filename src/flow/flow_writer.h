@@ -12,7 +12,7 @@ enum {
 	BATCH_SLACK = 192,
 };
 
-struct trail {
+struct flow_writer {
 	struct graph *graph;
 	struct batch *batch;
 	/* Never NULL. */
@@ -32,96 +32,96 @@ struct trail {
 	struct mark spare;
 };
 
-void trail_init(struct trail *trail, struct graph *graph);
+void flow_writer_init(struct flow_writer *flow, struct graph *graph);
 
 /* Empties the batch and leaves the flow in it from now on. False when memory runs out. */
-MUST_CHECK bool trail_begin_batch(struct trail *trail, struct batch *batch);
+MUST_CHECK bool flow_begin_batch(struct flow_writer *flow, struct batch *batch);
 
-static inline bool trail_is_at_seam(const struct trail *trail)
+static inline bool flow_is_at_seam(const struct flow_writer *flow)
 {
-	return trail->synced_at > trail->seam;
+	return flow->synced_at > flow->seam;
 }
 
-static inline bool trail_batch_is_full(const struct trail *trail)
+static inline bool flow_batch_is_full(const struct flow_writer *flow)
 {
-	return trail->batch->steps.count >= trail->full_steps ||
-	       trail->batch->marks.count >= trail->full_marks || trail_is_at_seam(trail);
+	return flow->batch->steps.count >= flow->full_steps ||
+	       flow->batch->marks.count >= flow->full_marks || flow_is_at_seam(flow);
 }
 
 /* Merged streams hold a batch each, so those of a crowd are kept short. Call it on a new batch. */
-void trail_make_room_for(struct trail *trail, size_t streams);
+void flow_make_room_for(struct flow_writer *flow, size_t streams);
 
 /* Keeps what comes soon after here in this batch, so that a reader can look ahead to it. */
-void trail_keep_together(struct trail *trail);
+void flow_keep_together(struct flow_writer *flow);
 
-static inline bool trail_batch_is_empty(const struct trail *trail)
+static inline bool flow_batch_is_empty(const struct flow_writer *flow)
 {
-	return !trail->batch->steps.count && !trail->batch->marks.count;
+	return !flow->batch->steps.count && !flow->batch->marks.count;
 }
 
-MUST_CHECK struct hwt_error *trail_end_batch(struct trail *trail);
+MUST_CHECK struct hwt_error *flow_end_batch(struct flow_writer *flow);
 
-static inline uint64_t trail_instructions(const struct trail *trail)
+static inline uint64_t flow_instructions(const struct flow_writer *flow)
 {
-	return trail->instructions + trail->ran;
+	return flow->instructions + flow->ran;
 }
 
-static inline struct block *trail_find(struct trail *trail, uint64_t address, enum isa isa)
+static inline struct block *flow_find(struct flow_writer *flow, uint64_t address, enum isa isa)
 {
-	return graph_target(trail->graph, trail->space, address, isa)->block;
+	return graph_target(flow->graph, flow->space, address, isa)->block;
 }
 
 /* False if the current block has no instructions that we can read. */
-static inline bool trail_read(struct trail *trail)
+static inline bool flow_read(struct flow_writer *flow)
 {
-	return graph_read(trail->graph, trail->space, trail->block);
+	return graph_read(flow->graph, flow->space, flow->block);
 }
 
 /* Finishes the current block. */
-static inline void trail_step(struct trail *trail, struct block *next, bool taken)
+static inline void flow_step(struct flow_writer *flow, struct block *next, bool taken)
 {
-	if (!vector_push(&trail->batch->steps, step_to(next, taken)))
-		trail->graph->out_of_memory = true;
-	trail->instructions += trail->block->instructions;
-	trail->block = next;
-	trail->ran = 0;
+	if (!vector_push(&flow->batch->steps, step_to(next, taken)))
+		flow->graph->out_of_memory = true;
+	flow->instructions += flow->block->instructions;
+	flow->block = next;
+	flow->ran = 0;
 }
 
 /* A new mark at the present place, for the caller to fill in. It is valid until the next one. */
-static inline struct mark *trail_mark(struct trail *trail, enum mark_kind kind)
+static inline struct mark *flow_mark(struct flow_writer *flow, enum mark_kind kind)
 {
-	struct batch *batch = trail->batch;
-	struct mark *mark = &trail->spare;
+	struct batch *batch = flow->batch;
+	struct mark *mark = &flow->spare;
 
 	if (vector_reserve(&batch->marks, 1))
 		mark = &batch->marks.items[batch->marks.count++];
 	else
-		trail->graph->out_of_memory = true;
-	*mark = (struct mark){.position = batch->steps.count, .kind = kind, .ran = trail->ran};
+		flow->graph->out_of_memory = true;
+	*mark = (struct mark){.position = batch->steps.count, .kind = kind, .ran = flow->ran};
 	return mark;
 }
 
-static inline void trail_loss(struct trail *trail, enum loss loss)
+static inline void flow_loss(struct flow_writer *flow, enum loss loss)
 {
-	trail_mark(trail, MARK_LOSS)->subkind = loss;
+	flow_mark(flow, MARK_LOSS)->subkind = loss;
 }
 
-static inline void trail_stretch(struct trail *trail, moment_t since, moment_t until)
+static inline void flow_stretch(struct flow_writer *flow, moment_t since, moment_t until)
 {
-	struct mark *mark = trail_mark(trail, MARK_STRETCH);
+	struct mark *mark = flow_mark(flow, MARK_STRETCH);
 	mark->from = since;
 	mark->to = until;
 }
 
-/* Leaves the current block after `trail->ran` instructions, without a branch. */
-void trail_move(struct trail *trail, struct block *next);
+/* Leaves the current block after `flow->ran` instructions, without a branch. */
+void flow_move(struct flow_writer *flow, struct block *next);
 
 /* Runs the current block, and stops at its last instruction, which the trace contradicts. */
-void trail_misstep(struct trail *trail);
+void flow_misstep(struct flow_writer *flow);
 
 /* Leaves the current block by a branch. It was the block's own if all of the block ran. */
-struct mark *trail_branch(struct trail *trail, uint64_t from, uint64_t to, uint32_t flags,
-			  struct block *next);
+struct mark *flow_branch(struct flow_writer *flow, uint64_t from, uint64_t to, uint32_t flags,
+			 struct block *next);
 
 /* Marks the context if it is a new one. */
-void trail_set_context(struct trail *trail, const struct context *context);
+void flow_set_context(struct flow_writer *flow, const struct context *context);

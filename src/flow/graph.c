@@ -2,8 +2,8 @@
 
 #include <pthread.h>
 
-#include "base/pages.h"
 #include "arch/arm/decode.h"
+#include "base/pages.h"
 
 enum {
 	CACHE_LINE = 64,
@@ -277,38 +277,38 @@ static void link_to(struct graph *graph, struct block *block, bool taken, uint64
 		block->step[taken] = step_to(block->next[taken], taken);
 }
 
-static enum gait arm_direct_gait(const struct block *block)
+static enum fast_kind arm_direct_fast_kind(const struct block *block)
 {
 	if (!block->next[true] || !block->next[false])
-		return GAIT_CAREFUL;
-	return block->kind == INSN_CALL ? GAIT_CALL : GAIT_CONDITIONAL;
+		return FAST_CAREFUL;
+	return block->kind == INSN_CALL ? FAST_CALL : FAST_CONDITIONAL;
 }
 
-static enum gait direct_gait(const struct block *block)
+static enum fast_kind direct_fast_kind(const struct block *block)
 {
 	if (isa_is_arm(block->isa))
-		return arm_direct_gait(block);
+		return arm_direct_fast_kind(block);
 	/* One that takes no bit waits for graph_hasten(). */
 	return block->conditional && block->kind == INSN_JUMP && block->next[true] &&
 			       block->next[false]
-		       ? GAIT_CONDITIONAL
-		       : GAIT_CAREFUL;
+		       ? FAST_CONDITIONAL
+		       : FAST_CAREFUL;
 }
 
-static enum gait gait_of(const struct block *block)
+static enum fast_kind fast_kind_of(const struct block *block)
 {
 	switch (block->kind) {
 	case INSN_JUMP:
 	case INSN_CALL:
-		return direct_gait(block);
+		return direct_fast_kind(block);
 	case INSN_RETURN:
-		return GAIT_RETURN;
+		return FAST_RETURN;
 	case INSN_INDIRECT_JUMP:
-		return GAIT_INDIRECT_JUMP;
+		return FAST_INDIRECT_JUMP;
 	case INSN_INDIRECT_CALL:
-		return block->next[false] ? GAIT_INDIRECT_CALL : GAIT_CAREFUL;
+		return block->next[false] ? FAST_INDIRECT_CALL : FAST_CAREFUL;
 	default:
-		return GAIT_CAREFUL;
+		return FAST_CAREFUL;
 	}
 }
 
@@ -339,14 +339,14 @@ static const uint8_t *keep_sizes(struct block_store *store, const struct block *
 }
 
 /* With the lock held. Other threads may be looking at the block's place, so that is left alone. */
-static enum gait complete(struct graph *graph, struct block *block, const struct block *draft)
+static enum fast_kind complete(struct graph *graph, struct block *block, const struct block *draft)
 {
 	if (!draft->instructions)
-		return GAIT_CAREFUL;
+		return FAST_CAREFUL;
 	block->sizes = keep_sizes(graph->store, draft);
 	if (!block->sizes) {
 		graph->out_of_memory = true;
-		return GAIT_CAREFUL;
+		return FAST_CAREFUL;
 	}
 	block->instructions = draft->instructions;
 	block->size = draft->size;
@@ -360,7 +360,7 @@ static enum gait complete(struct graph *graph, struct block *block, const struct
 		link_to(graph, block, false, block_end(block));
 	if (instruction_is_direct(block->kind))
 		link_to(graph, block, true, block_target(block));
-	return leads_to_watched(graph, block) ? GAIT_CAREFUL : gait_of(block);
+	return leads_to_watched(graph, block) ? FAST_CAREFUL : fast_kind_of(block);
 }
 
 void graph_read_new(struct graph *graph, space_t space, struct block *block)
@@ -375,16 +375,16 @@ void graph_read_new(struct graph *graph, space_t space, struct block *block)
 		decode_block(graph, space, &draft, sizes);
 	pthread_mutex_lock(&graph->store->lock);
 	if (!block_is_read(block))
-		atomic_store_explicit(&block->gait, complete(graph, block, &draft),
+		atomic_store_explicit(&block->fast_kind, complete(graph, block, &draft),
 				      memory_order_release);
 	pthread_mutex_unlock(&graph->store->lock);
 }
 
 static bool leads_to_packet(const struct block *block)
 {
-	enum gait gait = block_gait(block);
+	enum fast_kind fast_kind = block_fast_kind(block);
 
-	return gait > GAIT_CAREFUL || (gait == GAIT_CAREFUL && block_needs_packet(block));
+	return fast_kind > FAST_CAREFUL || (fast_kind == FAST_CAREFUL && block_needs_packet(block));
 }
 
 void graph_hasten(const struct graph *graph, struct block *block)
@@ -393,8 +393,8 @@ void graph_hasten(const struct graph *graph, struct block *block)
 	    leads_to_watched(graph, block))
 		return;
 	if (block->kind == INSN_JUMP)
-		atomic_store_explicit(&block->gait, GAIT_JUMP, memory_order_release);
+		atomic_store_explicit(&block->fast_kind, FAST_JUMP, memory_order_release);
 	/* A call to the next instruction only fetches its address, and has a rule of its own. */
 	else if (block->next[false] && block->displacement)
-		atomic_store_explicit(&block->gait, GAIT_CALL, memory_order_release);
+		atomic_store_explicit(&block->fast_kind, FAST_CALL, memory_order_release);
 }

@@ -7,12 +7,12 @@
  */
 #pragma once
 
+#include "arch/x86/decode.h"
 #include "base/arena.h"
 #include "base/error.h"
 #include "base/vector.h"
-#include "arch/x86/decode.h"
-#include "process/history.h"
 #include "flow/block_index.h"
+#include "process/history.h"
 
 enum {
 	GRAPH_RECENT_BITS = TUNED(12, 6)

@@ -2,10 +2,10 @@
 
 #include "base/file.h"
 #include "image/jit_image.h"
-#include "image/locate/locate.h"
 #include "image/kernel/module.h"
-#include "image/symbols/symbol_elf.h"
 #include "image/kernel/vmlinux.h"
+#include "image/locate/locate.h"
+#include "image/symbols/symbol_elf.h"
 
 const char *image_name(const struct image *image)
 {

@@ -1,10 +1,10 @@
 /* The bytes and symbols of one binary, found and loaded when they are first needed. */
 #pragma once
 
+#include "arch/instruction.h"
 #include "base/build_id.h"
 #include "base/error.h"
 #include "base/reader.h"
-#include "arch/instruction.h"
 
 struct image;
 

@@ -1,8 +1,8 @@
 /* Finds the conditional branches of a binary without a trace, by decoding its code in a row. */
 #pragma once
 
-#include "image/binary_file.h"
 #include "arch/x86/decode.h"
+#include "image/binary_file.h"
 
 /* From here on, an Arm binary has code of one instruction set, or data. */
 struct sweep_region {

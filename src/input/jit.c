@@ -89,7 +89,7 @@ static bool add_arrivals(struct importer *importer, moment_t moment, const struc
 	return fits;
 }
 
-static struct hwt_error *warn_of_doubts(struct recording *recording, const struct jitdump *dump)
+static struct hwt_error *warn_of_flaws(struct recording *recording, const struct jitdump *dump)
 {
 	struct hwt_error *error = NULL;
 
@@ -117,7 +117,7 @@ static struct hwt_error *read_dump(struct recording *recording, struct jitdump *
 		return failure;
 	}
 	recording->mapped_files.items[recording->mapped_files.count++] = dump->bytes;
-	return jitdump_parse(dump) ? warn_of_doubts(recording, dump) : error_no_memory();
+	return jitdump_parse(dump) ? warn_of_flaws(recording, dump) : error_no_memory();
 }
 
 static struct jitdump *new_dump(struct importer *importer, const char *name)

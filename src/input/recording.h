@@ -12,9 +12,9 @@
 #include "base/timebase.h"
 #include "base/vector.h"
 #include "input/emulation_log.h"
-#include "protocol/coresight/config.h"
 #include "input/jitdump.h"
 #include "input/perf_record.h"
+#include "protocol/coresight/config.h"
 
 /* The values are those of perf's AUXTRACE_INFO record. */
 enum trace_kind {

@@ -112,7 +112,7 @@ struct hwt_error *stat_print(const struct statistics *statistics, FILE *out)
 
 struct hwt_error *stat_print_json(const struct statistics *statistics, FILE *out)
 {
-	char *text = stat_json_write(statistics, !ledger_is_complete(&statistics->ledger));
+	char *text = stat_json_write(statistics, !shard_set_is_complete(&statistics->shards));
 	if (!text)
 		return error_no_memory();
 

@@ -11,7 +11,7 @@ struct block_ends {
 	uint64_t first, last;
 };
 
-struct sketches {
+struct block_info {
 	const struct graph *graph;
 	VECTOR(struct block_ends) ends;
 	/* The count of instructions with a flag above it, or 0. So one sum tells if all were known.
@@ -20,15 +20,15 @@ struct sketches {
 };
 
 /* Makes room for the blocks of the batches so far. False when memory runs out. */
-MUST_CHECK bool sketches_cover(struct sketches *sketches);
-void sketches_free(struct sketches *sketches);
+MUST_CHECK bool block_info_cover(struct block_info *block_info);
+void block_info_free(struct block_info *block_info);
 
 /* Fills in what is known of the block that the step leads to. */
-void sketches_draw(struct sketches *sketches, step_t step);
+void block_info_fill(struct block_info *block_info, step_t step);
 
 /*
  * How many of the blocks that the steps lead to fit in a number of instructions, and how many those
  * have. The last step's block may be unread, and then has none.
  */
-size_t sketches_fit(struct sketches *sketches, const step_t *steps, size_t count, uint64_t room,
-		    uint64_t *instructions);
+size_t block_info_fit(struct block_info *block_info, const step_t *steps, size_t count,
+		      uint64_t room, uint64_t *instructions);

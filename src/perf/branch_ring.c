@@ -77,7 +77,7 @@ static size_t find_last_taken(const struct branch_run *run, struct step_pair *pa
 	return MIN(found, wanted);
 }
 
-void branch_ring_add_run(struct branch_ring *ring, struct sketches *sketches,
+void branch_ring_add_run(struct branch_ring *ring, struct block_info *block_info,
 			 const struct branch_run *run, uint64_t flags)
 {
 	struct step_pair pairs[BRANCH_RING_MAX_SIZE + GROUP];
@@ -85,14 +85,14 @@ void branch_ring_add_run(struct branch_ring *ring, struct sketches *sketches,
 	if (!count)
 		return;
 
-	const struct block_ends *ends = sketches->ends.items;
+	const struct block_ends *ends = block_info->ends.items;
 	struct branch_entry *entry = extend(ring, count);
 #pragma GCC unroll 4
 	for (const struct step_pair *pair = pairs; pair < pairs + count; pair++) {
 		/* NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): `count` of them are set. */
 		const uint64_t *from = &ends[step_block_id(pair->before)].last;
 		if (unlikely(!*from))
-			sketches_draw(sketches, pair->before);
+			block_info_fill(block_info, pair->before);
 		*entry++ =
 			(struct branch_entry){*from, ends[step_block_id(pair->step)].first, flags};
 	}

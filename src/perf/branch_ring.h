@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/limits.h"
-#include "perf/sample.h"
 #include "perf/block_info.h"
+#include "perf/sample.h"
 
 /* The kernel's bits in a branch entry's flags. */
 enum {
@@ -29,7 +29,7 @@ void branch_ring_free(struct branch_ring *ring);
 
 void branch_ring_add(struct branch_ring *ring, struct branch_entry entry);
 /* Adds the taken steps of the run, whatever its filter. */
-void branch_ring_add_run(struct branch_ring *ring, struct sketches *sketches,
+void branch_ring_add_run(struct branch_ring *ring, struct block_info *block_info,
 			 const struct branch_run *run, uint64_t flags);
 
 /* How many of the latest came between a counter's overflow at `ip` and the record of its sample. */

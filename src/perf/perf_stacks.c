@@ -46,7 +46,7 @@ void perf_stacks_init(struct perf_stacks *stacks, const struct session *session,
 
 	*stacks = (struct perf_stacks){
 		.graph = session->graph,
-		.sketches = session->sketches,
+		.block_info = session->block_info,
 		.itrace = itrace,
 		.kernel_start = history_kernel_start(session->history),
 		.on_arm = on_arm,
@@ -107,7 +107,7 @@ static struct thread_stacks *find_thread(struct perf_stacks *stacks, const struc
 void perf_stacks_catch_up(struct perf_stacks *stacks)
 {
 	if (stacks->backlog.ring)
-		branch_ring_add_run(stacks->backlog.ring, stacks->sketches, &stacks->backlog.run,
+		branch_ring_add_run(stacks->backlog.ring, stacks->block_info, &stacks->backlog.run,
 				    stacks->backlog.flags);
 	stacks->backlog.ring = NULL;
 }

@@ -13,7 +13,7 @@ struct session;
 
 struct perf_stacks {
 	const struct graph *graph;
-	struct sketches *sketches;
+	struct block_info *block_info;
 	const struct itrace *itrace;
 	uint64_t kernel_start;
 	bool on_arm, keeps_calls, ignores_unknown_thread;

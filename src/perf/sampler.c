@@ -226,7 +226,7 @@ void sampler_give_run(struct sampler *sampler, const step_t *steps, size_t count
 		perf_stacks_take_run(sampler->stacks, sampler->trace_number, &run,
 				     sampler->mode_flags);
 	if (sampler->ranges.ring.size)
-		branch_ring_add_run(&sampler->ranges.ring, sampler->session->sketches, &run,
+		branch_ring_add_run(&sampler->ranges.ring, sampler->session->block_info, &run,
 				    ENTRY_PREDICTED);
 	if (sink_takes_runs(sampler))
 		sampler->sink->branch_run(sampler->sink, &run);
@@ -268,7 +268,7 @@ static void take_next_batch(struct sampler *sampler)
 		sampler->error =
 			session_next_batch(sampler->session, sampler->stream, &sampler->batch);
 	}
-	if (!sampler->error && !sketches_cover(sampler->session->sketches))
+	if (!sampler->error && !block_info_cover(sampler->session->block_info))
 		sampler->error = error_no_memory();
 	if (sampler->batch.follows_seek && sampler->session->decoder->by_ranges)
 		sampler->ranges.after_gap = true;

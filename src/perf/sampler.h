@@ -9,8 +9,8 @@
 #include "perf/other_events.h"
 #include "perf/perf_stacks.h"
 #include "perf/period.h"
-#include "protocol/coresight/samples.h"
 #include "perf/sample.h"
+#include "protocol/coresight/samples.h"
 
 struct sampler {
 	struct session *session;

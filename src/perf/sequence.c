@@ -140,10 +140,10 @@ struct hwt_error *sequence_run(struct session *session, const struct itrace *itr
 	error = error_no_memory();
 
 	if (sequence.samplers && sequence.turns.heap) {
-		struct sketches sketches = {.graph = session->graph};
+		struct block_info block_info = {.graph = session->graph};
 		struct perf_stacks stacks;
 
-		session->sketches = &sketches;
+		session->block_info = &block_info;
 		session->stacks = &stacks;
 		perf_stacks_init(&stacks, session, itrace, sink->tracks_stacks);
 		session->samples_to_skip = itrace->skip;
@@ -155,9 +155,9 @@ struct hwt_error *sequence_run(struct session *session, const struct itrace *itr
 		for (size_t i = 0; i < streams; i++)
 			sampler_free(&sequence.samplers[i]);
 		perf_stacks_free(&stacks);
-		sketches_free(&sketches);
+		block_info_free(&block_info);
 		session->stacks = NULL;
-		session->sketches = NULL;
+		session->block_info = NULL;
 	}
 	free(sequence.samplers);
 	free(sequence.turns.heap);

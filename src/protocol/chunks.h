@@ -1,7 +1,7 @@
 /*
- * What a protocol offers so that a stream can be decoded in pieces. A walker is known by its trail.
- * It sets the trail's `synced_at` when it has passed a sync point, and a batch ends at the first
- * one beyond the trail's `seam`. Two walkers that have the same signature there go on alike.
+ * What a protocol offers so that a stream can be decoded in pieces. A walker is known by its flow.
+ * It sets the flow's `synced_at` when it has passed a sync point, and a batch ends at the first
+ * one beyond the flow's `seam`. Two walkers that have the same signature there go on alike.
  */
 #pragma once
 
@@ -39,15 +39,15 @@ struct chunk_ops {
 	 * its state has most likely settled by the first sync point beyond there. NULL without
 	 * memory.
 	 */
-	struct trail *(*open)(const struct decoder *decoder, size_t stream, uint64_t offset);
+	struct flow_writer *(*open)(const struct decoder *decoder, size_t stream, uint64_t offset);
 	/* An empty batch is the end, unless the walker is at its seam. */
-	struct hwt_error *(*walk)(struct trail *walker, struct batch *batch);
-	void (*sign)(const struct trail *walker, struct signature *signature);
-	void (*close)(struct trail *walker);
+	struct hwt_error *(*walk)(struct flow_writer *walker, struct batch *batch);
+	void (*sign)(const struct flow_writer *walker, struct signature *signature);
+	void (*close)(struct flow_writer *walker);
 };
 
 static inline void signature_take(struct signature *signature, const struct chunk_ops *ops,
-				  const struct trail *walker)
+				  const struct flow_writer *walker)
 {
 	const struct context *context = &walker->context;
 

@@ -1,4 +1,5 @@
-/* All that the rest of the library knows of a trace protocol. src/protocol/protocols.c lists them. */
+/* All that the rest of the library knows of a trace protocol. src/protocol/protocols.c lists them.
+ */
 #pragma once
 
 #include "protocol/decoder.h"

@@ -8,8 +8,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "record/hardware/cpu_list.h"
 #include "record/emulate/qemu.h"
+#include "record/hardware/cpu_list.h"
 #include "record/hardware/ring_sizes.h"
 
 #define CURE_FOR_POLICY                                                                            \

@@ -39,7 +39,7 @@ struct record_outcome {
 	struct untraced untraced;
 	/* If the command failed: what the emulator lacked, or nothing. */
 	char lack[384];
-	struct file_doubts doubts;
+	struct unverified_files unverified;
 	/* The command's, as waitpid() gives it. -1 if there was none, or it was still running. */
 	int wait_status;
 	/* Why the recording stopped early, or NULL. The file is valid all the same. */

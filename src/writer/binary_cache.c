@@ -29,7 +29,7 @@ struct cache_job {
 	/* Each job's thread waits for that of the job before, so the jobs are a queue. */
 	struct cache_job *previous;
 	pthread_t thread;
-	struct file_doubt failures;
+	struct file_count failures;
 };
 
 static bool entry_path(char entry[PATH_MAX], const char *cache, const struct build_id *id)
@@ -201,12 +201,12 @@ static bool store(const struct cache_job *job)
 }
 
 /* Frees the job. It takes NULL too. */
-static void await_job(struct cache_job *job, struct file_doubt *failures)
+static void await_job(struct cache_job *job, struct file_count *failures)
 {
 	if (!job)
 		return;
 	pthread_join(job->thread, NULL);
-	file_doubt_add(failures, job->failures.first, job->failures.count);
+	file_count_add(failures, job->failures.first, job->failures.count);
 	free(job);
 }
 
@@ -215,7 +215,7 @@ static void *run_job(void *argument)
 	struct cache_job *job = argument;
 
 	await_job(job->previous, &job->failures);
-	file_doubt_add(&job->failures, job->name, !store(job));
+	file_count_add(&job->failures, job->name, !store(job));
 	close(job->fd);
 	return NULL;
 }
@@ -250,7 +250,7 @@ void binary_cache_add(struct binary_cache *cache, const char *name, const struct
 	if (is_known && cache->must_not_wait && job.status.st_size > LARGEST_QUICK_COPY &&
 	    start_job(cache, &job))
 		return;
-	file_doubt_add(&cache->failures, name, !is_known || !store(&job));
+	file_count_add(&cache->failures, name, !is_known || !store(&job));
 }
 
 bool binary_cache_has_other_code(const struct binary_cache *cache, const struct build_id *id,

@@ -21,7 +21,7 @@ struct binary_cache {
 
 	struct cache_job *last_job;
 	/* The binaries that could not be kept. It is complete after binary_cache_finish(). */
-	struct file_doubt failures;
+	struct file_count failures;
 };
 
 /*

@@ -7,9 +7,9 @@
 
 #include "base/digest.h"
 #include "base/file.h"
+#include "image/kernel/running_kernel.h"
 #include "image/locate/binary_traits.h"
 #include "image/locate/locate.h"
-#include "image/kernel/running_kernel.h"
 #include "image/locate/stand_in_id.h"
 #include "input/jitdump.h"
 #include "input/perf/format.h"
@@ -126,7 +126,7 @@ static bool add_vdso(struct binary_list *list, const char *name, struct build_id
 	if (fd >= 0 && write(fd, contents.data, contents.size) == (ssize_t)contents.size)
 		binary_cache_add(&list->cache, name, &id, fd);
 	else
-		file_doubt_add(&list->cache.failures, name, id.size && list->cache.directory);
+		file_count_add(&list->cache.failures, name, id.size && list->cache.directory);
 	if (fd >= 0)
 		close(fd);
 	return adopt(list, name, (struct mapping_stamp){.id = id});
@@ -216,7 +216,7 @@ static struct mapping_stamp *read_file(struct binary_list *list, const char *pat
 
 	if (is_jitdump_path(path)) {
 		bool is_new = !table_get(&list->seen, hash_of(path), KEY_ANY_FILE);
-		file_doubt_add(&list->doubts.jit_files, path, is_foreign && is_new);
+		file_count_add(&list->unverified.jit_files, path, is_foreign && is_new);
 		return adopt(list, path, (struct mapping_stamp){0});
 	}
 
@@ -254,7 +254,7 @@ static struct mapping_stamp *note_unread_file(struct binary_list *list, const ch
 
 	if (!is_forbidden && !is_jitdump_path(path))
 		stamp.id = unread_file_id();
-	file_doubt_add(&list->doubts.unread, path, 1);
+	file_count_add(&list->unverified.unread, path, 1);
 	return adopt(list, path, stamp);
 }
 
@@ -285,7 +285,7 @@ static bool note_anonymous_code(struct binary_list *list, const struct mapped_fi
 		return true;
 	if (process_file_path(way, file->pid, "/tmp") && stat(way, &status) == 0 &&
 	    !is_file_at(&status, "/tmp"))
-		file_doubt_add(&list->doubts.jit_files, "/tmp/perf-PID.map", 1);
+		file_count_add(&list->unverified.jit_files, "/tmp/perf-PID.map", 1);
 	return table_put(&list->seen, hash_of(file->path), key, list);
 }
 
@@ -370,11 +370,11 @@ void binary_put_entry(struct text *out, const struct named_binary *binary)
 		put_bytes(out, &(uint64_t){0}, end - out->size);
 }
 
-struct file_doubts binary_list_finish(struct binary_list *list)
+struct unverified_files binary_list_finish(struct binary_list *list)
 {
 	binary_cache_finish(&list->cache);
-	list->doubts.uncached = list->cache.failures;
-	return list->doubts;
+	list->unverified.uncached = list->cache.failures;
+	return list->unverified;
 }
 
 void binary_list_free(struct binary_list *list)

@@ -24,7 +24,7 @@ struct binary_list {
 	struct table seen;
 	struct arena paths;
 	struct binary_cache cache;
-	struct file_doubts doubts;
+	struct unverified_files unverified;
 };
 
 /* The id that a mapping's record must carry, as the build-id table does not give it. */
@@ -53,6 +53,6 @@ void binary_put_stamped(struct text *out, struct bytes record, const struct mapp
 void binary_put_entry(struct text *out, const struct named_binary *binary);
 
 /* Waits for the cache, and says what is amiss. */
-struct file_doubts binary_list_finish(struct binary_list *list);
+struct unverified_files binary_list_finish(struct binary_list *list);
 
 void binary_list_free(struct binary_list *list);

@@ -111,7 +111,7 @@ struct perf_writer_totals {
 	uint64_t file_bytes, trace_bytes;
 	/* Why the writer stopped, or NULL. It is the caller's to free. */
 	struct hwt_error *cut_short;
-	struct file_doubts doubts;
+	struct unverified_files unverified;
 };
 
 /* Ends the file and gives it its name. After an error there is no file. */

@@ -5,23 +5,23 @@
 #include <stddef.h>
 #include <stdio.h>
 
-struct file_doubt {
+struct file_count {
 	size_t count;
 	char first[PATH_MAX];
 };
 
-static inline void file_doubt_add(struct file_doubt *doubt, const char *path, size_t count)
+static inline void file_count_add(struct file_count *files, const char *path, size_t count)
 {
-	if (count && !doubt->count)
-		snprintf(doubt->first, sizeof(doubt->first), "%s", path);
-	doubt->count += count;
+	if (count && !files->count)
+		snprintf(files->first, sizeof(files->first), "%s", path);
+	files->count += count;
 }
 
-struct file_doubts {
+struct unverified_files {
 	/* They were gone, replaced or forbidden by the time that we heard of them. */
-	struct file_doubt unread;
+	struct file_count unread;
 	/* They could not be copied to the build-id cache. */
-	struct file_doubt uncached;
+	struct file_count uncached;
 	/* Jitdumps and perf maps that stay in a container. */
-	struct file_doubt jit_files;
+	struct file_count jit_files;
 };

@@ -1,9 +1,9 @@
 #include "analysis/profile/edges.h"
 
 #include "analysis/profile/pairs.h"
+#include "decode/clip.h"
 #include "image/elf_file.h"
 #include "image/locate/locate.h"
-#include "decode/clip.h"
 
 struct edges {
 	struct session *session;
@@ -151,7 +151,7 @@ static void hear_batch(void *context, const struct batch *batch)
 {
 	if (batch_is_empty(batch))
 		leave_block(context, 0);
-	else if (batch->is_rehearsal)
+	else if (batch->is_warm_up)
 		rehearse(context, batch);
 	else
 		count_batch(context, batch);

@@ -1,8 +1,8 @@
 /* How many instructions ran on each line of source. */
 #pragma once
 
-#include "image/dwarf/lines.h"
 #include "decode/session.h"
+#include "image/dwarf/lines.h"
 
 struct line_count {
 	const char *binary;

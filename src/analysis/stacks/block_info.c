@@ -1,37 +1,37 @@
 #include "analysis/stacks/block_info.h"
 
-bool block_facts_cover(struct block_facts *facts)
+bool call_block_info_cover(struct call_block_info *info)
 {
-	size_t count = graph_block_count(facts->graph);
+	size_t count = graph_block_count(info->graph);
 
-	return vector_extend_to(&facts->passages, count) &&
-	       vector_extend_to(&facts->arrivals, count);
+	return vector_extend_to(&info->summaries, count) &&
+	       vector_extend_to(&info->arrivals, count);
 }
 
-void block_facts_free(struct block_facts *facts)
+void call_block_info_free(struct call_block_info *info)
 {
-	vector_free(&facts->passages);
-	vector_free(&facts->arrivals);
+	vector_free(&info->summaries);
+	vector_free(&info->arrivals);
 }
 
-/* A block can be arrived at before it has been read, so its passage is kept only once it has. */
-struct passage block_facts_learn(struct block_facts *facts, uint32_t id)
+/* A block can be arrived at before it has been read, so its summary is kept only once it has. */
+struct block_summary call_block_info_fill(struct call_block_info *info, uint32_t id)
 {
-	const struct block *block = graph_block(facts->graph, id);
-	struct arrival *arrival = &facts->arrivals.items[id];
+	const struct block *block = graph_block(info->graph, id);
+	struct arrival *arrival = &info->arrivals.items[id];
 
 	*arrival = (struct arrival){.block = block, .address = block->address};
-	arrival->function = functions_holding(facts->functions, block, &arrival->is_entry);
+	arrival->function = functions_holding(info->functions, block, &arrival->is_entry);
 	if (!arrival->function)
-		return (struct passage){0};
+		return (struct block_summary){0};
 
-	struct passage passage = {.key = (arrival->function->index + 1) << 1};
+	struct block_summary summary = {.key = (arrival->function->index + 1) << 1};
 	if (!block_is_read(block))
-		return passage;
+		return summary;
 	arrival->size = block->size;
 	arrival->kind = block->kind;
-	passage.instructions = block->instructions;
+	summary.instructions = block->instructions;
 	if (block_flags(block) & (BRANCH_CALL | BRANCH_RETURN))
-		passage.key |= PASSAGE_TURNS;
-	return facts->passages.items[id] = passage;
+		summary.key |= SUMMARY_CALLS_OR_RETURNS;
+	return info->summaries.items[id] = summary;
 }

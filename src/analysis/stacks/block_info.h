@@ -8,38 +8,39 @@
 
 enum {
 	/* The block ends in a call or a return. */
-	PASSAGE_TURNS = 1
+	SUMMARY_CALLS_OR_RETURNS = 1
 };
 
 /* All that it takes to tell that a step leaves the stack alone. */
-struct passage {
-	/* Its function's index plus one, with PASSAGE_TURNS below it. 0 if it is not known. */
+struct block_summary {
+	/* Its function's index plus one, with SUMMARY_CALLS_OR_RETURNS below it. 0 if it is not
+	 * known. */
 	uint32_t key;
 	uint32_t instructions;
 };
 
-struct block_facts {
+struct call_block_info {
 	const struct graph *graph;
 	struct functions *functions;
-	VECTOR(struct passage) passages;
+	VECTOR(struct block_summary) summaries;
 	/* Each holds once its block has been learnt. */
 	VECTOR(struct arrival) arrivals;
 };
 
 /* Makes room for the blocks of the batches so far. False when memory runs out. */
-MUST_CHECK bool block_facts_cover(struct block_facts *facts);
-void block_facts_free(struct block_facts *facts);
+MUST_CHECK bool call_block_info_cover(struct call_block_info *info);
+void call_block_info_free(struct call_block_info *info);
 
-struct passage block_facts_learn(struct block_facts *facts, uint32_t id);
+struct block_summary call_block_info_fill(struct call_block_info *info, uint32_t id);
 
 /* Its key is 0 when memory runs out. */
-static inline struct passage block_facts_passage(struct block_facts *facts, uint32_t id)
+static inline struct block_summary call_block_summary(struct call_block_info *info, uint32_t id)
 {
-	struct passage passage = facts->passages.items[id];
-	return likely(passage.key) ? passage : block_facts_learn(facts, id);
+	struct block_summary summary = info->summaries.items[id];
+	return likely(summary.key) ? summary : call_block_info_fill(info, id);
 }
 
-static inline bool passage_can_change_stack(struct passage from, struct passage to)
+static inline bool step_can_change_stack(struct block_summary from, struct block_summary to)
 {
-	return from.key != (to.key & ~PASSAGE_TURNS);
+	return from.key != (to.key & ~SUMMARY_CALLS_OR_RETURNS);
 }

@@ -3,8 +3,8 @@
 #include "analysis/stacks/block_info.h"
 #include "analysis/stacks/emulated_time.h"
 #include "analysis/stacks/forks.h"
-#include "decode/track.h"
 #include "decode/stream_heap.h"
+#include "decode/track.h"
 
 /* A count of steps since the start of a stretch, and below it that of their instructions. */
 typedef uint32_t progress_t;
@@ -35,7 +35,7 @@ struct follower {
 	struct calls *calls;
 	struct session *session;
 	struct call_observer *observer;
-	struct block_facts facts;
+	struct call_block_info info;
 	forks_t forks;
 	bool is_timed, counts_system_calls;
 	bool out_of_memory;
@@ -50,8 +50,8 @@ static const struct block *block_of(const struct follower *follower, uint32_t id
 /* NULL when memory runs out. It lasts until the next batch. */
 static const struct arrival *find_arrival(struct follower *follower, uint32_t id)
 {
-	if (block_facts_passage(&follower->facts, id).key)
-		return &follower->facts.arrivals.items[id];
+	if (call_block_summary(&follower->info, id).key)
+		return &follower->info.arrivals.items[id];
 	follower->out_of_memory = true;
 	return NULL;
 }
@@ -157,9 +157,9 @@ struct stretch {
  * Comes before the steps are taken, and so does without a branch that would be hard to predict. It
  * stops before a new block, so that functions are numbered as they are met.
  */
-static NEVER_INLINE void survey(struct stretch *stretch, const struct passage *known,
-				struct passage from, struct passage to, const step_t *steps,
-				size_t count)
+static NEVER_INLINE void survey(struct stretch *stretch, const struct block_summary *known,
+				struct block_summary from, struct block_summary to,
+				const step_t *steps, size_t count)
 {
 	const step_t *stop = steps + count;
 	progress_t progress = 0, *end = stretch->crossings;
@@ -167,7 +167,7 @@ static NEVER_INLINE void survey(struct stretch *stretch, const struct passage *k
 	do {
 		progress += ONE_STEP + from.instructions;
 		*end = progress;
-		end += passage_can_change_stack(from, to);
+		end += step_can_change_stack(from, to);
 		from = to;
 	} while (++steps < stop && likely((to = known[step_block_id(*steps)]).key));
 	stretch->length = progress;
@@ -196,15 +196,15 @@ static void take_crossings(struct stream *stream, const struct stretch *stretch,
 static size_t follow_stretch(struct follower *follower, struct stream *stream, const step_t *steps,
 			     size_t count)
 {
-	struct block_facts *facts = &follower->facts;
-	struct passage from = block_facts_passage(facts, stream->block);
-	struct passage to = block_facts_passage(facts, step_block_id(steps[0]));
+	struct call_block_info *info = &follower->info;
+	struct block_summary from = call_block_summary(info, stream->block);
+	struct block_summary to = call_block_summary(info, step_block_id(steps[0]));
 	struct stretch stretch;
 
 	if (!from.key || !to.key)
 		return 0;
-	survey(&stretch, facts->passages.items, from, to, steps, MIN(count, STRETCH_STEPS));
-	take_crossings(stream, &stretch, facts->arrivals.items, steps);
+	survey(&stretch, info->summaries.items, from, to, steps, MIN(count, STRETCH_STEPS));
+	take_crossings(stream, &stretch, info->arrivals.items, steps);
 	count = stretch.length / ONE_STEP;
 	stream->block = step_block_id(steps[count - 1]);
 	stream->ran = 0;
@@ -470,7 +470,7 @@ static struct hwt_error *follow_stream(struct follower *follower, struct stream 
 		struct hwt_error *error = track_read_on(&stream->track);
 		if (error)
 			return error;
-		if (!block_facts_cover(&follower->facts))
+		if (!call_block_info_cover(&follower->info))
 			return error_no_memory();
 	}
 	if (*ended && stream->stack && stream->has_arrived)
@@ -509,7 +509,7 @@ struct hwt_error *calls_follow(struct calls *calls, struct session *session,
 		.observer = observer,
 		.is_timed = calls_are_timed(session),
 		.counts_system_calls = calls->clock == CLOCK_OF_SYSTEM_CALLS,
-		.facts = {.graph = session->graph, .functions = &calls->functions}};
+		.info = {.graph = session->graph, .functions = &calls->functions}};
 	struct stream *streams = calloc(count + 1, sizeof(*streams));
 	struct turns turns = {.heap = calloc(count + 1, sizeof(struct turn))};
 	struct hwt_error *error = error_no_memory();
@@ -524,7 +524,7 @@ struct hwt_error *calls_follow(struct calls *calls, struct session *session,
 			track_free(&streams[i].track);
 	}
 	forks_free(&follower.forks);
-	block_facts_free(&follower.facts);
+	call_block_info_free(&follower.info);
 	free(turns.heap);
 	free(streams);
 	if (!error)

@@ -16,7 +16,7 @@ struct clocks {
 	uint64_t instructions;
 };
 
-enum origin {
+enum frame_origin {
 	ORIGIN_PLAIN,
 	/* An interrupt or a system call. */
 	ORIGIN_TRAP,
@@ -33,7 +33,7 @@ struct frame_links {
 	uint64_t jump_address, interrupted_at;
 	/* The return address of a call within the function, as a retpoline makes. */
 	uint64_t inner_return;
-	enum origin origin;
+	enum frame_origin origin;
 	bool came_by_stub;
 	/* It has run its destructors and passed the exception on. */
 	bool is_cleaned_up;

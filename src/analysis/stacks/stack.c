@@ -16,7 +16,8 @@ static const struct function *function_entered(struct stack *stack, const struct
 		       : functions_entered_at(stack->functions, arrival->block);
 }
 
-static void begin_stack(struct stack *stack, const struct arrival *arrival, enum origin origin)
+static void begin_stack(struct stack *stack, const struct arrival *arrival,
+			enum frame_origin origin)
 {
 	stack->since = stack->thread.now;
 	stack->doubtful_depth = 0;

@@ -1,7 +1,7 @@
 /* A64 keeps every instruction that matters to a trace in one group: bits 28 to 26 are 101. */
-#include "base/compiler.h"
 #include "arch/arm/decode.h"
 #include "arch/arm/decode_private.h"
+#include "base/compiler.h"
 
 /* The offset is in words, from bit `high` down to bit 5. */
 static void short_jump(uint32_t word, unsigned high, struct instruction *instruction)

@@ -1,8 +1,8 @@
 /* Measures x86 instructions, and tells the branches among them. */
 #pragma once
 
-#include "base/compiler.h"
 #include "arch/instruction.h"
+#include "base/compiler.h"
 
 enum {
 	X86_MEMO_BITS = TUNED(11, 5),

@@ -5,8 +5,8 @@
  */
 #include "arch/x86/newer.h"
 
-#include "base/compiler.h"
 #include "arch/x86/zydis.h"
+#include "base/compiler.h"
 
 enum {
 	PREFIX_OPERAND_SIZE = 0x66,

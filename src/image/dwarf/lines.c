@@ -2,10 +2,10 @@
 
 #include "image/dwarf/line_program.h"
 #include "image/dwarf/live_code.h"
-#include "image/locate/locate.h"
 #include "image/dwarf/shared_dwarf.h"
 #include "image/dwarf/split_unit.h"
 #include "image/kernel/vmlinux.h"
+#include "image/locate/locate.h"
 
 /* A unit's line program, and what of it has been run for look-ups. */
 struct unit_lines {

@@ -4,9 +4,9 @@
 #include "base/path.h"
 #include "image/kernel/kallsyms.h"
 #include "image/kernel/kcore_excerpt.h"
-#include "image/locate/locate.h"
 #include "image/kernel/module_list.h"
 #include "image/kernel/running_kernel.h"
+#include "image/locate/locate.h"
 
 /* Empty if the file cannot be read. */
 static struct bytes map_member(struct image *kernel, const char *name)

@@ -1,9 +1,9 @@
 #include "image/kernel/module.h"
 
-#include "image/kernel/kernel_search.h"
 #include "arch/relocation.h"
-#include "image/symbols/symbol_elf.h"
+#include "image/kernel/kernel_search.h"
 #include "image/kernel/vmlinux.h"
+#include "image/symbols/symbol_elf.h"
 
 enum {
 	/* Of arm64's veneers, over all releases and configurations. */

@@ -6,8 +6,8 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "image/kernel/kallsyms.h"
-#include "image/locate/locate.h"
 #include "image/kernel/module_list.h"
+#include "image/locate/locate.h"
 
 struct bytes running_kernel_vdso(void)
 {

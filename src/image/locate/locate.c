@@ -8,9 +8,9 @@
 
 #include "base/file.h"
 #include "base/path.h"
+#include "image/kernel/running_kernel.h"
 #include "image/locate/binary_traits.h"
 #include "image/locate/debuginfod.h"
-#include "image/kernel/running_kernel.h"
 #include "image/locate/stand_in_id.h"
 
 #define DEBUG_ROOT "/usr/lib/debug"

@@ -9,10 +9,10 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#include "input/archive/format.h"
 #include "base/libarchive.h"
 #include "base/limits.h"
 #include "base/path.h"
+#include "input/archive/format.h"
 #include "input/perf/format.h"
 #include "input/spool.h"
 

@@ -4,11 +4,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "input/archive/extract.h"
-#include "input/archive/format.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "image/locate/locate.h"
+#include "input/archive/extract.h"
+#include "input/archive/format.h"
 #include "input/opening.h"
 #include "input/snapshot/packed.h"
 #include "input/snapshot/snapshot.h"

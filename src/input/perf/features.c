@@ -2,8 +2,8 @@
 
 #include <elf.h>
 
-#include "input/perf/event_name.h"
 #include "input/opening.h"
+#include "input/perf/event_name.h"
 #include "input/perf/tracepoints.h"
 
 const char *read_counted_string(struct reader *reader)

@@ -6,18 +6,18 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "input/perf/deferred_chains.h"
 #include "input/opening.h"
-#include "input/perf/own_records.h"
+#include "input/perf/deferred_chains.h"
 #include "input/perf/events.h"
 #include "input/perf/features.h"
 #include "input/perf/header.h"
-#include "input/perf/salvage.h"
+#include "input/perf/own_records.h"
 #include "input/perf/queues.h"
-#include "input/perf/unknown.h"
-#include "input/perf/unpack.h"
+#include "input/perf/salvage.h"
 #include "input/perf/sideband.h"
 #include "input/perf/trace_setup.h"
+#include "input/perf/unknown.h"
+#include "input/perf/unpack.h"
 
 enum {
 	MAX_GATHERED_SIZE = 16 << 20

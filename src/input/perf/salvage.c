@@ -4,8 +4,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "input/perf/event_name.h"
 #include "input/opening.h"
+#include "input/perf/event_name.h"
 
 /* A killed `perf record --threads` can leave hundreds of cut files. */
 enum {

@@ -2,10 +2,10 @@
 
 #include <inttypes.h>
 
-#include "protocol/coresight/metadata.h"
 #include "input/opening.h"
 #include "input/perf/events.h"
 #include "input/perf/file.h"
+#include "protocol/coresight/metadata.h"
 #include "protocol/pt/metadata.h"
 
 uint64_t trace_info_word(const struct recording *recording, size_t index)

@@ -4,10 +4,10 @@
 #include <errno.h>
 #include <inttypes.h>
 
-#include "input/raw/firmware.h"
-#include "input/raw/hex_image.h"
 #include "input/named_files.h"
 #include "input/opening.h"
+#include "input/raw/firmware.h"
+#include "input/raw/hex_image.h"
 
 enum {
 	DUMP_PAGE_SIZE = 4096

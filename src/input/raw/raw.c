@@ -2,9 +2,9 @@
 
 #include <inttypes.h>
 
-#include "protocol/coresight/guess_framing.h"
 #include "input/opening.h"
 #include "input/raw/placed_code.h"
+#include "protocol/coresight/guess_framing.h"
 
 void raw_assume_pt(struct raw_options *raw)
 {

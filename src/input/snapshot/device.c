@@ -4,9 +4,9 @@
 #include <strings.h>
 
 #include "base/limits.h"
-#include "protocol/coresight/names.h"
 #include "input/named_files.h"
 #include "input/opening.h"
+#include "protocol/coresight/names.h"
 
 static const char *value_or_empty(const struct ini_section *section, const char *key)
 {

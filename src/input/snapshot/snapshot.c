@@ -12,12 +12,12 @@
 #include <strings.h>
 #include <unistd.h>
 
-#include "protocol/coresight/names.h"
 #include "input/named_files.h"
 #include "input/opening.h"
-#include "input/snapshot/packed.h"
 #include "input/snapshot/device.h"
 #include "input/snapshot/images.h"
+#include "input/snapshot/packed.h"
+#include "protocol/coresight/names.h"
 
 #define INDEX_NAME "snapshot.ini"
 

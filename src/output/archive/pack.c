@@ -10,14 +10,14 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "input/archive/format.h"
-#include "output/archive/tar_writer.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "image/locate/locate.h"
+#include "input/archive/format.h"
 #include "input/inflate.h"
 #include "input/snapshot/packed.h"
+#include "output/archive/tar_writer.h"
 
 #define STRING(value) #value
 #define MANIFEST(version)                                                                          \

@@ -19,35 +19,35 @@ static struct twin_key twin_of(const char *key)
 	return twin;
 }
 
-void field_check(struct fields fields, const char *key, bool is_sound)
+void field_check(struct json_fields fields, const char *key, bool is_sound)
 {
 	if (!is_sound && !fields.document->bad_key)
 		fields.document->bad_key = key;
 }
 
-static json_t *get(struct fields fields, const char *key)
+static json_t *get(struct json_fields fields, const char *key)
 {
 	return json_object_get(fields.object, key);
 }
 
 /* Takes the value over. */
-static void put(struct fields fields, const char *key, json_t *value)
+static void put(struct json_fields fields, const char *key, json_t *value)
 {
 	field_check(fields, key, json_object_set_new(fields.object, key, value) == 0);
 }
 
-static void put_twin(struct fields fields, const char *key, json_t *value)
+static void put_twin(struct json_fields fields, const char *key, json_t *value)
 {
 	field_check(fields, key, json_object_set_new(fields.object, twin_of(key).text, value) == 0);
 }
 
-bool field_exists(struct fields fields, const char *key, bool wanted)
+bool field_exists(struct json_fields fields, const char *key, bool wanted)
 {
 	return fields_are_read(fields) ? get(fields, key) != NULL : wanted;
 }
 
 /* Whether the member is null. When writing, it is made so if that is `wanted`. */
-static bool field_null(struct fields fields, const char *key, bool wanted)
+static bool field_null(struct json_fields fields, const char *key, bool wanted)
 {
 	if (fields_are_read(fields))
 		return json_is_null(get(fields, key));
@@ -56,7 +56,7 @@ static bool field_null(struct fields fields, const char *key, bool wanted)
 	return wanted;
 }
 
-void field_flag(struct fields fields, const char *key, bool *flag)
+void field_flag(struct json_fields fields, const char *key, bool *flag)
 {
 	if (!fields_are_read(fields)) {
 		put(fields, key, json_boolean(*flag));
@@ -67,8 +67,8 @@ void field_flag(struct fields fields, const char *key, bool *flag)
 }
 
 /* Returns what is read, or else what was written. */
-static int64_t field_integer(struct fields fields, const char *key, int64_t value, int64_t least,
-			     int64_t most)
+static int64_t field_integer(struct json_fields fields, const char *key, int64_t value,
+			     int64_t least, int64_t most)
 {
 	if (!fields_are_read(fields)) {
 		put(fields, key, json_integer(value));
@@ -80,12 +80,12 @@ static int64_t field_integer(struct fields fields, const char *key, int64_t valu
 	return is_sound ? value : 0;
 }
 
-void field_i32(struct fields fields, const char *key, int32_t *number)
+void field_i32(struct json_fields fields, const char *key, int32_t *number)
 {
 	*number = (int32_t)field_integer(fields, key, *number, INT32_MIN, INT32_MAX);
 }
 
-void field_u32(struct fields fields, const char *key, uint32_t *number)
+void field_u32(struct json_fields fields, const char *key, uint32_t *number)
 {
 	*number = (uint32_t)field_integer(fields, key, *number, 0, UINT32_MAX);
 }
@@ -106,7 +106,7 @@ static bool parse_hex(const json_t *value, uint64_t *number)
 	return digits && digits <= 2 * sizeof(*number) && !text[2 + digits];
 }
 
-void field_hex(struct fields fields, const char *key, uint64_t *number)
+void field_hex(struct json_fields fields, const char *key, uint64_t *number)
 {
 	if (fields_are_read(fields))
 		field_check(fields, key, parse_hex(get(fields, key), number));
@@ -114,7 +114,7 @@ void field_hex(struct fields fields, const char *key, uint64_t *number)
 		put(fields, key, hex_json(*number));
 }
 
-void field_count(struct fields fields, const char *key, uint64_t *count)
+void field_count(struct json_fields fields, const char *key, uint64_t *count)
 {
 	int64_t held = field_integer(fields, key, (int64_t)MIN(*count, INT64_MAX), 0, INT64_MAX);
 
@@ -127,7 +127,7 @@ void field_count(struct fields fields, const char *key, uint64_t *count)
 	}
 }
 
-void field_optional_count(struct fields fields, const char *key, uint64_t *count)
+void field_optional_count(struct json_fields fields, const char *key, uint64_t *count)
 {
 	if (!field_null(fields, key, !*count))
 		field_count(fields, key, count);
@@ -159,7 +159,7 @@ static json_t *bytes_json(const char *name)
 }
 
 /* NULL if it is no string. */
-static const char *read_name(struct fields fields, const char *key)
+static const char *read_name(struct json_fields fields, const char *key)
 {
 	const json_t *twin = get(fields, twin_of(key).text);
 	if (!twin)
@@ -169,7 +169,7 @@ static const char *read_name(struct fields fields, const char *key)
 	return bytes && parse_bytes(twin, bytes) ? (const char *)bytes : NULL;
 }
 
-void field_name(struct fields fields, const char *key, const char **name)
+void field_name(struct json_fields fields, const char *key, const char **name)
 {
 	if (fields_are_read(fields)) {
 		const char *read = read_name(fields, key);
@@ -183,14 +183,14 @@ void field_name(struct fields fields, const char *key, const char **name)
 		put_twin(fields, key, bytes_json(*name));
 }
 
-void field_optional_name(struct fields fields, const char *key, const char **name)
+void field_optional_name(struct json_fields fields, const char *key, const char **name)
 {
 	if (!field_null(fields, key, !*name))
 		field_name(fields, key, name);
 }
 
-void field_choice(struct fields fields, const char *key, const char *const *words, size_t count,
-		  unsigned *choice)
+void field_choice(struct json_fields fields, const char *key, const char *const *words,
+		  size_t count, unsigned *choice)
 {
 	const char *word = words[*choice];
 
@@ -202,7 +202,7 @@ void field_choice(struct fields fields, const char *key, const char *const *word
 		*choice = count - 1;
 }
 
-void field_build_id(struct fields fields, const char *key, struct build_id *id)
+void field_build_id(struct json_fields fields, const char *key, struct build_id *id)
 {
 	if (field_null(fields, key, !id->size))
 		return;
@@ -216,30 +216,30 @@ void field_build_id(struct fields fields, const char *key, struct build_id *id)
 	id->size = is_sound ? size : 0;
 }
 
-struct fields field_object(struct fields fields, const char *key)
+struct json_fields field_object(struct json_fields fields, const char *key)
 {
 	if (!fields_are_read(fields))
 		put(fields, key, json_object());
 	field_check(fields, key, json_is_object(get(fields, key)));
-	return (struct fields){fields.document, get(fields, key)};
+	return (struct json_fields){fields.document, get(fields, key)};
 }
 
-struct fields field_array(struct fields fields, const char *key, size_t *count)
+struct json_fields field_array(struct json_fields fields, const char *key, size_t *count)
 {
 	if (fields_are_read(fields))
 		*count = json_array_size(get(fields, key));
 	else
 		put(fields, key, json_array());
 	field_check(fields, key, json_is_array(get(fields, key)));
-	return (struct fields){fields.document, get(fields, key)};
+	return (struct json_fields){fields.document, get(fields, key)};
 }
 
 /* Without memory it gives no object, and the first member then fails. */
-struct fields field_item(struct fields array, size_t index)
+struct json_fields field_item(struct json_fields array, size_t index)
 {
 	if (!fields_are_read(array)) {
 		index = json_array_size(array.object);
 		json_array_append_new(array.object, json_object());
 	}
-	return (struct fields){array.document, json_array_get(array.object, index)};
+	return (struct json_fields){array.document, json_array_get(array.object, index)};
 }

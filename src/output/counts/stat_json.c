@@ -34,7 +34,7 @@ static const char *const fault_kinds[FAULT_KINDS] = {
 	[FAULT_ENDLESS_LOOP] = "endless_loop", [FAULT_BROKEN_PTWRITE] = "broken_ptwrite",
 };
 
-static void describe_totals(struct fields fields, struct statistics *statistics)
+static void describe_totals(struct json_fields fields, struct statistics *statistics)
 {
 	uint64_t errors = statistics_errors(statistics);
 
@@ -57,7 +57,8 @@ static void describe_totals(struct fields fields, struct statistics *statistics)
 }
 
 /* Shards are counted from 1 here, as on the command line. */
-static void describe_index(struct fields fields, const char *key, uint32_t *index, uint32_t count)
+static void describe_index(struct json_fields fields, const char *key, uint32_t *index,
+			   uint32_t count)
 {
 	uint32_t number = *index + 1;
 
@@ -66,7 +67,7 @@ static void describe_index(struct fields fields, const char *key, uint32_t *inde
 	*index = number - 1;
 }
 
-static void describe_origin(struct fields fields, struct origin *origin)
+static void describe_origin(struct json_fields fields, struct shard_origin *origin)
 {
 	field_hex(fields, "recording", &origin->recording);
 	if (!field_exists(fields, "of", origin->shard.count))
@@ -75,7 +76,7 @@ static void describe_origin(struct fields fields, struct origin *origin)
 	describe_index(fields, "shard", &origin->shard.index, origin->shard.count);
 }
 
-static void describe_thread(struct fields fields, struct counted_thread *thread)
+static void describe_thread(struct json_fields fields, struct counted_thread *thread)
 {
 	field_i32(fields, "pid", &thread->pid);
 	field_i32(fields, "tid", &thread->tid);
@@ -85,15 +86,15 @@ static void describe_thread(struct fields fields, struct counted_thread *thread)
 	if (!field_exists(fields, "named", thread->origin.shard.count))
 		return;
 
-	struct fields named = field_object(fields, "named");
+	struct json_fields named = field_object(fields, "named");
 	describe_origin(named, &thread->origin);
 	field_hex(named, "at", &thread->named_at);
 }
 
-static bool describe_threads(struct fields fields, struct statistics *statistics)
+static bool describe_threads(struct json_fields fields, struct statistics *statistics)
 {
 	size_t count = statistics->threads.count;
-	struct fields array = field_array(fields, "threads", &count);
+	struct json_fields array = field_array(fields, "threads", &count);
 
 	for (size_t i = 0; i < count; i++) {
 		struct counted_thread thread = {0};
@@ -106,7 +107,7 @@ static bool describe_threads(struct fields fields, struct statistics *statistics
 	return true;
 }
 
-static void describe_attempt(struct fields fields, struct image_attempt *attempt)
+static void describe_attempt(struct json_fields fields, struct image_attempt *attempt)
 {
 	unsigned state = attempt->outcome;
 
@@ -115,9 +116,9 @@ static void describe_attempt(struct fields fields, struct image_attempt *attempt
 	attempt->outcome = state;
 }
 
-static bool describe_attempts(struct fields fields, struct image_report *report)
+static bool describe_attempts(struct json_fields fields, struct image_report *report)
 {
-	struct fields array = field_array(fields, "looked_at", &report->attempt_count);
+	struct json_fields array = field_array(fields, "looked_at", &report->attempt_count);
 	if (!report->attempt_count)
 		return true;
 
@@ -133,7 +134,7 @@ static bool describe_attempts(struct fields fields, struct image_report *report)
 	return true;
 }
 
-static bool describe_note(struct fields fields, struct gap_note *note)
+static bool describe_note(struct json_fields fields, struct gap_note *note)
 {
 	unsigned state = note->name ? note->report.state : STATE_UNMAPPED;
 
@@ -151,10 +152,10 @@ static bool describe_note(struct fields fields, struct gap_note *note)
 	return true;
 }
 
-static bool describe_notes(struct fields fields, struct gap_notes *notes)
+static bool describe_notes(struct json_fields fields, struct gap_notes *notes)
 {
 	size_t count = notes->code.count;
-	struct fields array = field_array(fields, "missing", &count);
+	struct json_fields array = field_array(fields, "missing", &count);
 
 	for (size_t i = 0; i < count; i++) {
 		struct gap_note note = {0};
@@ -167,13 +168,13 @@ static bool describe_notes(struct fields fields, struct gap_notes *notes)
 	return true;
 }
 
-static bool describe_absent(struct fields fields, struct gap_notes *notes)
+static bool describe_absent(struct json_fields fields, struct gap_notes *notes)
 {
 	size_t count = notes->absent.count;
-	struct fields array = field_array(fields, "also_absent", &count);
+	struct json_fields array = field_array(fields, "also_absent", &count);
 
 	for (size_t i = 0; i < count; i++) {
-		struct fields item = field_item(array, i);
+		struct json_fields item = field_item(array, i);
 		struct absent_file file = {0};
 		if (!fields_are_read(fields))
 			file = notes->absent.items[i];
@@ -185,7 +186,7 @@ static bool describe_absent(struct fields fields, struct gap_notes *notes)
 	return true;
 }
 
-static void describe_fault(struct fields fields, struct kept_fault *fault)
+static void describe_fault(struct json_fields fields, struct kept_fault *fault)
 {
 	struct placed_fault *placed = &fault->placed;
 	unsigned kind = placed->fault;
@@ -204,10 +205,10 @@ static void describe_fault(struct fields fields, struct kept_fault *fault)
 	field_u32(fields, "image", &placed->file);
 }
 
-static bool describe_faults(struct fields fields, struct statistics *statistics)
+static bool describe_faults(struct json_fields fields, struct statistics *statistics)
 {
 	size_t count = statistics->faults.count;
-	struct fields array = field_array(fields, "errors", &count);
+	struct json_fields array = field_array(fields, "errors", &count);
 
 	for (size_t i = 0; i < count; i++) {
 		struct kept_fault fault = {0};
@@ -220,7 +221,7 @@ static bool describe_faults(struct fields fields, struct statistics *statistics)
 	return true;
 }
 
-static void describe_run(struct fields fields, struct shard_run *run)
+static void describe_run(struct json_fields fields, struct shard_run *run)
 {
 	describe_origin(fields, &run->first);
 	describe_index(fields, "last", &run->last, run->first.shard.count);
@@ -230,25 +231,25 @@ static void describe_run(struct fields fields, struct shard_run *run)
 }
 
 /* A complete set is left out, which makes it the same as its whole recording. */
-static struct hwt_error *describe_ledger(struct fields fields, struct ledger *ledger)
+static struct hwt_error *describe_shards(struct json_fields fields, struct shard_set *shards)
 {
-	size_t count = ledger->runs.count;
-	struct fields array = field_array(fields, "shards", &count);
+	size_t count = shards->runs.count;
+	struct json_fields array = field_array(fields, "shards", &count);
 	struct hwt_error *error = NULL;
 
 	for (size_t i = 0; !error && i < count; i++) {
 		struct shard_run run = {0};
 		if (!fields_are_read(fields))
-			run = ledger->runs.items[i];
+			run = shards->runs.items[i];
 		if (!shard_run_is_complete(&run))
 			describe_run(field_item(array, i), &run);
 		if (fields_are_read(fields) && !fields.document->bad_key)
-			error = ledger_add(ledger, &run);
+			error = shard_set_add(shards, &run);
 	}
 	return error;
 }
 
-static void describe_gap_counts(struct fields fields, struct gap_counts *counts)
+static void describe_gap_counts(struct json_fields fields, struct gap_counts *counts)
 {
 	field_count(fields, "overflows", &counts->overflows);
 	field_count(fields, "truncated_buffers", &counts->truncations);
@@ -270,7 +271,7 @@ static void derive_gap_counts(struct statistics *statistics)
 		counts->missing_code = add_saturating(counts->missing_code, (*note)->visits);
 }
 
-static struct hwt_error *describe_merge(struct fields fields, struct statistics *statistics)
+static struct hwt_error *describe_merge(struct json_fields fields, struct statistics *statistics)
 {
 	uint32_t version = MERGE_VERSION;
 
@@ -282,10 +283,10 @@ static struct hwt_error *describe_merge(struct fields fields, struct statistics 
 	describe_gap_counts(field_object(fields, "gaps"), &statistics->gaps.counts);
 	if (!describe_faults(fields, statistics))
 		return error_no_memory();
-	return describe_ledger(fields, &statistics->ledger);
+	return describe_shards(fields, &statistics->shards);
 }
 
-static struct hwt_error *describe(struct fields fields, struct statistics *statistics)
+static struct hwt_error *describe(struct json_fields fields, struct statistics *statistics)
 {
 	describe_totals(fields, statistics);
 	if (!describe_threads(fields, statistics) || !describe_notes(fields, &statistics->gaps) ||
@@ -300,10 +301,10 @@ static struct hwt_error *describe(struct fields fields, struct statistics *stati
 
 char *stat_json_write(const struct statistics *statistics, bool is_exact)
 {
-	struct document document = {.is_exact = is_exact};
+	struct json_document document = {.is_exact = is_exact};
 	struct statistics view = *statistics;
 	json_t *object = json_object();
-	struct hwt_error *error = describe((struct fields){&document, object}, &view);
+	struct hwt_error *error = describe((struct json_fields){&document, object}, &view);
 	char *text = error || document.bad_key ? NULL : json_dumps(object, JSON_INDENT(2));
 
 	error_free(error);
@@ -314,14 +315,14 @@ char *stat_json_write(const struct statistics *statistics, bool is_exact)
 
 struct hwt_error *stat_json_read(struct bytes text, struct statistics *statistics)
 {
-	struct document document = {.is_read = true};
+	struct json_document document = {.is_read = true};
 	json_error_t failure;
 	json_t *object = json_loadb((const char *)text.data, text.size, 0, &failure);
 	if (!object)
 		return error_new(HWT_ERROR_FORMAT, "its JSON is cut short or damaged, at line %d",
 				 failure.line);
 
-	struct hwt_error *error = describe((struct fields){&document, object}, statistics);
+	struct hwt_error *error = describe((struct json_fields){&document, object}, statistics);
 	if (!error && document.bad_key)
 		error = error_new(HWT_ERROR_FORMAT,
 				  "is not the JSON of hwtrace stat: \"%s\" is absent or wrong",

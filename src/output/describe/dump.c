@@ -2,10 +2,10 @@
 
 #include <inttypes.h>
 
-#include "protocol/protocols.h"
 #include "input/perf/walk.h"
 #include "output/describe/dump_tool.h"
 #include "output/describe/record_text.h"
+#include "protocol/protocols.h"
 
 struct dump {
 	const struct recording *recording;

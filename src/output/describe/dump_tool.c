@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "input/perf/own_records.h"
 #include "input/perf/features.h"
+#include "input/perf/own_records.h"
 #include "input/perf/queues.h"
 #include "output/describe/record_text.h"
 

@@ -3,12 +3,12 @@
 #include <inttypes.h>
 
 #include "base/facts.h"
-#include "protocol/protocols.h"
 #include "input/perf/file.h"
 #include "output/describe/record_text.h"
+#include "protocol/protocols.h"
 
 /* What one pass over the sideband tells. */
-struct tally {
+struct record_counts {
 	uint64_t first_time, last_time;
 	uint64_t by_type[TOOL_RECORD_FIRST];
 	uint64_t collisions, lost_records, lost_samples;
@@ -152,21 +152,21 @@ static void print_queues(const struct recording *recording, FILE *out)
 	fprintf(out, "  %7s %27" PRIu64 " %14" PRIu64 "\n", "total", buffers, bytes);
 }
 
-static void tally_record(const struct record *record, struct tally *tally)
+static void count_record(const struct record *record, struct record_counts *counts)
 {
-	tally->by_type[record->type]++;
-	if (record->time && (!tally->first_time || record->time < tally->first_time))
-		tally->first_time = record->time;
-	tally->last_time = MAX(tally->last_time, record->time);
+	counts->by_type[record->type]++;
+	if (record->time && (!counts->first_time || record->time < counts->first_time))
+		counts->first_time = record->time;
+	counts->last_time = MAX(counts->last_time, record->time);
 
 	if (record->type == PERF_RECORD_LOST) {
-		tally->lost_records += record->lost;
+		counts->lost_records += record->lost;
 	} else if (record->type == PERF_RECORD_LOST_SAMPLES) {
-		tally->lost_samples += record->lost;
+		counts->lost_samples += record->lost;
 	} else if (record->type == PERF_RECORD_AUX) {
-		tally->collisions += !!(record->aux.flags & PERF_AUX_FLAG_COLLISION);
-		tally->overruns += !!(record->aux.flags & PERF_AUX_FLAG_TRUNCATED);
-		tally->partial += !!(record->aux.flags & PERF_AUX_FLAG_PARTIAL);
+		counts->collisions += !!(record->aux.flags & PERF_AUX_FLAG_COLLISION);
+		counts->overruns += !!(record->aux.flags & PERF_AUX_FLAG_TRUNCATED);
+		counts->partial += !!(record->aux.flags & PERF_AUX_FLAG_PARTIAL);
 	}
 }
 
@@ -175,51 +175,51 @@ static void print_time(FILE *out, const char *label, uint64_t ns)
 	fact_print(out, label, "%" PRIu64 ".%09" PRIu64 " s", ns / 1000000000, ns % 1000000000);
 }
 
-static void print_losses(const struct tally *tally, FILE *out)
+static void print_losses(const struct record_counts *counts, FILE *out)
 {
 	fputs("\nLosses\n", out);
-	uint64_t throttles = tally->by_type[PERF_RECORD_THROTTLE];
-	if (!tally->overruns && !tally->partial && !tally->collisions && !throttles &&
-	    !tally->lost_records && !tally->lost_samples)
+	uint64_t throttles = counts->by_type[PERF_RECORD_THROTTLE];
+	if (!counts->overruns && !counts->partial && !counts->collisions && !throttles &&
+	    !counts->lost_records && !counts->lost_samples)
 		fputs("  none reported by the kernel\n", out);
-	if (tally->overruns)
-		fact_print(out, "Trace", "the buffer was full %" PRIu64 " time%s", tally->overruns,
-			   plural(tally->overruns));
-	if (tally->partial)
-		fact_print(out, "Partial trace", "%" PRIu64 " fragment%s with gaps", tally->partial,
-			   plural(tally->partial));
-	if (tally->collisions)
+	if (counts->overruns)
+		fact_print(out, "Trace", "the buffer was full %" PRIu64 " time%s", counts->overruns,
+			   plural(counts->overruns));
+	if (counts->partial)
+		fact_print(out, "Partial trace", "%" PRIu64 " fragment%s with gaps",
+			   counts->partial, plural(counts->partial));
+	if (counts->collisions)
 		fact_print(out, "Collisions", "the trace stopped at a wrap %" PRIu64 " time%s",
-			   tally->collisions, plural(tally->collisions));
+			   counts->collisions, plural(counts->collisions));
 	if (throttles)
 		fact_print(out, "Throttling", "%" PRIu64 " time%s", throttles, plural(throttles));
-	if (tally->lost_records)
-		fact_print(out, "Records", "%" PRIu64, tally->lost_records);
-	if (tally->lost_samples)
-		fact_print(out, "Samples", "%" PRIu64, tally->lost_samples);
+	if (counts->lost_records)
+		fact_print(out, "Records", "%" PRIu64, counts->lost_records);
+	if (counts->lost_samples)
+		fact_print(out, "Samples", "%" PRIu64, counts->lost_samples);
 }
 
 static void print_sideband(const struct recording *recording, FILE *out)
 {
 	if (!recording->sideband.count)
 		return;
-	struct tally tally = {0};
+	struct record_counts counts = {0};
 	for (moment_t i = 0; i < recording->sideband.count; i++) {
 		struct record record;
 		recording_record(recording, i, &record);
-		tally_record(&record, &tally);
+		count_record(&record, &counts);
 	}
 
 	fputs("\nSideband\n", out);
-	if (tally.first_time) {
-		print_time(out, "First", tally.first_time);
-		print_time(out, "Last", tally.last_time);
+	if (counts.first_time) {
+		print_time(out, "First", counts.first_time);
+		print_time(out, "Last", counts.last_time);
 	}
-	for (uint32_t type = 0; type < ARRAY_SIZE(tally.by_type); type++) {
-		if (tally.by_type[type])
-			fact_print(out, record_type_name(type), "%" PRIu64, tally.by_type[type]);
+	for (uint32_t type = 0; type < ARRAY_SIZE(counts.by_type); type++) {
+		if (counts.by_type[type])
+			fact_print(out, record_type_name(type), "%" PRIu64, counts.by_type[type]);
 	}
-	print_losses(&tally, out);
+	print_losses(&counts, out);
 }
 
 static void print_code(const struct recording *recording, FILE *out)

@@ -1,8 +1,8 @@
 /* A report's rows, chosen and in order, for any format to print. */
 #pragma once
 
-#include "analysis/stacks/call_tree.h"
 #include "analysis/profile/line_counts.h"
+#include "analysis/stacks/call_tree.h"
 #include "output/report/report.h"
 
 /* The numbers of a row. Up to VALUE_LONGEST they are in the order of enum report_sort. */

@@ -1,8 +1,8 @@
 /* The fields that show the code at an address: its instruction, and its source. */
 #include <inttypes.h>
 
-#include "base/path.h"
 #include "arch/arm/decode.h"
+#include "base/path.h"
 #include "perf/script/printer.h"
 
 struct instruction code_instruction(struct printer *printer, const struct mapping *mapping,

@@ -1,9 +1,9 @@
 #include <inttypes.h>
 
-#include "protocol/protocols.h"
+#include "perf/perf_stacks.h"
 #include "perf/script/printer.h"
 #include "perf/script/words.h"
-#include "perf/perf_stacks.h"
+#include "protocol/protocols.h"
 
 static void put_thread(struct text *text, const struct line_layout *layout,
 		       const struct context *context)

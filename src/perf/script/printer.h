@@ -10,10 +10,10 @@
  */
 #pragma once
 
-#include "base/text.h"
 #include "arch/disassemble.h"
-#include "image/dwarf/source_files.h"
 #include "arch/x86/decode.h"
+#include "base/text.h"
+#include "image/dwarf/source_files.h"
 #include "perf/script/calls.h"
 #include "perf/script/layout.h"
 #include "perf/script/script.h"

@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "input/perf/deferred_chains.h"
-#include "perf/script/printer.h"
 #include "perf/perf_stacks.h"
+#include "perf/script/printer.h"
 #include "perf/sequence.h"
 
 void printer_fail(struct printer *printer, struct hwt_error *error)

@@ -2,10 +2,10 @@
 #pragma once
 
 #include "decode/session.h"
+#include "perf/itrace.h"
 #include "perf/script/dlfilter.h"
 #include "perf/script/fields.h"
 #include "perf/script/place_filter.h"
-#include "perf/itrace.h"
 
 struct script_options {
 	struct itrace itrace;

@@ -5,9 +5,9 @@
  */
 #pragma once
 
-#include "protocol/coresight/frames.h"
-#include "input/recording.h"
 #include "flow/flow.h"
+#include "input/recording.h"
+#include "protocol/coresight/frames.h"
 
 enum time_source {
 	TIME_FROM_NOWHERE,

@@ -31,15 +31,15 @@ static struct task task_at(const struct etm_path *path, moment_t moment)
 space_t etm_path_space(const struct etm_path *path)
 {
 	if (!path->context_is_stale)
-		return path->trail.space;
+		return path->flow.space;
 	/* The sideband describes the host alone. */
 	return path->in_guest ? SPACE_EMPTY : task_at(path, path->moment).space;
 }
 
 struct block *etm_path_find(struct etm_path *path, uint64_t address, enum isa isa)
 {
-	path->trail.space = etm_path_space(path);
-	return trail_find(&path->trail, address, isa);
+	path->flow.space = etm_path_space(path);
+	return flow_find(&path->flow, address, isa);
 }
 
 void etm_path_adopt_context(struct etm_path *path)
@@ -48,7 +48,7 @@ void etm_path_adopt_context(struct etm_path *path)
 		return;
 
 	struct context context = {task_at(path, path->moment), path->fragment->source->cpu};
-	trail_set_context(&path->trail, &context);
+	flow_set_context(&path->flow, &context);
 	path->context_is_stale = false;
 }
 
@@ -57,7 +57,7 @@ static void refresh_context(struct etm_path *path)
 {
 	path->context_is_stale = true;
 	if (path->place == ETM_IN_CODE)
-		etm_path_go_to(path, etm_path_address(path), path->trail.block->isa);
+		etm_path_go_to(path, etm_path_address(path), path->flow.block->isa);
 }
 
 static void catch_up_with_sideband(struct etm_path *path, moment_t earliest, uint64_t ns)
@@ -80,9 +80,9 @@ static void catch_up_with_sideband(struct etm_path *path, moment_t earliest, uin
 
 static struct mark *mark_time(struct etm_path *path, enum mark_kind kind, struct trace_time time)
 {
-	struct mark *mark = trail_mark(&path->trail, kind);
+	struct mark *mark = flow_mark(&path->flow, kind);
 	mark->time = time;
-	mark->instructions = trail_instructions(&path->trail);
+	mark->instructions = flow_instructions(&path->flow);
 	return mark;
 }
 
@@ -109,7 +109,7 @@ static bool follows_loss(const struct etm_path *path, const struct etm_fragment 
 void etm_path_enter_fragment(struct etm_path *path, const struct etm_fragment *fragment)
 {
 	if (follows_loss(path, fragment))
-		trail_mark(&path->trail, MARK_GAP);
+		flow_mark(&path->flow, MARK_GAP);
 	path->fragment = fragment;
 	path->time = path->timeless_order
 			     ? (struct fragment_time){.start.order = path->timeless_order}
@@ -121,8 +121,8 @@ void etm_path_enter_fragment(struct etm_path *path, const struct etm_fragment *f
 	mark_time(path, MARK_ESTIMATE, path->time.start)->subkind =
 		is_hardware ? ESTIMATE_UNTIL_STAMP : ESTIMATE_FROM_SIDEBAND;
 	if (history_remaps(path->setup->inputs.history)->all.count)
-		trail_stretch(&path->trail, is_hardware ? fragment->record : fragment->since,
-			      fragment->record);
+		flow_stretch(&path->flow, is_hardware ? fragment->record : fragment->since,
+			     fragment->record);
 	path->moment = fragment->record;
 	path->next_record_ns = 0;
 	path->context_is_stale = true;
@@ -147,7 +147,7 @@ static bool may_hold_other_threads(const struct etm_path *path)
 void etm_path_leave_fragment(struct etm_path *path)
 {
 	if (path->tracing && may_hold_other_threads(path))
-		trail_loss(&path->trail, LOSS_UNSURE_THREAD);
+		flow_loss(&path->flow, LOSS_UNSURE_THREAD);
 	etm_path_break(path);
 }
 
@@ -167,7 +167,7 @@ void etm_path_mark_clock_break(struct etm_path *path)
 	if (!path->time.has_stamps)
 		return;
 	mark_time(path, MARK_CLOCK_BREAK, (struct trace_time){0});
-	trail_keep_together(&path->trail);
+	flow_keep_together(&path->flow);
 }
 
 void etm_path_context(struct etm_path *path, int level, const uint32_t *context_id,
@@ -231,11 +231,11 @@ bool etm_path_seek_mapping(struct etm_path *path, uint64_t address)
 		const struct exec_record *exec = &setup->execs.items[index];
 		if (exec->moment < fragment->since)
 			break;
-		if (exec->pid == path->trail.context.task.pid &&
+		if (exec->pid == path->flow.context.task.pid &&
 		    try_moment(path, exec->moment, address))
 			return true;
 	}
-	/* Records without time are in the order of the file, where an MMAP can trail its AUX. */
+	/* Records without time are in the order of the file, where an MMAP can flow its AUX. */
 	return !fragment->record_ns &&
 	       try_moment(path, recording_of(path)->sideband.count, address);
 }

@@ -8,7 +8,7 @@ void etm_cursor_start(struct etm_cursor *cursor, const struct etm_fragment *frag
 	cursor->parser = etm_parser_for(fragment->source);
 	cursor->next = cursor->end = cursor->carried = cursor->source_start = 0;
 	cursor->drained = cursor->aligned = false;
-	cursor->last_stamp = cursor->horizon_until = 0;
+	cursor->last_stamp = cursor->tsc_check_until = 0;
 }
 
 static struct bytes unread(const struct etm_cursor *cursor)
@@ -126,8 +126,8 @@ static void look_ahead(struct etm_cursor *cursor)
 {
 	struct etm_cursor ahead = *cursor;
 
-	cursor->horizon = stamp_after_sync(&ahead);
-	cursor->horizon_until = place_of(&ahead);
+	cursor->tsc_check = stamp_after_sync(&ahead);
+	cursor->tsc_check_until = place_of(&ahead);
 }
 
 /* With nothing to follow on from, it takes a second sync to tell which of two stamps is false. */
@@ -141,9 +141,10 @@ static bool is_confirmed(const struct etm_cursor *cursor, uint64_t stamp)
 
 static bool is_refuted(struct etm_cursor *cursor, uint64_t stamp)
 {
-	if (place_of(cursor) >= cursor->horizon_until)
+	if (place_of(cursor) >= cursor->tsc_check_until)
 		look_ahead(cursor);
-	if (!cursor->horizon || cursor->horizon < cursor->last_stamp || cursor->horizon >= stamp)
+	if (!cursor->tsc_check || cursor->tsc_check < cursor->last_stamp ||
+	    cursor->tsc_check >= stamp)
 		return false;
 	return cursor->last_stamp || !is_confirmed(cursor, stamp);
 }
@@ -155,7 +156,7 @@ bool etm_cursor_vet_stamp(struct etm_cursor *cursor, struct etm_packet *packet)
 		packet->value > cursor->last_stamp + leap && is_refuted(cursor, packet->value);
 
 	if (is_damaged) {
-		packet->value = cursor->last_stamp ? cursor->last_stamp : cursor->horizon;
+		packet->value = cursor->last_stamp ? cursor->last_stamp : cursor->tsc_check;
 		/* Later stamps give only their low bits. */
 		cursor->parser.timestamp = packet->value;
 	}

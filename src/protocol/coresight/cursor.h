@@ -25,7 +25,7 @@ struct etm_cursor {
 	bool aligned;
 	uint8_t window[ETM_WINDOW_SIZE];
 	/* The latest believed timestamp. The one after the next sync, or 0, and its distance. */
-	uint64_t last_stamp, horizon, horizon_until;
+	uint64_t last_stamp, tsc_check, tsc_check_until;
 };
 
 void etm_cursor_start(struct etm_cursor *cursor, const struct etm_fragment *fragment);

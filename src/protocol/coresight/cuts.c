@@ -1,8 +1,8 @@
 #include "protocol/coresight/cuts.h"
 
+#include "input/perf/queues.h"
 #include "protocol/coresight/frames.h"
 #include "protocol/coresight/packet.h"
-#include "input/perf/queues.h"
 
 enum {
 	AUX_FLAG_UNFRAMED = 0x100,

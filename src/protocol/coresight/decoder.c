@@ -1,9 +1,9 @@
 #include "protocol/coresight/decoder.h"
 
+#include "protocol/chunks.h"
 #include "protocol/coresight/legacy.h"
 #include "protocol/coresight/seek.h"
 #include "protocol/coresight/walker.h"
-#include "protocol/chunks.h"
 
 struct stream_state {
 	/* First, so that it leads to the rest. */
@@ -66,10 +66,10 @@ static void leave_fragment(struct stream_state *state)
 	bool was_tracing = path->tracing;
 
 	etm_path_leave_fragment(path);
-	if (!was_tracing || path->trail.graph->out_of_memory)
+	if (!was_tracing || path->flow.graph->out_of_memory)
 		return;
 
-	struct mark *end = vector_last(&path->trail.batch->marks);
+	struct mark *end = vector_last(&path->flow.batch->marks);
 	end->ends_fragment = true;
 	end->ends_stream = state->next_fragment == path->stream->fragments.count;
 }
@@ -78,7 +78,7 @@ static struct hwt_error *fill_batch(struct stream_state *state)
 {
 	struct etm_path *path = &state->path;
 
-	while (!trail_batch_is_full(&path->trail) && !path->trail.graph->out_of_memory) {
+	while (!flow_batch_is_full(&path->flow) && !path->flow.graph->out_of_memory) {
 		if (!state->in_fragment && state->next_fragment == path->stream->fragments.count) {
 			free_walkers(state);
 			break;
@@ -90,7 +90,7 @@ static struct hwt_error *fill_batch(struct stream_state *state)
 							       : etm_walk(state->walker);
 		if (!state->in_fragment)
 			leave_fragment(state);
-		if (path->setup->inputs.log && !trail_batch_is_empty(&path->trail))
+		if (path->setup->inputs.log && !flow_batch_is_empty(&path->flow))
 			break;
 	}
 	return NULL;
@@ -127,21 +127,21 @@ static bool seek(struct decoder *base, size_t stream, uint64_t ns)
 	return state->sought.fragment;
 }
 
-static struct hwt_error *walk(struct trail *trail, struct batch *batch)
+static struct hwt_error *walk(struct flow_writer *flow, struct batch *batch)
 {
-	struct stream_state *state = CONTAINER_OF(trail, struct stream_state, path.trail);
-	if (!trail_begin_batch(trail, batch))
+	struct stream_state *state = CONTAINER_OF(flow, struct stream_state, path.flow);
+	if (!flow_begin_batch(flow, batch))
 		return error_no_memory();
 
 	struct hwt_error *error = state->sought.fragment ? jump(state) : NULL;
 	if (!error)
 		error = fill_batch(state);
-	return error ? error : trail_end_batch(trail);
+	return error ? error : flow_end_batch(flow);
 }
 
 static struct hwt_error *next_batch(struct decoder *base, size_t stream, struct batch *batch)
 {
-	return walk(&((struct etm_decoder *)base)->states[stream].path.trail, batch);
+	return walk(&((struct etm_decoder *)base)->states[stream].path.flow, batch);
 }
 
 static const struct etm_stream *stream_of(const struct decoder *base, size_t stream)
@@ -182,7 +182,7 @@ static struct unframer place_before(const struct etm_stream *stream, uint64_t of
 	return place;
 }
 
-static struct trail *open_walker(const struct decoder *base, size_t stream, uint64_t offset)
+static struct flow_writer *open_walker(const struct decoder *base, size_t stream, uint64_t offset)
 {
 	struct stream_state *state = malloc(sizeof(*state));
 	if (!state)
@@ -192,12 +192,12 @@ static struct trail *open_walker(const struct decoder *base, size_t stream, uint
 	*state = ((const struct etm_decoder *)base)->states[stream];
 	if (offset)
 		state->sought = place_before(stream_of(base, stream), offset);
-	return &state->path.trail;
+	return &state->path.flow;
 }
 
-static void sign(const struct trail *trail, struct signature *signature)
+static void sign(const struct flow_writer *flow, struct signature *signature)
 {
-	const struct stream_state *state = CONTAINER_OF(trail, struct stream_state, path.trail);
+	const struct stream_state *state = CONTAINER_OF(flow, struct stream_state, path.flow);
 	const struct etm_path *path = &state->path;
 	const struct etm_walker *walker = state->walker;
 	if (!walker)
@@ -215,9 +215,9 @@ static void sign(const struct trail *trail, struct signature *signature)
 	     walker->last_was_thumb, walker->incomplete.type, walker->returns.count);
 }
 
-static void close_walker(struct trail *trail)
+static void close_walker(struct flow_writer *flow)
 {
-	struct stream_state *state = CONTAINER_OF(trail, struct stream_state, path.trail);
+	struct stream_state *state = CONTAINER_OF(flow, struct stream_state, path.flow);
 
 	free_walkers(state);
 	free(state);

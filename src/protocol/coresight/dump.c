@@ -4,10 +4,10 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "input/spool.h"
 #include "protocol/coresight/dump_packets.h"
 #include "protocol/coresight/frames.h"
 #include "protocol/coresight/streams.h"
-#include "input/spool.h"
 
 enum {
 	/* A larger fragment is unframed into a temporary file. */

@@ -10,7 +10,7 @@ enum {
 	ONE_E = 3
 };
 
-struct sprint {
+struct fast_path {
 	const uint8_t *next, *limit;
 	uint32_t atoms;
 	struct block *block;
@@ -20,62 +20,62 @@ struct sprint {
 	space_t space;
 };
 
-/* What cannot change within a sprint. The usual one gets a loop of its own. */
+/* What cannot change within a fast. The usual one gets a loop of its own. */
 struct mode {
 	bool is_64_bit, uses_return_stack;
 };
 
-static ALWAYS_INLINE bool load_atoms(struct sprint *sprint)
+static ALWAYS_INLINE bool load_atoms(struct fast_path *fast)
 {
-	if (unlikely(sprint->next >= sprint->limit || sprint->out >= sprint->out_limit ||
-		     *sprint->next < ETM_FIRST_ATOM_HEADER))
+	if (unlikely(fast->next >= fast->limit || fast->out >= fast->out_limit ||
+		     *fast->next < ETM_FIRST_ATOM_HEADER))
 		return false;
-	sprint->atoms = etm_atom_patterns[*sprint->next++ - ETM_FIRST_ATOM_HEADER];
+	fast->atoms = etm_atom_patterns[*fast->next++ - ETM_FIRST_ATOM_HEADER];
 	return true;
 }
 
-static ALWAYS_INLINE void advance(struct sprint *sprint, struct block *next, step_t step)
+static ALWAYS_INLINE void advance(struct fast_path *fast, struct block *next, step_t step)
 {
-	sprint->instructions += sprint->block->instructions;
-	*sprint->out++ = step;
-	sprint->block = next;
-	sprint->atoms >>= 1;
+	fast->instructions += fast->block->instructions;
+	*fast->out++ = step;
+	fast->block = next;
+	fast->atoms >>= 1;
 }
 
 /* Reads the commonest forms of address, in the parser's notation. False for any other packet. */
-static ALWAYS_INLINE bool read_address(struct sprint *sprint, const struct etm_parser *parser,
+static ALWAYS_INLINE bool read_address(struct fast_path *fast, const struct etm_parser *parser,
 				       uint64_t *address)
 {
-	uint8_t header = *sprint->next;
-	uint64_t bytes = load_le(sprint->next + 1, 8), last = parser->addresses[0];
+	uint8_t header = *fast->next;
+	uint64_t bytes = load_le(fast->next + 1, 8), last = parser->addresses[0];
 	uint64_t low = (bytes & 0x7f) << 2;
 
 	if (header >= ETM_MATCH_HEADER && header <= ETM_MATCH_HEADER + 2) {
 		*address = parser->addresses[header - ETM_MATCH_HEADER];
-		sprint->next += 1;
+		fast->next += 1;
 	} else if (header == ETM_SHORT_HEADER) {
 		uint64_t longer = bytes >> 7 & 1, mask = 0x1ff | (-longer & 0x1fe00);
 		*address = (last & ~mask) | ((low | (bytes & 0xff00) << 1) & mask);
-		sprint->next += 2 + longer;
+		fast->next += 2 + longer;
 	} else if (header == ETM_32_BIT_HEADER && parser->is_64_bit) {
 		*address = (last >> 32 << 32) | (bytes & 0xffff0000) | (bytes & 0x7f00) << 1 | low;
-		sprint->next += 5;
+		fast->next += 5;
 	} else if (header == ETM_64_BIT_HEADER) {
 		*address = (bytes >> 16 << 16) | (bytes & 0x7f00) << 1 | low;
-		sprint->next += 9;
+		fast->next += 9;
 	} else {
 		return false;
 	}
 	return true;
 }
 
-static ALWAYS_INLINE bool follow_address(struct sprint *sprint, struct etm_walker *walker,
+static ALWAYS_INLINE bool follow_address(struct fast_path *fast, struct etm_walker *walker,
 					 struct mode mode)
 {
 	struct etm_parser *parser = &walker->cursor.parser;
 	uint64_t address;
 
-	if (unlikely(sprint->atoms != ONE_E || !read_address(sprint, parser, &address)))
+	if (unlikely(fast->atoms != ONE_E || !read_address(fast, parser, &address)))
 		return false;
 	parser->addresses[2] = parser->addresses[1];
 	parser->addresses[1] = parser->addresses[0];
@@ -83,120 +83,122 @@ static ALWAYS_INLINE bool follow_address(struct sprint *sprint, struct etm_walke
 	walker->last_was_thumb = address & 1;
 
 	const struct recent_target *target =
-		graph_target(sprint->graph, sprint->space,
+		graph_target(fast->graph, fast->space,
 			     address & (mode.is_64_bit ? UINT64_MAX - 1 : UINT32_MAX - 1),
 			     mode.is_64_bit ? ISA_A64 : etm_walker_isa(walker, address & 1));
-	advance(sprint, target->block, target->step);
+	advance(fast, target->block, target->step);
 	return true;
 }
 
 /* One comparison, as a second would be mispredicted at each call. */
-static ALWAYS_INLINE bool has_links(enum gait gait, bool uses_return_stack)
+static ALWAYS_INLINE bool has_links(enum fast_kind fast_kind, bool uses_return_stack)
 {
-	unsigned last = uses_return_stack ? GAIT_CONDITIONAL : GAIT_CALL;
+	unsigned last = uses_return_stack ? FAST_CONDITIONAL : FAST_CALL;
 
-	return (unsigned)gait - GAIT_CONDITIONAL <= last - GAIT_CONDITIONAL;
+	return (unsigned)fast_kind - FAST_CONDITIONAL <= last - FAST_CONDITIONAL;
 }
 
-static ALWAYS_INLINE bool follow_link(struct sprint *sprint, struct mode mode)
+static ALWAYS_INLINE bool follow_link(struct fast_path *fast, struct mode mode)
 {
-	const struct block *block = sprint->block;
+	const struct block *block = fast->block;
 
-	if (unlikely(!has_links(block_gait(block), mode.uses_return_stack)))
+	if (unlikely(!has_links(block_fast_kind(block), mode.uses_return_stack)))
 		return false;
-	advance(sprint, block->next[sprint->atoms & 1], block->step[sprint->atoms & 1]);
+	advance(fast, block->next[fast->atoms & 1], block->step[fast->atoms & 1]);
 	return true;
 }
 
-static ALWAYS_INLINE bool follow_last_atom(struct sprint *sprint, struct etm_walker *walker,
+static ALWAYS_INLINE bool follow_last_atom(struct fast_path *fast, struct etm_walker *walker,
 					   struct mode mode)
 {
-	enum gait gait = block_gait(sprint->block);
+	enum fast_kind fast_kind = block_fast_kind(fast->block);
 
-	if (unlikely(gait < GAIT_RETURN || (gait == GAIT_INDIRECT_CALL && mode.uses_return_stack)))
-		return follow_link(sprint, mode);
-	return follow_address(sprint, walker, mode);
+	if (unlikely(fast_kind < FAST_RETURN ||
+		     (fast_kind == FAST_INDIRECT_CALL && mode.uses_return_stack)))
+		return follow_link(fast, mode);
+	return follow_address(fast, walker, mode);
 }
 
 /*
  * The atom before an address is nearly always an indirect branch's. The next header is at hand long
  * before the block is, so a choice that goes by the header costs less when it is mispredicted.
  */
-static ALWAYS_INLINE bool follow_atoms(struct sprint *sprint, struct etm_walker *walker,
+static ALWAYS_INLINE bool follow_atoms(struct fast_path *fast, struct etm_walker *walker,
 				       struct mode mode)
 {
-	if (*sprint->next >= ETM_FIRST_ATOM_HEADER) {
+	if (*fast->next >= ETM_FIRST_ATOM_HEADER) {
 		do {
-			if (!follow_link(sprint, mode))
+			if (!follow_link(fast, mode))
 				return false;
-		} while (sprint->atoms != ETM_NO_ATOMS);
+		} while (fast->atoms != ETM_NO_ATOMS);
 		return true;
 	}
-	while (sprint->atoms > ONE_E)
-		if (!follow_link(sprint, mode))
+	while (fast->atoms > ONE_E)
+		if (!follow_link(fast, mode))
 			return false;
-	return follow_last_atom(sprint, walker, mode);
+	return follow_last_atom(fast, walker, mode);
 }
 
-static ALWAYS_INLINE void dash(struct sprint *state, struct etm_walker *walker, struct mode mode)
+static ALWAYS_INLINE void run_packets(struct fast_path *state, struct etm_walker *walker,
+				      struct mode mode)
 {
-	struct sprint sprint = *state;
+	struct fast_path fast = *state;
 
-	if (sprint.atoms != ETM_NO_ATOMS || load_atoms(&sprint))
-		while (follow_atoms(&sprint, walker, mode) && load_atoms(&sprint))
+	if (fast.atoms != ETM_NO_ATOMS || load_atoms(&fast))
+		while (follow_atoms(&fast, walker, mode) && load_atoms(&fast))
 			;
-	*state = sprint;
+	*state = fast;
 }
 
-static NEVER_INLINE void dash_as_usual(struct sprint *sprint, struct etm_walker *walker)
+static NEVER_INLINE void run_as_usual(struct fast_path *fast, struct etm_walker *walker)
 {
-	dash(sprint, walker, (struct mode){.is_64_bit = true});
+	run_packets(fast, walker, (struct mode){.is_64_bit = true});
 }
 
-static NEVER_INLINE void dash_in_any_mode(struct sprint *sprint, struct etm_walker *walker)
+static NEVER_INLINE void run_in_any_mode(struct fast_path *fast, struct etm_walker *walker)
 {
-	dash(sprint, walker, (struct mode){walker->is_64_bit, walker->uses_return_stack});
+	run_packets(fast, walker, (struct mode){walker->is_64_bit, walker->uses_return_stack});
 }
 
-/* False if something else has stopped the dash. */
-static bool read_new_block(const struct sprint *sprint)
+/* False if something else has stopped the loop. */
+static bool read_new_block(const struct fast_path *fast)
 {
-	return sprint->atoms != ETM_NO_ATOMS && !block_is_read(sprint->block) &&
-	       graph_read(sprint->graph, sprint->space, sprint->block);
+	return fast->atoms != ETM_NO_ATOMS && !block_is_read(fast->block) &&
+	       graph_read(fast->graph, fast->space, fast->block);
 }
 
-void etm_sprint(struct etm_walker *walker)
+void etm_fast_path(struct etm_walker *walker)
 {
-	struct trail *trail = &walker->path->trail;
+	struct flow_writer *flow = &walker->path->flow;
 	struct etm_cursor *cursor = &walker->cursor;
-	step_t *steps = trail->batch->steps.items;
+	step_t *steps = flow->batch->steps.items;
 
 	/* So there is always room for one packet of atoms and the address after it. */
 	if (cursor->end - cursor->next < ETM_MAX_PACKET_SIZE ||
-	    trail->batch->steps.count >= BATCH_STEPS)
+	    flow->batch->steps.count >= BATCH_STEPS)
 		return;
-	struct sprint sprint = {
+	struct fast_path fast = {
 		.next = cursor->window + cursor->next,
 		.limit = cursor->window + cursor->end - ETM_MAX_PACKET_SIZE,
 		.atoms = walker->atoms,
-		.block = trail->block,
-		.out = steps + trail->batch->steps.count,
+		.block = flow->block,
+		.out = steps + flow->batch->steps.count,
 		.out_limit = steps + BATCH_STEPS,
-		.instructions = trail->instructions,
-		.graph = trail->graph,
-		.space = trail->space,
+		.instructions = flow->instructions,
+		.graph = flow->graph,
+		.space = flow->space,
 	};
 
 	do {
 		if (walker->is_64_bit && !walker->uses_return_stack)
-			dash_as_usual(&sprint, walker);
+			run_as_usual(&fast, walker);
 		else
-			dash_in_any_mode(&sprint, walker);
-	} while (read_new_block(&sprint));
+			run_in_any_mode(&fast, walker);
+	} while (read_new_block(&fast));
 
-	cursor->next = sprint.next - cursor->window;
-	walker->atoms = sprint.atoms;
-	trail->block = sprint.block;
-	trail->instructions = sprint.instructions;
-	trail->batch->steps.count = sprint.out - steps;
+	cursor->next = fast.next - cursor->window;
+	walker->atoms = fast.atoms;
+	flow->block = fast.block;
+	flow->instructions = fast.instructions;
+	flow->batch->steps.count = fast.out - steps;
 }

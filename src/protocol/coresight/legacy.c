@@ -68,7 +68,7 @@ static void follow_address_space(struct legacy_walker *walker)
 		return;
 	walker->library.dt_remove_mem_acc(walker->tree, 0, OCSD_MEM_SPACE_ANY);
 	if (!offer_code(walker))
-		walker->path->trail.graph->out_of_memory = true;
+		walker->path->flow.graph->out_of_memory = true;
 }
 
 static void lose_sync(struct legacy_walker *walker)
@@ -85,7 +85,7 @@ static void arrive(struct etm_path *path, uint64_t address, ocsd_isa their_isa)
 	enum isa isa = their_isa == ocsd_isa_thumb2 ? ISA_T32 : ISA_A32;
 
 	if (path->place != ETM_IN_CODE || etm_path_address(path) != address ||
-	    path->trail.block->isa != isa)
+	    path->flow.block->isa != isa)
 		etm_path_go_to(path, address, isa);
 }
 
@@ -98,7 +98,7 @@ static void take_range(struct etm_path *path, const ocsd_generic_trace_elem *ran
 	arrive(path, range->st_addr, range->isa);
 	if (!etm_path_run_to(path, end, true) || !taken || !etm_path_read(path))
 		return;
-	if (block_end(path->trail.block) == range->en_addr)
+	if (block_end(path->flow.block) == range->en_addr)
 		etm_path_finish_block(path, true);
 	else
 		etm_path_run_to(path, range->en_addr, true);
@@ -125,7 +125,7 @@ static enum exception_class classify_exception(const struct etm_source *source, 
 static void take_exception(struct etm_path *path, const ocsd_generic_trace_elem *exception)
 {
 	if (path->place == ETM_AWAITING_TARGET && exception->excep_ret_addr)
-		etm_path_go_to(path, exception->en_addr, path->trail.block->isa);
+		etm_path_go_to(path, exception->en_addr, path->flow.block->isa);
 	etm_path_take_exception(
 		path, classify_exception(path->fragment->source, exception->exception_number),
 		etm_path_address(path));
@@ -204,7 +204,7 @@ static void watch_ptm_packet(const void *context, ocsd_datapath_op_t operation,
 	if (was_in_other)
 		etm_path_break(walker->path);
 	else if (walker->in_other_isa)
-		trail_loss(&walker->path->trail, LOSS_UNFOLLOWED);
+		flow_loss(&walker->path->flow, LOSS_UNFOLLOWED);
 }
 
 static bool watch_packets(struct legacy_walker *walker)
@@ -293,7 +293,7 @@ static bool feed_next(struct legacy_walker *walker)
 
 bool legacy_walk(struct legacy_walker *walker)
 {
-	while (!trail_batch_is_full(&walker->path->trail))
+	while (!flow_batch_is_full(&walker->path->flow))
 		if (!feed_next(walker))
 			return false;
 	return true;

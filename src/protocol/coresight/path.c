@@ -10,7 +10,7 @@ void etm_path_init(struct etm_path *path, const struct etm_setup *setup,
 		   const struct etm_stream *stream)
 {
 	*path = (struct etm_path){.setup = setup, .stream = stream, .tid = stream->tid};
-	trail_init(&path->trail, setup->inputs.graph);
+	flow_writer_init(&path->flow, setup->inputs.graph);
 }
 
 static bool follows_svc(const struct block *near, uint64_t address)
@@ -25,17 +25,17 @@ static bool follows_svc(const struct block *near, uint64_t address)
 /* `next` is NULL if the trace ends instead. */
 static void report_awaited(struct etm_path *path, struct block *next)
 {
-	struct trail *trail = &path->trail;
+	struct flow_writer *flow = &path->flow;
 	uint32_t flags = path->awaited.flags | (next ? 0 : BRANCH | BRANCH_TRACE_END);
 
 	if (next && flags == EXCEPTION_RETURN_FLAGS && follows_svc(next, next->address))
 		flags = BRANCH | BRANCH_RETURN | BRANCH_SYSTEM;
-	if (next && !path->awaited.is_exception && flags == block_flags(trail->block)) {
-		trail_step(trail, next, true);
+	if (next && !path->awaited.is_exception && flags == block_flags(flow->block)) {
+		flow_step(flow, next, true);
 		return;
 	}
-	struct mark *mark = trail_branch(trail, path->awaited.from, next ? next->address : 0, flags,
-					 next ? next : graph_nowhere(trail->graph));
+	struct mark *mark = flow_branch(flow, path->awaited.from, next ? next->address : 0, flags,
+					next ? next : graph_nowhere(flow->graph));
 	mark->subkind = path->awaited.is_exception ? BRANCH_BY_EXCEPTION : BRANCH_BY_INSTRUCTION;
 	mark->payload = path->awaited.return_address;
 }
@@ -48,9 +48,9 @@ static void visit(struct etm_path *path, struct block *block)
 
 	path->has_visited = true;
 	etm_path_adopt_context(path);
-	trail_move(&path->trail, block);
+	flow_move(&path->flow, block);
 
-	struct mark *mark = trail_mark(&path->trail, MARK_EVENT);
+	struct mark *mark = flow_mark(&path->flow, MARK_EVENT);
 	mark->subkind = EVENT_INSTRUCTION;
 	mark->from = block->address;
 }
@@ -68,21 +68,21 @@ void etm_path_go_to(struct etm_path *path, uint64_t address, enum isa isa)
 		report_awaited(path, block);
 	etm_path_adopt_context(path);
 	if (path->tracing)
-		trail_move(&path->trail, block);
+		flow_move(&path->flow, block);
 	else
-		trail_branch(&path->trail, 0, address, BRANCH | BRANCH_TRACE_BEGIN, block);
+		flow_branch(&path->flow, 0, address, BRANCH | BRANCH_TRACE_BEGIN, block);
 	path->tracing = true;
 	path->place = ETM_IN_CODE;
 }
 
 bool etm_path_read(struct etm_path *path)
 {
-	struct trail *trail = &path->trail;
+	struct flow_writer *flow = &path->flow;
 
-	if (likely(trail_read(trail)))
+	if (likely(flow_read(flow)))
 		return true;
-	if (!trail->block->mapping && etm_path_seek_mapping(path, trail->block->address) &&
-	    trail_read(trail))
+	if (!flow->block->mapping && etm_path_seek_mapping(path, flow->block->address) &&
+	    flow_read(flow))
 		return true;
 	etm_path_fault(path, FAULT_NO_CODE);
 	return false;
@@ -97,25 +97,25 @@ static void await_target(struct etm_path *path, uint64_t from, uint32_t flags, b
 	path->awaited.return_address = 0;
 }
 
-static struct block *successor(struct trail *trail, const struct block *block, bool taken)
+static struct block *successor(struct flow_writer *flow, const struct block *block, bool taken)
 {
 	if (block->next[taken])
 		return block->next[taken];
-	return taken ? trail_find(trail, block_target(block), block_target_isa(block))
-		     : trail_find(trail, block_end(block), block->isa);
+	return taken ? flow_find(flow, block_target(block), block_target_isa(block))
+		     : flow_find(flow, block_end(block), block->isa);
 }
 
 void etm_path_finish_block(struct etm_path *path, bool taken)
 {
-	struct trail *trail = &path->trail;
-	const struct block *block = trail->block;
+	struct flow_writer *flow = &path->flow;
+	const struct block *block = flow->block;
 
 	if (taken && instruction_is_indirect(block->kind)) {
-		trail->ran = block->instructions;
+		flow->ran = block->instructions;
 		await_target(path, block_last_address(block), block_flags(block), false);
 	} else {
 		taken = taken && instruction_is_direct(block->kind);
-		trail_step(trail, successor(trail, block, taken), taken);
+		flow_step(flow, successor(flow, block, taken), taken);
 	}
 }
 
@@ -126,17 +126,17 @@ static bool can_be_passed(const struct block *block, bool past_branches)
 
 bool etm_path_run_to(struct etm_path *path, uint64_t address, bool past_branches)
 {
-	struct trail *trail = &path->trail;
+	struct flow_writer *flow = &path->flow;
 
 	while (etm_path_address(path) != address) {
 		if (!etm_path_read(path))
 			return false;
 
-		int index = block_index_of(trail->block, address);
-		if (index > trail->ran) {
-			trail->ran = index;
-		} else if (address >= block_end(trail->block) &&
-			   can_be_passed(trail->block, past_branches)) {
+		int index = block_index_of(flow->block, address);
+		if (index > flow->ran) {
+			flow->ran = index;
+		} else if (address >= block_end(flow->block) &&
+			   can_be_passed(flow->block, past_branches)) {
 			etm_path_finish_block(path, false);
 		} else {
 			etm_path_fault(path, FAULT_MISMATCH);
@@ -149,12 +149,12 @@ bool etm_path_run_to(struct etm_path *path, uint64_t address, bool past_branches
 void etm_path_take_exception(struct etm_path *path, enum exception_class class,
 			     uint64_t return_address)
 {
-	const struct block *block = path->trail.block;
+	const struct block *block = path->flow.block;
 	if (path->place != ETM_IN_CODE)
 		return;
 
 	/* Samples show the instruction at the return address. If there is none, none was lost. */
-	trail_read(&path->trail);
+	flow_read(&path->flow);
 	if (class == EXCEPTION_CALL && follows_svc(block, return_address))
 		await_target(path, return_address - arm_svc_size(block->isa),
 			     BRANCH | BRANCH_CALL | BRANCH_SYSTEM, true);
@@ -180,22 +180,22 @@ bool etm_path_awaits_exception_target(const struct etm_path *path)
 
 void etm_path_break(struct etm_path *path)
 {
-	struct trail *trail = &path->trail;
+	struct flow_writer *flow = &path->flow;
 
 	etm_path_mark_clock_break(path);
 	if (path->place == ETM_AWAITING_TARGET)
 		report_awaited(path, NULL);
 	else if (path->tracing)
-		trail_branch(trail, etm_path_address(path), 0, BRANCH | BRANCH_TRACE_END,
-			     graph_nowhere(trail->graph));
+		flow_branch(flow, etm_path_address(path), 0, BRANCH | BRANCH_TRACE_END,
+			    graph_nowhere(flow->graph));
 	path->tracing = false;
 	path->place = ETM_LOST;
 }
 
 void etm_path_fault(struct etm_path *path, enum fault fault)
 {
-	struct trail *trail = &path->trail;
-	const struct block *block = trail->block;
+	struct flow_writer *flow = &path->flow;
+	const struct block *block = flow->block;
 	uint64_t ip = path->place == ETM_AWAITING_TARGET ? path->awaited.from
 		      : path->place == ETM_IN_CODE	 ? etm_path_address(path)
 							 : 0;
@@ -204,10 +204,10 @@ void etm_path_fault(struct etm_path *path, enum fault fault)
 	if (path->place == ETM_AWAITING_TARGET ||
 	    (fault != FAULT_NO_CODE && fault != FAULT_MISMATCH))
 		etm_path_break(path);
-	if (!trail->context.task.comm)
+	if (!flow->context.task.comm)
 		etm_path_adopt_context(path);
 
-	struct mark *mark = trail_mark(trail, MARK_FAULT);
+	struct mark *mark = flow_mark(flow, MARK_FAULT);
 	mark->subkind = fault;
 	mark->fault.ip = ip;
 	mark->fault.offset = path->file_offset(path);
@@ -221,9 +221,9 @@ void etm_path_count_cycles(struct etm_path *path, uint32_t cycles)
 	if (!path->setup->inputs.options.cycle_marks)
 		return;
 
-	struct mark *mark = trail_mark(&path->trail, MARK_CYCLES);
+	struct mark *mark = flow_mark(&path->flow, MARK_CYCLES);
 	mark->payload = path->cycles += cycles;
-	mark->to = trail_instructions(&path->trail);
+	mark->to = flow_instructions(&path->flow);
 }
 
 void etm_path_transaction(struct etm_path *path, uint32_t flags)
@@ -231,7 +231,7 @@ void etm_path_transaction(struct etm_path *path, uint32_t flags)
 	if (path->place == ETM_LOST)
 		return;
 
-	struct mark *mark = trail_mark(&path->trail, MARK_EVENT);
+	struct mark *mark = flow_mark(&path->flow, MARK_EVENT);
 	mark->subkind = EVENT_TRANSACTION;
 	mark->from = etm_path_address(path);
 	mark->flags = flags;

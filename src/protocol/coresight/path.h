@@ -3,13 +3,13 @@
  * things, and tell of a branch before they tell where it led. Two files share the struct:
  *
  *   path.c    follows the code;
- *   whereabouts.c keeps the time, the thread and its mappings.
+ *   context.c     keeps the time, the thread and its mappings.
  */
 #pragma once
 
+#include "flow/flow_writer.h"
 #include "protocol/coresight/setup.h"
 #include "protocol/coresight/streams.h"
-#include "flow/flow_writer.h"
 
 enum etm_place {
 	/* Until the next address. */
@@ -30,7 +30,7 @@ struct etm_path {
 	const struct etm_setup *setup;
 	const struct etm_stream *stream;
 	const struct etm_fragment *fragment;
-	struct trail trail;
+	struct flow_writer flow;
 	enum etm_place place;
 	/* A trace begin has been reported, and no end since. */
 	bool tracing;
@@ -104,10 +104,10 @@ void etm_path_transaction(struct etm_path *path, uint32_t flags);
 
 static inline uint64_t etm_path_address(const struct etm_path *path)
 {
-	return block_address_of(path->trail.block, path->trail.ran);
+	return block_address_of(path->flow.block, path->flow.ran);
 }
 
-/* whereabouts.c */
+/* context.c     */
 
 /* The path is broken off before this. */
 void etm_path_enter_fragment(struct etm_path *path, const struct etm_fragment *fragment);

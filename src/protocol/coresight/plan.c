@@ -296,7 +296,7 @@ struct hwt_error *plan_coresight(struct planner *planner)
 		error = settle_config(planner, &units);
 	if (!error)
 		describe(planner, &units);
-	planner->plan->switches = planner->plan->cpu_wide ? SWITCHES_CPU_WIDE : SWITCHES_OF_TASKS;
+	planner->plan->switches = planner->plan->cpu_wide ? SWITCH_CPU_WIDE : SWITCH_PER_TASK;
 	vector_free(&units);
 	return error;
 }

@@ -1,8 +1,8 @@
 /* What the user tells of a bare CoreSight dump, in place of its trace unit's registers. */
 #pragma once
 
-#include "protocol/coresight/names.h"
 #include "input/raw/raw.h"
+#include "protocol/coresight/names.h"
 
 struct arm_options {
 	const char *profile;

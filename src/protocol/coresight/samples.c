@@ -253,9 +253,9 @@ static uint64_t bulk_allowance(struct sampler *sampler)
 static size_t play_in_bulk(struct sampler *sampler, const step_t *steps, size_t count)
 {
 	uint64_t instructions;
-	size_t played = sketches_fit(sampler->session->sketches, steps,
-				     sampler_run_length(sampler, steps, count),
-				     bulk_allowance(sampler), &instructions);
+	size_t played = block_info_fit(sampler->session->block_info, steps,
+				       sampler_run_length(sampler, steps, count),
+				       bulk_allowance(sampler), &instructions);
 	if (!played)
 		return 0;
 

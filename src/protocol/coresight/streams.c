@@ -5,8 +5,8 @@
 
 #include "protocol/coresight/cuts.h"
 #include "protocol/coresight/frames.h"
-#include "protocol/coresight/sync.h"
 #include "protocol/coresight/metadata.h"
+#include "protocol/coresight/sync.h"
 
 /* A fragment on its way to a stream. */
 struct share {

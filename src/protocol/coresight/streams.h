@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "input/recording.h"
 #include "flow/loss.h"
+#include "input/recording.h"
 
 struct etm_stream {
 	/* -1 unless the stream is one thread's. */

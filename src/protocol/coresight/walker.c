@@ -70,12 +70,12 @@ static bool settle_target(struct etm_walker *walker)
 		return path->place == ETM_IN_CODE;
 	if (path->awaited.is_exception) {
 		/* A debugger or a model has dealt with it, and no handler ran. */
-		etm_path_go_to(path, path->awaited.return_address, path->trail.block->isa);
+		etm_path_go_to(path, path->awaited.return_address, path->flow.block->isa);
 		return true;
 	}
 	if (!stack->count) {
 		walker->untraced_target = !walker->uses_return_stack;
-		walker->last_branch = path->trail.block;
+		walker->last_branch = path->flow.block;
 		etm_path_fault(path, FAULT_MISMATCH);
 		return false;
 	}
@@ -92,7 +92,7 @@ static bool has_atom(const struct etm_walker *walker, const struct block *block)
 
 static void finish_block(struct etm_walker *walker, bool executed)
 {
-	const struct block *block = walker->path->trail.block;
+	const struct block *block = walker->path->flow.block;
 
 	if (executed && walker->uses_return_stack && (block_flags(block) & BRANCH_CALL))
 		push_return(&walker->returns, block);
@@ -105,7 +105,7 @@ static void take_atom(struct etm_walker *walker, bool executed)
 
 	/* Calls in code that we cannot follow leave the return stack unknown. */
 	for (bool goes_on = settle_target(walker); goes_on && etm_path_read(path);) {
-		if (has_atom(walker, path->trail.block)) {
+		if (has_atom(walker, path->flow.block)) {
 			finish_block(walker, executed);
 			return;
 		}
@@ -161,17 +161,17 @@ static enum exception_class classify_exception(const struct etm_source *source, 
 }
 
 /* An instruction that an exception cuts short can give it a return address in its middle. */
-static uint64_t start_of_instruction(struct trail *trail, uint64_t address)
+static uint64_t start_of_instruction(struct flow_writer *flow, uint64_t address)
 {
-	struct block *block = trail->block;
+	struct block *block = flow->block;
 
 	while (block->isa == ISA_T32 && address > block->address &&
-	       graph_read(trail->graph, trail->space, block)) {
+	       graph_read(flow->graph, flow->space, block)) {
 		if (address < block_end(block))
 			return block_index_of(block, address) < 0 ? address - 2 : address;
 		if (block_flags(block))
 			break;
-		block = trail_find(trail, block_end(block), block->isa);
+		block = flow_find(flow, block_end(block), block->isa);
 	}
 	return address;
 }
@@ -191,12 +191,12 @@ static bool run_to_exception(struct etm_walker *walker, uint64_t address, bool t
 	}
 	if (address < etm_path_address(path))
 		go_to(walker, address, thumb);
-	address = start_of_instruction(&path->trail, address);
+	address = start_of_instruction(&path->flow, address);
 	if (etm_path_run_to(path, address, false))
 		return true;
-	if (!path->trail.block->instructions || address < block_end(path->trail.block))
+	if (!path->flow.block->instructions || address < block_end(path->flow.block))
 		return false;
-	etm_path_go_to(path, etm_path_address(path), path->trail.block->isa);
+	etm_path_go_to(path, etm_path_address(path), path->flow.block->isa);
 	return etm_path_run_to(path, address, true);
 }
 
@@ -234,18 +234,18 @@ static void take_source_address(struct etm_walker *walker, const struct etm_pack
 static const struct block *find_straight_run(struct etm_walker *walker, uint32_t count,
 					     unsigned *in_last)
 {
-	struct trail *trail = &walker->path->trail;
-	struct block *block = trail->block;
+	struct flow_writer *flow = &walker->path->flow;
+	struct block *block = flow->block;
 
-	count += trail->ran;
-	while (count <= MAX_Q_INSTRUCTIONS && graph_read(trail->graph, trail->space, block)) {
+	count += flow->ran;
+	while (count <= MAX_Q_INSTRUCTIONS && graph_read(flow->graph, flow->space, block)) {
 		*in_last = count;
 		if (count <= block->instructions)
 			return block;
 		if (block_flags(block))
 			break;
 		count -= block->instructions;
-		block = trail_find(trail, block_end(block), block->isa);
+		block = flow_find(flow, block_end(block), block->isa);
 	}
 	return NULL;
 }
@@ -266,7 +266,7 @@ static void take_q(struct etm_walker *walker, const struct etm_packet *packet)
 			take_atom(walker, true);
 	} else {
 		if (path->place != ETM_LOST)
-			trail_loss(&path->trail, LOSS_UNFOLLOWED);
+			flow_loss(&path->flow, LOSS_UNFOLLOWED);
 		etm_path_break(path);
 	}
 	take_context(walker, packet);
@@ -337,7 +337,7 @@ static void take_certain(struct etm_walker *walker)
 {
 	for (const struct etm_packet *packet; (packet = speculation_take(&walker->speculation));)
 		take(walker, packet);
-	walker->path->trail.graph->out_of_memory |= walker->speculation.out_of_memory;
+	walker->path->flow.graph->out_of_memory |= walker->speculation.out_of_memory;
 }
 
 static void drop_uncertain(struct etm_walker *walker)
@@ -418,7 +418,7 @@ static void note_sync(struct etm_walker *walker, enum etm_packet_type type)
 			path->fragment->stream_offset + walker->cursor.unframer.position;
 	} else if (walker->sync_under_way && path->place == ETM_IN_CODE &&
 		   type == (path->time.has_stamps ? ETM_TIMESTAMP : ETM_ADDRESS)) {
-		path->trail.synced_at = walker->sync_under_way;
+		path->flow.synced_at = walker->sync_under_way;
 		walker->sync_under_way = 0;
 	}
 }
@@ -435,7 +435,7 @@ static bool read_packet(struct etm_walker *walker)
 		etm4_dump_packet(&walker->cursor.parser, &packet, walker->path->setup->inputs.log);
 	if (packet.type == ETM_TIMESTAMP && !etm_cursor_vet_stamp(&walker->cursor, &packet) &&
 	    walker->synchronized)
-		trail_loss(&walker->path->trail, LOSS_BAD_TIME);
+		flow_loss(&walker->path->flow, LOSS_BAD_TIME);
 	if (!walker->synchronized && packet.type == ETM_TRACE_INFO) {
 		walker->synchronized = true;
 		if (walker->speculates)
@@ -451,22 +451,22 @@ static bool is_steady(const struct etm_walker *walker)
 {
 	return walker->path->place == ETM_IN_CODE && !walker->speculates && walker->synchronized &&
 	       walker->cursor.aligned && walker->incomplete.type == ETM_BAD &&
-	       !walker->path->trail.ran && !walker->path->setup->inputs.log;
+	       !walker->path->flow.ran && !walker->path->setup->inputs.log;
 }
 
 bool etm_walk(struct etm_walker *walker)
 {
-	struct trail *trail = &walker->path->trail;
+	struct flow_writer *flow = &walker->path->flow;
 
-	while (!trail_batch_is_full(trail) && !trail->graph->out_of_memory) {
+	while (!flow_batch_is_full(flow) && !flow->graph->out_of_memory) {
 		if (is_steady(walker))
-			etm_sprint(walker);
+			etm_fast_path(walker);
 		if (walker->atoms != ETM_NO_ATOMS) {
 			take_atom(walker, walker->atoms & 1);
 			walker->atoms =
 				walker->path->place == ETM_LOST ? ETM_NO_ATOMS : walker->atoms >> 1;
 		} else if (unlikely(walker->path->setup->inputs.log) &&
-			   !trail_batch_is_empty(trail)) {
+			   !flow_batch_is_empty(flow)) {
 			break;
 		} else if (!read_packet(walker)) {
 			return false;

@@ -2,7 +2,7 @@
  * Turns one fragment of ETMv4 or ETE into flow:
  *
  *   walker.c  reads packets, and knows what each means;
- *   sprint.c  does that at speed, while nothing but atoms and their addresses come.
+ *   fast_path.c  does that at speed, while nothing but atoms and their addresses come.
  */
 #pragma once
 
@@ -59,7 +59,7 @@ bool etm_walk(struct etm_walker *walker);
 void etm_walker_free(struct etm_walker *walker);
 
 /* Stops before whatever needs care, which can be at once. */
-void etm_sprint(struct etm_walker *walker);
+void etm_fast_path(struct etm_walker *walker);
 
 static inline enum isa etm_walker_isa(const struct etm_walker *walker, bool thumb)
 {

@@ -8,21 +8,21 @@ enum {
 	GROWTH = TUNED(4, 2),
 };
 
-_Static_assert(sizeof(struct stride) * BLOCKS_A_SLAB * MAX_SLABS <= UINT32_MAX,
+_Static_assert(sizeof(struct cache_entry) * BLOCKS_A_SLAB * MAX_SLABS <= UINT32_MAX,
 	       "a link should hold any place");
 
-static size_t table_size(stride_place_t end)
+static size_t table_size(entry_place_t end)
 {
-	return sizeof(struct stride_table) + end;
+	return sizeof(struct block_cache) + end;
 }
 
-static struct stride_table *new_table(stride_place_t needed, struct stride_table *outgrown)
+static struct block_cache *new_table(entry_place_t needed, struct block_cache *outgrown)
 {
-	stride_place_t end = FIRST_CAPACITY * sizeof(struct stride);
+	entry_place_t end = FIRST_CAPACITY * sizeof(struct cache_entry);
 	while (end < needed)
 		end *= GROWTH;
 
-	struct stride_table *table = pages_new(table_size(end));
+	struct block_cache *table = pages_new(table_size(end));
 	if (!table)
 		return NULL;
 	table->outgrown = outgrown;
@@ -30,13 +30,14 @@ static struct stride_table *new_table(stride_place_t needed, struct stride_table
 	return table;
 }
 
-struct stride_table *strides_cover(struct stride_table *_Atomic *latest, const struct graph *graph)
+struct block_cache *block_cache_cover(struct block_cache *_Atomic *latest,
+				      const struct graph *graph)
 {
-	stride_place_t needed = graph_block_count(graph) * sizeof(struct stride);
-	struct stride_table *table = *latest;
+	entry_place_t needed = graph_block_count(graph) * sizeof(struct cache_entry);
+	struct block_cache *table = *latest;
 
 	while (unlikely(!table || table->end < needed)) {
-		struct stride_table *larger = new_table(needed, table);
+		struct block_cache *larger = new_table(needed, table);
 		if (!larger || atomic_compare_exchange_strong(latest, &table, larger))
 			return larger;
 		pages_free(larger, table_size(larger->end));
@@ -44,99 +45,100 @@ struct stride_table *strides_cover(struct stride_table *_Atomic *latest, const s
 	return table;
 }
 
-void strides_free(struct stride_table *latest)
+void block_cache_free(struct block_cache *latest)
 {
-	for (struct stride_table *older; latest; latest = older) {
+	for (struct block_cache *older; latest; latest = older) {
 		older = latest->outgrown;
 		pages_free(latest, table_size(latest->end));
 	}
 }
 
-/* A stride that no other thread can see yet. */
+/* An entry that no other thread can see yet. */
 struct draft {
-	enum stride_kind kind;
-	step_t ways[2], jumps[STRIDE_JUMPS], way_back;
+	enum entry_kind kind;
+	step_t ways[2], jumps[ENTRY_JUMPS], way_back;
 	unsigned jump_count, instructions, last_block_instructions;
 	int depth_change;
 };
 
-static bool has_room_for(const struct draft *draft, enum gait gait)
+static bool has_room_for(const struct draft *draft, enum fast_kind fast_kind)
 {
-	bool jumps = gait == GAIT_JUMP || gait == GAIT_CALL;
-	bool uses_stack = gait == GAIT_CALL || gait == GAIT_INDIRECT_CALL || gait == GAIT_RETURN;
+	bool jumps = fast_kind == FAST_JUMP || fast_kind == FAST_CALL;
+	bool uses_stack = fast_kind == FAST_CALL || fast_kind == FAST_INDIRECT_CALL ||
+			  fast_kind == FAST_RETURN;
 
-	return gait > GAIT_CAREFUL && !(jumps && draft->jump_count == STRIDE_JUMPS) &&
+	return fast_kind > FAST_CAREFUL && !(jumps && draft->jump_count == ENTRY_JUMPS) &&
 	       !(uses_stack && draft->way_back);
 }
 
-static void add_block(struct draft *draft, const struct block *block, enum gait gait)
+static void add_block(struct draft *draft, const struct block *block, enum fast_kind fast_kind)
 {
 	draft->instructions += block->instructions;
 	draft->last_block_instructions = block->instructions;
-	if (gait == GAIT_CALL || gait == GAIT_INDIRECT_CALL) {
+	if (fast_kind == FAST_CALL || fast_kind == FAST_INDIRECT_CALL) {
 		draft->way_back = step_to(block->next[false], true);
 		draft->depth_change = 1;
 	}
 
-	if (gait == GAIT_JUMP || gait == GAIT_CALL) {
+	if (fast_kind == FAST_JUMP || fast_kind == FAST_CALL) {
 		draft->jumps[draft->jump_count++] = block->step[true];
-	} else if (gait == GAIT_CONDITIONAL) {
-		draft->kind = STRIDE_CONDITIONAL;
+	} else if (fast_kind == FAST_CONDITIONAL) {
+		draft->kind = ENTRY_CONDITIONAL;
 		memcpy(draft->ways, block->step, sizeof(draft->ways));
-	} else if (gait == GAIT_RETURN) {
-		draft->kind = STRIDE_RETURN;
+	} else if (fast_kind == FAST_RETURN) {
+		draft->kind = ENTRY_RETURN;
 		draft->depth_change = -1;
 	} else {
-		draft->kind = STRIDE_INDIRECT;
+		draft->kind = ENTRY_INDIRECT;
 	}
 }
 
 static struct draft draft_from(const struct block *block)
 {
-	struct draft draft = {.kind = STRIDE_UNDECIDED};
+	struct draft draft = {.kind = ENTRY_UNDECIDED};
 
-	for (; draft.kind == STRIDE_UNDECIDED; block = block->next[true]) {
-		enum gait gait = block_gait(block);
-		if (!has_room_for(&draft, gait))
+	for (; draft.kind == ENTRY_UNDECIDED; block = block->next[true]) {
+		enum fast_kind fast_kind = block_fast_kind(block);
+		if (!has_room_for(&draft, fast_kind))
 			break;
-		add_block(&draft, block, gait);
+		add_block(&draft, block, fast_kind);
 	}
 	return draft;
 }
 
 /* Another thread can have added blocks since the table was chosen. */
-static bool stays_within(const struct draft *draft, const struct stride_table *table)
+static bool stays_within(const struct draft *draft, const struct block_cache *table)
 {
 	step_t highest = MAX(draft->way_back, MAX(draft->ways[false], draft->ways[true]));
 
 	for (unsigned i = 0; i < draft->jump_count; i++)
 		highest = MAX(highest, draft->jumps[i]);
-	return stride_place(highest) < table->end;
+	return entry_place(highest) < table->end;
 }
 
-static void publish(struct stride *stride, const struct draft *draft)
+static void publish(struct cache_entry *entry, const struct draft *draft)
 {
-	stride->depth_change = (int8_t)draft->depth_change;
-	stride->jump_count = draft->jump_count;
-	stride->instructions = draft->instructions;
-	stride->last_block_instructions = draft->last_block_instructions;
-	stride->way_back = draft->way_back;
-	memcpy(stride->jumps, draft->jumps, sizeof(stride->jumps));
-	for (size_t i = 0; i < ARRAY_SIZE(stride->links); i++)
-		atomic_store_explicit(&stride->links[i], stride_place(draft->ways[i]),
+	entry->depth_change = (int8_t)draft->depth_change;
+	entry->jump_count = draft->jump_count;
+	entry->instructions = draft->instructions;
+	entry->last_block_instructions = draft->last_block_instructions;
+	entry->way_back = draft->way_back;
+	memcpy(entry->jumps, draft->jumps, sizeof(entry->jumps));
+	for (size_t i = 0; i < ARRAY_SIZE(entry->links); i++)
+		atomic_store_explicit(&entry->links[i], entry_place(draft->ways[i]),
 				      memory_order_release);
-	atomic_store_explicit(&stride->kind, draft->kind, memory_order_release);
+	atomic_store_explicit(&entry->kind, draft->kind, memory_order_release);
 }
 
-bool strides_plan(struct stride_table *table, const struct graph *graph, stride_place_t place)
+bool block_cache_plan(struct block_cache *table, const struct graph *graph, entry_place_t place)
 {
-	struct stride *stride = stride_at(table->strides, place);
-	struct draft draft = draft_from(graph_block(graph, stride_block_id(place)));
-	uint8_t unplanned = STRIDE_UNPLANNED;
+	struct cache_entry *entry = entry_at(table->entries, place);
+	struct draft draft = draft_from(graph_block(graph, entry_block_id(place)));
+	uint8_t unplanned = ENTRY_UNPLANNED;
 
 	if (!draft.instructions || !stays_within(&draft, table) ||
-	    !atomic_compare_exchange_strong(&stride->kind, &unplanned, STRIDE_IN_PLANNING))
+	    !atomic_compare_exchange_strong(&entry->kind, &unplanned, ENTRY_IN_PLANNING))
 		return false;
-	publish(stride, &draft);
+	publish(entry, &draft);
 	return true;
 }

@@ -1,8 +1,8 @@
 /*
- * The graph as the hot loop reads it. A stride is all that one TNT bit or one TIP leads through:
+ * The graph as the hot loop reads it. An entry is all that one TNT bit or one TIP leads through:
  * any direct jumps and calls, and then the branch that the trace decides.
  *
- * The loop does the same for each stride, whatever is in it. So its own branches follow the
+ * The loop does the same for each entry, whatever is in it. So its own branches follow the
  * packets, which it has at hand, and not the traced code, which it would mispredict.
  */
 #pragma once
@@ -10,26 +10,26 @@
 #include "flow/graph.h"
 
 enum {
-	STRIDE_JUMPS = 2
+	ENTRY_JUMPS = 2
 };
 
-enum stride_kind {
-	STRIDE_UNPLANNED,
+enum entry_kind {
+	ENTRY_UNPLANNED,
 	/* Another thread is at it. */
-	STRIDE_IN_PLANNING,
-	/* More jumps follow than one stride holds, or a branch that needs care. */
-	STRIDE_UNDECIDED,
-	STRIDE_CONDITIONAL,
+	ENTRY_IN_PLANNING,
+	/* More jumps follow than one entry holds, or a branch that needs care. */
+	ENTRY_UNDECIDED,
+	ENTRY_CONDITIONAL,
 	/* These take a TIP. A return takes a bit instead if it is compressed. */
-	STRIDE_RETURN,
-	STRIDE_INDIRECT,
+	ENTRY_RETURN,
+	ENTRY_INDIRECT,
 };
 
-/* Where a block's stride is in a table, in bytes. */
-typedef size_t stride_place_t;
+/* Where a block's entry is in a table, in bytes. */
+typedef size_t entry_place_t;
 
 /* `links` and `kind` are set last. A thread that sees any of them set can read all the rest. */
-struct stride {
+struct cache_entry {
 	/* Of a conditional branch, the places for not taken and taken. Else 0. */
 	_Alignas(32) _Atomic uint32_t links[2];
 	_Atomic uint8_t kind;
@@ -37,59 +37,60 @@ struct stride {
 	int8_t depth_change;
 	uint8_t jump_count;
 	uint16_t instructions, last_block_instructions;
-	step_t jumps[STRIDE_JUMPS];
+	step_t jumps[ENTRY_JUMPS];
 	/* The way back from its one call, or 0. */
 	step_t way_back;
 };
 
-/* A stride for each block, in the order of their ids. All threads share it. */
-struct stride_table {
+/* An entry for each block, in the order of their ids. All threads share it. */
+struct block_cache {
 	/* The smaller one before it, which another thread may still be walking. */
-	struct stride_table *outgrown;
-	stride_place_t end;
-	struct stride strides[];
+	struct block_cache *outgrown;
+	entry_place_t end;
+	struct cache_entry entries[];
 };
 
-static inline stride_place_t stride_place(step_t step)
+static inline entry_place_t entry_place(step_t step)
 {
-	return (stride_place_t)step_block_id(step) * sizeof(struct stride);
+	return (entry_place_t)step_block_id(step) * sizeof(struct cache_entry);
 }
 
-static inline uint32_t stride_block_id(stride_place_t place)
+static inline uint32_t entry_block_id(entry_place_t place)
 {
-	return place / sizeof(struct stride);
+	return place / sizeof(struct cache_entry);
 }
 
-static inline step_t stride_step_to(stride_place_t place, bool taken)
+static inline step_t entry_step_to(entry_place_t place, bool taken)
 {
-	return place / (sizeof(struct stride) / 2) + taken;
+	return place / (sizeof(struct cache_entry) / 2) + taken;
 }
 
-static inline struct stride *stride_at(struct stride *strides, stride_place_t place)
+static inline struct cache_entry *entry_at(struct cache_entry *entries, entry_place_t place)
 {
-	return (struct stride *)((char *)strides + place);
+	return (struct cache_entry *)((char *)entries + place);
 }
 
 /* Each link waits for the one before, so nothing but one load may lie between them. */
-static inline stride_place_t stride_link(struct stride *strides, stride_place_t place, bool taken)
+static inline entry_place_t entry_link(struct cache_entry *entries, entry_place_t place, bool taken)
 {
-	char *links = (char *)&strides->links[taken];
+	char *links = (char *)&entries->links[taken];
 
 	KEEP_COMPUTED(links);
 	return atomic_load_explicit((_Atomic uint32_t *)(links + place), memory_order_acquire);
 }
 
-static inline enum stride_kind stride_kind(const struct stride *stride)
+static inline enum entry_kind entry_kind(const struct cache_entry *entry)
 {
-	return atomic_load_explicit(&stride->kind, memory_order_acquire);
+	return atomic_load_explicit(&entry->kind, memory_order_acquire);
 }
 
 /*
  * A table with room for all of the graph's blocks. `*latest` starts as NULL, and is replaced by an
  * empty larger one when it is too small. NULL when memory runs out.
  */
-struct stride_table *strides_cover(struct stride_table *_Atomic *latest, const struct graph *graph);
-void strides_free(struct stride_table *latest);
+struct block_cache *block_cache_cover(struct block_cache *_Atomic *latest,
+				      const struct graph *graph);
+void block_cache_free(struct block_cache *latest);
 
-/* Fills in an unplanned stride. False if the careful code has to take its first block. */
-bool strides_plan(struct stride_table *table, const struct graph *graph, stride_place_t place);
+/* Fills in an unplanned entry. False if the careful code has to take its first block. */
+bool block_cache_plan(struct block_cache *table, const struct graph *graph, entry_place_t place);

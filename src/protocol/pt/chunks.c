@@ -85,7 +85,7 @@ static uint64_t digest_details(const struct pt_events *events)
 void pt_sign(const struct pt_walker *walker, struct signature *signature)
 {
 	const struct pt_timing *timing = &walker->timing;
-	uint64_t instructions = trail_instructions(&walker->trail);
+	uint64_t instructions = flow_instructions(&walker->flow);
 
 	SIGN(signature, walker->state, walker->last_ip, walker->enabled, walker->overflowed,
 	     walker->after_cyc, walker->cursor.item_size, pack_mode(&walker->mode),

@@ -149,7 +149,8 @@ static uint64_t believable_tsc(struct pt_clock *clock, uint64_t tsc, const struc
 {
 	if (tsc <= clock->now + PT_CLOCK_LEAP)
 		return tsc;
-	uint64_t next = pt_horizon_refute(&clock->horizon, cursor, clock->now, tsc - PT_CLOCK_LEAP);
+	uint64_t next =
+		pt_tsc_check_refute(&clock->tsc_check, cursor, clock->now, tsc - PT_CLOCK_LEAP);
 	if (!next)
 		return tsc;
 	return clock->now ? clock->now : next;
@@ -160,7 +161,8 @@ static bool is_wild(struct pt_clock *clock, uint64_t ticks, const struct pt_curs
 {
 	const uint64_t margin = 16;
 	return ticks / margin > PT_CLOCK_LEAP && clock->now &&
-	       pt_horizon_refute(&clock->horizon, cursor, clock->now, clock->now + ticks / margin);
+	       pt_tsc_check_refute(&clock->tsc_check, cursor, clock->now,
+				   clock->now + ticks / margin);
 }
 
 static void take_tsc(struct pt_clock *clock, uint64_t payload, const struct pt_cursor *cursor)

@@ -39,7 +39,7 @@ struct pt_clock {
 	double ticks_a_cycle;
 	uint8_t bus_ratio;
 
-	struct pt_horizon horizon;
+	struct pt_tsc_check tsc_check;
 };
 
 /* After a gap in the stream. */

@@ -1,11 +1,11 @@
 #include "protocol/pt/decoder.h"
 
+#include "flow/sideband.h"
 #include "protocol/pt/chunks.h"
 #include "protocol/pt/seek.h"
 #include "protocol/pt/stretches.h"
 #include "protocol/pt/unsynced.h"
 #include "protocol/pt/walker.h"
-#include "flow/sideband.h"
 
 struct pt_stream {
 	pt_segments_t segments;
@@ -15,7 +15,7 @@ struct pt_stream {
 struct pt_decoder {
 	struct decoder base;
 	struct pt_setup setup;
-	struct stride_table *_Atomic strides;
+	struct block_cache *_Atomic block_cache;
 	struct pt_stream streams[];
 };
 
@@ -53,7 +53,7 @@ static void close_decoder(struct decoder *base)
 		vector_free(&decoder->streams[i].segments);
 	pt_filters_free(&decoder->setup.filters);
 	vector_free(&decoder->setup.switches.records);
-	strides_free(decoder->strides);
+	block_cache_free(decoder->block_cache);
 	free(decoder);
 }
 
@@ -80,7 +80,7 @@ static bool can_cut(const struct decoder *base, size_t stream)
 	       (setup->timed || !setup->inputs.recording->aux_samples);
 }
 
-static struct trail *open_walker(const struct decoder *base, size_t stream, uint64_t offset)
+static struct flow_writer *open_walker(const struct decoder *base, size_t stream, uint64_t offset)
 {
 	const struct pt_setup *setup = &((const struct pt_decoder *)base)->setup;
 	struct pt_walker *walker = malloc(sizeof(*walker));
@@ -91,22 +91,22 @@ static struct trail *open_walker(const struct decoder *base, size_t stream, uint
 		       segments_of(base, stream));
 	if (offset)
 		pt_start_before(walker, segments_of(base, stream), offset);
-	return &walker->trail;
+	return &walker->flow;
 }
 
-static struct hwt_error *walk(struct trail *trail, struct batch *batch)
+static struct hwt_error *walk(struct flow_writer *flow, struct batch *batch)
 {
-	return pt_walk(CONTAINER_OF(trail, struct pt_walker, trail), batch);
+	return pt_walk(CONTAINER_OF(flow, struct pt_walker, flow), batch);
 }
 
-static void sign(const struct trail *trail, struct signature *signature)
+static void sign(const struct flow_writer *flow, struct signature *signature)
 {
-	pt_sign(CONTAINER_OF(trail, struct pt_walker, trail), signature);
+	pt_sign(CONTAINER_OF(flow, struct pt_walker, flow), signature);
 }
 
-static void close_walker(struct trail *trail)
+static void close_walker(struct flow_writer *flow)
 {
-	free(CONTAINER_OF(trail, struct pt_walker, trail));
+	free(CONTAINER_OF(flow, struct pt_walker, flow));
 }
 
 static const struct chunk_ops chunk_ops = {stream_size, can_cut, open_walker,
@@ -203,7 +203,7 @@ struct hwt_error *pt_decoder_open(const struct decoder_inputs *inputs, struct de
 		.timebase = recording->timebase,
 	};
 	struct hwt_error *error = set_up(&decoder->setup, inputs);
-	decoder->setup.strides = &decoder->strides;
+	decoder->setup.block_cache = &decoder->block_cache;
 	decoder->base.walks_code = !decoder->setup.quick;
 	if (!error)
 		error = open_streams(decoder);

@@ -1,5 +1,5 @@
-#include "protocol/pt/walker.h"
 #include "flow/sideband.h"
+#include "protocol/pt/walker.h"
 
 static const struct recording *recording_of(const struct pt_walker *walker)
 {
@@ -13,12 +13,12 @@ static bool is_hidden(const struct pt_walker *walker, const struct pt_mode *mode
 
 static void choose_space(struct pt_walker *walker)
 {
-	struct trail *trail = &walker->trail;
-	space_t space = is_hidden(walker, &walker->mode) ? SPACE_EMPTY : trail->context.task.space;
-	if (space == trail->space)
+	struct flow_writer *flow = &walker->flow;
+	space_t space = is_hidden(walker, &walker->mode) ? SPACE_EMPTY : flow->context.task.space;
+	if (space == flow->space)
 		return;
 
-	trail->space = space;
+	flow->space = space;
 	pt_outdate_returns(&walker->returns);
 }
 
@@ -31,7 +31,7 @@ static void enter_task(struct pt_walker *walker, int32_t pid, int32_t tid, momen
 		.cpu = cpu < 0 ? history_cpu_of(history, tid, moment) : cpu,
 	};
 
-	trail_set_context(&walker->trail, &context);
+	flow_set_context(&walker->flow, &context);
 	choose_space(walker);
 }
 
@@ -81,7 +81,7 @@ static struct trace_time time_at(const struct pt_walker *walker, uint64_t ticks)
 static void mark_moment(struct pt_walker *walker, moment_t moment)
 {
 	size_t stream = walker->queue - recording_of(walker)->queues.items;
-	trail_mark(&walker->trail, MARK_TIME)->time.order = sideband_timeless_order(moment, stream);
+	flow_mark(&walker->flow, MARK_TIME)->time.order = sideband_timeless_order(moment, stream);
 }
 
 void pt_report_stream_start(struct pt_walker *walker)
@@ -108,15 +108,15 @@ void pt_report_stretch(struct pt_walker *walker)
 	const struct remaps *remaps = history_remaps(history);
 	size_t next = remaps_first_from(remaps, segment->until);
 	moment_t moment = walker->timing.moment;
-	struct context context = walker->trail.context;
+	struct context context = walker->flow.context;
 
 	if (next < remaps->all.count)
 		moment = MIN(moment, remaps->all.items[next].record);
-	trail_stretch(&walker->trail, segment->since, segment->until);
+	flow_stretch(&walker->flow, segment->since, segment->until);
 	context.task.space = history_task(history, -1, context.task.tid, moment).space;
-	if (context_equals(&context, &walker->trail.context))
+	if (context_equals(&context, &walker->flow.context))
 		return;
-	trail_set_context(&walker->trail, &context);
+	flow_set_context(&walker->flow, &context);
 	choose_space(walker);
 	pt_relocate(walker, pt_ip(walker));
 }
@@ -140,9 +140,9 @@ void pt_report_segment_start(struct pt_walker *walker)
 void pt_report_clock_reading(struct pt_walker *walker)
 {
 	walker->timing.is_stale = true;
-	walker->timing.read_at = trail_instructions(&walker->trail);
+	walker->timing.read_at = flow_instructions(&walker->flow);
 	if (unlikely(walker->setup->inputs.options.clock_marks))
-		trail_mark(&walker->trail, MARK_CLOCK)->time.order = walker->clock.now;
+		flow_mark(&walker->flow, MARK_CLOCK)->time.order = walker->clock.now;
 }
 
 static void mark_time(struct pt_walker *walker, uint64_t ticks)
@@ -152,7 +152,7 @@ static void mark_time(struct pt_walker *walker, uint64_t ticks)
 	timing->reported_at = timing->read_at;
 	timing->is_stale = ticks != walker->clock.now;
 	if (ticks != timing->reported && walker->setup->timed)
-		trail_mark(&walker->trail, MARK_TIME)->time = time_at(walker, ticks);
+		flow_mark(&walker->flow, MARK_TIME)->time = time_at(walker, ticks);
 	timing->reported = ticks;
 }
 
@@ -176,7 +176,7 @@ static void mark_cycles(struct pt_walker *walker, enum cycles_flag if_exact)
 	if (likely(!cycles->is_stale))
 		return;
 
-	struct mark *mark = trail_mark(&walker->trail, MARK_CYCLES);
+	struct mark *mark = flow_mark(&walker->flow, MARK_CYCLES);
 	mark->payload = cycles->total;
 	mark->flags = (cycles->counted ? CYCLES_COUNTED : 0) | (cycles->exact ? if_exact : 0);
 	cycles->is_stale = cycles->exact = false;
@@ -196,7 +196,7 @@ static uint64_t estimate_time(const struct pt_walker *walker, uint64_t instructi
 
 static void assume_time(struct pt_walker *walker, uint64_t ticks)
 {
-	trail_mark(&walker->trail, MARK_ESTIMATE)->time = time_at(walker, ticks);
+	flow_mark(&walker->flow, MARK_ESTIMATE)->time = time_at(walker, ticks);
 	catch_up_with_sideband(walker, ticks);
 }
 
@@ -248,22 +248,22 @@ static void await_switch_record(struct pt_walker *walker)
 
 void pt_report_watched_branch(struct pt_walker *walker, uint64_t address)
 {
-	struct trail *trail = &walker->trail;
+	struct flow_writer *flow = &walker->flow;
 	struct pt_switching *switching = &walker->switching;
 	bool switches =
 		follows_switches(walker) && address == walker->setup->switches.switch_address;
 
 	if (switches && switching->state == PT_SWITCH_UNKNOWN && !switching->holds) {
-		trail->ran = trail->block->instructions - 1;
-		assume_time(walker, estimate_time(walker, trail_instructions(trail) + 1));
+		flow->ran = flow->block->instructions - 1;
+		assume_time(walker, estimate_time(walker, flow_instructions(flow) + 1));
 	}
-	trail_step(trail, trail_find(trail, address, walker->mode.isa), true);
+	flow_step(flow, flow_find(flow, address, walker->mode.isa), true);
 
 	if (switches) {
 		if (switching->state == PT_SWITCH_TRACING)
 			await_switch_record(walker);
 		release_thread(walker, PT_SWITCH_TRACING);
-		trail_move(trail, trail_find(trail, address, walker->mode.isa));
+		flow_move(flow, flow_find(flow, address, walker->mode.isa));
 	} else if (switching->state == PT_SWITCH_UNKNOWN) {
 		switching->state = PT_SWITCH_TRACING;
 	}
@@ -295,20 +295,20 @@ static struct block *find_in_next_mode(struct pt_walker *walker, uint64_t addres
 		pt_outdate_returns(&walker->returns);
 	walker->mode = walker->next_mode;
 	choose_space(walker);
-	return trail_find(&walker->trail, address, walker->mode.isa);
+	return flow_find(&walker->flow, address, walker->mode.isa);
 }
 
 static void mark_mode(struct pt_walker *walker)
 {
 	uint32_t flags = mode_flags(walker, &walker->mode);
 	if (flags != walker->reported_mode_flags)
-		trail_mark(&walker->trail, MARK_MODE)->flags = flags;
+		flow_mark(&walker->flow, MARK_MODE)->flags = flags;
 	walker->reported_mode_flags = flags;
 }
 
 void pt_relocate(struct pt_walker *walker, uint64_t address)
 {
-	trail_move(&walker->trail, find_in_next_mode(walker, address));
+	flow_move(&walker->flow, find_in_next_mode(walker, address));
 	mark_mode(walker);
 }
 
@@ -317,7 +317,7 @@ static void mark_details(struct pt_walker *walker)
 	struct pt_events *events = &walker->events;
 
 	for (size_t i = 0; i < events->detail_count; i++) {
-		struct mark *mark = trail_mark(&walker->trail, MARK_DETAIL);
+		struct mark *mark = flow_mark(&walker->flow, MARK_DETAIL);
 		mark->subkind = events->details[i].type;
 		mark->payload = events->details[i].value;
 	}
@@ -327,7 +327,7 @@ static void mark_details(struct pt_walker *walker)
 static void mark_pebs(struct pt_walker *walker)
 {
 	for (unsigned rest = walker->pebs.present; rest; rest &= rest - 1) {
-		struct mark *mark = trail_mark(&walker->trail, MARK_DETAIL);
+		struct mark *mark = flow_mark(&walker->flow, MARK_DETAIL);
 		mark->subkind = __builtin_ctz(rest);
 		mark->payload = walker->pebs.values[mark->subkind];
 	}
@@ -350,7 +350,7 @@ static void mark_event(struct pt_walker *walker, enum event_kind kind, struct pl
 	else if (kind == EVENT_OTHER)
 		mark_pebs(walker);
 
-	struct mark *mark = trail_mark(&walker->trail, MARK_EVENT);
+	struct mark *mark = flow_mark(&walker->flow, MARK_EVENT);
 	mark->subkind = kind;
 	mark->from = place.from;
 	mark->to = place.to;
@@ -383,7 +383,7 @@ void pt_report_events(struct pt_walker *walker, uint64_t from, uint64_t to)
 	else
 		pt_report_time(walker);
 	mark_cycles(walker, CYCLES_EXACT);
-	estimate_on_entering_user(walker, from, to, trail_instructions(&walker->trail));
+	estimate_on_entering_user(walker, from, to, flow_instructions(&walker->flow));
 
 	/* Only a FUP lets a new mode take hold without a branch. */
 	struct pt_mode awaited = walker->next_mode;
@@ -407,7 +407,7 @@ void pt_report_events(struct pt_walker *walker, uint64_t from, uint64_t to)
 
 void pt_report_visit(struct pt_walker *walker, uint64_t address)
 {
-	trail_move(&walker->trail, trail_find(&walker->trail, address, walker->mode.isa));
+	flow_move(&walker->flow, flow_find(&walker->flow, address, walker->mode.isa));
 	walker->events.located = true;
 	pt_add_event(walker, EVENT_INSTRUCTION, 0);
 	pt_report_events(walker, address, 0);
@@ -424,24 +424,24 @@ void pt_report_emulated_ptwrite(struct pt_walker *walker, uint64_t payload)
 static void report_branch(struct pt_walker *walker, uint64_t from, uint64_t to, uint32_t flags,
 			  unsigned own)
 {
-	struct trail *trail = &walker->trail;
+	struct flow_writer *flow = &walker->flow;
 	/* An interrupt can come at address 0, after a call through a null pointer. */
 	bool has_source = from || (flags & (BRANCH_ASYNC | BRANCH_TRACE_BEGIN)) == BRANCH_ASYNC;
 	bool from_hidden = !has_source || is_hidden(walker, &walker->mode);
 	bool to_hidden = !to || is_hidden(walker, &walker->next_mode);
 
 	pt_report_branch_time(walker);
-	estimate_on_entering_user(walker, from, to, trail_instructions(trail) + own);
+	estimate_on_entering_user(walker, from, to, flow_instructions(flow) + own);
 	flags |= transition_flags(walker) & (own ? ~0U : ~(uint32_t)BRANCH_IN_TX);
 	mark_events(walker, (struct place){from, to, flags, true});
 
 	/* Without a target we stay at the source, which later events then show. */
 	struct block *next = find_in_next_mode(walker, to ? to : from);
-	trail->ran += own;
+	flow->ran += own;
 	if (from_hidden && to_hidden)
-		trail_move(trail, next);
+		flow_move(flow, next);
 	else
-		trail_branch(trail, from_hidden ? 0 : from, to_hidden ? 0 : to, flags, next);
+		flow_branch(flow, from_hidden ? 0 : from, to_hidden ? 0 : to, flags, next);
 	mark_mode(walker);
 	note_target(walker, to);
 	if (walker->setup->quick && to && (from || !(flags & BRANCH_TRACE_END)))
@@ -462,11 +462,11 @@ static bool comes_back(enum instruction_kind kind)
 
 void pt_report_branch(struct pt_walker *walker, uint64_t to, uint32_t flags)
 {
-	const struct block *block = walker->trail.block;
+	const struct block *block = walker->flow.block;
 
 	if (unlikely(block->kind > INSN_RETURN) && to && comes_back(block->kind))
 		walker->excursion = (struct pt_excursion){to, block_end(block)};
-	walker->trail.ran = block->instructions - 1;
+	walker->flow.ran = block->instructions - 1;
 	report_branch(walker, block_last_address(block), to, block_flags(block) | flags, 1);
 }
 
@@ -485,12 +485,11 @@ static void report_fault_at(struct pt_walker *walker, enum fault fault, const st
 	mark_cycles(walker, CYCLES_SETTLED);
 	walker->cycles = awaited;
 
-	struct mark *mark = trail_mark(&walker->trail, MARK_FAULT);
+	struct mark *mark = flow_mark(&walker->flow, MARK_FAULT);
 	mark->subkind = fault;
 	mark->fault.ip = block->address;
 	mark->fault.offset = pt_cursor_file_offset(&walker->cursor);
-	mark->fault.time =
-		time_at(walker, estimate_time(walker, trail_instructions(&walker->trail)));
+	mark->fault.time = time_at(walker, estimate_time(walker, flow_instructions(&walker->flow)));
 	if (fault == FAULT_NO_CODE && block->mapping)
 		mark->fault.image = block->mapping->image;
 	if (fault != FAULT_BROKEN_PTWRITE)
@@ -499,7 +498,7 @@ static void report_fault_at(struct pt_walker *walker, enum fault fault, const st
 
 void pt_report_fault(struct pt_walker *walker, enum fault fault)
 {
-	report_fault_at(walker, fault, walker->trail.block);
+	report_fault_at(walker, fault, walker->flow.block);
 }
 
 void pt_report_lost_return(struct pt_walker *walker)
@@ -517,9 +516,9 @@ static space_t space_ahead(const struct pt_walker *walker, uint64_t address)
 		return SPACE_EMPTY;
 	if (address < walker->setup->kernel_start)
 		ticks += pt_clock_estimate(&walker->clock,
-					   trail_instructions(&walker->trail) - timing->read_at);
+					   flow_instructions(&walker->flow) - timing->read_at);
 	if (!walker->setup->timed || ticks < timing->next_record || walker->switching.holds)
-		return walker->trail.context.task.space;
+		return walker->flow.context.task.space;
 
 	moment_t moment = sideband_moment_at(recording_of(walker), timing->moment, ticks);
 	return history_task(walker->setup->inputs.history, -1, thread_at(walker, moment), moment)
@@ -528,7 +527,7 @@ static space_t space_ahead(const struct pt_walker *walker, uint64_t address)
 
 bool pt_has_code_at(struct pt_walker *walker, uint64_t address)
 {
-	struct graph *graph = walker->trail.graph;
+	struct graph *graph = walker->flow.graph;
 	space_t space = space_ahead(walker, address);
 
 	return graph_read(graph, space,

@@ -6,14 +6,14 @@
 #include "protocol/pt/walker.h"
 
 /* The longest TNT has 47 bits, and room is checked for only between packets. */
-_Static_assert((47 + 2) * (STRIDE_JUMPS + 1) <= BATCH_SLACK, "a TNT's steps should fit the slack");
+_Static_assert((47 + 2) * (ENTRY_JUMPS + 1) <= BATCH_SLACK, "a TNT's steps should fit the slack");
 
-struct sprint {
+struct fast_path {
 	const uint8_t *next, *limit;
 	uint64_t tnt;
-	struct stride_table *table;
-	struct stride *strides;
-	stride_place_t place;
+	struct block_cache *table;
+	struct cache_entry *entries;
+	entry_place_t place;
 	/* Of the return stack. */
 	uint8_t vacant;
 	bool compresses_returns;
@@ -28,181 +28,178 @@ static ALWAYS_INLINE unsigned count_padding(const uint8_t *data)
 }
 
 /* With no bits left: loads the next TNT, or stays before a TIP. False if neither is next. */
-static ALWAYS_INLINE bool find_packet(struct sprint *sprint)
+static ALWAYS_INLINE bool find_packet(struct fast_path *fast)
 {
-	if (unlikely(sprint->out >= sprint->out_limit))
+	if (unlikely(fast->out >= fast->out_limit))
 		return false;
 
-	while (likely(sprint->next < sprint->limit)) {
-		uint8_t header = *sprint->next;
+	while (likely(fast->next < fast->limit)) {
+		uint8_t header = *fast->next;
 		if (header & 1)
 			return pt_is_tip(header);
 		if (likely(header > 2)) {
-			sprint->tnt = pt_tnt_bits(header);
-			sprint->next++;
+			fast->tnt = pt_tnt_bits(header);
+			fast->next++;
 			return true;
 		}
 		if (header)
 			break;
-		sprint->next += count_padding(sprint->next);
+		fast->next += count_padding(fast->next);
 	}
 	return false;
 }
 
-static ALWAYS_INLINE const struct stride *stride_ahead(const struct sprint *sprint)
+static ALWAYS_INLINE const struct cache_entry *entry_ahead(const struct fast_path *fast)
 {
-	return stride_at(sprint->strides, sprint->place);
+	return entry_at(fast->entries, fast->place);
 }
 
-/* Takes all of a stride but the step that the trace decides. It writes more than it may keep. */
-static ALWAYS_INLINE void run_up(struct sprint *sprint, struct pt_walker *walker,
-				 const struct stride *stride)
+/* Takes all of an entry but the step that the trace decides. It writes more than it may keep. */
+static ALWAYS_INLINE void run_up(struct fast_path *fast, struct pt_walker *walker,
+				 const struct cache_entry *entry)
 {
-	memcpy(sprint->out, stride->jumps, sizeof(stride->jumps));
-	sprint->out += stride->jump_count;
+	memcpy(fast->out, entry->jumps, sizeof(entry->jumps));
+	fast->out += entry->jump_count;
 	/* Without a call, this clears the entry that a return before has left. */
-	walker->returns.entries[sprint->vacant] = stride->way_back;
-	sprint->vacant += stride->depth_change;
-	sprint->instructions += stride->instructions;
+	walker->returns.entries[fast->vacant] = entry->way_back;
+	fast->vacant += entry->depth_change;
+	fast->instructions += entry->instructions;
 }
 
 /* Where the next bit leads as a compressed return. 0 if that is not known, or not true. */
-static ALWAYS_INLINE stride_place_t return_place(const struct sprint *sprint,
-						 const struct pt_walker *walker)
+static ALWAYS_INLINE entry_place_t return_place(const struct fast_path *fast,
+						const struct pt_walker *walker)
 {
-	step_t back = walker->returns.entries[(uint8_t)(sprint->vacant - 1)];
+	step_t back = walker->returns.entries[(uint8_t)(fast->vacant - 1)];
 
-	return likely(step_is_taken(back) & sprint->tnt >> 63 & sprint->compresses_returns)
-		       ? stride_place(back)
+	return likely(step_is_taken(back) & fast->tnt >> 63 & fast->compresses_returns)
+		       ? entry_place(back)
 		       : 0;
 }
 
 /* False if it stops with bits left. */
-static ALWAYS_INLINE bool follow_bits(struct sprint *sprint, struct pt_walker *walker)
+static ALWAYS_INLINE bool follow_bits(struct fast_path *fast, struct pt_walker *walker)
 {
 	do {
-		bool taken = sprint->tnt >> 63;
-		const struct stride *stride = stride_ahead(sprint);
-		KEEP_COMPUTED(stride);
-		sprint->place = stride_link(sprint->strides, sprint->place, taken);
-		if (!sprint->place && likely(stride_kind(stride) == STRIDE_RETURN))
-			sprint->place = return_place(sprint, walker);
-		if (unlikely(!sprint->place)) {
+		bool taken = fast->tnt >> 63;
+		const struct cache_entry *entry = entry_ahead(fast);
+		KEEP_COMPUTED(entry);
+		fast->place = entry_link(fast->entries, fast->place, taken);
+		if (!fast->place && likely(entry_kind(entry) == ENTRY_RETURN))
+			fast->place = return_place(fast, walker);
+		if (unlikely(!fast->place)) {
 			/* A copy of the old place would cost a cycle in every turn. */
-			sprint->place = (const char *)stride - (const char *)sprint->strides;
+			fast->place = (const char *)entry - (const char *)fast->entries;
 			return false;
 		}
-		run_up(sprint, walker, stride);
-		*sprint->out++ = stride_step_to(sprint->place, taken);
-		sprint->tnt <<= 1;
-	} while (sprint->tnt != PT_TNT_EMPTY);
+		run_up(fast, walker, entry);
+		*fast->out++ = entry_step_to(fast->place, taken);
+		fast->tnt <<= 1;
+	} while (fast->tnt != PT_TNT_EMPTY);
 	return true;
 }
 
-static ALWAYS_INLINE uint64_t tip_address(const struct sprint *sprint,
+static ALWAYS_INLINE uint64_t tip_address(const struct fast_path *fast,
 					  const struct pt_walker *walker)
 {
-	return pt_expand_ip(*sprint->next >> 5, load_le(sprint->next + 1, 8), walker->last_ip);
+	return pt_expand_ip(*fast->next >> 5, load_le(fast->next + 1, 8), walker->last_ip);
 }
 
-static ALWAYS_INLINE void stride_to(struct sprint *sprint, struct pt_walker *walker,
-				    uint64_t address, step_t step)
+static ALWAYS_INLINE void follow_tip_to(struct fast_path *fast, struct pt_walker *walker,
+					uint64_t address, step_t step)
 {
 	walker->last_ip = address;
-	sprint->next += 1 + pt_ip_size(*sprint->next >> 5);
-	run_up(sprint, walker, stride_ahead(sprint));
-	*sprint->out++ = step;
-	sprint->place = stride_place(step);
+	fast->next += 1 + pt_ip_size(*fast->next >> 5);
+	run_up(fast, walker, entry_ahead(fast));
+	*fast->out++ = step;
+	fast->place = entry_place(step);
 }
 
-static ALWAYS_INLINE bool follow_recent_tip(struct sprint *sprint, struct pt_walker *walker)
+static ALWAYS_INLINE bool follow_recent_tip(struct fast_path *fast, struct pt_walker *walker)
 {
-	uint64_t address = tip_address(sprint, walker);
-	const struct recent_target *target = graph_recent(walker->trail.graph, address);
+	uint64_t address = tip_address(fast, walker);
+	const struct recent_target *target = graph_recent(walker->flow.graph, address);
 
-	if (unlikely(stride_kind(stride_ahead(sprint)) < STRIDE_RETURN) ||
-	    !recent_target_is(target, walker->trail.space, address, walker->mode.isa))
+	if (unlikely(entry_kind(entry_ahead(fast)) < ENTRY_RETURN) ||
+	    !recent_target_is(target, walker->flow.space, address, walker->mode.isa))
 		return false;
-	stride_to(sprint, walker, address, target->step);
+	follow_tip_to(fast, walker, address, target->step);
 	return true;
 }
 
-static ALWAYS_INLINE bool has_packet(struct sprint *sprint)
+static ALWAYS_INLINE bool has_packet(struct fast_path *fast)
 {
-	return sprint->tnt != PT_TNT_EMPTY || find_packet(sprint);
+	return fast->tnt != PT_TNT_EMPTY || find_packet(fast);
 }
 
 /* Follows all the packets that it can. It calls nothing, and so has all the registers to itself. */
-static NEVER_INLINE void dash(struct sprint *state, struct pt_walker *walker)
+static NEVER_INLINE void run_packets(struct fast_path *state, struct pt_walker *walker)
 {
-	struct sprint sprint = *state;
+	struct fast_path fast = *state;
 
-	while (has_packet(&sprint) &&
-	       (sprint.tnt != PT_TNT_EMPTY ? follow_bits(&sprint, walker)
-					   : follow_recent_tip(&sprint, walker)))
+	while (has_packet(&fast) && (fast.tnt != PT_TNT_EMPTY ? follow_bits(&fast, walker)
+							      : follow_recent_tip(&fast, walker)))
 		;
-	*state = sprint;
+	*state = fast;
 }
 
-/* Goes on until the stride ahead is planned, and ends in a branch that the trace decides. */
-static ALWAYS_INLINE bool reach_decisive_stride(struct sprint *sprint, struct pt_walker *walker)
+/* Goes on until the entry ahead is planned, and ends in a branch that the trace decides. */
+static ALWAYS_INLINE bool reach_decisive_entry(struct fast_path *fast, struct pt_walker *walker)
 {
-	for (enum stride_kind kind;
-	     (kind = stride_kind(stride_ahead(sprint))) < STRIDE_CONDITIONAL;) {
-		if (kind == STRIDE_UNDECIDED && sprint->out < sprint->out_limit) {
-			run_up(sprint, walker, stride_ahead(sprint));
-			sprint->place = stride_place(sprint->out[-1]);
-		} else if (kind != STRIDE_UNPLANNED ||
-			   !strides_plan(sprint->table, walker->trail.graph, sprint->place)) {
+	for (enum entry_kind kind; (kind = entry_kind(entry_ahead(fast))) < ENTRY_CONDITIONAL;) {
+		if (kind == ENTRY_UNDECIDED && fast->out < fast->out_limit) {
+			run_up(fast, walker, entry_ahead(fast));
+			fast->place = entry_place(fast->out[-1]);
+		} else if (kind != ENTRY_UNPLANNED ||
+			   !block_cache_plan(fast->table, walker->flow.graph, fast->place)) {
 			return false;
 		}
 	}
 	return true;
 }
 
-static ALWAYS_INLINE bool tip_is_watched(const struct sprint *sprint,
+static ALWAYS_INLINE bool tip_is_watched(const struct fast_path *fast,
 					 const struct pt_walker *walker)
 {
-	return unlikely(graph_watches(walker->trail.graph, tip_address(sprint, walker)));
+	return unlikely(graph_watches(walker->flow.graph, tip_address(fast, walker)));
 }
 
-/* False if the target is too new for the table, which ends the sprint there. */
-static ALWAYS_INLINE bool follow_tip(struct sprint *sprint, struct pt_walker *walker)
+/* False if the target is too new for the table, which ends the fast there. */
+static ALWAYS_INLINE bool follow_tip(struct fast_path *fast, struct pt_walker *walker)
 {
-	struct trail *trail = &walker->trail;
-	uint64_t address = tip_address(sprint, walker);
+	struct flow_writer *flow = &walker->flow;
+	uint64_t address = tip_address(fast, walker);
 
-	stride_to(sprint, walker, address,
-		  graph_target(trail->graph, trail->space, address, walker->mode.isa)->step);
-	return sprint->place < sprint->table->end;
+	follow_tip_to(fast, walker, address,
+		      graph_target(flow->graph, flow->space, address, walker->mode.isa)->step);
+	return fast->place < fast->table->end;
 }
 
-/* Deals with whatever stopped a dash. False if that needs care. */
-static bool clear_the_way(struct sprint *sprint, struct pt_walker *walker)
+/* Deals with whatever stopped a run_packets. False if that needs care. */
+static bool clear_the_way(struct fast_path *fast, struct pt_walker *walker)
 {
-	enum stride_kind kind = stride_kind(stride_ahead(sprint));
-	if (kind < STRIDE_CONDITIONAL)
-		return reach_decisive_stride(sprint, walker);
-	if (sprint->tnt == PT_TNT_EMPTY)
-		return kind >= STRIDE_RETURN && !tip_is_watched(sprint, walker) &&
-		       follow_tip(sprint, walker);
+	enum entry_kind kind = entry_kind(entry_ahead(fast));
+	if (kind < ENTRY_CONDITIONAL)
+		return reach_decisive_entry(fast, walker);
+	if (fast->tnt == PT_TNT_EMPTY)
+		return kind >= ENTRY_RETURN && !tip_is_watched(fast, walker) &&
+		       follow_tip(fast, walker);
 	/* With bits left the TIP was deferred, and is yet to be checked for. */
-	return kind == STRIDE_INDIRECT && sprint->out < sprint->out_limit &&
-	       sprint->next < sprint->limit && pt_is_tip(*sprint->next) &&
-	       !tip_is_watched(sprint, walker) && follow_tip(sprint, walker);
+	return kind == ENTRY_INDIRECT && fast->out < fast->out_limit && fast->next < fast->limit &&
+	       pt_is_tip(*fast->next) && !tip_is_watched(fast, walker) && follow_tip(fast, walker);
 }
 
-static ALWAYS_INLINE bool follow_packets(struct sprint *sprint, struct pt_walker *walker)
+static ALWAYS_INLINE bool follow_packets(struct fast_path *fast, struct pt_walker *walker)
 {
-	dash(sprint, walker);
-	return !has_packet(sprint) || clear_the_way(sprint, walker);
+	run_packets(fast, walker);
+	return !has_packet(fast) || clear_the_way(fast, walker);
 }
 
-static ALWAYS_INLINE void update_trail(const struct sprint *sprint, struct trail *trail)
+static ALWAYS_INLINE void update_flow(const struct fast_path *fast, struct flow_writer *flow)
 {
-	trail->block = graph_block(trail->graph, stride_block_id(sprint->place));
-	trail->instructions = sprint->instructions;
-	trail->batch->steps.count = sprint->out - trail->batch->steps.items;
+	flow->block = graph_block(flow->graph, entry_block_id(fast->place));
+	flow->instructions = fast->instructions;
+	flow->batch->steps.count = fast->out - flow->batch->steps.items;
 }
 
 /* Takes an MTC or a short CYC, and gives its size. 0 for any other packet. */
@@ -229,167 +226,163 @@ static ALWAYS_INLINE unsigned read_timing(struct pt_walker *walker, const uint8_
 	return size;
 }
 
-/* Whether the packet at hand is the one that the stride ahead needs. */
-static ALWAYS_INLINE bool packet_fits(const struct sprint *sprint, const struct pt_walker *walker)
+/* Whether the packet at hand is the one that the entry ahead needs. */
+static ALWAYS_INLINE bool packet_fits(const struct fast_path *fast, const struct pt_walker *walker)
 {
-	enum stride_kind kind = stride_kind(stride_ahead(sprint));
+	enum entry_kind kind = entry_kind(entry_ahead(fast));
 
-	if (sprint->tnt == PT_TNT_EMPTY)
-		return kind >= STRIDE_RETURN && !tip_is_watched(sprint, walker);
-	return kind == STRIDE_CONDITIONAL ||
-	       (kind == STRIDE_RETURN && return_place(sprint, walker));
+	if (fast->tnt == PT_TNT_EMPTY)
+		return kind >= ENTRY_RETURN && !tip_is_watched(fast, walker);
+	return kind == ENTRY_CONDITIONAL || (kind == ENTRY_RETURN && return_place(fast, walker));
 }
 
-/* The time belongs to the last instruction of the stride ahead, which must be taken next. */
-static ALWAYS_INLINE void report_time_ahead(const struct sprint *sprint, struct pt_walker *walker)
+/* The time belongs to the last instruction of the entry ahead, which must be taken next. */
+static ALWAYS_INLINE void report_time_ahead(const struct fast_path *fast, struct pt_walker *walker)
 {
-	const struct stride *stride = stride_ahead(sprint);
-	struct trail *trail = &walker->trail;
+	const struct cache_entry *entry = entry_ahead(fast);
+	struct flow_writer *flow = &walker->flow;
 
-	trail->batch->steps.count = sprint->out + stride->jump_count - trail->batch->steps.items;
-	trail->instructions =
-		sprint->instructions + stride->instructions - stride->last_block_instructions;
-	trail->ran = stride->last_block_instructions - 1;
+	flow->batch->steps.count = fast->out + entry->jump_count - flow->batch->steps.items;
+	flow->instructions =
+		fast->instructions + entry->instructions - entry->last_block_instructions;
+	flow->ran = entry->last_block_instructions - 1;
 	pt_report_time(walker);
-	trail->ran = 0;
+	flow->ran = 0;
 }
 
 /* Takes timing packets, and follows the packet that they stamp. False if that needs care. */
-static ALWAYS_INLINE bool follow_clock(struct sprint *sprint, struct pt_walker *walker)
+static ALWAYS_INLINE bool follow_clock(struct fast_path *fast, struct pt_walker *walker)
 {
-	struct trail *trail = &walker->trail;
-	const uint8_t *start = sprint->next;
+	struct flow_writer *flow = &walker->flow;
+	const uint8_t *start = fast->next;
 
-	update_trail(sprint, trail);
-	if (walker->setup->inputs.options.cycle_marks || trail_batch_is_full(trail))
+	update_flow(fast, flow);
+	if (walker->setup->inputs.options.cycle_marks || flow_batch_is_full(flow))
 		return false;
-	for (unsigned size;
-	     sprint->next < sprint->limit && (size = read_timing(walker, sprint->next));)
-		sprint->next += size;
-	if (sprint->next == start || !find_packet(sprint))
+	for (unsigned size; fast->next < fast->limit && (size = read_timing(walker, fast->next));)
+		fast->next += size;
+	if (fast->next == start || !find_packet(fast))
 		return false;
 	walker->after_cyc = false;
 
 	/* The sideband can change the code that lies ahead. */
-	if (!reach_decisive_stride(sprint, walker) || !packet_fits(sprint, walker) ||
+	if (!reach_decisive_entry(fast, walker) || !packet_fits(fast, walker) ||
 	    (walker->setup->timed && walker->clock.now >= walker->timing.next_record))
 		return false;
-	report_time_ahead(sprint, walker);
-	if (sprint->tnt == PT_TNT_EMPTY)
-		return follow_tip(sprint, walker);
-	return follow_bits(sprint, walker) || clear_the_way(sprint, walker);
+	report_time_ahead(fast, walker);
+	if (fast->tnt == PT_TNT_EMPTY)
+		return follow_tip(fast, walker);
+	return follow_bits(fast, walker) || clear_the_way(fast, walker);
 }
 
 /* Takes any padding and an IP packet of this kind. Gives its address, or 0 for anything else. */
-static ALWAYS_INLINE uint64_t read_ip(struct sprint *sprint, uint8_t kind, uint64_t last_ip)
+static ALWAYS_INLINE uint64_t read_ip(struct fast_path *fast, uint8_t kind, uint64_t last_ip)
 {
-	while (sprint->next < sprint->limit && !*sprint->next)
-		sprint->next += count_padding(sprint->next);
-	if (sprint->next >= sprint->limit || !pt_has_address(*sprint->next, kind))
+	while (fast->next < fast->limit && !*fast->next)
+		fast->next += count_padding(fast->next);
+	if (fast->next >= fast->limit || !pt_has_address(*fast->next, kind))
 		return 0;
 
-	const uint8_t *packet = sprint->next;
-	sprint->next += 1 + pt_ip_size(*packet >> 5);
+	const uint8_t *packet = fast->next;
+	fast->next += 1 + pt_ip_size(*packet >> 5);
 	return pt_expand_ip(*packet >> 5, load_le(packet + 1, 8), last_ip);
 }
 
-/* Whether the next stride ends in a branch that can go anywhere, and no jump of it goes there. */
-static bool only_its_end_leads_to(struct sprint *sprint, const struct graph *graph,
+/* Whether the next entry ends in a branch that can go anywhere, and no jump of it goes there. */
+static bool only_its_end_leads_to(struct fast_path *fast, const struct graph *graph,
 				  uint64_t address)
 {
-	const struct stride *stride = stride_ahead(sprint);
+	const struct cache_entry *entry = entry_ahead(fast);
 
-	if (stride_kind(stride) == STRIDE_UNPLANNED)
-		strides_plan(sprint->table, graph, sprint->place);
-	if (stride_kind(stride) < STRIDE_RETURN)
+	if (entry_kind(entry) == ENTRY_UNPLANNED)
+		block_cache_plan(fast->table, graph, fast->place);
+	if (entry_kind(entry) < ENTRY_RETURN)
 		return false;
-	for (unsigned i = 0; i < stride->jump_count; i++)
-		if (graph_block(graph, step_block_id(stride->jumps[i]))->address == address)
+	for (unsigned i = 0; i < entry->jump_count; i++)
+		if (graph_block(graph, step_block_id(entry->jumps[i]))->address == address)
 			return false;
 	return true;
 }
 
-static ALWAYS_INLINE bool read_pause(struct sprint *sprint, uint64_t last_ip,
+static ALWAYS_INLINE bool read_pause(struct fast_path *fast, uint64_t last_ip,
 				     struct pt_pause *pause)
 {
-	pause->left_for = read_ip(sprint, PT_TIP_PGD_HEADER, last_ip);
-	pause->resumed_at =
-		pause->left_for ? read_ip(sprint, PT_TIP_PGE_HEADER, pause->left_for) : 0;
+	pause->left_for = read_ip(fast, PT_TIP_PGD_HEADER, last_ip);
+	pause->resumed_at = pause->left_for ? read_ip(fast, PT_TIP_PGE_HEADER, pause->left_for) : 0;
 	return pause->resumed_at;
 }
 
 /* If a pause is next, takes its packets and goes on to the block whose branch begins it. */
-static bool reach_pause(struct sprint *sprint, struct pt_walker *walker, struct pt_pause *pause)
+static bool reach_pause(struct fast_path *fast, struct pt_walker *walker, struct pt_pause *pause)
 {
-	const uint8_t *start = sprint->next;
-	const struct stride *stride = stride_ahead(sprint);
+	const uint8_t *start = fast->next;
+	const struct cache_entry *entry = entry_ahead(fast);
 
-	if (sprint->tnt != PT_TNT_EMPTY || sprint->out >= sprint->out_limit ||
-	    !read_pause(sprint, walker->last_ip, pause) ||
-	    !only_its_end_leads_to(sprint, walker->trail.graph, pause->left_for)) {
-		sprint->next = start;
+	if (fast->tnt != PT_TNT_EMPTY || fast->out >= fast->out_limit ||
+	    !read_pause(fast, walker->last_ip, pause) ||
+	    !only_its_end_leads_to(fast, walker->flow.graph, pause->left_for)) {
+		fast->next = start;
 		return false;
 	}
-	run_up(sprint, walker, stride);
-	sprint->instructions -= stride->last_block_instructions;
-	if (stride->jump_count)
-		sprint->place = stride_place(sprint->out[-1]);
+	run_up(fast, walker, entry);
+	fast->instructions -= entry->last_block_instructions;
+	if (entry->jump_count)
+		fast->place = entry_place(fast->out[-1]);
 	return true;
 }
 
-/* `first` is the sprint's first step, which left `origin`. */
-static void hand_back(const struct sprint *sprint, struct pt_walker *walker, const step_t *first,
+/* `first` is the fast's first step, which left `origin`. */
+static void hand_back(const struct fast_path *fast, struct pt_walker *walker, const step_t *first,
 		      const struct block *origin)
 {
-	struct trail *trail = &walker->trail;
+	struct flow_writer *flow = &walker->flow;
 
-	if (sprint->out > first + 1)
+	if (fast->out > first + 1)
 		walker->last_flags =
-			block_flags(graph_block(trail->graph, step_block_id(sprint->out[-2])));
-	else if (sprint->out > first)
+			block_flags(graph_block(flow->graph, step_block_id(fast->out[-2])));
+	else if (fast->out > first)
 		walker->last_flags = block_flags(origin);
-	walker->cursor.next = sprint->next;
-	walker->tnt = sprint->tnt;
-	walker->returns.vacant = sprint->vacant;
-	walker->returns.entries[sprint->vacant] = 0;
-	update_trail(sprint, trail);
+	walker->cursor.next = fast->next;
+	walker->tnt = fast->tnt;
+	walker->returns.vacant = fast->vacant;
+	walker->returns.entries[fast->vacant] = 0;
+	update_flow(fast, flow);
 }
 
-bool pt_sprint(struct pt_walker *walker)
+bool pt_fast_path(struct pt_walker *walker)
 {
-	struct trail *trail = &walker->trail;
+	struct flow_writer *flow = &walker->flow;
 	struct pt_cursor *cursor = &walker->cursor;
 	if (cursor->end - cursor->next <= PT_PEEK_SIZE)
 		return false;
-	struct stride_table *table = strides_cover(walker->setup->strides, trail->graph);
+	struct block_cache *table = block_cache_cover(walker->setup->block_cache, flow->graph);
 	if (!table) {
-		trail->graph->out_of_memory = true;
+		flow->graph->out_of_memory = true;
 		return false;
 	}
 
-	step_t *steps = trail->batch->steps.items, *first = steps + trail->batch->steps.count;
-	const struct block *origin = trail->block;
-	struct sprint sprint = {
+	step_t *steps = flow->batch->steps.items, *first = steps + flow->batch->steps.count;
+	const struct block *origin = flow->block;
+	struct fast_path fast = {
 		.next = cursor->next,
 		.limit = cursor->end - PT_PEEK_SIZE,
 		.tnt = walker->tnt,
 		.table = table,
-		.strides = table->strides,
-		.place = stride_place(step_to(trail->block, false)),
+		.entries = table->entries,
+		.place = entry_place(step_to(flow->block, false)),
 		.vacant = walker->returns.vacant,
 		.compresses_returns = walker->clock.config->return_compression,
 		.out = first,
-		.out_limit = steps + MIN(walker->trail.full_steps, BATCH_STEPS),
-		.instructions = trail->instructions,
+		.out_limit = steps + MIN(walker->flow.full_steps, BATCH_STEPS),
+		.instructions = flow->instructions,
 	};
 
-	while (has_packet(&sprint) ? follow_packets(&sprint, walker)
-				   : follow_clock(&sprint, walker))
+	while (has_packet(&fast) ? follow_packets(&fast, walker) : follow_clock(&fast, walker))
 		;
 
 	struct pt_pause pause;
-	bool pauses = reach_pause(&sprint, walker, &pause);
-	hand_back(&sprint, walker, first, origin);
+	bool pauses = reach_pause(&fast, walker, &pause);
+	hand_back(&fast, walker, first, origin);
 	if (pauses)
 		pt_take_pause(walker, pause);
 	return pauses;

@@ -18,7 +18,7 @@ static bool goes_in_circles(struct loop_guard *guard, const struct block *block)
 
 static bool read_block(struct pt_walker *walker)
 {
-	if (trail_read(&walker->trail))
+	if (flow_read(&walker->flow))
 		return true;
 	pt_report_fault(walker, FAULT_NO_CODE);
 	return false;
@@ -26,49 +26,49 @@ static bool read_block(struct pt_walker *walker)
 
 static void report_mismatch(struct pt_walker *walker)
 {
-	walker->last_flags = block_flags(walker->trail.block);
-	trail_misstep(&walker->trail);
+	walker->last_flags = block_flags(walker->flow.block);
+	flow_misstep(&walker->flow);
 	pt_report_fault(walker, FAULT_MISMATCH);
 }
 
-static step_t way_back(struct trail *trail)
+static step_t way_back(struct flow_writer *flow)
 {
-	const struct block *call = trail->block, *back = call->next[false];
+	const struct block *call = flow->block, *back = call->next[false];
 
 	if (!back)
-		back = trail_find(trail, block_end(call), call->isa);
-	return step_to(back, !graph_watches(trail->graph, back->address));
+		back = flow_find(flow, block_end(call), call->isa);
+	return step_to(back, !graph_watches(flow->graph, back->address));
 }
 
 /* Does what the block's last instruction does to the return stack. Returns a popped address. */
 static uint64_t execute(struct pt_walker *walker)
 {
-	struct trail *trail = &walker->trail;
-	const struct block *block = trail->block;
+	struct flow_writer *flow = &walker->flow;
+	const struct block *block = flow->block;
 
 	walker->last_flags = block_flags(block);
 	if (block->kind == INSN_RETURN)
-		return graph_block(trail->graph, pt_pop_return(&walker->returns))->address;
+		return graph_block(flow->graph, pt_pop_return(&walker->returns))->address;
 	/* The hardware ignores a call to the next instruction, which no return will match. */
 	if (block->kind == INSN_INDIRECT_CALL || (block->kind == INSN_CALL && block->displacement))
-		pt_push_return(&walker->returns, way_back(trail));
+		pt_push_return(&walker->returns, way_back(flow));
 	return 0;
 }
 
 static void step(struct pt_walker *walker, uint64_t address, bool taken)
 {
-	struct trail *trail = &walker->trail;
+	struct flow_writer *flow = &walker->flow;
 
-	if (unlikely(graph_watches(trail->graph, address)) && taken && !trail->block->conditional)
+	if (unlikely(graph_watches(flow->graph, address)) && taken && !flow->block->conditional)
 		pt_report_watched_branch(walker, address);
 	else
-		trail_step(trail, trail_find(trail, address, walker->mode.isa), taken);
+		flow_step(flow, flow_find(flow, address, walker->mode.isa), taken);
 }
 
 /* A step that a packet accounts for, and so takes that packet's time. */
 static void timed_step(struct pt_walker *walker, uint64_t address, bool taken)
 {
-	walker->trail.ran = walker->trail.block->instructions - 1;
+	walker->flow.ran = walker->flow.block->instructions - 1;
 	pt_report_branch_time(walker);
 	step(walker, address, taken);
 }
@@ -107,7 +107,7 @@ static void report_emulated_ptwrite(struct pt_walker *walker)
 /* Passes a block that needs no packet. */
 static bool pass(struct pt_walker *walker, struct loop_guard *guard)
 {
-	const struct block *block = walker->trail.block;
+	const struct block *block = walker->flow.block;
 	bool branches = instruction_is_direct(block->kind);
 
 	execute(walker);
@@ -123,8 +123,8 @@ static bool pass(struct pt_walker *walker, struct loop_guard *guard)
 /* The block after it has been read, so a hot loop may be able to pass it from now on. */
 static void hasten(const struct pt_walker *walker, struct block *passed)
 {
-	if (passed && block_gait(passed) == GAIT_CAREFUL)
-		graph_hasten(walker->trail.graph, passed);
+	if (passed && block_fast_kind(passed) == FAST_CAREFUL)
+		graph_hasten(walker->flow.graph, passed);
 }
 
 /* Goes on to the next block whose end only the trace can decide. */
@@ -134,9 +134,9 @@ static const struct block *reach_decision(struct pt_walker *walker)
 
 	for (struct block *passed = NULL; read_block(walker);) {
 		hasten(walker, passed);
-		if (block_needs_packet(walker->trail.block))
-			return walker->trail.block;
-		passed = walker->trail.block;
+		if (block_needs_packet(walker->flow.block))
+			return walker->flow.block;
+		passed = walker->flow.block;
 		if (!pass(walker, &guard))
 			break;
 	}
@@ -198,14 +198,14 @@ static bool ends_trace(struct pt_walker *walker, uint64_t address, uint64_t targ
 		return pt_filters_exclude(&setup->filters, NULL, address);
 
 	const struct mapping *mapping =
-		history_mapping(setup->inputs.history, walker->trail.space, address);
+		history_mapping(setup->inputs.history, walker->flow.space, address);
 	return mapping && pt_filters_exclude(&setup->filters, mapping, address);
 }
 
 /* Reports the end of the trace if the current block's last instruction can be its cause. */
 static bool leave_trace(struct pt_walker *walker, uint64_t target)
 {
-	const struct block *block = walker->trail.block;
+	const struct block *block = walker->flow.block;
 
 	if (instruction_is_direct(block->kind)) {
 		if (ends_trace(walker, block_target(block), target))
@@ -229,7 +229,7 @@ void pt_follow_disable(struct pt_walker *walker, uint64_t target)
 
 	for (struct block *passed = NULL; read_block(walker);) {
 		hasten(walker, passed);
-		passed = walker->trail.block;
+		passed = walker->flow.block;
 		if (leave_trace(walker, target))
 			return;
 		if (passed->conditional) {
@@ -252,39 +252,39 @@ static int distance_to(const struct pt_walker *walker, const struct block *block
 
 bool pt_leads_to(struct pt_walker *walker, uint64_t address)
 {
-	struct trail *trail = &walker->trail;
+	struct flow_writer *flow = &walker->flow;
 	struct loop_guard guard = {0};
 
-	for (struct block *block = trail->block; block->address != address;) {
-		if (!graph_read(trail->graph, trail->space, block))
+	for (struct block *block = flow->block; block->address != address;) {
+		if (!graph_read(flow->graph, flow->space, block))
 			return false;
 		if (distance_to(walker, block, address) >= 0)
 			break;
 		if (block_needs_packet(block) || goes_in_circles(&guard, block))
 			return false;
-		block = trail_find(trail,
-				   instruction_is_direct(block->kind) ? block_target(block)
-								      : block_end(block),
-				   block->isa);
+		block = flow_find(flow,
+				  instruction_is_direct(block->kind) ? block_target(block)
+								     : block_end(block),
+				  block->isa);
 	}
 	return true;
 }
 
 bool pt_follow_to(struct pt_walker *walker, uint64_t address)
 {
-	struct trail *trail = &walker->trail;
+	struct flow_writer *flow = &walker->flow;
 	struct loop_guard guard = {0};
 
 	while (pt_ip(walker) != address) {
 		if (!read_block(walker))
 			return false;
 
-		int distance = distance_to(walker, trail->block, address);
+		int distance = distance_to(walker, flow->block, address);
 		if (distance >= 0) {
-			trail->ran = distance;
-			address = block_address_of(trail->block, distance);
-			trail_move(trail, trail_find(trail, address, walker->mode.isa));
-		} else if (block_needs_packet(trail->block)) {
+			flow->ran = distance;
+			address = block_address_of(flow->block, distance);
+			flow_move(flow, flow_find(flow, address, walker->mode.isa));
+		} else if (block_needs_packet(flow->block)) {
 			report_mismatch(walker);
 			return false;
 		} else if (!pass(walker, &guard)) {

@@ -1,8 +1,8 @@
 /* Gathers a PEBS record from the blocks of items that BBP and BIP packets carry. */
 #pragma once
 
-#include "protocol/pt/packet.h"
 #include "flow/flow.h"
+#include "protocol/pt/packet.h"
 
 struct pt_pebs {
 	uint8_t block_type;

@@ -119,8 +119,8 @@ static void choose_switches(struct planner *planner)
 
 	if (pmu_get(&planner->pmu, "tsc"))
 		plan->switches = plan->cpu_wide || machine_allows(&planner->rights, PARANOID_CPUS)
-					 ? SWITCHES_CPU_WIDE
-					 : SWITCHES_OF_TASKS;
+					 ? SWITCH_CPU_WIDE
+					 : SWITCH_PER_TASK;
 	else if (planner->spec.user)
 		planner_warn(planner, "with tsc=0, a CPU's trace cannot be divided among threads: "
 				      "use --per-thread");

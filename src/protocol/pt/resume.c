@@ -68,7 +68,7 @@ static void take_calls_back(struct pt_walker *walker, uint64_t address, bool can
 	struct pt_loss *loss = &walker->loss;
 
 	if (address == loss->way_back ||
-	    (can_be_return && unwind_to(&loss->returns, walker->trail.graph, address))) {
+	    (can_be_return && unwind_to(&loss->returns, walker->flow.graph, address))) {
 		walker->returns = loss->returns;
 		pt_outdate_returns(&walker->returns);
 	}

@@ -136,8 +136,8 @@ static size_t pass_by_count(struct sampler *sampler, const step_t *steps, size_t
 	if (first >= countdown)
 		return 0;
 
-	size_t passed = sketches_fit(sampler->session->sketches, steps, count - 1,
-				     countdown - first - 1, &more);
+	size_t passed = block_info_fit(sampler->session->block_info, steps, count - 1,
+				       countdown - first - 1, &more);
 	period_pass(&sampler->period, first + more);
 	return passed + 1;
 }

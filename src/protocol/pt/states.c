@@ -51,7 +51,7 @@ static void begin_trace(struct pt_walker *walker, uint64_t address)
 
 void pt_take_pause(struct pt_walker *walker, struct pt_pause pause)
 {
-	walker->last_flags = block_flags(walker->trail.block);
+	walker->last_flags = block_flags(walker->flow.block);
 	walker->last_ip = pause.resumed_at;
 	walker->after_cyc = false;
 	pt_report_branch(walker, pause.left_for, BRANCH | BRANCH_TRACE_END);
@@ -110,7 +110,7 @@ static void end_status(struct pt_walker *walker)
 	enum pt_state came_from = walker->psb.came_from;
 	uint64_t ip = walker->psb.ip;
 
-	walker->trail.synced_at = pt_cursor_stream_offset(&walker->cursor);
+	walker->flow.synced_at = pt_cursor_stream_offset(&walker->cursor);
 	walker->state = PT_IN_FLOW;
 	pt_relocate(walker,
 		    ip && (came_from != PT_IN_FLOW || walker->setup->quick) ? ip : pt_ip(walker));
@@ -164,7 +164,7 @@ static void resume_at_fup(struct pt_walker *walker, uint64_t ip, bool aborts)
 	begin_trace(walker, ip);
 	/* It was an interrupt, so the code at the address did not run on to that target. */
 	if (claimed || walker->setup->quick || !target_follows(walker->cursor) ||
-	    !trail_read(&walker->trail))
+	    !flow_read(&walker->flow))
 		return;
 	walker->state = PT_AFTER_FUP;
 	if (aborts)
@@ -225,7 +225,7 @@ static uint32_t async_flags(const struct pt_walker *walker, uint64_t target)
 static void take_unexpected(struct pt_walker *walker, const struct pt_packet *packet)
 {
 	if (walker->state == PT_AWAITING_TIP)
-		trail_misstep(&walker->trail);
+		flow_misstep(&walker->flow);
 	pt_report_fault(walker, FAULT_MISMATCH);
 	if (packet->type == PT_PSB)
 		begin_status(walker);
@@ -236,10 +236,10 @@ static void take_unexpected(struct pt_walker *walker, const struct pt_packet *pa
 /* Erratum SKD022: the instruction at the FUP's address did run, and ended the trace itself. */
 static bool is_at_vm_entry(struct pt_walker *walker)
 {
-	const struct block *block = walker->trail.block;
+	const struct block *block = walker->flow.block;
 
 	return (walker->setup->errata & PT_SKD022) && !walker->setup->quick &&
-	       !pt_has_event(walker, EVENT_TRANSACTION) && trail_read(&walker->trail) &&
+	       !pt_has_event(walker, EVENT_TRANSACTION) && flow_read(&walker->flow) &&
 	       block->instructions == 1 && block->kind == INSN_VM_ENTRY;
 }
 
@@ -325,7 +325,7 @@ static void take_fup_without_walk(struct pt_walker *walker, uint64_t ip)
 			begin_trace(walker, ip);
 		return;
 	}
-	trail_move(&walker->trail, trail_find(&walker->trail, ip, walker->mode.isa));
+	flow_move(&walker->flow, flow_find(&walker->flow, ip, walker->mode.isa));
 	if (walker->setup->quick)
 		pt_add_event(walker, EVENT_INSTRUCTION, 0);
 	if (walker->events.kinds)
@@ -373,12 +373,12 @@ static void take_fup(struct pt_walker *walker, const struct pt_packet *packet)
 		return;
 	}
 	if (walks && walker->setup->quick) {
-		trail_move(&walker->trail, trail_find(&walker->trail, ip, walker->mode.isa));
+		flow_move(&walker->flow, flow_find(&walker->flow, ip, walker->mode.isa));
 		pt_add_event(walker, EVENT_INSTRUCTION, 0);
 	} else if (walks && walker->setup->inputs.options.clock_marks && pt_ip(walker) == ip) {
-		trail_mark(&walker->trail, MARK_EMPTY_WALK);
+		flow_mark(&walker->flow, MARK_EMPTY_WALK);
 	} else if (walks && aborts_elsewhere(walker, ip)) {
-		trail_move(&walker->trail, trail_find(&walker->trail, ip, walker->mode.isa));
+		flow_move(&walker->flow, flow_find(&walker->flow, ip, walker->mode.isa));
 	}
 	if (walks && !follow_to_fup(walker, packet, ip))
 		return;

@@ -35,15 +35,16 @@ static bool is_confirmed(struct pt_cursor ahead, uint64_t leap)
 	return next_stamp(&ahead, 0) >= leap;
 }
 
-uint64_t pt_horizon_refute(struct pt_horizon *horizon, const struct pt_cursor *cursor, uint64_t now,
-			   uint64_t leap)
+uint64_t pt_tsc_check_refute(struct pt_tsc_check *tsc_check, const struct pt_cursor *cursor,
+			     uint64_t now, uint64_t leap)
 {
-	if (pt_cursor_stream_offset(cursor) >= horizon->until) {
+	if (pt_cursor_stream_offset(cursor) >= tsc_check->until) {
 		struct pt_cursor ahead = *cursor;
-		horizon->tsc = next_stamp(&ahead, now);
-		horizon->until = pt_cursor_stream_offset(&ahead);
+		tsc_check->tsc = next_stamp(&ahead, now);
+		tsc_check->until = pt_cursor_stream_offset(&ahead);
 	}
-	if (!horizon->tsc || horizon->tsc < now || horizon->tsc >= leap || is_in_guest(*cursor))
+	if (!tsc_check->tsc || tsc_check->tsc < now || tsc_check->tsc >= leap ||
+	    is_in_guest(*cursor))
 		return 0;
-	return now || !is_confirmed(*cursor, leap) ? horizon->tsc : 0;
+	return now || !is_confirmed(*cursor, leap) ? tsc_check->tsc : 0;
 }

@@ -7,7 +7,7 @@
 #include "protocol/pt/cursor.h"
 
 /* Only a cache. A zeroed one is empty. */
-struct pt_horizon {
+struct pt_tsc_check {
 	/* The stream's offset up to which `tsc` is the next PSB's. */
 	uint64_t until;
 	/* 0 if there is none. */
@@ -18,5 +18,5 @@ struct pt_horizon {
  * The time at the next PSB, if that follows on from `now` and is before `leap`, which must then be
  * false. Otherwise 0. `now` is 0 at the start of a stream.
  */
-uint64_t pt_horizon_refute(struct pt_horizon *horizon, const struct pt_cursor *cursor, uint64_t now,
-			   uint64_t leap);
+uint64_t pt_tsc_check_refute(struct pt_tsc_check *tsc_check, const struct pt_cursor *cursor,
+			     uint64_t now, uint64_t leap);

@@ -21,7 +21,7 @@ static void take_timing(struct pt_walker *walker, const struct pt_packet *packet
 		pt_report_clock_reading(walker);
 	if (packet->type == PT_TSC && unlikely(walker->clock.tsc_is_refuted) &&
 	    walker->setup->timed)
-		trail_loss(&walker->trail, LOSS_BAD_TIME);
+		flow_loss(&walker->flow, LOSS_BAD_TIME);
 
 	if (unlikely(walker->setup->inputs.options.cycle_marks))
 		pt_cycles_update(&walker->cycles, &walker->clock, packet, walker->enabled,
@@ -96,7 +96,7 @@ static void end_segment(struct pt_walker *walker)
 	if (!walker->cursor.segment->continues) {
 		walker->state = PT_SEEKING_PSB;
 		pt_clock_forget(&walker->clock);
-		trail_mark(&walker->trail, MARK_GAP);
+		flow_mark(&walker->flow, MARK_GAP);
 	}
 	pt_report_segment_start(walker);
 }
@@ -148,7 +148,7 @@ void pt_walker_init(struct pt_walker *walker, const struct pt_setup *setup,
 		.clock.config = &setup->inputs.recording->pt,
 		.reported_bus_ratio = -1,
 	};
-	trail_init(&walker->trail, setup->inputs.graph);
+	flow_writer_init(&walker->flow, setup->inputs.graph);
 
 	if (segments->count)
 		pt_cursor_init(&walker->cursor, segments);
@@ -156,25 +156,25 @@ void pt_walker_init(struct pt_walker *walker, const struct pt_setup *setup,
 
 struct hwt_error *pt_walk(struct pt_walker *walker, struct batch *batch)
 {
-	struct trail *trail = &walker->trail;
-	if (!trail_begin_batch(trail, batch))
+	struct flow_writer *flow = &walker->flow;
+	if (!flow_begin_batch(flow, batch))
 		return error_no_memory();
-	trail_make_room_for(trail, walker->setup->inputs.recording->queues.count);
+	flow_make_room_for(flow, walker->setup->inputs.recording->queues.count);
 
-	if (walker->state != PT_FINISHED && !trail->context.task.comm) {
+	if (walker->state != PT_FINISHED && !flow->context.task.comm) {
 		pt_report_stream_start(walker);
 		pt_report_segment_start(walker);
 	}
-	while (walker->state != PT_FINISHED && !trail_batch_is_full(trail) &&
-	       !trail->graph->out_of_memory) {
-		if (is_steady(walker) && pt_sprint(walker))
+	while (walker->state != PT_FINISHED && !flow_batch_is_full(flow) &&
+	       !flow->graph->out_of_memory) {
+		if (is_steady(walker) && pt_fast_path(walker))
 			continue;
 		if (walker->tnt != PT_TNT_EMPTY && walker->state == PT_IN_FLOW)
 			pt_follow_bit(walker);
-		else if (unlikely(walker->setup->inputs.log) && !trail_batch_is_empty(trail))
+		else if (unlikely(walker->setup->inputs.log) && !flow_batch_is_empty(flow))
 			break;
 		else
 			read_packet(walker);
 	}
-	return trail_end_batch(trail);
+	return flow_end_batch(flow);
 }

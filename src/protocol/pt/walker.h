@@ -4,21 +4,21 @@
  *   walker.c  reads packets, and knows what each means in each state;
  *   events.c  does so for those that tell of events rather than of the path;
  *   follow.c  follows the code to the place that a packet speaks of;
- *   sprint.c  does both of those at speed, while nothing but ordinary branches happen;
+ *   fast_path.c  does both of those at speed, while nothing but ordinary branches happen;
  *   report.c  marks events and faults, each with its time and thread;
  *   resume.c  loses the path at a fault, and finds it again.
  */
 #pragma once
 
+#include "flow/flow_writer.h"
+#include "protocol/decoder.h"
+#include "protocol/pt/block_cache.h"
 #include "protocol/pt/cycles.h"
 #include "protocol/pt/errata.h"
 #include "protocol/pt/filter.h"
 #include "protocol/pt/pebs.h"
 #include "protocol/pt/returns.h"
-#include "protocol/pt/block_cache.h"
 #include "protocol/pt/switches.h"
-#include "protocol/decoder.h"
-#include "flow/flow_writer.h"
 
 /* What the walkers of one recording share. */
 struct pt_setup {
@@ -26,7 +26,7 @@ struct pt_setup {
 	pt_filters_t filters;
 	struct pt_switches switches;
 	/* The one thing here that walkers change. */
-	struct stride_table *_Atomic *strides;
+	struct block_cache *_Atomic *block_cache;
 	bool timed;
 	/* As in struct decode_options, but a trace without TNT allows nothing slower. */
 	unsigned quick;
@@ -117,7 +117,7 @@ struct pt_loss {
 struct pt_walker {
 	const struct pt_setup *setup;
 	const struct trace_queue *queue;
-	struct trail trail;
+	struct flow_writer flow;
 	struct pt_cursor cursor;
 	enum pt_state state;
 
@@ -158,7 +158,7 @@ struct pt_walker {
 
 static inline uint64_t pt_ip(const struct pt_walker *walker)
 {
-	return walker->trail.block->address;
+	return walker->flow.block->address;
 }
 
 static inline bool pt_mode_changes(const struct pt_walker *walker)
@@ -218,10 +218,10 @@ bool pt_follow_to(struct pt_walker *walker, uint64_t address);
 /* Whether that would succeed. It goes nowhere and reports nothing. */
 bool pt_leads_to(struct pt_walker *walker, uint64_t address);
 
-/* sprint.c */
+/* fast_path.c */
 
 /* Stops before whatever needs care, which can be at once. True if it ended with a pause instead. */
-bool pt_sprint(struct pt_walker *walker);
+bool pt_fast_path(struct pt_walker *walker);
 
 /* resume.c */
 

@@ -1,8 +1,8 @@
 /* What the plugin has told of one program's code. Processes that it forks share it. */
 #pragma once
 
-#include "base/table.h"
 #include "arch/x86/decode.h"
+#include "base/table.h"
 #include "record/emulate/channel.h"
 #include "record/emulate/encoder.h"
 #include "record/filter/filter.h"

@@ -2,9 +2,9 @@
 #include <unistd.h>
 
 #include "image/elf_file.h"
-#include "record/emulate/emulation.h"
 #include "protocol/coresight/encoder.h"
 #include "protocol/pt/encoder.h"
+#include "record/emulate/emulation.h"
 #include "record/emulate/vdso.h"
 #include "writer/perf_records.h"
 #include "writer/process_files.h"
@@ -19,7 +19,7 @@ enum {
 	PIECES_A_SNAPSHOT = 16,
 };
 
-static bool is_arm(const struct document *document)
+static bool is_arm(const struct sideband_writer *document)
 {
 	return guest_is_arm(document->emulation->program.guest);
 }
@@ -101,7 +101,7 @@ static void put_etm_info(struct text *info, const struct emulation *emulation)
 	}
 }
 
-static struct hwt_error *write_trace_info(struct document *document)
+static struct hwt_error *write_trace_info(struct sideband_writer *document)
 {
 	struct text info = {0};
 
@@ -117,7 +117,7 @@ static struct hwt_error *write_trace_info(struct document *document)
 	return failed ? error_no_memory() : NULL;
 }
 
-static struct perf_event_attr trace_attr(const struct document *document, uint64_t config)
+static struct perf_event_attr trace_attr(const struct sideband_writer *document, uint64_t config)
 {
 	return (struct perf_event_attr){
 		.type = PMU_TYPE,
@@ -140,7 +140,7 @@ static struct perf_event_attr trace_attr(const struct document *document, uint64
 	};
 }
 
-static const char *event_name(const struct document *document)
+static const char *event_name(const struct sideband_writer *document)
 {
 	const struct emulation *emulation = document->emulation;
 
@@ -151,12 +151,12 @@ static const char *event_name(const struct document *document)
 	return is_arm(document) ? "cs_etm//u" : "intel_pt//u";
 }
 
-struct hwt_error *document_open(struct document *document, const struct emulation_plan *plan,
+struct hwt_error *document_open(struct sideband_writer *document, const struct emulation_plan *plan,
 				struct untraced *untraced)
 {
 	const struct record_request *request = plan->emulation->request;
 
-	*document = (struct document){
+	*document = (struct sideband_writer){
 		.emulation = plan->emulation, .id = {1, 0, -1, -1}, .untraced = untraced};
 	document->event = (struct written_event){trace_attr(document, plan->config),
 						 event_name(document), &document->id, 1};
@@ -183,14 +183,14 @@ struct hwt_error *document_open(struct document *document, const struct emulatio
 	return write_trace_info(document);
 }
 
-void document_free(struct document *document)
+void document_free(struct sideband_writer *document)
 {
 	perf_writer_free(document->writer);
 	text_free(&document->waits);
 	text_free(&document->clocks);
 }
 
-static struct sample_id sample_id(const struct document *document, int32_t pid, int32_t tid,
+static struct sample_id sample_id(const struct sideband_writer *document, int32_t pid, int32_t tid,
 				  int32_t cpu, uint64_t ns)
 {
 	return (struct sample_id){
@@ -204,7 +204,7 @@ static struct sample_id thread_id(const struct emulated_thread *thread, uint64_t
 
 static void write_trace(struct emulated_thread *thread, struct bytes bytes)
 {
-	struct document *document = thread->document;
+	struct sideband_writer *document = thread->document;
 	uint64_t now = thread->encoder->now, size = (bytes.size + 7) / 8 * 8;
 	struct sample_id at = thread_id(thread, now);
 	struct written_trace trace = {{bytes},	   thread->ring_offset,
@@ -266,7 +266,7 @@ void document_snapshot(struct emulated_thread *thread)
 	thread->kept.size = thread->kept_sizes.count = 0;
 }
 
-static int32_t lend_cpu(struct document *document)
+static int32_t lend_cpu(struct sideband_writer *document)
 {
 	int32_t idlest = 0;
 
@@ -279,7 +279,7 @@ static int32_t lend_cpu(struct document *document)
 
 static void make_encoder(struct emulated_thread *thread)
 {
-	struct document *document = thread->document;
+	struct sideband_writer *document = thread->document;
 	const struct record_request *request = document->emulation->request;
 	struct encoder *encoder =
 		is_arm(document) ? etm_encoder_new(FIRST_TRACE_ID + thread->cpu, thread->tid)
@@ -298,7 +298,7 @@ static void make_encoder(struct emulated_thread *thread)
 
 void document_begin_thread(struct emulated_thread *thread, const struct note *note)
 {
-	struct document *document = thread->document;
+	struct sideband_writer *document = thread->document;
 
 	thread->cpu = is_arm(document) ? lend_cpu(document) : -1;
 	thread->ring = is_arm(document) ? thread->cpu : document->rings++;
@@ -323,19 +323,19 @@ void document_end_thread(struct emulated_thread *thread)
 				thread->parent_tid);
 }
 
-void document_rename(struct document *document, const struct note *note, int32_t tid)
+void document_rename(struct sideband_writer *document, const struct note *note, int32_t tid)
 {
 	struct sample_id at = sample_id(document, note->pid, tid, 0, note->ns);
 	perf_write_comm(document->writer, &at, note->renamed.comm, false);
 }
 
-void document_untraced(struct document *document, int32_t pid, const char *name,
+void document_untraced(struct sideband_writer *document, int32_t pid, const char *name,
 		       enum untraced_cause cause)
 {
 	untraced_add(document->untraced, document->writer, document->id.id, pid, name, cause);
 }
 
-static void write_entries(struct document *document, enum own_record_kind kind,
+static void write_entries(struct sideband_writer *document, enum own_record_kind kind,
 			  struct text *entries)
 {
 	if (entries->size)
@@ -345,7 +345,7 @@ static void write_entries(struct document *document, enum own_record_kind kind,
 	entries->size = 0;
 }
 
-void document_write_log(struct document *document)
+void document_write_log(struct sideband_writer *document)
 {
 	write_entries(document, OWN_RECORD_WAITS, &document->waits);
 	write_entries(document, OWN_RECORD_CLOCKS, &document->clocks);
@@ -353,7 +353,7 @@ void document_write_log(struct document *document)
 
 void document_resume(struct emulated_thread *thread, const struct chunk *chunk)
 {
-	struct document *document = thread->document;
+	struct sideband_writer *document = thread->document;
 	struct encoder *encoder = thread->encoder;
 
 	/* The log tells a thread's calls apart by the times at which they end. */
@@ -373,7 +373,7 @@ void document_resume(struct emulated_thread *thread, const struct chunk *chunk)
  * QEMU only reads the guest's code, so to the kernel it is one mapping with the data around it.
  * Tools expect the executable segments alone. False if the file has none in the mapping.
  */
-static bool write_code_segments(struct document *document, const struct sample_id *at,
+static bool write_code_segments(struct sideband_writer *document, const struct sample_id *at,
 				const struct written_mapping *whole, const struct elf_file *elf)
 {
 	bool found = false;
@@ -411,7 +411,7 @@ static struct written_mapping mapping_of(const struct note *note, const char *pa
 	};
 }
 
-void document_vdso(struct document *document, const struct note *note)
+void document_vdso(struct sideband_writer *document, const struct note *note)
 {
 	struct sample_id at = sample_id(document, note->pid, note->tid, 0, note->ns);
 	struct written_mapping mapping = mapping_of(note, "[vdso]");
@@ -423,7 +423,7 @@ void document_vdso(struct document *document, const struct note *note)
 	perf_write_mmap2(document->writer, &at, &mapping);
 }
 
-void document_mapping(struct document *document, const struct note *note)
+void document_mapping(struct sideband_writer *document, const struct note *note)
 {
 	const char *path = (const char *)(note + 1);
 	struct sample_id at = sample_id(document, note->pid, note->tid, 0, note->ns);

@@ -29,7 +29,7 @@ struct emulation {
 };
 
 struct emulated_thread {
-	struct document *document;
+	struct sideband_writer *document;
 	int32_t pid, tid, parent_pid, parent_tid;
 	/* In its own PID namespace. */
 	int32_t local_tid;
@@ -52,7 +52,7 @@ struct emulated_thread {
 	bool is_in_exec;
 };
 
-struct document {
+struct sideband_writer {
 	const struct emulation *emulation;
 	struct perf_writer *writer;
 	struct perf_writer_options options;
@@ -69,22 +69,22 @@ struct document {
 };
 
 /* It points into itself, so it cannot be moved. It needs freeing even if this fails. */
-MUST_CHECK struct hwt_error *document_open(struct document *document,
+MUST_CHECK struct hwt_error *document_open(struct sideband_writer *document,
 					   const struct emulation_plan *plan,
 					   struct untraced *untraced);
-void document_free(struct document *document);
+void document_free(struct sideband_writer *document);
 
 /* Gives the thread its encoder, unless memory runs out. */
 void document_begin_thread(struct emulated_thread *thread, const struct note *note);
 void document_end_thread(struct emulated_thread *thread);
-void document_rename(struct document *document, const struct note *note, int32_t tid);
-void document_untraced(struct document *document, int32_t pid, const char *name,
+void document_rename(struct sideband_writer *document, const struct note *note, int32_t tid);
+void document_untraced(struct sideband_writer *document, int32_t pid, const char *name,
 		       enum untraced_cause cause);
 /* Call it before the tracer takes a chunk that follows a system call. */
 void document_resume(struct emulated_thread *thread, const struct chunk *chunk);
 /* Hands all that it has kept back to the writer. */
-void document_write_log(struct document *document);
-void document_mapping(struct document *document, const struct note *note);
-void document_vdso(struct document *document, const struct note *note);
+void document_write_log(struct sideband_writer *document);
+void document_mapping(struct sideband_writer *document, const struct note *note);
+void document_vdso(struct sideband_writer *document, const struct note *note);
 /* Writes the pieces that the thread has kept. */
 void document_snapshot(struct emulated_thread *thread);

@@ -3,8 +3,8 @@
 
 #include <stdlib.h>
 
-#include "base/text.h"
 #include "arch/instruction.h"
+#include "base/text.h"
 
 /* A place in the code. */
 struct spot {

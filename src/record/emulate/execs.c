@@ -32,7 +32,7 @@ void execs_end_thread(execs_t *execs, const struct emulated_thread *thread)
 	}
 }
 
-void execs_give_up(execs_t *execs, struct document *document)
+void execs_give_up(execs_t *execs, struct sideband_writer *document)
 {
 	vector_for_each(exec, execs)
 		document_untraced(document, exec->pid, exec->path, exec->cause);

@@ -22,4 +22,4 @@ MUST_CHECK bool execs_note(execs_t *execs, const struct note *note);
 void execs_end_thread(execs_t *execs, const struct emulated_thread *thread);
 
 /* The recording is over, so those that still wait for their QEMU are untraced too. */
-void execs_give_up(execs_t *execs, struct document *document);
+void execs_give_up(execs_t *execs, struct sideband_writer *document);

@@ -28,7 +28,7 @@ struct recorder {
 	struct channel_end end;
 	struct workload workload;
 	struct control control;
-	struct document document;
+	struct sideband_writer document;
 
 	threads_t threads, dead_threads;
 	VECTOR(struct catalog *) catalogs;
@@ -439,7 +439,7 @@ static struct hwt_error *finish_document(struct recorder *recorder)
 	struct hwt_error *error = perf_writer_finish(recorder->document.writer, &totals);
 	outcome->trace_bytes = totals.trace_bytes;
 	outcome->file_bytes = totals.file_bytes;
-	outcome->doubts = totals.doubts;
+	outcome->unverified = totals.unverified;
 	outcome->cut_short = !totals.cut_short && recorder->document.out_of_memory
 				     ? error_no_memory()
 				     : totals.cut_short;

@@ -67,21 +67,21 @@ static struct hwt_error *set_filter(int fd, const char *filter)
 }
 
 /* A CPU's ring has the CPU's number, by which perf's CoreSight decoder looks it up. */
-static struct channel *channel_at(struct event_set *set, struct place place)
+static struct event_ring *channel_at(struct event_set *set, struct place place)
 {
 	vector_for_each(channel, &set->channels)
 		if (channel->ring.cpu == place.cpu &&
 		    (place.cpu >= 0 || channel->ring.tid == place.tid))
 			return channel;
 	int index = set->plan->per_thread ? (int)set->channels.count : place.cpu;
-	struct channel channel = {.ring = {.index = index, .cpu = place.cpu, .tid = place.tid}};
+	struct event_ring channel = {.ring = {.index = index, .cpu = place.cpu, .tid = place.tid}};
 	return vector_push(&set->channels, channel) ? vector_last(&set->channels) : NULL;
 }
 
 /* Takes over the descriptor. */
 static struct hwt_error *attach(struct event_set *set, struct open_event event, struct place place)
 {
-	struct channel *channel = channel_at(set, place);
+	struct event_ring *channel = channel_at(set, place);
 	if (!channel || !vector_push(&channel->events, event)) {
 		close(event.fd);
 		return error_no_memory();
@@ -250,7 +250,7 @@ void event_set_close(struct event_set *set)
 }
 
 /* It fails only for an event whose thread or CPU has gone. */
-void channel_switch(const struct channel *channel, size_t kind, bool on)
+void channel_switch(const struct event_ring *channel, size_t kind, bool on)
 {
 	vector_for_each(event, &channel->events)
 		if (event->kind == kind)
@@ -263,7 +263,7 @@ void event_set_switch(const struct event_set *set, size_t kind, bool on)
 		channel_switch(channel, kind, on);
 }
 
-int channel_fd(const struct channel *channel)
+int channel_fd(const struct event_ring *channel)
 {
 	return channel->watched < channel->events.count ? channel->events.items[channel->watched].fd
 							: -1;

@@ -15,7 +15,7 @@ struct open_event {
 };
 
 /* A ring and the events that write to it. The first of them has mapped it. */
-struct channel {
+struct event_ring {
 	struct ring ring;
 	VECTOR(struct open_event) events;
 	/* The events before this one have hung up. Any other wakes for the whole ring. */
@@ -28,7 +28,7 @@ struct event_set {
 	const struct record_plan *plan;
 	/* The plan's, without what the kernel is too old for. */
 	struct planned_event kinds[PLAN_MAX_EVENTS];
-	VECTOR(struct channel) channels;
+	VECTOR(struct event_ring) channels;
 	VECTOR(struct written_id) ids[PLAN_MAX_EVENTS];
 	/* The limit on open files as it was, for a command that is started after us. */
 	struct rlimit file_limit;
@@ -48,10 +48,10 @@ void event_set_close(struct event_set *set);
 
 /* Switches the events of one kind, and the copies that children have inherited. */
 void event_set_switch(const struct event_set *set, size_t kind, bool on);
-void channel_switch(const struct channel *channel, size_t kind, bool on);
+void channel_switch(const struct event_ring *channel, size_t kind, bool on);
 
 /* The descriptor to poll, or -1 if all have hung up. */
-int channel_fd(const struct channel *channel);
+int channel_fd(const struct event_ring *channel);
 
 /* Whether a thread that is followed may still be alive. */
 bool event_set_has_tasks(const struct event_set *set);

@@ -56,7 +56,7 @@ static struct hwt_error *find_tasks(const struct record_plan *plan, pid_t comman
 		return NULL;
 	if (attaches(plan->request))
 		return procfs_find_tasks(plan->request->pids, plan->request->tids, tasks);
-	return vector_push(tasks, (struct task){command, command}) ? NULL : error_no_memory();
+	return vector_push(tasks, (struct live_task){command, command}) ? NULL : error_no_memory();
 }
 
 struct hwt_error *hardware_try(struct record_plan *plan)
@@ -207,7 +207,7 @@ static bool write_trace(struct recorder *recorder, const struct written_trace *t
  * off only when it next leaves its CPU, and ignores enabling until then. So a full ring's events
  * are disabled first, and from then on enabled at each visit, as the mark can still come late.
  */
-static void keep_tracing(struct channel *channel, bool made_room, bool was_full)
+static void keep_tracing(struct event_ring *channel, bool made_room, bool was_full)
 {
 	channel->has_overflowed |= was_full;
 	if (was_full)
@@ -217,7 +217,7 @@ static void keep_tracing(struct channel *channel, bool made_room, bool was_full)
 }
 
 /* The trace is marked off first, so that the records about it precede it even in a cut file. */
-static void drain_channel(struct recorder *recorder, struct channel *channel)
+static void drain_channel(struct recorder *recorder, struct event_ring *channel)
 {
 	struct ring *ring = &channel->ring;
 	bool streams = ring->aux && !recorder->plan->snapshot_size;
@@ -370,7 +370,7 @@ static struct hwt_error *finish(struct recorder *recorder, struct record_outcome
 	struct hwt_error *error = perf_writer_finish(recorder->writer, &totals);
 	outcome->trace_bytes = totals.trace_bytes;
 	outcome->file_bytes = totals.file_bytes;
-	outcome->doubts = totals.doubts;
+	outcome->unverified = totals.unverified;
 	outcome->snapshots = recorder->snapshots;
 	outcome->truncations = recorder->losses.truncations;
 	outcome->lost_records = recorder->losses.lost_records;

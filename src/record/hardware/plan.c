@@ -232,7 +232,7 @@ static void plan_sideband(struct planner *planner)
 {
 	const struct record_plan *plan = planner->plan;
 	bool pt = plan->unit == TRACE_UNIT_INTEL_PT;
-	bool all_switches = plan->switches == SWITCHES_CPU_WIDE && !plan->cpu_wide;
+	bool all_switches = plan->switches == SWITCH_CPU_WIDE && !plan->cpu_wide;
 	/* As in perf, --kcore asks for them with any kind of trace. */
 	bool text_changes = machine_allows(&planner->rights, PARANOID_CPUS) &&
 			    (planner->request->kcore ||
@@ -242,7 +242,7 @@ static void plan_sideband(struct planner *planner)
 
 	attr->mmap = attr->mmap2 = attr->comm = attr->comm_exec = attr->task = 1;
 	attr->ksymbol = planner->spec.kernel && !text_changes;
-	attr->context_switch = plan->switches != SWITCHES_NONE && !all_switches;
+	attr->context_switch = plan->switches != SWITCH_NONE && !all_switches;
 	/* A task may map its code on one CPU, and then run it on a traced one. */
 	tracking->system_wide = planner->request->cpus && planner->spec.user;
 	/* The switch to a task must be on record before the task's trace begins. */

@@ -6,20 +6,14 @@
 #include "base/arena.h"
 #include "base/timebase.h"
 #include "base/vector.h"
+#include "input/recording.h"
 #include "record/hardware/cpu_list.h"
-#include "record/request.h"
 #include "record/hardware/ring_sizes.h"
+#include "record/request.h"
 
 enum trace_unit {
 	TRACE_UNIT_INTEL_PT,
 	TRACE_UNIT_CORESIGHT,
-};
-
-/* Where records of context switches come from. The values are those of PT's AUXTRACE_INFO. */
-enum switch_source {
-	SWITCHES_NONE = 0,
-	SWITCHES_OF_TASKS = 2,
-	SWITCHES_CPU_WIDE = 3,
 };
 
 struct planned_event {

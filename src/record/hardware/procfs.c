@@ -10,7 +10,7 @@ struct task_status {
 	int32_t pid, parent;
 };
 
-static FILE *open_task_file(struct task task, const char *name)
+static FILE *open_task_file(struct live_task task, const char *name)
 {
 	char path[64];
 	snprintf(path, sizeof(path), "/proc/%d/task/%d/%s", task.pid, task.tid, name);
@@ -27,7 +27,7 @@ static const char *value_of(const char *line, const char *key)
 static bool read_status(int32_t tid, struct task_status *status)
 {
 	*status = (struct task_status){0};
-	FILE *file = open_task_file((struct task){tid, tid}, "status");
+	FILE *file = open_task_file((struct live_task){tid, tid}, "status");
 	if (!file)
 		return false;
 	char line[256];
@@ -63,7 +63,7 @@ static bool add_threads(int32_t pid, task_list *tasks)
 		return true;
 	bool ok = true;
 	for (int32_t tid; ok && (tid = next_number(folder));)
-		ok = vector_push(tasks, (struct task){pid, tid});
+		ok = vector_push(tasks, (struct live_task){pid, tid});
 	closedir(folder);
 	return ok;
 }
@@ -82,7 +82,7 @@ static struct hwt_error *add_listed(const char *list, bool whole_processes, task
 			return error_new(HWT_ERROR_OS, "there is no %s %ld", kind, number);
 		if (whole_processes
 			    ? !add_threads(status.pid, tasks)
-			    : !vector_push(tasks, (struct task){status.pid, (int32_t)number}))
+			    : !vector_push(tasks, (struct live_task){status.pid, (int32_t)number}))
 			return error_no_memory();
 		next = *end ? end + 1 : NULL;
 	}
@@ -91,8 +91,8 @@ static struct hwt_error *add_listed(const char *list, bool whole_processes, task
 
 static int by_process(const void *left, const void *right)
 {
-	const struct task *a = left;
-	const struct task *b = right;
+	const struct live_task *a = left;
+	const struct live_task *b = right;
 	return a->pid != b->pid ? COMPARE(a->pid, b->pid) : COMPARE(a->tid, b->tid);
 }
 
@@ -147,7 +147,7 @@ struct process_state procfs_state(int32_t pid)
 	};
 	struct process_state state = {0};
 	char line[512] = "";
-	FILE *file = open_task_file((struct task){pid, pid}, "stat");
+	FILE *file = open_task_file((struct live_task){pid, pid}, "stat");
 	if (!file)
 		return state;
 	size_t size = fread(line, 1, sizeof(line) - 1, file);
@@ -191,7 +191,7 @@ static bool parse_mapping(char *line, struct written_mapping *mapping)
 }
 
 /* False if there are none, as for a thread that has ended. */
-static bool describe_mappings(struct task task, struct perf_writer *writer,
+static bool describe_mappings(struct live_task task, struct perf_writer *writer,
 			      const struct sample_id *at)
 {
 	FILE *maps = open_task_file(task, "maps");

@@ -4,12 +4,12 @@
 #include "base/vector.h"
 #include "writer/perf_records.h"
 
-struct task {
+struct live_task {
 	int32_t pid, tid;
 };
 
 /* Sorted by process, and then by thread. */
-typedef VECTOR(struct task) task_list;
+typedef VECTOR(struct live_task) task_list;
 
 /* The threads that -p and -t name, each once. Either list of numbers can be NULL. */
 MUST_CHECK struct hwt_error *procfs_find_tasks(const char *pids, const char *tids,
