@@ -61,6 +61,9 @@ MUST_CHECK struct hwt_error *input_open(struct input *input);
 MUST_CHECK struct hwt_error *input_open_session(struct input *input,
 						const struct decode_options *options);
 
+/* The last part of that: it gives the open session the windows, the filters and the threads. */
+MUST_CHECK struct hwt_error *input_select(struct input *input);
+
 /* Refuses an output that would destroy the input. */
 MUST_CHECK struct hwt_error *input_check_output(const struct input *input, const char *output);
 

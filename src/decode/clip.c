@@ -20,9 +20,9 @@ void clip_free(struct clip *clip)
 	batch_free(&clip->ahead);
 }
 
-static bool by_ranges(const struct clip *clip)
+static bool has_sparse_time(const struct clip *clip)
 {
-	return clip->session->decoder->by_ranges;
+	return clip->session->decoder->has_sparse_time;
 }
 
 static const struct batch *look_ahead(struct clip *clip)
@@ -67,7 +67,7 @@ static uint64_t time_of_branch(struct clip *clip, struct position at, const stru
 	struct range_clock clock = clip->clock;
 	unsigned instructions = target->instructions;
 
-	if (!by_ranges(clip))
+	if (!has_sparse_time(clip))
 		return clip->ns;
 	for (; at.mark < clip->whole.marks.count; at.mark++) {
 		const struct mark *mark = &clip->whole.marks.items[at.mark];
@@ -151,7 +151,7 @@ static void run_to(struct clip *clip, struct position at, unsigned count)
 {
 	if (count <= clip->ran)
 		return;
-	if (by_ranges(clip))
+	if (has_sparse_time(clip))
 		clip->ns = time_range(clip, &clip->clock, at, count - clip->ran);
 
 	if (!admit(clip, clip->ns))
@@ -223,14 +223,14 @@ static void take_leave(struct clip *clip, struct position at, const struct mark 
 
 static void take_time(struct clip *clip, struct position at, const struct mark *mark)
 {
-	if (by_ranges(clip))
+	if (has_sparse_time(clip))
 		take_arm_time(clip, &clip->clock, at, mark);
 	if (!mark_has_time(mark))
 		return;
 
 	clip->order = mark->time.order;
 	/* As for samples, only an estimate can set the time back. */
-	if (!by_ranges(clip))
+	if (!has_sparse_time(clip))
 		clip->ns = mark->kind == MARK_TIME ? MAX(clip->ns, mark->time.ns) : mark->time.ns;
 	if (!windows_hold(&clip->session->windows, mark->time.ns))
 		return;
@@ -263,7 +263,7 @@ static void take_mark(struct clip *clip, struct position at, const struct mark *
 		break;
 	default:
 		/* Where no code is found, no range brings the time up to the clock. */
-		if (mark->kind == MARK_FAULT && by_ranges(clip))
+		if (mark->kind == MARK_FAULT && has_sparse_time(clip))
 			clip->ns = time_range(clip, &clip->clock, at, 0);
 		if (admit(clip, clip->ns))
 			copy_mark(clip, mark);

@@ -40,7 +40,7 @@ bool track_must_see_further(const struct track *track)
 {
 	const struct batch *batch = &track->batch;
 
-	return track->clip.session->decoder->by_ranges && !track->is_last &&
+	return track->clip.session->decoder->has_sparse_time && !track->is_last &&
 	       batch->marks.count - track->next_mark < NEAR_MARKS &&
 	       batch->steps.count - track->next_step <= NEAR_STEPS;
 }
@@ -50,7 +50,8 @@ const struct trace_time *track_coming_time(const struct track *track)
 	const struct batch *batch = &track->batch;
 	size_t end = MIN(batch->marks.count, track->next_mark + NEAR_MARKS);
 
-	for (size_t i = track->next_mark; track->clip.session->decoder->by_ranges && i < end; i++) {
+	for (size_t i = track->next_mark; track->clip.session->decoder->has_sparse_time && i < end;
+	     i++) {
 		const struct mark *mark = &batch->marks.items[i];
 		if (mark->position - track->next_step > NEAR_STEPS ||
 		    (mark->kind == MARK_BRANCH && (mark->flags & BRANCH_TRACE_END)))

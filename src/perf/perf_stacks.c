@@ -36,13 +36,15 @@ static size_t ring_size(const struct session *session, const struct itrace *itra
 							   ? OVERSHOOT_IN_USER
 							   : OVERSHOOT_IN_KERNEL);
 	/* On Arm, l's ring belongs to the trace unit. */
-	return itrace->last_branches && !session->decoder->by_ranges ? itrace->last_branch_size : 0;
+	return itrace->last_branches && !session->decoder->has_sparse_time
+		       ? itrace->last_branch_size
+		       : 0;
 }
 
 void perf_stacks_init(struct perf_stacks *stacks, const struct session *session,
 		      const struct itrace *itrace, bool needs_depth)
 {
-	bool on_arm = session->decoder->by_ranges;
+	bool on_arm = session->decoder->has_sparse_time;
 
 	*stacks = (struct perf_stacks){
 		.graph = session->graph,

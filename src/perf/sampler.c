@@ -1,6 +1,6 @@
 #include "perf/sampler.h"
 
-#include "protocol/pt/samples.h"
+#include "protocol/protocols.h"
 
 static uint32_t branch_filter(const struct itrace *itrace)
 {
@@ -30,15 +30,15 @@ void sampler_init(struct sampler *sampler, struct session *session, size_t strea
 		.block = graph_nowhere(session->graph),
 		.counts_cycles = itrace_counts_cycles(itrace),
 		.ipc = {.approximate = itrace->approximate_ipc,
-			.lags = session->decoder->by_ranges},
+			.lags = session->decoder->has_sparse_time},
 	};
 	if (perf_stacks_in_use(session->stacks))
 		sampler->stacks = session->stacks;
 	/* So, as in perf, a thread loses its stacks when it moves to another CPU. Not on Arm. */
-	if (!session->decoder->by_ranges)
+	if (!session->decoder->has_sparse_time)
 		sampler->trace_number = perf_stacks_new_trace(session->stacks);
 
-	if (session->decoder->by_ranges)
+	if (session->decoder->has_sparse_time)
 		ranges_init(sampler);
 	else
 		period_init(&sampler->period, itrace, &session->decoder->timebase);
@@ -270,7 +270,7 @@ static void take_next_batch(struct sampler *sampler)
 	}
 	if (!sampler->error && !block_info_cover(sampler->session->block_info))
 		sampler->error = error_no_memory();
-	if (sampler->batch.follows_seek && sampler->session->decoder->by_ranges)
+	if (sampler->batch.follows_seek && sampler->session->decoder->has_sparse_time)
 		sampler->ranges.after_gap = true;
 	else if (sampler->batch.follows_seek)
 		sampler->trace_number = perf_stacks_new_trace(sampler->session->stacks);
@@ -278,28 +278,17 @@ static void take_next_batch(struct sampler *sampler)
 	sampler->finished = !sampler->batch.steps.count && !sampler->batch.marks.count;
 }
 
-static bool play_steps(struct sampler *sampler, size_t end)
-{
-	return sampler->session->decoder->by_ranges ? ranges_play_steps(sampler, end)
-						    : points_play_steps(sampler, end);
-}
-
-static bool play_mark(struct sampler *sampler, const struct mark *mark)
-{
-	return sampler->session->decoder->by_ranges ? ranges_play_mark(sampler, mark)
-						    : points_play_mark(sampler, mark);
-}
-
 static bool play_batch(struct sampler *sampler)
 {
 	const struct batch *batch = &sampler->batch;
+	const struct sample_rules *rules = protocol_of(sampler->session->recording->kind)->samples;
 
 	for (; sampler->next_mark < batch->marks.count; sampler->next_mark++) {
 		const struct mark *mark = &batch->marks.items[sampler->next_mark];
-		if (!play_steps(sampler, mark->position) || !play_mark(sampler, mark))
+		if (!rules->play_steps(sampler, mark->position) || !rules->play_mark(sampler, mark))
 			return false;
 	}
-	return play_steps(sampler, batch->steps.count);
+	return rules->play_steps(sampler, batch->steps.count);
 }
 
 struct hwt_error *sampler_run(struct sampler *sampler, uint64_t limit)

@@ -12,6 +12,12 @@
 #include "perf/sample.h"
 #include "protocol/coresight/samples.h"
 
+/* Each returns false when it stops at the limit, to be called again. */
+struct sample_rules {
+	bool (*play_steps)(struct sampler *sampler, size_t end);
+	bool (*play_mark)(struct sampler *sampler, const struct mark *mark);
+};
+
 struct sampler {
 	struct session *session;
 	const struct itrace *itrace;

@@ -100,7 +100,7 @@ static struct hwt_error *check_cycles(const struct session *session, const struc
 {
 	const struct decoder *decoder = session->decoder;
 
-	if (decoder->by_ranges && itrace->approximate_ipc)
+	if (decoder->has_sparse_time && itrace->approximate_ipc)
 		return error_new(
 			HWT_ERROR_USAGE,
 			"--itrace=A is for Intel PT: on Arm every cycle count is shown already");
@@ -108,7 +108,7 @@ static struct hwt_error *check_cycles(const struct session *session, const struc
 		return NULL;
 	return error_new(HWT_ERROR_USAGE, "--itrace=y needs cycles, and %s was recorded without %s",
 			 session->recording->path,
-			 decoder->by_ranges ? "the cycacc of ETMv4 or ETE" : "cyc or mtc");
+			 decoder->has_sparse_time ? "the cycacc of ETMv4 or ETE" : "cyc or mtc");
 }
 
 struct hwt_error *sequence_run(struct session *session, const struct itrace *itrace,

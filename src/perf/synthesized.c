@@ -30,7 +30,7 @@ static struct perf_event_attr common_attr(const struct session *session)
 		.exclude_guest = true,
 	};
 	if (!trace) {
-		attr.sample_type |= session->recording->etm_sources.count > 1 ? PERF_SAMPLE_CPU : 0;
+		attr.sample_type |= session->decoder->names_cpus ? PERF_SAMPLE_CPU : 0;
 		return attr;
 	}
 

@@ -50,9 +50,11 @@ struct decoder {
 	bool walks_code;
 	/* The trace was set up to tell cycles. */
 	bool has_cycles;
-	/* Samples are made by perf's rules for Arm. */
-	bool by_ranges;
-	/* With those, the merge order is in nanoseconds. */
+	/* Streams belong to several cores, although the input has no buffer for each CPU. */
+	bool names_cpus;
+	/* Timestamps are rare and come late, so the times between them are interpolated. */
+	bool has_sparse_time;
+	/* With sparse time: the merge order is in nanoseconds. */
 	bool order_is_time;
 	/* Of trace that is left out, a line each. */
 	struct hwt_error *const *warnings;

@@ -28,10 +28,14 @@ struct info_ops {
 	struct hwt_error *(*print_sections)(const struct recording *recording, FILE *out);
 };
 
+struct sample_rules;
+
 struct protocol {
 	enum trace_kind kind;
 	struct hwt_error *(*open_decoder)(const struct decoder_inputs *inputs,
 					  struct decoder **decoder);
+	/* How perf makes samples of its flow. See perf/sampler.h. */
+	const struct sample_rules *samples;
 	struct dump_ops dump;
 	struct info_ops info;
 	/* Of code whose file does not tell. */

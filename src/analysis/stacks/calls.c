@@ -65,8 +65,9 @@ static void bring_up_to_time(const struct follower *follower, const struct strea
 		if (!follower->counts_system_calls)
 			stack->thread.now.ns = stream->time.ns;
 		/* `script` shows Arm's branches one timestamp early. */
-		stack->window_start = follower->session->decoder->by_ranges ? stream->earlier_ns
-									    : stream->time.ns;
+		stack->window_start = follower->session->decoder->has_sparse_time
+					      ? stream->earlier_ns
+					      : stream->time.ns;
 	}
 }
 
@@ -298,7 +299,7 @@ static uint64_t return_address_of(const struct follower *follower, const struct 
 {
 	const struct block *block = block_of(follower, stream->block);
 
-	if (follower->session->decoder->by_ranges && mark->subkind == BRANCH_BY_EXCEPTION)
+	if (follower->session->decoder->has_sparse_time && mark->subkind == BRANCH_BY_EXCEPTION)
 		return mark->payload;
 	return mark->ran && mark->ran == block->instructions ? block_end(block) : mark->from;
 }

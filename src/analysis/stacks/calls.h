@@ -134,8 +134,9 @@ static inline bool calls_are_timed(const struct session *session)
 /* `script` gives Arm's return the time of the range after it, which can be so much later. */
 static inline uint64_t calls_window_slack(const struct session *session)
 {
-	return session->decoder->by_ranges ? BLOCK_MAX_INSTRUCTIONS / RANGE_INSTRUCTIONS_A_UNIT + 1
-					   : 0;
+	return session->decoder->has_sparse_time
+		       ? BLOCK_MAX_INSTRUCTIONS / RANGE_INSTRUCTIONS_A_UNIT + 1
+		       : 0;
 }
 
 /* Honours the session's windows and selection. Every frame that is entered is left in the end. */

@@ -94,7 +94,7 @@ void sideband_print_up_to(struct printer *printer, moment_t end)
 
 static bool is_arm_trace(const struct session *session)
 {
-	return session->decoder->by_ranges;
+	return session->decoder->has_sparse_time;
 }
 
 /* perf decodes Arm's trace after all records or, if it has no time, as its thread exits. */

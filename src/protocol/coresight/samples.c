@@ -1,4 +1,5 @@
 #include "perf/sampler.h"
+#include "protocol/coresight/protocol.h"
 
 void ranges_init(struct sampler *sampler)
 {
@@ -483,3 +484,5 @@ bool ranges_play_mark(struct sampler *sampler, const struct mark *mark)
 	}
 	return true;
 }
+
+const struct sample_rules etm_sample_rules = {ranges_play_steps, ranges_play_mark};

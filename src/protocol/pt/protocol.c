@@ -15,6 +15,7 @@ static struct hwt_error *list_packets(const struct recording *recording, void *s
 const struct protocol pt_protocol = {
 	.kind = TRACE_INTEL_PT,
 	.open_decoder = pt_decoder_open,
+	.samples = &pt_sample_rules,
 	.dump.list = list_packets,
 	.info.clock_name = "TSC",
 	.info.queues_title = "Streams",

@@ -3,3 +3,4 @@
 #include "protocol/protocol.h"
 
 extern const struct protocol pt_protocol;
+extern const struct sample_rules pt_sample_rules;

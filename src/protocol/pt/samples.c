@@ -1,6 +1,7 @@
 #include "protocol/pt/samples.h"
 
 #include "perf/sampler.h"
+#include "protocol/pt/protocol.h"
 
 /*
  * Comes to a point that can have a sample. perf merges its streams at these points only, whether or
@@ -344,3 +345,5 @@ bool points_play_mark(struct sampler *sampler, const struct mark *mark)
 	}
 	return true;
 }
+
+const struct sample_rules pt_sample_rules = {points_play_steps, points_play_mark};
