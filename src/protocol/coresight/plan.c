@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "record/hardware/planner.h"
+#include "record/recording_ops.h"
 
 enum {
 	AUXTRACE_TYPE_CORESIGHT = 3,
@@ -300,3 +301,5 @@ struct hwt_error *plan_coresight(struct planner *planner)
 	vector_free(&units);
 	return error;
 }
+
+const struct recording_ops etm_recording_ops = {.pmu = "cs_etm", .plan = plan_coresight};

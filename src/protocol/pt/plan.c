@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "record/hardware/planner.h"
+#include "record/recording_ops.h"
 
 enum {
 	AUXTRACE_TYPE_INTEL_PT = 1,
@@ -201,3 +202,5 @@ void plan_intel_pt_time(const struct timebase *time, uint64_t *words)
 	words[INFO_TIME_ZERO] = time->zero;
 	words[INFO_HAS_TIME_ZERO] = time->mult != 0;
 }
+
+const struct recording_ops pt_recording_ops = {.pmu = "intel_pt", .plan = plan_intel_pt};
