@@ -7,7 +7,8 @@
 
 static void configure(struct reader *input, struct recording *recording, struct trace_queue *queue)
 {
-	struct etm_source source = {.cpu = -1, .virtual_time = recording->timed};
+	struct etm_source source = {
+		.cpu = -1, .timestamp_source = recording->timed ? ETM_TIMESTAMPS_VIRTUAL : 0};
 	uint32_t *const registers[] = {&source.config, &source.idr0,	&source.idr1, &source.idr2,
 				       &source.idr8,   &source.devarch, &source.ccer};
 

@@ -15,6 +15,7 @@
 #include "input/jitdump.h"
 #include "input/perf_record.h"
 #include "protocol/coresight/config.h"
+#include "protocol/pt/config.h"
 
 /* The values are those of perf's AUXTRACE_INFO record. */
 enum trace_kind {
@@ -59,26 +60,6 @@ struct trace_queue {
 	enum etm_framing framing;
 	uint64_t source_mask;
 	VECTOR(struct trace_buffer) buffers;
-};
-
-/* How Intel PT was set up. */
-struct pt_config {
-	bool tsc, mtc, cyc;
-	bool return_compression;
-	/* False with branch=0, and with notnt. */
-	bool branches, tnt;
-	bool ptwrite, power_events, event_trace;
-	/* The CPU has Event Trace, so its MODE.Exec packets carry the interrupt flag. */
-	bool reports_interrupt_flag;
-	uint8_t mtc_period, cyc_threshold, psb_period;
-	/* The TSC's rate over the crystal clock's. Both are 0 if unknown. */
-	uint32_t tsc_ctc_numerator, tsc_ctc_denominator;
-	/* The TSC's rate in bus clocks. 0 if unknown. */
-	uint32_t nominal_ratio;
-	/* All 0 if unknown. */
-	uint32_t family, model, stepping;
-	/* The address filters as the kernel got them, or NULL. */
-	const char *filter;
 };
 
 /* How the sideband tells which thread a CPU runs. The values are those of perf's file. */

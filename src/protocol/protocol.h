@@ -28,6 +28,7 @@ struct info_ops {
 	struct hwt_error *(*print_sections)(const struct recording *recording, FILE *out);
 };
 
+struct recording_ops;
 struct sample_rules;
 
 struct protocol {
@@ -36,6 +37,8 @@ struct protocol {
 					  struct decoder **decoder);
 	/* How perf makes samples of its flow. See perf/sampler.h. */
 	const struct sample_rules *samples;
+	/* How to record it, or NULL. Only src/record looks inside. */
+	const struct recording_ops *recording;
 	struct dump_ops dump;
 	struct info_ops info;
 	/* Of code whose file does not tell. */

@@ -16,6 +16,11 @@ static const struct protocol undecoded = {
 	.log_file = "intel_pt.log",
 };
 
+const struct protocol *protocol_at(size_t index)
+{
+	return index < ARRAY_SIZE(protocols) ? protocols[index] : NULL;
+}
+
 const struct protocol *protocol_of(enum trace_kind kind)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(protocols); i++)

@@ -3,6 +3,9 @@
 
 #include "protocol/protocol.h"
 
+/* For going through the table: its rows in turn from 0, and then NULL. */
+const struct protocol *protocol_at(size_t index);
+
 /* Never NULL: a kind that we do not decode gets one without functions. */
 const struct protocol *protocol_of(enum trace_kind kind);
 

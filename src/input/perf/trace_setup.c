@@ -8,11 +8,10 @@
 #include "protocol/coresight/metadata.h"
 #include "protocol/pt/metadata.h"
 
-uint64_t trace_info_word(const struct recording *recording, size_t index)
+void trace_info_append(struct text *body, const uint64_t *words, size_t count)
 {
-	struct reader reader = reader_of(recording->trace_info);
-	read_bytes(&reader, index * sizeof(uint64_t));
-	return read_u64(&reader);
+	for (size_t i = 0; i < count; i++)
+		text_append(body, (const char *)&(uint64_t){htole64(words[i])}, sizeof(uint64_t));
 }
 
 struct hwt_error *trace_setup_timebase(struct recording *recording, uint64_t shift, uint64_t mult,
@@ -77,8 +76,8 @@ static struct hwt_error *read_other_setup(struct recording *recording)
 		if (error)
 			return error;
 	} else if (recording->trace_info.size && recording->kind != TRACE_S390_CPUMSF) {
-		recording->trace_event =
-			perf_events_of_pmu(recording, trace_info_word(recording, 0));
+		struct reader info = reader_of(recording->trace_info);
+		recording->trace_event = perf_events_of_pmu(recording, read_u64(&info));
 	}
 	vector_for_each(queue, &recording->queues)
 		recording->per_cpu |= queue->cpu >= 0;

@@ -187,7 +187,8 @@ static struct hwt_error *adopt_core(struct snapshot *snapshot, const struct snap
 static struct hwt_error *add_source(struct snapshot *snapshot, struct snapshot_device *device)
 {
 	struct recording *recording = snapshot->recording;
-	struct etm_source source = {.cpu = -1, .virtual_time = recording->timed};
+	struct etm_source source = {
+		.cpu = -1, .timestamp_source = recording->timed ? ETM_TIMESTAMPS_VIRTUAL : 0};
 
 	if (recording->etm_sources.count == LIMIT_SNAPSHOT_SOURCES)
 		return error_new(

@@ -39,11 +39,16 @@ struct etm_source {
 	uint8_t trace_id;
 	/* Ids are unique only among the sources that feed one sink. 0 if unknown. */
 	uint32_t sink;
-	/* Its timestamps are the virtual counter, which the recording's timebase converts. */
-	bool virtual_time;
+	/* The kernel's `ts_source`: which counter its timestamps show. UINT64_MAX if unknown. */
+	uint64_t timestamp_source;
 
 	/* ETMv4 and ETE: TRCCONFIGR and so on. ETMv3 and PTM: ETMCR, ETMIDR (idr0), ETMCCER. */
-	uint32_t config, idr0, idr1, idr2, idr8, devarch, ccer;
+	uint32_t config, idr0, idr1, idr2, idr8, authstatus, devarch, ccer;
+};
+
+enum {
+	/* The virtual counter, which is the one that the recording's timebase converts. */
+	ETM_TIMESTAMPS_VIRTUAL = 1
 };
 
 enum etm_framing {

@@ -66,7 +66,8 @@ static void print_source(const struct etm_source *source, FILE *out)
 		fprintf(out, ", ID %#x", source->trace_id);
 	if (source->sink)
 		fprintf(out, ", sink %#x", source->sink);
-	fputs(source->virtual_time ? ", virtual counter\n" : "\n", out);
+	fputs(source->timestamp_source == ETM_TIMESTAMPS_VIRTUAL ? ", virtual counter\n" : "\n",
+	      out);
 }
 
 /* The registers follow each run of sources that share them. */

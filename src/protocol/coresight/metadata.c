@@ -1,10 +1,10 @@
-/* CoreSight's AUXTRACE_INFO: three words, then a block of registers for each CPU. */
 #include "protocol/coresight/metadata.h"
 
 #include <inttypes.h>
 
 #include "input/opening.h"
 #include "input/perf/events.h"
+#include "input/perf/trace_setup.h"
 
 #define MAGIC_ETM3 UINT64_C(0x3030303030303030)
 #define MAGIC_ETM4 UINT64_C(0x4040404040404040)
@@ -12,10 +12,11 @@
 
 enum {
 	LATEST_VERSION = 2,
+	/* perf 6.1 refuses version 2, and later ones use HW_ID records whatever the version. */
+	WRITTEN_VERSION = 1,
 	/* Version 0 has no count of a block's registers. */
 	V0_ETM3_REGISTERS = 4,
 	V0_ETM4_REGISTERS = 7,
-	TIMESTAMPS_VIRTUAL = 1,
 	/* The major version in ETMIDR. */
 	ETMIDR_PTM = 3,
 };
@@ -27,31 +28,72 @@ static uint8_t trace_id_of(uint64_t value)
 	return etm_is_source_id(value) ? (uint8_t)value : 0;
 }
 
-static void read_etm3(struct reader registers, struct etm_source *source)
+#define REGISTER(name) offsetof(struct etm_source, name)
+
+/*
+ * A CPU's block has its magic number, the CPU's number and a count of the words that follow. These
+ * are the configuration register, the trace id, the registers listed here, and but for ETMv3 the
+ * source of timestamps. Each release of perf adds words at the end, so a block can lack some.
+ */
+static const struct block_layout {
+	uint64_t magic;
+	uint8_t architecture;
+	size_t register_count, registers[6];
+} layouts[] = {
+	[ETM_V3] = {MAGIC_ETM3, 7, 2, {REGISTER(ccer), REGISTER(idr0)}},
+	[ETM_PTM] = {MAGIC_ETM3, 7, 2, {REGISTER(ccer), REGISTER(idr0)}},
+	[ETM_V4] = {MAGIC_ETM4,
+		    8,
+		    5,
+		    {REGISTER(idr0), REGISTER(idr1), REGISTER(idr2), REGISTER(idr8),
+		     REGISTER(authstatus)}},
+	[ETM_ETE] = {MAGIC_ETE,
+		     9,
+		     6,
+		     {REGISTER(idr0), REGISTER(idr1), REGISTER(idr2), REGISTER(idr8),
+		      REGISTER(authstatus), REGISTER(devarch)}},
+};
+
+static void write_block(struct text *body, const struct etm_source *source)
 {
-	source->config = (uint32_t)read_u64(&registers);
-	source->trace_id = trace_id_of(read_u64(&registers));
-	source->ccer = (uint32_t)read_u64(&registers);
-	source->idr0 = (uint32_t)read_u64(&registers);
-	source->protocol = (source->idr0 >> 8 & 0xf) == ETMIDR_PTM ? ETM_PTM : ETM_V3;
-	source->architecture = 7;
+	const struct block_layout *layout = &layouts[source->protocol];
+	bool has_timestamp_source = layout->magic != MAGIC_ETM3;
+	const uint64_t head[] = {layout->magic, source->cpu,
+				 2 + layout->register_count + has_timestamp_source, source->config,
+				 source->trace_id};
+
+	trace_info_append(body, head, ARRAY_SIZE(head));
+	for (size_t i = 0; i < layout->register_count; i++) {
+		uint64_t word = *(const uint32_t *)((const char *)source + layout->registers[i]);
+		trace_info_append(body, &word, 1);
+	}
+	trace_info_append(body, &source->timestamp_source, has_timestamp_source);
 }
 
-/* Each release of perf adds words at the end. Those that a block lacks read as 0. */
-static void read_etm4(struct reader registers, bool ete, struct etm_source *source)
+void etm_info_write(const struct etm_info *info, struct text *body)
 {
-	source->protocol = ete ? ETM_ETE : ETM_V4;
-	source->architecture = ete ? 9 : 8;
-	source->config = (uint32_t)read_u64(&registers);
-	source->trace_id = trace_id_of(read_u64(&registers));
-	source->idr0 = (uint32_t)read_u64(&registers);
-	source->idr1 = (uint32_t)read_u64(&registers);
-	source->idr2 = (uint32_t)read_u64(&registers);
-	source->idr8 = (uint32_t)read_u64(&registers);
-	read_u64(&registers); /* TRCAUTHSTATUS */
-	if (ete)
-		source->devarch = (uint32_t)read_u64(&registers);
-	source->virtual_time = read_u64(&registers) == TIMESTAMPS_VIRTUAL;
+	const uint64_t head[] = {WRITTEN_VERSION,
+				 (uint64_t)info->pmu_type << 32 | info->source_count,
+				 info->snapshots};
+
+	trace_info_append(body, head, ARRAY_SIZE(head));
+	for (size_t i = 0; i < info->source_count; i++)
+		write_block(body, &info->sources[i]);
+}
+
+static void read_block(struct reader words, const struct block_layout *layout,
+		       struct etm_source *source)
+{
+	source->protocol = (enum etm_protocol)(layout - layouts);
+	source->architecture = layout->architecture;
+	source->config = (uint32_t)read_u64(&words);
+	source->trace_id = trace_id_of(read_u64(&words));
+	for (size_t i = 0; i < layout->register_count; i++)
+		*(uint32_t *)((char *)source + layout->registers[i]) = (uint32_t)read_u64(&words);
+	if (layout->magic != MAGIC_ETM3)
+		source->timestamp_source = read_u64(&words);
+	else if ((source->idr0 >> 8 & 0xf) == ETMIDR_PTM)
+		source->protocol = ETM_PTM;
 }
 
 static struct hwt_error *damaged(const struct recording *recording, const char *how)
@@ -75,14 +117,14 @@ static struct hwt_error *read_source(struct recording *recording, struct reader 
 		return damaged(recording, "has an impossible CPU number");
 
 	struct etm_source source = {.cpu = (int32_t)cpu, .profile = ARM_PROFILE_A};
-	if (magic == MAGIC_ETM3)
-		read_etm3(registers, &source);
-	else if (magic == MAGIC_ETM4 || magic == MAGIC_ETE)
-		read_etm4(registers, magic == MAGIC_ETE, &source);
-	else
+	const struct block_layout *layout = layouts;
+	while (layout < layouts + ARRAY_SIZE(layouts) && layout->magic != magic)
+		layout++;
+	if (layout == layouts + ARRAY_SIZE(layouts))
 		return error_new(HWT_ERROR_UNSUPPORTED,
 				 "%s: CPU %d has a trace unit of unknown kind %#" PRIx64,
 				 recording->path, source.cpu, magic);
+	read_block(registers, layout, &source);
 	return vector_push(&recording->etm_sources, source) ? NULL : error_no_memory();
 }
 

@@ -3,4 +3,5 @@
 #include "protocol/protocol.h"
 
 extern const struct protocol coresight_protocol;
+extern const struct recording_ops etm_recording_ops;
 extern const struct sample_rules etm_sample_rules;

@@ -67,6 +67,6 @@ struct hwt_error *arm_options_apply(const struct arm_options *arm, struct raw_op
 		raw->timebase = timebase_of_rate(arm->timestamp_hz);
 	raw->etm.cpu = -1;
 	raw->etm.trace_id = arm->trace_id;
-	raw->etm.virtual_time = raw->timed;
+	raw->etm.timestamp_source = raw->timed ? ETM_TIMESTAMPS_VIRTUAL : 0;
 	return apply_registers(arm, &raw->etm);
 }

@@ -4,27 +4,46 @@
 #include "input/perf/events.h"
 #include "input/perf/trace_setup.h"
 
-/* The words of Intel PT's AUXTRACE_INFO. Older files end after PT_INFO_PER_CPU. */
-enum pt_info_word {
-	PT_INFO_PMU_TYPE,
-	PT_INFO_TIME_SHIFT,
-	PT_INFO_TIME_MULT,
-	PT_INFO_TIME_ZERO,
-	PT_INFO_HAS_TIME_ZERO,
-	PT_INFO_TSC_MASK,
-	PT_INFO_NORETCOMP_MASK,
-	PT_INFO_SWITCHES,
-	PT_INFO_SNAPSHOTS,
-	PT_INFO_PER_CPU,
-	PT_INFO_MTC_MASK,
-	PT_INFO_MTC_PERIOD_MASK,
-	PT_INFO_TSC_CTC_NUMERATOR,
-	PT_INFO_TSC_CTC_DENOMINATOR,
-	PT_INFO_CYC_MASK,
-	PT_INFO_NOMINAL_RATIO,
-	PT_INFO_FILTER_LENGTH,
-	PT_INFO_WORD_COUNT,
+enum {
+	FIXED_WORDS = offsetof(struct pt_info, filter) / sizeof(uint64_t)
 };
+
+void pt_info_write(const struct pt_info *info, struct text *body)
+{
+	uint64_t words[FIXED_WORDS], length = info->filter ? strlen(info->filter) : 0;
+
+	memcpy(words, info, sizeof(words));
+	trace_info_append(body, words, FIXED_WORDS);
+	trace_info_append(body, &length, 1);
+	if (length) {
+		text_puts(body, info->filter);
+		text_append(body, (const char[8]){0}, 8 - length % 8);
+	}
+	trace_info_append(body, &info->has_event_trace, 1);
+}
+
+/* Words that the record lacks read as 0. False if the filter is damaged. */
+static bool read_info(struct bytes body, struct pt_info *info)
+{
+	struct reader reader = reader_of(body);
+	uint64_t words[FIXED_WORDS];
+
+	for (size_t i = 0; i < FIXED_WORDS; i++)
+		words[i] = read_u64(&reader);
+	*info = (struct pt_info){0};
+	memcpy(info, words, sizeof(words));
+
+	uint64_t length = read_u64(&reader);
+	if (length) {
+		struct reader text = reader_of(read_bytes(&reader, (length | 7) + 1));
+		const char *filter = read_string(&text);
+		if (text.overrun)
+			return false;
+		info->filter = filter;
+	}
+	info->has_event_trace = read_u64(&reader);
+	return true;
+}
 
 /* The bits of an Intel PT event's config, which mostly mirrors the IA32_RTIT_CTL register. */
 enum pt_config_bit {
@@ -40,16 +59,15 @@ enum pt_config_bit {
 	CONFIG_NO_TNT = 55,
 };
 
-static void read_pt_config(struct recording *recording)
+static void read_pt_config(struct recording *recording, const struct pt_info *info)
 {
 	uint64_t config = recording->trace_event->attr.config;
-	uint64_t period_mask = trace_info_word(recording, PT_INFO_MTC_PERIOD_MASK);
+	uint64_t period_mask = info->mtc_period_mask;
 	recording->pt = (struct pt_config){
-		.tsc = config & trace_info_word(recording, PT_INFO_TSC_MASK),
+		.tsc = config & info->tsc_mask,
 		.mtc = config >> CONFIG_MTC & 1,
 		.cyc = config >> CONFIG_CYC & 1,
-		.return_compression =
-			!(config & trace_info_word(recording, PT_INFO_NORETCOMP_MASK)),
+		.return_compression = !(config & info->noretcomp_mask),
 		/* The kernel turns branches on unless it is told to take the bit as it is. */
 		.branches = !(config >> CONFIG_PASS_THROUGH & 1) || config >> CONFIG_BRANCHES & 1,
 		.tnt = !(config >> CONFIG_NO_TNT & 1),
@@ -61,33 +79,14 @@ static void read_pt_config(struct recording *recording)
 				      : 0,
 		.cyc_threshold = config >> CONFIG_CYC_THRESHOLD & 0xf,
 		.psb_period = config >> CONFIG_PSB_PERIOD & 0xf,
-		.tsc_ctc_numerator =
-			(uint32_t)trace_info_word(recording, PT_INFO_TSC_CTC_NUMERATOR),
-		.tsc_ctc_denominator =
-			(uint32_t)trace_info_word(recording, PT_INFO_TSC_CTC_DENOMINATOR),
-		.nominal_ratio = (uint32_t)trace_info_word(recording, PT_INFO_NOMINAL_RATIO),
+		.tsc_ctc_numerator = (uint32_t)info->tsc_ctc_numerator,
+		.tsc_ctc_denominator = (uint32_t)info->tsc_ctc_denominator,
+		.nominal_ratio = (uint32_t)info->nominal_ratio,
+		.filter = info->filter,
+		.reports_interrupt_flag = info->has_event_trace,
 	};
 	if (!recording->pt.tsc_ctc_numerator || !recording->pt.tsc_ctc_denominator)
 		recording->pt.tsc_ctc_numerator = recording->pt.tsc_ctc_denominator = 0;
-}
-
-/* The filter's text, padded to whole words, comes between the fixed words and one more. */
-static struct hwt_error *read_pt_filter(struct recording *recording)
-{
-	struct reader reader = reader_of(recording->trace_info);
-	read_bytes(&reader, PT_INFO_WORD_COUNT * sizeof(uint64_t));
-
-	uint64_t length = trace_info_word(recording, PT_INFO_FILTER_LENGTH);
-	if (length) {
-		struct reader text = reader_of(read_bytes(&reader, (length | 7) + 1));
-		const char *filter = read_string(&text);
-		if (text.overrun)
-			return opening_warn(recording,
-					    "its address filter is damaged, and is ignored");
-		recording->pt.filter = filter;
-	}
-	recording->pt.reports_interrupt_flag = read_u64(&reader);
-	return NULL;
 }
 
 /* A perf.data has "GenuineIntel,6,85,4". The form with dashes has the last two in hexadecimal. */
@@ -110,25 +109,22 @@ static void read_cpu_model(const char *cpu_id, struct pt_config *pt)
 }
 
 /* Trace and sideband can be merged by time only if all of both carry it. */
-static bool pt_is_timed(const struct recording *recording)
+static bool pt_is_timed(const struct recording *recording, const struct pt_info *info)
 {
-	uint64_t tsc_mask = trace_info_word(recording, PT_INFO_TSC_MASK);
 	vector_for_each(event, &recording->events) {
 		bool traces = event->attr.type == recording->trace_event->attr.type;
 		if (!(event->attr.sample_type & PERF_SAMPLE_TIME) ||
-		    (traces && !(event->attr.config & tsc_mask)))
+		    (traces && !(event->attr.config & info->tsc_mask)))
 			return false;
 	}
-	return trace_info_word(recording, PT_INFO_HAS_TIME_ZERO);
+	return info->has_time_zero;
 }
 
-static struct hwt_error *read_pt_clock(struct recording *recording)
+static struct hwt_error *read_pt_clock(struct recording *recording, const struct pt_info *info)
 {
-	recording->timed = pt_is_timed(recording);
+	recording->timed = pt_is_timed(recording, info);
 	struct hwt_error *error =
-		trace_setup_timebase(recording, trace_info_word(recording, PT_INFO_TIME_SHIFT),
-				     trace_info_word(recording, PT_INFO_TIME_MULT),
-				     trace_info_word(recording, PT_INFO_TIME_ZERO));
+		trace_setup_timebase(recording, info->time_shift, info->time_mult, info->time_zero);
 	if (!recording->pt.nominal_ratio) {
 		const uint64_t bus_hz = 100000000;
 		uint64_t tsc_hz = timebase_ticks_in(&recording->timebase, 1000000000);
@@ -139,24 +135,28 @@ static struct hwt_error *read_pt_clock(struct recording *recording)
 
 struct hwt_error *pt_setup_read(struct recording *recording)
 {
-	if (recording->trace_info.size <= PT_INFO_PER_CPU * sizeof(uint64_t))
+	struct pt_info info;
+	bool has_sound_filter = read_info(recording->trace_info, &info);
+
+	if (recording->trace_info.size <= offsetof(struct pt_info, per_cpu))
 		return error_new(HWT_ERROR_FORMAT,
 				 "%s: its AUXTRACE_INFO record is too short for Intel PT",
 				 recording->path);
-	recording->trace_event =
-		perf_events_of_pmu(recording, trace_info_word(recording, PT_INFO_PMU_TYPE));
+	recording->trace_event = perf_events_of_pmu(recording, info.pmu_type);
 	if (!recording->trace_event)
 		return error_new(HWT_ERROR_FORMAT,
 				 "%s: its AUXTRACE_INFO record refers to an event that it lacks",
 				 recording->path);
 
-	uint64_t switches = trace_info_word(recording, PT_INFO_SWITCHES);
 	recording->switches =
-		switches <= SWITCH_CPU_WIDE ? (enum switch_source)switches : SWITCH_NONE;
-	recording->snapshots = trace_info_word(recording, PT_INFO_SNAPSHOTS);
-	recording->per_cpu = trace_info_word(recording, PT_INFO_PER_CPU);
-	read_pt_config(recording);
+		info.switches <= SWITCH_CPU_WIDE ? (enum switch_source)info.switches : SWITCH_NONE;
+	recording->snapshots = info.snapshots;
+	recording->per_cpu = info.per_cpu;
+	read_pt_config(recording, &info);
 	read_cpu_model(recording->origin.cpu_id, &recording->pt);
-	struct hwt_error *error = read_pt_filter(recording);
-	return error ? error : read_pt_clock(recording);
+	struct hwt_error *error =
+		has_sound_filter
+			? NULL
+			: opening_warn(recording, "its address filter is damaged, and is ignored");
+	return error ? error : read_pt_clock(recording, &info);
 }
