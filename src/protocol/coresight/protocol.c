@@ -8,6 +8,7 @@ const struct protocol coresight_protocol = {
 	.kind = TRACE_CORESIGHT,
 	.open_decoder = etm_decoder_open,
 	.samples = &etm_sample_rules,
+	.recording = &etm_recording_ops,
 	.dump = {etm_dump_open, etm_dump_buffer, etm_dump_warnings, etm_dump_close},
 	.info.clock_name = "system counter",
 	/* A ring is not a stream: it can hold the trace of several CPUs. */

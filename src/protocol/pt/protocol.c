@@ -16,6 +16,7 @@ const struct protocol pt_protocol = {
 	.kind = TRACE_INTEL_PT,
 	.open_decoder = pt_decoder_open,
 	.samples = &pt_sample_rules,
+	.recording = &pt_recording_ops,
 	.dump.list = list_packets,
 	.info.clock_name = "TSC",
 	.info.queues_title = "Streams",
