@@ -10,7 +10,7 @@
 #include "perf/itrace.h"
 #include "perf/script/fields.h"
 #include "record/event_spec.h"
-#include "record/filter/syntax.h"
+#include "record/filter.h"
 
 static void parse_itrace(const char *text)
 {

@@ -8,7 +8,7 @@ add_link_options(-fno-sanitize=all)
 
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "/qemu_api\\.c$")
-add_library(plugin OBJECT ${sources} ../src/record/emulate/door.c ../src/record/emulate/guest.c
+add_library(plugin OBJECT ${sources} ../src/record/emulate/guest.c
   ../src/record/emulate/launch.c ../src/base/vector.c)
 
 foreach(api ${plugin_apis})

@@ -9,8 +9,8 @@
 #include <string.h>
 
 #include "record/emulate/qemu.h"
-#include "record/hardware/cpu_list.h"
 #include "record/hardware/ring_sizes.h"
+#include "record/machine.h"
 
 #define CURE_FOR_POLICY                                                                            \
 	"allow perf_event_open in the seccomp profile (docker run --cap-add PERFMON) or the "      \

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 
 #include "base/error.h"
-#include "record/doctor_facts.h"
+#include "record/machine.h"
 
 #define CURE_FOR_LOCKED_MEMORY "raise ulimit -l or sysctl kernel.perf_event_mlock_kb"
 

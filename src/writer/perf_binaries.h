@@ -2,6 +2,8 @@
  */
 #pragma once
 
+#include <limits.h>
+
 #include "base/arena.h"
 #include "base/build_id.h"
 #include "base/reader.h"
@@ -9,6 +11,20 @@
 #include "base/text.h"
 #include "base/vector.h"
 #include "writer/binary_cache.h"
+
+/* Reads what a live process has mapped as that process sees it, which may be from a container. */
+
+/* What an MMAP2 record tells of a file. The numbers are 0 where it does not. */
+struct mapped_file {
+	int32_t pid;
+	uint64_t start, size;
+	uint32_t major, minor;
+	uint64_t inode, generation;
+	const char *path;
+};
+
+/* Opens that very file, even if it has been deleted or replaced. -1 if it is out of reach. */
+int process_open_file(const struct mapped_file *file);
 
 struct named_binary {
 	const char *path;

@@ -15,7 +15,7 @@
 #include "base/error.h"
 #include "base/reader.h"
 #include "base/timebase.h"
-#include "writer/unverified_files.h"
+#include "writer/binary_cache.h"
 
 struct recording;
 

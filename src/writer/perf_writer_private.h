@@ -6,13 +6,18 @@
 #include "base/output_file.h"
 #include "base/text.h"
 #include "writer/perf_binaries.h"
-#include "writer/perf_folder.h"
 #include "writer/perf_writer.h"
 
 enum {
-
 	/* So many bytes of records fit one COMPRESSED record even if they do not shrink. */
 	COMPRESSED_BATCH_SIZE = 60000,
+};
+
+/* With --kcore, perf.data is a folder that holds the file "data" and the folder "kcore_dir". */
+struct perf_folder {
+	/* Its name until it is finished, NAME.partial. NULL if there is no folder. */
+	char *temporary;
+	char data[PATH_MAX], kcore[PATH_MAX];
 };
 
 struct perf_writer {

@@ -5,7 +5,7 @@
 #include "base/table.h"
 #include "record/emulate/channel.h"
 #include "record/emulate/encoder.h"
-#include "record/filter/filter.h"
+#include "record/filter.h"
 
 /* Instructions that QEMU runs in a row. Only the last can branch, but it need not. */
 struct guest_block {

@@ -15,7 +15,7 @@
 
 #include "base/error.h"
 #include "record/emulate/launch.h"
-#include "record/untraced.h"
+#include "record/request.h"
 
 enum {
 	CHANNEL_VERSION = 3,

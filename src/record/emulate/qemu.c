@@ -1,13 +1,164 @@
 #include "record/emulate/qemu.h"
 
+#include <elf.h>
+#include <fcntl.h>
+#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/error.h"
 #include "base/path.h"
-#include "record/emulate/trial.h"
+#include "record/emulate/channel.h"
+#include "record/emulate/launch.h"
+
+/*
+ * Finds out whether a QEMU works with a plugin, by running a program of three instructions. A
+ * version number cannot tell: distributions build the same release with and without plugins.
+ */
+
+enum {
+	LOAD_ADDRESS = 0x400000,
+	CODE_SIZE = 12,
+};
+
+/* Each calls exit(0). */
+static const char exits[GUESTS][CODE_SIZE + 1] = {
+	[GUEST_X86_64] = "\xb8\x3c\x00\x00\x00\x31\xff\x0f\x05",
+	[GUEST_I386] = "\xb8\x01\x00\x00\x00\x31\xdb\xcd\x80",
+	[GUEST_AARCH64] = "\xa8\x0b\x80\xd2\x00\x00\x80\xd2\x01\x00\x00\xd4",
+	[GUEST_ARM] = "\x01\x70\xa0\xe3\x00\x00\xa0\xe3\x00\x00\x00\xef",
+};
+
+/* The two classes of ELF have the same members in different places. */
+#define WRITE_HEADERS(bits, file, guest)                                                           \
+	do {                                                                                       \
+		struct {                                                                           \
+			Elf##bits##_Ehdr header;                                                   \
+			Elf##bits##_Phdr segment;                                                  \
+		} elf = {{.e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS##bits,          \
+				      ELFDATA2LSB, EV_CURRENT},                                    \
+			  .e_type = ET_EXEC,                                                       \
+			  .e_machine = guest_machine(guest),                                       \
+			  .e_version = EV_CURRENT,                                                 \
+			  .e_entry = LOAD_ADDRESS + sizeof(elf),                                   \
+			  .e_phoff = sizeof(elf.header),                                           \
+			  .e_flags = (guest) == GUEST_ARM ? EF_ARM_EABI_VER5 : 0,                  \
+			  .e_ehsize = sizeof(elf.header),                                          \
+			  .e_phentsize = sizeof(elf.segment),                                      \
+			  .e_phnum = 1},                                                           \
+			 {.p_type = PT_LOAD,                                                       \
+			  .p_flags = PF_R | PF_X,                                                  \
+			  .p_vaddr = LOAD_ADDRESS,                                                 \
+			  .p_filesz = sizeof(elf) + CODE_SIZE,                                     \
+			  .p_memsz = sizeof(elf) + CODE_SIZE}};                                    \
+		fwrite(&elf, sizeof(elf), 1, file);                                                \
+	} while (0)
+
+/* A file in memory, or NULL. */
+static FILE *memory_file(void)
+{
+	return fdopen(memfd_create("hwtrace-trial", MFD_CLOEXEC), "w+");
+}
+
+static bool write_program(FILE *file, enum guest guest)
+{
+	if (guest_is_wide(guest))
+		WRITE_HEADERS(64, file, guest);
+	else
+		WRITE_HEADERS(32, file, guest);
+	fwrite(exits[guest], CODE_SIZE, 1, file);
+	return fflush(file) == 0;
+}
+
+/* Returns an errno. The user's variables stay out, as QEMU's own are meant for the real program. */
+static int run_qemu(enum guest guest, const struct channel_end *end, FILE *program, FILE *said)
+{
+	const char *path = "/proc/self/fd/0";
+	const struct program tiny = {.guest = guest, .path = path, .elf = path};
+	char *const none[] = {NULL};
+	const struct launch_request request = {.emulator = &end->emulators->of[guest],
+					       .program = &tiny,
+					       .argv = none,
+					       .envp = none,
+					       .channel = end->fd,
+					       .door = -1,
+					       .folder = -1};
+	posix_spawn_file_actions_t actions;
+	struct launch launch;
+	pid_t pid;
+	int cause = ENOMEM;
+
+	posix_spawn_file_actions_init(&actions);
+	posix_spawn_file_actions_adddup2(&actions, fileno(program), STDIN_FILENO);
+	posix_spawn_file_actions_adddup2(&actions, fileno(said), STDOUT_FILENO);
+	posix_spawn_file_actions_adddup2(&actions, fileno(said), STDERR_FILENO);
+	if (launch_prepare(&launch, &request))
+		cause = posix_spawn(&pid, launch.argv[0], &actions, NULL, launch.argv, launch.envp);
+	if (!cause)
+		waitpid(pid, NULL, 0);
+	launch_free(&launch);
+	posix_spawn_file_actions_destroy(&actions);
+	return cause;
+}
+
+static bool saw_program(const struct channel *channel)
+{
+	const struct lane *lane = channel->lanes;
+	return lane->head == 1 && lane->chunks->count && lane->chunks->ending == CHUNK_SYSTEM_CALL;
+}
+
+static struct hwt_error *complaint(const char *qemu, FILE *said)
+{
+	char line[512] = "";
+
+	rewind(said);
+	if (!fgets(line, sizeof(line), said))
+		return error_new(HWT_ERROR_UNSUPPORTED, "%s does not run our plugin", qemu);
+	if (strstr(line, "unknown option 'plugin'"))
+		return error_new(HWT_ERROR_UNSUPPORTED, "%s was built without plugins", qemu);
+	return error_new(HWT_ERROR_UNSUPPORTED, "%s does not run our plugin (%.*s)", qemu,
+			 (int)strcspn(line, "\n"), line);
+}
+
+static struct hwt_error *observe(enum guest guest, struct emulator *emulator,
+				 const struct channel_end *end, FILE *program, FILE *said)
+{
+	end->channel->is_trial = true;
+	errno = run_qemu(guest, end, program, said);
+	if (errno)
+		return error_os("cannot run %s", emulator->qemu);
+	if (!saw_program(end->channel))
+		return complaint(emulator->qemu, said);
+	*emulator = end->channel->emulators.of[guest];
+	return NULL;
+}
+
+/* NULL if the plugin saw it run, and the emulator then has its files. Else QEMU's complaint. */
+static struct hwt_error *trial_run(enum guest guest, struct emulator *emulator)
+{
+	struct emulators emulators = {0};
+	struct channel_end end = {0};
+	FILE *program = memory_file(), *said = memory_file();
+
+	emulators.of[guest] = *emulator;
+	struct hwt_error *error = program && said && write_program(program, guest)
+					  ? channel_open(&end, &emulators)
+					  : error_os("cannot make a program to try QEMU with");
+	if (!error && end.channel)
+		error = observe(guest, emulator, &end, program, said);
+
+	channel_close(&end);
+	if (program)
+		fclose(program);
+	if (said)
+		fclose(said);
+	return error;
+}
 
 /* The versions of QEMU's plugin API that a build of the plugin declares. See plugin/qemu_api.c. */
 static const int declared_apis[] = {PLUGIN_APIS};

@@ -1,13 +1,144 @@
+#include <inttypes.h>
 #include <linux/futex.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "arch/disassemble.h"
+#include "arch/x86/decode.h"
+#include "base/vector.h"
 #include "record/control.h"
+#include "record/emulate/channel.h"
 #include "record/emulate/emulation.h"
-#include "record/emulate/execs.h"
-#include "record/emulate/lack.h"
 #include "record/workload.h"
+
+/*
+ * The execs that are under way. One that neither fails nor brings a new QEMU to the channel has
+ * started a program that we cannot trace. So none is missed, whatever has gone wrong.
+ */
+
+struct pending_exec {
+	int32_t pid, tid;
+	enum untraced_cause cause;
+	char path[160];
+};
+
+typedef VECTOR(struct pending_exec) execs_t;
+
+static void forget(execs_t *execs, size_t index)
+{
+	execs->items[index] = execs->items[--execs->count];
+}
+
+/* Takes a NOTE_WILL_EXEC, a NOTE_EXEC_FAILED or a NOTE_EXEC. False when memory runs out. */
+static bool execs_note(execs_t *execs, const struct note *note)
+{
+	/* Whichever thread executes a program, it goes on under the id of the process. */
+	for (size_t i = execs->count; i--;)
+		if (note->kind == NOTE_EXEC ? execs->items[i].pid == note->pid
+					    : execs->items[i].tid == note->tid)
+			forget(execs, i);
+	if (note->kind != NOTE_WILL_EXEC)
+		return true;
+
+	struct pending_exec exec = {note->pid, note->tid, note->cause % UNTRACED_CAUSES, ""};
+	snprintf(exec.path, sizeof(exec.path), "%.*s", (int)sizeof(exec.path) - 1,
+		 (const char *)(note + 1));
+	return vector_push(execs, exec);
+}
+
+/* A thread is gone. If that is because a program runs natively in its place, it is untraced. */
+static void execs_end_thread(execs_t *execs, const struct emulated_thread *thread)
+{
+	for (size_t i = execs->count; i--;) {
+		const struct pending_exec *exec = &execs->items[i];
+		if (exec->tid != thread->tid || exec->cause == UNTRACED_NOT_STARTED)
+			continue;
+		document_untraced(thread->document, exec->pid, exec->path, exec->cause);
+		forget(execs, i);
+	}
+}
+
+/* The recording is over, so those that still wait for their QEMU are untraced too. */
+static void execs_give_up(execs_t *execs, struct sideband_writer *document)
+{
+	vector_for_each(exec, execs)
+		document_untraced(document, exec->pid, exec->path, exec->cause);
+	execs->count = 0;
+}
+
+/*
+ * What QEMU lacked, for when the command fails. Programs try instructions and system calls and do
+ * without them, so while the command succeeds this is nobody's concern.
+ */
+
+/* A zeroed one is empty. */
+struct lack {
+	/* The latest, as a sentence. An instruction outranks a call, as few programs survive one.
+	 */
+	char text[384];
+	bool is_instruction;
+};
+
+/* Its text is empty if the bytes are no instruction. The caller frees it. */
+static struct text describe(const struct note *note, enum guest guest)
+{
+	struct bytes code = {note->illegal.code,
+			     MIN(note->illegal.size, sizeof(note->illegal.code))};
+	enum isa isa = guest_isa(guest);
+	struct disassembler disassembler = {0};
+	struct instruction instruction = {.size = 4};
+	struct text text = {0};
+
+	if (guest_is_arm(guest) || x86_decode(&(struct x86_memo){0}, code, isa, &instruction)) {
+		code.size = MIN(code.size, instruction.size);
+		error_free(disassemble(&disassembler, code, note->illegal.address, isa, &text));
+		/* Arm adds instructions faster than Capstone does. */
+		if (!text.size && isa == ISA_A64 && code.size == 4)
+			text_printf(&text, ".inst %#010" PRIx64, load_le(code.data, 4));
+	}
+	disassembler_free(&disassembler);
+	return text;
+}
+
+/* Compilers put these where a program must not go on: UD0 to UD2 on x86, and UDF on Arm. */
+static bool is_meant_to_fail(const struct note *note, enum guest guest, const char *text)
+{
+	uint32_t word = load_le(note->illegal.code, 4);
+	bool is_thumb_udf = (word & 0xff00) == 0xde00 || (word & 0xf000fff0) == 0xa000f7f0;
+
+	return !strncmp(text, "ud", 2) || (guest == GUEST_AARCH64 && word <= UINT16_MAX) ||
+	       (guest == GUEST_ARM && is_thumb_udf);
+}
+
+static void note_instruction(struct lack *lack, const struct note *note, enum guest guest,
+			     const char *name)
+{
+	struct text text = describe(note, guest);
+
+	if (text.size && !text.failed && !is_meant_to_fail(note, guest, text.data)) {
+		snprintf(
+			lack->text, sizeof(lack->text),
+			"%s met an instruction that QEMU lacks: `%.80s` at %#" PRIx64
+			"; build it for an older CPU (without -march=native), or record on hardware",
+			name, text.data, note->illegal.address);
+		lack->is_instruction = true;
+	}
+	text_free(&text);
+}
+
+/* Takes a NOTE_ILLEGAL or a NOTE_LACKS_CALL of the program of that name. */
+static void lack_note(struct lack *lack, const struct note *note, enum guest guest,
+		      const char *name)
+{
+	if (note->kind == NOTE_ILLEGAL)
+		note_instruction(lack, note, guest, name);
+	else if (!lack->is_instruction)
+		snprintf(lack->text, sizeof(lack->text),
+			 "%s made a system call that QEMU lacks: number %" PRIu32
+			 " of %s; that may be why the command failed",
+			 name, note->call, guest_name(guest));
+}
 
 enum {
 	/* How long signals, commands and a thread's death can wait to be noticed. */

@@ -9,7 +9,7 @@
 #include "base/table.h"
 #include "record/hardware/plan.h"
 #include "record/hardware/procfs.h"
-#include "record/untraced.h"
+#include "record/request.h"
 
 /* It needs no more setting up than its first four members. */
 struct census {

@@ -7,9 +7,8 @@
 
 #include "record/control.h"
 #include "record/hardware/events.h"
-#include "record/hardware/kcore_copy.h"
-#include "record/hardware/kernel_code.h"
 #include "record/hardware/pmu.h"
+#include "record/hardware/procfs.h"
 #include "record/workload.h"
 
 /* The first entries of the poll set. One for each channel follows. */

@@ -7,8 +7,8 @@
 #include "base/timebase.h"
 #include "base/vector.h"
 #include "input/recording.h"
-#include "record/hardware/cpu_list.h"
 #include "record/hardware/ring_sizes.h"
+#include "record/machine.h"
 #include "record/request.h"
 
 enum trace_unit {

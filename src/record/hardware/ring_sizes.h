@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "record/doctor_facts.h"
+#include "record/machine.h"
 
 /* In bytes. `data` is without the control page. */
 struct ring_sizes {

@@ -1,4 +1,4 @@
-#include "record/untraced.h"
+#include "record/request.h"
 
 #include <inttypes.h>
 
