@@ -1,4 +1,7 @@
-/* What a trace decoder needs to know of an instruction: its size, and whether and where it goes. */
+/*
+ * What a trace decoder needs to know of an instruction: its size, and whether and where it
+ * branches. isa_decode() in arch/arch.h fills in a `struct instruction` for any instruction set.
+ */
 #pragma once
 
 #include "base/reader.h"
@@ -10,6 +13,7 @@ enum isa {
 	ISA_A64,
 	ISA_A32,
 	ISA_T32,
+	ISA_COUNT
 };
 
 enum instruction_kind {
@@ -51,9 +55,10 @@ enum {
 	INSTRUCTION_MAX_SIZE = 15
 };
 
+/* Superseded by the members of `struct arch`. */
 static inline bool isa_is_arm(enum isa isa)
 {
-	return isa >= ISA_A64;
+	return isa >= ISA_A64 && isa <= ISA_T32;
 }
 
 static inline bool instruction_is_direct(enum instruction_kind kind)

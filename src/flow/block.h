@@ -3,7 +3,7 @@
 
 #include <stdatomic.h>
 
-#include "arch/instruction.h"
+#include "arch/arch.h"
 #include "image/image.h"
 
 /*
@@ -104,22 +104,20 @@ static inline uint64_t block_last_address(const struct block *block)
 /* Where a direct branch at the end leads. */
 static inline uint64_t block_target(const struct block *block)
 {
-	uint64_t target = block_end(block) + (int64_t)block->displacement;
-	return block->isa == ISA_X86_64 || block->isa == ISA_A64 ? target : (uint32_t)target;
+	return isa_branch_target(block->isa, block_end(block), block->displacement);
 }
 
 static inline enum isa block_target_isa(const struct block *block)
 {
-	if (!block->switches_isa)
-		return block->isa;
-	return block->isa == ISA_A32 ? ISA_T32 : ISA_A32;
+	return block->switches_isa ? isa_switched(block->isa) : block->isa;
 }
 
 /* The address of an instruction, counted from 0. */
 static inline uint64_t block_address_of(const struct block *block, unsigned index)
 {
-	if (block->isa == ISA_A64)
-		return block->address + 4 * (uint64_t)index;
+	uint64_t fixed_size = arch_of_isa(block->isa)->fixed_size;
+	if (fixed_size)
+		return block->address + fixed_size * index;
 
 	uint64_t address = block->address;
 	for (unsigned i = 0; i < index; i++)

@@ -2,7 +2,6 @@
 
 #include <pthread.h>
 
-#include "arch/arm/decode.h"
 #include "base/pages.h"
 
 enum {
@@ -19,8 +18,8 @@ struct block_store {
 	_Atomic size_t count;
 	struct block_index *_Atomic index;
 	struct arena arena;
-	/* All fours, for every block of A64. */
-	uint8_t a64_sizes[BLOCK_MAX_INSTRUCTIONS];
+	/* All blocks of an instruction set with a fixed size share one list of sizes. */
+	uint8_t fixed_sizes[ISA_COUNT][BLOCK_MAX_INSTRUCTIONS];
 	struct block *slabs[MAX_SLABS];
 };
 
@@ -75,7 +74,7 @@ static struct graph *open_store(struct block_store *store)
 	graph->store = store;
 	graph->slabs = store->slabs;
 	pthread_mutex_lock(&store->lock);
-	struct block *nowhere = intern(graph, (struct block_place){.isa = ISA_X86_64});
+	struct block *nowhere = intern(graph, (struct block_place){0});
 	pthread_mutex_unlock(&store->lock);
 	if (!nowhere) {
 		pages_free(graph, sizeof(*graph));
@@ -102,7 +101,9 @@ struct graph *graph_new(const struct history *history)
 	if (!store)
 		return NULL;
 	store->history = history;
-	memset(store->a64_sizes, 4, sizeof(store->a64_sizes));
+	for (size_t isa = 0; isa < ISA_COUNT; isa++)
+		memset(store->fixed_sizes[isa], arch_of_isa(isa)->fixed_size,
+		       BLOCK_MAX_INSTRUCTIONS);
 	/* It is held so briefly that spinning beats sleeping. */
 	store->lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
 
@@ -166,18 +167,9 @@ void graph_remember(struct graph *graph, struct recent_target *recent, space_t s
 		recent->isa = UINT8_MAX;
 }
 
-/* Decodes what would follow the block so far. `it_remaining` is for arm_decode(). */
-static bool decode(struct graph *graph, const struct block *block, struct bytes code,
-		   uint8_t *it_remaining, struct instruction *instruction)
-{
-	if (isa_is_arm(block->isa))
-		return arm_decode(code, block_end(block), block->isa, it_remaining, instruction);
-	return x86_decode(&graph->x86_memo, code, block->isa, instruction);
-}
-
 /* For an instruction that begins in one mapping and ends in the next. */
-static bool decode_straddling(struct graph *graph, space_t space, const struct block *block,
-			      struct instruction *instruction)
+static void decode_straddling(struct graph *graph, space_t space, const struct block *block,
+			      struct instruction_run *run)
 {
 	uint8_t joined[INSTRUCTION_MAX_SIZE];
 	size_t size = 0;
@@ -193,37 +185,10 @@ static bool decode_straddling(struct graph *graph, space_t space, const struct b
 		memcpy(joined + size, code.data, part);
 		size += part;
 	}
-	return decode(graph, block, (struct bytes){joined, size}, &(uint8_t){0}, instruction);
-}
-
-static void append(struct block *block, const struct instruction *instruction, uint8_t *sizes)
-{
-	sizes[block->instructions++] = instruction->size;
-	block->size += instruction->size;
-	block->kind = instruction->kind;
-	block->conditional = instruction->conditional;
-	block->switches_isa = instruction->switches_isa;
-	block->displacement = instruction->displacement;
-}
-
-static void append_plain_a64(struct block *block, struct reader *code)
-{
-	size_t count =
-		a64_count_plain((struct bytes){code->next, code->left}, BLOCK_MAX_INSTRUCTIONS);
-
-	block->instructions = count;
-	block->size = 4 * count;
-	read_bytes(code, block->size);
-}
-
-/* `rest` is the code after the block. */
-static bool emulates_ptwrite(const struct block *block, struct bytes rest)
-{
-	static const char signature[16] = "\x0f\x0bperf,ptwrite  ";
-
-	return block->kind == INSN_JUMP && !block->conditional &&
-	       block->displacement == sizeof(signature) && rest.size >= sizeof(signature) &&
-	       !memcmp(rest.data, signature, sizeof(signature));
+	run->capacity = 1;
+	arch_of_isa(block->isa)
+		->decode_run(&graph->decoder, (struct bytes){joined, size}, block->address,
+			     block->isa, run);
 }
 
 /*
@@ -240,30 +205,18 @@ static ALWAYS_INLINE void expect_block(const struct graph *graph, const struct b
 }
 
 /* Stops short of an instruction that it cannot decode, which then begins a block of its own. */
-static void decode_block(struct graph *graph, space_t space, struct block *block, uint8_t *sizes)
+static void decode_block(struct graph *graph, space_t space, const struct block *block,
+			 struct instruction_run *run)
 {
-	uint8_t it_remaining = 0;
-	struct instruction instruction;
-	struct reader code = reader_of(mapping_code(block->mapping, block->address));
-	const uint8_t *first = code.next;
+	struct bytes code = mapping_code(block->mapping, block->address);
 
-	expect_block(graph, block, first, block->address + BLOCK_NEIGHBOURHOOD);
-	expect_block(graph, block, first,
+	expect_block(graph, block, code.data, block->address + BLOCK_NEIGHBOURHOOD);
+	expect_block(graph, block, code.data,
 		     block->address + BLOCK_NEIGHBOURHOOD + BLOCK_NEIGHBOURHOOD);
-	if (block->isa == ISA_A64)
-		append_plain_a64(block, &code);
-	while (block->kind == INSN_PLAIN && block->instructions < BLOCK_MAX_INSTRUCTIONS &&
-	       decode(graph, block, (struct bytes){code.next, code.left}, &it_remaining,
-		      &instruction)) {
-		append(block, &instruction, sizes);
-		read_bytes(&code, instruction.size);
-	}
-	if (!block->instructions && code.left < INSTRUCTION_MAX_SIZE &&
-	    decode_straddling(graph, space, block, &instruction))
-		append(block, &instruction, sizes);
-
-	expect_block(graph, block, first, block_target(block));
-	block->emulates_ptwrite = emulates_ptwrite(block, (struct bytes){code.next, code.left});
+	arch_of_isa(block->isa)->decode_run(&graph->decoder, code, block->address, block->isa, run);
+	if (!run->count && code.size < INSTRUCTION_MAX_SIZE)
+		decode_straddling(graph, space, block, run);
+	expect_block(graph, block, code.data, block->address + run->size + run->last.displacement);
 }
 
 static void link_to(struct graph *graph, struct block *block, bool taken, uint64_t address)
@@ -277,22 +230,14 @@ static void link_to(struct graph *graph, struct block *block, bool taken, uint64
 		block->step[taken] = step_to(block->next[taken], taken);
 }
 
-static enum fast_kind arm_direct_fast_kind(const struct block *block)
+static enum fast_kind direct_fast_kind(const struct block *block)
 {
 	if (!block->next[true] || !block->next[false])
 		return FAST_CAREFUL;
-	return block->kind == INSN_CALL ? FAST_CALL : FAST_CONDITIONAL;
-}
-
-static enum fast_kind direct_fast_kind(const struct block *block)
-{
-	if (isa_is_arm(block->isa))
-		return arm_direct_fast_kind(block);
-	/* One that takes no bit waits for graph_hasten(). */
-	return block->conditional && block->kind == INSN_JUMP && block->next[true] &&
-			       block->next[false]
-		       ? FAST_CONDITIONAL
-		       : FAST_CAREFUL;
+	if (arch_of_isa(block->isa)->traces_every_branch)
+		return block->kind == INSN_CALL ? FAST_CALL : FAST_CONDITIONAL;
+	/* A branch that leaves nothing in the trace stays careful until graph_hasten(). */
+	return block->conditional && block->kind == INSN_JUMP ? FAST_CONDITIONAL : FAST_CAREFUL;
 }
 
 static enum fast_kind fast_kind_of(const struct block *block)
@@ -314,8 +259,9 @@ static enum fast_kind fast_kind_of(const struct block *block)
 
 static bool goes_on_after(const struct block *block)
 {
-	/* Arm's trace has an atom even for a seemingly unconditional branch: it may be in an IT. */
-	if (isa_is_arm(block->isa))
+	/* Such a trace can say "not taken" of any branch, as code before the block may predicate
+	 * it. */
+	if (arch_of_isa(block->isa)->traces_every_branch)
 		return instruction_is_direct(block->kind) || block->kind == INSN_INDIRECT_CALL;
 	return block->conditional || block->kind == INSN_CALL || block->kind == INSN_INDIRECT_CALL;
 }
@@ -330,31 +276,32 @@ static bool leads_to_watched(const struct graph *graph, const struct block *bloc
 }
 
 /* NULL when memory runs out. */
-static const uint8_t *keep_sizes(struct block_store *store, const struct block *draft)
+static const uint8_t *keep_sizes(struct block_store *store, enum isa isa,
+				 const struct instruction_run *run)
 {
-	if (draft->isa == ISA_A64)
-		return store->a64_sizes;
-	return (uint8_t *)arena_string(&store->arena, (const char *)draft->sizes,
-				       draft->instructions);
+	if (arch_of_isa(isa)->fixed_size)
+		return store->fixed_sizes[isa];
+	return (uint8_t *)arena_string(&store->arena, (const char *)run->sizes, run->count);
 }
 
 /* With the lock held. Other threads may be looking at the block's place, so that is left alone. */
-static enum fast_kind complete(struct graph *graph, struct block *block, const struct block *draft)
+static enum fast_kind complete(struct graph *graph, struct block *block,
+			       const struct instruction_run *run)
 {
-	if (!draft->instructions)
+	if (!run->count)
 		return FAST_CAREFUL;
-	block->sizes = keep_sizes(graph->store, draft);
+	block->sizes = keep_sizes(graph->store, block->isa, run);
 	if (!block->sizes) {
 		graph->out_of_memory = true;
 		return FAST_CAREFUL;
 	}
-	block->instructions = draft->instructions;
-	block->size = draft->size;
-	block->kind = draft->kind;
-	block->conditional = draft->conditional;
-	block->emulates_ptwrite = draft->emulates_ptwrite;
-	block->switches_isa = draft->switches_isa;
-	block->displacement = draft->displacement;
+	block->instructions = run->count;
+	block->size = run->size;
+	block->kind = run->last.kind;
+	block->conditional = run->last.conditional;
+	block->emulates_ptwrite = run->emulates_ptwrite;
+	block->switches_isa = run->last.switches_isa;
+	block->displacement = run->last.displacement;
 
 	if (goes_on_after(block))
 		link_to(graph, block, false, block_end(block));
@@ -366,16 +313,13 @@ static enum fast_kind complete(struct graph *graph, struct block *block, const s
 void graph_read_new(struct graph *graph, space_t space, struct block *block)
 {
 	uint8_t sizes[BLOCK_MAX_INSTRUCTIONS];
-	struct block draft = {.address = block->address,
-			      .mapping = block->mapping,
-			      .isa = block->isa,
-			      .sizes = sizes};
+	struct instruction_run run = {.sizes = sizes, .capacity = BLOCK_MAX_INSTRUCTIONS};
 
-	if (draft.mapping)
-		decode_block(graph, space, &draft, sizes);
+	if (block->mapping)
+		decode_block(graph, space, block, &run);
 	pthread_mutex_lock(&graph->store->lock);
 	if (!block_is_read(block))
-		atomic_store_explicit(&block->fast_kind, complete(graph, block, &draft),
+		atomic_store_explicit(&block->fast_kind, complete(graph, block, &run),
 				      memory_order_release);
 	pthread_mutex_unlock(&graph->store->lock);
 }

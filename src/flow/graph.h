@@ -7,7 +7,6 @@
  */
 #pragma once
 
-#include "arch/x86/decode.h"
 #include "base/arena.h"
 #include "base/error.h"
 #include "base/vector.h"
@@ -35,7 +34,7 @@ struct graph {
 	struct block_store *store;
 	struct block *const *slabs;
 	bool owns_store;
-	struct x86_memo x86_memo;
+	struct instruction_decoder decoder;
 	/*
 	 * Once set, new addresses all give the unreadable block at address 0. That spares the
 	 * walkers a check at each look-up: their caller checks once a batch.

@@ -14,8 +14,10 @@ static bool read_segments(struct elf_file *file)
 static bool adopt(struct elf_file *file, Elf *elf)
 {
 	*file = (struct elf_file){.elf = elf};
-	if (elf && gelf_getehdr(elf, &file->header) && read_segments(file))
+	if (elf && gelf_getehdr(elf, &file->header) && read_segments(file)) {
+		file->arch = arch_of_machine(file->header.e_machine);
 		return true;
+	}
 	elf_file_close(file);
 	return false;
 }

@@ -3,6 +3,7 @@
 
 #include <gelf.h>
 
+#include "arch/arch.h"
 #include "base/build_id.h"
 #include "base/reader.h"
 #include "base/vector.h"
@@ -10,6 +11,7 @@
 struct elf_file {
 	Elf *elf;
 	GElf_Ehdr header;
+	const struct arch *arch;
 	/* The PT_LOAD ones. */
 	VECTOR(GElf_Phdr) segments;
 };

@@ -187,18 +187,9 @@ enum isa image_isa(struct image *image, enum isa guess)
 	    memcmp(image->bytes.data, ELFMAG, SELFMAG) != 0)
 		return guess;
 
-	switch (load_le(image->bytes.data + offsetof(Elf32_Ehdr, e_machine), sizeof(Elf32_Half))) {
-	case EM_X86_64:
-		return ISA_X86_64;
-	case EM_386:
-		return ISA_X86_32;
-	case EM_AARCH64:
-		return ISA_A64;
-	case EM_ARM:
-		return guess == ISA_T32 ? ISA_T32 : ISA_A32;
-	default:
-		return guess;
-	}
+	const struct arch *arch = arch_of_machine(
+		load_le(image->bytes.data + offsetof(Elf32_Ehdr, e_machine), sizeof(Elf32_Half)));
+	return !arch->name || guess == arch->compact_isa ? guess : arch->isa;
 }
 
 /* A kcore holds the kernel and its modules alike. Without one, each has only its own symbols. */

@@ -75,7 +75,7 @@ bool image_has_symbols(struct image *image);
 /* Whether it is known only from a list of symbols: the kernel's, or a JIT's. */
 bool image_is_symbol_list(struct image *image);
 
-/* The instruction set that its ELF header names. `guess` also decides between A32 and T32. */
+/* The instruction set that its ELF header names. It is `guess` if the header allows that. */
 enum isa image_isa(struct image *image, enum isa guess);
 
 /* As the recording gives it. Its size is 0 if the recording does not. */

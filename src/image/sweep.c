@@ -1,24 +1,19 @@
 #include "image/sweep.h"
 
-#include "arch/arm/decode.h"
-
 static int compare_regions(const void *left, const void *right)
 {
 	const struct sweep_region *a = left, *b = right;
 	return a->start != b->start ? COMPARE(a->start, b->start) : COMPARE(b->is_data, a->is_data);
 }
 
-/* Arm's mapping symbols are $a, $t, $x and $d, with or without a suffix. */
 static bool add_region(struct sweep *sweep, const char *name, uint64_t address)
 {
+	const struct elf_file *file = &sweep->binary->elf;
 	struct sweep_region region;
 
-	if (!name || name[0] != '$' || !name[1] || !strchr("atxd", name[1]) ||
-	    (name[2] && name[2] != '.') ||
-	    !elf_file_offset_of(&sweep->binary->elf, address, &region.start))
+	if (!name || !file->arch->parse_mapping_symbol(name, &region.isa, &region.is_data) ||
+	    !elf_file_offset_of(file, address, &region.start))
 		return true;
-	region.isa = name[1] == 'a' ? ISA_A32 : name[1] == 't' ? ISA_T32 : ISA_A64;
-	region.is_data = name[1] == 'd';
 	return vector_push(&sweep->regions, region);
 }
 
@@ -42,11 +37,12 @@ static bool add_regions(struct sweep *sweep, Elf *elf, Elf_Scn *section)
 
 bool sweep_init(struct sweep *sweep, const struct binary_file *binary, Elf *symbols)
 {
-	bool starts_in_thumb = binary->elf.header.e_entry & 1;
+	const struct arch *arch = binary->elf.arch;
 
 	*sweep = (struct sweep){.binary = binary};
-	sweep->first.isa = image_isa(binary->image, starts_in_thumb ? ISA_T32 : ISA_A32);
-	if (!isa_is_arm(sweep->first.isa))
+	sweep->first.isa =
+		binary->elf.header.e_entry & arch->compact_bit ? arch->compact_isa : arch->isa;
+	if (!arch->parse_mapping_symbol)
 		return true;
 
 	for (Elf_Scn *section = NULL; (section = elf_nextscn(symbols, section));)
@@ -79,9 +75,9 @@ static bool decode(struct sweep *sweep, uint64_t offset, enum isa isa,
 	struct bytes file = sweep->binary->bytes, code = {file.data + offset, file.size - offset};
 
 	if (offset != sweep->reached)
-		sweep->it_remaining = 0;
-	if (isa_is_arm(isa) ? !arm_decode(code, offset, isa, &sweep->it_remaining, instruction)
-			    : !x86_decode(&sweep->x86_memo, code, isa, instruction))
+		sweep->decoder.predicated = 0;
+	if (!sweep->binary->elf.arch->decode ||
+	    !isa_decode(&sweep->decoder, code, offset, isa, instruction))
 		return false;
 	sweep->reached = offset + instruction->size;
 	return true;

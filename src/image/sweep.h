@@ -1,10 +1,9 @@
 /* Finds the conditional branches of a binary without a trace, by decoding its code in a row. */
 #pragma once
 
-#include "arch/x86/decode.h"
 #include "image/binary_file.h"
 
-/* From here on, an Arm binary has code of one instruction set, or data. */
+/* From here on, a binary has code of one instruction set, or data. */
 struct sweep_region {
 	uint64_t start;
 	enum isa isa;
@@ -16,10 +15,9 @@ struct sweep {
 	VECTOR(struct sweep_region) regions;
 	/* For code before the first region. */
 	struct sweep_region first;
-	/* Where decoding stopped. A Thumb IT block can go on from there. */
+	/* Where decoding stopped. The decoder's state holds only for what follows there. */
 	uint64_t reached;
-	uint8_t it_remaining;
-	struct x86_memo x86_memo;
+	struct instruction_decoder decoder;
 };
 
 /* `symbols` is the file that has the symbol table. False when memory runs out. */

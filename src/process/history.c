@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <sys/mman.h>
 
+#include "arch/arch.h"
 #include "image/image_set.h"
 #include "image/kernel/kcore.h"
 #include "image/kernel/running_kernel.h"
@@ -213,12 +214,12 @@ static bool adopt_kcore(struct history *history)
 	return ok;
 }
 
-/* On x86-64, entry code lies below the kernel's text, so perf goes by the upper half there. */
+/* Where entry code lies below the kernel's text, perf takes the whole upper half for the kernel. */
 static uint64_t find_kernel_start(const struct history *history, const struct recording *recording)
 {
 	const char *architecture = recording->origin.architecture;
 	const struct mapping *text = &history->images.kernel_text;
-	if (!architecture || strcmp(architecture, "x86_64") == 0 || !text->image ||
+	if (!architecture || arch_named(architecture)->has_entry_code_below_text || !text->image ||
 	    !image_has_symbols(text->image))
 		return KERNEL_HALF;
 	return text->start;

@@ -69,16 +69,6 @@ static bool may_matter(uint32_t word)
 	return field(word, 28, 26) == 5;
 }
 
-size_t a64_count_plain(struct bytes code, size_t most)
-{
-	size_t count = 0;
-
-	most = MIN(most, code.size / 4);
-	while (count < most && !may_matter((uint32_t)load_le(code.data + 4 * count, 4)))
-		count++;
-	return count;
-}
-
 void a64_classify(uint32_t word, struct instruction *instruction)
 {
 	if (!may_matter(word))
@@ -110,4 +100,25 @@ void a64_classify(uint32_t word, struct instruction *instruction)
 		if (is_compare_and_branch(word))
 			short_jump(word, 13, instruction);
 	}
+}
+
+/* All instructions have one size, and most are plain at a glance, so this needs no general loop. */
+void a64_decode_run(struct instruction_decoder *decoder, struct bytes code, uint64_t address,
+		    enum isa isa, struct instruction_run *run)
+{
+	(void)decoder, (void)address, (void)isa;
+	size_t count = 0, most = MIN(run->capacity, code.size / 4);
+	struct instruction last = {.size = 4};
+
+	while (count < most) {
+		uint32_t word = (uint32_t)load_le(code.data + 4 * count++, 4);
+		if (!may_matter(word))
+			continue;
+		a64_classify(word, &last);
+		if (last.kind != INSN_PLAIN)
+			break;
+	}
+	run->count = count;
+	run->size = 4 * count;
+	run->last = last;
 }

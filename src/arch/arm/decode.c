@@ -58,6 +58,18 @@ bool arm_decode(struct bytes code, uint64_t address, enum isa isa, uint8_t *it_r
 	return true;
 }
 
+bool arm_decode_one(struct instruction_decoder *decoder, struct bytes code, uint64_t address,
+		    enum isa isa, struct instruction *instruction)
+{
+	return arm_decode(code, address, isa, &decoder->predicated, instruction);
+}
+
+void aarch32_decode_run(struct instruction_decoder *decoder, struct bytes code, uint64_t address,
+			enum isa isa, struct instruction_run *run)
+{
+	decode_run_with(arm_decode_one, decoder, code, address, isa, run);
+}
+
 bool arm_is_svc(struct bytes code, enum isa isa)
 {
 	if (code.size < arm_svc_size(isa))

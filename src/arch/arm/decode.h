@@ -1,25 +1,30 @@
-/* Tells the branches of A64, A32 and T32 from all other instructions. */
+/*
+ * Tells the branches of A64, A32 and T32 from all other instructions. The first three functions
+ * fill in Arm's rows in the table of architectures. CoreSight's decoder calls the last two itself.
+ *
+ * SVC and its kin are INSN_PLAIN, as the trace tells of them by an exception.
+ */
 #pragma once
 
-#include "arch/instruction.h"
+#include "arch/arch.h"
 
-/*
- * False if `code` is too short. Calls in a row share `it_remaining`, which starts at 0: it counts
- * the instructions that a Thumb IT has yet to make conditional.
- *
- * The kinds are PLAIN, JUMP, CALL, INDIRECT_JUMP, INDIRECT_CALL, RETURN, INTERRUPT_RETURN, WAYPOINT
- * and WAIT. SVC and its kin are plain, as the trace tells of them by an exception.
- */
-bool arm_decode(struct bytes code, uint64_t address, enum isa isa, uint8_t *it_remaining,
-		struct instruction *instruction);
+bool arm_decode_one(struct instruction_decoder *decoder, struct bytes code, uint64_t address,
+		    enum isa isa, struct instruction *instruction);
 
-/* How many instructions of A64 in a row are plain at a glance, up to `most`. More may follow. */
-size_t a64_count_plain(struct bytes code, size_t most);
+void a64_decode_run(struct instruction_decoder *decoder, struct bytes code, uint64_t address,
+		    enum isa isa, struct instruction_run *run);
 
-/* The size of an SVC instruction in this set, and whether `code` begins with one. */
+void aarch32_decode_run(struct instruction_decoder *decoder, struct bytes code, uint64_t address,
+			enum isa isa, struct instruction_run *run);
+
 static inline unsigned arm_svc_size(enum isa isa)
 {
 	return isa == ISA_T32 ? 2 : 4;
 }
 
+/* Whether `code` begins with an SVC instruction. */
 bool arm_is_svc(struct bytes code, enum isa isa);
+
+/* Superseded by isa_decode(). */
+bool arm_decode(struct bytes code, uint64_t address, enum isa isa, uint8_t *it_remaining,
+		struct instruction *instruction);

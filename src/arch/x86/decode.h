@@ -1,27 +1,19 @@
-/* Measures x86 instructions, and tells the branches among them. */
+/*
+ * Measures x86 instructions, and tells the branches among them. These are the decode() and
+ * decode_run() of x86's rows in the table of architectures, and are called through that.
+ */
 #pragma once
 
-#include "arch/instruction.h"
-#include "base/compiler.h"
+#include "arch/arch.h"
 
-enum {
-	X86_MEMO_BITS = TUNED(11, 5),
-	X86_MAX_FORM_SIZE = 4,
-};
+bool x86_decode_one(struct instruction_decoder *decoder, struct bytes code, uint64_t address,
+		    enum isa isa, struct instruction *instruction);
 
-/* The first bytes of an instruction, without its numbers, and what they make it. */
-struct x86_form {
-	uint32_t bytes;
-	uint8_t size;
-	uint8_t instruction_size, kind;
-	bool conditional;
-};
+void x86_decode_run(struct instruction_decoder *decoder, struct bytes code, uint64_t address,
+		    enum isa isa, struct instruction_run *run);
 
-/* Compilers use few forms of instruction, so most need no second look. A zeroed one is empty. */
+/* Superseded by isa_decode(). */
 struct x86_memo {
-	struct x86_form forms[1 << X86_MEMO_BITS];
+	struct instruction_decoder decoder;
 };
-
-/* False if the bytes are no instruction, or not all of one. */
-bool x86_decode(struct x86_memo *memo, struct bytes code, enum isa isa,
-		struct instruction *instruction);
+#define x86_decode(memo, code, isa, ...) isa_decode(&(memo)->decoder, code, 0, isa, __VA_ARGS__)

@@ -48,8 +48,7 @@ static void add_symbol(struct binary *binary, const GElf_Sym *symbol, const char
 {
 	const struct elf_file *elf = binary->files.symbols;
 	struct elf_section section = elf_file_section_at(elf, symbol->st_shndx);
-	uint64_t thumb_bit = elf->header.e_machine == EM_ARM ? 1 : 0;
-	uint64_t start = symbol->st_value & ~thumb_bit;
+	uint64_t start = symbol->st_value & ~elf->arch->compact_bit;
 
 	if (section.handle && (section.header.sh_flags & SHF_EXECINSTR))
 		(void)vector_push(&binary->symbols,

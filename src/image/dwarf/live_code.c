@@ -32,7 +32,7 @@ static bool find_sections(struct live_code *live, const struct elf_file *file)
 	return true;
 }
 
-/* Arm's $d stands for data, and has no name here. Its $a, $t and $x tell nothing more. */
+/* The mapping symbol $d counts as data without a name. The others tell nothing more. */
 static bool find_symbols(struct live_code *live, const struct elf_file *file)
 {
 	struct elf_symbols symbols = elf_file_symbols(file);
@@ -44,8 +44,8 @@ static bool find_symbols(struct live_code *live, const struct elf_file *file)
 			GELF_ST_TYPE(symbol.st_info) == STT_OBJECT || !strncmp(name, "$d", 2);
 		uint64_t start = symbol.st_value;
 
-		if (file->header.e_machine == EM_ARM && !is_data)
-			start &= ~UINT64_C(1);
+		if (!is_data)
+			start &= ~file->arch->compact_bit;
 		if (*name && (is_data || *name != '$') &&
 		    elf_file_section_at(file, symbol.st_shndx).header.sh_flags & SHF_EXECINSTR &&
 		    !vector_push(&live->symbols,

@@ -1,16 +1,12 @@
 #include "image/kernel/module.h"
 
-#include "arch/relocation.h"
 #include "image/kernel/kernel_search.h"
 #include "image/kernel/vmlinux.h"
 #include "image/symbols/symbol_elf.h"
 
 enum {
-	/* Of arm64's veneers, over all releases and configurations. */
-	MIN_VENEER_SIZE = 12,
-	MAX_VENEER_SIZE = 20,
-	MAX_VENEER_ALIGNMENT = 128,
-	MAX_FTRACE_VENEERS = 2,
+	/* The size of the word that a branch's relocation changes. */
+	RELOCATED_SIZE = 4
 };
 
 struct loader {
@@ -52,7 +48,6 @@ static Elf_Data *relocations_at(const struct loader *loader, size_t index, size_
 	return stays_as_code(loader, &code) ? elf_getdata(section.handle, NULL) : NULL;
 }
 
-/* Long branches can need a veneer, and on some cores so can ADRP. */
 static uint64_t most_veneers(const struct loader *loader)
 {
 	uint64_t count = 1;
@@ -60,26 +55,24 @@ static uint64_t most_veneers(const struct loader *loader)
 
 	for (size_t i = 1, target; i < loader->section_count; i++) {
 		Elf_Data *data = relocations_at(loader, i, &target);
-		for (int n = 0; data && gelf_getrela(data, n, &relocation); n++) {
-			uint32_t type = GELF_R_TYPE(relocation.r_info);
-			count += type == R_AARCH64_CALL26 || type == R_AARCH64_JUMP26 ||
-				 type == R_AARCH64_ADR_PREL_PG_HI21 ||
-				 type == R_AARCH64_ADR_PREL_PG_HI21_NC;
-		}
+		for (int n = 0; data && gelf_getrela(data, n, &relocation); n++)
+			count += loader->file.arch->veneers->may_need_one(
+				GELF_R_TYPE(relocation.r_info));
 	}
 	return count;
 }
 
-/* arm64's loader sizes the sections of veneers by rules that no recording tells. Else 0. */
+/* The most veneers that a section can hold. 0 if it is not one of veneers. */
 static uint64_t veneers_in(const struct loader *loader, const struct elf_section *section)
 {
 	const char *name = elf_file_section_name(&loader->file, section);
 
-	if (loader->file.header.e_machine != EM_AARCH64)
+	if (!loader->file.arch->veneers)
 		return 0;
 	if (!strcmp(name, ".plt"))
 		return most_veneers(loader);
-	return strcmp(name, ".text.ftrace_trampoline") ? 0 : MAX_FTRACE_VENEERS;
+	return strcmp(name, ".text.ftrace_trampoline") ? 0
+						       : loader->file.arch->veneers->max_for_ftrace;
 }
 
 static bool kernel_address(const struct loader *loader, const char *module, const char *name,
@@ -121,9 +114,10 @@ static void lay_out(struct loader *loader)
 			continue;
 		uint64_t veneers = veneers_in(loader, &section);
 		if (veneers) {
-			at.least += MIN(section.header.sh_size, MIN_VENEER_SIZE);
-			at.most =
-				align_up(at.most, MAX_VENEER_ALIGNMENT) + veneers * MAX_VENEER_SIZE;
+			const struct veneer_bounds *veneer = loader->file.arch->veneers;
+			at.least += MIN(section.header.sh_size, veneer->min_size);
+			at.most = align_up(at.most, veneer->max_alignment) +
+				  veneers * veneer->max_size;
 			continue;
 		}
 		at.least = align_up(at.least, section.header.sh_addralign);
@@ -152,21 +146,38 @@ static bool resolve(const struct loader *loader, const GElf_Rela *relocation, ui
 	return true;
 }
 
+/* Writes the distance from `place` to the branch's target. False if that is out of reach. */
+static bool aim(const struct module_branch *branch, uint8_t *place, int64_t distance)
+{
+	int64_t reach = (INT64_C(1) << (branch->bits + branch->scale)) / 2;
+	if (distance < -reach || distance >= reach)
+		return false;
+
+	uint64_t mask = ((UINT64_C(1) << branch->bits) - 1) << branch->shift;
+	uint64_t word = (load_le(place, RELOCATED_SIZE) & ~mask) |
+			((uint64_t)distance >> branch->scale << branch->shift & mask);
+	for (unsigned i = 0; i < RELOCATED_SIZE; i++)
+		place[i] = (uint8_t)(word >> 8 * i);
+	return true;
+}
+
+/* Only the relocations of branches are applied, as no others change the flow. */
 static bool relocate(struct loader *loader, Elf_Data *relocations, uint64_t address, uint8_t *code,
 		     size_t size)
 {
-	uint16_t machine = loader->file.header.e_machine;
 	GElf_Rela relocation;
 
 	for (int i = 0; gelf_getrela(relocations, i, &relocation); i++) {
-		struct module_branch branch = module_branch_at(machine, &relocation, code, size);
-		uint64_t target;
+		uint64_t at = relocation.r_offset, target;
+		if (at > size || size - at < RELOCATED_SIZE)
+			continue;
+		struct module_branch branch =
+			loader->file.arch->module_branch(GELF_R_TYPE(relocation.r_info), code, at);
 		if (!branch.size)
 			continue;
 		bool aimed = resolve(loader, &relocation, &target) &&
-			     module_branch_aim(machine, &relocation, code,
-					       (int64_t)(target + relocation.r_addend - address -
-							 relocation.r_offset));
+			     aim(&branch, code + at,
+				 (int64_t)(target + relocation.r_addend - address - at));
 		if (!aimed && !vector_push(&loader->holes, branch))
 			return false;
 	}
@@ -182,7 +193,7 @@ static int compare_holes(const void *left, const void *right)
 /* A branch whose target is not known is left out, so that a walk ends there for want of code. */
 static bool add_pieces(struct loader *loader, uint64_t offset, const uint8_t *code, size_t size)
 {
-	if (!vector_push(&loader->holes, (struct module_branch){size, 0}))
+	if (!vector_push(&loader->holes, (struct module_branch){.start = size}))
 		return false;
 	vector_sort(&loader->holes, compare_holes);
 
@@ -245,8 +256,7 @@ static bool is_usable(struct image *module, const struct elf_file *file, struct 
 	struct elf_section symbols = elf_file_section(file, ".symtab");
 
 	return header->e_type == ET_REL && text.header.sh_type != SHT_NOBITS &&
-	       (header->e_machine == EM_X86_64 || header->e_machine == EM_AARCH64) &&
-	       section_contents(contents, &symbols.header).size;
+	       file->arch->module_branch && section_contents(contents, &symbols.header).size;
 }
 
 void module_load(struct image *module)

@@ -32,12 +32,10 @@ static bool is_wanted_kind(const GElf_Sym *symbol)
 	}
 }
 
-/* Arm marks where code and data begin with $a, $t, $x and $d. */
-static bool is_mapping_symbol(const struct elf_file *file, const char *name)
+static bool is_mapping_symbol(const struct arch *arch, const char *name)
 {
-	if (file->header.e_machine != EM_ARM && file->header.e_machine != EM_AARCH64)
-		return false;
-	return name[0] == '$' && strspn(name + 1, "atxd") && (!name[2] || name[2] == '.');
+	return arch->parse_mapping_symbol &&
+	       arch->parse_mapping_symbol(name, &(enum isa){0}, &(bool){0});
 }
 
 /* False if the symbol is not in memory, or is a label in a section where perf takes none. */
@@ -62,10 +60,8 @@ static uint64_t offset_of(const struct loader *loader, const GElf_Sym *symbol,
 			  const struct elf_section *section)
 {
 	uint64_t address = symbol->st_value;
-	/* The low bit says that the function is in Thumb. */
-	if (loader->symbols->header.e_machine == EM_ARM &&
-	    GELF_ST_TYPE(symbol->st_info) == STT_FUNC)
-		address &= ~UINT64_C(1);
+	if (GELF_ST_TYPE(symbol->st_info) == STT_FUNC)
+		address &= ~loader->symbols->arch->compact_bit;
 
 	if (loader->by_address)
 		return address +
@@ -127,7 +123,7 @@ static bool find_code(struct loader *loader)
 static bool add_symbol(const struct loader *loader, const GElf_Sym *symbol, const char *name)
 {
 	struct elf_section section;
-	if (!name || !is_wanted_kind(symbol) || is_mapping_symbol(loader->symbols, name) ||
+	if (!name || !is_wanted_kind(symbol) || is_mapping_symbol(loader->symbols->arch, name) ||
 	    !find_section(loader, symbol, &section))
 		return true;
 

@@ -15,26 +15,14 @@ struct relocations {
 	VECTOR(struct relocation) list;
 };
 
-struct plt_shape {
-	uint64_t header_size, entry_size;
-};
-
-static bool is_x86(const struct elf_file *file)
-{
-	return file->header.e_machine == EM_X86_64 || file->header.e_machine == EM_386;
-}
-
 static struct plt_shape shape_of(const struct elf_file *file, const GElf_Shdr *plt)
 {
-	if (file->header.e_machine == EM_ARM)
-		return (struct plt_shape){20, 12};
-	if (file->header.e_machine == EM_AARCH64)
-		return (struct plt_shape){32, 16};
-
 	uint64_t size = plt->sh_entsize;
-	/* Linkers for i386 write 4, and those of static programs 0. */
-	if (is_x86(file) && size != 8 && size != 16)
-		size = plt->sh_addralign == 8 ? 8 : 16;
+
+	if (file->arch->plt.entry_size)
+		return file->arch->plt;
+	if (file->arch->plt_entry_size)
+		size = file->arch->plt_entry_size(size, plt->sh_addralign);
 	return (struct plt_shape){size, size};
 }
 
@@ -65,8 +53,8 @@ static bool read_relocations(const struct elf_file *file, struct elf_section sec
 		if (gelf_getsym(symbol_data, (int)GELF_R_SYM(raw.r_info), &symbol))
 			name = elf_strptr(file->elf, symbols.header.sh_link, symbol.st_name);
 		struct relocation relocation = {raw.r_offset, name ? name : "", 0};
-		if (file->header.e_machine == EM_X86_64 &&
-		    GELF_R_TYPE(raw.r_info) == R_X86_64_IRELATIVE)
+		if (file->arch->irelative_type &&
+		    GELF_R_TYPE(raw.r_info) == file->arch->irelative_type)
 			relocation.resolver = raw.r_addend;
 		if (!vector_push(&relocations->list, relocation))
 			return false;
@@ -95,26 +83,16 @@ static bool add_entry(struct symbol_table *table, uint64_t offset, uint64_t size
 	return symbol_table_add(table, entry) != NULL;
 }
 
-static bool skip_bytes(struct reader *code, const char *bytes)
-{
-	size_t size = strlen(bytes);
-	return code->left >= size && memcmp(code->next, bytes, size) == 0 &&
-	       read_bytes(code, size).size;
-}
-
 /*
- * The function behind an x86-64 entry of the form [endbr64] [bnd] jmp *slot(%rip), or "". perf
- * reckons the slot from the entry's file offset, and so finds none in a program of fixed address.
+ * The function behind an entry of .plt.got, or "". perf reckons the slot from the entry's file
+ * offset, and so finds none in a program of fixed address.
  */
-static const char *got_target(struct bytes entry, uint64_t offset, const struct relocations *got)
+static const char *got_target(const struct arch *arch, struct bytes entry, uint64_t offset,
+			      const struct relocations *got)
 {
-	struct reader code = reader_of(entry);
-	skip_bytes(&code, "\xf3\x0f\x1e\xfa");
-	skip_bytes(&code, "\xf2");
-	if (!got->list.count || !skip_bytes(&code, "\xff\x25"))
+	struct relocation key;
+	if (!got->list.count || !arch->find_got_slot(entry, offset, &key.slot))
 		return "";
-	uint64_t displacement = read_u32(&code);
-	struct relocation key = {.slot = offset + (entry.size - code.left) + displacement};
 	const struct relocation *found =
 		bsearch(&key, got->list.items, got->list.count, sizeof(key), compare_slots);
 	return found ? found->name : "";
@@ -130,14 +108,14 @@ static bool add_got_entries(struct symbol_table *table, const struct elf_file *f
 		return true;
 
 	struct relocations got = {0};
-	bool ok = file->header.e_machine != EM_X86_64 ||
+	bool ok = !file->arch->find_got_slot ||
 		  read_relocations(file, elf_file_section(file, ".rela.dyn"), &got);
 	vector_sort(&got.list, compare_slots);
 
 	struct reader code = reader_of((struct bytes){data->d_buf, data->d_size});
 	for (uint64_t offset = section.header.sh_offset; ok && code.left; offset += size) {
 		struct bytes entry = read_bytes(&code, MIN(size, code.left));
-		ok = add_entry(table, offset, size, got_target(entry, offset, &got));
+		ok = add_entry(table, offset, size, got_target(file->arch, entry, offset, &got));
 	}
 	vector_free(&got.list);
 	return ok;
@@ -162,7 +140,7 @@ static bool add_entries(struct symbol_table *table, const struct elf_file *file,
 	struct plt_shape shape = shape_of(file, plt);
 	uint64_t offset = plt->sh_offset + shape.header_size;
 	struct elf_section second = elf_file_section(file, ".plt.sec");
-	if (is_x86(file) && second.handle) {
+	if (file->arch->has_split_plt && second.handle) {
 		/* With branch tracking, calls go to .plt.sec, and .plt only binds. */
 		header->end = header->start + plt->sh_size;
 		shape = shape_of(file, &second.header);
@@ -188,8 +166,8 @@ static bool read_plt_relocations(const struct elf_file *file, struct relocations
 		section = elf_file_section(file, ".rel.plt");
 	if (!read_relocations(file, section, relocations))
 		return false;
-	/* On x86 the entries are in the order of their slots, and the relocations need not be. */
-	if (is_x86(file))
+	/* These entries are in the order of their slots, and the relocations need not be. */
+	if (file->arch->has_split_plt)
 		vector_sort(&relocations->list, compare_slots);
 	return true;
 }
@@ -212,7 +190,7 @@ bool symbol_plt_add(struct symbol_table *table, const struct elf_file *file)
 	struct symbol_entry *header = symbol_table_add(
 		table, (struct symbol_entry){
 			       .start = start, .end = end, .name = ".plt", .binding = STB_GLOBAL});
-	if (!header || (is_x86(file) && !add_got_entries(table, file)))
+	if (!header || (file->arch->has_split_plt && !add_got_entries(table, file)))
 		return false;
 
 	struct relocations relocations = {0};

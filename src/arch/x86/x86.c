@@ -1,6 +1,7 @@
-/* Zydis writes AT&T's operands but Intel's mnemonics, so these are respelled as GNU's. */
-#include "arch/x86/disassemble.h"
+/* The rows of x86-64 and i386 in the table of architectures, with all they need but decoding. */
+#include <elf.h>
 
+#include "arch/x86/decode.h"
 #include "arch/x86/zydis.h"
 
 struct decoded {
@@ -8,6 +9,7 @@ struct decoded {
 	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
 };
 
+/* Zydis writes AT&T's operands but Intel's mnemonics, so these are respelled as GNU's. */
 struct spelling {
 	const char *intel, *gnu;
 };
@@ -155,7 +157,7 @@ static bool is_indirect(const struct decoded *decoded)
 	       (type == ZYDIS_OPERAND_TYPE_REGISTER || type == ZYDIS_OPERAND_TYPE_MEMORY);
 }
 
-void disassemble_x86(struct bytes code, uint64_t address, enum isa isa, struct text *text)
+static void put_instruction(struct bytes code, uint64_t address, enum isa isa, struct text *text)
 {
 	struct decoded decoded;
 	char line[256];
@@ -176,3 +178,93 @@ void disassemble_x86(struct bytes code, uint64_t address, enum isa isa, struct t
 		text_printf(text, " %s%s", is_indirect(&decoded) && operands[1] != '*' ? "*" : "",
 			    operands + 1);
 }
+
+static struct hwt_error *disassemble_x86(struct disassembler *disassembler, struct bytes code,
+					 uint64_t address, enum isa isa, struct text *text)
+{
+	(void)disassembler;
+	put_instruction(code, address, isa, text);
+	return NULL;
+}
+
+/* The trap begins with PAUSE. */
+static bool is_retpoline_trap(struct bytes code, enum isa isa)
+{
+	return isa != ISA_X86_16 && code.size >= 2 && !memcmp(code.data, "\xf3\x90", 2);
+}
+
+/* Linkers for i386 state a size of 4, and those of static programs 0. */
+static uint64_t plt_entry_size(uint64_t stated_size, uint64_t alignment)
+{
+	if (stated_size == 8 || stated_size == 16)
+		return stated_size;
+	return alignment == 8 ? 8 : 16;
+}
+
+static bool skip_bytes(struct reader *code, const char *bytes)
+{
+	size_t size = strlen(bytes);
+	return code->left >= size && memcmp(code->next, bytes, size) == 0 &&
+	       read_bytes(code, size).size;
+}
+
+/* An entry has the form [endbr64] [bnd] jmp *slot(%rip). */
+static bool find_got_slot(struct bytes entry, uint64_t address, uint64_t *slot)
+{
+	struct reader code = reader_of(entry);
+
+	skip_bytes(&code, "\xf3\x0f\x1e\xfa");
+	skip_bytes(&code, "\xf2");
+	if (!skip_bytes(&code, "\xff\x25"))
+		return false;
+	uint64_t displacement = read_u32(&code);
+	*slot = address + (entry.size - code.left) + displacement;
+	return true;
+}
+
+/* References to data use the same types, but their ModR/M byte is never one of these opcodes. */
+static struct module_branch module_branch(uint32_t type, const uint8_t *section, uint64_t at)
+{
+	const uint8_t call = 0xe8, jump = 0xe9, escape = 0x0f, conditional = 0x80;
+
+	if (type != R_X86_64_PC32 && type != R_X86_64_PLT32)
+		return (struct module_branch){0};
+	if (at >= 1 && (section[at - 1] == call || section[at - 1] == jump))
+		return (struct module_branch){.start = at - 1, .size = 5, .bits = 32};
+	if (at >= 2 && section[at - 2] == escape && (section[at - 1] & 0xf0) == conditional)
+		return (struct module_branch){.start = at - 2, .size = 6, .bits = 32};
+	return (struct module_branch){0};
+}
+
+const struct arch arch_x86_64 = {
+	.name = "x86_64",
+	.elf_machine = EM_X86_64,
+	.address_mask = UINT64_MAX,
+	.isa = ISA_X86_64,
+	.compact_isa = ISA_X86_64,
+	.decode = x86_decode_one,
+	.decode_run = x86_decode_run,
+	.disassemble = disassemble_x86,
+	.is_retpoline_trap = is_retpoline_trap,
+	.plt_entry_size = plt_entry_size,
+	.has_split_plt = true,
+	.irelative_type = R_X86_64_IRELATIVE,
+	.find_got_slot = find_got_slot,
+	.module_branch = module_branch,
+	.has_entry_code_below_text = true,
+	.cpu_id_fields = {"vendor_id", "cpu family", "model", "stepping"},
+};
+
+const struct arch arch_i386 = {
+	.name = "i386",
+	.elf_machine = EM_386,
+	.address_mask = UINT32_MAX,
+	.isa = ISA_X86_32,
+	.compact_isa = ISA_X86_32,
+	.decode = x86_decode_one,
+	.decode_run = x86_decode_run,
+	.disassemble = disassemble_x86,
+	.is_retpoline_trap = is_retpoline_trap,
+	.plt_entry_size = plt_entry_size,
+	.has_split_plt = true,
+};

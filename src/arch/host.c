@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/compiler.h"
+#include "arch/arch.h"
 
 /* From a line "KEY : VALUE" about the first CPU. Empty if there is none. */
 static void read_field(FILE *cpuinfo, const char *key, char *value, size_t size)
@@ -25,25 +25,22 @@ static void read_field(FILE *cpuinfo, const char *key, char *value, size_t size)
 	}
 }
 
-static void read_x86_id(FILE *cpuinfo, struct host *host)
+static void read_cpu_id(FILE *cpuinfo, const struct arch *arch, struct host *host)
 {
-	static const char *const keys[] = {"vendor_id", "cpu family", "model", "stepping"};
-	char values[ARRAY_SIZE(keys)][32];
-	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
-		read_field(cpuinfo, keys[i], values[i], sizeof(values[i]));
+	char values[ARRAY_SIZE(arch->cpu_id_fields)][32] = {0};
+
+	for (size_t i = 0; cpuinfo && i < ARRAY_SIZE(values) && arch->cpu_id_fields[i]; i++)
+		read_field(cpuinfo, arch->cpu_id_fields[i], values[i], sizeof(values[i]));
 	if (*values[0])
 		snprintf(host->cpu_id, sizeof(host->cpu_id), "%s,%s,%s,%s", values[0], values[1],
 			 values[2], values[3]);
-}
 
-static void read_arm_id(struct host *host)
-{
-	FILE *midr = fopen("/sys/devices/system/cpu/cpu0/regs/identification/midr_el1", "re");
-	if (!midr)
+	FILE *file = arch->cpu_id_file ? fopen(arch->cpu_id_file, "re") : NULL;
+	if (!file)
 		return;
-	if (fgets(host->cpu_id, sizeof(host->cpu_id), midr))
+	if (fgets(host->cpu_id, sizeof(host->cpu_id), file))
 		host->cpu_id[strcspn(host->cpu_id, "\n")] = 0;
-	fclose(midr);
+	fclose(file);
 }
 
 struct host host_describe(void)
@@ -54,13 +51,13 @@ struct host host_describe(void)
 	};
 	uname(&host.system);
 	FILE *cpuinfo = fopen("/proc/cpuinfo", "re");
-	if (cpuinfo) {
+	if (cpuinfo)
 		read_field(cpuinfo, "model name", host.cpu_description,
 			   sizeof(host.cpu_description));
-		read_x86_id(cpuinfo, &host);
+	/* uname has many names for one architecture, so each one's way is tried. */
+	for (size_t i = 0; i < ISA_COUNT && !*host.cpu_id; i++)
+		read_cpu_id(cpuinfo, arch_table[i], &host);
+	if (cpuinfo)
 		fclose(cpuinfo);
-	}
-	if (!*host.cpu_id)
-		read_arm_id(&host);
 	return host;
 }
