@@ -17,9 +17,10 @@ FUZZ_SECONDS ?= 600
 # Damaged recordings that then go through the whole program, under the sanitizers.
 FUZZ_MUTATIONS ?= $(if $(FUZZ_TARGETS),0,10000)
 # Emulation is slow, so by default only a few cases of each of these tests run on AArch64.
-# For more: make test-aarch64 PYTEST_ARGS=tests/test_pt_random.py
-AARCH64_TESTS := pt_flow pt_time pt_errors pt_random etm_flow etm_time etm_errors etm_random \
-	input threads library
+# For more: make test-aarch64 PYTEST_ARGS=tests/protocol/pt/test_pt_random.py
+AARCH64_TESTS := $(foreach subject,flow time errors random, \
+		tests/protocol/pt/test_pt_$(subject).py tests/protocol/coresight/test_etm_$(subject).py) \
+	tests/input/test_input.py tests/decode/test_threads.py tests/api/test_library.py
 # Debian 12 and 13.
 DISTROS ?= bookworm trixie
 
@@ -59,7 +60,7 @@ test-aarch64: emulators
 	@scripts/build-aarch64 build-aarch64 $(BUILD)/hwtrace $(JOBS)
 	@HWTRACE=$(abspath build-aarch64)/emulated/hwtrace PYTHONPATH=tests \
 		$(PYTHON) -m pytest -n $(JOBS) -m 'not against_perf and not slow' \
-		$(or $(PYTEST_ARGS),-p kit.few_cases $(AARCH64_TESTS:%=tests/test_%.py))
+		$(or $(PYTEST_ARGS),-p kit.few_cases $(AARCH64_TESTS))
 
 test-distros:
 	@scripts/install-packages distros
@@ -85,7 +86,7 @@ fuzz: emulators
 	@HWTRACE=$(abspath $(BUILD))/hwtrace PYTHONPATH=tests \
 		$(PYTHON) -m fuzz --seconds $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 	@[ $(FUZZ_MUTATIONS) = 0 ] || HWTRACE_MUTATIONS=$(FUZZ_MUTATIONS) $(MAKE) test BUILD=build-ci-sanitize \
-		CMAKE_ARGS=-DHWTRACE_SANITIZE=address,undefined PYTEST_ARGS=tests/test_mutations.py
+		CMAKE_ARGS=-DHWTRACE_SANITIZE=address,undefined PYTEST_ARGS=tests/input/test_mutations.py
 
 demo: emulators
 	@scripts/demo $(BUILD)/hwtrace $(BUILD)/demo

@@ -8,8 +8,8 @@ import pytest
 
 from kit import etm
 from kit.asm import A64
-from test_arm_snapshot import BASE, BRANCH_8, NOP, snapshot  # noqa: F401
-from test_library import example, probe  # noqa: F401
+from input.test_arm_snapshot import BASE, BRANCH_8, NOP, snapshot  # noqa: F401
+from api.test_library import example, probe  # noqa: F401
 
 CODE = (NOP + BRANCH_8 + NOP) * 8
 

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
+from kit.tools import ROOT
 
 # A folder may include those of earlier layers. Folders that share a layer do not know each other.
 LAYERS = [

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-import test_kernel_code as kernel
+import image.test_kernel_code as kernel
 from kit import pt
 from kit.probes import Probes, jumper
 from kit.pt_recording import PID, PtRecording, one_thread

@@ -10,11 +10,11 @@ from pathlib import Path
 
 import pytest
 
-import test_kernel_changes as changes
-import test_kernel_code as kernel
+import process.test_kernel_changes as changes
+import image.test_kernel_code as kernel
 from kit.probes import Probes, jumper, lines, places
 from kit.pt_recording import PID
-from test_symbols import KERNEL, KERNEL_ID, MODULE, kallsyms, kcore_recording, map_kernel
+from image.test_symbols import KERNEL, KERNEL_ID, MODULE, kallsyms, kcore_recording, map_kernel
 
 MANIFEST = ("manifest", b"hwtrace archive 1\n")
 SCRIPT = ("script", "--itrace=be", "-F", "ip,sym,symoff,dso,srcline")

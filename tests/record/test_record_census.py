@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from test_record_hardware import really_record, stand_in  # noqa: F401
+from record.test_record_hardware import really_record, stand_in  # noqa: F401
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ import zipfile
 import pytest
 
 from kit.tools import Tool, example_path
-from test_archive import refusal, scratch  # noqa: F401
-from test_arm_snapshot import Snapshot
+from input.test_archive import refusal, scratch  # noqa: F401
+from input.test_arm_snapshot import Snapshot
 
 PACKERS = ["gzip", "xz", "zstd", "bzip2"]
 SCRIPT = ("script", "--itrace=be")

@@ -7,8 +7,8 @@ import time
 
 import pytest
 
-from test_record_cache import calls
-from test_record_hardware import BOTH, machine, stand_in  # noqa: F401
+from record.test_record_cache import calls
+from record.test_record_hardware import BOTH, machine, stand_in  # noqa: F401
 
 
 class Session:

@@ -11,8 +11,8 @@ from kit import pt, sysfs
 from kit.probes import Probes
 from kit.pt_recording import PID, PtRecording, one_thread
 from kit.tools import Tool
-from test_arm_snapshot import Snapshot
-from test_symbols import KERNEL, MODULE, kallsyms, map_kernel
+from input.test_arm_snapshot import Snapshot
+from image.test_symbols import KERNEL, MODULE, kallsyms, map_kernel
 
 SPELLINGS = {
     "plain": lambda text: text,

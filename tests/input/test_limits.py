@@ -17,11 +17,11 @@ from kit.perfdata import Feature, Record, record, u32, u64
 from kit.probes import Probes
 from kit.pt_recording import PID, Config, PtRecording, one_thread
 from kit.tools import Tool
-from test_archive import MANIFEST, by_hand, member
-from test_arm_snapshot import Snapshot, source
-from test_jit import CLOCK, DUMP, load, write_dump
-from test_kernel_code import LINKED, MODULE, MODULE_PATH, VMLINUX, X86, traced
-from test_symbols import MODULE as KCORE_MODULE, kcore_recording
+from input.test_archive import MANIFEST, by_hand, member
+from input.test_arm_snapshot import Snapshot, source
+from image.test_jit import CLOCK, DUMP, load, write_dump
+from image.test_kernel_code import LINKED, MODULE, MODULE_PATH, VMLINUX, X86, traced
+from image.test_symbols import MODULE as KCORE_MODULE, kcore_recording
 
 MIB = 2**20
 
