@@ -2,15 +2,22 @@
 
 import functools
 import os
+import re
 import signal
+import subprocess
+from pathlib import Path
 
 import pytest
 
-from kit import asm, emulated
+from kit import asm, debuginfod, emulated, sysfs
 from kit.corpus import Corpus, corpus_path
+from kit.hardware import Machine, succeeds
+from kit.kernel import build_stand_in, environment
 from kit.opencsd import OpenCsd
 from kit.script import Script
-from kit.tools import ROOT, Tool, build_peer, hwtrace_path, reference_perf_path
+from kit.snapshot import Snapshot
+from kit.tools import (ROOT, Result, Tool, build_peer, example_path, hwtrace_path,
+                       reference_perf_path)
 
 
 def pytest_configure(config):
@@ -120,3 +127,81 @@ def libipt(tmp_path_factory):
 def opencsd(tmp_path_factory):
     folder = tmp_path_factory.mktemp("opencsd")
     return OpenCsd(Tool(build_peer("opencsd_ranges", folder, "opencsd_c_api"), folder))
+
+
+@pytest.fixture
+def snapshot(hwtrace):
+    return Snapshot(hwtrace)
+
+
+@pytest.fixture
+def example(home):
+    return lambda name: Tool(example_path(name), home)
+
+
+@pytest.fixture
+def probe(example):
+    def run(*arguments):
+        result = example("probe").run(*arguments)
+        assert (result.status, result.stderr) == (0, "")
+        return result.stdout.splitlines()
+    return run
+
+
+@pytest.fixture(scope="session")
+def stand_in(tmp_path_factory):
+    return build_stand_in(tmp_path_factory.mktemp("stand_in"))
+
+
+@pytest.fixture
+def machine(hwtrace, stand_in, assemble, tmp_path):
+    made = []
+
+    def make(unit="pt", cpus=(0,)):
+        made.append(Machine(unit, hwtrace, stand_in, assemble, tmp_path / "sys", cpus))
+        return made[-1]
+
+    yield make
+    for kernel in (kernel for each in made for kernel in each.kernels):
+        kernel.close()
+
+
+@pytest.fixture
+def really_record(hwtrace, stand_in, tmp_path):
+    """Records through the real kernel, with a dummy for the trace event."""
+    tree = sysfs.intel_pt(tmp_path / "sys",
+                          online=Path("/sys/devices/system/cpu/online").read_text().strip())
+
+    def record(*arguments, launcher=(), **variables):
+        done = subprocess.run([*launcher, *hwtrace.command("record", *arguments)], cwd=hwtrace.home,
+                              env=environment(hwtrace, stand_in, tree) | variables, text=True,
+                              stdin=subprocess.DEVNULL, capture_output=True, timeout=60)
+        if re.search("permission denied|has no such event|hides the kernel", done.stderr):
+            pytest.skip(f"this machine does not allow it: {done.stderr}")
+        return succeeds(Result(done.returncode, done.stdout, done.stderr))
+
+    return record
+
+
+@pytest.fixture
+def setenv(hwtrace, monkeypatch):
+    environment = hwtrace.environment()
+    monkeypatch.setattr(type(hwtrace), "environment", lambda self: environment)
+    return environment.update
+
+
+@pytest.fixture
+def server():
+    with debuginfod.serve() as running:
+        yield running
+
+
+@pytest.fixture
+def scratch(hwtrace, tmp_path, monkeypatch):
+    """However a test's commands end, they leave nothing in TMPDIR."""
+    folder = tmp_path / "scratch"
+    folder.mkdir()
+    environment = hwtrace.environment() | {"TMPDIR": str(folder)}
+    monkeypatch.setattr(type(hwtrace), "environment", lambda self: environment)
+    yield folder
+    assert not list(folder.iterdir())

@@ -13,7 +13,7 @@ from kit.etm_recording import Config as EtmConfig
 from kit.known_answer import KnownAnswer, address_hash
 from kit.pt_recording import Config, one_thread
 from kit.script import assert_same_lines
-from kit.tools import ROOT, Tool, example_path, hwtrace_path
+from kit.tools import ROOT, hwtrace_path
 
 # These numbers are the ABI, so they are written out here rather than read from the header.
 Kind = enum.IntFlag("Kind", "JUMP CALL RETURN BEGIN END GAP INSTRUCTION PTWRITE")
@@ -34,20 +34,6 @@ class Event(NamedTuple):
     source: int
     target: int
     value: int
-
-
-@pytest.fixture
-def example(home):
-    return lambda name: Tool(example_path(name), home)
-
-
-@pytest.fixture
-def probe(example):
-    def run(*arguments):
-        result = example("probe").run(*arguments)
-        assert (result.status, result.stderr) == (0, "")
-        return result.stdout.splitlines()
-    return run
 
 
 @pytest.fixture

@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 
 from kit import pt, sysfs
+from kit.kcore import KERNEL, MODULE, kallsyms, map_kernel
 from kit.probes import Probes
 from kit.pt_recording import PID, PtRecording, one_thread
+from kit.snapshot import Snapshot
 from kit.tools import Tool
-from input.test_arm_snapshot import Snapshot
-from image.test_symbols import KERNEL, MODULE, kallsyms, map_kernel
 
 SPELLINGS = {
     "plain": lambda text: text,

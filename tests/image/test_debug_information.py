@@ -9,7 +9,6 @@ import pytest
 from kit import pt
 from kit.asm import X86
 from kit.pt_recording import PID, PtRecording
-from image.test_missing_code import server, setenv  # noqa: F401
 
 START = 'void _start(void) { __asm__("nop; syscall"); }\n'
 LCOV = ("export", "--format", "lcov", "-o", "-")

@@ -8,8 +8,7 @@ import pytest
 
 from kit import etm
 from kit.asm import A64
-from input.test_arm_snapshot import BASE, BRANCH_8, NOP, snapshot  # noqa: F401
-from api.test_library import example, probe  # noqa: F401
+from kit.snapshot import BASE, BRANCH_8, NOP
 
 CODE = (NOP + BRANCH_8 + NOP) * 8
 

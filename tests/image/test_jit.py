@@ -3,12 +3,10 @@
 import pytest
 
 from kit import pt
-from kit.perfdata import Clock, u32, u64
+from kit.jitdump import CLOCK, CODE, DUMP, load, write_dump
+from kit.perfdata import u32, u64
 from kit.pt_recording import PID, Config, PtRecording
 
-CODE = 0x20000000
-DUMP = "/run/jit-1.dump"
-CLOCK = Clock(shift=0, mult=3, zero=500)
 FIRST, SECOND = b"\x90\x90\xc3", b"\xeb\x01\x90\x90\xc3"
 FIRST_PATH = ["first+0x0", "first+0x1", "first+0x2"]
 SECOND_PATH = ["second+0x0", "second+0x3", "second+0x4"]
@@ -37,18 +35,6 @@ def test_the_dump_is_no_second_program(hwtrace, build, emulate):
     emulate(program)
     export = ("export", "--format", "bolt", "-o", "-")
     assert hwtrace(*export) == hwtrace(*export, "--binary", program.path)
-
-
-def load(stamp, name, code, size=None):
-    body = (u32(1, 1) + u64(CODE, CODE, len(code) if size is None else size, stamp)
-            + name.encode() + b"\0" + code)
-    return u32(0, 16 + len(body)) + u64(stamp) + body
-
-
-def write_dump(home, *records, counter=True):
-    (home / "run").mkdir(exist_ok=True)
-    (home / DUMP[1:]).write_bytes(u32(0x4a695444, 1, 40, 62, 0, 1) + u64(0, counter)
-                                  + b"".join(records))
 
 
 @pytest.fixture

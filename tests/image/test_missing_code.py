@@ -1,6 +1,5 @@
 """Only the code that ran is used, and a decode with gaps ends by saying what it lacked."""
 
-import http.server
 import os
 import queue
 import re
@@ -11,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-import image.test_kernel_code as kernel
-from kit import pt
+from kit import pt, vmlinux as kernel
+from kit.asm import X86
 from kit.probes import Probes, jumper
 from kit.pt_recording import PID, PtRecording, one_thread
 
@@ -191,7 +190,7 @@ def test_a_file_that_only_samples_need_is_named(hwtrace, home, assemble):
 
 
 def test_a_vmlinux_that_only_samples_need_is_named(hwtrace, home, assemble):
-    vmlinux = assemble(kernel.VMLINUX[kernel.X86], kernel.LINKED)
+    vmlinux = assemble(kernel.VMLINUX[X86], kernel.LINKED)
     recording = Probes(kernel=True)
     kernel.map_kernel(recording, bytes(range(20)))
     recording.probe(kernel.KERNEL + 16)
@@ -272,36 +271,6 @@ def test_a_debuglink_names_no_folder(hwtrace, home, split):
     assert "requests.c:" not in hwtrace(*NAMES)
 
 
-@pytest.fixture
-def server(tmp_path):
-    """A debuginfod server on loopback, which has `files` and notes what it was `asked`."""
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            server.asked.append(self.path)
-            server.before_answer()
-            body = server.files.get(self.path, b"")
-            self.send_response(200 if body else 404)
-            self.send_header("Content-Length", str(len(body)))
-            self.end_headers()
-            self.wfile.write(body)
-
-    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.files, server.asked = {}, []
-        server.before_answer = lambda: None
-        thread = threading.Thread(target=server.serve_forever, args=(0.01,))
-        thread.start()
-        yield server
-        server.shutdown()
-        thread.join()
-
-
-@pytest.fixture
-def setenv(hwtrace, monkeypatch):
-    environment = hwtrace.environment()
-    monkeypatch.setattr(type(hwtrace), "environment", lambda self: environment)
-    return environment.update
-
-
 def test_debuginfod_serves_only_when_it_is_named(hwtrace, home, split, server, setenv):
     split()
     digits, expected = build_id(hwtrace), hwtrace(*NAMES)
@@ -350,7 +319,7 @@ def test_a_server_without_the_right_file(hwtrace, home, split, server, setenv, s
 
 
 def test_debuginfod_serves_the_kernel_and_modules(hwtrace, home, assemble, server, setenv):
-    vmlinux = assemble(kernel.VMLINUX[kernel.X86], kernel.LINKED)
+    vmlinux = assemble(kernel.VMLINUX[X86], kernel.LINKED)
     recording = kernel.traced(vmlinux.build_id, kernel.MODULE, "TT").write(home / "perf.data")
     setenv(DEBUGINFOD_URLS=f"http://127.0.0.1:{server.server_port}")
     gap, = missing(hwtrace)

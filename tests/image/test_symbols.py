@@ -2,20 +2,15 @@
 
 import re
 import shutil
-import struct
 import subprocess
 
 import pytest
 
-from kit import pt
-from kit.kcore import core_file
+from kit.kcore import KERNEL, KERNEL_ID, MODULE, kallsyms, kcore_recording, map_kernel
 from kit.probes import Probes, jumper, jumps, lines, places, run_jumper, symbols
-from kit.pt_recording import PID, Config, PtRecording
+from kit.pt_recording import PID, PtRecording
 
 RECORDED_PATH = "/opt/absent/prog"
-KERNEL = 0xffffffff81000000
-MODULE = 0xffffffffc0000000
-KERNEL_ID = bytes(range(20))
 
 
 @pytest.fixture(params=["hwtrace", "perf612"])
@@ -229,17 +224,6 @@ def test_overlapping_symbols_are_named_as_perf_names_them(hwtrace, perf612, asse
     assert symbols(hwtrace, recording) == symbols(perf612, recording)
 
 
-def kallsyms(text_address):
-    return (f"{text_address:x} T _text\n{text_address + 0x10:x} T schedule\n"
-            f"{text_address + 0x1000:x} T _etext\n{MODULE:x} t probe\t[my_driver]\n")
-
-
-def map_kernel(recording):
-    recording.mmap(-1, "[kernel.kallsyms]_text", KERNEL, 0x1000, KERNEL, tid=0, kernel=True)
-    recording.mmap(-1, "/lib/modules/my-driver.ko", MODULE, 0x1000, tid=0, kernel=True)
-    recording.add_build_id("[kernel.kallsyms]", KERNEL_ID, kernel=True)
-
-
 def test_kallsyms_from_the_cache_are_moved_to_the_recorded_address(tool, tmp_path):
     entry = tmp_path / "cache" / "[kernel.kallsyms]" / KERNEL_ID.hex()
     entry.mkdir(parents=True)
@@ -256,21 +240,6 @@ def test_another_kernel_gets_no_symbols_from_this_one(tool):
     map_kernel(recording)
     recording.probe(KERNEL + 0x12)
     assert places(tool, recording) == ["[unknown] ([kernel.kallsyms])"]
-
-
-def kcore_recording(folder, module_address):
-    """schedule() calls the module, which jumps on through a register."""
-    recording = PtRecording(Config(kernel=True))
-    map_kernel(recording)
-    recording.auxtrace(pt.begin(KERNEL + 0x10, pt.tsc(1000)) + pt.pgd(), tid=PID)
-    recording.write(folder / "data")
-    copies = folder / "kcore_dir"
-    copies.mkdir()
-    call = b"\xe8" + struct.pack("<i", MODULE - (KERNEL + 0x15))
-    (copies / "kcore").write_bytes(core_file({KERNEL: bytes(16) + call, MODULE: b"\x90\xff\xe0"}))
-    (copies / "kallsyms").write_text(kallsyms(KERNEL))
-    (copies / "modules").write_text(f"my_driver 4096 0 - Live {module_address:#x}\n")
-    return folder
 
 
 def test_kcore_gives_the_code_of_kernel_and_modules(tool, tmp_path):

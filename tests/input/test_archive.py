@@ -1,6 +1,5 @@
 """`archive`: one file that decodes alike anywhere, and whose paths never lead out of it."""
 
-import io
 import re
 import shutil
 import subprocess
@@ -10,27 +9,19 @@ from pathlib import Path
 
 import pytest
 
-import process.test_kernel_changes as changes
-import image.test_kernel_code as kernel
+from kit import changing_kernel as changes, vmlinux as kernel
+from kit.archive import MANIFEST, by_hand, member
+from kit.asm import X86
+from kit.kcore import KERNEL, KERNEL_ID, MODULE, kallsyms, kcore_recording, map_kernel
 from kit.probes import Probes, jumper, lines, places
 from kit.pt_recording import PID
-from image.test_symbols import KERNEL, KERNEL_ID, MODULE, kallsyms, kcore_recording, map_kernel
+from kit.tools import refusal
 
-MANIFEST = ("manifest", b"hwtrace archive 1\n")
+pytestmark = pytest.mark.usefixtures("scratch")
+
 SCRIPT = ("script", "--itrace=be", "-F", "ip,sym,symoff,dso,srcline")
 COMMANDS = [SCRIPT, ("stat",), ("report", "--group=line"), ("buildid-list",),
             ("export", "--format", "folded", "-o", "-")]
-
-
-@pytest.fixture(autouse=True)
-def scratch(hwtrace, tmp_path, monkeypatch):
-    """However a test's commands end, they leave nothing in TMPDIR."""
-    folder = tmp_path / "scratch"
-    folder.mkdir()
-    environment = hwtrace.environment() | {"TMPDIR": str(folder)}
-    monkeypatch.setattr(type(hwtrace), "environment", lambda self: environment)
-    yield folder
-    assert not list(folder.iterdir())
 
 
 @pytest.fixture
@@ -48,31 +39,6 @@ def forget_cache(home):
 
 def names(path):
     return subprocess.check_output(["tar", "tf", path], text=True).splitlines()
-
-
-def member(name, **fields):
-    info = tarfile.TarInfo(name)
-    for field, value in fields.items():
-        setattr(info, field, value)
-    return info
-
-
-def by_hand(path, *members):
-    plain = io.BytesIO()
-    with tarfile.open(fileobj=plain, mode="w", format=tarfile.GNU_FORMAT) as tar:
-        for item in members:
-            if isinstance(item, tarfile.TarInfo):
-                plain.write(item.tobuf(tarfile.GNU_FORMAT))
-            else:
-                tar.addfile(member(item[0], size=len(item[1])), io.BytesIO(item[1]))
-    path.write_bytes(subprocess.check_output(["zstd", "-c"], input=plain.getvalue()))
-    return path
-
-
-def refusal(hwtrace, *arguments):
-    result = hwtrace.run(*arguments)
-    assert result.status in (1, 2) and len(result.stderr.splitlines()) == 1, result.stderr
-    return result.stderr
 
 
 @pytest.mark.parametrize("target, strip, flags", [
@@ -218,7 +184,7 @@ def test_kallsyms_of_ordinary_samples_travel(hwtrace, home):
 
 @pytest.mark.parametrize("ending", ["", ".xz"])
 def test_vmlinux_and_modules_travel(hwtrace, home, assemble, ending):
-    vmlinux = assemble(kernel.VMLINUX[kernel.X86], kernel.LINKED)
+    vmlinux = assemble(kernel.VMLINUX[X86], kernel.LINKED)
     module = kernel.build_module(home / f"root{kernel.MODULE_PATH}")
     if ending:
         subprocess.run(["xz", module], check=True)

@@ -8,9 +8,10 @@ import zipfile
 
 import pytest
 
-from kit.tools import Tool, example_path
-from input.test_archive import refusal, scratch  # noqa: F401
-from input.test_arm_snapshot import Snapshot
+from kit.snapshot import Snapshot
+from kit.tools import Tool, example_path, refusal
+
+pytestmark = pytest.mark.usefixtures("scratch")
 
 PACKERS = ["gzip", "xz", "zstd", "bzip2"]
 SCRIPT = ("script", "--itrace=be")

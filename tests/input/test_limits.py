@@ -11,17 +11,17 @@ import pytest
 
 from bench.large_inputs import EtmLoop, PtLoop, sparse
 from kit import etm, etm_recording, pt
-from kit.asm import A64
+from kit.archive import MANIFEST, by_hand, member
+from kit.asm import A64, X86
 from kit.containers import write_directory
+from kit.jitdump import CLOCK, DUMP, load, write_dump
+from kit.kcore import MODULE as KCORE_MODULE, kcore_recording
 from kit.perfdata import Feature, Record, record, u32, u64
 from kit.probes import Probes
 from kit.pt_recording import PID, Config, PtRecording, one_thread
+from kit.snapshot import Snapshot, source
 from kit.tools import Tool
-from input.test_archive import MANIFEST, by_hand, member
-from input.test_arm_snapshot import Snapshot, source
-from image.test_jit import CLOCK, DUMP, load, write_dump
-from image.test_kernel_code import LINKED, MODULE, MODULE_PATH, VMLINUX, X86, traced
-from image.test_symbols import MODULE as KCORE_MODULE, kcore_recording
+from kit.vmlinux import LINKED, MODULE, MODULE_PATH, VMLINUX, traced
 
 MIB = 2**20
 

@@ -1,5 +1,6 @@
 """Builds the C programs of tests/programs, and records them under emulation."""
 
+import csv
 import contextlib
 import hashlib
 import os
@@ -125,3 +126,9 @@ def record(hwtrace: Tool, *command: object, options: Sequence[object] = (), stat
     result = hwtrace.run("record", "--emulate", *options, "--", *command, stdin=stdin, timeout=60)
     assert result.status == status, result.stderr
     return Recording(hwtrace, hwtrace.home / "perf.data", result)
+
+
+def calls(hwtrace: Tool, name: str = "in_library") -> int:
+    """How often a function was called in perf.data."""
+    rows = csv.DictReader(hwtrace("report", "--csv").splitlines())
+    return sum(int(row["calls"]) for row in rows if row["name"] == name)

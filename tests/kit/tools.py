@@ -99,3 +99,10 @@ class Tool:
                 "PERF_CONFIG_NOSYSTEM": "1", "ASAN_OPTIONS": f"exitcode={SANITIZER_STATUS}",
                 "TSAN_OPTIONS": f"exitcode={SANITIZER_STATUS}",
                 "UBSAN_OPTIONS": f"exitcode={SANITIZER_STATUS}:print_stacktrace=1"}
+
+
+def refusal(hwtrace: Tool, *arguments: object) -> str:
+    """The one line with which a command is refused."""
+    result = hwtrace.run(*arguments)
+    assert result.status in (1, 2) and len(result.stderr.splitlines()) == 1, result.stderr
+    return result.stderr

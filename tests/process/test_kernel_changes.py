@@ -1,19 +1,16 @@
 """A kernel that rewrites and generates code as it runs, and that switches threads."""
 
-import struct
-
 import pytest
 
 from kit import containers, etm, etm_recording, pt
-from kit.kcore import core_file
-from kit.perfdata import Event, Misc, Record, c_string, padded, u32, u64
+from kit.changing_kernel import (EXITS, GENERATED, JUMP_RAX, NOP5, Changing, Kernel, exits, jump,
+                                 patched_twice)
+from kit.kcore import KERNEL
+from kit.perfdata import Event, Misc, Record, padded, u32, u64
 from kit.probes import lines
-from kit.pt_recording import PID, Config, PtRecording
+from kit.pt_recording import PID
 
-KERNEL = 0xffffffff81000000
-GENERATED = 0xffffffffa0000000
 BPF, OUT_OF_LINE = 1, 2
-NOP5, JUMP_RAX = bytes.fromhex("0f1f440000"), b"\xff\xe0"
 
 
 @pytest.fixture(params=["hwtrace", "perf612"])
@@ -21,71 +18,8 @@ def tool(request):
     return request.getfixturevalue(request.param)
 
 
-def jump(gap):
-    return b"\xe9" + u32(gap)
-
-
-class Changing:
-    """What recordings of either kind of trace share."""
-
-    def boot(self, code, symbols):
-        self.code, self.symbols = code, symbols or {"work": KERNEL + 16}
-        self.mmap(-1, "[kernel.kallsyms]_text", KERNEL, 0x1000, KERNEL, tid=0, kernel=True)
-        self.start(time=10)
-
-    def poke(self, address, old, new, time):
-        body = padded(u64(address) + struct.pack("<HH", len(old), len(new)) + old + new)
-        self.sideband(Record.TEXT_POKE, body, PID, time=time, misc=Misc.KERNEL)
-
-    def symbol(self, name, size, kind, time, gone=False):
-        body = u64(GENERATED) + struct.pack("<IHH", size, kind, gone) + c_string(name)
-        self.sideband(Record.KSYMBOL, body, PID, time=time)
-
-    def save(self, folder, beyond=None):
-        self.write(folder / "data")
-        copies = folder / "kcore_dir"
-        copies.mkdir()
-        (copies / "kcore").write_bytes(core_file({KERNEL: self.code, **(beyond or {})}))
-        symbols = {"_text": KERNEL, **self.symbols, "_etext": KERNEL + 0x1000}
-        (copies / "kallsyms").write_text("".join(f"{at:x} T {n}\n" for n, at in symbols.items()))
-        (copies / "modules").write_text("")
-        return folder
-
-
-class Kernel(Changing, PtRecording):
-    def __init__(self, code, symbols=None, switches=3):
-        super().__init__(Config(kernel=True), cpus=[0], switches=switches)
-        self.trace = b""
-        self.boot(code, symbols)
-
-    def run(self, address, time):
-        self.trace += pt.begin(address, pt.tsc(time)) + pt.pgd()
-
-    def save(self, folder, beyond=None):
-        self.auxtrace(self.trace, cpu=0)
-        return super().save(folder, beyond)
-
-
 class ArmKernel(Changing, etm_recording.EtmRecording):
     pass
-
-
-def exits(tool, folder):
-    """Where each run left the trace."""
-    found = lines(tool, folder, "ip,addr,sym,symoff,dso")
-    return [line.split(" ", 1)[1].split(" =>")[0] for line in found if "=> 0 " in line]
-
-
-def patched_twice(site, copied):
-    kernel = Kernel(bytes(site) + copied + JUMP_RAX * 3, {"work": KERNEL + site})
-    kernel.poke(KERNEL + site, NOP5, jump(2), 2000)
-    kernel.poke(KERNEL + site + 1, jump(2)[1:], jump(4)[1:], 4000)
-    for time in (1000, 3000, 5000):
-        kernel.run(KERNEL + site, time)
-    return kernel
-
-
-EXITS = [f"work+{offset:#x} ([kernel.kallsyms])" for offset in (5, 7, 9)]
 
 
 @pytest.mark.parametrize("site", [0x10, 0xfd, 0xff, 0x100])
@@ -111,6 +45,7 @@ def test_arm_code_is_poked_too(hwtrace, tmp_path, stamps):
     site = KERNEL + 0x100
     kernel = ArmKernel(etm_recording.Config(kernel=True, timestamps=stamps), cpus=[0])
     kernel.boot(bytes(0xfc) + nop + back + ret * 2, {"work": site - 4})
+    kernel.start(time=10)
     kernel.poke(site, nop, skip, 2000)
     kernel.poke(site, skip, back, 4000)
     for time in (1000, 3000, 5000):

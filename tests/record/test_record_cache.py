@@ -1,6 +1,5 @@
 """What `record` keeps of the binaries, and who can read it."""
 
-import csv
 import os
 import shutil
 import stat
@@ -8,12 +7,9 @@ import subprocess
 
 import pytest
 
+from kit.emulated import calls
+
 SHARED = ("-shared", "-fPIC", "-g")
-
-
-def calls(hwtrace, name="in_library"):
-    rows = csv.DictReader(hwtrace("report", "--csv").splitlines())
-    return sum(int(row["calls"]) for row in rows if row["name"] == name)
 
 
 @pytest.fixture

@@ -9,8 +9,6 @@ import sys
 
 import pytest
 
-from record.test_record_hardware import really_record, stand_in  # noqa: F401
-
 
 @pytest.fixture
 def untraced(really_record, hwtrace):  # noqa: F811

@@ -13,83 +13,10 @@ from pathlib import Path
 
 import pytest
 
-from kit import etm, pt, sysfs
-from kit.asm import A64
-from kit.kernel import Kernel, build_stand_in, environment
+from kit import sysfs
+from kit.hardware import BOTH, STEPS, succeeds
+from kit.kernel import environment
 from kit.script import lines
-from kit.tools import Result
-
-STEPS = 64
-BOTH = pytest.mark.parametrize("unit", ["pt", "etm"])
-
-
-@pytest.fixture(scope="session")
-def stand_in(tmp_path_factory):
-    return build_stand_in(tmp_path_factory.mktemp("stand_in"))
-
-
-class Machine:
-    """Trace hardware, and a program of numbered steps that are each one branch."""
-
-    def __init__(self, unit, hwtrace, stand_in, assemble, tree, cpus):
-        self.is_pt = unit == "pt"
-        self.tools = hwtrace, stand_in, tree
-        self.kernels = []
-        leave = "syscall" if self.is_pt else "ret"
-        source = "".join(f"step{step}: {leave}\n nop\n" for step in range(STEPS))
-        if self.is_pt:
-            sysfs.intel_pt(tree, online=",".join(map(str, cpus)))
-            self.code = assemble(source)
-        else:
-            sysfs.coresight(tree, dict.fromkeys(cpus, sysfs.ETM4))
-            self.code = assemble(source, target=A64)
-
-    def record(self, *options, command=("cat",), per_thread=True, event=None, **settings):
-        event = event or ("intel_pt/mtc=0/u" if self.is_pt else "cs_etm/@tmc_etr0/u")
-        mode = ["--per-thread"] if per_thread else []
-        self.kernel = Kernel(*self.tools, "-e", event, "-m", "1,4", *mode, *options, "--", *command,
-                             **settings)
-        self.kernels.append(self.kernel)
-        return self.kernel
-
-    def load(self, index=0):
-        """The program is executed, and tracing starts in it."""
-        pid = self.kernel.traces[index].tid
-        records = self.kernel.records(index)
-        records.comm(pid, "prog", exec=True, time=1)
-        records.map_program(pid, self.code, time=2)
-        records.itrace_start(pid, time=3)
-        self.kernel.send(records, index)
-
-    def run(self, *steps, index=0, size=3001):
-        """Each step is a stretch of trace of about `size` bytes. Gives those that were not lost."""
-        return [step for step in steps if self.kernel.trace(self._trace(step, index, size), index)]
-
-    def _trace(self, step, index, size):
-        at, event = self.code[f"step{step}"], self.kernel.traces[index]
-        self.kernel.time += 1000
-        if self.is_pt:
-            return (pt.begin(at, pt.tsc(self.kernel.time)) + pt.pgd()).rjust(size, pt.PAD)
-        time = self.kernel.time if event.cpu >= 0 else None
-        packets = etm.begin(at, event.tid, time=time) + etm.atoms("E")
-        return etm.frames([(0x10 + 2 * max(event.cpu, 0), etm.IGNORE * size + packets)])
-
-    def decoded(self, script, path="perf.data"):
-        text = script.lines(Path(path), "--itrace=i1i", "-F", "ip")
-        return [int(self.code.name_of(int(line, 16)).removeprefix("step")) for line in text]
-
-
-@pytest.fixture
-def machine(hwtrace, stand_in, assemble, tmp_path):
-    made = []
-
-    def make(unit="pt", cpus=(0,)):
-        made.append(Machine(unit, hwtrace, stand_in, assemble, tmp_path / "sys", cpus))
-        return made[-1]
-
-    yield make
-    for kernel in (kernel for each in made for kernel in each.kernels):
-        kernel.close()
 
 
 def sideband(script):
@@ -97,11 +24,6 @@ def sideband(script):
     if script.reference:
         return script.reference("script", "--no-itrace", "--show-task-events", "--show-mmap-events")
     return script.tool("dump")
-
-
-def succeeds(result):
-    assert result.status == 0, result.stderr
-    return result
 
 
 @BOTH
@@ -372,23 +294,6 @@ def test_refusals(machine, home, options, failures, message):
     result = machine().record(*options, command=("touch", "ran"), failures=failures).finish()
     assert result.status != 0 and message in result.stderr
     assert not os.listdir(home)
-
-
-@pytest.fixture
-def really_record(hwtrace, stand_in, tmp_path):
-    """Records through the real kernel, with a dummy for the trace event."""
-    tree = sysfs.intel_pt(tmp_path / "sys",
-                          online=Path("/sys/devices/system/cpu/online").read_text().strip())
-
-    def record(*arguments, launcher=(), **variables):
-        done = subprocess.run([*launcher, *hwtrace.command("record", *arguments)], cwd=hwtrace.home,
-                              env=environment(hwtrace, stand_in, tree) | variables, text=True,
-                              stdin=subprocess.DEVNULL, capture_output=True, timeout=60)
-        if re.search("permission denied|has no such event|hides the kernel", done.stderr):
-            pytest.skip(f"this machine does not allow it: {done.stderr}")
-        return succeeds(Result(done.returncode, done.stdout, done.stderr))
-
-    return record
 
 
 @pytest.mark.parametrize("options", [[], ["-z"]], ids=["plain", "compressed"])

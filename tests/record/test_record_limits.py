@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from kit import sysfs
-from kit.kernel import Kernel, build_stand_in, environment
+from kit.kernel import Kernel, environment
 
 KIB, MIB = 1 << 10, 1 << 20
 PARANOID, MLOCK = "sys/kernel/perf_event_paranoid", "sys/kernel/perf_event_mlock_kb"
@@ -31,11 +31,6 @@ def memlock(limit):
 
 USER = {"cpuinfo": "processor: 0\nvendor_id: GenuineIntel\nflags: hypervisor", PARANOID: 2,
         MLOCK: 516} | memlock(8 * MIB)
-
-
-@pytest.fixture(scope="session")
-def stand_in(tmp_path_factory):
-    return build_stand_in(tmp_path_factory.mktemp("stand_in"))
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ import time
 
 import pytest
 
-from record.test_record_cache import calls
-from record.test_record_hardware import BOTH, machine, stand_in  # noqa: F401
+from kit.emulated import calls
+from kit.hardware import BOTH
 
 
 class Session:
