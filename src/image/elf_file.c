@@ -1,6 +1,7 @@
 #include "image/elf_file.h"
 
 #include <elfutils/libdwelf.h>
+#include <sys/auxv.h>
 
 static bool read_segments(struct elf_file *file)
 {
@@ -133,4 +134,28 @@ const char *elf_symbol_at(const struct elf_symbols *symbols, size_t index, GElf_
 		return NULL;
 	const char *name = elf_strptr(symbols->elf, symbols->names, symbol->st_name);
 	return name ? name : "";
+}
+
+struct bytes running_kernel_vdso(void)
+{
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel hands it over as a number. */
+	const Elf64_Ehdr *header = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
+	if (!header || header->e_ident[EI_CLASS] != ELFCLASS64)
+		return (struct bytes){0};
+	/* The section headers come last. */
+	return (struct bytes){(const uint8_t *)header,
+			      header->e_shoff + (size_t)header->e_shnum * header->e_shentsize};
+}
+
+struct bytes section_contents(struct bytes file, const GElf_Shdr *section)
+{
+	if (section->sh_type == SHT_NOBITS || section->sh_offset > file.size ||
+	    section->sh_size > file.size - section->sh_offset)
+		return (struct bytes){0};
+	return (struct bytes){file.data + section->sh_offset, section->sh_size};
+}
+
+bool section_is_code(const GElf_Shdr *section)
+{
+	return (section->sh_flags & SHF_ALLOC) && (section->sh_flags & SHF_EXECINSTR);
 }

@@ -60,3 +60,11 @@ struct elf_symbols elf_file_symbols(const struct elf_file *file);
 
 /* The symbol's name, or NULL past the last symbol. */
 const char *elf_symbol_at(const struct elf_symbols *symbols, size_t index, GElf_Sym *symbol);
+
+/* Empty if the section has no bytes, or claims some that the file lacks. */
+struct bytes section_contents(struct bytes file, const GElf_Shdr *section);
+
+bool section_is_code(const GElf_Shdr *section);
+
+/* The vDSO of 64-bit processes. Empty if we have none. */
+struct bytes running_kernel_vdso(void);

@@ -78,6 +78,11 @@ bool image_is_symbol_list(struct image *image);
 /* The instruction set that its ELF header names. It is `guess` if the header allows that. */
 enum isa image_isa(struct image *image, enum isa guess);
 
+/* Whether generated code can lie in the image's memory. */
+bool image_is_scratch(const struct image *image);
+
+bool image_is_jitdump(const struct image *image);
+
 /* As the recording gives it. Its size is 0 if the recording does not. */
 const struct build_id *image_build_id(const struct image *image);
 

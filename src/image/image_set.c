@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 
 #include "base/digest.h"
-#include "image/image_private.h"
+#include "image/image_data.h"
 
 #define KERNEL_NAME "[kernel.kallsyms]"
 
@@ -91,11 +91,6 @@ static struct image *find_or_add(struct image_set *set, enum image_kind kind, co
 
 	image = add_image(set, kind, name, id);
 	return image && table_put(&set->by_name, name_key, id_key, image) ? image : NULL;
-}
-
-struct image *image_set_named(struct image_set *set, enum image_kind kind, const char *name)
-{
-	return find_or_add(set, kind, name, (struct build_id){0});
 }
 
 static struct image *image_for(struct image_set *set, enum image_kind kind, const char *name,
@@ -321,6 +316,19 @@ bool image_set_map_generated(struct image_set *set, const struct record *record,
 	image->state = code.size ? IMAGE_FOUND : IMAGE_WITHOUT_FILE;
 	image->symbols_loaded = true;
 	return symbol_table_add(&image->symbols, (struct symbol_entry){.end = size, .name = name});
+}
+
+struct image *jit_image_of(struct image_set *set, const struct jitdump *dump)
+{
+	struct image *image = find_or_add(set, IMAGE_JITDUMP, dump->name, (struct build_id){0});
+	if (!image || image->jitdump)
+		return image;
+
+	image->jitdump = dump;
+	image->bytes = dump->bytes;
+	image->state = IMAGE_FOUND;
+	struct image_attempt attempt = {.path = dump->path, .outcome = IMAGE_FOUND};
+	return vector_push(&image->attempts, attempt) ? image : NULL;
 }
 
 void image_set_free(struct image_set *set)

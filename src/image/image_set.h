@@ -3,6 +3,7 @@
 
 #include "base/table.h"
 #include "image/image.h"
+#include "input/jitdump.h"
 #include "input/recording.h"
 
 /* Where a 64-bit kernel's half of the address space begins. */
@@ -47,5 +48,8 @@ MUST_CHECK bool image_set_map_generated(struct image_set *set, const struct reco
 					struct bytes code, struct mapping *mapping);
 
 MUST_CHECK struct image *image_set_kernel(struct image_set *set);
+
+/* A function's offset in the image is that in the jitdump file. */
+MUST_CHECK struct image *jit_image_of(struct image_set *set, const struct jitdump *dump);
 
 void image_set_free(struct image_set *set);

@@ -1,7 +1,5 @@
 #include "process/jit_layout.h"
 
-#include "image/jit_image.h"
-
 static struct mapping mapping_of(struct image *image, const struct jit_function *function)
 {
 	uint64_t start = function->address;

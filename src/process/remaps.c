@@ -1,7 +1,5 @@
 #include "process/remaps.h"
 
-#include "image/jit_image.h"
-
 static uint64_t bias_of(const struct mapping *mapping)
 {
 	return mapping->start - mapping->offset;

@@ -6,8 +6,6 @@
 
 #include "base/line_reader.h"
 #include "base/path.h"
-#include "image/kernel/running_kernel.h"
-#include "image/locate/locate.h"
 
 /* Reads lines of the form "ffffffffc0a01000 t name\t[module]". */
 struct kallsyms {

@@ -1,8 +1,12 @@
 /* The symbols of the kernel and its modules, from /proc/kallsyms or a copy of it. */
 #pragma once
 
-#include "image/image_private.h"
+#include "image/image_data.h"
 #include "image/symbols/symbol_list.h"
+
+#define RUNNING_DIRECTORY "/proc"
+#define RUNNING_KALLSYMS RUNNING_DIRECTORY "/kallsyms"
+#define RUNNING_KCORE RUNNING_DIRECTORY "/kcore"
 
 /* From the list that the user gave, or the one beside the recording. False if there is none. */
 bool kallsyms_load_given(struct image *kernel);

@@ -6,7 +6,6 @@
 #include "image/kernel/kcore_excerpt.h"
 #include "image/kernel/module_list.h"
 #include "image/kernel/running_kernel.h"
-#include "image/locate/locate.h"
 
 /* Empty if the file cannot be read. */
 static struct bytes map_member(struct image *kernel, const char *name)

@@ -7,7 +7,6 @@
 
 #include "base/file.h"
 #include "image/kernel/kallsyms.h"
-#include "image/kernel/running_kernel.h"
 
 enum {
 	/* No function is taken to be longer. A wider gap between two ends a stretch of code. */

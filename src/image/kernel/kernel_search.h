@@ -1,7 +1,7 @@
 /* Finds the files of the kernel and its modules. The caller holds the image's lock. */
 #pragma once
 
-#include "image/image_private.h"
+#include "image/image_data.h"
 
 /* Whether a file of the right build id, if one is recorded, can be used. */
 typedef bool kernel_file_check(struct image *image, const struct elf_file *file,

@@ -75,6 +75,49 @@ static uint64_t veneers_in(const struct loader *loader, const struct elf_section
 						       : loader->file.arch->veneers->max_for_ftrace;
 }
 
+static int compare_names(const void *left, const void *right)
+{
+	const struct kernel_name *a = left, *b = right;
+	return strcmp(a->name, b->name);
+}
+
+static size_t first_named(const struct kernel_image *kernel, const char *name)
+{
+	size_t low = 0;
+	for (size_t high = kernel->names.count; low < high;) {
+		size_t middle = low + (high - low) / 2;
+		if (strcmp(kernel->names.items[middle].name, name) < 0)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+/*
+ * The address of a symbol of `module`, or with NULL of a global symbol of any. False if there is
+ * none or more than one. The caller holds the kernel's lock, and has loaded its symbols.
+ */
+static bool kernel_image_address_of(struct kernel_image *kernel, const char *module,
+				    const char *name, uint64_t *address)
+{
+	if (!kernel->names_sorted)
+		vector_sort(&kernel->names, compare_names);
+	kernel->names_sorted = true;
+
+	size_t matches = 0;
+	for (size_t i = first_named(kernel, name); i < kernel->names.count; i++) {
+		const struct kernel_name *entry = &kernel->names.items[i];
+		if (strcmp(entry->name, name) != 0)
+			break;
+		if (module ? entry->module && !strcmp(entry->module, module) : entry->is_global) {
+			*address = entry->address;
+			matches++;
+		}
+	}
+	return matches == 1;
+}
+
 static bool kernel_address(const struct loader *loader, const char *module, const char *name,
 			   uint64_t *address)
 {

@@ -1,24 +1,11 @@
 #include "image/kernel/running_kernel.h"
 
-#include <sys/auxv.h>
 #include <sys/utsname.h>
 
 #include "base/file.h"
 #include "base/path.h"
 #include "image/kernel/kallsyms.h"
 #include "image/kernel/module_list.h"
-#include "image/locate/locate.h"
-
-struct bytes running_kernel_vdso(void)
-{
-	/* NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel hands it over as a number. */
-	const Elf64_Ehdr *header = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
-	if (!header || header->e_ident[EI_CLASS] != ELFCLASS64)
-		return (struct bytes){0};
-	/* The section headers come last. */
-	return (struct bytes){(const uint8_t *)header,
-			      header->e_shoff + (size_t)header->e_shnum * header->e_shentsize};
-}
 
 static struct bytes read_padded(struct reader *notes, uint32_t size)
 {

@@ -5,14 +5,8 @@
  */
 #pragma once
 
+#include "image/elf_file.h"
 #include "image/image_set.h"
-
-#define RUNNING_DIRECTORY "/proc"
-#define RUNNING_KALLSYMS RUNNING_DIRECTORY "/kallsyms"
-#define RUNNING_KCORE RUNNING_DIRECTORY "/kcore"
-
-/* The vDSO of 64-bit processes. Empty if we have none. */
-struct bytes running_kernel_vdso(void);
 
 /*
  * Compares the set's kernel and modules with the running ones, and notes the outcome in their

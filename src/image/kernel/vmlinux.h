@@ -1,7 +1,7 @@
 /* The kernel's ELF file, moved to where the kernel ran. The caller holds the kernel's lock. */
 #pragma once
 
-#include "image/image_private.h"
+#include "image/image_data.h"
 
 /* Settles the state and the code of a kernel that has no copy of its memory. */
 void vmlinux_load_code(struct image *kernel);

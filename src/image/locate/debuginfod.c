@@ -13,7 +13,6 @@
 
 #include "base/library.h"
 #include "base/thread.h"
-#include "image/locate/locate.h"
 #include "image/locate/stand_in_id.h"
 
 struct client_library {

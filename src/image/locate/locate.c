@@ -8,43 +8,11 @@
 
 #include "base/file.h"
 #include "base/path.h"
-#include "image/kernel/running_kernel.h"
 #include "image/locate/binary_traits.h"
 #include "image/locate/debuginfod.h"
 #include "image/locate/stand_in_id.h"
 
 #define DEBUG_ROOT "/usr/lib/debug"
-
-bool build_id_matches(const struct build_id *recorded, const struct build_id *actual)
-{
-	static const uint8_t zeros[BUILD_ID_MAX_SIZE];
-	if (!actual->size || (recorded->size != actual->size && recorded->size != sizeof(zeros)))
-		return false;
-	return memcmp(recorded->bytes, actual->bytes, actual->size) == 0 &&
-	       memcmp(recorded->bytes + actual->size, zeros, recorded->size - actual->size) == 0;
-}
-
-struct build_id build_id_unpadded(const struct build_id *id)
-{
-	/* Those of lld's default, and of MD5 and UUIDs. */
-	static const uint8_t sizes[] = {8, 16};
-	struct build_id shorter = *id;
-
-	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++) {
-		shorter.size = sizes[i];
-		if (build_id_matches(id, &shorter))
-			return shorter;
-	}
-	return *id;
-}
-
-struct build_id_text build_id_text(const struct build_id *id)
-{
-	struct build_id_text text = {0};
-	for (size_t i = 0; i < id->size; i++)
-		snprintf(&text.digits[2 * i], 3, "%02x", id->bytes[i]);
-	return text;
-}
 
 PRINTF_LIKE(2) static void propose(struct candidates *list, const char *format, ...)
 {

@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "image/elf_file.h"
-#include "image/image_private.h"
+#include "image/image_data.h"
 
 /* The paths to try, best first. One that cannot be stored is one less place to look. */
 struct candidates {
@@ -69,15 +69,3 @@ MUST_CHECK struct hwt_error *locate_shared_file(const struct image *image,
 /* Adds the places of a .dwo file, by its unit's directory, or NULL. It needs the lock. */
 void locate_split_units(struct candidates *list, const struct image *image,
 			const struct symbol_files *files, const char *directory, const char *name);
-
-/* Old recordings pad a short id with zeros. */
-bool build_id_matches(const struct build_id *recorded, const struct build_id *actual);
-
-/* The id as the linker wrote it. */
-struct build_id build_id_unpadded(const struct build_id *id);
-
-struct build_id_text {
-	char digits[2 * BUILD_ID_MAX_SIZE + 1];
-};
-
-struct build_id_text build_id_text(const struct build_id *id);

@@ -3,11 +3,69 @@
 
 #include <pthread.h>
 
+#include "base/table.h"
 #include "base/vector.h"
-#include "image/fetched.h"
+#include "image/elf_file.h"
 #include "image/image.h"
-#include "image/kernel/kernel_image.h"
 #include "image/symbols/symbol_table.h"
+#include "input/recording.h"
+
+/* What the images of the kernel and of its modules have beyond those of programs. */
+
+/* Code as it lay in memory. `start` is an address in the kernel, and an offset in a module. */
+struct code_piece {
+	uint64_t start;
+	struct bytes bytes;
+};
+
+/* A symbol that a module can refer to. Its strings belong to the kernel's image. */
+struct kernel_name {
+	const char *name;
+	/* In brackets, or NULL for the kernel itself. */
+	const char *module;
+	uint64_t address;
+	bool is_global;
+};
+
+struct kernel_image {
+	/* The release that the recording names, or NULL. */
+	const char *release;
+	/* The symbol at which the sideband's mapping of the kernel starts, or NULL. */
+	const char *start_name;
+	/* A module's path on the recording machine. */
+	const char *path;
+	/* Whether the bytes are a copy of the kernel's memory, modules and all. */
+	bool is_core;
+	/* Of the kernel: whether this machine runs the same build. */
+	bool is_running_build;
+	/* Whether it lies in the running kernel where it was recorded. The kernel's modules count
+	 * too. */
+	bool runs_as_recorded;
+	/* Of the kernel: whether its symbols are the running kernel's, though that has no core. */
+	bool has_running_symbols;
+
+	/* Without a core, all the code that there is. Sorted by start. */
+	VECTOR(struct code_piece) pieces;
+
+	bool vmlinux_sought, symbols_sought;
+	enum image_state vmlinux_state;
+	/* Empty if there is none. */
+	struct bytes vmlinux;
+	/* How far the kernel ran from where it was linked. */
+	uint64_t slide;
+
+	VECTOR(struct kernel_name) names;
+	bool names_sorted;
+};
+
+/* The code from `position` to the end of its piece. Can be empty. */
+struct bytes kernel_image_code(const struct kernel_image *image, uint64_t position);
+
+/* False when memory runs out. An empty piece is left out. */
+MUST_CHECK bool kernel_image_add_code(struct kernel_image *image, uint64_t start,
+				      struct bytes bytes);
+
+void kernel_image_sort_code(struct kernel_image *image);
 
 enum image_kind {
 	IMAGE_FILE,
@@ -22,6 +80,14 @@ enum image_kind {
 	IMAGE_MODULE,
 	/* A BPF function or a trampoline, which is one symbol. */
 	IMAGE_GENERATED,
+};
+
+/* Code that the library's user hands over on demand, a page at a time. */
+struct fetched_code {
+	struct code_reader reader;
+	/* Of struct bytes, by the address that was asked for. */
+	struct table pieces;
+	struct arena arena;
 };
 
 struct image {
@@ -72,12 +138,6 @@ struct image {
 	/* The kallsyms file that they came from, or NULL. */
 	const char *symbol_list_path;
 };
-
-struct image_set;
-
-/* The set's one image of this kind and name, without a build id. NULL when memory runs out. */
-MUST_CHECK struct image *image_set_named(struct image_set *set, enum image_kind kind,
-					 const char *name);
 
 /* The caller holds the lock. An attempt that cannot be stored goes unreported. */
 void image_note_attempt(struct image *image, const char *path, enum image_state outcome);

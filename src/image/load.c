@@ -1,76 +1,12 @@
-#include "image/image_private.h"
-
-#include "base/file.h"
-#include "image/jit_image.h"
+/*
+ * The functions of image.h that need an image's bytes or symbols. Each takes the image's lock and,
+ * the first time, calls the loader for that kind of image.
+ */
+#include "base/line_reader.h"
 #include "image/kernel/module.h"
 #include "image/kernel/vmlinux.h"
 #include "image/locate/locate.h"
 #include "image/symbols/symbol_elf.h"
-
-const char *image_name(const struct image *image)
-{
-	return image->name;
-}
-
-const struct build_id *image_build_id(const struct image *image)
-{
-	return &image->build_id;
-}
-
-void image_note_attempt(struct image *image, const char *path, enum image_state outcome)
-{
-	const char *copy = arena_string(&image->arena, path, strlen(path));
-	if (copy)
-		(void)vector_push(&image->attempts, (struct image_attempt){copy, outcome});
-}
-
-void image_note_flaw(struct image *image, struct hwt_error *flaw)
-{
-	bool is_new = flaw;
-
-	vector_for_each(known, &image->flaws)
-		is_new = is_new && strcmp(*known, flaw->message) != 0;
-	const char *copy =
-		is_new ? arena_string(&image->arena, flaw->message, strlen(flaw->message)) : NULL;
-	if (copy)
-		(void)vector_push(&image->flaws, copy);
-	error_free(flaw);
-}
-
-void image_lock_and_note_flaw(struct image *image, struct hwt_error *flaw)
-{
-	pthread_mutex_lock(&image->lock);
-	image_note_flaw(image, flaw);
-	pthread_mutex_unlock(&image->lock);
-}
-
-/* NULL if there is none, or if the right one was found after all. */
-static const char *wrong_binary(const struct image *image)
-{
-	const char *path = NULL;
-
-	vector_for_each(attempt, &image->attempts) {
-		if (attempt->outcome == IMAGE_FOUND)
-			return NULL;
-		if (attempt->outcome == IMAGE_WRONG_BUILD_ID && !path)
-			path = attempt->path;
-	}
-	return path;
-}
-
-struct image_report image_report(struct image *image)
-{
-	pthread_mutex_lock(&image->lock);
-	struct image_report report = {image->state,
-				      image->attempts.items,
-				      image->attempts.count,
-				      image->names_wanted ? wrong_binary(image) : NULL,
-				      image->wrong_debug_file,
-				      image->flaws.items,
-				      image->flaws.count};
-	pthread_mutex_unlock(&image->lock);
-	return report;
-}
 
 static void load_bytes(struct image *image)
 {
@@ -109,6 +45,40 @@ static struct bytes code_at(const struct image *image, uint64_t offset)
 	return (struct bytes){image->bytes.data + offset, image->bytes.size - offset};
 }
 
+enum {
+	FETCH_SIZE = 4096
+};
+
+static struct bytes piece_from(struct fetched_code *code, uint64_t address)
+{
+	struct bytes *piece = table_get(&code->pieces, address, 0);
+	if (piece)
+		return *piece;
+
+	char buffer[FETCH_SIZE];
+	size_t room = FETCH_SIZE - address % FETCH_SIZE;
+	size_t size = code->reader.read(code->reader.context, address, buffer, room);
+
+	size = MIN(size, room);
+	const char *copy = arena_string(&code->arena, buffer, size);
+	piece = arena_alloc(&code->arena, sizeof(*piece));
+	if (!copy || !piece || !table_put(&code->pieces, address, 0, piece))
+		return (struct bytes){0};
+	return *piece = (struct bytes){(const uint8_t *)copy, size};
+}
+
+/* The code from an address on, to the end of its page at most. Empty if there is none. */
+static struct bytes fetched_code_at(struct fetched_code *code, uint64_t address)
+{
+	size_t offset = address % FETCH_SIZE;
+	struct bytes page = piece_from(code, address - offset);
+
+	/* Code can begin in the middle of a page. */
+	if (offset >= page.size)
+		return piece_from(code, address);
+	return (struct bytes){page.data + offset, page.size - offset};
+}
+
 static struct bytes fetch_code(struct image *image, uint64_t address)
 {
 	pthread_mutex_lock(&image->lock);
@@ -133,6 +103,48 @@ struct bytes mapping_code(const struct mapping *mapping, uint64_t address)
 		return (struct bytes){0};
 	struct bytes code = code_at(image, offset);
 	return (struct bytes){code.data, MIN(code.size, mapping->end - address)};
+}
+
+static bool add_symbol(struct image *image, uint64_t start, uint64_t size, const char *name)
+{
+	struct symbol_entry entry = {.start = start,
+				     .end = start + MIN(size, UINT64_MAX - start),
+				     .name = name,
+				     .binding = STB_GLOBAL,
+				     .needs_demangling = image_is_jitdump(image)};
+	return symbol_table_add(&image->symbols, entry);
+}
+
+static void load_map(struct image *image, const char *path)
+{
+	struct line_reader reader;
+
+	line_reader_open(&reader, path);
+	for (char *line; (line = line_reader_next(&reader));) {
+		uint64_t start, size;
+		if (!line_take_hex(&line, &start) || !line_take_hex(&line, &size))
+			line_reader_reject(&reader, "START SIZE NAME, with the numbers in hex");
+		else if (!add_symbol(image, start, size, line))
+			break;
+	}
+	image_note_flaw(image, line_reader_close(&reader));
+}
+
+/* A jitdump file has bytes and names, and anonymous memory has the names in its perf-PID.map. */
+static void jit_image_load_symbols(struct image *image)
+{
+	if (image_is_jitdump(image)) {
+		vector_for_each(function, &image->jitdump->functions)
+			if (function->name &&
+			    !add_symbol(image, function->offset, function->size, function->name))
+				return;
+		return;
+	}
+	if (image->state == IMAGE_UNSOUGHT)
+		locate_bytes(image);
+	vector_for_each(attempt, &image->attempts)
+		if (attempt->outcome == IMAGE_FOUND && strstr(image->name, "/perf-"))
+			load_map(image, attempt->path);
 }
 
 static void load_elf_symbols(struct image *image)
@@ -272,22 +284,4 @@ uint64_t mapping_find_symbol(const struct mapping *mapping, const char *name)
 			address = mapping->start + (entry->start - first);
 	pthread_mutex_unlock(&owner->lock);
 	return address;
-}
-
-uint64_t image_generated_size(const struct image *image)
-{
-	return image->kind == IMAGE_GENERATED ? image->symbols.root->end : 0;
-}
-
-void image_unload(struct image *image)
-{
-	if (image->owns_bytes)
-		file_unmap(&image->bytes);
-	kernel_image_free(&image->kernel);
-	fetched_code_free(&image->fetched);
-	vector_free(&image->attempts);
-	vector_free(&image->flaws);
-	symbol_table_free(&image->symbols);
-	arena_free(&image->arena);
-	pthread_mutex_destroy(&image->lock);
 }
