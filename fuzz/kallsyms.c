@@ -4,7 +4,7 @@
 #include <limits.h>
 
 #include "common.h"
-#include "image/kernel/kcore.h"
+#include "image/kernel/running_kernel.h"
 #include "input/opening.h"
 
 #define KERNEL_START UINT64_C(0xffffffff81000000)

@@ -16,8 +16,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "base/file_watch.h"
-#include "base/printable.h"
+#include "base/file.h"
+#include "base/text.h"
 
 /* The length of the part up to and with the last slash. */
 static int folder_length(const char *path)

@@ -2,7 +2,117 @@
 
 #include <pthread.h>
 
+#include "base/compiler.h"
+#include "base/limits.h"
 #include "base/pages.h"
+#include "flow/block.h"
+
+/*
+ * Finds a block by its place. Blocks are met near one another, so neighbours in the code are kept
+ * neighbours here, and an entry is just an id: most look-ups then stay in the cache.
+ *
+ * One thread at a time adds blocks, while any number look them up.
+ */
+
+struct block_index {
+	/* The smaller one before it, which another thread may still be looking in. */
+	struct block_index *outgrown;
+	size_t mask;
+	/* An id plus one, or 0. */
+	_Atomic uint32_t slots[];
+};
+
+struct block_place {
+	const struct mapping *mapping;
+	uint64_t address;
+	enum isa isa;
+};
+
+enum {
+	/* So many bytes of code have their slots in a row. */
+	BLOCK_NEIGHBOURHOOD = 128
+};
+
+/* Where the search for a place begins, before it is brought within an index. */
+static inline size_t block_place_hash(struct block_place place)
+{
+	uint64_t area =
+		(place.address / BLOCK_NEIGHBOURHOOD + (uintptr_t)place.mapping + place.isa) *
+		UINT64_C(0x9e3779b97f4a7c15);
+
+	return (area >> 32) + place.address % BLOCK_NEIGHBOURHOOD / 4;
+}
+
+static ALWAYS_INLINE void block_index_prefetch(const struct block_index *index,
+					       struct block_place place)
+{
+	__builtin_prefetch(&index->slots[block_place_hash(place) & index->mask]);
+}
+
+/* NULL if there is none. `slot` is then where it belongs. */
+static inline struct block *block_index_find(const struct block_index *index,
+					     struct block *const *slabs, struct block_place place,
+					     size_t *slot)
+{
+	for (size_t i = block_place_hash(place);; i++) {
+		*slot = i & index->mask;
+		uint32_t entry = atomic_load_explicit(&index->slots[*slot], memory_order_acquire);
+		struct block *block = entry ? slab_block(slabs, entry - 1) : NULL;
+		if (!block || (block->address == place.address && block->mapping == place.mapping &&
+			       block->isa == place.isa))
+			return block;
+	}
+}
+
+static inline void block_index_put(struct block_index *index, size_t slot, uint32_t id)
+{
+	atomic_store_explicit(&index->slots[slot], id + 1, memory_order_release);
+}
+
+static inline bool block_index_is_full(const struct block_index *index, size_t count)
+{
+	return !index || count > index->mask / 4;
+}
+
+enum {
+	FIRST_SIZE = TUNED(1 << 15, 1 << 7),
+	GROWTH = 4,
+};
+
+static size_t index_bytes(size_t slots)
+{
+	return sizeof(struct block_index) + slots * sizeof(uint32_t);
+}
+
+/* A larger one with the first `count` blocks. It owns `index`, if any. NULL on failure. */
+static struct block_index *block_index_grow(struct block_index *index, struct block *const *slabs,
+					    size_t count)
+{
+	size_t size = index ? GROWTH * (index->mask + 1) : FIRST_SIZE;
+	struct block_index *larger = pages_new(index_bytes(size));
+	if (!larger)
+		return NULL;
+
+	larger->outgrown = index;
+	larger->mask = size - 1;
+	for (size_t id = 0, slot; id < count; id++) {
+		const struct block *block = slab_block(slabs, id);
+		block_index_find(larger, slabs,
+				 (struct block_place){block->mapping, block->address, block->isa},
+				 &slot);
+		block_index_put(larger, slot, id);
+	}
+	return larger;
+}
+
+static void block_index_free(struct block_index *index)
+{
+	while (index) {
+		struct block_index *outgrown = index->outgrown;
+		pages_free(index, index_bytes(index->mask + 1));
+		index = outgrown;
+	}
+}
 
 enum {
 	CACHE_LINE = 64,

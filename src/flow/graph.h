@@ -9,13 +9,25 @@
 
 #include "base/arena.h"
 #include "base/error.h"
+#include "base/limits.h"
 #include "base/vector.h"
-#include "flow/block_index.h"
+#include "flow/block.h"
 #include "process/history.h"
 
 enum {
 	GRAPH_RECENT_BITS = TUNED(12, 6)
 };
+
+/* Blocks lie in slabs of one huge page, in the order of their ids, and never move. */
+enum {
+	BLOCKS_A_SLAB = TUNED(1 << 15, 1 << 8),
+	MAX_SLABS = (LIMIT_BLOCKS + BLOCKS_A_SLAB - 1) / BLOCKS_A_SLAB,
+};
+
+static inline struct block *slab_block(struct block *const *slabs, uint32_t id)
+{
+	return &slabs[id / BLOCKS_A_SLAB][id % BLOCKS_A_SLAB];
+}
 
 struct recent_target {
 	uint64_t address;

@@ -3,8 +3,7 @@
  * the first time, calls the loader for that kind of image.
  */
 #include "base/line_reader.h"
-#include "image/kernel/module.h"
-#include "image/kernel/vmlinux.h"
+#include "image/kernel/kernel_files.h"
 #include "image/locate/locate.h"
 #include "image/symbols/symbol_elf.h"
 

@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 
-/* What is not printable, as base/printable.h has it, becomes '?'. So does a newline or a tab. */
+/* What is not printable, as base/text.h has it, becomes '?'. So does a newline or a tab. */
 void plain_text_print(const char *name, FILE *out);
 
 /* If the name is not UTF-8, its bytes beyond ASCII become '?'. NULL when memory runs out. */

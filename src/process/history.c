@@ -7,12 +7,77 @@
 
 #include "arch/arch.h"
 #include "image/image_set.h"
-#include "image/kernel/kcore.h"
 #include "image/kernel/running_kernel.h"
-#include "process/jit_layout.h"
+#include "input/jit.h"
 #include "process/kernel_changes.h"
 #include "process/layout.h"
 #include "process/threads.h"
+
+/* How generated code enters a layout. Each function gives false when memory runs out. */
+
+static struct mapping mapping_of(struct image *image, const struct jit_function *function)
+{
+	uint64_t start = function->address;
+	return (struct mapping){.start = start,
+				.end = start + MIN(function->size, UINT64_MAX - start),
+				.offset = function->offset,
+				.image = image};
+}
+
+/*
+ * Code can run before its record is written, and a trace's clock can lag. So the first function at
+ * each address is there from the start, unless a file is.
+ */
+static bool map_first_versions(struct layouts *layouts, layout_t *layout, struct image *image,
+			       const struct jitdump *dump)
+{
+	for (size_t i = dump->functions.count; i--;) {
+		struct mapping mapping = mapping_of(image, &dump->functions.items[i]);
+		const struct mapping *old = layout_find(layouts, *layout, mapping.start);
+		bool is_free = !old || old->image == image || image_is_scratch(old->image);
+		if (is_free && !layout_map(layouts, layout, mapping))
+			return false;
+	}
+	return true;
+}
+
+static bool jit_layout_replay(struct layouts *layouts, layout_t *layout, struct image_set *images,
+			      const struct jit_record *record)
+{
+	struct image *image = jit_image_of(images, record->dump);
+	if (!image)
+		return false;
+	return record->function ? layout_map(layouts, layout, mapping_of(image, record->function))
+				: map_first_versions(layouts, layout, image, record->dump);
+}
+
+/* The lowest generated code that reaches into a range, or NULL. */
+static const struct mapping *first_generated(const struct layouts *layouts, layout_t layout,
+					     uint64_t start, uint64_t end)
+{
+	const struct mapping *mapping = layout_find_from(layouts, layout, start);
+	while (mapping && mapping->start < end && !image_is_jitdump(mapping->image))
+		mapping = layout_find_from(layouts, layout, mapping->end);
+	return mapping && mapping->start < end ? mapping : NULL;
+}
+
+/*
+ * As layout_map(), but memory without a file goes under generated code: the kernel reports such
+ * memory anew whenever it grows or its protection changes.
+ */
+static bool jit_layout_map(struct layouts *layouts, layout_t *layout, struct mapping mapping)
+{
+	const struct mapping *code;
+
+	while (image_is_scratch(mapping.image) && mapping.start < mapping.end &&
+	       (code = first_generated(layouts, *layout, mapping.start, mapping.end))) {
+		if (!layout_map(layouts, layout,
+				mapping_part(&mapping, mapping.start, code->start)))
+			return false;
+		mapping = mapping_part(&mapping, code->end, mapping.end);
+	}
+	return layout_map(layouts, layout, mapping);
+}
 
 struct history {
 	struct threads threads;

@@ -25,7 +25,3 @@ static inline bool zydis_is_knights_corner(const ZydisDecodedInstruction *decode
 	       decoded->meta.isa_ext == ZYDIS_ISA_EXT_KNCE ||
 	       decoded->meta.isa_ext == ZYDIS_ISA_EXT_KNCV;
 }
-
-/* Like x86_decode(). `form` gets the number of first bytes that decide the size and the kind. */
-bool x86_decode_with_zydis(struct bytes code, enum isa isa, struct instruction *instruction,
-			   unsigned *form);

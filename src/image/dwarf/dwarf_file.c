@@ -1,8 +1,13 @@
 #include "image/dwarf/dwarf_file.h"
 
+#include <dwarf.h>
+#include <elfutils/libdwelf.h>
+#include <stdio.h>
 #include <zstd.h>
 
+#include "base/file.h"
 #include "base/limits.h"
+#include "image/elf_file.h"
 
 enum {
 	/* ELFCOMPRESS_ZSTD, which older headers lack. */
@@ -143,4 +148,147 @@ void dwarf_file_close(struct dwarf_file *file)
 	elf_file_close(&file->copied_file);
 	free(file->copy);
 	*file = (struct dwarf_file){0};
+}
+
+static bool is_big_endian(Dwarf *dwarf)
+{
+	return elf_getident(dwarf_getelf(dwarf), NULL)[EI_DATA] == ELFDATA2MSB;
+}
+
+/* libdw has inflated each section, but those in GNU's old format are still called .zdebug. */
+static struct bytes contents_of(Dwarf *dwarf, const char *name)
+{
+	struct elf_file file = {.elf = dwarf_getelf(dwarf)};
+	struct elf_section section = elf_file_section(&file, name);
+
+	if (!section.handle) {
+		char old_name[32];
+		snprintf(old_name, sizeof(old_name), ".z%s", name + 1);
+		section = elf_file_section(&file, old_name);
+	}
+	const Elf_Data *data = section.handle ? elf_getdata(section.handle, NULL) : NULL;
+	return data && data->d_buf ? (struct bytes){data->d_buf, data->d_size} : (struct bytes){0};
+}
+
+struct dwarf_reader dwarf_reader_at(Dwarf *dwarf, const char *section, uint64_t offset)
+{
+	struct dwarf_reader reader = {reader_of(contents_of(dwarf, section)), is_big_endian(dwarf)};
+
+	read_bytes(&reader.bytes, offset);
+	return reader;
+}
+
+/* Not by dwarf_formudata(), which fails if the section is in another file than the attribute. */
+bool dwarf_offset_of(Dwarf_Die *die, unsigned attribute, uint64_t *offset)
+{
+	Dwarf_Attribute found;
+	Dwarf_Die unit;
+	uint8_t size;
+
+	if (!dwarf_attr(die, attribute, &found) || !dwarf_diecu(die, &unit, NULL, &size))
+		return false;
+	if (found.form != DW_FORM_sec_offset)
+		return !dwarf_formudata(&found, offset);
+
+	/* A form that libdw can read has the same size, and so checks the bounds. */
+	found.form = size == 8 ? DW_FORM_data8 : DW_FORM_data4;
+	found.code = DW_AT_const_value;
+	return !dwarf_formudata(&found, offset);
+}
+
+const char *dwarf_string_of(Dwarf_Die *die, unsigned attribute)
+{
+	Dwarf_Attribute found;
+	return dwarf_formstring(dwarf_attr(die, attribute, &found));
+}
+
+static struct blank_elf blank_elf(void)
+{
+	enum {
+		ORDER = __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? ELFDATA2LSB : ELFDATA2MSB
+	};
+	struct blank_elf elf = {
+		.header = {.e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ORDER,
+				       EV_CURRENT},
+			   .e_version = EV_CURRENT,
+			   .e_shoff = offsetof(struct blank_elf, sections),
+			   .e_shentsize = sizeof(Elf64_Shdr),
+			   .e_shnum = ARRAY_SIZE(elf.sections),
+			   .e_shstrndx = 1},
+		.names = "\0.debug_line",
+	};
+	size_t names = offsetof(struct blank_elf, names);
+
+	elf.sections[1] = (Elf64_Shdr){
+		.sh_type = SHT_STRTAB, .sh_offset = names, .sh_size = sizeof(elf.names)};
+	elf.sections[2] = (Elf64_Shdr){
+		.sh_name = 1, .sh_type = SHT_PROGBITS, .sh_offset = names, .sh_size = 1};
+	return elf;
+}
+
+static struct hwt_error *open_blank(struct shared_dwarf *shared)
+{
+	shared->blank_bytes = blank_elf();
+	struct bytes bytes = {(const uint8_t *)&shared->blank_bytes, sizeof(shared->blank_bytes)};
+
+	if (!elf_file_open(&shared->blank_elf, bytes))
+		return error_no_memory();
+	return dwarf_file_open(&shared->blank, &shared->blank_elf);
+}
+
+/* False if there is none. */
+static bool read_link(Dwarf *dwarf, struct shared_link *link)
+{
+	const void *id;
+	ssize_t size = dwelf_dwarf_gnu_debugaltlink(dwarf, &link->path, &id);
+	if (size <= 0)
+		return false;
+
+	link->build_id.size = (uint8_t)MIN(size, BUILD_ID_MAX_SIZE);
+	memcpy(link->build_id.bytes, id, link->build_id.size);
+	return true;
+}
+
+static struct hwt_error *open_linked(struct shared_dwarf *shared, const struct image *image,
+				     const struct symbol_files *files,
+				     const struct shared_link *link)
+{
+	struct hwt_error *error = locate_shared_file(image, files, link, &shared->mapped);
+	if (error)
+		return error;
+	if (!elf_file_open(&shared->elf, shared->mapped))
+		return error_new(HWT_ERROR_FORMAT, "%s: not an ELF file", link->path);
+	return error_wrap(dwarf_file_open(&shared->file, &shared->elf), "%s", link->path);
+}
+
+struct hwt_error *shared_dwarf_attach(struct shared_dwarf *shared, Dwarf *dwarf,
+				      struct image *image, const struct symbol_files *files)
+{
+	struct shared_link link = {0};
+	if (!read_link(dwarf, &link))
+		return NULL;
+	struct hwt_error *error = open_blank(shared);
+	if (error)
+		return error;
+
+	struct hwt_error *flaw = open_linked(shared, image, files, &link);
+	dwarf_setalt(dwarf, flaw ? shared->blank.dwarf : shared->file.dwarf);
+	/* A link of the shared file's own is not followed. */
+	if (!flaw)
+		dwarf_setalt(shared->file.dwarf, shared->blank.dwarf);
+	image_note_flaw(image,
+			error_wrap(flaw,
+				   "the debug information of %s lacks the names and directories "
+				   "in its shared file",
+				   image->name));
+	return NULL;
+}
+
+void shared_dwarf_close(struct shared_dwarf *shared)
+{
+	dwarf_file_close(&shared->file);
+	elf_file_close(&shared->elf);
+	file_unmap(&shared->mapped);
+	dwarf_file_close(&shared->blank);
+	elf_file_close(&shared->blank_elf);
 }

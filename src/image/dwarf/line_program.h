@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/arena.h"
-#include "image/dwarf/dwarf_reader.h"
+#include "image/dwarf/dwarf_file.h"
 #include "image/span.h"
 
 struct line_program {

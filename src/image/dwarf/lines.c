@@ -1,10 +1,10 @@
 #include "image/dwarf/lines.h"
 
+#include "image/dwarf/dwarf_file.h"
 #include "image/dwarf/line_program.h"
 #include "image/dwarf/live_code.h"
-#include "image/dwarf/shared_dwarf.h"
 #include "image/dwarf/split_unit.h"
-#include "image/kernel/vmlinux.h"
+#include "image/kernel/kernel_files.h"
 #include "image/locate/locate.h"
 
 /* A unit's line program, and what of it has been run for look-ups. */

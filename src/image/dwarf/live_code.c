@@ -2,7 +2,7 @@
 
 #include <dwarf.h>
 
-#include "image/dwarf/dwarf_reader.h"
+#include "image/dwarf/dwarf_file.h"
 
 enum {
 	/* In .debug_ranges a 0 would end the list, so there dropped code is at 1. */

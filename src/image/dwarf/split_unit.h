@@ -6,7 +6,6 @@
 #pragma once
 
 #include "image/dwarf/dwarf_file.h"
-#include "image/dwarf/dwarf_reader.h"
 #include "image/locate/locate.h"
 #include "image/span.h"
 

@@ -1,11 +1,272 @@
 #include "image/symbols/symbol_table.h"
 
 #include <elf.h>
+#include <stdbool.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "image/symbols/symbol_demangle.h"
+static bool is_red(const struct symbol_entry *entry)
+{
+	return entry && entry->red;
+}
+
+static int side_of(const struct symbol_entry *entry)
+{
+	return entry->parent->child[1] == entry;
+}
+
+static void attach(struct symbol_entry *parent, int side, struct symbol_entry *child)
+{
+	parent->child[side] = child;
+	if (child)
+		child->parent = parent;
+}
+
+/* Hangs `heir`, which can be NULL, where `entry` hangs. */
+static void replace(struct symbol_entry **root, struct symbol_entry *entry,
+		    struct symbol_entry *heir)
+{
+	if (entry->parent)
+		entry->parent->child[side_of(entry)] = heir;
+	else
+		*root = heir;
+	if (heir)
+		heir->parent = entry->parent;
+}
+
+/* Rotates an entry into its parent's place. */
+static void lift(struct symbol_entry **root, struct symbol_entry *entry)
+{
+	struct symbol_entry *parent = entry->parent;
+	int side = side_of(entry);
+	replace(root, parent, entry);
+	attach(parent, side, entry->child[!side]);
+	attach(entry, !side, parent);
+}
+
+static void balance_after_insert(struct symbol_entry **root, struct symbol_entry *entry)
+{
+	while (is_red(entry->parent)) {
+		struct symbol_entry *parent = entry->parent;
+		struct symbol_entry *grandparent = parent->parent;
+		struct symbol_entry *uncle = grandparent->child[!side_of(parent)];
+		grandparent->red = true;
+		if (is_red(uncle)) {
+			parent->red = uncle->red = false;
+			entry = grandparent;
+			continue;
+		}
+		if (side_of(entry) != side_of(parent)) {
+			lift(root, entry);
+			parent = entry;
+		}
+		lift(root, parent);
+		parent->red = false;
+		break;
+	}
+	(*root)->red = false;
+}
+
+/* The entry goes after those with the same start. */
+static void symbol_tree_insert(struct symbol_entry **root, struct symbol_entry *entry)
+{
+	struct symbol_entry **link = root;
+	entry->parent = entry->child[0] = entry->child[1] = NULL;
+	while (*link) {
+		entry->parent = *link;
+		link = &(*link)->child[entry->start >= (*link)->start];
+	}
+	*link = entry;
+	entry->red = true;
+	balance_after_insert(root, entry);
+}
+
+/* One side of `parent` is a black entry short, and a red child of its sibling makes up for it. */
+static void borrow_from_sibling(struct symbol_entry **root, struct symbol_entry *parent, int side)
+{
+	struct symbol_entry *sibling = parent->child[!side];
+	if (!is_red(sibling->child[!side])) {
+		sibling = sibling->child[side];
+		lift(root, sibling);
+	}
+	lift(root, sibling);
+	sibling->red = parent->red;
+	parent->red = sibling->child[!side]->red = false;
+}
+
+/* The paths through `entry`, which can be NULL, have lost a black entry. */
+static void balance_after_remove(struct symbol_entry **root, struct symbol_entry *parent,
+				 struct symbol_entry *entry)
+{
+	for (; parent && !is_red(entry); entry = parent, parent = parent->parent) {
+		int side = parent->child[0] != entry;
+		struct symbol_entry *sibling = parent->child[!side];
+		/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): its side is the taller. */
+		if (sibling->red) {
+			lift(root, sibling);
+			sibling->red = false;
+			parent->red = true;
+			sibling = parent->child[!side];
+		}
+		if (is_red(sibling->child[0]) || is_red(sibling->child[1])) {
+			borrow_from_sibling(root, parent, side);
+			return;
+		}
+		sibling->red = true;
+	}
+	if (entry)
+		entry->red = false;
+}
+
+void symbol_tree_remove(struct symbol_entry **root, struct symbol_entry *entry)
+{
+	/* An entry with two children keeps its place filled by its successor. */
+	struct symbol_entry *leaver =
+		entry->child[0] && entry->child[1] ? symbol_tree_first(entry->child[1]) : entry;
+	struct symbol_entry *orphan = leaver->child[!leaver->child[0]];
+	struct symbol_entry *parent = leaver->parent == entry ? leaver : leaver->parent;
+	bool was_red = leaver->red;
+
+	replace(root, leaver, orphan);
+	if (leaver != entry) {
+		replace(root, entry, leaver);
+		attach(leaver, 0, entry->child[0]);
+		attach(leaver, 1, entry->child[1]);
+		leaver->red = entry->red;
+	}
+	if (!was_red)
+		balance_after_remove(root, parent, orphan);
+}
+
+struct symbol_entry *symbol_tree_first(struct symbol_entry *root)
+{
+	while (root && root->child[0])
+		root = root->child[0];
+	return root;
+}
+
+struct symbol_entry *symbol_tree_next(struct symbol_entry *entry)
+{
+	if (entry->child[1])
+		return symbol_tree_first(entry->child[1]);
+	while (entry->parent && side_of(entry))
+		entry = entry->parent;
+	return entry->parent;
+}
+
+/* C++, Rust and OCaml names as perf shows them. */
+
+/* It brings ARRAY_SIZE too. */
+#include <libiberty/demangle.h>
+
+#define HEX_DIGITS "0123456789abcdef"
+#define CAPITALS "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+#define PLAIN_IN_RUST CAPITALS "abcdefghijklmnopqrstuvwxyz0123456789_:"
+
+enum {
+	RUST_HASH_DIGITS = 16,
+	/* With the "::h" before them. */
+	RUST_HASH_LENGTH = RUST_HASH_DIGITS + 3,
+};
+
+struct escape {
+	const char *code, *text;
+};
+
+/* Those that perf knows. It leaves a name with any other as it is. */
+static const struct escape rust_escapes[] = {
+	{"$C$", ","},	{"$SP$", "@"},	{"$BP$", "*"},	{"$RF$", "&"},	{"$LT$", "<"},
+	{"$GT$", ">"},	{"$LP$", "("},	{"$RP$", ")"},	{"$u20$", " "}, {"$u27$", "'"},
+	{"$u5b$", "["}, {"$u5d$", "]"}, {"$u7e$", "~"}, {"..", "::"},	{".", "-"},
+};
+
+static const struct escape *rust_escape_at(const char *text)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(rust_escapes); i++)
+		if (strncmp(text, rust_escapes[i].code, strlen(rust_escapes[i].code)) == 0)
+			return &rust_escapes[i];
+	return NULL;
+}
+
+/* A real hash has neither very few distinct digits nor all of them. */
+static bool is_rust_hash(const char *text)
+{
+	if (strncmp(text, "::h", 3) != 0 || strspn(text + 3, HEX_DIGITS) != RUST_HASH_DIGITS)
+		return false;
+	int distinct = 0;
+	for (const char *digit = HEX_DIGITS; *digit; digit++)
+		distinct += strchr(text, *digit) != NULL;
+	return distinct >= 5 && distinct <= 15;
+}
+
+/* Rust's legacy names are C++ names with escapes and a hash. NULL if this is not one. */
+static char *unescape_rust(const char *name)
+{
+	size_t length = strlen(name);
+	if (length <= RUST_HASH_LENGTH || !is_rust_hash(name + length - RUST_HASH_LENGTH) ||
+	    strstr(name, "..."))
+		return NULL;
+
+	char *result = calloc(1, length);
+	char *out = result;
+	for (const char *in = name; result && in < name + length - RUST_HASH_LENGTH;) {
+		const struct escape *escape = rust_escape_at(in);
+		if (escape) {
+			out = stpcpy(out, escape->text);
+			in += strlen(escape->code);
+		} else if (in[0] == '_' && in[1] == '$' && (in == name || in[-1] == ':')) {
+			/* It is there only because a component cannot begin with an escape. */
+			in++;
+		} else if (strchr(PLAIN_IN_RUST, *in)) {
+			*out++ = *in++;
+		} else {
+			free(result);
+			return NULL;
+		}
+	}
+	return result;
+}
+
+static char *demangle_ocaml(const char *name)
+{
+	if (strncmp(name, "caml", 4) != 0 || !strspn(name + 4, CAPITALS))
+		return NULL;
+
+	char *result = calloc(1, strlen(name));
+	char *out = result;
+	for (const char *in = name + 4; result && *in;) {
+		if (in[0] == '_' && in[1] == '_') {
+			*out++ = '.';
+			in += 2;
+		} else if (in[0] == '$' && strspn(in + 1, HEX_DIGITS "ABCDEF") >= 2) {
+			*out++ = (char)strtoul((char[]){in[1], in[2], '\0'}, NULL, 16);
+			in += 3;
+		} else {
+			*out++ = *in++;
+		}
+	}
+	return result;
+}
+
+/* The caller frees the result. NULL if the name is not mangled, or if memory runs out. */
+static char *symbol_demangle(const char *name)
+{
+	/*
+	 * perf asks the C++ runtime, which shows parameters. That also takes a C function `f` for
+	 * the type `float`, which we do not follow.
+	 */
+	char *demangled = cplus_demangle_v3(name, DMGL_PARAMS);
+	if (!demangled)
+		return demangle_ocaml(name);
+
+	char *rust = unescape_rust(demangled);
+	if (!rust)
+		return demangled;
+	free(demangled);
+	return rust;
+}
 
 enum {
 	PAGE = 4096,

@@ -1,9 +1,45 @@
 /* The symbols of one image, with perf's rules for sizes and aliases. A zeroed table is empty. */
 #pragma once
 
+#include <stdbool.h>
+#include <stdint.h>
+
 #include "base/arena.h"
 #include "base/compiler.h"
-#include "image/symbols/symbol_tree.h"
+
+/*
+ * A red-black tree of symbols by start. A sorted array would do if symbols never overlapped. Where
+ * they do, perf names the first that a descent of such a tree meets, so its shape is part of the
+ * answer.
+ */
+
+struct symbol_entry {
+	uint64_t start, end;
+	struct symbol_entry *parent, *child[2];
+	/* Of a label, the function that it lies in, or NULL. */
+	struct symbol_entry *holder;
+	const char *name;
+	/* The kernel module that it is part of, in brackets, or NULL. */
+	const char *module;
+	/* STB_*. */
+	uint8_t binding;
+	bool red;
+	/* A compiler's own, as those of a switch in code for i386. */
+	bool is_label;
+	/* A variable without a size among code, which gives way to any other symbol at its start.
+	 */
+	bool is_variable;
+	/* It, or an alias that it replaced, is the resolver of an indirect function. */
+	bool ifunc;
+	/* What `name` still needs before it is shown. */
+	bool needs_demangling, needs_plt_suffix;
+};
+
+void symbol_tree_remove(struct symbol_entry **root, struct symbol_entry *entry);
+
+/* Both give NULL at the end. */
+struct symbol_entry *symbol_tree_first(struct symbol_entry *root);
+struct symbol_entry *symbol_tree_next(struct symbol_entry *entry);
 
 struct symbol_table {
 	struct symbol_entry *root;

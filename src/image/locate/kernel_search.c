@@ -1,4 +1,4 @@
-#include "image/kernel/kernel_search.h"
+#include "image/locate/kernel_search.h"
 
 #include <stdarg.h>
 #include <stdio.h>

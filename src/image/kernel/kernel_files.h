@@ -1,7 +1,9 @@
-/* The kernel's ELF file, moved to where the kernel ran. The caller holds the kernel's lock. */
+/* A kernel module's file, laid out and relocated as the kernel's loader does it. */
 #pragma once
 
 #include "image/image_data.h"
+
+/* The kernel's ELF file, moved to where the kernel ran. The caller holds the kernel's lock. */
 
 /* Settles the state and the code of a kernel that has no copy of its memory. */
 void vmlinux_load_code(struct image *kernel);
@@ -11,3 +13,6 @@ MUST_CHECK bool vmlinux_open(struct image *kernel, struct elf_file *file);
 
 /* From the best source that there is, be it a kallsyms or the vmlinux. Loads them only once. */
 void kernel_load_symbols(struct image *kernel);
+
+/* Settles the module's state, code and own symbols. The caller holds its lock, not the kernel's. */
+void module_load(struct image *module);
