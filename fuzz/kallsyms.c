@@ -1,5 +1,6 @@
 /* The copies of /proc/kallsyms, modules and kcore that lie beside a recording. */
 #include "image/kernel/kallsyms.h"
+#include "image/kernel/kernel_files.h"
 
 #include <limits.h>
 

@@ -221,12 +221,8 @@ static size_t first_named(const struct kernel_image *kernel, const char *name)
 	return low;
 }
 
-/*
- * The address of a symbol of `module`, or with NULL of a global symbol of any. False if there is
- * none or more than one. The caller holds the kernel's lock, and has loaded its symbols.
- */
-static bool kernel_image_address_of(struct kernel_image *kernel, const char *module,
-				    const char *name, uint64_t *address)
+bool kernel_image_address_of(struct kernel_image *kernel, const char *module, const char *name,
+			     uint64_t *address)
 {
 	if (!kernel->names_sorted)
 		vector_sort(&kernel->names, compare_names);

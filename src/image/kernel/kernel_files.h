@@ -16,3 +16,10 @@ void kernel_load_symbols(struct image *kernel);
 
 /* Settles the module's state, code and own symbols. The caller holds its lock, not the kernel's. */
 void module_load(struct image *module);
+
+/*
+ * The address of a symbol of `module`, or with NULL of a global symbol of any. False if there is
+ * none or more than one. The caller holds the kernel's lock, and has loaded its symbols.
+ */
+bool kernel_image_address_of(struct kernel_image *kernel, const char *module, const char *name,
+			     uint64_t *address);
