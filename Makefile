@@ -20,7 +20,7 @@ FUZZ_MUTATIONS ?= $(if $(FUZZ_TARGETS),0,10000)
 # For more: make test-aarch64 PYTEST_ARGS=tests/protocol/pt/test_pt_random.py
 AARCH64_TESTS := $(foreach subject,flow time errors random, \
 		tests/protocol/pt/test_pt_$(subject).py tests/protocol/coresight/test_etm_$(subject).py) \
-	tests/input/test_input.py tests/decode/test_threads.py tests/api/test_library.py
+	tests/unit tests/input/test_input.py tests/decode/test_threads.py tests/api/test_library.py
 # Debian 12 and 13.
 DISTROS ?= bookworm trixie
 
