@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from kit.cmake import build_setting, compilers
 from kit.tools import ROOT, hwtrace_path
 
 pytestmark = pytest.mark.slow
@@ -28,17 +29,6 @@ def make(*arguments):
     """Other tests are using the build, so it is taken as it is."""
     return run("make", "-C", ROOT, "-o", "all", f"BUILD={BUILD}", *arguments, umask=0o077,
                env={"PATH": os.environ["PATH"]})
-
-
-def build_setting(name):
-    return re.search(rf"^{name}:\w+=(.*)", (BUILD / "CMakeCache.txt").read_text(), re.MULTILINE)[1]
-
-
-def compilers():
-    """For C and C++. Whatever links a sanitized library needs the same sanitizer's runtime."""
-    compiler, sanitizers = build_setting("CMAKE_C_COMPILER"), build_setting("HWTRACE_SANITIZE")
-    flags = f" -fsanitize={sanitizers}" if sanitizers else ""
-    return compiler + flags, ("clang++" if "clang" in compiler else "g++") + flags
 
 
 def files_under(folder):
