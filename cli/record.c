@@ -7,7 +7,7 @@
 
 #include "options.h"
 #include "output/plain_text.h"
-#include "record/emulate/emulate.h"
+#include "record/emulate/plan.h"
 #include "record/hardware/hardware.h"
 #include "record/hardware/plan.h"
 

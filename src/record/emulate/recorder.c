@@ -9,7 +9,7 @@
 #include "base/vector.h"
 #include "record/control.h"
 #include "record/emulate/channel.h"
-#include "record/emulate/emulation.h"
+#include "record/emulate/data_file.h"
 #include "record/workload.h"
 
 /*
@@ -54,16 +54,16 @@ static void execs_end_thread(execs_t *execs, const struct emulated_thread *threa
 		const struct pending_exec *exec = &execs->items[i];
 		if (exec->tid != thread->tid || exec->cause == UNTRACED_NOT_STARTED)
 			continue;
-		document_untraced(thread->document, exec->pid, exec->path, exec->cause);
+		data_file_untraced(thread->file, exec->pid, exec->path, exec->cause);
 		forget(execs, i);
 	}
 }
 
 /* The recording is over, so those that still wait for their QEMU are untraced too. */
-static void execs_give_up(execs_t *execs, struct sideband_writer *document)
+static void execs_give_up(execs_t *execs, struct data_file *file)
 {
 	vector_for_each(exec, execs)
-		document_untraced(document, exec->pid, exec->path, exec->cause);
+		data_file_untraced(file, exec->pid, exec->path, exec->cause);
 	execs->count = 0;
 }
 
@@ -159,7 +159,7 @@ struct recorder {
 	struct channel_end end;
 	struct workload workload;
 	struct control control;
-	struct sideband_writer document;
+	struct data_file file;
 
 	threads_t threads, dead_threads;
 	VECTOR(struct catalog *) catalogs;
@@ -217,8 +217,8 @@ static bool add_thread(struct recorder *recorder, struct catalog *catalog, const
 	/* A fork was counted when it was announced. */
 	catalog->users += note->kind != NOTE_FORK;
 	if (note->thread.lane >= CHANNEL_LANES) {
-		document_untraced(&recorder->document, note->pid, note->thread.comm,
-				  UNTRACED_TOO_MANY);
+		data_file_untraced(&recorder->file, note->pid, note->thread.comm,
+				   UNTRACED_TOO_MANY);
 		release_catalog(recorder, catalog);
 		return true;
 	}
@@ -228,7 +228,7 @@ static bool add_thread(struct recorder *recorder, struct catalog *catalog, const
 		return false;
 
 	*thread = (struct emulated_thread){
-		.document = &recorder->document,
+		.file = &recorder->file,
 		.pid = note->pid,
 		.tid = note->tid,
 		.parent_pid = note->thread.parent_pid,
@@ -239,7 +239,7 @@ static bool add_thread(struct recorder *recorder, struct catalog *catalog, const
 		.lives = true,
 	};
 	memcpy(thread->program_name, note->thread.comm, COMM_SIZE - 1);
-	document_begin_thread(thread, note);
+	data_file_begin_thread(thread, note);
 	if (!thread->encoder || !vector_push(&recorder->threads, thread)) {
 		free_thread(thread);
 		return false;
@@ -271,7 +271,7 @@ static void rename_thread(struct recorder *recorder, const struct note *note)
 		tid = thread ? thread->tid : 0;
 	}
 	if (tid)
-		document_rename(&recorder->document, note, tid);
+		data_file_rename(&recorder->file, note, tid);
 }
 
 static void note_lack(struct recorder *recorder, const struct note *note)
@@ -293,8 +293,8 @@ static bool take_note(struct recorder *recorder, const struct note *note)
 	if (!catalog) {
 		/* No thread of its program has found a lane. */
 		if (note->kind == NOTE_FORK || note->kind == NOTE_THREAD)
-			document_untraced(&recorder->document, note->pid, note->thread.comm,
-					  UNTRACED_TOO_MANY);
+			data_file_untraced(&recorder->file, note->pid, note->thread.comm,
+					   UNTRACED_TOO_MANY);
 		return note->kind != NOTE_EXEC;
 	}
 
@@ -315,10 +315,10 @@ static bool take_note(struct recorder *recorder, const struct note *note)
 		note_lack(recorder, note);
 		return true;
 	case NOTE_MAPPING:
-		document_mapping(&recorder->document, note);
+		data_file_mapping(&recorder->file, note);
 		return catalog_add(catalog, note);
 	case NOTE_VDSO:
-		document_vdso(&recorder->document, note);
+		data_file_vdso(&recorder->file, note);
 		return catalog_add(catalog, note);
 	case NOTE_BLOCK:
 	case NOTE_HANDLER:
@@ -346,7 +346,7 @@ static void read_notes(struct recorder *recorder)
 		memcpy(copy.bytes, channel->notes + offset, part);
 		memcpy(copy.bytes + part, channel->notes, size - part);
 		tail += size;
-		recorder->document.out_of_memory |= !take_note(recorder, &copy.note);
+		recorder->file.out_of_memory |= !take_note(recorder, &copy.note);
 	}
 	channel->note_tail = tail;
 }
@@ -358,12 +358,12 @@ static void read_lane(struct emulated_thread *thread)
 	for (uint64_t tail = lane->tail; tail < thread->head;) {
 		const struct chunk *chunk = &lane->chunks[tail % CHUNKS_A_LANE];
 		if (chunk->resumed_at)
-			document_resume(thread, chunk);
+			data_file_resume(thread, chunk);
 		tracer_take_chunk(&thread->tracer, chunk);
 		thread->is_in_exec = chunk->ending == CHUNK_EXEC;
 		atomic_store_explicit(&lane->tail, ++tail, memory_order_release);
 	}
-	thread->document->out_of_memory |= thread->encoder->out.failed;
+	thread->file->out_of_memory |= thread->encoder->out.failed;
 }
 
 static void keep_dead_thread(struct recorder *recorder, struct emulated_thread *thread)
@@ -385,9 +385,9 @@ static void end_thread(struct recorder *recorder, struct emulated_thread *thread
 		thread->lives ? NULL : &lane->chunks[thread->head % CHUNKS_A_LANE];
 
 	if (unfinished && unfinished->resumed_at)
-		document_resume(thread, unfinished);
+		data_file_resume(thread, unfinished);
 	tracer_end(&thread->tracer, unfinished);
-	document_end_thread(thread);
+	data_file_end_thread(thread);
 	if (!thread->lives) {
 		execs_end_thread(&recorder->execs, thread);
 		madvise(lane->chunks, sizeof(lane->chunks), MADV_REMOVE);
@@ -431,13 +431,13 @@ static void take_snapshot(struct recorder *recorder)
 		return;
 
 	vector_for_each(thread, &recorder->dead_threads) {
-		document_snapshot(*thread);
+		data_file_snapshot(*thread);
 		free_thread(*thread);
 	}
 	recorder->dead_threads.count = 0;
 	vector_for_each(thread, &recorder->threads) {
 		tracer_cut(&(*thread)->tracer);
-		document_snapshot(*thread);
+		data_file_snapshot(*thread);
 	}
 	recorder->outcome->snapshots++;
 }
@@ -479,8 +479,8 @@ static void take_orders(struct recorder *recorder)
 	if (events & WORKLOAD_EXITED)
 		recorder->command_ended_at = channel_real_ns();
 	recorder->is_done |= (events & WORKLOAD_INTERRUPTED) || has_run_out(recorder) ||
-			     recorder->document.out_of_memory ||
-			     perf_writer_has_stopped(recorder->document.writer);
+			     recorder->file.out_of_memory ||
+			     perf_writer_has_stopped(recorder->file.writer);
 }
 
 /* A thread that runs soon fills a piece of trace, but one that waits could keep it for ever. */
@@ -494,8 +494,8 @@ static void flush_now_and_then(struct recorder *recorder)
 	vector_for_each(thread, &recorder->threads)
 		if (!(*thread)->tracer.is_on && !recorder->emulation->request->snapshots)
 			tracer_cut(&(*thread)->tracer);
-	document_write_log(&recorder->document);
-	perf_writer_flush(recorder->document.writer);
+	data_file_write_log(&recorder->file);
+	perf_writer_flush(recorder->file.writer);
 }
 
 /* They go on without us. Each process counts once. */
@@ -503,9 +503,9 @@ static void note_survivors(struct recorder *recorder)
 {
 	vector_for_each(thread, &recorder->threads)
 		if (find_thread(recorder, (*thread)->pid, 0) == *thread)
-			document_untraced(&recorder->document, (*thread)->pid,
-					  (*thread)->program_name, UNTRACED_OUTLIVED);
-	execs_give_up(&recorder->execs, &recorder->document);
+			data_file_untraced(&recorder->file, (*thread)->pid, (*thread)->program_name,
+					   UNTRACED_OUTLIVED);
+	execs_give_up(&recorder->execs, &recorder->file);
 }
 
 static void follow_command(struct recorder *recorder)
@@ -530,7 +530,7 @@ static void follow_command(struct recorder *recorder)
 		end_thread(recorder, *thread);
 	recorder->threads.count = 0;
 	take_snapshot(recorder);
-	document_write_log(&recorder->document);
+	data_file_write_log(&recorder->file);
 }
 
 static struct hwt_error *start_command(struct recorder *recorder)
@@ -557,7 +557,7 @@ static struct hwt_error *start_command(struct recorder *recorder)
 	return error;
 }
 
-static struct hwt_error *finish_document(struct recorder *recorder)
+static struct hwt_error *finish_file(struct recorder *recorder)
 {
 	struct record_outcome *outcome = recorder->outcome;
 	const struct emulation *emulation = recorder->emulation;
@@ -567,13 +567,12 @@ static struct hwt_error *finish_document(struct recorder *recorder)
 		return error_new(HWT_ERROR_UNSUPPORTED, "%s did not start the program",
 				 emulation->emulators.of[emulation->program.guest].qemu);
 
-	struct hwt_error *error = perf_writer_finish(recorder->document.writer, &totals);
+	struct hwt_error *error = perf_writer_finish(recorder->file.writer, &totals);
 	outcome->trace_bytes = totals.trace_bytes;
 	outcome->file_bytes = totals.file_bytes;
 	outcome->unverified = totals.unverified;
-	outcome->cut_short = !totals.cut_short && recorder->document.out_of_memory
-				     ? error_no_memory()
-				     : totals.cut_short;
+	outcome->cut_short = !totals.cut_short && recorder->file.out_of_memory ? error_no_memory()
+									       : totals.cut_short;
 	return error;
 }
 
@@ -583,7 +582,7 @@ static struct hwt_error *record(struct recorder *recorder, const struct emulatio
 		control_open(&recorder->control, recorder->emulation->request->control);
 
 	if (!error)
-		error = document_open(&recorder->document, plan, &recorder->outcome->untraced);
+		error = data_file_open(&recorder->file, plan, &recorder->outcome->untraced);
 	if (!error)
 		error = channel_open(&recorder->end, &recorder->emulation->emulators);
 	if (!error)
@@ -594,7 +593,7 @@ static struct hwt_error *record(struct recorder *recorder, const struct emulatio
 		follow_command(recorder);
 		/* A thread that waits for room in its lane must not wait for ever. */
 		channel_close(&recorder->end);
-		error = finish_document(recorder);
+		error = finish_file(recorder);
 	}
 	control_close(&recorder->control);
 	return error;
@@ -611,7 +610,7 @@ struct hwt_error *emulation_record(const struct emulation_plan *plan,
 		error = record(&recorder, plan);
 
 	channel_close(&recorder.end);
-	document_free(&recorder.document);
+	data_file_free(&recorder.file);
 	workload_close(&recorder.workload);
 	outcome->wait_status = recorder.workload.wait_status;
 	if (recorder.command_ended_at && outcome->wait_status)

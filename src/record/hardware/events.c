@@ -67,35 +67,34 @@ static struct hwt_error *set_filter(int fd, const char *filter)
 }
 
 /* A CPU's ring has the CPU's number, by which perf's CoreSight decoder looks it up. */
-static struct event_ring *channel_at(struct event_set *set, struct place place)
+static struct event_ring *ring_at(struct event_set *set, struct place place)
 {
-	vector_for_each(channel, &set->channels)
-		if (channel->ring.cpu == place.cpu &&
-		    (place.cpu >= 0 || channel->ring.tid == place.tid))
-			return channel;
-	int index = set->plan->per_thread ? (int)set->channels.count : place.cpu;
-	struct event_ring channel = {.ring = {.index = index, .cpu = place.cpu, .tid = place.tid}};
-	return vector_push(&set->channels, channel) ? vector_last(&set->channels) : NULL;
+	vector_for_each(shared, &set->rings)
+		if (shared->ring.cpu == place.cpu &&
+		    (place.cpu >= 0 || shared->ring.tid == place.tid))
+			return shared;
+	int index = set->plan->per_thread ? (int)set->rings.count : place.cpu;
+	struct event_ring shared = {.ring = {.index = index, .cpu = place.cpu, .tid = place.tid}};
+	return vector_push(&set->rings, shared) ? vector_last(&set->rings) : NULL;
 }
 
 /* Takes over the descriptor. */
 static struct hwt_error *attach(struct event_set *set, struct open_event event, struct place place)
 {
-	struct event_ring *channel = channel_at(set, place);
-	if (!channel || !vector_push(&channel->events, event)) {
+	struct event_ring *shared = ring_at(set, place);
+	if (!shared || !vector_push(&shared->events, event)) {
 		close(event.fd);
 		return error_no_memory();
 	}
-	struct written_id id = {.ring = channel->ring.index, .cpu = place.cpu, .tid = place.tid};
+	struct written_id id = {.ring = shared->ring.index, .cpu = place.cpu, .tid = place.tid};
 	if (ioctl(event.fd, PERF_EVENT_IOC_ID, &id.id) < 0)
 		return error_new(ERROR_NO_HARDWARE, "cannot learn its id: %s", strerror(errno));
 	if (!vector_push(&set->ids[event.kind], id))
 		return error_no_memory();
 
-	if (channel->events.count == 1)
-		return ring_map(&channel->ring, event.fd, set->plan,
-				event.kind == PLAN_TRACE_EVENT);
-	if (ioctl(event.fd, PERF_EVENT_IOC_SET_OUTPUT, channel->events.items[0].fd) < 0)
+	if (shared->events.count == 1)
+		return ring_map(&shared->ring, event.fd, set->plan, event.kind == PLAN_TRACE_EVENT);
+	if (ioctl(event.fd, PERF_EVENT_IOC_SET_OUTPUT, shared->events.items[0].fd) < 0)
 		return error_new(ERROR_NO_HARDWARE, "cannot share a ring: %s", strerror(errno));
 	return NULL;
 }
@@ -204,7 +203,7 @@ static struct hwt_error *open_all(struct event_set *set, const struct record_pla
 
 static bool has_too_large_ring(const struct event_set *set)
 {
-	return set->channels.count && vector_last(&set->channels)->ring.is_too_large;
+	return set->rings.count && vector_last(&set->rings)->ring.is_too_large;
 }
 
 /*
@@ -236,13 +235,13 @@ struct hwt_error *event_set_foresee(const struct record_plan *plan)
 
 void event_set_close(struct event_set *set)
 {
-	vector_for_each(channel, &set->channels) {
-		ring_unmap(&channel->ring);
-		vector_for_each(event, &channel->events)
+	vector_for_each(shared, &set->rings) {
+		ring_unmap(&shared->ring);
+		vector_for_each(event, &shared->events)
 			close(event->fd);
-		vector_free(&channel->events);
+		vector_free(&shared->events);
 	}
-	vector_free(&set->channels);
+	vector_free(&set->rings);
 	for (size_t kind = 0; kind < PLAN_MAX_EVENTS; kind++)
 		vector_free(&set->ids[kind]);
 	if (set->file_limit.rlim_max)
@@ -250,30 +249,30 @@ void event_set_close(struct event_set *set)
 }
 
 /* It fails only for an event whose thread or CPU has gone. */
-void channel_switch(const struct event_ring *channel, size_t kind, bool on)
+void event_ring_switch(const struct event_ring *shared, size_t kind, bool on)
 {
-	vector_for_each(event, &channel->events)
+	vector_for_each(event, &shared->events)
 		if (event->kind == kind)
 			ioctl(event->fd, on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
 }
 
 void event_set_switch(const struct event_set *set, size_t kind, bool on)
 {
-	vector_for_each(channel, &set->channels)
-		channel_switch(channel, kind, on);
+	vector_for_each(shared, &set->rings)
+		event_ring_switch(shared, kind, on);
 }
 
-int channel_fd(const struct event_ring *channel)
+int event_ring_fd(const struct event_ring *shared)
 {
-	return channel->watched < channel->events.count ? channel->events.items[channel->watched].fd
-							: -1;
+	return shared->watched < shared->events.count ? shared->events.items[shared->watched].fd
+						      : -1;
 }
 
 bool event_set_has_tasks(const struct event_set *set)
 {
-	vector_for_each(channel, &set->channels)
-		if (channel_fd(channel) >= 0 &&
-		    channel->events.items[channel->watched].follows_task)
+	vector_for_each(shared, &set->rings)
+		if (event_ring_fd(shared) >= 0 &&
+		    shared->events.items[shared->watched].follows_task)
 			return true;
 	return false;
 }

@@ -28,7 +28,7 @@ struct event_set {
 	const struct record_plan *plan;
 	/* The plan's, without what the kernel is too old for. */
 	struct planned_event kinds[PLAN_MAX_EVENTS];
-	VECTOR(struct event_ring) channels;
+	VECTOR(struct event_ring) rings;
 	VECTOR(struct written_id) ids[PLAN_MAX_EVENTS];
 	/* The limit on open files as it was, for a command that is started after us. */
 	struct rlimit file_limit;
@@ -48,10 +48,10 @@ void event_set_close(struct event_set *set);
 
 /* Switches the events of one kind, and the copies that children have inherited. */
 void event_set_switch(const struct event_set *set, size_t kind, bool on);
-void channel_switch(const struct event_ring *channel, size_t kind, bool on);
+void event_ring_switch(const struct event_ring *shared, size_t kind, bool on);
 
 /* The descriptor to poll, or -1 if all have hung up. */
-int channel_fd(const struct event_ring *channel);
+int event_ring_fd(const struct event_ring *shared);
 
 /* Whether a thread that is followed may still be alive. */
 bool event_set_has_tasks(const struct event_set *set);

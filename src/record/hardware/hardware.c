@@ -11,11 +11,11 @@
 #include "record/hardware/procfs.h"
 #include "record/workload.h"
 
-/* The first entries of the poll set. One for each channel follows. */
+/* The first entries of the poll set. One for each ring follows. */
 enum {
 	POLL_SIGNALS,
 	POLL_CONTROL,
-	POLL_CHANNELS,
+	POLL_RINGS,
 };
 
 struct recorder {
@@ -113,7 +113,7 @@ static struct hwt_error *open_writer(struct recorder *recorder)
 static struct hwt_error *describe_trace(struct recorder *recorder)
 {
 	struct timebase timebase;
-	bool has_time = ring_timebase(&recorder->events.channels.items[0].ring, &timebase);
+	bool has_time = ring_timebase(&recorder->events.rings.items[0].ring, &timebase);
 	if (has_time)
 		perf_writer_time_conv(recorder->writer, &timebase);
 	word_list body = {0};
@@ -206,19 +206,19 @@ static bool write_trace(struct recorder *recorder, const struct written_trace *t
  * off only when it next leaves its CPU, and ignores enabling until then. So a full ring's events
  * are disabled first, and from then on enabled at each visit, as the mark can still come late.
  */
-static void keep_tracing(struct event_ring *channel, bool made_room, bool was_full)
+static void keep_tracing(struct event_ring *shared, bool made_room, bool was_full)
 {
-	channel->has_overflowed |= was_full;
+	shared->has_overflowed |= was_full;
 	if (was_full)
-		channel_switch(channel, PLAN_TRACE_EVENT, false);
-	if (made_room || channel->has_overflowed)
-		channel_switch(channel, PLAN_TRACE_EVENT, true);
+		event_ring_switch(shared, PLAN_TRACE_EVENT, false);
+	if (made_room || shared->has_overflowed)
+		event_ring_switch(shared, PLAN_TRACE_EVENT, true);
 }
 
 /* The trace is marked off first, so that the records about it precede it even in a cut file. */
-static void drain_channel(struct recorder *recorder, struct event_ring *channel)
+static void drain_ring(struct recorder *recorder, struct event_ring *shared)
 {
-	struct ring *ring = &channel->ring;
+	struct ring *ring = &shared->ring;
 	bool streams = ring->aux && !recorder->plan->snapshot_size;
 	struct written_trace trace = streams ? ring_take_trace(ring) : (struct written_trace){0};
 	uint64_t truncations = recorder->losses.truncations;
@@ -231,13 +231,13 @@ static void drain_channel(struct recorder *recorder, struct event_ring *channel)
 		recorder->losses.truncations > truncations ||
 		(made_room && trace.pieces[0].size + trace.pieces[1].size >= ring->aux_size - 1);
 	if (recorder->tracing)
-		keep_tracing(channel, made_room, was_full);
+		keep_tracing(shared, made_room, was_full);
 }
 
 static void drain(struct recorder *recorder)
 {
-	vector_for_each(channel, &recorder->events.channels)
-		drain_channel(recorder, channel);
+	vector_for_each(shared, &recorder->events.rings)
+		drain_ring(recorder, shared);
 	perf_writer_finish_round(recorder->writer);
 }
 
@@ -255,12 +255,12 @@ static void take_snapshot(struct recorder *recorder)
 	bool was_tracing = recorder->tracing;
 	set_tracing(recorder, false);
 	bool has_trace = false;
-	vector_for_each(channel, &recorder->events.channels) {
-		ring_copy_records(&channel->ring, recorder->writer, &recorder->losses,
+	vector_for_each(shared, &recorder->events.rings) {
+		ring_copy_records(&shared->ring, recorder->writer, &recorder->losses,
 				  &recorder->census);
-		if (channel->ring.aux) {
+		if (shared->ring.aux) {
 			struct written_trace trace =
-				ring_take_snapshot(&channel->ring, recorder->plan);
+				ring_take_snapshot(&shared->ring, recorder->plan);
 			has_trace |= write_trace(recorder, &trace);
 		}
 	}
@@ -309,16 +309,15 @@ static struct hwt_error *await_news(struct recorder *recorder, struct pollfd *fd
 	struct event_set *events = &recorder->events;
 	fds[POLL_SIGNALS] = (struct pollfd){.fd = recorder->workload.fd, .events = POLLIN};
 	fds[POLL_CONTROL] = (struct pollfd){.fd = recorder->control.fd, .events = POLLIN};
-	for (size_t i = 0; i < events->channels.count; i++)
-		fds[POLL_CHANNELS + i] = (struct pollfd){
-			.fd = channel_fd(&events->channels.items[i]), .events = POLLIN};
-	if (poll(fds, POLL_CHANNELS + events->channels.count, recorder->wait_ms) < 0 &&
-	    errno != EINTR)
+	for (size_t i = 0; i < events->rings.count; i++)
+		fds[POLL_RINGS + i] = (struct pollfd){.fd = event_ring_fd(&events->rings.items[i]),
+						      .events = POLLIN};
+	if (poll(fds, POLL_RINGS + events->rings.count, recorder->wait_ms) < 0 && errno != EINTR)
 		return error_os("cannot wait for the trace");
 
-	for (size_t i = 0; i < events->channels.count; i++)
-		if (fds[POLL_CHANNELS + i].revents & (POLLHUP | POLLERR))
-			events->channels.items[i].watched++;
+	for (size_t i = 0; i < events->rings.count; i++)
+		if (fds[POLL_RINGS + i].revents & (POLLHUP | POLLERR))
+			events->rings.items[i].watched++;
 	if (attaches(recorder->plan->request) && !recorder->plan->cpu_wide &&
 	    !event_set_has_tasks(events))
 		recorder->done = true;
@@ -335,7 +334,7 @@ static void flush_each_second(struct recorder *recorder)
 
 static struct hwt_error *run(struct recorder *recorder)
 {
-	struct pollfd *fds = calloc(POLL_CHANNELS + recorder->events.channels.count, sizeof(*fds));
+	struct pollfd *fds = calloc(POLL_RINGS + recorder->events.rings.count, sizeof(*fds));
 	if (!fds)
 		return error_no_memory();
 	struct hwt_error *error = NULL;

@@ -7,7 +7,7 @@
 #include "protocol/coresight/encoder.h"
 #include "protocol/pt/encoder.h"
 #include "record/emulate/channel.h"
-#include "record/emulate/emulation.h"
+#include "record/emulate/data_file.h"
 #include "writer/perf_binaries.h"
 #include "writer/perf_records.h"
 
@@ -71,9 +71,9 @@ enum {
 	PIECES_A_SNAPSHOT = 16,
 };
 
-static bool is_arm(const struct sideband_writer *document)
+static bool is_arm(const struct data_file *file)
 {
-	return guest_is_arm(document->emulation->program.guest);
+	return guest_is_arm(file->emulation->program.guest);
 }
 
 static uint64_t snapshot_size(const struct record_request *request)
@@ -153,23 +153,23 @@ static void put_etm_info(struct text *info, const struct emulation *emulation)
 	}
 }
 
-static struct hwt_error *write_trace_info(struct sideband_writer *document)
+static struct hwt_error *write_trace_info(struct data_file *file)
 {
 	struct text info = {0};
 
-	(is_arm(document) ? put_etm_info : put_pt_info)(&info, document->emulation);
+	(is_arm(file) ? put_etm_info : put_pt_info)(&info, file->emulation);
 	bool failed = info.failed;
 	if (!failed) {
-		perf_writer_time_conv(document->writer, &TIMEBASE_NS);
-		perf_writer_auxtrace_info(document->writer,
-					  is_arm(document) ? TRACE_CORESIGHT : TRACE_INTEL_PT,
+		perf_writer_time_conv(file->writer, &TIMEBASE_NS);
+		perf_writer_auxtrace_info(file->writer,
+					  is_arm(file) ? TRACE_CORESIGHT : TRACE_INTEL_PT,
 					  info.data, info.size);
 	}
 	text_free(&info);
 	return failed ? error_no_memory() : NULL;
 }
 
-static struct perf_event_attr trace_attr(const struct sideband_writer *document, uint64_t config)
+static struct perf_event_attr trace_attr(const struct data_file *file, uint64_t config)
 {
 	return (struct perf_event_attr){
 		.type = PMU_TYPE,
@@ -177,7 +177,7 @@ static struct perf_event_attr trace_attr(const struct sideband_writer *document,
 		.config = config,
 		.sample_period = 1,
 		.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
-			       PERF_SAMPLE_IDENTIFIER | (is_arm(document) ? PERF_SAMPLE_CPU : 0),
+			       PERF_SAMPLE_IDENTIFIER | (is_arm(file) ? PERF_SAMPLE_CPU : 0),
 		.exclude_kernel = true,
 		.exclude_hv = true,
 		.exclude_guest = true,
@@ -192,91 +192,91 @@ static struct perf_event_attr trace_attr(const struct sideband_writer *document,
 	};
 }
 
-static const char *event_name(const struct sideband_writer *document)
+static const char *event_name(const struct data_file *file)
 {
-	const struct emulation *emulation = document->emulation;
+	const struct emulation *emulation = file->emulation;
 
 	if (emulation->spec.name)
 		return emulation->spec.name;
 	if (emulation->request->event)
 		return emulation->request->event;
-	return is_arm(document) ? "cs_etm//u" : "intel_pt//u";
+	return is_arm(file) ? "cs_etm//u" : "intel_pt//u";
 }
 
-struct hwt_error *document_open(struct sideband_writer *document, const struct emulation_plan *plan,
-				struct untraced *untraced)
+struct hwt_error *data_file_open(struct data_file *file, const struct emulation_plan *plan,
+				 struct untraced *untraced)
 {
 	const struct record_request *request = plan->emulation->request;
 
-	*document = (struct sideband_writer){
+	*file = (struct data_file){
 		.emulation = plan->emulation, .id = {1, 0, -1, -1}, .untraced = untraced};
-	document->event = (struct written_event){trace_attr(document, plan->config),
-						 event_name(document), &document->id, 1};
-	document->options = (struct perf_writer_options){
+	file->event = (struct written_event){trace_attr(file, plan->config), event_name(file),
+					     &file->id, 1};
+	file->options = (struct perf_writer_options){
 		.path = request->output,
 		.keep_old = true,
 		.compression = request->compression,
-		.events = &document->event,
+		.events = &file->event,
 		.event_count = 1,
-		.architecture = is_arm(document) ? "aarch64" : "x86_64",
+		.architecture = is_arm(file) ? "aarch64" : "x86_64",
 		.cpu_description = EMULATED_CPU_DESCRIPTION,
 		/* A model that has no errata for a decoder to allow for. */
-		.cpu_id = is_arm(document) ? "0x00000000000f0510" : "GenuineIntel,6,207,0",
-		.cpu_count = is_arm(document) ? EMULATED_CPUS : 0,
+		.cpu_id = is_arm(file) ? "0x00000000000f0510" : "GenuineIntel,6,207,0",
+		.cpu_count = is_arm(file) ? EMULATED_CPUS : 0,
 		.command_line = request->command_line,
 		.build_id_directory = request->build_id_directory,
 	};
-	struct hwt_error *error = perf_writer_open(&document->options, &document->writer);
+	struct hwt_error *error = perf_writer_open(&file->options, &file->writer);
 	if (error)
 		return error;
 	/* Even an empty log tells readers that the clock is not the real one. */
-	perf_write_own(document->writer, document->id.id, OWN_RECORD_CLOCKS,
+	perf_write_own(file->writer, file->id.id, OWN_RECORD_CLOCKS,
 		       (struct bytes){(const uint8_t *)"", 0});
-	return write_trace_info(document);
+	return write_trace_info(file);
 }
 
-void document_free(struct sideband_writer *document)
+void data_file_free(struct data_file *file)
 {
-	perf_writer_free(document->writer);
-	text_free(&document->waits);
-	text_free(&document->clocks);
+	perf_writer_free(file->writer);
+	text_free(&file->waits);
+	text_free(&file->clocks);
 }
 
-static struct sample_id sample_id(const struct sideband_writer *document, int32_t pid, int32_t tid,
+static struct sample_id sample_id(const struct data_file *file, int32_t pid, int32_t tid,
 				  int32_t cpu, uint64_t ns)
 {
 	return (struct sample_id){
-		document->event.attr.sample_type, document->id.id, pid, tid, MAX(cpu, 0), ns};
+		file->event.attr.sample_type, file->id.id, pid, tid, MAX(cpu, 0), ns};
 }
 
 static struct sample_id thread_id(const struct emulated_thread *thread, uint64_t ns)
 {
-	return sample_id(thread->document, thread->pid, thread->tid, thread->cpu, ns);
+	return sample_id(thread->file, thread->pid, thread->tid, thread->cpu, ns);
 }
 
 static void write_trace(struct emulated_thread *thread, struct bytes bytes)
 {
-	struct sideband_writer *document = thread->document;
+	struct data_file *file = thread->file;
 	uint64_t now = thread->encoder->now, size = (bytes.size + 7) / 8 * 8;
 	struct sample_id at = thread_id(thread, now);
 	struct written_trace trace = {{bytes},	   thread->ring_offset,
 				      now,	   thread->ring,
-				      thread->cpu, is_arm(document) ? -1 : thread->tid};
+				      thread->cpu, is_arm(file) ? -1 : thread->tid};
 
 	/* Threads that share a CPU share its ring. */
-	if (is_arm(document)) {
-		trace.offset = document->cpu_offsets[thread->cpu];
-		document->cpu_offsets[thread->cpu] += size;
+	if (is_arm(file)) {
+		trace.offset = file->cpu_offsets[thread->cpu];
+		file->cpu_offsets[thread->cpu] += size;
 	}
-	perf_write_aux(document->writer, &at, trace.offset, size, 0);
-	perf_writer_auxtrace(document->writer, &trace);
+	perf_write_aux(file->writer, &at, trace.offset, size, 0);
+	perf_writer_auxtrace(file->writer, &trace);
 	thread->ring_offset += size;
 }
 
 static void keep_piece(struct emulated_thread *thread, struct bytes piece)
 {
 	struct text *kept = &thread->kept;
-	uint64_t room = snapshot_size(thread->document->emulation->request);
+	uint64_t room = snapshot_size(thread->file->emulation->request);
 	size_t dropped = 0, dropped_size = 0;
 
 	while (dropped < thread->kept_sizes.count && kept->size - dropped_size + piece.size > room)
@@ -289,7 +289,7 @@ static void keep_piece(struct emulated_thread *thread, struct bytes piece)
 		memmove(kept->data, kept->data + dropped_size, kept->size);
 	}
 	text_append(kept, (const char *)piece.data, piece.size);
-	thread->document->out_of_memory |=
+	thread->file->out_of_memory |=
 		kept->failed || !vector_push(&thread->kept_sizes, piece.size);
 }
 
@@ -297,19 +297,19 @@ static void take_piece(void *owner, struct bytes piece)
 {
 	struct emulated_thread *thread = owner;
 
-	if (thread->document->emulation->request->snapshots)
+	if (thread->file->emulation->request->snapshots)
 		keep_piece(thread, piece);
 	else
 		write_trace(thread, piece);
 }
 
-void document_snapshot(struct emulated_thread *thread)
+void data_file_snapshot(struct emulated_thread *thread)
 {
 	struct reader kept =
 		reader_of((struct bytes){(uint8_t *)thread->kept.data, thread->kept.size});
 
 	/* Each of Arm's pieces is a fragment, but PT's are one unbroken stream. */
-	if (is_arm(thread->document)) {
+	if (is_arm(thread->file)) {
 		vector_for_each(size, &thread->kept_sizes)
 			write_trace(thread, read_bytes(&kept, *size));
 	} else if (kept.left) {
@@ -318,94 +318,92 @@ void document_snapshot(struct emulated_thread *thread)
 	thread->kept.size = thread->kept_sizes.count = 0;
 }
 
-static int32_t lend_cpu(struct sideband_writer *document)
+static int32_t lend_cpu(struct data_file *file)
 {
 	int32_t idlest = 0;
 
 	for (int32_t cpu = 1; cpu < EMULATED_CPUS; cpu++)
-		if (document->threads_on_cpu[cpu] < document->threads_on_cpu[idlest])
+		if (file->threads_on_cpu[cpu] < file->threads_on_cpu[idlest])
 			idlest = cpu;
-	document->threads_on_cpu[idlest]++;
+	file->threads_on_cpu[idlest]++;
 	return idlest;
 }
 
 static void make_encoder(struct emulated_thread *thread)
 {
-	struct sideband_writer *document = thread->document;
-	const struct record_request *request = document->emulation->request;
+	struct data_file *file = thread->file;
+	const struct record_request *request = file->emulation->request;
 	struct encoder *encoder =
-		is_arm(document) ? etm_encoder_new(FIRST_TRACE_ID + thread->cpu, thread->tid)
-				 : pt_encoder_new(&document->emulation->pt);
+		is_arm(file) ? etm_encoder_new(FIRST_TRACE_ID + thread->cpu, thread->tid)
+			     : pt_encoder_new(&file->emulation->pt);
 
 	thread->encoder = encoder;
 	if (!encoder)
 		return;
 	encoder->deliver = take_piece;
 	encoder->owner = thread;
-	encoder->piece_size = is_arm(document) ? ETM_PIECE_SIZE : PT_PIECE_SIZE;
+	encoder->piece_size = is_arm(file) ? ETM_PIECE_SIZE : PT_PIECE_SIZE;
 	if (request->snapshots)
 		encoder->piece_size =
 			MIN(encoder->piece_size, snapshot_size(request) / PIECES_A_SNAPSHOT);
 }
 
-void document_begin_thread(struct emulated_thread *thread, const struct note *note)
+void data_file_begin_thread(struct emulated_thread *thread, const struct note *note)
 {
-	struct sideband_writer *document = thread->document;
+	struct data_file *file = thread->file;
 
-	thread->cpu = is_arm(document) ? lend_cpu(document) : -1;
-	thread->ring = is_arm(document) ? thread->cpu : document->rings++;
+	thread->cpu = is_arm(file) ? lend_cpu(file) : -1;
+	thread->ring = is_arm(file) ? thread->cpu : file->rings++;
 	make_encoder(thread);
 
 	struct sample_id at = thread_id(thread, note->ns);
 	if (note->kind == NOTE_EXEC)
-		perf_write_comm(document->writer, &at, note->thread.comm, true);
+		perf_write_comm(file->writer, &at, note->thread.comm, true);
 	else
-		perf_write_fork(document->writer, &at, thread->parent_pid, thread->parent_tid);
-	perf_write_itrace_start(document->writer, &at);
+		perf_write_fork(file->writer, &at, thread->parent_pid, thread->parent_tid);
+	perf_write_itrace_start(file->writer, &at);
 }
 
-void document_end_thread(struct emulated_thread *thread)
+void data_file_end_thread(struct emulated_thread *thread)
 {
 	struct sample_id at = thread_id(thread, thread->encoder->now + 1);
 
 	if (thread->cpu >= 0)
-		thread->document->threads_on_cpu[thread->cpu]--;
+		thread->file->threads_on_cpu[thread->cpu]--;
 	if (!thread->lives && !thread->is_in_exec)
-		perf_write_exit(thread->document->writer, &at, thread->parent_pid,
-				thread->parent_tid);
+		perf_write_exit(thread->file->writer, &at, thread->parent_pid, thread->parent_tid);
 }
 
-void document_rename(struct sideband_writer *document, const struct note *note, int32_t tid)
+void data_file_rename(struct data_file *file, const struct note *note, int32_t tid)
 {
-	struct sample_id at = sample_id(document, note->pid, tid, 0, note->ns);
-	perf_write_comm(document->writer, &at, note->renamed.comm, false);
+	struct sample_id at = sample_id(file, note->pid, tid, 0, note->ns);
+	perf_write_comm(file->writer, &at, note->renamed.comm, false);
 }
 
-void document_untraced(struct sideband_writer *document, int32_t pid, const char *name,
-		       enum untraced_cause cause)
+void data_file_untraced(struct data_file *file, int32_t pid, const char *name,
+			enum untraced_cause cause)
 {
-	untraced_add(document->untraced, document->writer, document->id.id, pid, name, cause);
+	untraced_add(file->untraced, file->writer, file->id.id, pid, name, cause);
 }
 
-static void write_entries(struct sideband_writer *document, enum own_record_kind kind,
-			  struct text *entries)
+static void write_entries(struct data_file *file, enum own_record_kind kind, struct text *entries)
 {
 	if (entries->size)
-		perf_write_own(document->writer, document->id.id, kind,
+		perf_write_own(file->writer, file->id.id, kind,
 			       (struct bytes){(uint8_t *)entries->data, entries->size});
-	document->out_of_memory |= entries->failed;
+	file->out_of_memory |= entries->failed;
 	entries->size = 0;
 }
 
-void document_write_log(struct sideband_writer *document)
+void data_file_write_log(struct data_file *file)
 {
-	write_entries(document, OWN_RECORD_WAITS, &document->waits);
-	write_entries(document, OWN_RECORD_CLOCKS, &document->clocks);
+	write_entries(file, OWN_RECORD_WAITS, &file->waits);
+	write_entries(file, OWN_RECORD_CLOCKS, &file->clocks);
 }
 
-void document_resume(struct emulated_thread *thread, const struct chunk *chunk)
+void data_file_resume(struct emulated_thread *thread, const struct chunk *chunk)
 {
-	struct sideband_writer *document = thread->document;
+	struct data_file *file = thread->file;
 	struct encoder *encoder = thread->encoder;
 
 	/* The log tells a thread's calls apart by the times at which they end. */
@@ -414,18 +412,18 @@ void document_resume(struct emulated_thread *thread, const struct chunk *chunk)
 	const uint64_t clock[] = {chunk->resumed_at, chunk->start_ns};
 
 	if (chunk->hidden_ns)
-		put_words(&document->waits, wait, ARRAY_SIZE(wait));
-	if (document->has_jitdump)
-		put_words(&document->clocks, clock, ARRAY_SIZE(clock));
-	if (MAX(document->waits.size, document->clocks.size) + sizeof(wait) > OWN_PAYLOAD_MAX)
-		document_write_log(document);
+		put_words(&file->waits, wait, ARRAY_SIZE(wait));
+	if (file->has_jitdump)
+		put_words(&file->clocks, clock, ARRAY_SIZE(clock));
+	if (MAX(file->waits.size, file->clocks.size) + sizeof(wait) > OWN_PAYLOAD_MAX)
+		data_file_write_log(file);
 }
 
 /*
  * QEMU only reads the guest's code, so to the kernel it is one mapping with the data around it.
  * Tools expect the executable segments alone. False if the file has none in the mapping.
  */
-static bool write_code_segments(struct sideband_writer *document, const struct sample_id *at,
+static bool write_code_segments(struct data_file *file, const struct sample_id *at,
 				const struct written_mapping *whole, const struct elf_file *elf)
 {
 	bool found = false;
@@ -441,7 +439,7 @@ static bool write_code_segments(struct sideband_writer *document, const struct s
 		part.start += start - whole->offset;
 		part.offset = start;
 		part.size = end - start;
-		perf_write_mmap2(document->writer, at, &part);
+		perf_write_mmap2(file->writer, at, &part);
 		found = true;
 	}
 	return found;
@@ -463,37 +461,36 @@ static struct written_mapping mapping_of(const struct note *note, const char *pa
 	};
 }
 
-void document_vdso(struct sideband_writer *document, const struct note *note)
+void data_file_vdso(struct data_file *file, const struct note *note)
 {
-	struct sample_id at = sample_id(document, note->pid, note->tid, 0, note->ns);
+	struct sample_id at = sample_id(file, note->pid, note->tid, 0, note->ns);
 	struct written_mapping mapping = mapping_of(note, "[vdso]");
 	uint8_t page[VDSO_SIZE];
 
 	memcpy(page, note + 1, VDSO_SIZE);
 	if (vdso_restore(page, mapping.start))
-		perf_writer_vdso(document->writer, (struct bytes){page, VDSO_SIZE});
-	perf_write_mmap2(document->writer, &at, &mapping);
+		perf_writer_vdso(file->writer, (struct bytes){page, VDSO_SIZE});
+	perf_write_mmap2(file->writer, &at, &mapping);
 }
 
-void document_mapping(struct sideband_writer *document, const struct note *note)
+void data_file_mapping(struct data_file *file, const struct note *note)
 {
 	const char *path = (const char *)(note + 1);
-	struct sample_id at = sample_id(document, note->pid, note->tid, 0, note->ns);
+	struct sample_id at = sample_id(file, note->pid, note->tid, 0, note->ns);
 	struct written_mapping mapping = mapping_of(note, path);
-	const struct mapped_file file = {.pid = note->pid,
-					 .start = mapping.start,
-					 .size = mapping.size,
-					 .major = mapping.major,
-					 .minor = mapping.minor,
-					 .inode = mapping.inode,
-					 .path = path};
-	int fd = *path ? process_open_file(&file) : -1;
+	const struct mapped_file mapped = {.pid = note->pid,
+					   .start = mapping.start,
+					   .size = mapping.size,
+					   .major = mapping.major,
+					   .minor = mapping.minor,
+					   .inode = mapping.inode,
+					   .path = path};
+	int fd = *path ? process_open_file(&mapped) : -1;
 	struct elf_file elf = {0};
 
-	document->has_jitdump |= is_jitdump_path(path);
-	if (fd < 0 || !elf_file_read(&elf, fd) ||
-	    !write_code_segments(document, &at, &mapping, &elf))
-		perf_write_mmap2(document->writer, &at, &mapping);
+	file->has_jitdump |= is_jitdump_path(path);
+	if (fd < 0 || !elf_file_read(&elf, fd) || !write_code_segments(file, &at, &mapping, &elf))
+		perf_write_mmap2(file->writer, &at, &mapping);
 	elf_file_close(&elf);
 	if (fd >= 0)
 		close(fd);

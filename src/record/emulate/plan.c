@@ -1,6 +1,6 @@
 #include <inttypes.h>
 
-#include "record/emulate/emulation.h"
+#include "record/emulate/data_file.h"
 #include "record/emulate/qemu.h"
 
 enum {

@@ -3,12 +3,12 @@
  *
  *   emulate.c   works out what is asked for, and finds QEMU;
  *   recorder.c  runs the command, and reads the channel;
- *   document.c  writes the perf.data.
+ *   file.c  writes the perf.data.
  */
 #pragma once
 
 #include "input/recording.h"
-#include "record/emulate/emulate.h"
+#include "record/emulate/plan.h"
 #include "record/emulate/tracer.h"
 #include "record/event_spec.h"
 #include "writer/perf_writer.h"
@@ -29,7 +29,7 @@ struct emulation {
 };
 
 struct emulated_thread {
-	struct sideband_writer *document;
+	struct data_file *file;
 	int32_t pid, tid, parent_pid, parent_tid;
 	/* In its own PID namespace. */
 	int32_t local_tid;
@@ -52,7 +52,7 @@ struct emulated_thread {
 	bool is_in_exec;
 };
 
-struct sideband_writer {
+struct data_file {
 	const struct emulation *emulation;
 	struct perf_writer *writer;
 	struct perf_writer_options options;
@@ -69,22 +69,22 @@ struct sideband_writer {
 };
 
 /* It points into itself, so it cannot be moved. It needs freeing even if this fails. */
-MUST_CHECK struct hwt_error *document_open(struct sideband_writer *document,
-					   const struct emulation_plan *plan,
-					   struct untraced *untraced);
-void document_free(struct sideband_writer *document);
+MUST_CHECK struct hwt_error *data_file_open(struct data_file *file,
+					    const struct emulation_plan *plan,
+					    struct untraced *untraced);
+void data_file_free(struct data_file *file);
 
 /* Gives the thread its encoder, unless memory runs out. */
-void document_begin_thread(struct emulated_thread *thread, const struct note *note);
-void document_end_thread(struct emulated_thread *thread);
-void document_rename(struct sideband_writer *document, const struct note *note, int32_t tid);
-void document_untraced(struct sideband_writer *document, int32_t pid, const char *name,
-		       enum untraced_cause cause);
+void data_file_begin_thread(struct emulated_thread *thread, const struct note *note);
+void data_file_end_thread(struct emulated_thread *thread);
+void data_file_rename(struct data_file *file, const struct note *note, int32_t tid);
+void data_file_untraced(struct data_file *file, int32_t pid, const char *name,
+			enum untraced_cause cause);
 /* Call it before the tracer takes a chunk that follows a system call. */
-void document_resume(struct emulated_thread *thread, const struct chunk *chunk);
+void data_file_resume(struct emulated_thread *thread, const struct chunk *chunk);
 /* Hands all that it has kept back to the writer. */
-void document_write_log(struct sideband_writer *document);
-void document_mapping(struct sideband_writer *document, const struct note *note);
-void document_vdso(struct sideband_writer *document, const struct note *note);
+void data_file_write_log(struct data_file *file);
+void data_file_mapping(struct data_file *file, const struct note *note);
+void data_file_vdso(struct data_file *file, const struct note *note);
 /* Writes the pieces that the thread has kept. */
-void document_snapshot(struct emulated_thread *thread);
+void data_file_snapshot(struct emulated_thread *thread);
