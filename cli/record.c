@@ -7,7 +7,7 @@
 
 #include "options.h"
 #include "output/plain_text.h"
-#include "record/emulate/plan.h"
+#include "record/emulate/recorder.h"
 #include "record/hardware/hardware.h"
 #include "record/hardware/plan.h"
 
@@ -97,7 +97,8 @@ static json_t *event_json(const struct planned_event *event)
 	return object;
 }
 
-static json_t *hardware_json(const struct record_plan *plan)
+/* `body` is that of the AUXTRACE_INFO record. */
+static json_t *hardware_json(const struct record_plan *plan, const struct text *body)
 {
 	const struct planned_event *trace = &plan->events[PLAN_TRACE_EVENT];
 	json_t *cpus = json_array(), *events = json_array(), *info = json_array();
@@ -106,13 +107,15 @@ static json_t *hardware_json(const struct record_plan *plan)
 		cpus = append_json(cpus, json_integer(*cpu));
 	for (size_t i = 0; i < plan->event_count; i++)
 		events = append_json(events, event_json(&plan->events[i]));
-	vector_for_each(word, &plan->trace_info)
-		info = append_json(info, hex_json(*word));
-	return json_pack("{ss so so so so so so sb sb sI sI sI so so}", "pmu", plan->pmu, "config",
-			 hex_json(trace->attr.config), "config1", hex_json(trace->attr.config1),
-			 "config2", hex_json(trace->attr.config2), "config3",
-			 hex_json(trace->config3), "cpus", cpus, "filter",
-			 string_json(plan->filter), "emulated", false, "per_thread",
+	info = append_json(info, hex_json(plan->spec.protocol->kind));
+	for (size_t at = 0; at < body->size; at += sizeof(uint64_t))
+		info = append_json(info, hex_json(load_le((const uint8_t *)body->data + at,
+							  sizeof(uint64_t))));
+	return json_pack("{ss so so so so so so sb sb sI sI sI so so}", "pmu", plan->ops->pmu,
+			 "config", hex_json(trace->attr.config), "config1",
+			 hex_json(trace->attr.config1), "config2", hex_json(trace->attr.config2),
+			 "config3", hex_json(trace->config3), "cpus", cpus, "filter",
+			 string_json(plan->filters.text), "emulated", false, "per_thread",
 			 plan->per_thread, "data_size", (json_int_t)plan->data_size, "aux_size",
 			 (json_int_t)plan->aux_size, "snapshot_size",
 			 (json_int_t)plan->snapshot_size, "events", events, "auxtrace_info", info);
@@ -130,7 +133,7 @@ static struct hwt_error *print_hardware_plan(const struct record_plan *plan)
 	const uint64_t more_config[] = {trace->attr.config1, trace->attr.config2, trace->config3};
 	struct text text = {0};
 
-	print_basics(plan->pmu, trace->attr.config, plan->filter);
+	print_basics(plan->ops->pmu, trace->attr.config, plan->filters.text);
 	for (size_t i = 0; i < ARRAY_SIZE(more_config); i++)
 		if (more_config[i])
 			printf("config%zu:   0x%" PRIx64 "\n", i + 1, more_config[i]);
@@ -154,25 +157,35 @@ static struct hwt_error *print_hardware_plan(const struct record_plan *plan)
 
 static struct hwt_error *report_hardware_plan(const struct record_plan *plan, bool json)
 {
-	return json ? print_json(hardware_json(plan)) : print_hardware_plan(plan);
+	if (!json)
+		return print_hardware_plan(plan);
+
+	struct text body = {0};
+	struct hwt_error *error = plan->ops->describe(plan, NULL, &body);
+	if (!error)
+		error = print_json(body.failed ? NULL : hardware_json(plan, &body));
+	text_free(&body);
+	return error;
 }
 
 static struct hwt_error *report_emulation_plan(const struct emulation_plan *plan, bool json)
 {
 	if (json)
-		return print_json(json_pack("{ss so s[] so sb so}", "pmu", plan->pmu, "config",
+		return print_json(json_pack("{ss so s[] so sb so}", "pmu", plan->ops->pmu, "config",
 					    hex_json(plan->config), "cpus", "filter",
-					    string_json(plan->filter), "emulated", true, "qemu",
-					    string_json(plan->qemu)));
-	print_basics(plan->pmu, plan->config, plan->filter);
-	printf("emulator:  %s\n", plan->qemu);
+					    string_json(plan->filters.text), "emulated", true,
+					    "qemu", string_json(emulation_plan_qemu(plan))));
+	print_basics(plan->ops->pmu, plan->config, plan->filters.text);
+	printf("emulator:  %s\n", emulation_plan_qemu(plan));
 	return NULL;
 }
 
 static void report_warnings(const struct record_plan *plan)
 {
-	vector_for_each(warning, &plan->warnings)
-		fprintf(stderr, "hwtrace: warning: %s\n", *warning);
+	for (size_t at = 0, length; at < plan->warnings.size; at += length) {
+		length = strcspn(plan->warnings.data + at, "\n") + 1;
+		fprintf(stderr, "hwtrace: warning: %.*s", (int)length, plan->warnings.data + at);
+	}
 	if (plan->has_shrunk)
 		fprintf(stderr,
 			"hwtrace: warning: the kernel refused larger rings, so they hold %s of trace and %s of sideband\n",
@@ -182,7 +195,7 @@ static void report_warnings(const struct record_plan *plan)
 			"hwtrace: warning: a snapshot of %" PRIu64
 			" bytes may hold no sync point, as they are "
 			"%" PRIu64 " apart: raise -S or lower psb_period\n",
-			plan->snapshot_size, plan->psb_period);
+			plan->snapshot_size, plan->sync_period);
 }
 
 static const char *plural(uint64_t count)
@@ -202,7 +215,8 @@ static void print_cure(const struct record_plan *plan, const struct record_outco
 		fprintf(stderr, " after ulimit -l %" PRIu64,
 			ring_cost(&plan->demand, larger) / 1024);
 	if (outcome->truncations)
-		fputs(plan->filter ? ", a narrower --filter or -S" : ", --filter or -S", stderr);
+		fputs(plan->filters.text ? ", a narrower --filter or -S" : ", --filter or -S",
+		      stderr);
 }
 
 static void print_losses(const struct record_outcome *outcome)
@@ -468,7 +482,7 @@ static struct hwt_error *record_on_hardware(const struct record_arguments *argum
 static struct hwt_error *record_emulated(const struct record_arguments *arguments,
 					 const char *obstacle, struct record_outcome *outcome)
 {
-	struct emulation_plan plan = {0};
+	struct emulation_plan plan;
 	struct hwt_error *error = emulation_plan(&arguments->request, &plan);
 
 	if (obstacle)

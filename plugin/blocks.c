@@ -10,53 +10,6 @@ enum {
 	FIRST_WIDE_THUMB = 0xe800,
 };
 
-/*
- * A fault stops a block part way, and only a callback before each instruction tells where. Those
- * cost time, so the commonest instructions that cannot fault go without. Too few here is harmless.
- */
-static bool x86_is_safe(const uint8_t *code, size_t size)
-{
-	if (plugin.guest == GUEST_X86_64 && size > 1 && (*code & 0xf0) == 0x40)
-		code++, size--;
-
-	bool escaped = size > 2 && *code == 0x0f;
-	uint8_t opcode = code[escaped];
-	bool on_registers = size > 1U + escaped && code[1 + escaped] >= 0xc0;
-
-	if (escaped) /* Jumps, NOPs; CMOV, SET, MOVZX and MOVSX. */
-		return (opcode & 0xf0) == 0x80 || opcode == 0x1f || opcode == 0x1e ||
-		       (on_registers && ((opcode & 0xf0) == 0x40 || (opcode & 0xf0) == 0x90 ||
-					 (opcode & 0xf6) == 0xb6));
-	if (opcode < 0x40) /* Arithmetic. */
-		return (opcode & 6) == 4 || (!(opcode & 4) && on_registers);
-	/* Jumps, MOV of a constant, LEA; more arithmetic, TEST, MOV and shifts. */
-	return (opcode & 0xf0) == 0x70 || opcode == 0xe9 || opcode == 0xeb ||
-	       (opcode & 0xf0) == 0xb0 || opcode == 0x8d ||
-	       (on_registers && (opcode == 0x63 || (opcode >= 0x83 && opcode <= 0x8b) ||
-				 opcode == 0x81 || opcode == 0xc1));
-}
-
-static bool a64_is_safe(uint32_t word)
-{
-	bool with_immediate = (word & 0x1c000000) == 0x10000000;
-	bool on_registers = (word & 0x0e000000) == 0x0a000000;
-	bool branches = (word & 0x1c000000) == 0x14000000 && (word & 0xfe000000) != 0xd4000000;
-	return with_immediate || on_registers || branches;
-}
-
-static bool is_safe(const uint8_t *code, size_t size)
-{
-	enum {
-		THUMB_FIRST_LOAD = 0x4800
-	};
-
-	if (plugin.guest == GUEST_AARCH64)
-		return size == 4 && a64_is_safe(load_le(code, 4));
-	if (plugin.guest == GUEST_ARM)
-		return size == 2 && load_le(code, 2) < THUMB_FIRST_LOAD;
-	return size && x86_is_safe(code, size);
-}
-
 static uint16_t first_halfword(const struct qemu_instruction *instruction)
 {
 	uint8_t bytes[2] = {0};
@@ -70,7 +23,7 @@ static uint64_t find_target_hint(const struct qemu_block *block)
 {
 	const struct qemu_instruction *only = qemu_plugin_tb_get_insn(block, 0);
 
-	if (plugin.guest != GUEST_ARM || qemu_plugin_tb_n_insns(block) != 1 ||
+	if (!plugin.guest->has_thumb || qemu_plugin_tb_n_insns(block) != 1 ||
 	    qemu_plugin_insn_size(only) != 4 || first_halfword(only) < FIRST_WIDE_THUMB)
 		return 0;
 
@@ -127,7 +80,7 @@ static size_t instruction_size(const struct qemu_block *block, size_t index)
 	if (index + 1 < qemu_plugin_tb_n_insns(block))
 		size = MIN(size, qemu_plugin_insn_vaddr(qemu_plugin_tb_get_insn(block, index + 1)) -
 					 address);
-	else if (plugin.guest == GUEST_ARM && (address + size) % PAGE == 0 &&
+	else if (plugin.guest->has_thumb && (address + size) % PAGE == 0 &&
 		 qemu_counts_peeked_bytes() && ends_in_glimpse(block, size))
 		size -= 2;
 	return size <= LONGEST_INSTRUCTION ? size : 0;
@@ -136,9 +89,7 @@ static size_t instruction_size(const struct qemu_block *block, size_t index)
 /* QEMU runs a block again for each round of a string instruction, which a trace counts once. */
 static uint16_t cost_of(const uint8_t *code, size_t size, size_t count)
 {
-	return count == 1 && !guest_is_arm(plugin.guest) && guest_repeats_string(code, size)
-		       ? 0
-		       : count;
+	return count == 1 && plugin.guest->repeats && plugin.guest->repeats(code, size) ? 0 : count;
 }
 
 /* QEMU has loaded the program, and none of it has run. */
@@ -163,14 +114,14 @@ void blocks_translate(struct qemu_block *block)
 {
 	struct {
 		struct note note;
-		uint8_t rest[(1 + LONGEST_INSTRUCTION) * BLOCK_MAX_INSTRUCTIONS];
+		uint8_t rest[(1 + LONGEST_INSTRUCTION) * NOTE_MAX_INSTRUCTIONS];
 	} message;
 	struct note *note = &message.note;
 	size_t count = qemu_plugin_tb_n_insns(block), size = count;
 	uint64_t address = qemu_plugin_tb_vaddr(block);
 
 	feed_meet_thread();
-	if (!count || count > BLOCK_MAX_INSTRUCTIONS)
+	if (!count || count > NOTE_MAX_INSTRUCTIONS)
 		return;
 	void *host_address = qemu_plugin_insn_haddr(qemu_plugin_tb_get_insn(block, 0));
 	if (host_address)
@@ -188,7 +139,7 @@ void blocks_translate(struct qemu_block *block)
 		size_t length = message.rest[i] = instruction_size(block, i);
 		qemu_copy_instruction(instruction, message.rest + size, length);
 		note->block.earlier_risk = note->block.last_risk;
-		if (!is_safe(message.rest + size, length)) {
+		if (!plugin.guest->cannot_fault(message.rest + size, length)) {
 			note->block.last_risk = i + 1;
 			qemu_plugin_register_vcpu_insn_exec_cb(instruction, feed_progress,
 							       QEMU_CALLBACK_READS_NO_REGISTERS,

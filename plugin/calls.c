@@ -57,43 +57,6 @@ void names_note_write(int fd, const char *data, size_t size)
 	feed_note(&note, 0);
 }
 
-enum call {
-	CALL_MMAP,
-	CALL_MREMAP,
-	CALL_SIGACTION,
-	CALL_OLD_SIGACTION,
-	CALL_SIGRETURN,
-	CALL_OLD_SIGRETURN,
-	CALL_EXECVE,
-	CALL_EXECVEAT,
-	CALL_PRCTL,
-	CALL_WRITE,
-	CALL_CLONE,
-	CALL_UNSHARE,
-	CALL_SETNS,
-	CALL_ROBUST_LIST,
-	CALL_RSEQ,
-	CALL_OTHER,
-};
-
-static const int16_t call_numbers[GUESTS][CALL_OTHER] = {
-	[GUEST_X86_64] = {9, 25, 13, -1, 15, -1, 59, 322, 157, 1, 56, 272, 308, 273, 334},
-	[GUEST_I386] = {192, 163, 174, 67, 173, 119, 11, 358, 172, 4, 120, 310, 346, 311, 386},
-	[GUEST_AARCH64] = {222, 216, 134, -1, 139, -1, 221, 281, 167, 64, 220, 97, 268, 99, 293},
-	[GUEST_ARM] = {192, 163, 174, 67, 173, 119, 11, 387, 172, 4, 120, 337, 375, 338, 398},
-};
-
-/*
- * Linux answers these in the vDSO, so all the time that they take here is the emulator's:
- * clock_gettime, gettimeofday, getcpu, time and clock_gettime64.
- */
-static const int16_t vdso_calls[GUESTS][5] = {
-	[GUEST_X86_64] = {228, 96, 309, 201, -1},
-	[GUEST_I386] = {265, 78, 318, 13, 403},
-	[GUEST_AARCH64] = {113, 169, -1, -1, -1},
-	[GUEST_ARM] = {263, 78, -1, -1, 403},
-};
-
 /* These have the same number everywhere. */
 enum {
 	CLONE3 = 435,
@@ -110,15 +73,15 @@ static _Thread_local uint64_t arguments[CALL_ARGUMENTS];
 static enum call call_of(int64_t number)
 {
 	enum call call = 0;
-	while (call < CALL_OTHER && (number < 0 || call_numbers[plugin.guest][call] != number))
+	while (call < CALL_OTHER && (number < 0 || plugin.guest->calls[call] != number))
 		call++;
 	return call;
 }
 
 static bool is_vdso_call(int64_t number)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(*vdso_calls); i++)
-		if (vdso_calls[plugin.guest][i] == number)
+	for (size_t i = 0; i < ARRAY_SIZE(plugin.guest->vdso_calls); i++)
+		if (plugin.guest->vdso_calls[i] == number)
 			return true;
 	return false;
 }

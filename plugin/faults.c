@@ -23,26 +23,6 @@ enum {
 	MOST_HANDLERS = 128,
 };
 
-/* A signal's frame, as Linux lays it out at the handler's stack pointer. */
-struct frame_layout {
-	uint16_t pc;
-	/* What tells it from other contents of a stack: a code segment, or a magic number. */
-	uint16_t mark_offset;
-	uint16_t mark;
-};
-
-static const struct {
-	/* Offsets in QEMU's state. i386 has a function's arguments on the stack instead. */
-	uint16_t sp, first_argument;
-	/* With SA_SIGINFO, and without if that differs. */
-	struct frame_layout frames[2];
-} layouts[GUESTS] = {
-	[GUEST_X86_64] = {32, 56, {{176, 192, 0x33}}},
-	[GUEST_I386] = {16, 0, {{220, 224, 0x23}, {64, 68, 0x23}}},
-	[GUEST_AARCH64] = {312, 64, {{568, 592, 0x8001}}},
-	[GUEST_ARM] = {52, 0, {{220, 360, 0x5001}, {92, 232, 0x5001}}},
-};
-
 static uint64_t entry_point;
 static bool has_begun;
 /* In QEMU's state. 0 if it was not found. */
@@ -108,7 +88,7 @@ static void find_program_counter(const void *cpu_state)
 	uint8_t state[STATE_SIZE];
 	size_t size = memory_read(cpu_state, state, sizeof(state));
 
-	for (size_t at = layouts[plugin.guest].sp; !pc_offset && at + word_size() <= size;
+	for (size_t at = plugin.guest->sp_offset; !pc_offset && at + word_size() <= size;
 	     at += word_size())
 		if (register_at(state, at) == entry_point)
 			pc_offset = at;
@@ -116,7 +96,7 @@ static void find_program_counter(const void *cpu_state)
 
 void faults_note_handler(uint32_t signal, uint64_t address, uint64_t flags)
 {
-	if (plugin.guest == GUEST_ARM)
+	if (plugin.guest->has_thumb)
 		address &= ~UINT64_C(1);
 	handlers[signal % MOST_HANDLERS].address = address;
 	handlers[signal % MOST_HANDLERS].wants_info = flags & SA_SIGINFO;
@@ -135,14 +115,14 @@ bool faults_watch(uint64_t address)
  */
 static void inspect_frame(const void *cpu_state)
 {
-	uint64_t sp = register_at(cpu_state, layouts[plugin.guest].sp);
-	const struct frame_layout *layout = layouts[plugin.guest].frames;
+	uint64_t sp = register_at(cpu_state, plugin.guest->sp_offset);
+	const struct frame_layout *layout = plugin.guest->frames;
 	uint8_t frame[FRAME_SIZE] = {0};
 
 	memory_read(in_host(sp), frame, sizeof(frame));
-	uint32_t signal = plugin.guest == GUEST_I386
+	uint32_t signal = plugin.guest->has_arguments_on_stack
 				  ? load_le(frame + 4, 4)
-				  : register_at(cpu_state, layouts[plugin.guest].first_argument);
+				  : register_at(cpu_state, plugin.guest->argument_offset);
 	layout += layout[1].pc && !handlers[signal % MOST_HANDLERS].wants_info;
 	if (!signal || signal >= MOST_HANDLERS ||
 	    load_le(frame + layout->mark_offset, 2) != layout->mark) {

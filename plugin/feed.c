@@ -164,10 +164,10 @@ void feed_begin_thread(enum note_kind kind, struct thread_id parent)
 	if (kind == NOTE_THREAD || (kind == NOTE_EXEC && feed.id.pid != getpid()))
 		parent = (struct thread_id){feed.id.pid, feed.id.pid};
 
-	struct note note = {
-		.kind = kind,
-		.ns = feed_now() + 1,
-		.thread = {claim_lane(), parent.pid, parent.tid, gettid(), plugin.guest, ""}};
+	struct note note = {.kind = kind,
+			    .ns = feed_now() + 1,
+			    .thread = {claim_lane(), parent.pid, parent.tid, gettid(),
+				       plugin.guest - guests, ""}};
 	memcpy(note.thread.comm, plugin.comm, COMM_SIZE);
 	feed.lane = NULL;
 	if (note.thread.lane < CHANNEL_LANES) {

@@ -126,16 +126,17 @@ bool plugin_start(const char *target_name, int argc, char **argv)
 	if (!settle_in(argc, argv))
 		abort();
 	signals_begin_program(find_argument(argc, argv, "mask="));
-	while (plugin.guest < GUESTS && strcmp(guest_name(plugin.guest), target_name) != 0)
-		plugin.guest++;
+	for (size_t i = 0; i < GUESTS; i++)
+		if (!strcmp(guests[i].name, target_name))
+			plugin.guest = &guests[i];
 	plugin.channel = open_channel(find_descriptor(argc, argv, "channel="));
 	plugin.ids = map_shared(-1, sizeof(*plugin.ids));
-	if (plugin.guest == GUESTS || !plugin.channel || !plugin.ids ||
+	if (!plugin.guest || !plugin.channel || !plugin.ids ||
 	    pthread_atfork(before_fork, mappings_unlock, in_child) != 0)
 		return false;
 
 	if (plugin.channel->is_trial)
-		list_files(&plugin.channel->emulators.of[plugin.guest]);
+		list_files(&plugin.channel->emulators.of[plugin.guest - guests]);
 	plugin.lineage = ++plugin.channel->lineages;
 	snprintf(plugin.comm, sizeof(plugin.comm), "%s", find_argument(argc, argv, "comm="));
 	paths_find_own_program(find_argument(argc, argv, "program="));

@@ -66,7 +66,7 @@ enum {
 
 struct plugin {
 	struct channel *channel;
-	enum guest guest;
+	const struct guest *guest;
 	uint32_t lineage;
 	/* Shared with forked processes. */
 	struct {
@@ -143,7 +143,7 @@ static inline char *in_host(uint64_t address)
 
 static inline size_t word_size(void)
 {
-	return guest_is_wide(plugin.guest) ? 8 : 4;
+	return plugin.guest->word_size;
 }
 
 /* Returns how many of the bytes could be read. */
@@ -213,7 +213,7 @@ int reach_channel(void);
 /* The recorder's /proc, in which `self` and `thread-self` lead to the caller. */
 int reach_proc(void);
 /* Those of `struct emulator`'s files. */
-struct descriptors reach_emulator(enum guest guest);
+struct descriptors reach_emulator(enum guest_id guest);
 /* Call this before the thread leaves the recorder's network, where the door is. */
 void reach_hold_door(void);
 /* The socket that is held for that, or -1. It stays ours. */

@@ -130,7 +130,7 @@ int reach_channel(void)
 	return fd < 0 ? ask_for_one(DOOR_CHANNEL) : fd;
 }
 
-struct descriptors reach_emulator(enum guest guest)
+struct descriptors reach_emulator(enum guest_id guest)
 {
 	return ask(DOOR_EMULATOR + guest);
 }

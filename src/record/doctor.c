@@ -4,92 +4,56 @@
 #include <inttypes.h>
 #include <libgen.h>
 #include <linux/capability.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "base/path.h"
 #include "record/emulate/qemu.h"
 #include "record/hardware/ring_sizes.h"
 #include "record/machine.h"
+#include "record/recording_ops.h"
 
 #define CURE_FOR_POLICY                                                                            \
 	"allow perf_event_open in the seccomp profile (docker run --cap-add PERFMON) or the "      \
 	"security module's policy"
 
-PRINTF_LIKE(3)
-static struct finding found(enum verdict verdict, const char *cure, const char *format, ...)
-{
-	struct finding finding = {.verdict = verdict, .cure = cure};
-	va_list arguments;
-	va_start(arguments, format);
-	vsnprintf(finding.text, sizeof(finding.text), format, arguments);
-	va_end(arguments);
-	return finding;
-}
-
 static struct finding without_perf_events(void)
 {
-	return found(VERDICT_BLOCKED, "boot a kernel with CONFIG_PERF_EVENTS",
-		     "the kernel has no perf events");
+	return finding_new(VERDICT_BLOCKED, "boot a kernel with CONFIG_PERF_EVENTS",
+			   "the kernel has no perf events");
 }
 
-static struct finding in_virtual_machine(const char *tracer)
+static bool has_pmu(const struct protocol *protocol)
 {
-	return found(VERDICT_BLOCKED, "record on the host, or on a bare-metal instance",
-		     "this is a virtual machine, and its hypervisor does not pass on %s", tracer);
+	char path[PATH_MAX];
+	return protocol && path_format(path, SYSFS_PMUS "/%s/type", protocol->recording->pmu) &&
+	       sysfs_has(path);
 }
 
-static struct finding why_no_pt(const struct machine_facts *facts)
+/* The protocol whose PMU is there, or else the one that the CPU could have, or else NULL. */
+static const struct protocol *likely_protocol(const struct machine_facts *facts)
 {
-	if (facts->cpu_has_pt)
-		return found(VERDICT_BLOCKED,
-			     "boot a kernel with CONFIG_PERF_EVENTS and CONFIG_CPU_SUP_INTEL, and "
-			     "look for 'pt:' in dmesg",
-			     "the CPU has Intel PT, but the kernel has no intel_pt driver");
-	if (facts->is_virtual)
-		return in_virtual_machine("Intel PT");
-	return found(VERDICT_BLOCKED,
-		     "use a Broadwell, a Goldmont or a later CPU, with Processor Trace enabled in "
-		     "the firmware",
-		     "this Intel CPU has no Intel PT");
-}
+	const struct protocol *protocol, *suited = NULL;
 
-static struct finding examine_coresight(const struct machine_facts *facts)
-{
-	if (facts->has_trace_units && facts->has_sinks)
-		return found(VERDICT_FINE, NULL, "CoreSight (cs_etm)");
-	if (facts->has_trace_units)
-		return found(VERDICT_BLOCKED, "modprobe coresight-tmc, or coresight-trbe",
-			     "CoreSight has trace units, but no driver offers a sink");
-	if (facts->is_virtual)
-		return in_virtual_machine("CoreSight");
-	if (facts->has_etm_pmu || facts->has_coresight_bus)
-		return found(VERDICT_BLOCKED,
-			     "modprobe coresight-etm4x; the device tree or ACPI must describe the "
-			     "units too",
-			     "the CoreSight driver has found no trace unit");
-	return found(VERDICT_BLOCKED,
-		     "modprobe -a coresight-etm4x coresight-tmc, in a kernel with CONFIG_CORESIGHT",
-		     "the kernel has no CoreSight driver loaded");
+	for (size_t i = 0; (protocol = recordable_protocol_at(i)) && !has_pmu(protocol); i++)
+		if (protocol->recording->suits_cpu(facts))
+			suited = protocol;
+	return protocol ? protocol : suited;
 }
 
 static struct finding examine_hardware(const struct machine_facts *facts)
 {
-	const char *other_cpu = "use an Intel CPU, or an Arm one with CoreSight";
+	const struct protocol *protocol = likely_protocol(facts);
 
-	if (facts->has_pt_pmu)
-		return found(VERDICT_FINE, NULL, "Intel PT (intel_pt)");
-	if (facts->has_etm_pmu || facts->family == CPU_ARM)
-		return examine_coresight(facts);
-	if (facts->family == CPU_INTEL)
-		return why_no_pt(facts);
-	if (facts->family == CPU_OTHER_X86)
-		return found(VERDICT_BLOCKED, other_cpu, "this CPU (%s) has no Intel PT",
-			     facts->vendor);
-	return found(VERDICT_BLOCKED, other_cpu, "this CPU has neither Intel PT nor CoreSight");
+	if (protocol)
+		return protocol->recording->examine(facts, has_pmu(protocol));
+	return finding_new(VERDICT_BLOCKED, CURE_FOR_CPU,
+			   "this CPU has neither Intel PT nor CoreSight");
 }
 
-/* The level that distributions add yields only to CAP_SYS_ADMIN. An event that opens disproves it.
+/*
+ * Some distributions add a level of perf_event_paranoid that forbids all tracing to those without
+ * CAP_SYS_ADMIN. If our trial event has opened, this kernel has no such level.
  */
 static bool forbids_everything(const struct machine_facts *facts)
 {
@@ -124,29 +88,32 @@ static struct finding examine_access(const struct machine_facts *facts, enum par
 
 	/* The level answers EACCES. Anything else comes from a filter that stands before it. */
 	if (is_closed && facts->open_error && facts->open_error != EACCES)
-		return found(
+		return finding_new(
 			VERDICT_BLOCKED,
 			"docker run --cap-add SYS_ADMIN, or allow perf_event_open in the seccomp "
 			"profile and lower kernel.perf_event_paranoid",
 			"perf_event_open fails (%s), and perf_event_paranoid is %ld too",
 			strerror(facts->open_error), facts->paranoid);
 	if (is_closed)
-		return found(VERDICT_BLOCKED, cure_for_paranoia(facts, needed),
-			     "perf_event_paranoid is %ld, which forbids all tracing",
-			     facts->paranoid);
+		return finding_new(VERDICT_BLOCKED, cure_for_paranoia(facts, needed),
+				   "perf_event_paranoid is %ld, which forbids all tracing",
+				   facts->paranoid);
 	if (facts->open_error)
-		return found(VERDICT_BLOCKED, CURE_FOR_POLICY, "perf_event_open fails: %s",
-			     strerror(facts->open_error));
+		return finding_new(VERDICT_BLOCKED, CURE_FOR_POLICY, "perf_event_open fails: %s",
+				   strerror(facts->open_error));
 	if (!machine_allows(facts, needed))
-		return found(VERDICT_LIMITED, cure_for_paranoia(facts, needed),
-			     "perf_event_paranoid is %ld: %s", facts->paranoid,
-			     machine_allows(facts, PARANOID_KERNEL)
-				     ? "only your own processes, so no -a or -C"
-				     : "only user space of your own processes, so no /k, -a or -C");
+		return finding_new(
+			VERDICT_LIMITED, cure_for_paranoia(facts, needed),
+			"perf_event_paranoid is %ld: %s", facts->paranoid,
+			machine_allows(facts, PARANOID_KERNEL)
+				? "only your own processes, so no -a or -C"
+				: "only user space of your own processes, so no /k, -a or -C");
 	if (facts->paranoid <= (long)needed)
-		return found(VERDICT_FINE, NULL, "perf_event_paranoid is %ld", facts->paranoid);
-	return found(VERDICT_FINE, NULL, "privileged, so perf_event_paranoid (%ld) does not apply",
-		     facts->paranoid);
+		return finding_new(VERDICT_FINE, NULL, "perf_event_paranoid is %ld",
+				   facts->paranoid);
+	return finding_new(VERDICT_FINE, NULL,
+			   "privileged, so perf_event_paranoid (%ld) does not apply",
+			   facts->paranoid);
 }
 
 static struct finding examine_permission(const struct machine_facts *facts)
@@ -177,17 +144,17 @@ static struct finding examine_locked_memory(const struct machine_facts *facts)
 	struct ring_sizes sizes = ring_sizes_within(&demand, allowance);
 
 	if (allowance == UINT64_MAX)
-		return found(VERDICT_FINE, NULL, "no limit");
+		return finding_new(VERDICT_FINE, NULL, "no limit");
 	if (ring_cost(&demand, sizes) > allowance)
-		return found(VERDICT_BLOCKED, CURE_FOR_LOCKED_MEMORY,
-			     "%" PRIu64 " KiB for each CPU holds no ring", kb);
+		return finding_new(VERDICT_BLOCKED, CURE_FOR_LOCKED_MEMORY,
+				   "%" PRIu64 " KiB for each CPU holds no ring", kb);
 
 	bool is_ample = ring_cost(&demand, ring_sizes_within(&demand, UINT64_MAX)) <= allowance;
-	return found(is_ample ? VERDICT_FINE : VERDICT_LIMITED,
-		     is_ample ? NULL : CURE_FOR_LOCKED_MEMORY,
-		     "%" PRIu64 " KiB for each CPU: rings of %" PRIu64 " KiB of trace and %" PRIu64
-		     " KiB of sideband",
-		     kb, sizes.aux / 1024, sizes.data / 1024);
+	return finding_new(is_ample ? VERDICT_FINE : VERDICT_LIMITED,
+			   is_ample ? NULL : CURE_FOR_LOCKED_MEMORY,
+			   "%" PRIu64 " KiB for each CPU: rings of %" PRIu64
+			   " KiB of trace and %" PRIu64 " KiB of sideband",
+			   kb, sizes.aux / 1024, sizes.data / 1024);
 }
 
 static struct finding examine_kernel_symbols(const struct machine_facts *facts)
@@ -195,23 +162,24 @@ static struct finding examine_kernel_symbols(const struct machine_facts *facts)
 	if (machine_has_capability(facts, CAP_SYSLOG)
 		    ? facts->kptr_restrict < 2
 		    : !facts->kptr_restrict && facts->paranoid < 2)
-		return found(VERDICT_FINE, NULL, "kallsyms shows addresses");
-	return found(VERDICT_LIMITED, "sysctl kernel.kptr_restrict=0 kernel.perf_event_paranoid=1",
-		     "hidden, with kptr_restrict %ld and perf_event_paranoid %ld: the kernel "
-		     "cannot be decoded or filtered",
-		     facts->kptr_restrict, facts->paranoid);
+		return finding_new(VERDICT_FINE, NULL, "kallsyms shows addresses");
+	return finding_new(VERDICT_LIMITED,
+			   "sysctl kernel.kptr_restrict=0 kernel.perf_event_paranoid=1",
+			   "hidden, with kptr_restrict %ld and perf_event_paranoid %ld: the kernel "
+			   "cannot be decoded or filtered",
+			   facts->kptr_restrict, facts->paranoid);
 }
 
 static struct finding examine_emulation(bool *is_possible)
 {
-	char working[sizeof(" x86_64 i386 aarch64 arm")] = "", *end = working;
+	char working[GUESTS * (1 + GUEST_NAME_SIZE)] = "", *end = working;
 	struct hwt_error *failure = NULL;
 	struct emulator emulator, last = {0};
 
-	for (enum guest guest = 0; guest < GUESTS; guest++) {
+	for (enum guest_id guest = 0; guest < GUESTS; guest++) {
 		struct hwt_error *error = qemu_find_emulator(guest, &emulator);
 		if (!error) {
-			end = stpcpy(stpcpy(end, " "), guest_name(guest));
+			end = stpcpy(stpcpy(end, " "), guests[guest].name);
 			last = emulator;
 		} else if (failure) {
 			error_free(error);
@@ -221,12 +189,12 @@ static struct finding examine_emulation(bool *is_possible)
 	}
 	*is_possible = *working;
 	if (!failure)
-		return found(VERDICT_FINE, NULL, "QEMU in %s ran a test program for%s",
-			     dirname(last.qemu), working);
+		return finding_new(VERDICT_FINE, NULL, "QEMU in %s ran a test program for%s",
+				   dirname(last.qemu), working);
 
 	struct finding finding =
-		found(VERDICT_LIMITED, QEMU_CURE, "%s%s%s%s", *working ? "only for" : "", working,
-		      *working ? ": " : "", failure->message);
+		finding_new(VERDICT_LIMITED, QEMU_CURE, "%s%s%s%s", *working ? "only for" : "",
+			    working, *working ? ": " : "", failure->message);
 	error_free(failure);
 	return finding;
 }
@@ -270,13 +238,14 @@ static struct hwt_error *as_error(struct finding finding)
 	return error_new(ERROR_NO_HARDWARE, "%s (cure: %s)", finding.text, finding.cure);
 }
 
-struct hwt_error *doctor_check_hardware(void)
+struct hwt_error *doctor_check_hardware(const struct protocol **protocol)
 {
 	struct machine_facts facts;
 	struct hwt_error *unread = machine_facts_gather(&facts);
 
-	/* /proc only tells why there is no PMU. */
-	if (facts.has_pt_pmu || facts.has_etm_pmu) {
+	*protocol = likely_protocol(&facts);
+	/* /proc is needed only to tell why there is no PMU. */
+	if (has_pmu(*protocol)) {
 		error_free(unread);
 		return as_error(examine_hardware(&facts));
 	}
@@ -303,9 +272,10 @@ struct hwt_error *doctor_explain_refusal(enum paranoid_level needed, bool attach
 	if (error)
 		return error;
 	struct finding finding =
-		attaches ? found(VERDICT_BLOCKED, "run as its user, as root or with CAP_PERFMON",
-				 "the process is not yours, or a security module guards it")
-			 : found(VERDICT_BLOCKED, CURE_FOR_POLICY,
-				 "a seccomp filter or a security module forbids it");
+		attaches ? finding_new(VERDICT_BLOCKED,
+				       "run as its user, as root or with CAP_PERFMON",
+				       "the process is not yours, or a security module guards it")
+			 : finding_new(VERDICT_BLOCKED, CURE_FOR_POLICY,
+				       "a seccomp filter or a security module forbids it");
 	return error_wrap(as_error(finding), "permission denied");
 }

@@ -5,8 +5,7 @@
 #include <string.h>
 
 #include "base/nearest.h"
-
-static const char *const trace_pmus[] = {"intel_pt", "cs_etm"};
+#include "record/recording_ops.h"
 
 static struct hwt_error *refuse_more_events(void)
 {
@@ -122,15 +121,16 @@ static struct hwt_error *parse_event(char *text, struct event_spec *spec)
 
 	const char *pmu = strsep(&text, "/");
 	struct nearest nearest = nearest_to(pmu, strlen(pmu));
-	for (size_t i = 0; i < ARRAY_SIZE(trace_pmus); i++) {
-		if (!strcmp(pmu, trace_pmus[i]))
-			spec->pmu = trace_pmus[i];
+	const struct protocol *protocol;
+	for (size_t i = 0; (protocol = recordable_protocol_at(i)); i++) {
+		if (!strcmp(pmu, protocol->recording->pmu))
+			spec->protocol = protocol;
 		else
-			nearest_consider(&nearest, trace_pmus[i]);
+			nearest_consider(&nearest, protocol->recording->pmu);
 	}
 
 	char *terms = strsep(&text, "/");
-	if (!spec->pmu || !terms)
+	if (!spec->protocol || !terms)
 		return nearest_suggest(
 			&nearest,
 			error_new(HWT_ERROR_USAGE,

@@ -1,4 +1,8 @@
-/* The argument of -e, as in intel_pt/cyc,psb_period=2/u. Knows nothing of any machine. */
+/*
+ * Parses the argument of -e, as in intel_pt/cyc,psb_period=2/u, into a protocol, terms and
+ * modifiers. It checks only the syntax. Whether a term exists is for the hardware's or the
+ * emulator's plan to say, and each looks terms up with event_spec_term().
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -17,8 +21,8 @@ struct event_term {
 
 /* A zeroed one is empty. */
 struct event_spec {
-	/* "intel_pt" or "cs_etm". */
-	const char *pmu;
+	/* The one whose PMU is named. */
+	const struct protocol *protocol;
 	/* In the order given. */
 	VECTOR(struct event_term) terms;
 	/* What follows '@', and `name=`. NULL if not given. */

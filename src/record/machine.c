@@ -6,6 +6,7 @@
 #include <glob.h>
 #include <limits.h>
 #include <linux/capability.h>
+#include <linux/magic.h>
 #include <linux/perf_event.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,17 +14,63 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
+#include <sys/vfs.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/path.h"
 #include "base/text.h"
-#include "record/hardware/pmu.h"
 
 enum {
 	/* Far more than any kernel is built for. */
 	CPU_LIMIT = 1 << 16,
+	DEFAULT_MLOCK_KB = 516,
 };
+
+static const char *root_of(const char *variable, const char *usual)
+{
+	const char *root = getenv(variable);
+	return root && *root ? root : usual;
+}
+
+const char *sysfs_root(void)
+{
+	return root_of("SYSFS_PATH", "/sys");
+}
+
+bool sysfs_is_live(void)
+{
+	struct statfs status;
+	return statfs(sysfs_root(), &status) == 0 && status.f_type == SYSFS_MAGIC;
+}
+
+bool sysfs_read_line(const char *path, char line[SYSFS_LINE_SIZE])
+{
+	char whole[PATH_MAX];
+	FILE *file = path_format(whole, "%s/%s", sysfs_root(), path) ? fopen(whole, "re") : NULL;
+	if (!file)
+		return false;
+	bool found = fgets(line, SYSFS_LINE_SIZE, file);
+	fclose(file);
+	if (found)
+		line[strcspn(line, "\n")] = '\0';
+	return found;
+}
+
+bool sysfs_has(const char *pattern)
+{
+	struct text path = {0};
+	glob_t found = {0};
+
+	/* The root is a name, and no pattern. */
+	for (const char *root = sysfs_root(); *root; root++)
+		text_printf(&path, "%s%c", strchr("*?[\\", *root) ? "\\" : "", *root);
+	text_printf(&path, "/%s", pattern);
+	bool any = !path.failed && !glob(path.data, 0, NULL, &found);
+	text_free(&path);
+	globfree(&found);
+	return any;
+}
 
 static int compare_cpus(const void *left, const void *right)
 {
@@ -137,19 +184,7 @@ void cpu_list_format(const cpu_list *cpus, struct text *text)
 	}
 }
 
-#define PMUS "bus/event_source/devices/"
-
-enum {
-	DEFAULT_MLOCK_KB = 516
-};
-
 typedef void line_reader(const char *line, void *target);
-
-static const char *root_of(const char *variable, const char *usual)
-{
-	const char *root = getenv(variable);
-	return root && *root ? root : usual;
-}
 
 /* False if the file cannot be opened. */
 static bool read_lines(const char *root, const char *name, line_reader *read_line, void *target)
@@ -167,21 +202,6 @@ static bool read_lines(const char *root, const char *name, line_reader *read_lin
 	free(line);
 	fclose(file);
 	return true;
-}
-
-static bool any_file(const char *root, const char *pattern)
-{
-	struct text path = {0};
-	glob_t found = {0};
-
-	/* The root is a name, and no pattern. */
-	for (; *root; root++)
-		text_printf(&path, "%s%c", strchr("*?[\\", *root) ? "\\" : "", *root);
-	text_printf(&path, "/%s", pattern);
-	bool any = !path.failed && !glob(path.data, 0, NULL, &found);
-	text_free(&path);
-	globfree(&found);
-	return any;
 }
 
 /* What follows `key` and its colon, or NULL if the line has another key. */
@@ -212,16 +232,11 @@ static void read_cpuinfo(const char *line, void *target)
 	const char *vendor = value_of(line, "vendor_id"), *flags = value_of(line, "flags");
 
 	facts->cpu_count += value_of(line, "processor") != NULL;
-	if (value_of(line, "CPU implementer"))
-		facts->family = CPU_ARM;
-	if (vendor) {
+	facts->has_implementer |= value_of(line, "CPU implementer") != NULL;
+	if (vendor)
 		snprintf(facts->vendor, sizeof(facts->vendor), "%s", vendor);
-		facts->family = strcmp(vendor, "GenuineIntel") ? CPU_OTHER_X86 : CPU_INTEL;
-	}
-	if (flags) {
-		facts->cpu_has_pt = has_word(flags, "intel_pt");
-		facts->is_virtual = has_word(flags, "hypervisor");
-	}
+	if (flags)
+		snprintf(facts->flags, sizeof(facts->flags), "%s", flags);
 }
 
 /* Arm's CPUs do not tell that they are virtual, so the name of the machine has to. */
@@ -316,20 +331,6 @@ void machine_try_event(struct machine_facts *facts)
 		facts->open_error = try_an_event();
 }
 
-static void gather_devices(const char *sys, struct machine_facts *facts)
-{
-	facts->has_pt_pmu = any_file(sys, PMUS "intel_pt/type");
-	facts->has_etm_pmu = any_file(sys, PMUS "cs_etm/type");
-	facts->has_trace_units = any_file(sys, PMUS "cs_etm/cpu[0-9]*");
-	facts->has_sinks = any_file(sys, PMUS "cs_etm/sinks/*");
-	facts->has_coresight_bus = any_file(sys, "bus/coresight");
-	if (facts->family == CPU_ARM) {
-		read_lines(sys, "class/dmi/id/product_name", read_product_name, &facts->is_virtual);
-		read_lines(sys, "firmware/devicetree/base/compatible", read_product_name,
-			   &facts->is_virtual);
-	}
-}
-
 void machine_rights_gather(struct machine_facts *facts)
 {
 	const char *proc = root_of("PROCFS_PATH", "/proc");
@@ -347,6 +348,11 @@ void machine_rights_gather(struct machine_facts *facts)
 	read_lines(proc, "self/limits", read_limits, &facts->memlock_limit);
 	read_lines(proc, "self/status", read_status, &facts->capabilities);
 	read_lines(proc, "self/uid_map", read_uid_map, &facts->capabilities);
+}
+
+bool machine_has_cpu_flag(const struct machine_facts *facts, const char *flag)
+{
+	return has_word(facts->flags, flag);
 }
 
 bool machine_has_capability(const struct machine_facts *facts, int capability)
@@ -369,6 +375,29 @@ struct hwt_error *machine_facts_gather(struct machine_facts *facts)
 	machine_rights_gather(facts);
 	if (!read_lines(proc, "cpuinfo", read_cpuinfo, facts))
 		error = error_os("cannot read %s/cpuinfo", proc);
-	gather_devices(root_of("SYSFS_PATH", "/sys"), facts);
+	facts->is_virtual = machine_has_cpu_flag(facts, "hypervisor");
+	if (facts->has_implementer) {
+		read_lines(sysfs_root(), "class/dmi/id/product_name", read_product_name,
+			   &facts->is_virtual);
+		read_lines(sysfs_root(), "firmware/devicetree/base/compatible", read_product_name,
+			   &facts->is_virtual);
+	}
 	return error;
+}
+
+struct finding finding_new(enum verdict verdict, const char *cure, const char *format, ...)
+{
+	struct finding finding = {.verdict = verdict, .cure = cure};
+	va_list arguments;
+	va_start(arguments, format);
+	vsnprintf(finding.text, sizeof(finding.text), format, arguments);
+	va_end(arguments);
+	return finding;
+}
+
+struct finding finding_of_hypervisor(const char *hardware)
+{
+	return finding_new(VERDICT_BLOCKED, "record on the host, or on a bare-metal instance",
+			   "this is a virtual machine, and its hypervisor does not pass on %s",
+			   hardware);
 }

@@ -1,4 +1,9 @@
-/* What /proc, /sys and PATH tell about this machine's means of tracing. */
+/*
+ * What /proc and /sys tell about this machine's means of tracing: its CPUs, the kernel's settings
+ * and our rights. Gather a struct machine_facts once, and then ask it. The doctor and the protocols
+ * turn the facts into findings for the user. As for perf, the variables SYSFS_PATH and PROCFS_PATH
+ * can name other trees than /sys and /proc.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -8,9 +13,24 @@
 #include "base/text.h"
 #include "base/vector.h"
 
-/* Sets of CPUs, written as in "0-3,8". */
+#define SYSFS_PMUS "bus/event_source/devices"
 
-/* Ascending. */
+enum {
+	SYSFS_LINE_SIZE = 4096
+};
+
+const char *sysfs_root(void);
+
+/* False for a copy or a made-up tree, which describes another machine than the running one. */
+bool sysfs_is_live(void);
+
+/* Reads the first line of a file, by its path under sysfs. False if it cannot be read. */
+bool sysfs_read_line(const char *path, char line[SYSFS_LINE_SIZE]);
+
+/* Whether any path under sysfs matches a shell pattern. */
+bool sysfs_has(const char *pattern);
+
+/* A set of CPUs in ascending order. It is written as in "0-3,8". */
 typedef VECTOR(int) cpu_list;
 
 MUST_CHECK struct hwt_error *cpu_list_online(cpu_list *cpus);
@@ -20,13 +40,6 @@ MUST_CHECK struct hwt_error *cpu_list_choose(const char *text, const cpu_list *o
 					     cpu_list *cpus);
 
 void cpu_list_format(const cpu_list *cpus, struct text *text);
-
-enum cpu_family {
-	CPU_OTHER,
-	CPU_INTEL,
-	CPU_OTHER_X86,
-	CPU_ARM,
-};
 
 /* Distributions give the levels of perf_event_paranoid above 2 meanings of their own. */
 enum kernel_family {
@@ -48,12 +61,11 @@ enum paranoid_level {
 };
 
 struct machine_facts {
-	enum cpu_family family;
-	char vendor[32];
+	/* From cpuinfo: x86 has a vendor and flags, and Arm has an implementer. */
+	char vendor[32], flags[SYSFS_LINE_SIZE];
+	bool has_implementer;
 	unsigned cpu_count;
-	bool cpu_has_pt, is_virtual;
-
-	bool has_pt_pmu, has_etm_pmu, has_coresight_bus, has_trace_units, has_sinks;
+	bool is_virtual;
 
 	bool has_perf_events;
 	enum kernel_family kernel;
@@ -76,6 +88,7 @@ void machine_rights_gather(struct machine_facts *facts);
 /* Adds what the kernel says: seccomp or a security module can forbid what every setting allows. */
 void machine_try_event(struct machine_facts *facts);
 
+bool machine_has_cpu_flag(const struct machine_facts *facts, const char *flag);
 bool machine_has_capability(const struct machine_facts *facts, int capability);
 
 /* Whether we may trace what needs this level, as Linux itself has it. */
@@ -83,3 +96,27 @@ bool machine_allows(const struct machine_facts *facts, enum paranoid_level neede
 
 /* Whether a seccomp filter answers perf_event_open by killing the caller, as systemd's do. */
 bool machine_kills_for_events(void);
+
+#define CURE_FOR_CPU "use an Intel CPU, or an Arm one with CoreSight"
+
+enum verdict {
+	VERDICT_FINE,
+	/* Some ways of recording are closed. */
+	VERDICT_LIMITED,
+	/* Nothing can be recorded on hardware. */
+	VERDICT_BLOCKED,
+};
+
+struct finding {
+	const char *topic;
+	enum verdict verdict;
+	char text[768];
+	/* NULL if all is fine. */
+	const char *cure;
+};
+
+PRINTF_LIKE(3)
+struct finding finding_new(enum verdict verdict, const char *cure, const char *format, ...);
+
+/* The finding that a hypervisor withholds the trace hardware of this name. */
+struct finding finding_of_hypervisor(const char *hardware);

@@ -291,10 +291,9 @@ void perf_writer_time_conv(struct perf_writer *writer, const struct timebase *ti
 	put_bytes(out, body, sizeof(body));
 }
 
-void perf_writer_auxtrace_info(struct perf_writer *writer, uint32_t type, const void *contents,
-			       size_t size)
+void perf_writer_auxtrace_info(struct perf_writer *writer, uint32_t type, const struct text *body)
 {
-	size_t body_size = sizeof(uint64_t) + padded_size(size);
+	size_t body_size = sizeof(uint64_t) + padded_size(body->size);
 	if (!fits_a_record(body_size)) {
 		stop(writer, error_new(HWT_ERROR_UNSUPPORTED,
 				       "the trace's description is too long for a record"));
@@ -304,7 +303,8 @@ void perf_writer_auxtrace_info(struct perf_writer *writer, uint32_t type, const 
 	put_record_header(out, TOOL_RECORD_AUXTRACE_INFO, 0, body_size);
 	put_u32(out, type);
 	put_u32(out, 0);
-	put_padded(out, contents, size);
+	put_padded(out, body->data, body->size);
+	out->failed |= body->failed;
 	writer->has_trace = true;
 }
 

@@ -14,6 +14,7 @@
 #include "base/build_id.h"
 #include "base/error.h"
 #include "base/reader.h"
+#include "base/text.h"
 #include "base/timebase.h"
 #include "writer/binary_cache.h"
 
@@ -83,9 +84,9 @@ struct text *perf_writer_next_record(struct perf_writer *writer);
 /* It must come before AUXTRACE_INFO. */
 void perf_writer_time_conv(struct perf_writer *writer, const struct timebase *timebase);
 
-/* `type` is 1 for Intel PT and 3 for CoreSight. `size` is in bytes. */
-void perf_writer_auxtrace_info(struct perf_writer *writer, uint32_t type, const void *contents,
-			       size_t size);
+/* `type` is perf's number for the protocol, and `body` is what the protocol has made of the rest.
+ */
+void perf_writer_auxtrace_info(struct perf_writer *writer, uint32_t type, const struct text *body);
 
 void perf_writer_auxtrace(struct perf_writer *writer, const struct written_trace *trace);
 

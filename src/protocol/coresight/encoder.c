@@ -1,5 +1,7 @@
 #include "protocol/coresight/encoder.h"
 
+#include "protocol/coresight/metadata.h"
+
 enum {
 	TRACE_INFO = 0x000101,
 	TIMESTAMP = 0x02,
@@ -12,13 +14,19 @@ enum {
 	ADDRESS_32 = 0x9a,
 	ADDRESS_64 = 0x9d,
 
+	FIRST_TRACE_ID = 0x10,
 	SYNC_PERIOD = 4096,
 	STAMP_PERIOD_NS = 2000,
-	/* A cut in mid-flow is a trace end, so a piece may grow this much to await a real one. */
+	/*
+	 * A decoder takes a cut in running code for an end of the trace. So a piece ends where
+	 * tracing is off, once it has 1/PATIENCE of its size, and grows to its full size only
+	 * failing that.
+	 */
 	PATIENCE = 16,
 	MOST_ATOMS = 24,
 	FRAME_SIZE = 16,
-	/* As a formatter does, it repeats the id, so that damage to one is not for good. */
+	/* Like a hardware formatter we repeat the id, so that a decoder recovers from damage to
+	 * one. */
 	FRAMES_AN_ID = 32,
 	BYTES_AN_ID = FRAMES_AN_ID * (FRAME_SIZE - 1) - 1,
 };
@@ -266,13 +274,55 @@ static void tell_time(struct encoder *encoder)
 	put_stamp(etm_of(encoder));
 }
 
-struct encoder *etm_encoder_new(uint8_t trace_id, int32_t tid)
+static struct encoder *new_encoder(uint64_t config, int32_t cpu, int32_t tid)
 {
 	static const struct encoder_ops ops = {begin, turn, leave, stop, tell_time, flush};
 	struct etm_encoder *etm = malloc(sizeof(*etm));
 	if (!etm)
 		return NULL;
 
-	*etm = (struct etm_encoder){.base.ops = &ops, .trace_id = trace_id, .tid = tid};
+	(void)config;
+	*etm = (struct etm_encoder){.base.ops = &ops, .trace_id = FIRST_TRACE_ID + cpu, .tid = tid};
 	return &etm->base;
 }
+
+static void describe(bool snapshots, const char *filter, struct text *body)
+{
+	struct etm_source units[EMULATED_CPUS];
+
+	(void)filter;
+	for (int32_t cpu = 0; cpu < EMULATED_CPUS; cpu++)
+		units[cpu] = (struct etm_source){
+			.protocol = ETM_V4,
+			.cpu = cpu,
+			.trace_id = FIRST_TRACE_ID + cpu,
+			.timestamp_source = ETM_TIMESTAMPS_VIRTUAL,
+			.config = 0x840,
+			.idr0 = 0x28000ea1,
+			.idr1 = 0x4100f443,
+			.idr2 = 0x488,
+			.authstatus = 0xcc,
+		};
+	etm_info_write(&(struct etm_info){EMULATED_PMU_TYPE, snapshots, units, EMULATED_CPUS},
+		       body);
+}
+
+static const struct emulated_term terms[] = {
+	{"contextid", 14, 1, 1, 1},
+	{"timestamp", 28, 1, 1, 1},
+	{0},
+};
+
+const struct emulation_ops etm_emulation_ops = {
+	.guests = 1 << GUEST_AARCH64 | 1 << GUEST_ARM,
+	.terms = terms,
+	.filter_error =
+		"CoreSight takes `filter` with a range, and `start` and `stop` with an address",
+	.architecture = "aarch64",
+	.cpu_id = "0x00000000000f0510",
+	.per_cpu = true,
+	.piece_size = 2 << 20,
+	.has_fragments = true,
+	.describe = describe,
+	.new_encoder = new_encoder,
+};

@@ -1,14 +1,9 @@
-/* ETMv4.4 in frames, with context IDs, and timestamps that count nanoseconds. */
+/*
+ * CoreSight for `record --emulate`: ETMv4.4 in frames, with context IDs, and timestamps that count
+ * nanoseconds. It is reached through etm_recording_ops.
+ */
 #pragma once
 
 #include "record/emulate/encoder.h"
 
-enum {
-	EMULATED_TRCCONFIGR = 0x840,
-	EMULATED_TRCIDR0 = 0x28000ea1,
-	EMULATED_TRCIDR1 = 0x4100f443,
-	EMULATED_TRCIDR2 = 0x488,
-};
-
-/* NULL when memory runs out. */
-struct encoder *etm_encoder_new(uint8_t trace_id, int32_t tid);
+extern const struct emulation_ops etm_emulation_ops;

@@ -1,14 +1,16 @@
-/* CoreSight's sink, its defaults, and a description of each chosen CPU's trace unit. */
+/*
+ * How CoreSight is recorded on hardware: its sink, its defaults, what each CPU's trace unit can do,
+ * and why a machine may lack it. The recorders reach all this through etm_recording_ops.
+ */
 #include <limits.h>
 #include <stdio.h>
 
-#include "record/hardware/planner.h"
-#include "record/recording_ops.h"
+#include "protocol/coresight/encoder.h"
+#include "protocol/coresight/metadata.h"
+#include "protocol/coresight/protocol.h"
+#include "record/hardware/plan.h"
 
 enum {
-	AUXTRACE_TYPE_CORESIGHT = 3,
-	/* perf 6.1 refuses version 2, and later ones use HW_ID records whatever the version. */
-	INFO_VERSION = 1,
 	/* TRCDEVARCH's low half: the architecture's version, and its part number. */
 	DEVARCH_ETE = 0x5a13,
 	/* The ids that kernels gave out before they reported them in HW_ID records. */
@@ -16,39 +18,7 @@ enum {
 	TRACE_ID_COUNT = 48,
 };
 
-/* The registers are read in the order of the description, so these are their indices. */
-enum {
-	ETMCCER = 0,
-	TRCIDR0 = 0,
-	TRCIDR2 = 2,
-	MAX_REGISTERS = 7,
-};
-
-static const struct unit_kind {
-	const char *name;
-	uint64_t magic;
-	bool has_ts_source;
-	const char *registers[MAX_REGISTERS];
-} etm3 = {"ETMv3", 0x3030303030303030, false, {"mgmt/etmccer", "mgmt/etmidr"}},
-  etm4 = {"ETMv4",
-	  0x4040404040404040,
-	  true,
-	  {"trcidr/trcidr0", "trcidr/trcidr1", "trcidr/trcidr2", "trcidr/trcidr8",
-	   "mgmt/trcauthstatus"}},
-  ete = {"ETE",
-	 0x5050505050505050,
-	 true,
-	 {"trcidr/trcidr0", "trcidr/trcidr1", "trcidr/trcidr2", "trcidr/trcidr8",
-	  "mgmt/trcauthstatus", "mgmt/trcdevarch"}};
-
-struct unit {
-	int cpu;
-	const struct unit_kind *kind;
-	uint64_t registers[MAX_REGISTERS];
-	size_t register_count;
-};
-
-typedef VECTOR(struct unit) unit_list;
+typedef VECTOR(struct etm_source) unit_list;
 
 enum feature_id {
 	BRANCH_BROADCAST,
@@ -85,44 +55,72 @@ static bool read_register(const struct pmu *pmu, int cpu, const char *name, int 
 	return pmu_read_number(pmu, file, base, value);
 }
 
-static const struct unit_kind *kind_of(const struct pmu *pmu, int cpu)
+static const char *name_of(const struct etm_source *unit)
 {
-	uint64_t value;
-	if (read_register(pmu, cpu, "mgmt/trcdevarch", 16, &value) &&
-	    (value & 0xffff) == DEVARCH_ETE)
-		return &ete;
-	if (read_register(pmu, cpu, etm4.registers[0], 16, &value))
-		return &etm4;
-	return read_register(pmu, cpu, etm3.registers[0], 16, &value) ? &etm3 : NULL;
+	return unit->protocol == ETM_V3 ? "ETMv3" : unit->protocol == ETM_V4 ? "ETMv4" : "ETE";
 }
 
-static struct hwt_error *read_unit(const struct pmu *pmu, int cpu, struct unit *unit)
+/* ETMv3 and PTM are not told apart, as they have the same registers. False if there is no unit. */
+static bool identify_unit(const struct pmu *pmu, struct etm_source *unit)
 {
-	*unit = (struct unit){.cpu = cpu, .kind = kind_of(pmu, cpu)};
-	if (!unit->kind)
+	uint64_t value;
+
+	if (read_register(pmu, unit->cpu, "mgmt/trcdevarch", 16, &value) &&
+	    (value & 0xffff) == DEVARCH_ETE) {
+		unit->protocol = ETM_ETE;
+		unit->devarch = value;
+		return true;
+	}
+	unit->protocol =
+		read_register(pmu, unit->cpu, "trcidr/trcidr0", 16, &value) ? ETM_V4 : ETM_V3;
+	return unit->protocol == ETM_V4 ||
+	       read_register(pmu, unit->cpu, "mgmt/etmccer", 16, &value);
+}
+
+static struct hwt_error *read_unit(const struct pmu *pmu, int cpu, struct etm_source *unit)
+{
+	const struct {
+		bool of_etm3;
+		const char *file;
+		uint32_t *value;
+	} registers[] = {
+		{true, "mgmt/etmccer", &unit->ccer},
+		{true, "mgmt/etmidr", &unit->idr0},
+		{false, "trcidr/trcidr0", &unit->idr0},
+		{false, "trcidr/trcidr1", &unit->idr1},
+		{false, "trcidr/trcidr2", &unit->idr2},
+		{false, "trcidr/trcidr8", &unit->idr8},
+		{false, "mgmt/trcauthstatus", &unit->authstatus},
+	};
+
+	*unit = (struct etm_source){.cpu = cpu,
+				    .trace_id = FIRST_TRACE_ID + 2 * (cpu % TRACE_ID_COUNT),
+				    .timestamp_source = UINT64_MAX};
+	if (!identify_unit(pmu, unit))
 		return error_new(ERROR_NO_HARDWARE,
 				 "CPU %d has no trace unit: load the CoreSight drivers, or leave "
 				 "it out with -C",
 				 cpu);
 
-	for (const char *const *name = unit->kind->registers; *name; name++)
-		if (!read_register(pmu, cpu, *name, 16, &unit->registers[unit->register_count++]))
+	for (size_t i = 0; i < ARRAY_SIZE(registers); i++) {
+		uint64_t value;
+		if (registers[i].of_etm3 != (unit->protocol == ETM_V3))
+			continue;
+		if (!read_register(pmu, cpu, registers[i].file, 16, &value))
 			return error_new(ERROR_NO_HARDWARE,
-					 "cannot read %s of CPU %d's %s in sysfs", *name, cpu,
-					 unit->kind->name);
-	if (unit->kind->has_ts_source) {
-		uint64_t source = UINT64_MAX;
-		read_register(pmu, cpu, "ts_source", 10, &source);
-		unit->registers[unit->register_count++] = source;
+					 "cannot read %s of CPU %d's %s in sysfs",
+					 registers[i].file, cpu, name_of(unit));
+		*registers[i].value = value;
 	}
+	read_register(pmu, cpu, "ts_source", 10, &unit->timestamp_source);
 	return NULL;
 }
 
-static struct hwt_error *read_units(const struct planner *planner, unit_list *units)
+static struct hwt_error *read_units(const struct record_plan *plan, unit_list *units)
 {
-	vector_for_each(cpu, &planner->plan->cpus) {
-		struct unit unit;
-		struct hwt_error *error = read_unit(&planner->pmu, *cpu, &unit);
+	vector_for_each(cpu, &plan->cpus) {
+		struct etm_source unit;
+		struct hwt_error *error = read_unit(&plan->pmu, *cpu, &unit);
 		if (error)
 			return error;
 		if (!vector_push(units, unit))
@@ -132,17 +130,17 @@ static struct hwt_error *read_units(const struct planner *planner, unit_list *un
 }
 
 /* What the driver for ETMv3 and PTM passes on. */
-static bool etm3_supports(const struct unit *unit, enum feature_id feature)
+static bool etm3_supports(const struct etm_source *unit, enum feature_id feature)
 {
-	uint64_t ccer = unit->registers[ETMCCER];
+	uint64_t ccer = unit->ccer;
 	return feature == CYCLE_COUNTS || (feature == TIMESTAMPS && ccer >> 22 & 1) ||
 	       (feature == RETURN_STACK && ccer >> 23 & 1);
 }
 
-static bool supports(const struct unit *unit, enum feature_id feature)
+static bool supports(const struct etm_source *unit, enum feature_id feature)
 {
-	uint64_t idr0 = unit->registers[TRCIDR0], idr2 = unit->registers[TRCIDR2];
-	if (unit->kind == &etm3)
+	uint64_t idr0 = unit->idr0, idr2 = unit->idr2;
+	if (unit->protocol == ETM_V3)
 		return etm3_supports(unit, feature);
 
 	switch (feature) {
@@ -177,24 +175,25 @@ static enum feature_id context_feature(const struct pmu *pmu)
 										  : CONTEXT_EL1;
 }
 
-static void turn_on_by_default(struct planner *planner, const unit_list *units, const char *term,
+static void turn_on_by_default(struct record_plan *plan, const unit_list *units, const char *term,
 			       enum feature_id feature)
 {
-	if (pmu_is_chosen(&planner->pmu, term))
+	if (pmu_is_chosen(&plan->pmu, term))
 		return;
 	vector_for_each(unit, units) {
 		if (supports(unit, feature)) {
-			pmu_set(&planner->pmu, term, 1);
+			pmu_set(&plan->pmu, term, 1);
 			return;
 		}
 	}
-	planner_warn(planner, "no trace unit supports %s, so the trace goes without", term);
+	text_printf(&plan->warnings, "no trace unit supports %s, so the trace goes without\n",
+		    term);
 }
 
-static struct hwt_error *check_feature(struct planner *planner, const unit_list *units,
+static struct hwt_error *check_feature(struct record_plan *plan, const unit_list *units,
 				       enum feature_id feature)
 {
-	const struct pmu *pmu = &planner->pmu;
+	const struct pmu *pmu = &plan->pmu;
 	const char *term = feature == context_feature(pmu) ? "contextid" : features[feature].term;
 	uint64_t asked = pmu->config[0] & feature_mask(pmu, feature);
 
@@ -203,9 +202,10 @@ static struct hwt_error *check_feature(struct planner *planner, const unit_list 
 			continue;
 		if (features[feature].vital && asked & pmu->chosen[0])
 			return error_new(HWT_ERROR_USAGE, "CPU %d's %s does not support %s",
-					 unit->cpu, unit->kind->name, term);
-		planner_warn(planner, "CPU %d's %s does not support %s, so its trace goes without",
-			     unit->cpu, unit->kind->name, term);
+					 unit->cpu, name_of(unit), term);
+		text_printf(&plan->warnings,
+			    "CPU %d's %s does not support %s, so its trace goes without\n",
+			    unit->cpu, name_of(unit), term);
 		break;
 	}
 	return NULL;
@@ -242,64 +242,107 @@ static struct hwt_error *choose_sink(struct pmu *pmu, const char *sink)
 	return NULL;
 }
 
-static struct hwt_error *settle_config(struct planner *planner, const unit_list *units)
+static struct hwt_error *settle_config(struct record_plan *plan, const unit_list *units)
 {
-	bool per_cpu = !planner->plan->per_thread;
-	if (per_cpu || planner->request->timestamp)
-		turn_on_by_default(planner, units, "timestamp", TIMESTAMPS);
+	bool per_cpu = !plan->per_thread;
+	if (per_cpu || plan->request->timestamp)
+		turn_on_by_default(plan, units, "timestamp", TIMESTAMPS);
 	if (per_cpu)
-		turn_on_by_default(planner, units, "contextid", context_feature(&planner->pmu));
+		turn_on_by_default(plan, units, "contextid", context_feature(&plan->pmu));
 
 	struct hwt_error *error = NULL;
 	for (enum feature_id feature = 0; feature < FEATURE_COUNT && !error; feature++)
-		error = check_feature(planner, units, feature);
+		error = check_feature(plan, units, feature);
 	return error;
 }
 
 /* ETMCR or TRCCONFIGR as the driver will set it, which is what a decoder goes by. */
-static uint64_t config_register(const struct pmu *pmu, const struct unit *unit)
+static uint64_t config_register(const struct pmu *pmu, const struct etm_source *unit)
 {
 	uint64_t value = 0;
 	for (enum feature_id id = 0; id < FEATURE_COUNT; id++)
 		if (pmu->config[0] & feature_mask(pmu, id) && supports(unit, id))
-			value |= unit->kind == &etm3 ? UINT32_C(1) << features[id].bit
-						     : features[id].etm4_bits;
+			value |= unit->protocol == ETM_V3 ? UINT32_C(1) << features[id].bit
+							  : features[id].etm4_bits;
 	return value;
 }
 
-static void describe(struct planner *planner, const unit_list *units)
-{
-	const uint64_t header[] = {AUXTRACE_TYPE_CORESIGHT, INFO_VERSION,
-				   (uint64_t)planner->pmu.type << 32 | units->count,
-				   planner->request->snapshots};
-	planner_describe(planner, header, ARRAY_SIZE(header));
-
-	vector_for_each(unit, units) {
-		const uint64_t settings[] = {config_register(&planner->pmu, unit),
-					     FIRST_TRACE_ID + 2 * (unit->cpu % TRACE_ID_COUNT)};
-		const uint64_t block[] = {unit->kind->magic, unit->cpu,
-					  ARRAY_SIZE(settings) + unit->register_count};
-		planner_describe(planner, block, ARRAY_SIZE(block));
-		planner_describe(planner, settings, ARRAY_SIZE(settings));
-		planner_describe(planner, unit->registers, unit->register_count);
-	}
-}
-
-struct hwt_error *plan_coresight(struct planner *planner)
+static struct hwt_error *describe(const struct record_plan *plan, const struct timebase *time,
+				  struct text *body)
 {
 	unit_list units = {0};
-	struct hwt_error *error = pmu_choose_terms(&planner->pmu, &planner->spec);
-	if (!error)
-		error = choose_sink(&planner->pmu, planner->spec.sink);
-	if (!error)
-		error = read_units(planner, &units);
-	if (!error)
-		error = settle_config(planner, &units);
-	if (!error)
-		describe(planner, &units);
-	planner->plan->switches = planner->plan->cpu_wide ? SWITCH_CPU_WIDE : SWITCH_PER_TASK;
+	struct hwt_error *error = read_units(plan, &units);
+
+	(void)time;
+	vector_for_each(unit, &units)
+		unit->config = config_register(&plan->pmu, unit);
+	etm_info_write(&(struct etm_info){plan->pmu.type, plan->request->snapshots, units.items,
+					  units.count},
+		       body);
 	vector_free(&units);
 	return error;
 }
 
-const struct recording_ops etm_recording_ops = {.pmu = "cs_etm", .plan = plan_coresight};
+static struct hwt_error *complete_plan(struct record_plan *plan)
+{
+	unit_list units = {0};
+	struct hwt_error *error = pmu_choose_terms(&plan->pmu, &plan->spec);
+	if (!error)
+		error = choose_sink(&plan->pmu, plan->spec.sink);
+	if (!error)
+		error = read_units(plan, &units);
+	if (!error)
+		error = settle_config(plan, &units);
+	plan->switches = plan->cpu_wide ? SWITCH_CPU_WIDE : SWITCH_PER_TASK;
+	plan->exclude_guest = !plan->spec.guest;
+	vector_free(&units);
+	return error;
+}
+
+static bool takes_filter(const struct address_filter *filter)
+{
+	return (filter->action == FILTER_RANGE) == !!filter->size;
+}
+
+static bool suits_cpu(const struct machine_facts *facts)
+{
+	return facts->has_implementer;
+}
+
+static struct finding examine(const struct machine_facts *facts, bool has_pmu)
+{
+	bool has_units = sysfs_has(SYSFS_PMUS "/cs_etm/cpu[0-9]*");
+
+	if (has_units && sysfs_has(SYSFS_PMUS "/cs_etm/sinks/*"))
+		return finding_new(VERDICT_FINE, NULL, "CoreSight (cs_etm)");
+	if (has_units)
+		return finding_new(VERDICT_BLOCKED, "modprobe coresight-tmc, or coresight-trbe",
+				   "CoreSight has trace units, but no driver offers a sink");
+	if (facts->is_virtual)
+		return finding_of_hypervisor("CoreSight");
+	if (has_pmu || sysfs_has("bus/coresight"))
+		return finding_new(
+			VERDICT_BLOCKED,
+			"modprobe coresight-etm4x; the device tree or ACPI must describe the "
+			"units too",
+			"the CoreSight driver has found no trace unit");
+	return finding_new(
+		VERDICT_BLOCKED,
+		"modprobe -a coresight-etm4x coresight-tmc, in a kernel with CONFIG_CORESIGHT",
+		"the kernel has no CoreSight driver loaded");
+}
+
+const struct recording_ops etm_recording_ops = {
+	.pmu = "cs_etm",
+	.takes_filter = takes_filter,
+	.emulation = &etm_emulation_ops,
+	.suits_cpu = suits_cpu,
+	.examine = examine,
+	.plan = complete_plan,
+	.describe = describe,
+	/* The driver also answers ENOMEM when it finds no path to a sink. */
+	.cure_for_no_memory = "name a sink that these CPUs reach, with -e",
+	.frame_size = 16,
+	/* A HW_ID record says by its CPU whose trace id it gives. */
+	.needs_cpu_in_records = true,
+};

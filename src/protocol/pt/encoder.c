@@ -1,5 +1,7 @@
 #include "protocol/pt/encoder.h"
 
+#include "protocol/pt/metadata.h"
+
 enum {
 	TIP = 0x0d,
 	TIP_PGE = 0x11,
@@ -18,13 +20,41 @@ enum {
 	SMALLEST_PSB_PERIOD = 2048,
 	/* An MTC has eight bits, so after more periods than this a decoder could lose count. */
 	MOST_MTC_PERIODS = 128,
+	BUS_RATIO = 10,
+	/* A crystal of 25 MHz, as in hardware, so by default an MTC comes every 320 ns. */
+	TSC_A_CRYSTAL_TICK = 40,
+};
+
+/* Where the terms are in the config, as in IA32_RTIT_CTL. The last three have four bits. */
+enum {
+	SHIFT_CYC = 1,
+	SHIFT_MTC = 9,
+	SHIFT_TSC = 10,
+	SHIFT_NORETCOMP = 11,
+	SHIFT_BRANCH = 13,
+	SHIFT_MTC_PERIOD = 14,
+	SHIFT_CYC_THRESH = 19,
+	SHIFT_PSB_PERIOD = 24,
+};
+
+static const struct emulated_term terms[] = {
+	{"pt", 0, 1, 1, 1},
+	{"cyc", SHIFT_CYC, 0, 1, 0},
+	{"mtc", SHIFT_MTC, 0, 1, 1},
+	{"tsc", SHIFT_TSC, 1, 1, 1},
+	{"noretcomp", SHIFT_NORETCOMP, 0, 1, 0},
+	{"branch", SHIFT_BRANCH, 1, 1, 1},
+	{"mtc_period", SHIFT_MTC_PERIOD, 0, 15, 3},
+	{"cyc_thresh", SHIFT_CYC_THRESH, 0, 15, 0},
+	{"psb_period", SHIFT_PSB_PERIOD, 0, 15, 3},
+	{0},
 };
 
 #define HALF_A_PSB UINT64_C(0x8202820282028202)
 
 struct pt_encoder {
 	struct encoder base;
-	const struct pt_config *config;
+	struct pt_config config;
 	/* The bits of the TNT under way, after a 1. */
 	unsigned bits;
 	uint64_t last_ip;
@@ -44,7 +74,7 @@ static struct pt_encoder *pt_of(struct encoder *encoder)
 
 static void put_cycles(struct pt_encoder *pt, uint64_t ns)
 {
-	if (!pt->config->cyc)
+	if (!pt->config.cyc)
 		return;
 
 	uint64_t cycles = MIN(ns - pt->cycles_told, UINT32_MAX);
@@ -56,7 +86,7 @@ static void put_cycles(struct pt_encoder *pt, uint64_t ns)
 
 static uint64_t mtc_interval(const struct pt_encoder *pt)
 {
-	return (uint64_t)EMULATED_TSC_A_CRYSTAL_TICK << pt->config->mtc_period;
+	return (uint64_t)TSC_A_CRYSTAL_TICK << pt->config.mtc_period;
 }
 
 static void put_tsc(struct pt_encoder *pt)
@@ -68,11 +98,11 @@ static void put_tsc(struct pt_encoder *pt)
 	encoder_put(encoder, now << 8 | TSC, 8);
 	encoder->told = now;
 	pt->next_mtc_ns =
-		pt->config->mtc ? now - now % mtc_interval(pt) + mtc_interval(pt) : UINT64_MAX;
-	if (pt->config->mtc)
+		pt->config.mtc ? now - now % mtc_interval(pt) + mtc_interval(pt) : UINT64_MAX;
+	if (pt->config.mtc)
 		encoder_put(encoder,
-			    (now % EMULATED_TSC_A_CRYSTAL_TICK) << 40 |
-				    (now / EMULATED_TSC_A_CRYSTAL_TICK & 0xffff) << 16 | TMA,
+			    (now % TSC_A_CRYSTAL_TICK) << 40 |
+				    (now / TSC_A_CRYSTAL_TICK & 0xffff) << 16 | TMA,
 			    7);
 }
 
@@ -82,7 +112,7 @@ static void put_mtc(struct pt_encoder *pt)
 
 	/* TMA has 16 bits of the crystal clock, which leaves a slow MTC fewer than its eight. */
 	if (period - pt->next_mtc_ns / interval >=
-	    (pt->config->mtc_period > 8 ? 1 : MOST_MTC_PERIODS)) {
+	    (pt->config.mtc_period > 8 ? 1 : MOST_MTC_PERIODS)) {
 		put_tsc(pt);
 		return;
 	}
@@ -99,7 +129,7 @@ static void put_timing(struct pt_encoder *pt)
 
 	if (unlikely(now >= pt->next_mtc_ns))
 		put_mtc(pt);
-	if (pt->config->cyc && now - pt->cycles_told >= (1U << pt->config->cyc_threshold) / 2)
+	if (pt->config.cyc && now - pt->cycles_told >= (1U << pt->config.cyc_threshold) / 2)
 		put_cycles(pt, now);
 }
 
@@ -161,13 +191,13 @@ static void put_psb(struct pt_encoder *pt, const struct spot *spot)
 	flush_bits(pt);
 	if (encoder->out.size >= encoder->piece_size)
 		deliver(pt);
-	pt->next_psb = encoder->out.size + ((size_t)SMALLEST_PSB_PERIOD << pt->config->psb_period);
+	pt->next_psb = encoder->out.size + ((size_t)SMALLEST_PSB_PERIOD << pt->config.psb_period);
 	pt->last_ip = pt->return_count = 0;
 
 	encoder_put(encoder, HALF_A_PSB, 8);
 	encoder_put(encoder, HALF_A_PSB, 8);
 	put_tsc(pt);
-	encoder_put(encoder, EMULATED_BUS_RATIO << 16 | CBR, 4);
+	encoder_put(encoder, BUS_RATIO << 16 | CBR, 4);
 	if (spot) {
 		put_mode(pt, spot->isa);
 		put_ip(pt, FUP, spot->address);
@@ -204,7 +234,7 @@ static void turn(struct encoder *encoder, const struct turning *turning)
 {
 	struct pt_encoder *pt = pt_of(encoder);
 
-	if (turning->pushes && pt->config->return_compression) {
+	if (turning->pushes && pt->config.return_compression) {
 		pt->returns[++pt->return_top % RETURN_STACK_SIZE] = turning->after;
 		pt->return_count = MIN(pt->return_count + 1, RETURN_STACK_SIZE);
 	}
@@ -252,13 +282,55 @@ static void flush(struct encoder *encoder)
 	deliver(pt_of(encoder));
 }
 
-struct encoder *pt_encoder_new(const struct pt_config *config)
+static struct encoder *new_encoder(uint64_t config, int32_t cpu, int32_t tid)
 {
 	static const struct encoder_ops ops = {begin, turn, leave, stop, tell_time, flush};
 	struct pt_encoder *pt = malloc(sizeof(*pt));
 	if (!pt)
 		return NULL;
 
-	*pt = (struct pt_encoder){.base.ops = &ops, .config = config, .bits = NO_BITS};
+	(void)cpu;
+	(void)tid;
+	*pt = (struct pt_encoder){.base.ops = &ops, .bits = NO_BITS};
+	pt->config = (struct pt_config){
+		.cyc = config >> SHIFT_CYC & 1,
+		.mtc = config >> SHIFT_MTC & 1,
+		.return_compression = !(config >> SHIFT_NORETCOMP & 1),
+		.mtc_period = config >> SHIFT_MTC_PERIOD & 0xf,
+		.cyc_threshold = config >> SHIFT_CYC_THRESH & 0xf,
+		.psb_period = config >> SHIFT_PSB_PERIOD & 0xf,
+	};
 	return &pt->base;
 }
+
+static void describe(bool snapshots, const char *filter, struct text *body)
+{
+	const struct pt_info info = {
+		.pmu_type = EMULATED_PMU_TYPE,
+		.time_mult = 1,
+		.has_time_zero = true,
+		.tsc_mask = 1 << SHIFT_TSC,
+		.noretcomp_mask = 1 << SHIFT_NORETCOMP,
+		.switches = SWITCH_NONE,
+		.snapshots = snapshots,
+		.mtc_mask = 1 << SHIFT_MTC,
+		.mtc_period_mask = 0xf << SHIFT_MTC_PERIOD,
+		.tsc_ctc_numerator = TSC_A_CRYSTAL_TICK,
+		.tsc_ctc_denominator = 1,
+		.cyc_mask = 1 << SHIFT_CYC,
+		.nominal_ratio = BUS_RATIO,
+		.filter = filter,
+	};
+	pt_info_write(&info, body);
+}
+
+const struct emulation_ops pt_emulation_ops = {
+	.guests = 1 << GUEST_X86_64 | 1 << GUEST_I386,
+	.terms = terms,
+	.filter_error = "Intel PT takes only `filter` and `tracestop`, with a range",
+	.architecture = "x86_64",
+	.cpu_id = "GenuineIntel,6,207,0",
+	.piece_size = 256 << 10,
+	.describe = describe,
+	.new_encoder = new_encoder,
+};

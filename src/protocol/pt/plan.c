@@ -1,18 +1,16 @@
-/* Intel PT's defaults, its limits, and the description of its trace. */
+/*
+ * How Intel PT is recorded on hardware: its defaults, what the CPU allows, the description of its
+ * trace, and why a machine may lack it. The recorders reach all this through pt_recording_ops.
+ */
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "record/hardware/planner.h"
-#include "record/recording_ops.h"
+#include "protocol/pt/encoder.h"
+#include "protocol/pt/metadata.h"
+#include "protocol/pt/protocol.h"
+#include "record/hardware/plan.h"
 
 enum {
-	AUXTRACE_TYPE_INTEL_PT = 1,
-	/* In the description, counted from the word with the type. */
-	INFO_TIME_SHIFT = 2,
-	INFO_TIME_MULT,
-	INFO_TIME_ZERO,
-	INFO_HAS_TIME_ZERO,
-
 	/* For both MTC and PSB. */
 	PREFERRED_PERIOD = 3,
 	SHORTEST_PSB_PERIOD = 2048,
@@ -91,59 +89,47 @@ static struct hwt_error *check_term(const struct pmu *pmu, const struct pt_term 
 	return value < 64 && allowed >> value & 1 ? NULL : not_allowed(term->name, value, allowed);
 }
 
-static struct hwt_error *settle_config(struct planner *planner)
+static struct hwt_error *settle_config(struct record_plan *plan)
 {
-	struct pmu *pmu = &planner->pmu;
-	if (planner->spec.sink)
-		return error_new(HWT_ERROR_USAGE, "@%s: only cs_etm has sinks", planner->spec.sink);
+	struct pmu *pmu = &plan->pmu;
+	if (plan->spec.sink)
+		return error_new(HWT_ERROR_USAGE, "@%s: only cs_etm has sinks", plan->spec.sink);
 
 	set_defaults(pmu);
-	struct hwt_error *error = pmu_choose_terms(pmu, &planner->spec);
+	struct hwt_error *error = pmu_choose_terms(pmu, &plan->spec);
 	for (size_t i = 0; i < ARRAY_SIZE(pt_terms) && !error; i++)
 		error = check_term(pmu, &pt_terms[i]);
 
 	if (pmu_field(pmu, "pt").mask && !pmu_get(pmu, "pt")) {
-		planner_warn(planner, "pt=1 is set, as the kernel takes no branch term without it");
+		text_printf(&plan->warnings,
+			    "pt=1 is set, as the kernel takes no branch term without it\n");
 		pmu_set(pmu, "pt", 1);
 	}
 	if (pmu_get(pmu, "fup_on_ptw") && !pmu_get(pmu, "ptw"))
-		planner_warn(planner, "the kernel refuses fup_on_ptw without ptw");
+		text_printf(&plan->warnings, "the kernel refuses fup_on_ptw without ptw\n");
 	return error;
 }
 
 /* A CPU's trace is shared out among threads by the times of the switches. */
-static void choose_switches(struct planner *planner)
+static void choose_switches(struct record_plan *plan)
 {
-	struct record_plan *plan = planner->plan;
 	if (plan->per_thread)
 		return;
 
-	if (pmu_get(&planner->pmu, "tsc"))
-		plan->switches = plan->cpu_wide || machine_allows(&planner->rights, PARANOID_CPUS)
+	if (pmu_get(&plan->pmu, "tsc"))
+		plan->switches = plan->cpu_wide || machine_allows(&plan->rights, PARANOID_CPUS)
 					 ? SWITCH_CPU_WIDE
 					 : SWITCH_PER_TASK;
-	else if (planner->spec.user)
-		planner_warn(planner, "with tsc=0, a CPU's trace cannot be divided among threads: "
-				      "use --per-thread");
+	else if (plan->spec.user)
+		text_printf(&plan->warnings,
+			    "with tsc=0, a CPU's trace cannot be divided among threads: "
+			    "use --per-thread\n");
 }
 
-/* Whole words, with at least one NUL. */
-static void describe_filter(struct planner *planner, const char *filter)
-{
-	uint64_t length = filter ? strlen(filter) : 0;
-	planner_describe(planner, &length, 1);
-	for (size_t at = 0; length && at <= length; at += sizeof(uint64_t)) {
-		uint64_t word = 0;
-		memcpy(&word, filter + at, MIN(length - at, sizeof(word)));
-		planner_describe(planner, &word, 1);
-	}
-}
-
-/* The kernel has this from CPUID leaf 0x15. Zeros if it is unknown. */
+/* The kernel has this from CPUID leaf 0x15. If it does not say, the numbers are left alone. */
 static void read_tsc_ctc_ratio(const struct pmu *pmu, uint64_t *numerator, uint64_t *denominator)
 {
 	char line[SYSFS_LINE_SIZE], *end;
-	*numerator = *denominator = 0;
 	if (!pmu_read_line(pmu, "tsc_art_ratio", line))
 		return;
 	*numerator = strtoull(line, &end, 10);
@@ -151,56 +137,112 @@ static void read_tsc_ctc_ratio(const struct pmu *pmu, uint64_t *numerator, uint6
 		*denominator = strtoull(end + 1, NULL, 10);
 }
 
-static void describe(struct planner *planner)
+static struct hwt_error *describe(const struct record_plan *plan, const struct timebase *time,
+				  struct text *body)
 {
-	const struct pmu *pmu = &planner->pmu;
-	uint64_t numerator, denominator, nominal_ratio = 0;
-	uint64_t has_event_trace = pmu_capability(pmu, "event_trace", 0);
-
-	read_tsc_ctc_ratio(pmu, &numerator, &denominator);
-	pmu_read_number(pmu, "max_nonturbo_ratio", 10, &nominal_ratio);
-	const uint64_t words[] = {
-		AUXTRACE_TYPE_INTEL_PT,
-		pmu->type,
-		[INFO_HAS_TIME_ZERO + 1] = pmu_field(pmu, "tsc").mask,
-		pmu_field(pmu, "noretcomp").mask,
-		planner->plan->switches,
-		planner->request->snapshots,
-		!planner->plan->per_thread,
-		pmu_field(pmu, "mtc").mask,
-		pmu_field(pmu, "mtc_period").mask,
-		numerator,
-		denominator,
-		pmu_field(pmu, "cyc").mask,
-		nominal_ratio,
+	const struct pmu *pmu = &plan->pmu;
+	const struct timebase known = time ? *time : (struct timebase){0};
+	struct pt_info info = {
+		.pmu_type = pmu->type,
+		.time_shift = known.shift,
+		.time_mult = known.mult,
+		.time_zero = known.zero,
+		.has_time_zero = known.mult != 0,
+		.tsc_mask = pmu_field(pmu, "tsc").mask,
+		.noretcomp_mask = pmu_field(pmu, "noretcomp").mask,
+		.switches = plan->switches,
+		.snapshots = plan->request->snapshots,
+		.per_cpu = !plan->per_thread,
+		.mtc_mask = pmu_field(pmu, "mtc").mask,
+		.mtc_period_mask = pmu_field(pmu, "mtc_period").mask,
+		.cyc_mask = pmu_field(pmu, "cyc").mask,
+		.filter = plan->filters.text,
+		.has_event_trace = pmu_capability(pmu, "event_trace", 0),
 	};
-	planner_describe(planner, words, ARRAY_SIZE(words));
-	describe_filter(planner, planner->plan->filter);
-	planner_describe(planner, &has_event_trace, 1);
-}
 
-struct hwt_error *plan_intel_pt(struct planner *planner)
-{
-	const struct pmu *pmu = &planner->pmu;
-	struct hwt_error *error = settle_config(planner);
-	if (error)
-		return error;
-
-	planner->plan->psb_period = pmu_capability(pmu, "topa_multiple_entries", 0)
-					    ? (uint64_t)SHORTEST_PSB_PERIOD
-						      << pmu_get(pmu, "psb_period")
-					    : EARLY_PSB_PERIOD;
-	choose_switches(planner);
-	describe(planner);
+	read_tsc_ctc_ratio(pmu, &info.tsc_ctc_numerator, &info.tsc_ctc_denominator);
+	pmu_read_number(pmu, "max_nonturbo_ratio", 10, &info.nominal_ratio);
+	pt_info_write(&info, body);
 	return NULL;
 }
 
-void plan_intel_pt_time(const struct timebase *time, uint64_t *words)
+/* In KVM's host/guest mode, a guest has Intel PT to itself. */
+static bool guests_own_pt(void)
 {
-	words[INFO_TIME_SHIFT] = time->shift;
-	words[INFO_TIME_MULT] = time->mult;
-	words[INFO_TIME_ZERO] = time->zero;
-	words[INFO_HAS_TIME_ZERO] = time->mult != 0;
+	char line[SYSFS_LINE_SIZE];
+	return sysfs_read_line("module/kvm_intel/parameters/pt_mode", line) && !strcmp(line, "1");
 }
 
-const struct recording_ops pt_recording_ops = {.pmu = "intel_pt", .plan = plan_intel_pt};
+static struct hwt_error *complete_plan(struct record_plan *plan)
+{
+	const struct pmu *pmu = &plan->pmu;
+	struct hwt_error *error = settle_config(plan);
+	if (error)
+		return error;
+
+	plan->sync_period = pmu_capability(pmu, "topa_multiple_entries", 0)
+				    ? (uint64_t)SHORTEST_PSB_PERIOD << pmu_get(pmu, "psb_period")
+				    : EARLY_PSB_PERIOD;
+	plan->exclude_guest = (plan->spec.host && !plan->spec.guest) || guests_own_pt();
+	plan->wants_text_changes = plan->spec.kernel && pmu_get(pmu, "tsc");
+	choose_switches(plan);
+	return NULL;
+}
+
+static bool takes_filter(const struct address_filter *filter)
+{
+	return filter->action != FILTER_START && filter->size;
+}
+
+static bool suits_cpu(const struct machine_facts *facts)
+{
+	return *facts->vendor;
+}
+
+static struct finding examine(const struct machine_facts *facts, bool has_pmu)
+{
+	if (has_pmu)
+		return finding_new(VERDICT_FINE, NULL, "Intel PT (intel_pt)");
+	if (strcmp(facts->vendor, "GenuineIntel") != 0)
+		return finding_new(VERDICT_BLOCKED, CURE_FOR_CPU, "this CPU (%s) has no Intel PT",
+				   facts->vendor);
+	if (machine_has_cpu_flag(facts, "intel_pt"))
+		return finding_new(
+			VERDICT_BLOCKED,
+			"boot a kernel with CONFIG_PERF_EVENTS and CONFIG_CPU_SUP_INTEL, and "
+			"look for 'pt:' in dmesg",
+			"the CPU has Intel PT, but the kernel has no intel_pt driver");
+	if (facts->is_virtual)
+		return finding_of_hypervisor("Intel PT");
+	return finding_new(
+		VERDICT_BLOCKED,
+		"use a Broadwell, a Goldmont or a later CPU, with Processor Trace enabled in "
+		"the firmware",
+		"this Intel CPU has no Intel PT");
+}
+
+#if defined(__x86_64__) || defined(__i386__)
+/* A TSC packet lacks the counter's top byte, and a decoder takes that from this reading. */
+static uint64_t read_tsc(void)
+{
+	return __builtin_ia32_rdtsc();
+}
+#else
+#define read_tsc NULL
+#endif
+
+const struct recording_ops pt_recording_ops = {
+	.pmu = "intel_pt",
+	.takes_filter = takes_filter,
+	.emulation = &pt_emulation_ops,
+	.suits_cpu = suits_cpu,
+	.examine = examine,
+	.plan = complete_plan,
+	.describe = describe,
+	.read_counter = read_tsc,
+	.filter_warning = "only filter and tracestop ranges for Intel PT",
+	.frame_size = 1,
+	.needs_early_switches = true,
+	.uses_watermark = true,
+	.head_wraps = true,
+};

@@ -1,8 +1,5 @@
 #include "record/emulate/catalog.h"
 
-#include "arch/arm/decode.h"
-#include "arch/x86/decode.h"
-
 /* A block's note, with its parts found. */
 struct description {
 	const struct note *note;
@@ -21,18 +18,18 @@ static struct description describe(const struct note *note)
 }
 
 /* Returns how many instructions fit the set, with none but the last a branch. */
-static size_t decode_arm(const struct description *description, enum isa isa,
-			 struct instruction *last)
+static size_t decode_all(struct catalog *catalog, const struct description *description,
+			 enum isa isa, struct instruction *last)
 {
 	struct reader code = reader_of(description->code);
 	uint64_t address = description->note->block.address;
-	uint8_t it_remaining = 0;
 	size_t count = 0;
 
+	catalog->decoder.predicated = 0;
 	for (*last = (struct instruction){0};
 	     code.left && (last->kind == INSN_PLAIN || last->kind == INSN_WAIT); count++) {
-		if (!arm_decode((struct bytes){code.next, code.left}, address, isa, &it_remaining,
-				last) ||
+		if (!isa_decode(&catalog->decoder, (struct bytes){code.next, code.left}, address,
+				isa, last) ||
 		    last->size != description->sizes[count])
 			break;
 		address += read_bytes(&code, last->size).size;
@@ -41,22 +38,23 @@ static size_t decode_arm(const struct description *description, enum isa isa,
 }
 
 /* QEMU does not say, but a block nearly always makes sense in only one of the two sets. */
-static bool is_thumb(const struct catalog *catalog, const struct description *description)
+static bool is_thumb(struct catalog *catalog, const struct description *description)
 {
 	const struct note *note = description->note;
 	size_t count = note->block.instructions;
+	enum isa usual = catalog->guest->isa, thumb = isa_switched(usual);
 	struct instruction a32, t32;
 
-	if (note->block.address % 4 || decode_arm(description, ISA_A32, &a32) != count)
+	if (note->block.address % 4 || decode_all(catalog, description, usual, &a32) != count)
 		return true;
-	if (decode_arm(description, ISA_T32, &t32) != count)
+	if (decode_all(catalog, description, thumb, &t32) != count)
 		return false;
 
 	const enum isa *foretold =
 		table_get(&catalog->foretold_sets, note->block.address, note->block.mapping);
 	if (foretold)
-		return *foretold == ISA_T32;
-	/* Then all its words begin as only one in ten of A32's do. */
+		return *foretold == thumb;
+	/* Both fit only if each word begins as one in ten of A32's does, so Thumb is likelier. */
 	if (a32.kind == INSN_PLAIN || count > 1)
 		return t32.kind != INSN_PLAIN || a32.kind == INSN_PLAIN;
 	if (t32.kind == INSN_PLAIN)
@@ -66,51 +64,49 @@ static bool is_thumb(const struct catalog *catalog, const struct description *de
 		       note->block.target_hint;
 }
 
-static enum isa find_isa(const struct catalog *catalog, const struct description *description)
+static struct bytes last_bytes(const struct guest_block *block,
+			       const struct description *description)
 {
-	return catalog->guest == GUEST_ARM && is_thumb(catalog, description)
-		       ? ISA_T32
-		       : guest_isa(catalog->guest);
+	size_t size = block->sizes[block->instructions - 1];
+	return (struct bytes){description->code.data + description->code.size - size, size};
 }
 
+/* What cannot be decoded is taken for a plain instruction. */
 static struct instruction decode_last(struct catalog *catalog, struct guest_block *block,
 				      const struct description *description)
 {
-	size_t size = block->sizes[block->instructions - 1];
-	struct bytes code = {description->code.data + description->code.size - size, size};
+	const struct guest *guest = catalog->guest;
+	struct bytes code = last_bytes(block, description);
+	uint64_t address = block->start.address + description->code.size - code.size;
 	struct instruction last = {0};
 
-	if (isa_is_arm(block->start.isa))
-		return decode_arm(description, block->start.isa, &last) == block->instructions
-			       ? last
-			       : (struct instruction){0};
-	block->may_repeat = guest_repeats_string(code.data, code.size);
-	return x86_decode(&catalog->x86_memo, code, block->start.isa, &last)
-		       ? last
-		       : (struct instruction){0};
+	block->may_repeat = guest->repeats && guest->repeats(code.data, code.size);
+	/* In Arm's sets an earlier instruction can make the last one conditional. */
+	bool is_known =
+		guest->has_any_size
+			? isa_decode(&catalog->decoder, code, address, block->start.isa, &last)
+			: decode_all(catalog, description, block->start.isa, &last) ==
+				  block->instructions;
+	return is_known ? last : (struct instruction){0};
 }
 
 /* QEMU gives up an x86 instruction that crosses into the next page, but lists its first bytes. */
 static bool ends_in_stub(struct catalog *catalog, const struct guest_block *block,
 			 const struct description *description)
 {
-	enum {
-		PAGE = 4096
-	};
-	size_t size = block->sizes[block->instructions - 1];
-	struct bytes code = {description->code.data + description->code.size - size, size};
-	uint64_t address = block->start.address + description->code.size - size;
+	const uint64_t page_size = 4096;
+	struct bytes code = last_bytes(block, description);
+	uint64_t address = block->start.address + description->code.size - code.size;
 
-	return !isa_is_arm(block->start.isa) && block->instructions > 1 &&
-	       -address % PAGE < INSTRUCTION_MAX_SIZE &&
-	       !x86_decode(&catalog->x86_memo, code, block->start.isa, &(struct instruction){0});
+	return catalog->guest->has_any_size && block->instructions > 1 &&
+	       -address % page_size < INSTRUCTION_MAX_SIZE &&
+	       !isa_decode(&catalog->decoder, code, address, block->start.isa,
+			   &(struct instruction){0});
 }
 
 static struct turning turning_of(const struct instruction *last, struct spot start, size_t size)
 {
-	uint64_t after = start.address + size, target = after + (int64_t)last->displacement;
-	bool is_wide = start.isa == ISA_X86_64 || start.isa == ISA_A64;
-	enum isa other = start.isa == ISA_A32 ? ISA_T32 : ISA_A32;
+	uint64_t after = start.address + size;
 
 	return (struct turning){
 		.kind = last->kind == INSN_LOAD_CR3 ? INSN_PLAIN : last->kind,
@@ -118,32 +114,21 @@ static struct turning turning_of(const struct instruction *last, struct spot sta
 		.pushes = last->kind == INSN_INDIRECT_CALL ||
 			  (last->kind == INSN_CALL && last->displacement),
 		.after = after,
-		.to = {is_wide ? target : (uint32_t)target, last->switches_isa ? other : start.isa},
+		.to = {isa_branch_target(start.isa, after, last->displacement),
+		       last->switches_isa ? isa_switched(start.isa) : start.isa},
 	};
 }
 
 /* Code that QEMU supplies in the kernel's stead is in no file, and a decoder could not read it. */
-static bool is_qemus_own(const struct description *description, enum guest guest)
+static bool is_qemus_own(const struct description *description, const struct guest *guest)
 {
-	static const struct bytes signal_returns[] = {
-		{(const uint8_t *)"\x68\x11\x80\xd2\x01\x00\x00\xd4", 8},
-		{(const uint8_t *)"\x77\x70\xa0\xe3", 4},
-		{(const uint8_t *)"\xad\x70\xa0\xe3", 4},
-		{(const uint8_t *)"\x77\x27\x00\xdf", 4},
-		{(const uint8_t *)"\xad\x27\x00\xdf", 4},
-		{(const uint8_t *)"\x58\xb8\x77\x00\x00\x00\xcd\x80", 8},
-		{(const uint8_t *)"\xb8\xad\x00\x00\x00\xcd\x80", 7},
-	};
-	const uint64_t arm_helpers = 0xffff0000, vsyscall_page = 0xffffffffff600000;
-	uint64_t address = description->note->block.address;
-
-	if (address >= (guest == GUEST_ARM ? arm_helpers : vsyscall_page))
-		return true;
-	for (size_t i = 0; i < ARRAY_SIZE(signal_returns); i++)
-		if (description->code.size >= signal_returns[i].size &&
-		    !memcmp(description->code.data, signal_returns[i].data, signal_returns[i].size))
+	for (size_t i = 0; i < ARRAY_SIZE(guest->signal_returns); i++) {
+		struct bytes own = guest->signal_returns[i];
+		if (own.size && description->code.size >= own.size &&
+		    !memcmp(description->code.data, own.data, own.size))
 			return true;
-	return false;
+	}
+	return guest->kernel_page && description->note->block.address >= guest->kernel_page;
 }
 
 static void apply_filters(const struct catalog *catalog, struct guest_block *block,
@@ -153,8 +138,7 @@ static void apply_filters(const struct catalog *catalog, struct guest_block *blo
 	bool has_ranges = false, in_range = false;
 
 	vector_for_each(filter, &catalog->filters->list) {
-		uint64_t start =
-			block->start.isa == ISA_T32 ? filter->start & ~UINT64_C(1) : filter->start;
+		uint64_t start = block->is_thumb ? filter->start & ~UINT64_C(1) : filter->start;
 		bool in_file = !strcmp(filter->file, mapping->path);
 		bool is_inside = in_file && offset - start < filter->size;
 		bool has_address =
@@ -214,7 +198,10 @@ static bool add_block(struct catalog *catalog, const struct note *note)
 	if (!block)
 		return false;
 
-	block->start = (struct spot){note->block.address, find_isa(catalog, &description)};
+	enum isa usual = catalog->guest->isa;
+	block->is_thumb = catalog->guest->has_thumb && is_thumb(catalog, &description);
+	block->start =
+		(struct spot){note->block.address, block->is_thumb ? isa_switched(usual) : usual};
 	block->instructions = note->block.instructions;
 	block->cost = note->block.cost;
 	block->last_risk = note->block.last_risk;
@@ -235,7 +222,7 @@ static bool add_block(struct catalog *catalog, const struct note *note)
 		apply_filters(catalog, block, mapping);
 	}
 	classify(catalog, block);
-	if (catalog->guest == GUEST_ARM && !foretell_sets(catalog, block, note->block.mapping))
+	if (catalog->guest->has_thumb && !foretell_sets(catalog, block, note->block.mapping))
 		return false;
 	return enter_block(catalog, note->block.id, block);
 }

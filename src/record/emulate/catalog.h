@@ -1,7 +1,7 @@
 /* What the plugin has told of one program's code. Processes that it forks share it. */
 #pragma once
 
-#include "arch/x86/decode.h"
+#include "arch/arch.h"
 #include "base/table.h"
 #include "record/emulate/channel.h"
 #include "record/emulate/encoder.h"
@@ -27,6 +27,7 @@ struct guest_block {
 	bool handles_faults, handles_others;
 	/* It ends in a string instruction that QEMU runs again for each round. */
 	bool may_repeat;
+	bool is_thumb;
 	uint8_t sizes[];
 };
 
@@ -40,15 +41,15 @@ struct catalog {
 	uint32_t lineage;
 	/* Its threads, and forks that are under way. */
 	size_t users;
-	enum guest guest;
+	const struct guest *guest;
 	const struct address_filters *filters;
 	/* By id, with NULL for those that have not come yet. */
 	VECTOR(struct guest_block *) blocks;
 	struct table mappings;
 	/* Their addresses, and whether for faults. */
 	struct table handlers;
-	struct x86_memo x86_memo;
-	/* In 32-bit Arm code, the sets that earlier blocks imply, by address and mapping. */
+	struct instruction_decoder decoder;
+	/* If code can be Thumb: the sets that earlier blocks imply, by address and mapping. */
 	struct table foretold_sets;
 	struct arena arena;
 };

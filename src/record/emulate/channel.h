@@ -23,7 +23,7 @@ enum {
 	CHUNKS_A_LANE = 256,
 	VISITS_A_CHUNK = 251,
 	NOTE_RING_SIZE = 1 << 20,
-	BLOCK_MAX_INSTRUCTIONS = 512,
+	NOTE_MAX_INSTRUCTIONS = 512,
 	COMM_SIZE = 16,
 	VDSO_SIZE = 4096,
 };
@@ -107,7 +107,7 @@ struct note {
 			int32_t parent_pid, parent_tid;
 			/* In its own PID namespace. */
 			int32_t local_tid;
-			enum guest guest;
+			enum guest_id guest;
 			char comm[COMM_SIZE];
 		} thread;
 		struct {
@@ -149,7 +149,7 @@ struct note {
 };
 
 enum {
-	NOTE_MAX_SIZE = sizeof(struct note) + 16 * BLOCK_MAX_INSTRUCTIONS + PATH_MAX
+	NOTE_MAX_SIZE = sizeof(struct note) + 16 * NOTE_MAX_INSTRUCTIONS + PATH_MAX
 };
 
 struct file_identity {

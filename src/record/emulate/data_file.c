@@ -4,11 +4,10 @@
 #include <unistd.h>
 
 #include "image/elf_file.h"
-#include "protocol/coresight/encoder.h"
-#include "protocol/pt/encoder.h"
 #include "record/emulate/channel.h"
 #include "record/emulate/data_file.h"
 #include "writer/perf_binaries.h"
+#include "writer/perf_bytes.h"
 #include "writer/perf_records.h"
 
 /* Makes a file of the vDSO that QEMU has loaded for a program, so that decoders can read it. */
@@ -62,19 +61,10 @@ static bool vdso_restore(uint8_t page[VDSO_SIZE], uint64_t load_address)
 }
 
 enum {
-	PMU_TYPE = 8,
-	FIRST_TRACE_ID = 0x10,
 	PAGE = 4096,
-	PT_PIECE_SIZE = 256 << 10,
-	ETM_PIECE_SIZE = 2 << 20,
 	DEFAULT_SNAPSHOT_SIZE = 4 << 20,
 	PIECES_A_SNAPSHOT = 16,
 };
-
-static bool is_arm(const struct data_file *file)
-{
-	return guest_is_arm(file->emulation->program.guest);
-}
 
 static uint64_t snapshot_size(const struct record_request *request)
 {
@@ -83,101 +73,26 @@ static uint64_t snapshot_size(const struct record_request *request)
 	return request->aux_size ? request->aux_size : DEFAULT_SNAPSHOT_SIZE;
 }
 
-static void put_words(struct text *text, const uint64_t *words, size_t count)
+static void write_trace_info(struct data_file *file)
 {
-	for (size_t i = 0; i < count; i++)
-		text_append(text, (const char *)&(uint64_t){htole64(words[i])}, sizeof(uint64_t));
-}
+	const struct emulation_plan *plan = file->plan;
+	struct text body = {0};
 
-static void put_pt_info(struct text *info, const struct emulation *emulation)
-{
-	const char *filter = emulation->filters.text ? emulation->filters.text : "";
-	const uint64_t words[] = {
-		PMU_TYPE,
-		/* The timebase's shift, multiplier and zero, and that the last is valid. */
-		0,
-		1,
-		0,
-		true,
-		/* The bits for TSC and noretcomp, the source of switches, snapshots, per CPU. */
-		1 << 10,
-		1 << 11,
-		SWITCH_NONE,
-		emulation->request->snapshots,
-		false,
-		/* The bits for MTC and its period, the crystal's ratio, the bit for CYC. */
-		1 << 9,
-		0xf << 14,
-		EMULATED_TSC_A_CRYSTAL_TICK,
-		1,
-		1 << 1,
-		EMULATED_BUS_RATIO,
-		strlen(filter),
-	};
-
-	put_words(info, words, ARRAY_SIZE(words));
-	if (*filter) {
-		text_puts(info, filter);
-		text_append(info, (const char[8]){0}, 8 - strlen(filter) % 8);
-	}
-	/* No Event Trace. */
-	put_words(info, &(uint64_t){0}, 1);
-}
-
-static void put_etm_info(struct text *info, const struct emulation *emulation)
-{
-	enum {
-		VERSION = 1,
-		PARAMETERS = 8,
-		AUTHSTATUS = 0xcc,
-		VIRTUAL_TIME = 1
-	};
-	const uint64_t etm4_magic = 0x4040404040404040;
-	const uint64_t header[] = {VERSION, (uint64_t)PMU_TYPE << 32 | EMULATED_CPUS,
-				   emulation->request->snapshots};
-
-	put_words(info, header, ARRAY_SIZE(header));
-	for (uint64_t cpu = 0; cpu < EMULATED_CPUS; cpu++) {
-		const uint64_t block[] = {etm4_magic,
-					  cpu,
-					  PARAMETERS,
-					  EMULATED_TRCCONFIGR,
-					  FIRST_TRACE_ID + cpu,
-					  EMULATED_TRCIDR0,
-					  EMULATED_TRCIDR1,
-					  EMULATED_TRCIDR2,
-					  0,
-					  AUTHSTATUS,
-					  VIRTUAL_TIME};
-		put_words(info, block, ARRAY_SIZE(block));
-	}
-}
-
-static struct hwt_error *write_trace_info(struct data_file *file)
-{
-	struct text info = {0};
-
-	(is_arm(file) ? put_etm_info : put_pt_info)(&info, file->emulation);
-	bool failed = info.failed;
-	if (!failed) {
-		perf_writer_time_conv(file->writer, &TIMEBASE_NS);
-		perf_writer_auxtrace_info(file->writer,
-					  is_arm(file) ? TRACE_CORESIGHT : TRACE_INTEL_PT,
-					  info.data, info.size);
-	}
-	text_free(&info);
-	return failed ? error_no_memory() : NULL;
+	file->ops->describe(plan->request->snapshots, plan->filters.text, &body);
+	perf_writer_time_conv(file->writer, &TIMEBASE_NS);
+	perf_writer_auxtrace_info(file->writer, plan->spec.protocol->kind, &body);
+	text_free(&body);
 }
 
 static struct perf_event_attr trace_attr(const struct data_file *file, uint64_t config)
 {
 	return (struct perf_event_attr){
-		.type = PMU_TYPE,
+		.type = EMULATED_PMU_TYPE,
 		.size = sizeof(struct perf_event_attr),
 		.config = config,
 		.sample_period = 1,
 		.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
-			       PERF_SAMPLE_IDENTIFIER | (is_arm(file) ? PERF_SAMPLE_CPU : 0),
+			       PERF_SAMPLE_IDENTIFIER | (file->ops->per_cpu ? PERF_SAMPLE_CPU : 0),
 		.exclude_kernel = true,
 		.exclude_hv = true,
 		.exclude_guest = true,
@@ -192,47 +107,40 @@ static struct perf_event_attr trace_attr(const struct data_file *file, uint64_t 
 	};
 }
 
-static const char *event_name(const struct data_file *file)
-{
-	const struct emulation *emulation = file->emulation;
-
-	if (emulation->spec.name)
-		return emulation->spec.name;
-	if (emulation->request->event)
-		return emulation->request->event;
-	return is_arm(file) ? "cs_etm//u" : "intel_pt//u";
-}
-
 struct hwt_error *data_file_open(struct data_file *file, const struct emulation_plan *plan,
 				 struct untraced *untraced)
 {
-	const struct record_request *request = plan->emulation->request;
+	const struct record_request *request = plan->request;
+	const char *name = plan->spec.name ? plan->spec.name : request->event;
 
-	*file = (struct data_file){
-		.emulation = plan->emulation, .id = {1, 0, -1, -1}, .untraced = untraced};
-	file->event = (struct written_event){trace_attr(file, plan->config), event_name(file),
-					     &file->id, 1};
-	file->options = (struct perf_writer_options){
+	*file = (struct data_file){.plan = plan,
+				   .ops = plan->ops->emulation,
+				   .id = {1, 0, -1, -1},
+				   .untraced = untraced};
+	snprintf(file->usual_event, sizeof(file->usual_event), "%s//u", plan->ops->pmu);
+	file->event = (struct written_event){trace_attr(file, plan->config),
+					     name ? name : file->usual_event, &file->id, 1};
+	const struct perf_writer_options options = {
 		.path = request->output,
 		.keep_old = true,
 		.compression = request->compression,
 		.events = &file->event,
 		.event_count = 1,
-		.architecture = is_arm(file) ? "aarch64" : "x86_64",
+		.architecture = file->ops->architecture,
 		.cpu_description = EMULATED_CPU_DESCRIPTION,
-		/* A model that has no errata for a decoder to allow for. */
-		.cpu_id = is_arm(file) ? "0x00000000000f0510" : "GenuineIntel,6,207,0",
-		.cpu_count = is_arm(file) ? EMULATED_CPUS : 0,
+		.cpu_id = file->ops->cpu_id,
+		.cpu_count = file->ops->per_cpu ? EMULATED_CPUS : 0,
 		.command_line = request->command_line,
 		.build_id_directory = request->build_id_directory,
 	};
-	struct hwt_error *error = perf_writer_open(&file->options, &file->writer);
+	struct hwt_error *error = perf_writer_open(&options, &file->writer);
 	if (error)
 		return error;
 	/* Even an empty log tells readers that the clock is not the real one. */
 	perf_write_own(file->writer, file->id.id, OWN_RECORD_CLOCKS,
 		       (struct bytes){(const uint8_t *)"", 0});
-	return write_trace_info(file);
+	write_trace_info(file);
+	return NULL;
 }
 
 void data_file_free(struct data_file *file)
@@ -261,10 +169,10 @@ static void write_trace(struct emulated_thread *thread, struct bytes bytes)
 	struct sample_id at = thread_id(thread, now);
 	struct written_trace trace = {{bytes},	   thread->ring_offset,
 				      now,	   thread->ring,
-				      thread->cpu, is_arm(file) ? -1 : thread->tid};
+				      thread->cpu, file->ops->per_cpu ? -1 : thread->tid};
 
 	/* Threads that share a CPU share its ring. */
-	if (is_arm(file)) {
+	if (file->ops->per_cpu) {
 		trace.offset = file->cpu_offsets[thread->cpu];
 		file->cpu_offsets[thread->cpu] += size;
 	}
@@ -276,7 +184,7 @@ static void write_trace(struct emulated_thread *thread, struct bytes bytes)
 static void keep_piece(struct emulated_thread *thread, struct bytes piece)
 {
 	struct text *kept = &thread->kept;
-	uint64_t room = snapshot_size(thread->file->emulation->request);
+	uint64_t room = snapshot_size(thread->file->plan->request);
 	size_t dropped = 0, dropped_size = 0;
 
 	while (dropped < thread->kept_sizes.count && kept->size - dropped_size + piece.size > room)
@@ -297,7 +205,7 @@ static void take_piece(void *owner, struct bytes piece)
 {
 	struct emulated_thread *thread = owner;
 
-	if (thread->file->emulation->request->snapshots)
+	if (thread->file->plan->request->snapshots)
 		keep_piece(thread, piece);
 	else
 		write_trace(thread, piece);
@@ -308,8 +216,7 @@ void data_file_snapshot(struct emulated_thread *thread)
 	struct reader kept =
 		reader_of((struct bytes){(uint8_t *)thread->kept.data, thread->kept.size});
 
-	/* Each of Arm's pieces is a fragment, but PT's are one unbroken stream. */
-	if (is_arm(thread->file)) {
+	if (thread->file->ops->has_fragments) {
 		vector_for_each(size, &thread->kept_sizes)
 			write_trace(thread, read_bytes(&kept, *size));
 	} else if (kept.left) {
@@ -332,17 +239,16 @@ static int32_t lend_cpu(struct data_file *file)
 static void make_encoder(struct emulated_thread *thread)
 {
 	struct data_file *file = thread->file;
-	const struct record_request *request = file->emulation->request;
+	const struct record_request *request = file->plan->request;
 	struct encoder *encoder =
-		is_arm(file) ? etm_encoder_new(FIRST_TRACE_ID + thread->cpu, thread->tid)
-			     : pt_encoder_new(&file->emulation->pt);
+		file->ops->new_encoder(file->plan->config, thread->cpu, thread->tid);
 
 	thread->encoder = encoder;
 	if (!encoder)
 		return;
 	encoder->deliver = take_piece;
 	encoder->owner = thread;
-	encoder->piece_size = is_arm(file) ? ETM_PIECE_SIZE : PT_PIECE_SIZE;
+	encoder->piece_size = file->ops->piece_size;
 	if (request->snapshots)
 		encoder->piece_size =
 			MIN(encoder->piece_size, snapshot_size(request) / PIECES_A_SNAPSHOT);
@@ -352,8 +258,8 @@ void data_file_begin_thread(struct emulated_thread *thread, const struct note *n
 {
 	struct data_file *file = thread->file;
 
-	thread->cpu = is_arm(file) ? lend_cpu(file) : -1;
-	thread->ring = is_arm(file) ? thread->cpu : file->rings++;
+	thread->cpu = file->ops->per_cpu ? lend_cpu(file) : -1;
+	thread->ring = file->ops->per_cpu ? thread->cpu : file->rings++;
 	make_encoder(thread);
 
 	struct sample_id at = thread_id(thread, note->ns);
@@ -412,9 +318,9 @@ void data_file_resume(struct emulated_thread *thread, const struct chunk *chunk)
 	const uint64_t clock[] = {chunk->resumed_at, chunk->start_ns};
 
 	if (chunk->hidden_ns)
-		put_words(&file->waits, wait, ARRAY_SIZE(wait));
+		put_bytes(&file->waits, wait, sizeof(wait));
 	if (file->has_jitdump)
-		put_words(&file->clocks, clock, ARRAY_SIZE(clock));
+		put_bytes(&file->clocks, clock, sizeof(clock));
 	if (MAX(file->waits.size, file->clocks.size) + sizeof(wait) > OWN_PAYLOAD_MAX)
 		data_file_write_log(file);
 }

@@ -1,37 +1,19 @@
 /*
- * One run under emulation, shared by three files:
- *
- *   emulate.c   works out what is asked for, and finds QEMU;
- *   recorder.c  runs the command, and reads the channel;
- *   file.c  writes the perf.data.
+ * Writes the perf.data of an emulated run. There is no kernel to report threads and mappings, so
+ * this makes up the records that it would have sent. The recorder opens the file, passes on each of
+ * the plugin's notes, and ends it through `writer`. Each thread gets an encoder here, whose pieces
+ * of trace go to the file at once or, in snapshot mode, are kept until a snapshot is taken.
  */
 #pragma once
 
-#include "input/recording.h"
 #include "record/emulate/plan.h"
 #include "record/emulate/tracer.h"
-#include "record/event_spec.h"
 #include "writer/perf_writer.h"
-
-/* perf decodes several Arm threads only as CPUs, so each is lent one. More than this many share. */
-enum {
-	EMULATED_CPUS = 64
-};
-
-struct emulation {
-	const struct record_request *request;
-	char program_path[PATH_MAX];
-	struct program program;
-	struct emulators emulators;
-	struct event_spec spec;
-	struct pt_config pt;
-	struct address_filters filters;
-};
 
 struct emulated_thread {
 	struct data_file *file;
 	int32_t pid, tid, parent_pid, parent_tid;
-	/* In its own PID namespace. */
+	/* Its id in its own PID namespace. */
 	int32_t local_tid;
 	char program_name[COMM_SIZE];
 	/* Its ring's number in the file, and the CPU that it is lent or -1. */
@@ -53,10 +35,11 @@ struct emulated_thread {
 };
 
 struct data_file {
-	const struct emulation *emulation;
+	const struct emulation_plan *plan;
+	const struct emulation_ops *ops;
 	struct perf_writer *writer;
-	struct perf_writer_options options;
 	struct written_event event;
+	char usual_event[32];
 	struct written_id id;
 	int32_t rings;
 	unsigned threads_on_cpu[EMULATED_CPUS];
@@ -82,7 +65,7 @@ void data_file_untraced(struct data_file *file, int32_t pid, const char *name,
 			enum untraced_cause cause);
 /* Call it before the tracer takes a chunk that follows a system call. */
 void data_file_resume(struct emulated_thread *thread, const struct chunk *chunk);
-/* Hands all that it has kept back to the writer. */
+/* Writes the entries of the emulation log that have been collected. */
 void data_file_write_log(struct data_file *file);
 void data_file_mapping(struct data_file *file, const struct note *note);
 void data_file_vdso(struct data_file *file, const struct note *note);

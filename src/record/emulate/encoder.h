@@ -1,10 +1,22 @@
-/* Encodes one thread's path as a trace unit would. */
+/*
+ * What emulation needs of a trace protocol, which the protocol's encoder.c supplies. A struct
+ * emulation_ops says which programs the protocol can trace and how its recordings look, and makes
+ * an encoder for each thread. The encoder stands in for a trace unit: the tracer tells it of each
+ * branch, and it hands pieces of trace to whoever writes the file.
+ */
 #pragma once
 
 #include <stdlib.h>
 
-#include "arch/instruction.h"
 #include "base/text.h"
+#include "record/emulate/guest.h"
+
+enum {
+	/* The number that the made-up PMU has in the event's attribute. */
+	EMULATED_PMU_TYPE = 8,
+	/* How many CPUs a trace with `per_cpu` has. More threads than this share them. */
+	EMULATED_CPUS = 64,
+};
 
 /* A place in the code. */
 struct spot {
@@ -33,23 +45,26 @@ enum stop_cause {
 /* The protocol's own struct begins with this one. */
 struct encoder {
 	const struct encoder_ops *ops;
-	/* The caller keeps it up. It never goes back. */
+	/* The time in nanoseconds, which the caller advances. It never goes back. */
 	uint64_t now;
 	/* The last time that a decoder is sure to know. */
 	uint64_t told;
 	struct text out;
 
-	/* Takes a piece of trace that can be decoded alone. It comes on reaching this size. */
+	/* Takes a piece of trace that can be decoded alone, once that has `piece_size` bytes. */
 	void (*deliver)(void *owner, struct bytes piece);
 	void *owner;
 	size_t piece_size;
 };
 
 struct encoder_ops {
+	/* Tracing begins at a spot. */
 	void (*begin)(struct encoder *encoder, struct spot spot);
+	/* A branch, or another instruction that the trace accounts for, has run. */
 	void (*turn)(struct encoder *encoder, const struct turning *turning);
 	/* The same, but the target is not traced. */
 	void (*leave)(struct encoder *encoder, const struct turning *turning);
+	/* Tracing stops, as the thread goes to the kernel. */
 	void (*stop)(struct encoder *encoder, struct spot spot, enum stop_cause cause);
 	/* Tells the time now, while tracing is on. */
 	void (*tell_time)(struct encoder *encoder);
@@ -57,6 +72,36 @@ struct encoder_ops {
 	void (*flush)(struct encoder *encoder);
 };
 
+/* A field of the event's config, with the values that emulation can honour and its default. */
+struct emulated_term {
+	const char *name;
+	unsigned shift;
+	uint64_t least, most, usual;
+};
+
+struct emulation_ops {
+	/* Bit N is set if it can trace programs of guest N. */
+	unsigned guests;
+	/* The last has no name. */
+	const struct emulated_term *terms;
+	/* The error for an address filter that the kernel's driver would not take either. */
+	const char *filter_error;
+	/* For the file's header. The CPU is a model without errata for a decoder to allow for. */
+	const char *architecture, *cpu_id;
+	/* perf decodes several threads of this trace only as CPUs, so each thread is lent one. */
+	bool per_cpu;
+	/* The size of a piece, unless snapshots call for smaller ones. */
+	size_t piece_size;
+	/* Each piece needs an AUX record of its own, as pieces in a row are not one stream. */
+	bool has_fragments;
+
+	/* Appends what follows the type in the AUXTRACE_INFO record. `filter` can be NULL. */
+	void (*describe)(bool snapshots, const char *filter, struct text *body);
+	/* `cpu` is -1 without `per_cpu`. Returns NULL when memory runs out. */
+	struct encoder *(*new_encoder)(uint64_t config, int32_t cpu, int32_t tid);
+};
+
+/* Appends the low `size` bytes of a value. */
 static inline void encoder_put(struct encoder *encoder, uint64_t value, size_t size)
 {
 	uint64_t bytes = htole64(value);

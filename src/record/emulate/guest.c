@@ -8,32 +8,117 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static const struct {
-	const char *name;
-	uint16_t machine;
-	enum isa isa;
-	const char *sysroot;
-} guests[GUESTS] = {
-	[GUEST_X86_64] = {"x86_64", EM_X86_64, ISA_X86_64, "/usr/x86_64-linux-gnu"},
-	[GUEST_I386] = {"i386", EM_386, ISA_X86_32, "/usr/i686-linux-gnu"},
-	[GUEST_AARCH64] = {"aarch64", EM_AARCH64, ISA_A64, "/usr/aarch64-linux-gnu"},
-	[GUEST_ARM] = {"arm", EM_ARM, ISA_A32, "/usr/arm-linux-gnueabihf"},
+static bool i386_cannot_fault(const uint8_t *code, size_t size)
+{
+	if (!size)
+		return false;
+
+	bool escaped = size > 2 && *code == 0x0f;
+	uint8_t opcode = code[escaped];
+	bool on_registers = size > 1U + escaped && code[1 + escaped] >= 0xc0;
+
+	if (escaped) /* Jumps, NOPs; CMOV, SET, MOVZX and MOVSX. */
+		return (opcode & 0xf0) == 0x80 || opcode == 0x1f || opcode == 0x1e ||
+		       (on_registers && ((opcode & 0xf0) == 0x40 || (opcode & 0xf0) == 0x90 ||
+					 (opcode & 0xf6) == 0xb6));
+	if (opcode < 0x40) /* Arithmetic. */
+		return (opcode & 6) == 4 || (!(opcode & 4) && on_registers);
+	/* Jumps, MOV of a constant, LEA; more arithmetic, TEST, MOV and shifts. */
+	return (opcode & 0xf0) == 0x70 || opcode == 0xe9 || opcode == 0xeb ||
+	       (opcode & 0xf0) == 0xb0 || opcode == 0x8d ||
+	       (on_registers && (opcode == 0x63 || (opcode >= 0x83 && opcode <= 0x8b) ||
+				 opcode == 0x81 || opcode == 0xc1));
+}
+
+static bool x86_64_cannot_fault(const uint8_t *code, size_t size)
+{
+	bool has_rex = size > 1 && (*code & 0xf0) == 0x40;
+	return i386_cannot_fault(code + has_rex, size - has_rex);
+}
+
+/* A string instruction with REP. */
+static bool x86_repeats(const uint8_t *code, size_t size)
+{
+	uint8_t opcode = size ? code[size - 1] : 0;
+	return size <= 4 && opcode >= 0xa4 && opcode <= 0xaf &&
+	       (memchr(code, 0xf3, size) || memchr(code, 0xf2, size));
+}
+
+static bool a64_cannot_fault(const uint8_t *code, size_t size)
+{
+	uint32_t word = size == 4 ? load_le(code, 4) : 0;
+	bool with_immediate = (word & 0x1c000000) == 0x10000000;
+	bool on_registers = (word & 0x0e000000) == 0x0a000000;
+	bool branches = (word & 0x1c000000) == 0x14000000 && (word & 0xfe000000) != 0xd4000000;
+	return with_immediate || on_registers || branches;
+}
+
+static bool arm_cannot_fault(const uint8_t *code, size_t size)
+{
+	const unsigned first_thumb_load = 0x4800;
+	return size == 2 && load_le(code, 2) < first_thumb_load;
+}
+
+#define CODE(bytes)                                                                                \
+	{                                                                                          \
+		(const uint8_t *)(bytes), sizeof(bytes) - 1                                        \
+	}
+
+/* clang-format off */
+const struct guest guests[GUESTS] = {
+	[GUEST_X86_64] = {
+		.name = "x86_64", .elf_machine = EM_X86_64, .word_size = 8,
+		.sysroot = "/usr/x86_64-linux-gnu",
+		.isa = ISA_X86_64, .has_any_size = true,
+		.cannot_fault = x86_64_cannot_fault, .repeats = x86_repeats,
+		.exit_code = "\xb8\x3c\x00\x00\x00\x31\xff\x0f\x05",
+		.calls = {9, 25, 13, -1, 15, -1, 59, 322, 157, 1, 56, 272, 308, 273, 334},
+		.vdso_calls = {228, 96, 309, 201, -1},
+		.sp_offset = 32, .argument_offset = 56,
+		.frames = {{176, 192, 0x33}},
+		.kernel_page = 0xffffffffff600000,
+	},
+	[GUEST_I386] = {
+		.name = "i386", .elf_machine = EM_386, .word_size = 4,
+		.sysroot = "/usr/i686-linux-gnu",
+		.isa = ISA_X86_32, .has_any_size = true,
+		.cannot_fault = i386_cannot_fault, .repeats = x86_repeats,
+		.exit_code = "\xb8\x01\x00\x00\x00\x31\xdb\xcd\x80",
+		.calls = {192, 163, 174, 67, 173, 119, 11, 358, 172, 4, 120, 310, 346, 311, 386},
+		.vdso_calls = {265, 78, 318, 13, 403},
+		.sp_offset = 16, .has_arguments_on_stack = true,
+		.frames = {{220, 224, 0x23}, {64, 68, 0x23}},
+		.signal_returns = {CODE("\x58\xb8\x77\x00\x00\x00\xcd\x80"),
+				   CODE("\xb8\xad\x00\x00\x00\xcd\x80")},
+	},
+	[GUEST_AARCH64] = {
+		.name = "aarch64", .elf_machine = EM_AARCH64, .word_size = 8,
+		.sysroot = "/usr/aarch64-linux-gnu",
+		.isa = ISA_A64,
+		.cannot_fault = a64_cannot_fault,
+		.exit_code = "\xa8\x0b\x80\xd2\x00\x00\x80\xd2\x01\x00\x00\xd4",
+		.calls = {222, 216, 134, -1, 139, -1, 221, 281, 167, 64, 220, 97, 268, 99, 293},
+		.vdso_calls = {113, 169, -1, -1, -1},
+		.sp_offset = 312, .argument_offset = 64,
+		.frames = {{568, 592, 0x8001}},
+		.signal_returns = {CODE("\x68\x11\x80\xd2\x01\x00\x00\xd4")},
+	},
+	[GUEST_ARM] = {
+		.name = "arm", .elf_machine = EM_ARM, .elf_flags = EF_ARM_EABI_VER5, .word_size = 4,
+		.sysroot = "/usr/arm-linux-gnueabihf",
+		.isa = ISA_A32, .has_thumb = true,
+		.cannot_fault = arm_cannot_fault,
+		.exit_code = "\x01\x70\xa0\xe3\x00\x00\xa0\xe3\x00\x00\x00\xef",
+		.calls = {192, 163, 174, 67, 173, 119, 11, 387, 172, 4, 120, 337, 375, 338, 398},
+		.vdso_calls = {263, 78, -1, -1, 403},
+		.sp_offset = 52, .argument_offset = 0,
+		.frames = {{220, 360, 0x5001}, {92, 232, 0x5001}},
+		.signal_returns = {CODE("\x77\x70\xa0\xe3"), CODE("\xad\x70\xa0\xe3"),
+				   CODE("\x77\x27\x00\xdf"), CODE("\xad\x27\x00\xdf")},
+		.kernel_page = 0xffff0000,
+	},
 };
-
-const char *guest_name(enum guest guest)
-{
-	return guests[guest].name;
-}
-
-uint16_t guest_machine(enum guest guest)
-{
-	return guests[guest].machine;
-}
-
-enum isa guest_isa(enum guest guest)
-{
-	return guests[guest].isa;
-}
+/* clang-format on */
 
 union elf_header {
 	Elf32_Ehdr narrow;
@@ -80,9 +165,9 @@ static enum program_status identify_elf(int fd, const union elf_header *header,
 {
 	const unsigned char *ident = header->wide.e_ident;
 
-	for (enum guest guest = 0; guest < GUESTS; guest++) {
-		if (guests[guest].machine == header->wide.e_machine &&
-		    ident[EI_CLASS] == (guest_is_wide(guest) ? ELFCLASS64 : ELFCLASS32) &&
+	for (enum guest_id guest = 0; guest < GUESTS; guest++) {
+		if (guests[guest].elf_machine == header->wide.e_machine &&
+		    ident[EI_CLASS] == (guests[guest].word_size == 8 ? ELFCLASS64 : ELFCLASS32) &&
 		    ident[EI_DATA] == ELFDATA2LSB) {
 			program->guest = guest;
 			find_sysroot(fd, header, program);
@@ -145,11 +230,4 @@ enum program_status program_identify(const char *path, struct program *program)
 		if (!take_script_line(program, program->lines[depth] + 2))
 			return PROGRAM_NOT_EXECUTABLE;
 	}
-}
-
-bool guest_repeats_string(const uint8_t *code, size_t size)
-{
-	uint8_t opcode = size ? code[size - 1] : 0;
-	return size <= 4 && opcode >= 0xa4 && opcode <= 0xaf &&
-	       (memchr(code, 0xf3, size) || memchr(code, 0xf2, size));
 }

@@ -1,51 +1,15 @@
+#include "record/emulate/plan.h"
+
 #include <inttypes.h>
 
-#include "record/emulate/data_file.h"
 #include "record/emulate/qemu.h"
 
 enum {
 	MOST_FILTERS = 16
 };
 
-/* A field of the event's config. Emulation has no other values for it than from `least` on. */
-struct term {
-	const char *name;
-	unsigned shift;
-	uint64_t least, most, usual;
-};
-
-enum {
-	PT_TERM_CYC = 1,
-	PT_TERM_MTC,
-	PT_TERM_NORETCOMP = 4,
-	PT_TERM_MTC_PERIOD = 6,
-	PT_TERM_CYC_THRESH,
-	PT_TERM_PSB_PERIOD
-};
-
-static const struct term pt_terms[] = {
-	{"pt", 0, 1, 1, 1},
-	[PT_TERM_CYC] = {"cyc", 1, 0, 1, 0},
-	[PT_TERM_MTC] = {"mtc", 9, 0, 1, 1},
-	{"tsc", 10, 1, 1, 1},
-	[PT_TERM_NORETCOMP] = {"noretcomp", 11, 0, 1, 0},
-	{"branch", 13, 1, 1, 1},
-	[PT_TERM_MTC_PERIOD] = {"mtc_period", 14, 0, 15, 3},
-	[PT_TERM_CYC_THRESH] = {"cyc_thresh", 19, 0, 15, 0},
-	[PT_TERM_PSB_PERIOD] = {"psb_period", 24, 0, 15, 3},
-	{0},
-};
-
-static const struct term etm_terms[] = {
-	{"contextid", 14, 1, 1, 1}, {"timestamp", 28, 1, 1, 1}, {0}};
-
-static uint64_t term_value(const struct event_spec *spec, const struct term *term)
-{
-	const struct event_term *given = event_spec_term(spec, term->name);
-	return given ? given->value : term->usual;
-}
-
-static struct hwt_error *check_term(const struct term *terms, const struct event_term *given)
+static struct hwt_error *check_term(const struct emulated_term *terms,
+				    const struct event_term *given)
 {
 	while (terms->name && strcmp(terms->name, given->name) != 0)
 		terms++;
@@ -57,88 +21,74 @@ static struct hwt_error *check_term(const struct term *terms, const struct event
 	return NULL;
 }
 
-static struct pt_config pt_config_of(const struct event_spec *spec)
+static struct hwt_error *check_event(const struct emulation_plan *plan)
 {
-	return (struct pt_config){
-		.cyc = term_value(spec, &pt_terms[PT_TERM_CYC]),
-		.mtc = term_value(spec, &pt_terms[PT_TERM_MTC]),
-		.return_compression = !term_value(spec, &pt_terms[PT_TERM_NORETCOMP]),
-		.mtc_period = term_value(spec, &pt_terms[PT_TERM_MTC_PERIOD]),
-		.cyc_threshold = term_value(spec, &pt_terms[PT_TERM_CYC_THRESH]),
-		.psb_period = term_value(spec, &pt_terms[PT_TERM_PSB_PERIOD]),
-	};
-}
+	const struct event_spec *spec = &plan->spec;
 
-static struct hwt_error *check_event(const struct emulation_plan *plan, const struct term *terms)
-{
-	const struct emulation *emulation = plan->emulation;
-	const struct event_spec *spec = &emulation->spec;
-
-	if (strcmp(spec->pmu, plan->pmu) != 0)
+	if (spec->protocol->recording != plan->ops)
 		return error_new(HWT_ERROR_USAGE,
 				 "%s is a program for %s, whose trace is %s and not %s",
-				 emulation->program.elf, guest_name(emulation->program.guest),
-				 plan->pmu, spec->pmu);
+				 plan->program.elf, guests[plan->program.guest].name,
+				 plan->ops->pmu, spec->protocol->recording->pmu);
 	if (spec->has_levels && (spec->kernel || !spec->user))
 		return error_new(HWT_ERROR_USAGE, "emulation traces user space only");
 	if (spec->sink)
 		return error_new(HWT_ERROR_USAGE, "emulation has no sink to choose");
 	vector_for_each(given, &spec->terms) {
-		struct hwt_error *error = check_term(terms, given);
+		struct hwt_error *error = check_term(plan->ops->emulation->terms, given);
 		if (error)
 			return error;
 	}
 	return NULL;
 }
 
-static struct hwt_error *plan_event(struct emulation_plan *plan)
+/* Each guest has a protocol that traces it. */
+static const struct protocol *protocol_for(enum guest_id guest)
 {
-	struct emulation *emulation = plan->emulation;
-	const char *event = emulation->request->event;
-	bool is_arm = guest_is_arm(emulation->program.guest);
-	const struct term *terms = is_arm ? etm_terms : pt_terms;
-
-	plan->pmu = is_arm ? "cs_etm" : "intel_pt";
-	struct hwt_error *error = event ? event_spec_parse(event, &emulation->spec) : NULL;
-	if (event && !error)
-		error = check_event(plan, terms);
-
-	for (const struct term *term = terms; term->name; term++)
-		plan->config |= term_value(&emulation->spec, term) << term->shift;
-	emulation->pt = pt_config_of(&emulation->spec);
-	return error;
+	for (size_t i = 0;; i++) {
+		const struct protocol *protocol = recordable_protocol_at(i);
+		const struct emulation_ops *ops = protocol->recording->emulation;
+		if (ops && ops->guests >> guest & 1)
+			return protocol;
+	}
 }
 
-/* The kernel's drivers have the same rules. */
-static struct hwt_error *check_filter(const struct address_filter *filter, bool is_arm)
+static struct hwt_error *plan_event(struct emulation_plan *plan)
 {
-	if (!filter->file)
-		return error_new(HWT_ERROR_USAGE,
-				 "emulation traces user space only, so a filter needs @FILE");
-	if (is_arm && (filter->action == FILTER_RANGE) != !!filter->size)
-		return error_new(
-			HWT_ERROR_USAGE,
-			"CoreSight takes `filter` with a range, and `start` and `stop` with an address");
-	if (!is_arm && (filter->action == FILTER_START || !filter->size))
-		return error_new(HWT_ERROR_USAGE,
-				 "Intel PT takes only `filter` and `tracestop`, with a range");
-	return NULL;
+	const char *event = plan->request->event;
+
+	plan->spec.protocol = protocol_for(plan->program.guest);
+	plan->ops = plan->spec.protocol->recording;
+	struct hwt_error *error = event ? event_spec_parse(event, &plan->spec) : NULL;
+	if (event && !error)
+		error = check_event(plan);
+
+	for (const struct emulated_term *term = plan->ops->emulation->terms; term->name; term++) {
+		const struct event_term *given = event_spec_term(&plan->spec, term->name);
+		plan->config |= (given ? given->value : term->usual) << term->shift;
+	}
+	return error;
 }
 
 static struct hwt_error *plan_filters(struct emulation_plan *plan)
 {
-	struct emulation *emulation = plan->emulation;
-	const struct record_request *request = emulation->request;
+	const struct record_request *request = plan->request;
 	struct hwt_error *error =
 		request->filter ? address_filters_resolve(request->filter, request->kallsyms,
-							  MOST_FILTERS, &emulation->filters)
+							  MOST_FILTERS, &plan->filters)
 				: NULL;
+	if (error)
+		return error;
 
-	for (size_t i = 0; !error && i < emulation->filters.list.count; i++)
-		error = check_filter(&emulation->filters.list.items[i],
-				     guest_is_arm(emulation->program.guest));
-	plan->filter = emulation->filters.text;
-	return error;
+	vector_for_each(filter, &plan->filters.list) {
+		if (!filter->file)
+			return error_new(
+				HWT_ERROR_USAGE,
+				"emulation traces user space only, so a filter needs @FILE");
+		if (!plan->ops->takes_filter(filter))
+			return error_new(HWT_ERROR_USAGE, "%s", plan->ops->emulation->filter_error);
+	}
+	return NULL;
 }
 
 static const char *find_refused_option(const struct record_request *request)
@@ -150,15 +100,15 @@ static const char *find_refused_option(const struct record_request *request)
 	return request->kcore ? "--kcore" : NULL;
 }
 
-static struct hwt_error *find_program(struct emulation *emulation)
+static struct hwt_error *find_program(struct emulation_plan *plan)
 {
-	const char *name = emulation->request->command[0];
-	const struct program *program = &emulation->program;
+	const char *name = plan->request->command[0];
+	const struct program *program = &plan->program;
 
-	if (!find_on_path(name, emulation->program_path))
+	if (!find_on_path(name, plan->program_path))
 		return error_new(HWT_ERROR_OS, "cannot run %s: it is not on PATH", name);
 
-	switch (program_identify(emulation->program_path, &emulation->program)) {
+	switch (program_identify(plan->program_path, &plan->program)) {
 	case PROGRAM_FOUND:
 		return NULL;
 	case PROGRAM_UNREADABLE:
@@ -179,7 +129,7 @@ struct hwt_error *emulation_plan(const struct record_request *request, struct em
 {
 	const char *refused = find_refused_option(request);
 
-	*plan = (struct emulation_plan){0};
+	*plan = (struct emulation_plan){.request = request};
 	if (refused)
 		return error_new(
 			HWT_ERROR_USAGE,
@@ -188,27 +138,14 @@ struct hwt_error *emulation_plan(const struct record_request *request, struct em
 	if (!request->command)
 		return error_new(HWT_ERROR_USAGE, "emulation needs a command to run");
 
-	struct emulation *emulation = plan->emulation = calloc(1, sizeof(*emulation));
-	if (!emulation)
-		return error_no_memory();
-	emulation->request = request;
-
-	struct hwt_error *error = find_program(emulation);
-	if (!error)
-		error = plan_event(plan);
-	if (!error)
-		error = plan_filters(plan);
-	if (!error)
-		error = qemu_find(emulation->program.guest, &emulation->emulators);
-	plan->qemu = emulation->emulators.of[emulation->program.guest].qemu;
-	return error;
+	struct hwt_error *error = find_program(plan);
+	if (error || (error = plan_event(plan)) || (error = plan_filters(plan)))
+		return error;
+	return qemu_find(plan->program.guest, plan->ops->emulation->guests, &plan->emulators);
 }
 
 void emulation_plan_free(struct emulation_plan *plan)
 {
-	if (plan->emulation) {
-		event_spec_free(&plan->emulation->spec);
-		address_filters_free(&plan->emulation->filters);
-	}
-	free(plan->emulation);
+	event_spec_free(&plan->spec);
+	address_filters_free(&plan->filters);
 }

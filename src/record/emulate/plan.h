@@ -1,24 +1,39 @@
-/* Records without trace hardware: runs a command under QEMU, and encodes what it executed. */
+/*
+ * What a recording under emulation would be: which QEMU runs the command, in which protocol it is
+ * traced, and with which config and filters. emulation_plan() works that out from the request, and
+ * does not run the command. --dry-run prints the plan, and emulation_record() carries it out.
+ */
 #pragma once
 
+#include "record/emulate/encoder.h"
+#include "record/emulate/launch.h"
+#include "record/event_spec.h"
+#include "record/recording_ops.h"
 #include "record/request.h"
 
-/* What would be recorded. The strings live until emulation_plan_free(). */
+/* It points into itself, so it cannot be moved. */
 struct emulation_plan {
-	/* "intel_pt" or "cs_etm". */
-	const char *pmu;
+	const struct record_request *request;
+	char program_path[PATH_MAX];
+	struct program program;
+	struct emulators emulators;
+
+	/* The event of -e, if any. Its protocol is always set, to the one that suits the program.
+	 */
+	struct event_spec spec;
+	const struct recording_ops *ops;
 	uint64_t config;
-	/* As the kernel would get it, or NULL. */
-	const char *filter;
-	const char *qemu;
-	struct emulation *emulation;
+	struct address_filters filters;
 };
 
 /* Refuses what emulation cannot honour. The plan needs freeing even if this fails. */
 MUST_CHECK struct hwt_error *emulation_plan(const struct record_request *request,
 					    struct emulation_plan *plan);
 
-MUST_CHECK struct hwt_error *emulation_record(const struct emulation_plan *plan,
-					      struct record_outcome *outcome);
+/* The path of the QEMU that runs the command. */
+static inline const char *emulation_plan_qemu(const struct emulation_plan *plan)
+{
+	return plan->emulators.of[plan->program.guest].qemu;
+}
 
 void emulation_plan_free(struct emulation_plan *plan);

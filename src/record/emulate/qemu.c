@@ -11,27 +11,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/error.h"
 #include "base/path.h"
 #include "record/emulate/channel.h"
-#include "record/emulate/launch.h"
-
-/*
- * Finds out whether a QEMU works with a plugin, by running a program of three instructions. A
- * version number cannot tell: distributions build the same release with and without plugins.
- */
 
 enum {
 	LOAD_ADDRESS = 0x400000,
-	CODE_SIZE = 12,
-};
-
-/* Each calls exit(0). */
-static const char exits[GUESTS][CODE_SIZE + 1] = {
-	[GUEST_X86_64] = "\xb8\x3c\x00\x00\x00\x31\xff\x0f\x05",
-	[GUEST_I386] = "\xb8\x01\x00\x00\x00\x31\xdb\xcd\x80",
-	[GUEST_AARCH64] = "\xa8\x0b\x80\xd2\x00\x00\x80\xd2\x01\x00\x00\xd4",
-	[GUEST_ARM] = "\x01\x70\xa0\xe3\x00\x00\xa0\xe3\x00\x00\x00\xef",
 };
 
 /* The two classes of ELF have the same members in different places. */
@@ -43,19 +27,19 @@ static const char exits[GUESTS][CODE_SIZE + 1] = {
 		} elf = {{.e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS##bits,          \
 				      ELFDATA2LSB, EV_CURRENT},                                    \
 			  .e_type = ET_EXEC,                                                       \
-			  .e_machine = guest_machine(guest),                                       \
+			  .e_machine = (guest)->elf_machine,                                       \
 			  .e_version = EV_CURRENT,                                                 \
 			  .e_entry = LOAD_ADDRESS + sizeof(elf),                                   \
 			  .e_phoff = sizeof(elf.header),                                           \
-			  .e_flags = (guest) == GUEST_ARM ? EF_ARM_EABI_VER5 : 0,                  \
+			  .e_flags = (guest)->elf_flags,                                           \
 			  .e_ehsize = sizeof(elf.header),                                          \
 			  .e_phentsize = sizeof(elf.segment),                                      \
 			  .e_phnum = 1},                                                           \
 			 {.p_type = PT_LOAD,                                                       \
 			  .p_flags = PF_R | PF_X,                                                  \
 			  .p_vaddr = LOAD_ADDRESS,                                                 \
-			  .p_filesz = sizeof(elf) + CODE_SIZE,                                     \
-			  .p_memsz = sizeof(elf) + CODE_SIZE}};                                    \
+			  .p_filesz = sizeof(elf) + GUEST_EXIT_SIZE,                               \
+			  .p_memsz = sizeof(elf) + GUEST_EXIT_SIZE}};                              \
 		fwrite(&elf, sizeof(elf), 1, file);                                                \
 	} while (0)
 
@@ -65,18 +49,18 @@ static FILE *memory_file(void)
 	return fdopen(memfd_create("hwtrace-trial", MFD_CLOEXEC), "w+");
 }
 
-static bool write_program(FILE *file, enum guest guest)
+static bool write_program(FILE *file, const struct guest *guest)
 {
-	if (guest_is_wide(guest))
+	if (guest->word_size == 8)
 		WRITE_HEADERS(64, file, guest);
 	else
 		WRITE_HEADERS(32, file, guest);
-	fwrite(exits[guest], CODE_SIZE, 1, file);
+	fwrite(guest->exit_code, GUEST_EXIT_SIZE, 1, file);
 	return fflush(file) == 0;
 }
 
 /* Returns an errno. The user's variables stay out, as QEMU's own are meant for the real program. */
-static int run_qemu(enum guest guest, const struct channel_end *end, FILE *program, FILE *said)
+static int run_qemu(enum guest_id guest, const struct channel_end *end, FILE *program, FILE *said)
 {
 	const char *path = "/proc/self/fd/0";
 	const struct program tiny = {.guest = guest, .path = path, .elf = path};
@@ -125,7 +109,7 @@ static struct hwt_error *complaint(const char *qemu, FILE *said)
 			 (int)strcspn(line, "\n"), line);
 }
 
-static struct hwt_error *observe(enum guest guest, struct emulator *emulator,
+static struct hwt_error *observe(enum guest_id guest, struct emulator *emulator,
 				 const struct channel_end *end, FILE *program, FILE *said)
 {
 	end->channel->is_trial = true;
@@ -138,15 +122,15 @@ static struct hwt_error *observe(enum guest guest, struct emulator *emulator,
 	return NULL;
 }
 
-/* NULL if the plugin saw it run, and the emulator then has its files. Else QEMU's complaint. */
-static struct hwt_error *trial_run(enum guest guest, struct emulator *emulator)
+/* Runs the tiny program, and lists the emulator's files. The error is QEMU's complaint. */
+static struct hwt_error *trial_run(enum guest_id guest, struct emulator *emulator)
 {
 	struct emulators emulators = {0};
 	struct channel_end end = {0};
 	FILE *program = memory_file(), *said = memory_file();
 
 	emulators.of[guest] = *emulator;
-	struct hwt_error *error = program && said && write_program(program, guest)
+	struct hwt_error *error = program && said && write_program(program, &guests[guest])
 					  ? channel_open(&end, &emulators)
 					  : error_os("cannot make a program to try QEMU with");
 	if (!error && end.channel)
@@ -204,7 +188,7 @@ static struct hwt_error *find_private_folder(char folder[PATH_MAX])
 }
 
 /* A QEMU refuses all but one of the plugins, so only its complaint about that one tells much. */
-static struct hwt_error *try_plugins(enum guest guest, const char *folder,
+static struct hwt_error *try_plugins(enum guest_id guest, const char *folder,
 				     struct emulator *emulator)
 {
 	struct hwt_error *telling = NULL;
@@ -226,7 +210,7 @@ static struct hwt_error *try_plugins(enum guest guest, const char *folder,
 	return telling;
 }
 
-struct hwt_error *qemu_find_emulator(enum guest guest, struct emulator *emulator)
+struct hwt_error *qemu_find_emulator(enum guest_id guest, struct emulator *emulator)
 {
 	char folder[PATH_MAX], name[32], candidates[2][PATH_MAX];
 	*emulator = (struct emulator){0};
@@ -234,7 +218,7 @@ struct hwt_error *qemu_find_emulator(enum guest guest, struct emulator *emulator
 	if (error)
 		return error;
 
-	snprintf(name, sizeof(name), "qemu-%s", guest_name(guest));
+	snprintf(name, sizeof(name), "qemu-%s", guests[guest].name);
 	if (!find_on_path(name, candidates[0]))
 		*candidates[0] = '\0';
 	path_format(candidates[1], "%s/qemu/%s", folder, name);
@@ -252,7 +236,7 @@ struct hwt_error *qemu_find_emulator(enum guest guest, struct emulator *emulator
 	return error ? error : error_new(HWT_ERROR_UNSUPPORTED, "%s is not on PATH", name);
 }
 
-struct hwt_error *qemu_find(enum guest guest, struct emulators *emulators)
+struct hwt_error *qemu_find(enum guest_id guest, unsigned wanted, struct emulators *emulators)
 {
 	struct hwt_error *cause = qemu_find_emulator(guest, &emulators->of[guest]);
 	if (cause) {
@@ -263,8 +247,8 @@ struct hwt_error *qemu_find(enum guest guest, struct emulators *emulators)
 		return error;
 	}
 
-	for (enum guest other = 0; other < GUESTS; other++)
-		if (other != guest && guest_is_arm(other) == guest_is_arm(guest))
+	for (enum guest_id other = 0; other < GUESTS; other++)
+		if (other != guest && wanted >> other & 1)
 			error_free(qemu_find_emulator(other, &emulators->of[other]));
 	return NULL;
 }

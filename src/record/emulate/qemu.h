@@ -1,4 +1,9 @@
-/* Finds the program, QEMU and our plugin for it. */
+/*
+ * Finds a QEMU that works with our plugin, and the build of the plugin that it loads. A version
+ * number cannot tell, as distributions build the same release with and without plugins. So each
+ * candidate has to run a program of three instructions. The emulator that is found goes to
+ * launch_prepare().
+ */
 #pragma once
 
 #include "base/error.h"
@@ -15,10 +20,11 @@ bool find_on_path(const char *name, char path[PATH_MAX]);
  * Finds a QEMU that runs a tiny program with our plugin: the one on PATH, or else that which was
  * built for us. The error says what is wrong with each.
  */
-MUST_CHECK struct hwt_error *qemu_find_emulator(enum guest guest, struct emulator *emulator);
+MUST_CHECK struct hwt_error *qemu_find_emulator(enum guest_id guest, struct emulator *emulator);
 
 /*
- * It is an error if the guest has none. The other guest of its architecture is left out then, and
- * those of the other architecture always are, as they would need another kind of trace.
+ * Finds the emulator of `guest`, which must exist, and any of the guests whose bits are set in
+ * `wanted`. Those are the ones whose programs the command can start and have traced.
  */
-MUST_CHECK struct hwt_error *qemu_find(enum guest guest, struct emulators *emulators);
+MUST_CHECK struct hwt_error *qemu_find(enum guest_id guest, unsigned wanted,
+				       struct emulators *emulators);

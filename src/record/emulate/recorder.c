@@ -1,12 +1,11 @@
+#include "record/emulate/recorder.h"
+
 #include <inttypes.h>
 #include <linux/futex.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "arch/disassemble.h"
-#include "arch/x86/decode.h"
-#include "base/vector.h"
 #include "record/control.h"
 #include "record/emulate/channel.h"
 #include "record/emulate/data_file.h"
@@ -68,55 +67,59 @@ static void execs_give_up(execs_t *execs, struct data_file *file)
 }
 
 /*
- * What QEMU lacked, for when the command fails. Programs try instructions and system calls and do
- * without them, so while the command succeeds this is nobody's concern.
+ * What QEMU last lacked, as a sentence for when the command fails. Programs try instructions and
+ * system calls and do without them, so it is not worth telling if the command succeeds.
  */
-
-/* A zeroed one is empty. */
 struct lack {
-	/* The latest, as a sentence. An instruction outranks a call, as few programs survive one.
-	 */
 	char text[384];
+	/* An instruction outranks a later call, as few programs survive an illegal one. */
 	bool is_instruction;
 };
 
-/* Its text is empty if the bytes are no instruction. The caller frees it. */
-static struct text describe(const struct note *note, enum guest guest)
+/* Appends nothing if the bytes are no instruction. */
+static void disassemble_illegal(const struct note *note, const struct guest *guest,
+				struct text *text)
 {
 	struct bytes code = {note->illegal.code,
 			     MIN(note->illegal.size, sizeof(note->illegal.code))};
-	enum isa isa = guest_isa(guest);
 	struct disassembler disassembler = {0};
 	struct instruction instruction = {.size = 4};
-	struct text text = {0};
 
-	if (guest_is_arm(guest) || x86_decode(&(struct x86_memo){0}, code, isa, &instruction)) {
-		code.size = MIN(code.size, instruction.size);
-		error_free(disassemble(&disassembler, code, note->illegal.address, isa, &text));
-		/* Arm adds instructions faster than Capstone does. */
-		if (!text.size && isa == ISA_A64 && code.size == 4)
-			text_printf(&text, ".inst %#010" PRIx64, load_le(code.data, 4));
-	}
+	if (guest->has_any_size && !isa_decode(&(struct instruction_decoder){0}, code,
+					       note->illegal.address, guest->isa, &instruction))
+		return;
+	code.size = MIN(code.size, instruction.size);
+	error_free(disassemble(&disassembler, code, note->illegal.address, guest->isa, text));
+	/* Arm adds instructions faster than Capstone does. */
+	if (!text->size && code.size == 4 && arch_of_isa(guest->isa)->fixed_size == 4)
+		text_printf(text, ".inst %#010" PRIx64, load_le(code.data, 4));
 	disassembler_free(&disassembler);
-	return text;
 }
 
 /* Compilers put these where a program must not go on: UD0 to UD2 on x86, and UDF on Arm. */
-static bool is_meant_to_fail(const struct note *note, enum guest guest, const char *text)
+static bool is_meant_to_fail(const struct note *note, const struct arch *arch, const char *text)
 {
-	uint32_t word = load_le(note->illegal.code, 4);
-	bool is_thumb_udf = (word & 0xff00) == 0xde00 || (word & 0xf000fff0) == 0xa000f7f0;
-
-	return !strncmp(text, "ud", 2) || (guest == GUEST_AARCH64 && word <= UINT16_MAX) ||
-	       (guest == GUEST_ARM && is_thumb_udf);
+	return !strncmp(text, "ud", 2) ||
+	       (arch->is_undefined_on_purpose &&
+		arch->is_undefined_on_purpose(load_le(note->illegal.code, 4)));
 }
 
-static void note_instruction(struct lack *lack, const struct note *note, enum guest guest,
-			     const char *name)
+/* Takes a NOTE_ILLEGAL or a NOTE_LACKS_CALL of the program of that name. */
+static void lack_note(struct lack *lack, const struct note *note, const struct guest *guest,
+		      const char *name)
 {
-	struct text text = describe(note, guest);
+	struct text text = {0};
 
-	if (text.size && !text.failed && !is_meant_to_fail(note, guest, text.data)) {
+	if (note->kind == NOTE_ILLEGAL)
+		disassemble_illegal(note, guest, &text);
+	else if (!lack->is_instruction)
+		snprintf(lack->text, sizeof(lack->text),
+			 "%s made a system call that QEMU lacks: number %" PRIu32
+			 " of %s; that may be why the command failed",
+			 name, note->call, guest->name);
+
+	if (text.size && !text.failed &&
+	    !is_meant_to_fail(note, arch_of_isa(guest->isa), text.data)) {
 		snprintf(
 			lack->text, sizeof(lack->text),
 			"%s met an instruction that QEMU lacks: `%.80s` at %#" PRIx64
@@ -125,19 +128,6 @@ static void note_instruction(struct lack *lack, const struct note *note, enum gu
 		lack->is_instruction = true;
 	}
 	text_free(&text);
-}
-
-/* Takes a NOTE_ILLEGAL or a NOTE_LACKS_CALL of the program of that name. */
-static void lack_note(struct lack *lack, const struct note *note, enum guest guest,
-		      const char *name)
-{
-	if (note->kind == NOTE_ILLEGAL)
-		note_instruction(lack, note, guest, name);
-	else if (!lack->is_instruction)
-		snprintf(lack->text, sizeof(lack->text),
-			 "%s made a system call that QEMU lacks: number %" PRIu32
-			 " of %s; that may be why the command failed",
-			 name, note->call, guest_name(guest));
 }
 
 enum {
@@ -154,7 +144,7 @@ enum {
 typedef VECTOR(struct emulated_thread *) threads_t;
 
 struct recorder {
-	const struct emulation *emulation;
+	const struct emulation_plan *plan;
 	struct record_outcome *outcome;
 	struct channel_end end;
 	struct workload workload;
@@ -187,8 +177,8 @@ static struct catalog *add_catalog(struct recorder *recorder, const struct note 
 		return NULL;
 	}
 	catalog->lineage = note->lineage;
-	catalog->guest = note->thread.guest;
-	catalog->filters = &recorder->emulation->filters;
+	catalog->guest = &guests[note->thread.guest % GUESTS];
+	catalog->filters = &recorder->plan->filters;
 	return catalog;
 }
 
@@ -427,7 +417,7 @@ static void catch_up(struct recorder *recorder)
 
 static void take_snapshot(struct recorder *recorder)
 {
-	if (!recorder->emulation->request->snapshots)
+	if (!recorder->plan->request->snapshots)
 		return;
 
 	vector_for_each(thread, &recorder->dead_threads) {
@@ -492,7 +482,7 @@ static void flush_now_and_then(struct recorder *recorder)
 
 	recorder->flushed_at = now;
 	vector_for_each(thread, &recorder->threads)
-		if (!(*thread)->tracer.is_on && !recorder->emulation->request->snapshots)
+		if (!(*thread)->tracer.is_on && !recorder->plan->request->snapshots)
 			tracer_cut(&(*thread)->tracer);
 	data_file_write_log(&recorder->file);
 	perf_writer_flush(recorder->file.writer);
@@ -535,11 +525,11 @@ static void follow_command(struct recorder *recorder)
 
 static struct hwt_error *start_command(struct recorder *recorder)
 {
-	const struct emulation *emulation = recorder->emulation;
+	const struct emulation_plan *plan = recorder->plan;
 	const struct launch_request request = {
-		.emulator = &emulation->emulators.of[emulation->program.guest],
-		.program = &emulation->program,
-		.argv = emulation->request->command,
+		.emulator = &plan->emulators.of[plan->program.guest],
+		.program = &plan->program,
+		.argv = plan->request->command,
 		.envp = environ,
 		.channel = recorder->end.fd,
 		.door = -1,
@@ -550,7 +540,7 @@ static struct hwt_error *start_command(struct recorder *recorder)
 
 	if (!error)
 		error = workload_start(&recorder->workload, launch.argv, launch.envp,
-				       emulation->request->output);
+				       plan->request->output);
 	if (!error)
 		error = workload_release(&recorder->workload);
 	launch_free(&launch);
@@ -560,12 +550,12 @@ static struct hwt_error *start_command(struct recorder *recorder)
 static struct hwt_error *finish_file(struct recorder *recorder)
 {
 	struct record_outcome *outcome = recorder->outcome;
-	const struct emulation *emulation = recorder->emulation;
+	const struct emulation_plan *plan = recorder->plan;
 	struct perf_writer_totals totals = {0};
 
 	if (!recorder->threads_seen)
 		return error_new(HWT_ERROR_UNSUPPORTED, "%s did not start the program",
-				 emulation->emulators.of[emulation->program.guest].qemu);
+				 emulation_plan_qemu(plan));
 
 	struct hwt_error *error = perf_writer_finish(recorder->file.writer, &totals);
 	outcome->trace_bytes = totals.trace_bytes;
@@ -579,12 +569,12 @@ static struct hwt_error *finish_file(struct recorder *recorder)
 static struct hwt_error *record(struct recorder *recorder, const struct emulation_plan *plan)
 {
 	struct hwt_error *error =
-		control_open(&recorder->control, recorder->emulation->request->control);
+		control_open(&recorder->control, recorder->plan->request->control);
 
 	if (!error)
 		error = data_file_open(&recorder->file, plan, &recorder->outcome->untraced);
 	if (!error)
-		error = channel_open(&recorder->end, &recorder->emulation->emulators);
+		error = channel_open(&recorder->end, &recorder->plan->emulators);
 	if (!error)
 		error = channel_post_warden(&recorder->end);
 	if (!error)
@@ -602,7 +592,7 @@ static struct hwt_error *record(struct recorder *recorder, const struct emulatio
 struct hwt_error *emulation_record(const struct emulation_plan *plan,
 				   struct record_outcome *outcome)
 {
-	struct recorder recorder = {.emulation = plan->emulation, .outcome = outcome};
+	struct recorder recorder = {.plan = plan, .outcome = outcome};
 
 	*outcome = (struct record_outcome){0};
 	struct hwt_error *error = workload_open(&recorder.workload);

@@ -66,8 +66,8 @@ static bool can_lead_to(const struct guest_block *block, uint64_t address)
 	if (instruction_is_direct(turning->kind) && address == turning->to.address)
 		return true;
 	/* An Arm block that begins inside an IT block hides that its branch is conditional. */
-	return address == turning->after && (!instruction_is_direct(turning->kind) ||
-					     turning->conditional || block->start.isa == ISA_T32);
+	return address == turning->after &&
+	       (!instruction_is_direct(turning->kind) || turning->conditional || block->is_thumb);
 }
 
 static bool leads_to(const struct tracer *tracer, const struct guest_block *next)
@@ -253,10 +253,9 @@ static void stop_for_signal(struct tracer *tracer, uint64_t address, enum stop_c
 	} else if (block->turning.kind == INSN_INTERRUPT && address == block->turning.after) {
 		stop_at(tracer, spot_after(block), STOP_SYSTEM_CALL);
 	} else if (tracer->progress == block->last_risk && can_lead_to(block, address)) {
-		/* No instruction runs there, so its set matters only in that T32 can be unaligned.
-		 */
+		/* Nothing runs there, so the set matters only in that Thumb can be unaligned. */
 		enum isa isa =
-			block->start.isa == ISA_A32 && address % 4 ? ISA_T32 : block->start.isa;
+			address % 4 ? arch_of_isa(block->start.isa)->compact_isa : block->start.isa;
 		struct turning turning = turning_to(block, (struct spot){address, isa});
 		if (tracer->is_on && turning.kind != INSN_PLAIN)
 			tracer->encoder->ops->turn(tracer->encoder, &turning);

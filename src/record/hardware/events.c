@@ -146,8 +146,8 @@ static struct hwt_error *open_one(struct event_set *set, size_t kind, struct pla
 	if (fd < 0)
 		return errno == ESRCH ? NULL : explain_opening(plan, &set->kinds[kind]);
 	struct hwt_error *error = attach(set, (struct open_event){fd, kind, place.tid >= 0}, place);
-	if (!error && kind == PLAN_TRACE_EVENT && plan->filter)
-		error = set_filter(fd, plan->filter);
+	if (!error && kind == PLAN_TRACE_EVENT && plan->filters.text)
+		error = set_filter(fd, plan->filters.text);
 	return error;
 }
 

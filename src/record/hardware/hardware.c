@@ -7,7 +7,6 @@
 
 #include "record/control.h"
 #include "record/hardware/events.h"
-#include "record/hardware/pmu.h"
 #include "record/hardware/procfs.h"
 #include "record/workload.h"
 
@@ -112,17 +111,17 @@ static struct hwt_error *open_writer(struct recorder *recorder)
 
 static struct hwt_error *describe_trace(struct recorder *recorder)
 {
+	const struct record_plan *plan = recorder->plan;
 	struct timebase timebase;
 	bool has_time = ring_timebase(&recorder->events.rings.items[0].ring, &timebase);
 	if (has_time)
 		perf_writer_time_conv(recorder->writer, &timebase);
-	word_list body = {0};
-	struct hwt_error *error =
-		record_plan_trace_info(recorder->plan, has_time ? &timebase : NULL, &body);
+
+	struct text body = {0};
+	struct hwt_error *error = plan->ops->describe(plan, has_time ? &timebase : NULL, &body);
 	if (!error)
-		perf_writer_auxtrace_info(recorder->writer, (uint32_t)body.items[0], body.items + 1,
-					  (body.count - 1) * sizeof(*body.items));
-	vector_free(&body);
+		perf_writer_auxtrace_info(recorder->writer, plan->spec.protocol->kind, &body);
+	text_free(&body);
 	return error;
 }
 
@@ -137,14 +136,9 @@ static struct hwt_error *describe_kernel(struct recorder *recorder)
 	const char *kcore_directory = perf_writer_kcore_directory(recorder->writer);
 	if (recorder->plan->events[PLAN_TRACE_EVENT].attr.exclude_kernel && !kcore_directory)
 		return NULL;
-	struct kernel_code code;
-	struct hwt_error *error = kernel_code_read(&code);
-	if (!error) {
-		struct sample_id stamp = blank_stamp(recorder->plan);
-		kernel_code_describe(&code, recorder->writer, &stamp);
-		error = kcore_directory ? kcore_copy(kcore_directory) : NULL;
-	}
-	return error;
+	struct sample_id stamp = blank_stamp(recorder->plan);
+	struct hwt_error *error = procfs_describe_kernel(recorder->writer, &stamp);
+	return error || !kcore_directory ? error : procfs_copy_kernel(kcore_directory);
 }
 
 static struct hwt_error *describe_tasks(struct recorder *recorder)

@@ -4,50 +4,17 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
-#include <linux/magic.h>
 #include <stdio.h>
-#include <sys/vfs.h>
 
 #include "base/nearest.h"
-#include "record/event_spec.h"
-
-#define DEVICES "bus/event_source/devices"
 
 static const char *const word_names[PMU_CONFIG_WORDS] = {"config", "config1", "config2", "config3"};
-
-static const char *sysfs_root(void)
-{
-	const char *root = getenv("SYSFS_PATH");
-	return root && *root ? root : "/sys";
-}
-
-bool sysfs_is_live(void)
-{
-	struct statfs status;
-	return statfs(sysfs_root(), &status) == 0 && status.f_type == SYSFS_MAGIC;
-}
-
-bool sysfs_read_line(const char *path, char line[SYSFS_LINE_SIZE])
-{
-	char whole[PATH_MAX];
-	if (snprintf(whole, sizeof(whole), "%s/%s", sysfs_root(), path) >= (int)sizeof(whole))
-		return false;
-
-	FILE *file = fopen(whole, "re");
-	if (!file)
-		return false;
-	bool found = fgets(line, SYSFS_LINE_SIZE, file);
-	fclose(file);
-	if (found)
-		line[strcspn(line, "\n")] = '\0';
-	return found;
-}
 
 static bool read_in_folder(const struct pmu *pmu, const char *folder, const char *file,
 			   char line[SYSFS_LINE_SIZE])
 {
 	char path[PATH_MAX];
-	int length = snprintf(path, sizeof(path), DEVICES "/%s/%s/%s", pmu->name, folder, file);
+	int length = snprintf(path, sizeof(path), SYSFS_PMUS "/%s/%s/%s", pmu->name, folder, file);
 	return length < (int)sizeof(path) && sysfs_read_line(path, line);
 }
 
@@ -100,7 +67,7 @@ void pmu_list(const struct pmu *pmu, const char *folder, struct text *names)
 	char path[PATH_MAX];
 	struct dirent **entries = NULL;
 
-	snprintf(path, sizeof(path), "%s/" DEVICES "/%s/%s", sysfs_root(), pmu->name, folder);
+	snprintf(path, sizeof(path), "%s/" SYSFS_PMUS "/%s/%s", sysfs_root(), pmu->name, folder);
 	int count = scandir(path, &entries, is_visible, alphasort);
 	for (int i = 0; i < count; i++) {
 		text_printf(names, "%s%s", i ? ", " : "", entries[i]->d_name);

@@ -1,16 +1,17 @@
-/* A PMU as sysfs describes it. SYSFS_PATH can name another tree than /sys, as it can for perf. */
+/*
+ * A PMU as sysfs describes it, and the config words that are being put together for it. After
+ * pmu_find(), a protocol sets its defaults by their terms' names with pmu_set(), and applies what
+ * the user gave to -e with pmu_choose_terms(). The PMU's `format` folder says where each term's
+ * bits are.
+ */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
-
-#include "base/error.h"
-#include "base/text.h"
+#include "record/event_spec.h"
+#include "record/machine.h"
 
 enum {
 	/* config, config1, config2 and config3. */
 	PMU_CONFIG_WORDS = 4,
-	SYSFS_LINE_SIZE = 4096,
 };
 
 /* The place of a term's value. Its bits need not be adjacent. */
@@ -27,12 +28,6 @@ struct pmu {
 	/* The bits that the user chose, which no default may change. */
 	uint64_t chosen[PMU_CONFIG_WORDS];
 };
-
-/* The first line of a file, by its path under sysfs. False if it cannot be read. */
-bool sysfs_read_line(const char *path, char line[SYSFS_LINE_SIZE]);
-
-/* False for a copy or a made-up tree, which describes another machine than the running one. */
-bool sysfs_is_live(void);
 
 /* False if the machine lacks it. The config is then all zeros, as it is otherwise. */
 bool pmu_find(const char *name, struct pmu *pmu);
@@ -57,5 +52,5 @@ bool pmu_is_chosen(const struct pmu *pmu, const char *term);
 /* Does nothing if the PMU has no such term. */
 void pmu_set(struct pmu *pmu, const char *term, uint64_t value);
 
-struct event_spec;
+/* Puts the user's terms into the config, over any defaults. */
 MUST_CHECK struct hwt_error *pmu_choose_terms(struct pmu *pmu, const struct event_spec *spec);

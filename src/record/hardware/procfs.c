@@ -16,6 +16,13 @@
 
 static const char kernel_name[] = "[kernel.kallsyms]";
 
+struct kernel_code {
+	/* The symbol by which a reader tells how far the kernel has been moved. It is at `start`.
+	 */
+	const char *anchor;
+	uint64_t start, end;
+};
+
 /* A line reads "address type name", and then for a module a tab and its name. */
 static void note_symbol(struct kernel_code *code, char *line)
 {
@@ -32,7 +39,7 @@ static void note_symbol(struct kernel_code *code, char *line)
 	}
 }
 
-struct hwt_error *kernel_code_read(struct kernel_code *code)
+static struct hwt_error *kernel_code_read(struct kernel_code *code)
 {
 	*code = (struct kernel_code){0};
 	FILE *kallsyms = fopen("/proc/kallsyms", "re");
@@ -139,25 +146,30 @@ static void describe_modules(struct perf_writer *writer, const struct sample_id 
 	fclose(modules);
 }
 
-void kernel_code_describe(const struct kernel_code *code, struct perf_writer *writer,
-			  const struct sample_id *stamp)
+struct hwt_error *procfs_describe_kernel(struct perf_writer *writer, const struct sample_id *stamp)
 {
+	struct kernel_code code;
+	struct hwt_error *error = kernel_code_read(&code);
+	if (error)
+		return error;
+
 	struct sample_id at = *stamp;
 	at.pid = -1;
 	at.tid = 0;
 	char name[32];
-	snprintf(name, sizeof(name), "%s%s", kernel_name, code->anchor);
+	snprintf(name, sizeof(name), "%s%s", kernel_name, code.anchor);
 	struct written_mapping mapping = {
-		.start = code->start,
-		.size = code->end - code->start,
+		.start = code.start,
+		.size = code.end - code.start,
 		/* For the kernel, this field holds the anchor's address. */
-		.offset = code->start,
+		.offset = code.start,
 		.path = name,
 	};
 	perf_write_kernel_mmap(writer, &at, &mapping);
 	struct build_id id = read_notes("/sys/kernel/notes");
 	perf_writer_kernel_binary(writer, kernel_name, &id);
 	describe_modules(writer, &at);
+	return NULL;
 }
 
 static struct hwt_error *save(const char *folder, const char *name, struct bytes contents)
@@ -187,7 +199,7 @@ static struct hwt_error *copy_list(const char *original, const char *folder)
 	return error;
 }
 
-struct hwt_error *kcore_copy(const char *folder)
+struct hwt_error *procfs_copy_kernel(const char *folder)
 {
 	struct bytes core;
 	struct hwt_error *error = kcore_excerpt_read(&core);

@@ -1,29 +1,13 @@
-/* What was there before a recording began, which the kernel does not report: read from /proc. */
+/*
+ * The kernel reports only what happens while its events are open. What was there before, such as
+ * threads, their mappings and the kernel's own code, is read from /proc here. The recorder first
+ * finds the threads to open events on, and then has the rest written as the records that the kernel
+ * would have sent.
+ */
 #pragma once
 
-#include "base/error.h"
 #include "base/vector.h"
 #include "writer/perf_records.h"
-
-/* Where the running kernel and its modules have their code, for a trace that includes them. */
-
-struct kernel_code {
-	/* The symbol by which a reader tells how far the kernel has been moved, and its address. */
-	const char *anchor;
-	uint64_t start, end;
-};
-
-/* From /proc/kallsyms. */
-MUST_CHECK struct hwt_error *kernel_code_read(struct kernel_code *code);
-
-/* Writes the mappings and build ids. `stamp` gives the form of the records' trailer. */
-void kernel_code_describe(const struct kernel_code *code, struct perf_writer *writer,
-			  const struct sample_id *stamp);
-
-/* --kcore: the kernel's code as it runs, which its own patching has made unlike any file. */
-
-/* Writes kcore, kallsyms and modules into the folder. */
-MUST_CHECK struct hwt_error *kcore_copy(const char *folder);
 
 struct live_task {
 	int32_t pid, tid;
@@ -51,3 +35,13 @@ struct process_state procfs_state(int32_t pid);
 /* Writes their names and executable mappings. `stamp` gives the form of the records' trailer. */
 void procfs_describe_tasks(const task_list *tasks, struct perf_writer *writer,
 			   const struct sample_id *stamp);
+
+/* The same for the kernel and its modules, with their build ids. */
+MUST_CHECK struct hwt_error *procfs_describe_kernel(struct perf_writer *writer,
+						    const struct sample_id *stamp);
+
+/*
+ * For --kcore: writes kcore, kallsyms and modules into the folder. The kernel patches its own code,
+ * so no file on disk has what it runs.
+ */
+MUST_CHECK struct hwt_error *procfs_copy_kernel(const char *folder);

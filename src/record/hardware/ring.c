@@ -9,7 +9,6 @@
 
 enum {
 	MIN_FINGERPRINT_SIZE = 4096,
-	CORESIGHT_FRAME_SIZE = 16,
 };
 
 /* What lies before a head is complete once the head is seen. */
@@ -28,28 +27,29 @@ static void slice(const uint8_t *base, uint64_t ring_size, uint64_t end, uint64_
 	pieces[1] = (struct bytes){base, size - first};
 }
 
-/* It spans a sync point, whose timestamp sets one lap of a loop apart from the next. */
+/*
+ * Hashes the newest bytes. They span a sync point, as only its timestamp differs from one lap to
+ * the next when the program is in a loop.
+ */
 static uint64_t fingerprint_of(const struct ring *ring, const struct record_plan *plan)
 {
-	uint64_t size = MIN(MAX(2 * plan->psb_period, MIN_FINGERPRINT_SIZE), ring->aux_size / 4);
+	uint64_t size = MIN(MAX(2 * plan->sync_period, MIN_FINGERPRINT_SIZE), ring->aux_size / 4);
 	uint64_t hash = 0;
 	for (uint64_t at = ring->position - size; at != ring->position; at++)
 		hash = (hash + ring->aux[at & (ring->aux_size - 1)]) * UINT64_C(0x100000001b3);
 	return hash;
 }
 
-/* CoreSight's driver also answers ENOMEM when it finds no path to a sink. */
 static struct hwt_error *explain_mapping(struct ring *ring, const struct record_plan *plan)
 {
 	ring->is_too_large = errno == EPERM || errno == ENOMEM;
 	if (errno == EPERM)
 		return record_plan_refuse_rings(plan, "cannot lock", CURE_FOR_LOCKED_MEMORY);
 	if (errno == ENOMEM)
-		return record_plan_refuse_rings(
-			plan, "the kernel cannot set up",
-			plan->unit == TRACE_UNIT_CORESIGHT
-				? "name a sink that these CPUs reach, with -e"
-				: "free some memory");
+		return record_plan_refuse_rings(plan, "the kernel cannot set up",
+						plan->ops->cure_for_no_memory
+							? plan->ops->cure_for_no_memory
+							: "free some memory");
 	return error_new(ERROR_NO_HARDWARE, "cannot map its rings: %s", strerror(errno));
 }
 
@@ -73,6 +73,7 @@ struct hwt_error *ring_map(struct ring *ring, int fd, const struct record_plan *
 			   MAP_SHARED, fd, 0);
 	if (start == MAP_FAILED)
 		return explain_mapping(ring, plan);
+	ring->ops = plan->ops;
 	ring->control = start;
 	ring->data = (uint8_t *)start + getpagesize();
 	ring->data_size = plan->data_size;
@@ -151,16 +152,14 @@ void ring_copy_records(struct ring *ring, struct perf_writer *writer, struct rin
 	__atomic_store_n(&ring->control->data_tail, head, __ATOMIC_RELEASE);
 }
 
-/* PT's timestamps lack the top byte of the TSC, and a decoder takes that from here. */
-static uint64_t read_reference(void)
+static uint64_t read_reference(const struct recording_ops *ops)
 {
-#if defined(__x86_64__) || defined(__i386__)
-	return __builtin_ia32_rdtsc();
-#else
 	struct timespec now;
+
+	if (ops->read_counter)
+		return ops->read_counter();
 	clock_gettime(CLOCK_MONOTONIC, &now);
 	return now.tv_sec * UINT64_C(1000000000) + now.tv_nsec;
-#endif
 }
 
 /* Moves on by `gained` bytes, and takes the last of them. */
@@ -170,7 +169,7 @@ static struct written_trace advance(struct ring *ring, uint64_t gained, uint64_t
 	ring->position += gained;
 	struct written_trace trace = {
 		.offset = ring->position - size,
-		.reference = read_reference(),
+		.reference = read_reference(ring->ops),
 		.ring = ring->index,
 		.cpu = ring->cpu,
 		.tid = ring->tid,
@@ -191,11 +190,11 @@ void ring_release_trace(struct ring *ring)
 }
 
 /*
- * PT's head is only a place in the ring, and does not count laps. There has been one if the bytes
- * that were newest last time have changed. At first those are the zeros at the ring's end.
+ * Where the head does not count laps, there has been one if the bytes that were newest last time
+ * have changed. At first those are the zeros at the ring's end.
  */
-static struct written_trace take_pt_snapshot(struct ring *ring, const struct record_plan *plan,
-					     uint64_t head, uint64_t limit)
+static struct written_trace take_wrapped(struct ring *ring, const struct record_plan *plan,
+					 uint64_t head, uint64_t limit)
 {
 	uint64_t gained = (head - ring->position) & (ring->aux_size - 1);
 	if (fingerprint_of(ring, plan) != ring->fingerprint)
@@ -209,7 +208,8 @@ struct written_trace ring_take_snapshot(struct ring *ring, const struct record_p
 {
 	uint64_t head = load_head(&ring->control->aux_head);
 	uint64_t limit = MIN(plan->snapshot_size, ring->aux_size);
-	if (plan->unit == TRACE_UNIT_INTEL_PT)
-		return take_pt_snapshot(ring, plan, head, limit);
-	return advance(ring, head - ring->position, limit - limit % CORESIGHT_FRAME_SIZE);
+
+	limit -= limit % plan->ops->frame_size;
+	return plan->ops->head_wraps ? take_wrapped(ring, plan, head, limit)
+				     : advance(ring, head - ring->position, limit);
 }

@@ -11,12 +11,14 @@
 struct ring {
 	/* As AUXTRACE records name it. A CPU's ring has the first thread that it traces, or -1. */
 	int32_t index, cpu, tid;
+	const struct recording_ops *ops;
 	struct perf_event_mmap_page *control;
 	uint8_t *data, *aux;
 	uint64_t data_size, aux_size;
 	/* How far the trace has been taken. It never wraps. */
 	uint64_t position;
-	/* For PT's snapshots: a hash of the bytes before `position`, as they were then. */
+	/* For snapshots with `head_wraps`: a hash of the bytes before `position`, as they were
+	 * then. */
 	uint64_t fingerprint;
 	/* The kernel has refused it for a reason that a smaller one may not meet. */
 	bool is_too_large;
