@@ -82,8 +82,8 @@ static struct hwt_error *archive(struct input *input, const char *output)
 
 	struct pack_request request = {
 		.recording = input->recording,
-		.source = input->unpacked.path,
-		.unpacked_to = input->unpacked.folder.path,
+		.source = input->opened.path,
+		.unpacked_to = input->opened.folder.path,
 		.history = input->session.history,
 		.output = output,
 	};

@@ -3,17 +3,34 @@
 
 #include "decode/selection.h"
 #include "decode/session.h"
-#include "input/archive/unpack.h"
+#include "input/open.h"
+#include "options.h"
 #include "progress.h"
-#include "raw.h"
+
+enum {
+	/* How many protocols have options for bare traces, and the most options that one can have.
+	 */
+	RAW_GROUPS = 2,
+	MAX_RAW_OPTIONS = 15,
+};
+
+/* A protocol's options for bare traces, in the form that options_parse() takes. */
+struct raw_group {
+	struct cli_option table[MAX_RAW_OPTIONS + 1];
+	/* The target of each. */
+	struct bound_option {
+		struct raw_trace *raw;
+		const struct protocol *protocol;
+		const struct raw_option *option;
+	} bound[MAX_RAW_OPTIONS];
+};
 
 struct input {
 	const char *path;
 	struct image_search search;
 	bool has_default_cache;
 	const char *buffer;
-	struct raw_options raw;
-	struct arm_options arm;
+	struct raw_trace raw;
 	struct selection selection;
 	const char *time;
 	struct work_options work;
@@ -26,7 +43,12 @@ struct input {
 	bool prints_as_it_goes;
 	struct progress_bar bar;
 
-	struct unpacked unpacked;
+	struct raw_group raw_groups[RAW_GROUPS];
+	struct cli_option raw_options[4];
+	char raw_help[160];
+
+	struct opened_input opened;
+	/* That of `opened`. */
 	struct recording *recording;
 	struct session session;
 };
@@ -37,12 +59,16 @@ extern const struct cli_option input_options[], code_options[], selection_option
 /* Takes a name_list. */
 struct hwt_error *take_names(void *target, const char *argument);
 
+/* For --image. Takes a struct raw_trace. */
+struct hwt_error *take_image(void *target, const char *argument);
+
+/* The options for any bare trace, and those of each protocol that has some, counted from 0. */
+struct option_group raw_options(struct input *input);
+struct option_group protocol_options(struct input *input, size_t number);
+
 #define INPUT_GROUPS(input)                                                                        \
-	{"Input", input_options, input}, {"Raw traces", raw_options, &(input)->raw},               \
-		{"Raw Intel PT", pt_options, &(input)->raw},                                       \
-	{                                                                                          \
-		"Raw Arm CoreSight", arm_options, &(input)->arm                                    \
-	}
+	{"Input", input_options, input}, raw_options(input), protocol_options(input, 0),           \
+		protocol_options(input, 1)
 #define DECODE_GROUPS(input)                                                                       \
 	INPUT_GROUPS(input), {"Threads", work_options, &(input)->work},                            \
 		{"Choosing times", time_options, input},                                           \

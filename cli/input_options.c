@@ -1,8 +1,10 @@
 /* The options that every command that reads a recording shares. */
 #include <stddef.h>
+#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/nearest.h"
 #include "input.h"
 
 /* perf refuses a file of another user's unless it is forced. We never do. */
@@ -22,6 +24,125 @@ const struct cli_option input_options[] = {
 	 take_string, offsetof(struct input, buffer)},
 	{0},
 };
+
+/* The protocols that can be read bare, in turn from 0, and then NULL. */
+static const struct protocol *raw_protocol_at(size_t number)
+{
+	const struct protocol *protocol;
+
+	for (size_t i = 0; (protocol = protocol_at(i)); i++)
+		if (protocol->raw && !number--)
+			break;
+	return protocol;
+}
+
+struct kind_list {
+	char text[128];
+};
+
+/* The values of --raw, with commas between them, but `last` before the last one. */
+static struct kind_list list_kinds(const char *last)
+{
+	struct kind_list all = {""}, list = {""};
+	const struct protocol *protocol;
+
+	for (size_t i = 0, used = 0; (protocol = raw_protocol_at(i)); i++, used = strlen(all.text))
+		snprintf(all.text + used, sizeof(all.text) - used, "%s%s", i ? ", " : "",
+			 protocol->raw->kinds);
+
+	const char *comma = strrchr(all.text, ',');
+	snprintf(list.text, sizeof(list.text), "%.*s%s%s", (int)(comma - all.text), all.text, last,
+		 comma + 1);
+	return list;
+}
+
+static struct hwt_error *take_kind(void *target, const char *argument)
+{
+	struct raw_trace *raw = target;
+	const struct protocol *protocol;
+
+	for (size_t i = 0; (protocol = raw_protocol_at(i)); i++) {
+		void *settings = raw_trace_settings(raw, protocol);
+		if (!settings)
+			return error_no_memory();
+		if (protocol->raw->take_kind(settings, argument)) {
+			raw->kind = protocol->kind;
+			return NULL;
+		}
+	}
+	return suggest_among(list_kinds(",").text, argument,
+			     error_new(HWT_ERROR_USAGE, "expected %s", list_kinds(" or").text));
+}
+
+struct hwt_error *take_image(void *target, const char *argument)
+{
+	struct raw_trace *raw = target;
+	return vector_push(&raw->images, argument) ? NULL : error_no_memory();
+}
+
+struct option_group raw_options(struct input *input)
+{
+	const struct cli_option options[ARRAY_SIZE(input->raw_options)] = {
+		{"raw", 0, "KIND", input->raw_help, take_kind, 0},
+		{"image", 0, "FILE[@ADDRESS[:OFFSET:SIZE]]",
+		 "an ELF, Intel HEX or S-record file, or code at an address;\ncan be repeated, and is for Arm snapshots too",
+		 take_image, 0},
+		{"pages", 0, "PREFIX", "code as a page dump: PREFIX.addr and PREFIX.dump",
+		 take_string, offsetof(struct raw_trace, pages)},
+	};
+
+	snprintf(input->raw_help, sizeof(input->raw_help), "the input is bare trace bytes: %s",
+		 list_kinds(" or").text);
+	memcpy(input->raw_options, options, sizeof(options));
+	return (struct option_group){"Raw traces", input->raw_options, &input->raw};
+}
+
+/* A NAME=VALUE that lacks its value is left for the protocol to refuse. */
+static struct hwt_error *store_argument(const struct raw_option *option, const char *argument,
+					void *place)
+{
+	size_t count = 1;
+
+	if (!option->most)
+		return take_string(place, argument);
+	if (strchr(option->argument, '=')) {
+		const char *equals = strchr(argument, '=');
+		return equals ? parse_numbers(equals + 1, 1, option->most, place) : NULL;
+	}
+	for (const char *letter = option->argument; *letter; letter++)
+		count += *letter == '/';
+	return parse_numbers(argument, count, option->most, place);
+}
+
+static struct hwt_error *take_bound_option(void *target, const char *argument)
+{
+	const struct bound_option *bound = target;
+	const struct raw_option *option = bound->option;
+	char *settings = raw_trace_settings(bound->raw, bound->protocol);
+	if (!settings)
+		return error_no_memory();
+
+	struct hwt_error *error = store_argument(option, argument, settings + option->offset);
+	return error || !option->take ? error : option->take(settings, argument);
+}
+
+struct option_group protocol_options(struct input *input, size_t number)
+{
+	const struct protocol *protocol = raw_protocol_at(number);
+	struct raw_group *group = &input->raw_groups[number];
+
+	for (size_t i = 0; protocol->raw->options[i].name; i++) {
+		const struct raw_option *option = &protocol->raw->options[i];
+		if (i == MAX_RAW_OPTIONS || raw_protocol_at(RAW_GROUPS))
+			abort();
+		group->bound[i] = (struct bound_option){&input->raw, protocol, option};
+		group->table[i] =
+			(struct cli_option){option->name,      0,
+					    option->argument,  option->help,
+					    take_bound_option, i * sizeof(struct bound_option)};
+	}
+	return (struct option_group){protocol->raw->title, group->table, group->bound};
+}
 
 static struct hwt_error *take_file(void *target, const char *argument)
 {

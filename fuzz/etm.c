@@ -4,6 +4,8 @@
  */
 #include "common.h"
 #include "decoding/decoding.h"
+#include "protocol/coresight/config.h"
+#include "protocol/coresight/protocol.h"
 
 static void configure(struct reader *input, struct recording *recording, struct trace_queue *queue)
 {
@@ -15,13 +17,14 @@ static void configure(struct reader *input, struct recording *recording, struct 
 	source.protocol = read_u8(input) % (ETM_ETE + 1);
 	source.profile = read_u8(input) % (ARM_PROFILE_M + 1);
 	source.architecture = 7 + read_u8(input) % 3;
-	queue->framing = read_u8(input) % (FRAMING_DSTREAM + 1);
-	queue->source_mask = 1;
+	struct etm_queue_config config = {read_u8(input) % (FRAMING_DSTREAM + 1), 1};
 	for (size_t i = 0; i < ARRAY_SIZE(registers); i++)
 		*registers[i] = read_u32(input);
 
-	recording->kind = TRACE_CORESIGHT;
-	REQUIRE(vector_push(&recording->etm_sources, source));
+	recording->kind = coresight_protocol.kind;
+	struct etm_sources *sources = etm_attach_sources(recording, 1);
+	REQUIRE(sources && etm_attach_queue_config(recording, queue, config));
+	sources->items[sources->count++] = source;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -4,10 +4,11 @@
  */
 #include "common.h"
 #include "decoding/decoding.h"
+#include "protocol/pt/config.h"
+#include "protocol/pt/protocol.h"
 
-static void read_flags(unsigned flags, struct recording *recording)
+static void read_flags(unsigned flags, struct recording *recording, struct pt_config *pt)
 {
-	struct pt_config *pt = &recording->pt;
 	bool *const settings[] = {
 		&pt->tsc,
 		&pt->mtc,
@@ -30,11 +31,11 @@ static void read_flags(unsigned flags, struct recording *recording)
 
 static void configure(struct reader *input, struct recording *recording, struct trace_queue *queue)
 {
-	struct pt_config *pt = &recording->pt;
+	struct pt_config config = {0}, *pt = &config;
 
 	(void)queue;
-	recording->kind = TRACE_INTEL_PT;
-	read_flags(read_u16(input), recording);
+	recording->kind = pt_protocol.kind;
+	read_flags(read_u16(input), recording, pt);
 
 	uint8_t periods = read_u8(input);
 	pt->mtc_period = periods & 0xf;
@@ -46,6 +47,7 @@ static void configure(struct reader *input, struct recording *recording, struct 
 	if (!pt->tsc_ctc_numerator || !pt->tsc_ctc_denominator)
 		pt->tsc_ctc_numerator = pt->tsc_ctc_denominator = 0;
 	pt->nominal_ratio = read_u32(input);
+	REQUIRE(pt_attach_config(recording, pt));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

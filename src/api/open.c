@@ -1,11 +1,5 @@
 #include "api/trace.h"
 
-#include "image/locate/locate.h"
-#include "input/jit.h"
-#include "input/perf/file.h"
-#include "input/snapshot/snapshot.h"
-#include "protocol/coresight/raw.h"
-
 struct hwt_error *take_options(void *own, size_t own_size, const void *given)
 {
 	if (!given)
@@ -23,169 +17,96 @@ struct hwt_error *take_options(void *own, size_t own_size, const void *given)
 	return NULL;
 }
 
-/* False when memory runs out. */
-static bool keep(struct hwt_trace *trace, const char *text, const char **copy)
+static struct hwt_error *open_trace(struct hwt_trace *trace, const struct input_request *request)
 {
-	*copy = text ? arena_string(&trace->arena, text, strlen(text)) : NULL;
-	return !text || *copy;
-}
+	struct hwt_error *error = open_input(&trace->input, request);
 
-static struct hwt_error *set_search(struct hwt_trace *trace, const struct hwt_open_options *options)
-{
-	struct image_search *search = &trace->search;
-	const char *cache = options->build_id_directory;
-	char usual[PATH_MAX];
-
-	if (!cache && !options->symfs && !trace->unpacked.has_code)
-		cache = locate_default_cache(usual);
-	bool kept = keep(trace, options->symfs, &search->symfs) &&
-		    keep(trace, cache, &search->build_id_directory) &&
-		    keep(trace, options->vmlinux, &search->vmlinux) &&
-		    keep(trace, options->kallsyms, &search->kallsyms);
-	return kept ? NULL : error_no_memory();
-}
-
-static struct hwt_error *open_unpacked(struct hwt_trace *trace,
-				       const struct hwt_open_options *options)
-{
-	const char *path = trace->unpacked.path;
-
-	if (is_snapshot(path) && (options->symfs || options->vmlinux || options->kallsyms))
-		return error_new(HWT_ERROR_USAGE, "%s: an Arm snapshot holds its own code", path);
-	if (is_snapshot(path))
-		return recording_open_snapshot(
-			path,
-			&(struct snapshot_options){.images = options->images,
-						   .image_count = options->image_count},
-			&trace->recording);
-	if (options->image_count)
-		return error_new(HWT_ERROR_USAGE, "%s: only an Arm snapshot takes images", path);
-
-	struct hwt_error *error = set_search(trace, options);
-	return error ? error
-		     : recording_open_mapped(path, &trace->unpacked.contents, &trace->recording);
-}
-
-static struct hwt_error *open_path(struct hwt_trace *trace, const char *path,
-				   const struct hwt_open_options *options)
-{
-	/* A child would be a surprise to a program that waits for its own. */
-	trace->unpacked.folder.must_not_fork = true;
-
-	struct hwt_error *error = unpack_input(&trace->unpacked, path);
-	if (error)
-		return error;
-	error = open_unpacked(trace, options);
-	error = unpack_finish(&trace->unpacked, error, trace->recording, &trace->search);
-	return error ? error : recording_add_jit_code(trace->recording, trace->search.symfs);
-}
-
-static struct hwt_error *open_session(struct hwt_trace *trace)
-{
-	struct hwt_error *error = session_open(&trace->session, trace->recording, &trace->search,
-					       &(struct decode_options){0});
-	if (error)
+	trace->recording = trace->input.recording;
+	trace->is_at_start = true;
+	if (error || (error = session_open(&trace->session, trace->recording, &trace->input.search,
+					   &(struct decode_options){0})))
 		return error;
 
+	/* They are copied, as each new selection replaces the decoder. */
 	const struct decoder *decoder = trace->session.decoder;
-	const char *copy;
-
-	vector_for_each(warning, &trace->recording->warnings)
-		if (!vector_push(&trace->warnings, *warning))
+	for (size_t i = 0; i < decoder->warning_count; i++) {
+		const char *text = decoder->warnings[i]->message;
+		const char *copy = arena_string(&trace->recording->arena, text, strlen(text));
+		if (!copy || !vector_push(&trace->recording->warnings, copy))
 			return error_no_memory();
-	for (size_t i = 0; i < decoder->warning_count; i++)
-		if (!keep(trace, decoder->warnings[i]->message, &copy) ||
-		    !vector_push(&trace->warnings, copy))
-			return error_no_memory();
+	}
 	return NULL;
 }
 
-/* Takes the outcome of opening the recording. */
-static struct hwt_error *finish(struct hwt_trace **result, struct hwt_error *error)
+/* Takes over from either way of opening, which has ended in `error` or has filled in `request`. */
+static struct hwt_error *finish(struct hwt_error *error, const struct input_request *request,
+				struct hwt_trace **trace)
 {
-	struct hwt_trace *trace = *result;
-
-	if (!error && trace->recording)
-		error = open_session(trace);
-	trace->is_at_start = true;
+	*trace = error ? NULL : calloc(1, sizeof(**trace));
+	if (!error)
+		error = *trace ? open_trace(*trace, request) : error_no_memory();
+	raw_trace_free(request->raw);
 	if (error) {
-		hwt_close(trace);
-		*result = NULL;
+		hwt_close(*trace);
+		*trace = NULL;
 	}
-	return error;
+	return error_for_library(error);
 }
 
 struct hwt_error *hwt_open(const char *path, const struct hwt_open_options *options,
 			   struct hwt_trace **trace)
 {
 	struct hwt_open_options own = {0};
-
-	*trace = calloc(1, sizeof(**trace));
-	if (!*trace)
-		return error_no_memory();
 	struct hwt_error *error = take_options(&own, sizeof(own), options);
-	return finish(trace, error ? error : open_path(*trace, path, &own));
+	struct raw_trace raw = {0};
+	const struct input_request request = {
+		.path = path,
+		.raw = &raw,
+		.search = {.symfs = own.symfs,
+			   .build_id_directory = own.build_id_directory,
+			   .vmlinux = own.vmlinux,
+			   .kallsyms = own.kallsyms},
+		.wants_default_cache = !own.build_id_directory,
+		.wants_jit_code = true,
+		.must_not_fork = true,
+	};
+
+	for (size_t i = 0; !error && i < own.image_count; i++)
+		if (!vector_push(&raw.images, own.images[i]))
+			error = error_no_memory();
+	return finish(error, &request, trace);
 }
 
-static struct hwt_error *describe_pt(const struct hwt_memory_options *options,
-				     struct raw_options *raw)
+/* The row for an enum hwt_protocol, or NULL. */
+static const struct protocol *find_protocol(uint32_t number)
 {
-	if (options->core || options->timestamp_hz || options->register_count)
-		return error_new(HWT_ERROR_USAGE, "Intel PT has no use for Arm's options");
-	if (options->mtc_period > PT_MAX_MTC_PERIOD ||
-	    !options->tsc_ctc_numerator != !options->tsc_ctc_denominator)
-		return error_new(HWT_ERROR_USAGE,
-				 "MTC packets need a period up to 15, and both parts of the ratio");
+	const struct protocol *protocol;
 
-	raw->kind = TRACE_INTEL_PT;
-	raw->pt = (struct pt_config){
-		.family = options->family,
-		.model = options->model,
-		.stepping = options->stepping,
-		.nominal_ratio = options->nominal_ratio,
-		.mtc = options->tsc_ctc_numerator,
-		.mtc_period = options->mtc_period,
-		.tsc_ctc_numerator = options->tsc_ctc_numerator,
-		.tsc_ctc_denominator = options->tsc_ctc_denominator,
-	};
-	raw_assume_pt(raw);
+	for (size_t i = 0; number < 32 && (protocol = protocol_at(i)); i++)
+		if (protocol->raw && protocol->raw->public_kinds >> number & 1)
+			return protocol;
 	return NULL;
 }
 
-static struct hwt_error *describe_arm(const struct hwt_memory_options *options,
-				      struct raw_options *raw)
+static struct hwt_error *describe_trace(const struct hwt_memory_options *options,
+					struct raw_trace *raw)
 {
-	static const enum etm_protocol protocols[] = {
-		[HWT_ETM4] = ETM_V4, [HWT_ETE] = ETM_ETE, [HWT_ETM3] = ETM_V3, [HWT_PTM] = ETM_PTM};
-	struct arm_options arm = {.profile = options->core, .timestamp_hz = options->timestamp_hz};
-
-	if (options->protocol >= ARRAY_SIZE(protocols))
-		return error_new(HWT_ERROR_UNSUPPORTED, "there is no protocol %u",
-				 options->protocol);
-	if (options->family || options->nominal_ratio || options->tsc_ctc_numerator)
-		return error_new(HWT_ERROR_USAGE, "an Arm trace has no use for Intel PT's options");
-	if (options->timestamp_hz > TIMEBASE_MAX_HZ)
-		return error_new(HWT_ERROR_USAGE, "no clock is as fast as that timestamp_hz");
-	for (size_t i = 0; i < options->register_count; i++) {
-		const struct hwt_register *given = &options->registers[i];
-		if (!arm_options_set_register(&arm, given->name, strlen(given->name), given->value))
-			return error_new(HWT_ERROR_USAGE, "there is no register %s", given->name);
-	}
-	raw->kind = TRACE_CORESIGHT;
-	raw->etm.protocol = protocols[options->protocol];
-	return arm_options_apply(&arm, raw);
-}
-
-static struct hwt_error *open_bytes(struct hwt_trace *trace, struct bytes bytes,
-				    const struct hwt_memory_options *options)
-{
-	struct raw_options raw = {.code_reader = {options->read_code, options->context}};
+	const struct protocol *protocol = find_protocol(options->protocol), *other;
 
 	if (!options->read_code)
 		return error_new(HWT_ERROR_USAGE, "a trace in memory needs read_code");
-	struct hwt_error *error = options->protocol == HWT_INTEL_PT ? describe_pt(options, &raw)
-								    : describe_arm(options, &raw);
-	return error ? error : recording_open_bytes(bytes, &raw, &trace->recording);
+	if (!protocol)
+		return error_new(HWT_ERROR_UNSUPPORTED, "there is no protocol %u",
+				 options->protocol);
+	for (size_t i = 0; (other = protocol_at(i)); i++)
+		if (other != protocol && other->raw && other->raw->has_public_options(options))
+			return error_new(HWT_ERROR_USAGE, "%s has no use for %s options",
+					 protocol->raw->subject, other->raw->possessive);
+
+	raw->kind = protocol->kind;
+	raw->code_reader = (struct code_reader){options->read_code, options->context};
+	void *settings = raw_trace_settings(raw, protocol);
+	return settings ? protocol->raw->take_public_options(settings, options) : error_no_memory();
 }
 
 struct hwt_error *hwt_open_memory(const void *bytes, size_t size,
@@ -193,12 +114,11 @@ struct hwt_error *hwt_open_memory(const void *bytes, size_t size,
 				  struct hwt_trace **trace)
 {
 	struct hwt_memory_options own = {0};
-
-	*trace = calloc(1, sizeof(**trace));
-	if (!*trace)
-		return error_no_memory();
 	struct hwt_error *error = take_options(&own, sizeof(own), options);
-	return finish(trace, error ? error : open_bytes(*trace, (struct bytes){bytes, size}, &own));
+	struct raw_trace raw = {0};
+
+	return finish(error ? error : describe_trace(&own, &raw),
+		      &(struct input_request){.bytes = {bytes, size}, .raw = &raw}, trace);
 }
 
 void hwt_close(struct hwt_trace *trace)
@@ -210,15 +130,12 @@ void hwt_close(struct hwt_trace *trace)
 	known_threads_free(&trace->threads);
 	lines_free(&trace->lines);
 	session_close(&trace->session);
-	if (trace->recording)
-		recording_close(trace->recording);
-	unpack_close(&trace->unpacked);
-	vector_free(&trace->warnings);
-	arena_free(&trace->arena);
+	close_input(&trace->input);
 	free(trace);
 }
 
 const char *hwt_warning(const struct hwt_trace *trace, size_t index)
 {
-	return index < trace->warnings.count ? trace->warnings.items[index] : NULL;
+	return index < trace->recording->warnings.count ? trace->recording->warnings.items[index]
+							: NULL;
 }

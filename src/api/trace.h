@@ -3,16 +3,13 @@
 
 #include "api/events.h"
 #include "image/dwarf/lines.h"
-#include "input/archive/unpack.h"
+#include "input/open.h"
 
 struct hwt_trace {
-	/* Holds the copies of the caller's strings. */
-	struct arena arena;
-	struct image_search search;
-	struct unpacked unpacked;
+	struct opened_input input;
+	/* That of `input`. */
 	struct recording *recording;
 	struct session session;
-	VECTOR(const char *) warnings;
 
 	struct hwt_selection selection;
 	/* The session is at the start of that selection. */

@@ -4,7 +4,6 @@
 #include <stdio.h>
 
 #include "base/file.h"
-#include "base/limits.h"
 #include "input/inflate.h"
 #include "input/spool.h"
 
@@ -22,19 +21,6 @@ struct recording *opening_begin(const char *path)
 		return NULL;
 	}
 	return recording;
-}
-
-struct hwt_error *opening_end(struct recording *recording, struct hwt_error *error,
-			      struct recording **result)
-{
-	if (!error && recording->queues.count > LIMIT_STREAMS)
-		error = error_new(HWT_ERROR_UNSUPPORTED,
-				  "%s: has more than the limit of %d trace streams",
-				  recording->path, LIMIT_STREAMS);
-	if (error)
-		recording_close(recording);
-	*result = error ? NULL : recording;
-	return error;
 }
 
 __attribute__((format(printf, 2, 0))) static const char *

@@ -6,10 +6,6 @@
 /* An empty recording, or NULL when memory runs out. */
 struct recording *opening_begin(const char *path);
 
-/* Hands the recording to `*result`, or closes it if there is an error, which is passed on. */
-MUST_CHECK struct hwt_error *opening_end(struct recording *recording, struct hwt_error *error,
-					 struct recording **result);
-
 /* A string that lives as long as the recording. NULL when memory runs out. */
 PRINTF_LIKE(2) const char *opening_format(struct recording *recording, const char *format, ...);
 

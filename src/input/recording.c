@@ -12,7 +12,6 @@ void recording_close(struct recording *recording)
 	vector_for_each(queue, &recording->queues)
 		vector_free(&queue->buffers);
 	vector_free(&recording->queues);
-	vector_free(&recording->etm_sources);
 	vector_free(&recording->events);
 	vector_free(&recording->sideband);
 	vector_free(&recording->binaries);
@@ -30,20 +29,6 @@ void recording_close(struct recording *recording)
 	vector_free(&recording->mapped_files);
 	arena_free(&recording->arena);
 	free(recording);
-}
-
-const char *trace_kind_name(enum trace_kind kind)
-{
-	static const char *const names[] = {
-		[TRACE_INTEL_PT] = "Intel PT",
-		[TRACE_INTEL_BTS] = "Intel BTS",
-		[TRACE_CORESIGHT] = "Arm CoreSight",
-		[TRACE_ARM_SPE] = "Arm SPE",
-		[TRACE_S390_CPUMSF] = "s390 CPU-MF",
-		[TRACE_HISI_PTT] = "HiSilicon PTT",
-		[TRACE_POWERPC_DTL] = "PowerPC dispatch log",
-	};
-	return (size_t)kind < ARRAY_SIZE(names) ? names[kind] : NULL;
 }
 
 uint64_t trace_queue_size(const struct trace_queue *queue)

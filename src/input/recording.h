@@ -14,19 +14,12 @@
 #include "input/emulation_log.h"
 #include "input/jitdump.h"
 #include "input/perf_record.h"
-#include "protocol/coresight/config.h"
-#include "protocol/pt/config.h"
 
-/* The values are those of perf's AUXTRACE_INFO record. */
+/* The type in perf's AUXTRACE_INFO record. Each row of the table of protocols gives its own. */
 enum trace_kind {
 	TRACE_NONE = 0,
-	TRACE_INTEL_PT = 1,
-	TRACE_INTEL_BTS = 2,
+	/* An old name, for process/history.c. */
 	TRACE_CORESIGHT = 3,
-	TRACE_ARM_SPE = 4,
-	TRACE_S390_CPUMSF = 5,
-	TRACE_HISI_PTT = 6,
-	TRACE_POWERPC_DTL = 7,
 };
 
 /*
@@ -56,9 +49,8 @@ struct trace_queue {
 	uint32_t index;
 	/* Either can be -1. */
 	int32_t cpu, tid;
-	/* CoreSight outside perf.data: the buffer's framing, and a bit for each of its sources. */
-	enum etm_framing framing;
-	uint64_t source_mask;
+	/* What else the protocol knows of this queue, or NULL. It lies in the recording's arena. */
+	void *config;
 	VECTOR(struct trace_buffer) buffers;
 };
 
@@ -131,9 +123,17 @@ struct recording {
 	enum trace_kind kind;
 	/* The body of AUXTRACE_INFO, after its type word and padding. */
 	struct bytes trace_info;
-	struct pt_config pt;
-	/* CoreSight's trace units. */
-	VECTOR(struct etm_source) etm_sources;
+	/* How the trace was set up. Only its protocol looks inside. It lies in the arena. */
+	void *config;
+	/* One more than the highest CPU that the setup describes, or 0. */
+	uint32_t described_cpus;
+	/* An old name, for writer/perf_sections.c: it holds just that highest CPU. */
+	struct {
+		struct {
+			int32_t cpu;
+		} items[1];
+		size_t count;
+	} etm_sources;
 	/* The event that made the trace. NULL for a raw trace. */
 	const struct event *trace_event;
 	/* Those that hold bytes, by rising index. */
@@ -145,6 +145,16 @@ struct recording {
 	/* Whether the trace's own clock converts to the sideband's, through `timebase`. */
 	bool timed;
 	struct timebase timebase;
+	/* Even then, timestamps are too rare to place the trace between two sideband records. */
+	bool has_coarse_time;
+	union {
+		/* The rate of that clock as a multiple of the bus clock's, or 0. */
+		uint32_t nominal_ratio;
+		/* An old name, for perf/sample_raw.c. */
+		struct {
+			uint32_t nominal_ratio;
+		} pt;
+	};
 
 	VECTOR(struct event) events;
 	/* The kernel's records, samples included, in the order in which perf delivers them. */
@@ -177,9 +187,6 @@ struct recording {
 	struct perf_file *perf_file;
 };
 
-/* Opens a perf.data file, directory or pipe stream. "-" is standard input. */
-MUST_CHECK struct hwt_error *recording_open(const char *path, struct recording **recording);
-
 void recording_close(struct recording *recording);
 
 static inline bool recording_is_emulated(const struct recording *recording)
@@ -199,9 +206,6 @@ static inline uint32_t recording_record_type(const struct recording *recording, 
 
 /* Parses a sideband record. It cannot fail, as malformed ones never enter the sideband. */
 void recording_record(const struct recording *recording, moment_t index, struct record *record);
-
-/* "Intel PT" and the like. NULL for TRACE_NONE and for a kind that we have never heard of. */
-const char *trace_kind_name(enum trace_kind kind);
 
 /* The sizes of all buffers, added up. */
 uint64_t trace_queue_size(const struct trace_queue *queue);

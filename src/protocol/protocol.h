@@ -1,8 +1,68 @@
-/* All that the rest of the library knows of a trace protocol. src/protocol/protocols.c lists them.
+/*
+ * All that the rest of hwtrace knows of a trace protocol is one `struct protocol`. To add one, make
+ * a folder here that fills in the struct, and list it in protocols.c. No other code names it.
+ *
+ * A protocol keeps what it learns of the trace's setup in the recording's `config`, and reads it
+ * back when it is asked to decode, dump or describe the trace.
+ *
+ * A protocol need not give a path. One that only samples, as Arm SPE does, has no walker over the
+ * block graph. Its decoder leaves `walks_code` false and `chunk_ops` NULL, and fills its batches
+ * with marks and no steps, which its `samples` rules turn into samples. It can leave `recording`,
+ * `raw` and `snapshot` NULL, and for `read_metadata` trace_setup_from_pmu_type() may do.
  */
 #pragma once
 
 #include "protocol/decoder.h"
+
+/* What the user has said of a bare trace. Each protocol's own struct begins with this one. */
+struct raw_settings {
+	const struct protocol *protocol;
+	struct raw_settings *next;
+	/* The rate of the timestamps, or 0. Unlike the rest, it applies to snapshots too. */
+	uint64_t timestamp_hz;
+};
+
+/* A command-line option that describes a bare trace. */
+struct raw_option {
+	/* NULL ends a table. */
+	const char *name;
+	/* As in the help. It also gives the syntax: "N/D" is two numbers, and "NAME=VALUE" one. */
+	const char *argument;
+	const char *help;
+	/* The limit of each number. It is 0 if the argument is a text. */
+	uint64_t most;
+	/* Where in the settings the numbers go, as an array of uint64_t, or the text's pointer. */
+	size_t offset;
+	/* Checks the argument once it is stored, and notes what follows from it. Can be NULL. */
+	struct hwt_error *(*take)(void *settings, const char *argument);
+};
+
+/* For bare trace bytes, of which the user has to tell what a perf.data would. */
+struct raw_ops {
+	/* Of its struct of settings, which starts zeroed. */
+	size_t settings_size;
+	/* For messages, as in "an Arm trace has no use for Intel PT's options". */
+	const char *subject, *possessive;
+
+	/* On the command line: the values of --raw, with ", " between them, and its options. */
+	const char *kinds, *title;
+	const struct raw_option *options;
+	/* False if the value of --raw is not one of its own. */
+	bool (*take_kind)(void *settings, const char *kind);
+	/* The name of an option that was given and is only for bare traces, or NULL. */
+	const char *(*option_given)(const void *settings);
+
+	/* In hwt_open_memory(): a bit for each enum hwt_protocol that is its own. */
+	uint32_t public_kinds;
+	bool (*has_public_options)(const struct hwt_memory_options *options);
+	struct hwt_error *(*take_public_options)(void *settings,
+						 const struct hwt_memory_options *options);
+
+	/* Checks the settings against each other, before any input is read. */
+	struct hwt_error *(*check)(void *settings, const char *const *images, size_t image_count);
+	/* Gives a recording that has its one buffer of trace the configuration and the clock. */
+	struct hwt_error *(*configure)(const void *settings, struct recording *recording);
+};
 
 /* For `dump`. Only `list` is needed by a protocol that keeps no state between buffers. */
 struct dump_ops {
@@ -30,9 +90,20 @@ struct info_ops {
 
 struct recording_ops;
 struct sample_rules;
+struct snapshot_ops;
 
 struct protocol {
 	enum trace_kind kind;
+	/* "Intel PT" and the like. NULL for TRACE_NONE and for a kind that we have never heard of.
+	 */
+	const char *name;
+	/* Reads a perf.data's AUXTRACE_INFO, with the help of input/perf/trace_setup.h. */
+	struct hwt_error *(*read_metadata)(struct recording *recording);
+	/* How to open its bare bytes, or NULL. */
+	const struct raw_ops *raw;
+	/* Its part in opening a debugger's snapshot, or NULL. See input/snapshot/snapshot.h. */
+	const struct snapshot_ops *snapshot;
+	/* NULL if hwtrace does not decode it. */
 	struct hwt_error *(*open_decoder)(const struct decoder_inputs *inputs,
 					  struct decoder **decoder);
 	/* How perf makes samples of its flow. See perf/sampler.h. */

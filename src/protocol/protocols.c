@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "input/perf/trace_setup.h"
 #include "protocol/coresight/protocol.h"
 #include "protocol/pt/protocol.h"
 
@@ -10,10 +11,21 @@ static const struct protocol *const protocols[] = {
 	&coresight_protocol,
 };
 
-static const struct protocol undecoded = {
-	.info = {.clock_name = "system counter", .queues_title = "Streams"},
-	.native_isa = ISA_X86_64,
-	.log_file = "intel_pt.log",
+#define UNDECODED(type, title, reader)                                                             \
+	{                                                                                          \
+		.kind = (enum trace_kind)(type), .name = (title), .read_metadata = (reader),       \
+		.info = {.clock_name = "system counter", .queues_title = "Streams"},               \
+		.native_isa = ISA_X86_64, .log_file = "intel_pt.log"                               \
+	}
+
+/* The other kinds that perf records, which we can only name. The first stands for any other. */
+static const struct protocol undecoded[] = {
+	UNDECODED(TRACE_NONE, NULL, trace_setup_from_pmu_type),
+	UNDECODED(2, "Intel BTS", trace_setup_from_pmu_type),
+	UNDECODED(4, "Arm SPE", trace_setup_from_pmu_type),
+	UNDECODED(5, "s390 CPU-MF", trace_setup_from_sideband),
+	UNDECODED(6, "HiSilicon PTT", trace_setup_from_pmu_type),
+	UNDECODED(7, "PowerPC dispatch log", trace_setup_from_pmu_type),
 };
 
 const struct protocol *protocol_at(size_t index)
@@ -26,7 +38,10 @@ const struct protocol *protocol_of(enum trace_kind kind)
 	for (size_t i = 0; i < ARRAY_SIZE(protocols); i++)
 		if (protocols[i]->kind == kind)
 			return protocols[i];
-	return &undecoded;
+	for (size_t i = 0; i < ARRAY_SIZE(undecoded); i++)
+		if (undecoded[i].kind == kind)
+			return &undecoded[i];
+	return undecoded;
 }
 
 static uint64_t announced_bytes(const struct recording *recording)
@@ -64,7 +79,7 @@ static bool is_empty_result(const struct recording *recording)
 struct hwt_error *protocol_require_trace(const struct recording *recording)
 {
 	const char *path = recording->path;
-	const char *kind = trace_kind_name(recording->kind);
+	const char *kind = protocol_of(recording->kind)->name;
 
 	if (recording->is_partial && !recording->queues.count)
 		return error_new(HWT_ERROR_FORMAT, "%s: what is left of it holds no trace", path);
@@ -74,9 +89,11 @@ struct hwt_error *protocol_require_trace(const struct recording *recording)
 			"%s: holds trace bytes, but no AUXTRACE_INFO record to say what they are",
 			path);
 	if (recording->kind == TRACE_NONE)
-		return error_new(HWT_ERROR_FORMAT,
-				 "%s: holds no trace; record with -e intel_pt// or -e cs_etm//",
-				 path);
+		return error_reword(
+			error_new(HWT_ERROR_FORMAT,
+				  "%s: holds no trace; record with -e intel_pt// or -e cs_etm//",
+				  path),
+			"%s: holds no trace; record the event intel_pt// or cs_etm//", path);
 	if (!kind)
 		return error_new(HWT_ERROR_UNSUPPORTED, "%s: holds a trace of unknown AUX type %u",
 				 path, (unsigned)recording->kind);

@@ -15,3 +15,9 @@ MUST_CHECK struct hwt_error *protocol_require_trace(const struct recording *reco
 /* Fails, with the reason, unless we decode the recording's kind of trace. */
 MUST_CHECK struct hwt_error *decoder_open(const struct decoder_inputs *inputs,
 					  struct decoder **decoder);
+
+/* An old name, for record/hardware/plan.c. */
+static inline const char *trace_kind_name(enum trace_kind kind)
+{
+	return protocol_of(kind)->name;
+}

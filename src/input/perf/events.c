@@ -57,12 +57,3 @@ void perf_events_read_update(struct recording *recording, struct reader body)
 	if (!body.overrun && (id || recording->events.count == 1))
 		recording->events.items[id ? id->event : 0].name = name;
 }
-
-const struct event *perf_events_of_pmu(const struct recording *recording, uint64_t type)
-{
-	vector_for_each(event, &recording->events) {
-		if (event->attr.type == type)
-			return event;
-	}
-	return NULL;
-}

@@ -17,6 +17,3 @@ static inline struct event_id *perf_events_find_id(const struct recording *recor
 {
 	return table_get(&recording->perf_file->ids, id, 0);
 }
-
-/* The first event of a PMU, or NULL. */
-const struct event *perf_events_of_pmu(const struct recording *recording, uint64_t type);

@@ -15,7 +15,6 @@
 #include "input/perf/queues.h"
 #include "input/perf/salvage.h"
 #include "input/perf/sideband.h"
-#include "input/perf/trace_setup.h"
 #include "input/perf/unknown.h"
 #include "input/perf/unpack.h"
 
@@ -216,7 +215,8 @@ static struct hwt_error *scan_part(struct recording *recording, struct perf_part
 	return perf_losses_of_walk(recording, &walk);
 }
 
-static struct hwt_error *load(struct recording *recording, const char *path, struct bytes *mapped)
+struct hwt_error *perf_file_load(struct recording *recording, const char *path,
+				 struct bytes *mapped)
 {
 	recording->perf_file = calloc(1, sizeof(*recording->perf_file));
 	if (!recording->perf_file)
@@ -234,23 +234,15 @@ static struct hwt_error *load(struct recording *recording, const char *path, str
 		error = sideband_order(recording);
 	if (!error)
 		error = deferred_chains_index(recording);
-	if (!error)
-		error = trace_setup_read(recording);
-	if (!error)
-		error = perf_losses_finish(recording);
+	vector_for_each(event, &recording->events) {
+		if (event->attr.sample_type & PERF_SAMPLE_AUX && event->attr.aux_sample_size)
+			recording->aux_samples = true;
+	}
+	return error ? error : perf_losses_of_recorder(recording);
+}
+
+struct hwt_error *perf_file_finish(struct recording *recording)
+{
+	struct hwt_error *error = perf_losses_warn(recording);
 	return error ? error : perf_queues_finish(recording);
-}
-
-struct hwt_error *recording_open_mapped(const char *path, struct bytes *mapped,
-					struct recording **recording)
-{
-	*recording = NULL;
-	struct recording *opened = opening_begin(path);
-	return opened ? opening_end(opened, load(opened, path, mapped), recording)
-		      : error_no_memory();
-}
-
-struct hwt_error *recording_open(const char *path, struct recording **recording)
-{
-	return recording_open_mapped(path, NULL, recording);
 }

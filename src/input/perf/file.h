@@ -64,6 +64,8 @@ struct perf_file {
 
 void perf_file_free(struct perf_file *file);
 
-/* As recording_open(). If `mapped` has the file's bytes already, they are taken from there. */
-MUST_CHECK struct hwt_error *recording_open_mapped(const char *path, struct bytes *mapped,
-						   struct recording **recording);
+/* If `mapped` has the file's bytes already, they are taken from there. */
+MUST_CHECK struct hwt_error *perf_file_load(struct recording *recording, const char *path,
+					    struct bytes *mapped);
+
+MUST_CHECK struct hwt_error *perf_file_finish(struct recording *recording);

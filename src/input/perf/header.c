@@ -47,8 +47,10 @@ static struct hwt_error *check_magic(const char *path, struct bytes contents)
 		return error_new(
 			HWT_ERROR_UNSUPPORTED,
 			"%s: is a version 1 perf.data, which is older than hardware tracing", path);
-	return error_new(HWT_ERROR_FORMAT,
-			 "%s: not a perf.data recording; for bare trace bytes, use --raw", path);
+	return error_reword(
+		error_new(HWT_ERROR_FORMAT,
+			  "%s: not a perf.data recording; for bare trace bytes, use --raw", path),
+		"%s: not a perf.data recording; for bare trace bytes, use hwt_open_memory()", path);
 }
 
 static struct hwt_error *bad_header(const struct recording *recording, const char *what)

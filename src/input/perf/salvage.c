@@ -5,7 +5,6 @@
 #include <stdio.h>
 
 #include "input/opening.h"
-#include "input/perf/event_name.h"
 
 /* A killed `perf record --threads` can leave hundreds of cut files. */
 enum {
@@ -82,56 +81,22 @@ struct hwt_error *perf_losses_of_walk(struct recording *recording, const struct 
 	return error ? error : add_early_end(recording, walk);
 }
 
-/* A kernel scales even a counter of 1 GHz by a large multiplier and a shift. */
-static bool has_emulators_clock(const struct recording *recording)
-{
-	const struct timebase *timebase = &recording->timebase;
-	return recording->perf_file->time_conversion.size && timebase->mult == 1 &&
-	       !timebase->shift && !timebase->zero && recording->trace_event->attr.use_clockid;
-}
-
-static const char *architecture_of(const struct recording *recording)
-{
-	if (recording->kind == TRACE_INTEL_PT)
-		return "x86_64";
-	const struct etm_source *source = recording->etm_sources.items;
-	return source && source->protocol < ETM_V4 ? "arm" : "aarch64";
-}
-
-static void infer_from_trace(struct recording *recording)
-{
-	struct recording_origin *origin = &recording->origin;
-	struct event *event =
-		&recording->events.items[recording->trace_event - recording->events.items];
-
-	if (!origin->architecture)
-		origin->architecture = architecture_of(recording);
-	if (!origin->cpu_description && has_emulators_clock(recording))
-		origin->cpu_description = EMULATED_CPU_DESCRIPTION;
-	if (!strcmp(event->name, event_name_of(&event->attr).text))
-		event->name = recording->kind == TRACE_INTEL_PT ? "intel_pt//" : "cs_etm//";
-}
-
-static bool recorder_gave_up(const struct recording *recording)
+struct hwt_error *perf_losses_of_recorder(struct recording *recording)
 {
 	const char *version = recording->origin.recorder_version;
-	return version && strstr(version, PERF_ENDED_EARLY_NOTE);
+
+	if (!version || !strstr(version, PERF_ENDED_EARLY_NOTE))
+		return NULL;
+	return perf_losses_add(recording, "the recording ends early, as the recorder could "
+					  "write no more; later records are gone");
 }
 
-struct hwt_error *perf_losses_finish(struct recording *recording)
+struct hwt_error *perf_losses_warn(struct recording *recording)
 {
 	const struct perf_file *file = recording->perf_file;
-	struct hwt_error *error = NULL;
-	if (recorder_gave_up(recording))
-		error = perf_losses_add(recording,
-					"the recording ends early, as the recorder could "
-					"write no more; later records are gone");
-	if (error || !recording->is_partial)
-		return error;
 
-	if (recording->trace_event &&
-	    (recording->kind == TRACE_INTEL_PT || recording->kind == TRACE_CORESIGHT))
-		infer_from_trace(recording);
+	if (!recording->is_partial)
+		return NULL;
 	return opening_warn(recording, "%s%s", file->losses,
 			    file->loss_count > MAX_CLAUSES ? ". There is more of the kind" : "");
 }

@@ -12,5 +12,8 @@ struct hwt_error *perf_losses_add(struct recording *recording, const char *forma
 MUST_CHECK struct hwt_error *perf_losses_of_walk(struct recording *recording,
 						 const struct perf_walk *walk);
 
-/* Works out what it can of the lost header sections, and gives the warning. */
-MUST_CHECK struct hwt_error *perf_losses_finish(struct recording *recording);
+/* The same if the recorder has noted in the header that it gave up. */
+MUST_CHECK struct hwt_error *perf_losses_of_recorder(struct recording *recording);
+
+/* Gives the warning, if anything was lost. */
+MUST_CHECK struct hwt_error *perf_losses_warn(struct recording *recording);

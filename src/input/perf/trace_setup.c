@@ -3,10 +3,8 @@
 #include <inttypes.h>
 
 #include "input/opening.h"
-#include "input/perf/events.h"
+#include "input/perf/event_name.h"
 #include "input/perf/file.h"
-#include "protocol/coresight/metadata.h"
-#include "protocol/pt/metadata.h"
 
 void trace_info_append(struct text *body, const uint64_t *words, size_t count)
 {
@@ -69,28 +67,53 @@ static enum switch_source switches_in_sideband(const struct recording *recording
 	return source;
 }
 
-static struct hwt_error *read_other_setup(struct recording *recording)
+const struct event *perf_events_of_pmu(const struct recording *recording, uint64_t type)
 {
-	if (recording->kind == TRACE_CORESIGHT) {
-		struct hwt_error *error = etm_setup_read(recording);
-		if (error)
-			return error;
-	} else if (recording->trace_info.size && recording->kind != TRACE_S390_CPUMSF) {
-		struct reader info = reader_of(recording->trace_info);
-		recording->trace_event = perf_events_of_pmu(recording, read_u64(&info));
+	vector_for_each(event, &recording->events) {
+		if (event->attr.type == type)
+			return event;
 	}
+	return NULL;
+}
+
+struct hwt_error *trace_setup_from_sideband(struct recording *recording)
+{
 	vector_for_each(queue, &recording->queues)
 		recording->per_cpu |= queue->cpu >= 0;
 	recording->switches = switches_in_sideband(recording);
 	return read_time_conversion(recording);
 }
 
-struct hwt_error *trace_setup_read(struct recording *recording)
+struct hwt_error *trace_setup_from_pmu_type(struct recording *recording)
 {
-	vector_for_each(event, &recording->events) {
-		if (event->attr.sample_type & PERF_SAMPLE_AUX && event->attr.aux_sample_size)
-			recording->aux_samples = true;
-	}
-	return recording->kind == TRACE_INTEL_PT ? pt_setup_read(recording)
-						 : read_other_setup(recording);
+	struct reader info = reader_of(recording->trace_info);
+
+	if (info.left)
+		recording->trace_event = perf_events_of_pmu(recording, read_u64(&info));
+	return trace_setup_from_sideband(recording);
+}
+
+/* A kernel scales even a counter of 1 GHz by a large multiplier and a shift. */
+static bool has_emulators_clock(const struct recording *recording)
+{
+	const struct timebase *timebase = &recording->timebase;
+	return recording->perf_file->time_conversion.size && timebase->mult == 1 &&
+	       !timebase->shift && !timebase->zero && recording->trace_event->attr.use_clockid;
+}
+
+void trace_setup_infer_header(struct recording *recording, const char *architecture,
+			      const char *event_name)
+{
+	struct recording_origin *origin = &recording->origin;
+	struct event *event =
+		&recording->events.items[recording->trace_event - recording->events.items];
+
+	if (!recording->is_partial)
+		return;
+	if (!origin->architecture)
+		origin->architecture = architecture;
+	if (!origin->cpu_description && has_emulators_clock(recording))
+		origin->cpu_description = EMULATED_CPU_DESCRIPTION;
+	if (!strcmp(event->name, event_name_of(&event->attr).text))
+		event->name = event_name;
 }

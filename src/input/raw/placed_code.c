@@ -27,6 +27,12 @@ struct hwt_error *placed_code_add(struct recording *recording, struct placed_cod
 	return vector_push(&recording->placed_code, code) ? NULL : error_no_memory();
 }
 
+struct hwt_error *placed_code_refuse(const char *spec, const char *cause)
+{
+	return error_reword(error_new(HWT_ERROR_USAGE, "--image %s: %s", spec, cause), "%s: %s",
+			    spec, cause);
+}
+
 /* Consumes `separator` and a number: decimal, or hexadecimal after 0x. */
 static bool parse_field(const char **text, char separator, uint64_t *value)
 {
@@ -71,10 +77,9 @@ struct hwt_error *placed_code_add_image(struct recording *recording, const char 
 	struct placed_code code = {0};
 	uint64_t size = UINT64_MAX;
 	if (at && (at == spec || !parse_placement(at, &code, &size)))
-		return error_new(HWT_ERROR_USAGE,
-				 "--image %s: expected FILE@ADDRESS[:OFFSET:SIZE], with numbers in "
-				 "decimal or after 0x, and a size above 0",
-				 spec);
+		return placed_code_refuse(spec,
+					  "expected FILE@ADDRESS[:OFFSET:SIZE], with numbers in "
+					  "decimal or after 0x, and a size above 0");
 
 	code.path = arena_string(&recording->arena, spec, at ? (size_t)(at - spec) : strlen(spec));
 	if (!code.path)
@@ -90,12 +95,12 @@ struct hwt_error *placed_code_add_image(struct recording *recording, const char 
 	const char *format = hex_image_format(code.bytes);
 	if (!format)
 		return at ? place_bytes(recording, code, size) : firmware_place(recording, code);
-	if (at && strchr(at, ':'))
-		return error_new(
-			HWT_ERROR_USAGE,
-			"--image %s: an %s file has its own addresses, and takes no offset or size",
-			spec, format);
-	return hex_image_place(recording, code, at ? &code.address : NULL);
+	if (!at || !strchr(at, ':'))
+		return hex_image_place(recording, code, at ? &code.address : NULL);
+
+	const char *cause = opening_format(
+		recording, "an %s file has its own addresses, and takes no offset or size", format);
+	return cause ? placed_code_refuse(spec, cause) : error_no_memory();
 }
 
 static int compare_pages(const void *left, const void *right)

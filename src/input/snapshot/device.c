@@ -6,69 +6,6 @@
 #include "base/limits.h"
 #include "input/named_files.h"
 #include "input/opening.h"
-#include "protocol/coresight/names.h"
-
-static const char *value_or_empty(const struct ini_section *section, const char *key)
-{
-	const struct ini_entry *entry = ini_find(section, key);
-	return entry ? entry->value : "";
-}
-
-struct hwt_error *snapshot_device_read(struct recording *recording, const char *path,
-				       struct snapshot_device *device)
-{
-	const struct ini_section *section;
-	const struct ini_entry *name;
-
-	*device = (struct snapshot_device){.cpu = -1, .source = -1};
-	struct hwt_error *error = ini_read(recording, path, &device->file);
-	if (!error)
-		error = ini_require_section(&device->file, "device", &section);
-	if (!error)
-		error = ini_require(section, "name", &name);
-	if (error)
-		return error;
-
-	device->name = name->value;
-	device->class = value_or_empty(section, "class");
-	device->type = value_or_empty(section, "type");
-	return NULL;
-}
-
-static struct hwt_error *read_register(const struct ini_section *section,
-				       const struct etm_register *reg, struct etm_source *source)
-{
-	const struct ini_entry *entry = ini_find(section, reg->name);
-	if (!entry)
-		return reg->essential ? ini_require(section, reg->name, &entry) : NULL;
-
-	/* ETE's registers have 64 bits, of which the upper half is reserved. */
-	uint64_t value = 0;
-	struct hwt_error *error = ini_number(section, entry, UINT64_MAX, &value);
-	etm_set_register(source, reg, (uint32_t)value);
-	return error;
-}
-
-struct hwt_error *snapshot_device_registers(const struct snapshot_device *device,
-					    struct etm_source *source)
-{
-	const struct ini_section *section;
-	struct hwt_error *error = ini_require_section(&device->file, "regs", &section);
-
-	etm_assume_registers(source);
-	for (size_t i = 0; !error && i < ETM_REGISTER_COUNT; i++) {
-		if (etm_has_register(source->protocol, &etm_registers[i]))
-			error = read_register(section, &etm_registers[i], source);
-	}
-	if (error)
-		return error;
-
-	const char *name = source->protocol >= ETM_V4 ? "TRCTRACEIDR" : "ETMTRACEIDR";
-	uint64_t id = 0;
-	error = ini_number(section, ini_find(section, name), UINT32_MAX, &id);
-	source->trace_id = id & 0x7f;
-	return error;
-}
 
 static uint64_t last_address(const struct placed_code *code)
 {
@@ -209,10 +146,10 @@ static struct hwt_error *place_dump(struct recording *recording, struct snapshot
 }
 
 struct hwt_error *snapshot_device_place_dumps(struct recording *recording,
-					      const struct snapshot_device *device,
+					      const struct ini_file *device,
 					      struct snapshot_dumps *dumps)
 {
-	ini_for_each(section, device->file.sections) {
+	ini_for_each(section, device->sections) {
 		if (strncasecmp(section->name, "dump", strlen("dump")) != 0)
 			continue;
 		if (++dumps->count > LIMIT_SNAPSHOT_DUMPS)

@@ -1,31 +1,27 @@
-/*
- * snapshot.ini names a file for each device, and the trace's metadata. That lists the buffers, and
- * says which sources feed each buffer and which core each source follows.
- */
 #include "input/snapshot/snapshot.h"
-#include "base/limits.h"
-#include "base/nearest.h"
-#include "input/spool.h"
 
 #include <limits.h>
 #include <stdio.h>
 #include <strings.h>
 #include <unistd.h>
 
+#include "base/limits.h"
+#include "base/nearest.h"
 #include "input/named_files.h"
 #include "input/opening.h"
 #include "input/snapshot/device.h"
 #include "input/snapshot/images.h"
 #include "input/snapshot/packed.h"
-#include "protocol/coresight/names.h"
+#include "input/spool.h"
 
 #define INDEX_NAME "snapshot.ini"
 
 struct snapshot {
 	struct recording *recording;
+	const struct snapshot_ops *ops;
 	const struct snapshot_request *options;
 	VECTOR(struct snapshot_device) devices;
-	int32_t core_count;
+	int32_t core_count, source_count;
 	struct ini_file metadata;
 	/* Of the buffers that hold instruction trace, with commas between. NULL if none. */
 	const char *buffer_names;
@@ -48,6 +44,33 @@ bool is_snapshot(const char *path)
 	       ((size_t)length < sizeof(index) && access(index, F_OK) == 0);
 }
 
+static const char *value_or_empty(const struct ini_section *section, const char *key)
+{
+	const struct ini_entry *entry = ini_find(section, key);
+	return entry ? entry->value : "";
+}
+
+static struct hwt_error *read_device(struct recording *recording, const char *path,
+				     struct snapshot_device *device)
+{
+	const struct ini_section *section;
+	const struct ini_entry *name;
+
+	*device = (struct snapshot_device){.cpu = -1, .source = -1};
+	struct hwt_error *error = ini_read(recording, path, &device->file);
+	if (!error)
+		error = ini_require_section(&device->file, "device", &section);
+	if (!error)
+		error = ini_require(section, "name", &name);
+	if (error)
+		return error;
+
+	device->name = name->value;
+	device->class = value_or_empty(section, "class");
+	device->type = value_or_empty(section, "type");
+	return NULL;
+}
+
 static struct hwt_error *add_device(struct snapshot *snapshot, const struct ini_section *list,
 				    const struct ini_entry *entry)
 {
@@ -60,7 +83,7 @@ static struct hwt_error *add_device(struct snapshot *snapshot, const struct ini_
 		return error_no_memory();
 
 	struct snapshot_device device;
-	struct hwt_error *error = snapshot_device_read(snapshot->recording, path, &device);
+	struct hwt_error *error = read_device(snapshot->recording, path, &device);
 	if (error)
 		return error->code == HWT_ERROR_OS ? ini_locate(error, list, entry->line) : error;
 	if (!strcasecmp(device.class, "core"))
@@ -147,9 +170,8 @@ static bool feeds(const struct snapshot *snapshot, const struct snapshot_device 
 		  const char *buffer)
 {
 	const struct ini_section *section = ini_section(&snapshot->metadata, "source_buffers");
-	enum etm_protocol protocol;
 
-	if (!etm_parse_protocol(source->type, &protocol))
+	if (!snapshot->ops->is_source(source->type))
 		return false;
 	ini_for_each(entry, section ? section->entries : NULL) {
 		bool is_data_trace = strcasestr(entry->key, "stream:1");
@@ -161,106 +183,38 @@ static bool feeds(const struct snapshot *snapshot, const struct snapshot_device 
 	return !section;
 }
 
-static struct hwt_error *adopt_core(struct snapshot *snapshot, const struct snapshot_device *device,
-				    struct etm_source *source)
-{
-	struct snapshot_device *core = core_of(snapshot, device);
-	bool known = etm_parse_core(core ? core->type : "", source);
-
-	if (!core) {
-		vector_for_each(any, &snapshot->devices)
-			any->holds_code = true;
-		return opening_warn(snapshot->recording,
-				    "no core is given for %s; assuming the A profile",
-				    device->name);
-	}
-	core->holds_code = true;
-	if (core->cpu < 0)
-		core->cpu = snapshot->core_count++;
-	source->cpu = core->cpu;
-	return known ? NULL
-		     : opening_warn(snapshot->recording,
-				    "%s has the unknown type '%s'; assuming the A profile",
-				    core->name, core->type);
-}
+#define TOO_MANY_SOURCES "%s: has more than the limit of %d trace sources"
 
 static struct hwt_error *add_source(struct snapshot *snapshot, struct snapshot_device *device)
 {
-	struct recording *recording = snapshot->recording;
-	struct etm_source source = {
-		.cpu = -1, .timestamp_source = recording->timed ? ETM_TIMESTAMPS_VIRTUAL : 0};
+	const char *path = snapshot->recording->path;
+	struct snapshot_device *core = core_of(snapshot, device);
 
-	if (recording->etm_sources.count == LIMIT_SNAPSHOT_SOURCES)
-		return error_new(
-			HWT_ERROR_UNSUPPORTED,
-			"%s: has more than the limit of %d trace sources; choose a buffer with --buffer",
-			recording->path, LIMIT_SNAPSHOT_SOURCES);
-	etm_parse_protocol(device->type, &source.protocol);
-	struct hwt_error *error = adopt_core(snapshot, device, &source);
-	if (!error)
-		error = snapshot_device_registers(device, &source);
-	if (error)
-		return error;
-	device->source = (int32_t)recording->etm_sources.count;
-	return vector_push(&recording->etm_sources, source) ? NULL : error_no_memory();
-}
-
-/* Bytes without frames have one source, and in frames each source needs an ID of its own. */
-static bool can_join(const struct recording *recording, const struct trace_queue *queue,
-		     const struct etm_source *source)
-{
-	for (size_t i = 0; i < recording->etm_sources.count; i++) {
-		if (queue->source_mask >> i & 1 &&
-		    (queue->framing == FRAMING_NONE ||
-		     recording->etm_sources.items[i].trace_id == source->trace_id))
-			return false;
-	}
-	return true;
+	if (snapshot->source_count == LIMIT_SNAPSHOT_SOURCES)
+		return error_reword(error_new(HWT_ERROR_UNSUPPORTED,
+					      TOO_MANY_SOURCES "; choose a buffer with --buffer",
+					      path, LIMIT_SNAPSHOT_SOURCES),
+				    TOO_MANY_SOURCES, path, LIMIT_SNAPSHOT_SOURCES);
+	/* A source without a core can have traced the code of any. */
+	vector_for_each(any, &snapshot->devices)
+		any->holds_code |= !core || any == core;
+	if (core && core->cpu < 0)
+		core->cpu = snapshot->core_count++;
+	device->source = snapshot->source_count++;
+	return snapshot->ops->add_source(snapshot->recording, device, core);
 }
 
 static struct hwt_error *connect_source(struct snapshot *snapshot, struct snapshot_device *device,
 					const char *buffer, struct trace_queue *queue)
 {
-	struct recording *recording = snapshot->recording;
 	struct hwt_error *error = device->source < 0 ? add_source(snapshot, device) : NULL;
-	if (error)
+
+	if (error || snapshot->ops->connect(snapshot->recording, queue, device->source))
 		return error;
-	if (!can_join(recording, queue, &recording->etm_sources.items[device->source]))
-		return opening_warn(
-			recording,
-			"%s is left out, as its bytes in %s cannot be told from another source's",
-			device->name, buffer);
-	queue->source_mask |= 1ULL << device->source;
-	return NULL;
-}
-
-/* An ID of 0 stands for all IDs, which is wrong for a source that is merely switched off. */
-static void drop_idle_sources(const struct recording *recording, struct trace_queue *queue)
-{
-	for (size_t i = 0; i < recording->etm_sources.count; i++) {
-		uint64_t others = queue->source_mask & ~(1ULL << i);
-
-		if (others && !recording->etm_sources.items[i].trace_id)
-			queue->source_mask = others;
-	}
-}
-
-static struct hwt_error *read_framing(const struct ini_section *section, enum etm_framing *framing)
-{
-	const struct ini_entry *format = ini_find(section, "format");
-
-	if (!format || !strcasecmp(format->value, "coresight"))
-		*framing = FRAMING_MEMORY;
-	else if (!strcasecmp(format->value, "source_data"))
-		*framing = FRAMING_NONE;
-	else if (!strcasecmp(format->value, "dstream_coresight"))
-		*framing = FRAMING_DSTREAM;
-	else
-		return ini_error(
-			section, format->line,
-			"the format '%s' is none of coresight, source_data and dstream_coresight",
-			format->value);
-	return NULL;
+	return opening_warn(
+		snapshot->recording,
+		"%s is left out, as its bytes in %s cannot be told from another source's",
+		device->name, buffer);
 }
 
 static size_t count_items(const char *list)
@@ -331,7 +285,7 @@ static struct hwt_error *add_queue(struct snapshot *snapshot, const struct ini_s
 		.index = (uint32_t)recording->queues.count, .cpu = -1, .tid = -1};
 	struct trace_buffer buffer = {0};
 
-	struct hwt_error *error = read_framing(section, &queue.framing);
+	struct hwt_error *error = snapshot->ops->begin_buffer(recording, section, &queue);
 	if (!error)
 		error = read_bytes_of(recording, section, &buffer.bytes);
 	vector_for_each(device, &snapshot->devices) {
@@ -340,7 +294,7 @@ static struct hwt_error *add_queue(struct snapshot *snapshot, const struct ini_s
 	}
 	if (error || !buffer.bytes.size)
 		return error;
-	drop_idle_sources(recording, &queue);
+	snapshot->ops->end_buffer(recording, &queue);
 	if (!vector_push(&recording->queues, queue) ||
 	    !vector_push(&vector_last(&recording->queues)->buffers, buffer))
 		return error_no_memory();
@@ -456,7 +410,6 @@ static struct hwt_error *load(struct snapshot *snapshot, const char *path)
 	struct recording *recording = snapshot->recording;
 
 	recording->container = "Arm snapshot";
-	recording->kind = TRACE_CORESIGHT;
 	recording->per_cpu = true;
 	if (!is_called(path, INDEX_NAME))
 		path = opening_format(recording, "%s%s" INDEX_NAME, path,
@@ -476,7 +429,8 @@ static struct hwt_error *load(struct snapshot *snapshot, const char *path)
 		error = warn_of_unknown_sources(snapshot);
 	vector_for_each(device, &snapshot->devices) {
 		if (!error && device->holds_code)
-			error = snapshot_device_place_dumps(recording, device, &snapshot->dumps);
+			error = snapshot_device_place_dumps(recording, &device->file,
+							    &snapshot->dumps);
 	}
 	return error;
 }
@@ -507,7 +461,7 @@ static struct hwt_error *open_as_asked(struct recording *recording,
 		if (!vector_push(&request->images, given->images[i]))
 			return error_no_memory();
 
-	struct snapshot snapshot = {.recording = recording, .options = request};
+	struct snapshot snapshot = {.recording = recording, .ops = given->ops, .options = request};
 	struct hwt_error *error = load(&snapshot, request->path);
 	vector_free(&snapshot.devices);
 	vector_free(&snapshot.dumps.files);
@@ -516,20 +470,14 @@ static struct hwt_error *open_as_asked(struct recording *recording,
 	return error ? error : packed_snapshot_note(recording, request);
 }
 
-struct hwt_error *recording_open_snapshot(const char *path, const struct snapshot_options *options,
-					  struct recording **recording)
+struct hwt_error *snapshot_load(struct recording *recording, const struct snapshot_options *options)
 {
-	*recording = NULL;
-	struct recording *opened = opening_begin(path);
-	if (!opened)
-		return error_no_memory();
-
-	struct snapshot_request request = {.path = opened->path};
-	struct hwt_error *error = is_called(path, PACKED_SNAPSHOT_INDEX)
-					  ? packed_snapshot_read(opened, &request)
+	struct snapshot_request request = {.path = recording->path};
+	struct hwt_error *error = is_called(recording->path, PACKED_SNAPSHOT_INDEX)
+					  ? packed_snapshot_read(recording, &request)
 					  : NULL;
 	if (!error)
-		error = open_as_asked(opened, &request, options);
+		error = open_as_asked(recording, &request, options);
 	vector_free(&request.images);
-	return opening_end(opened, error, recording);
+	return error;
 }

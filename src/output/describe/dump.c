@@ -24,7 +24,7 @@ static void print_trace(struct dump *dump, struct bytes trace, FILE *out)
 		dump->error = dump->ops->list(recording, dump->state, trace, out);
 		return;
 	}
-	const char *kind = trace_kind_name(recording->kind);
+	const char *kind = protocol_of(recording->kind)->name;
 	fprintf(out, "  %zu bytes of %s trace, whose packets hwtrace does not list\n", trace.size,
 		kind ? kind : "unknown");
 }

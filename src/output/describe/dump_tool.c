@@ -6,6 +6,7 @@
 #include "input/perf/own_records.h"
 #include "input/perf/queues.h"
 #include "output/describe/record_text.h"
+#include "protocol/protocols.h"
 
 enum cpu_map_form {
 	CPU_MAP_LIST,
@@ -54,7 +55,7 @@ static void print_id_index(struct reader *body, FILE *out)
 static void print_trace_info(struct reader *body, FILE *out)
 {
 	uint32_t type = read_u32(body);
-	const char *kind = trace_kind_name((enum trace_kind)type);
+	const char *kind = protocol_of((enum trace_kind)type)->name;
 	fprintf(out, " type: %u (%s)", type, kind ? kind : "unknown");
 	read_u32(body);
 	for (size_t i = 0; body->left >= sizeof(uint64_t); i++)

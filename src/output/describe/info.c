@@ -114,7 +114,7 @@ static void print_mode(const struct recording *recording, FILE *out)
 static void print_setup(const struct recording *recording, FILE *out)
 {
 	fputs("\nTrace\n", out);
-	const char *kind = trace_kind_name(recording->kind);
+	const char *kind = protocol_of(recording->kind)->name;
 	if (recording->kind == TRACE_NONE) {
 		fact_print(out, "Kind", "none");
 		return;

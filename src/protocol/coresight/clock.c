@@ -17,7 +17,7 @@ bool etm_source_has_stamps(const struct etm_source *source)
 
 static bool has_virtual_time(const struct recording *recording)
 {
-	vector_for_each(source, &recording->etm_sources)
+	vector_for_each(source, etm_sources_of(recording))
 		if (source->timestamp_source != ETM_TIMESTAMPS_VIRTUAL)
 			return false;
 	return recording->timed;

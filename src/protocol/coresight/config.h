@@ -1,8 +1,7 @@
 /* What a recording says about CoreSight's trace units, and about the bytes that they wrote. */
 #pragma once
 
-#include "base/pager.h"
-#include "base/reader.h"
+#include "input/recording.h"
 
 enum etm_protocol {
 	ETM_V3,
@@ -61,6 +60,31 @@ enum etm_framing {
 	/* The same in the 512-byte blocks of a DSTREAM probe. */
 	FRAMING_DSTREAM,
 };
+
+/* The `config` of a recording: its trace units, by rising CPU if it is a perf.data. */
+struct etm_sources {
+	struct etm_source *items;
+	size_t count;
+};
+
+/* The `config` of a queue outside perf.data, where no AUX records tell what it holds. */
+struct etm_queue_config {
+	enum etm_framing framing;
+	/* A bit for each of the recording's sources that feeds it. */
+	uint64_t source_mask;
+};
+
+static inline struct etm_sources *etm_sources_of(const struct recording *recording)
+{
+	return recording->config;
+}
+
+/* Gives the recording an empty list with room for so many. NULL when memory runs out. */
+struct etm_sources *etm_attach_sources(struct recording *recording, size_t room);
+
+/* False when memory runs out. */
+MUST_CHECK bool etm_attach_queue_config(struct recording *recording, struct trace_queue *queue,
+					struct etm_queue_config config);
 
 /* One source's share of the bytes of one AUX record, or of a whole buffer. It starts afresh. */
 struct etm_fragment {

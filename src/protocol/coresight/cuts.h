@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "input/recording.h"
+#include "protocol/coresight/config.h"
 
 /* A fragment that is yet to be shared out among the sources, so it has neither source nor id. */
 struct etm_cut {

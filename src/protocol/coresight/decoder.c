@@ -252,7 +252,7 @@ static enum thread_id_field find_thread_ids(const struct recording *recording)
 		CONFIG_VMID = 1 << 7 | 1 << 15,
 		LEGACY_CONFIG_CONTEXT_ID = 3 << 14,
 	};
-	const struct etm_source *source = recording->etm_sources.items;
+	const struct etm_source *source = etm_sources_of(recording)->items;
 
 	if (source->protocol < ETM_V4)
 		return source->config & LEGACY_CONFIG_CONTEXT_ID ? THREAD_ID_IN_CONTEXT_ID
@@ -341,7 +341,7 @@ static bool counts_cycles(const struct recording *recording)
 		CONFIG_CYCLE_COUNTS = 1 << 4
 	};
 
-	vector_for_each(source, &recording->etm_sources)
+	vector_for_each(source, etm_sources_of(recording))
 		if (source->protocol >= ETM_V4 && (source->config & CONFIG_CYCLE_COUNTS))
 			return true;
 	return false;
@@ -350,10 +350,10 @@ static bool counts_cycles(const struct recording *recording)
 struct hwt_error *etm_decoder_open(const struct decoder_inputs *inputs, struct decoder **result)
 {
 	const struct recording *recording = inputs->recording;
-	if (!recording->etm_sources.count)
+	if (!etm_sources_of(recording)->count)
 		return error_new(HWT_ERROR_FORMAT, "%s describes no trace unit", recording->path);
 
-	vector_for_each(source, &recording->etm_sources)
+	vector_for_each(source, etm_sources_of(recording))
 		if (inputs->options.quick && source->protocol < ETM_V4)
 			return error_new(HWT_ERROR_USAGE,
 					 "--itrace=q needs ETMv4 or ETE, and %s has an older trace",
@@ -366,7 +366,7 @@ struct hwt_error *etm_decoder_open(const struct decoder_inputs *inputs, struct d
 		.ops = &ops,
 		.chunk_ops = &chunk_ops,
 		.per_cpu = true,
-		.names_cpus = inputs->recording->etm_sources.count > 1,
+		.names_cpus = etm_sources_of(recording)->count > 1,
 		.has_sparse_time = true,
 		.walks_code = !inputs->options.quick,
 		.has_cycles = counts_cycles(recording),

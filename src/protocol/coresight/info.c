@@ -73,11 +73,11 @@ static void print_source(const struct etm_source *source, FILE *out)
 /* The registers follow each run of sources that share them. */
 static void print_sources(const struct recording *recording, FILE *out)
 {
-	if (recording->etm_sources.count)
+	if (etm_sources_of(recording)->count)
 		fputs("\nTrace units\n", out);
-	vector_for_each(source, &recording->etm_sources) {
+	vector_for_each(source, etm_sources_of(recording)) {
 		print_source(source, out);
-		if (source == vector_last(&recording->etm_sources) ||
+		if (source == vector_last(etm_sources_of(recording)) ||
 		    !are_alike(source, source + 1))
 			print_registers(source, out);
 	}

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "input/opening.h"
-#include "input/perf/events.h"
 #include "input/perf/trace_setup.h"
 
 #define MAGIC_ETM3 UINT64_C(0x3030303030303030)
@@ -125,7 +124,12 @@ static struct hwt_error *read_source(struct recording *recording, struct reader 
 				 "%s: CPU %d has a trace unit of unknown kind %#" PRIx64,
 				 recording->path, source.cpu, magic);
 	read_block(registers, layout, &source);
-	return vector_push(&recording->etm_sources, source) ? NULL : error_no_memory();
+	struct etm_sources *sources = etm_sources_of(recording);
+	sources->items[sources->count++] = source;
+	recording->described_cpus = MAX(recording->described_cpus, (uint32_t)cpu + 1);
+	recording->etm_sources.items->cpu = (int32_t)(recording->described_cpus - 1);
+	recording->etm_sources.count = 1;
+	return NULL;
 }
 
 static int compare_cpus(const void *left, const void *right)
@@ -136,11 +140,10 @@ static int compare_cpus(const void *left, const void *right)
 
 struct etm_source *etm_setup_source_of(const struct recording *recording, int32_t cpu)
 {
+	const struct etm_sources *sources = etm_sources_of(recording);
 	struct etm_source key = {.cpu = cpu};
-	if (!recording->etm_sources.count)
-		return NULL;
-	return bsearch(&key, recording->etm_sources.items, recording->etm_sources.count,
-		       sizeof(key), compare_cpus);
+
+	return bsearch(&key, sources->items, sources->count, sizeof(key), compare_cpus);
 }
 
 static struct hwt_error *read_info(struct recording *recording)
@@ -160,10 +163,14 @@ static struct hwt_error *read_info(struct recording *recording)
 	if (!recording->trace_event)
 		return damaged(recording, "refers to an event that it lacks");
 
+	/* A block has at least three words, so a damaged count cannot ask for much memory. */
+	if (!etm_attach_sources(recording, MIN(cpus, info.left / (3 * sizeof(uint64_t)))))
+		return error_no_memory();
+
 	struct hwt_error *error = NULL;
 	for (uint32_t i = 0; !error && i < cpus; i++)
 		error = read_source(recording, &info, version);
-	vector_sort(&recording->etm_sources, compare_cpus);
+	vector_sort(etm_sources_of(recording), compare_cpus);
 	return error;
 }
 
@@ -196,7 +203,7 @@ static struct hwt_error *read_hardware_ids(struct recording *recording)
 			continue;
 		}
 		if (!used++) {
-			vector_for_each(source, &recording->etm_sources)
+			vector_for_each(source, etm_sources_of(recording))
 				source->trace_id = 0;
 		}
 		assign_id(subject, record.hardware_id);
@@ -211,5 +218,12 @@ static struct hwt_error *read_hardware_ids(struct recording *recording)
 struct hwt_error *etm_setup_read(struct recording *recording)
 {
 	struct hwt_error *error = read_info(recording);
-	return error ? error : read_hardware_ids(recording);
+	if (error || (error = read_hardware_ids(recording)) ||
+	    (error = trace_setup_from_sideband(recording)))
+		return error;
+
+	const struct etm_sources *sources = etm_sources_of(recording);
+	bool is_32_bit = sources->count && sources->items->protocol < ETM_V4;
+	trace_setup_infer_header(recording, is_32_bit ? "arm" : "aarch64", "cs_etm//");
+	return NULL;
 }

@@ -20,7 +20,7 @@ struct etm_info {
 /* Appends what follows the record's type word, for perf_writer_auxtrace_info(). */
 void etm_info_write(const struct etm_info *info, struct text *body);
 
-/* Fills in `etm_sources`, `trace_event` and `snapshots` from a perf.data of the cs_etm event. */
+/* Fills in the sources, the event and the clock from a perf.data of the cs_etm event. */
 MUST_CHECK struct hwt_error *etm_setup_read(struct recording *recording);
 
 /* The trace unit of a CPU in such a recording, or NULL. */

@@ -3,9 +3,14 @@
 #include "protocol/coresight/decoder.h"
 #include "protocol/coresight/dump.h"
 #include "protocol/coresight/info.h"
+#include "protocol/coresight/metadata.h"
 
 const struct protocol coresight_protocol = {
-	.kind = TRACE_CORESIGHT,
+	.kind = (enum trace_kind)3,
+	.name = "Arm CoreSight",
+	.read_metadata = etm_setup_read,
+	.raw = &etm_raw_ops,
+	.snapshot = &etm_snapshot_ops,
 	.open_decoder = etm_decoder_open,
 	.samples = &etm_sample_rules,
 	.recording = &etm_recording_ops,

@@ -3,5 +3,7 @@
 #include "protocol/protocol.h"
 
 extern const struct protocol coresight_protocol;
+extern const struct raw_ops etm_raw_ops;
+extern const struct snapshot_ops etm_snapshot_ops;
 extern const struct recording_ops etm_recording_ops;
 extern const struct sample_rules etm_sample_rules;

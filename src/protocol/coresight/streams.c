@@ -35,8 +35,9 @@ static bool has_sideband(const struct recording *recording)
 static bool feeds(const struct recording *recording, const struct etm_source *source,
 		  const struct trace_queue *queue)
 {
-	size_t index = source - recording->etm_sources.items;
-	return index < 64 && queue->source_mask >> index & 1;
+	size_t index = source - etm_sources_of(recording)->items;
+	const struct etm_queue_config *config = queue->config;
+	return index < 64 && config->source_mask >> index & 1;
 }
 
 /* Outside perf.data. A source without an id stands for all that no other source has. */
@@ -44,7 +45,7 @@ static const struct etm_source *listed_source(const struct recording *recording,
 					      const struct etm_cut *cut, uint8_t id)
 {
 	const struct etm_source *any = NULL;
-	vector_for_each(source, &recording->etm_sources) {
+	vector_for_each(source, etm_sources_of(recording)) {
 		if (!feeds(recording, source, cut->queue))
 			continue;
 		if (source->trace_id == id || cut->fragment.framing == FRAMING_NONE)
@@ -61,12 +62,13 @@ static const struct etm_source *recorded_source(const struct recording *recordin
 {
 	const struct etm_source *own = etm_setup_source_of(recording, cut->cpu);
 	if (cut->fragment.framing == FRAMING_NONE)
-		return cut->cpu < 0 && recording->etm_sources.count ? recording->etm_sources.items
-								    : own;
+		return cut->cpu < 0 && etm_sources_of(recording)->count
+			       ? etm_sources_of(recording)->items
+			       : own;
 	if (own && own->trace_id == id)
 		return own;
 	bool sink_known = own && own->trace_id;
-	vector_for_each(source, &recording->etm_sources) {
+	vector_for_each(source, etm_sources_of(recording)) {
 		if (source->trace_id == id && (!sink_known || source->sink == own->sink))
 			return source;
 	}
@@ -77,7 +79,7 @@ static void address_share(const struct recording *recording, const struct trace_
 			  struct share *share)
 {
 	uint64_t queue_index = queue - recording->queues.items;
-	uint64_t source_index = share->fragment.source - recording->etm_sources.items;
+	uint64_t source_index = share->fragment.source - etm_sources_of(recording)->items;
 	share->tid = -1;
 	if (!has_sideband(recording)) {
 		share->stream = queue_index << 16 | source_index << 8 | share->fragment.trace_id;
@@ -142,11 +144,13 @@ static bool share_out(struct sorter *sorter, struct etm_cut cut)
 static struct hwt_error *share_whole_buffers(struct sorter *sorter)
 {
 	vector_for_each(queue, &sorter->recording->queues) {
+		const struct etm_queue_config *config = queue->config;
+
 		vector_for_each(buffer, &queue->buffers) {
 			struct etm_fragment fragment = {
 				.bytes = buffer->bytes,
 				.file_offset = buffer->file_offset,
-				.framing = queue->framing,
+				.framing = config->framing,
 				.tid = -1,
 				.record = (moment_t)sorter->recording->sideband.count,
 			};

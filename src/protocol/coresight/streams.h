@@ -5,7 +5,7 @@
 #pragma once
 
 #include "flow/loss.h"
-#include "input/recording.h"
+#include "protocol/coresight/config.h"
 
 struct etm_stream {
 	/* -1 unless the stream is one thread's. */

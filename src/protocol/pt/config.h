@@ -4,8 +4,7 @@
  */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "input/recording.h"
 
 struct pt_config {
 	bool tsc, mtc, cyc;
@@ -25,3 +24,16 @@ struct pt_config {
 	/* The address filters as the kernel got them, or NULL. */
 	const char *filter;
 };
+
+static inline const struct pt_config *pt_recorded_config(const struct recording *recording)
+{
+	return recording->config;
+}
+
+/* Gives the recording a copy. False when memory runs out. */
+static inline bool pt_attach_config(struct recording *recording, const struct pt_config *config)
+{
+	recording->nominal_ratio = config->nominal_ratio;
+	recording->config = arena_alloc(&recording->arena, sizeof(*config));
+	return recording->config && memcpy(recording->config, config, sizeof(*config));
+}

@@ -130,23 +130,23 @@ static uint32_t event_kinds(const struct pt_config *config)
 static struct hwt_error *set_up(struct pt_setup *setup, const struct decoder_inputs *inputs)
 {
 	const struct recording *recording = inputs->recording;
+	const struct pt_config *config = pt_recorded_config(recording);
 
 	*setup = (struct pt_setup){
 		.inputs = *inputs,
 		.timed = recording->timed,
-		.quick = MAX(inputs->options.quick, recording->pt.branches && !recording->pt.tnt),
+		.quick = MAX(inputs->options.quick, config->branches && !config->tnt),
 		.kernel_start = history_kernel_start(inputs->history),
 		.hide_guests = recording->trace_event,
-		.errata = pt_errata_of(&recording->pt),
+		.errata = pt_errata_of(config),
 	};
 	if (!pt_switches_find(&setup->switches, inputs))
 		return error_no_memory();
 	inputs->graph->watched[0] = setup->switches.switch_address;
 	inputs->graph->watched[1] = setup->switches.recorder_address;
-	if (!recording->pt.filter)
+	if (!config->filter)
 		return NULL;
-	return error_wrap(pt_filters_parse(recording->pt.filter, &setup->filters), "%s",
-			  recording->path);
+	return error_wrap(pt_filters_parse(config->filter, &setup->filters), "%s", recording->path);
 }
 
 /* Without time, all of a CPU's trace goes to the last thread that it ran. */
@@ -186,6 +186,7 @@ static struct hwt_error *open_streams(struct pt_decoder *decoder)
 struct hwt_error *pt_decoder_open(const struct decoder_inputs *inputs, struct decoder **result)
 {
 	const struct recording *recording = inputs->recording;
+	const struct pt_config *config = pt_recorded_config(recording);
 	size_t count = recording->queues.count;
 	struct pt_decoder *decoder = calloc(1, sizeof(*decoder) + count * sizeof(struct pt_stream));
 	if (!decoder)
@@ -198,8 +199,8 @@ struct hwt_error *pt_decoder_open(const struct decoder_inputs *inputs, struct de
 		.timed = recording->timed,
 		.has_fine_time = recording->timed,
 		.per_cpu = recording->per_cpu,
-		.has_cycles = recording->pt.cyc || recording->pt.mtc || !recording->trace_event,
-		.event_kinds = event_kinds(&recording->pt),
+		.has_cycles = config->cyc || config->mtc || !recording->trace_event,
+		.event_kinds = event_kinds(config),
 		.timebase = recording->timebase,
 	};
 	struct hwt_error *error = set_up(&decoder->setup, inputs);

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "input/recording.h"
+#include "protocol/pt/config.h"
 
 enum pt_erratum {
 	/* The branch right before a transaction aborts can be given a wrong target. */

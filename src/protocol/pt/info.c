@@ -4,7 +4,7 @@
 
 const char *pt_why_untimed(const struct recording *recording)
 {
-	return recording->pt.tsc ? NULL : "recorded without TSC packets";
+	return pt_recorded_config(recording)->tsc ? NULL : "recorded without TSC packets";
 }
 
 static void print_features(const struct pt_config *pt, FILE *out)
@@ -34,7 +34,7 @@ static void print_features(const struct pt_config *pt, FILE *out)
 
 void pt_print_setup(const struct recording *recording, FILE *out)
 {
-	const struct pt_config *pt = &recording->pt;
+	const struct pt_config *pt = pt_recorded_config(recording);
 	print_features(pt, out);
 	if (recording->trace_event)
 		fact_print(out, "PSB period", "%u KiB", 2U << pt->psb_period);

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "input/recording.h"
+#include "protocol/pt/config.h"
 
 const char *pt_why_untimed(const struct recording *recording);
 void pt_print_setup(const struct recording *recording, FILE *out);

@@ -1,7 +1,6 @@
 #include "protocol/pt/metadata.h"
 
 #include "input/opening.h"
-#include "input/perf/events.h"
 #include "input/perf/trace_setup.h"
 
 enum {
@@ -59,11 +58,10 @@ enum pt_config_bit {
 	CONFIG_NO_TNT = 55,
 };
 
-static void read_pt_config(struct recording *recording, const struct pt_info *info)
+static struct pt_config read_pt_config(uint64_t config, const struct pt_info *info)
 {
-	uint64_t config = recording->trace_event->attr.config;
 	uint64_t period_mask = info->mtc_period_mask;
-	recording->pt = (struct pt_config){
+	struct pt_config pt = {
 		.tsc = config & info->tsc_mask,
 		.mtc = config >> CONFIG_MTC & 1,
 		.cyc = config >> CONFIG_CYC & 1,
@@ -85,8 +83,9 @@ static void read_pt_config(struct recording *recording, const struct pt_info *in
 		.filter = info->filter,
 		.reports_interrupt_flag = info->has_event_trace,
 	};
-	if (!recording->pt.tsc_ctc_numerator || !recording->pt.tsc_ctc_denominator)
-		recording->pt.tsc_ctc_numerator = recording->pt.tsc_ctc_denominator = 0;
+	if (!pt.tsc_ctc_numerator || !pt.tsc_ctc_denominator)
+		pt.tsc_ctc_numerator = pt.tsc_ctc_denominator = 0;
+	return pt;
 }
 
 /* A perf.data has "GenuineIntel,6,85,4". The form with dashes has the last two in hexadecimal. */
@@ -120,15 +119,16 @@ static bool pt_is_timed(const struct recording *recording, const struct pt_info 
 	return info->has_time_zero;
 }
 
-static struct hwt_error *read_pt_clock(struct recording *recording, const struct pt_info *info)
+static struct hwt_error *read_pt_clock(struct recording *recording, const struct pt_info *info,
+				       struct pt_config *pt)
 {
 	recording->timed = pt_is_timed(recording, info);
 	struct hwt_error *error =
 		trace_setup_timebase(recording, info->time_shift, info->time_mult, info->time_zero);
-	if (!recording->pt.nominal_ratio) {
+	if (!pt->nominal_ratio) {
 		const uint64_t bus_hz = 100000000;
 		uint64_t tsc_hz = timebase_ticks_in(&recording->timebase, 1000000000);
-		recording->pt.nominal_ratio = (uint32_t)((tsc_hz + bus_hz / 2) / bus_hz);
+		pt->nominal_ratio = (uint32_t)((tsc_hz + bus_hz / 2) / bus_hz);
 	}
 	return error;
 }
@@ -152,11 +152,15 @@ struct hwt_error *pt_setup_read(struct recording *recording)
 		info.switches <= SWITCH_CPU_WIDE ? (enum switch_source)info.switches : SWITCH_NONE;
 	recording->snapshots = info.snapshots;
 	recording->per_cpu = info.per_cpu;
-	read_pt_config(recording, &info);
-	read_cpu_model(recording->origin.cpu_id, &recording->pt);
+
+	struct pt_config pt = read_pt_config(recording->trace_event->attr.config, &info);
+	read_cpu_model(recording->origin.cpu_id, &pt);
 	struct hwt_error *error =
 		has_sound_filter
 			? NULL
 			: opening_warn(recording, "its address filter is damaged, and is ignored");
-	return error ? error : read_pt_clock(recording, &info);
+	if (error || (error = read_pt_clock(recording, &info, &pt)))
+		return error;
+	trace_setup_infer_header(recording, "x86_64", "intel_pt//");
+	return pt_attach_config(recording, &pt) ? NULL : error_no_memory();
 }

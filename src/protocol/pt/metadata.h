@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/text.h"
-#include "input/recording.h"
+#include "protocol/pt/config.h"
 
 /* The record's 64-bit words, in the order of the file. Older files end after `per_cpu`. */
 struct pt_info {

@@ -3,6 +3,7 @@
 #include "protocol/pt/decoder.h"
 #include "protocol/pt/dump.h"
 #include "protocol/pt/info.h"
+#include "protocol/pt/metadata.h"
 
 static struct hwt_error *list_packets(const struct recording *recording, void *state,
 				      struct bytes buffer, FILE *out)
@@ -13,7 +14,10 @@ static struct hwt_error *list_packets(const struct recording *recording, void *s
 }
 
 const struct protocol pt_protocol = {
-	.kind = TRACE_INTEL_PT,
+	.kind = (enum trace_kind)1,
+	.name = "Intel PT",
+	.read_metadata = pt_setup_read,
+	.raw = &pt_raw_ops,
 	.open_decoder = pt_decoder_open,
 	.samples = &pt_sample_rules,
 	.recording = &pt_recording_ops,

@@ -3,5 +3,6 @@
 #include "protocol/protocol.h"
 
 extern const struct protocol pt_protocol;
+extern const struct raw_ops pt_raw_ops;
 extern const struct recording_ops pt_recording_ops;
 extern const struct sample_rules pt_sample_rules;

@@ -1,7 +1,7 @@
 /* Lines a queue's buffers up as one stream, without what snapshots and samples repeat. */
 #pragma once
 
-#include "input/recording.h"
+#include "protocol/pt/config.h"
 
 struct pt_segment {
 	/* Not empty. */

@@ -58,7 +58,8 @@ static bool is_unsynced(const struct recording *recording, const struct pt_segme
 
 	uint64_t skipped = pt_cursor_stream_offset(&cursor) - start;
 	return skipped &&
-	       (!is_ring || skipped > PERIOD_SLACK * period_from(cursor, &recording->pt));
+	       (!is_ring ||
+		skipped > PERIOD_SLACK * period_from(cursor, pt_recorded_config(recording)));
 }
 
 uint64_t pt_count_unsynced(const struct recording *recording, const struct trace_queue *queue,

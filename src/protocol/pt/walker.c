@@ -145,7 +145,7 @@ void pt_walker_init(struct pt_walker *walker, const struct pt_setup *setup,
 		.queue = queue,
 		.state = segments->count ? PT_SEEKING_PSB : PT_FINISHED,
 		.tnt = PT_TNT_EMPTY,
-		.clock.config = &setup->inputs.recording->pt,
+		.clock.config = pt_recorded_config(setup->inputs.recording),
 		.reported_bus_ratio = -1,
 	};
 	flow_writer_init(&walker->flow, setup->inputs.graph);
