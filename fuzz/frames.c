@@ -2,7 +2,6 @@
 #include "protocol/coresight/frames.h"
 
 #include "common.h"
-#include "protocol/coresight/guess_framing.h"
 
 enum {
 	/* More sources only repeat the same work. */

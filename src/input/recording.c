@@ -3,6 +3,86 @@
 #include "base/file.h"
 #include "input/perf/file.h"
 
+static int compare_waits(const void *left, const void *right)
+{
+	const struct hidden_wait *a = left, *b = right;
+	return a->tid != b->tid ? COMPARE(a->tid, b->tid) : COMPARE(a->time, b->time);
+}
+
+static int compare_clocks(const void *left, const void *right)
+{
+	const struct clock_pair *a = left, *b = right;
+	return COMPARE(a->real, b->real);
+}
+
+void emulation_log_sort(struct emulation_log *log)
+{
+	struct hidden_wait *waits = log->waits.items;
+
+	vector_sort(&log->waits, compare_waits);
+	vector_sort(&log->clocks, compare_clocks);
+	for (size_t i = 1; i < log->waits.count; i++)
+		if (waits[i].tid == waits[i - 1].tid)
+			waits[i].ns += waits[i - 1].ns;
+}
+
+/* How many of the sorted items do not come after the key. */
+static size_t count_up_to(const void *key, const void *items, size_t count, size_t size,
+			  int (*compare)(const void *, const void *))
+{
+	size_t low = 0;
+
+	while (low < count) {
+		size_t middle = low + (count - low) / 2;
+		if (compare((const char *)items + middle * size, key) <= 0)
+			low = middle + 1;
+		else
+			count = middle;
+	}
+	return low;
+}
+
+uint64_t emulation_log_waited(const struct recording *recording, int32_t tid, uint64_t until)
+{
+	const struct emulation_log *log = &recording->emulation_log;
+	const struct hidden_wait key = {.time = until, .tid = tid}, *waits = log->waits.items;
+	size_t count = count_up_to(&key, waits, log->waits.count, sizeof(key), compare_waits);
+
+	return count && waits[count - 1].tid == tid ? waits[count - 1].ns : 0;
+}
+
+/* Under QEMU the clock is read by a system call, and the log has the end of each. */
+uint64_t emulation_log_time_of(const struct recording *recording, uint64_t real)
+{
+	const struct emulation_log *log = &recording->emulation_log;
+	const struct clock_pair key = {.real = real - !!real}, *clocks = log->clocks.items;
+	size_t earlier = count_up_to(&key, clocks, log->clocks.count, sizeof(key), compare_clocks);
+
+	return log->clocks.count ? clocks[MIN(earlier, log->clocks.count - 1)].time : real;
+}
+
+const char *emulation_log_notice(const struct recording *recording)
+{
+	if (!recording->emulation_log.is_kept)
+		return "the trace is emulated: its clock is real, and includes the emulator's time";
+	return "the trace is emulated: its clock, one for all threads, runs about 1 ns an "
+	       "instruction, and in real time while they wait";
+}
+
+static void perf_file_free(struct perf_file *file)
+{
+	if (!file)
+		return;
+	vector_for_each(part, &file->parts)
+		vector_free(&part->unpacked_ends);
+	vector_free(&file->parts);
+	table_free(&file->ids);
+	table_free(&file->deferred_chains);
+	table_free(&file->queue_places);
+	table_free(&file->queue_owners);
+	free(file);
+}
+
 void recording_close(struct recording *recording)
 {
 	if (!recording)
@@ -21,7 +101,8 @@ void recording_close(struct recording *recording)
 	vector_for_each(dump, &recording->jitdumps)
 		vector_free(&(*dump)->functions);
 	vector_free(&recording->jitdumps);
-	emulation_log_free(&recording->emulation_log);
+	vector_free(&recording->emulation_log.waits);
+	vector_free(&recording->emulation_log.clocks);
 	vector_free(&recording->warnings);
 	pager_free(recording->pager);
 	vector_for_each(file, &recording->mapped_files)
@@ -37,12 +118,4 @@ uint64_t trace_queue_size(const struct trace_queue *queue)
 	vector_for_each(buffer, &queue->buffers)
 		size += buffer->bytes.size;
 	return size;
-}
-
-void recording_record(const struct recording *recording, moment_t index, struct record *record)
-{
-	pager_note(recording->pager, recording->sideband.items[index].record);
-	struct bytes bytes = perf_record_at(recording->sideband.items[index].record);
-	bool sound = record_parse(recording, bytes, record);
-	(void)sound;
 }

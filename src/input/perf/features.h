@@ -2,6 +2,7 @@
 #pragma once
 
 #include "input/perf/file.h"
+#include "input/recording.h"
 
 /* Reads the sections that were found. A damaged one is a warning. Every event then has a name. */
 MUST_CHECK struct hwt_error *perf_features_read(struct recording *recording);

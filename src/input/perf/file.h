@@ -1,9 +1,10 @@
 /* What a recording keeps of the perf.data container that it came from. */
 #pragma once
 
+#include "base/pager.h"
 #include "base/table.h"
+#include "base/vector.h"
 #include "input/perf/format.h"
-#include "input/recording.h"
 
 /* A run of records: the data section, or one of a directory's data.N files. */
 struct perf_part {
@@ -62,10 +63,8 @@ struct perf_file {
 	unsigned loss_count;
 };
 
-void perf_file_free(struct perf_file *file);
-
-/* If `mapped` has the file's bytes already, they are taken from there. */
-MUST_CHECK struct hwt_error *perf_file_load(struct recording *recording, const char *path,
-					    struct bytes *mapped);
-
-MUST_CHECK struct hwt_error *perf_file_finish(struct recording *recording);
+/* NULL if no event has the id. */
+static inline struct event_id *perf_file_find_id(const struct perf_file *file, uint64_t id)
+{
+	return table_get(&file->ids, id, 0);
+}

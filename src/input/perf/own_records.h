@@ -4,8 +4,7 @@
  */
 #pragma once
 
-#include "base/error.h"
-#include "base/reader.h"
+#include <stdint.h>
 
 /* The type of the update: "hwtrace" in ASCII. A 32-bit version and a 32-bit kind follow the id. */
 #define OWN_RECORD_TYPE UINT64_C(0x65636172747768)
@@ -19,8 +18,3 @@ enum own_record_kind {
 	OWN_RECORD_WAITS = 2,
 	OWN_RECORD_CLOCKS = 3,
 };
-
-struct recording;
-
-/* Takes the body of an EVENT_UPDATE record, and passes over those that are not ours. */
-MUST_CHECK struct hwt_error *own_record_read(struct recording *recording, struct reader body);

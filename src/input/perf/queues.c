@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "input/opening.h"
-#include "input/perf/events.h"
+#include "input/perf/file.h"
 
 /* The first buffer of a ring says whose ring it is. NULL when memory runs out. */
 static struct trace_queue *queue_for(struct recording *recording, uint32_t ring, int32_t cpu,
@@ -72,7 +72,7 @@ static uint64_t offset_of(const struct perf_file *file, const uint8_t *data)
 
 static struct trace_queue *queue_of_sample(struct recording *recording, const struct record *record)
 {
-	const struct event_id *id = perf_events_find_id(recording, record->id);
+	const struct event_id *id = perf_file_find_id(recording->perf_file, record->id);
 	if (id && id->has_ring)
 		return queue_for(recording, id->ring, id->cpu, id->tid);
 
@@ -154,7 +154,7 @@ const struct trace_queue *perf_queue_of_aux(const struct recording *recording,
 		return table_get(owners, recording->per_cpu ? BY_CPU : BY_THREAD, owner);
 
 	/* The last record of a thread can come when it has given up its id. */
-	const struct event_id *id = perf_events_find_id(recording, aux->id);
+	const struct event_id *id = perf_file_find_id(recording->perf_file, aux->id);
 	if (id && id->has_ring)
 		return table_get(owners, BY_INDEX, id->ring);
 	return recording->queues.count == 1 ? recording->queues.items : NULL;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "input/perf/file.h"
+#include "input/recording.h"
 
 struct file_record {
 	uint32_t type;

@@ -5,9 +5,6 @@
 
 MUST_CHECK struct hwt_error *placed_code_add(struct recording *recording, struct placed_code code);
 
-/* The error for an image that cannot be placed as the user has asked. */
-MUST_CHECK struct hwt_error *placed_code_refuse(const char *spec, const char *cause);
-
 /*
  * `spec` is the path of an ELF, Intel HEX or S-record file, or FILE@ADDRESS[:OFFSET:SIZE]. A size
  * that runs past the end of the file stops there.

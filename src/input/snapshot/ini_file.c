@@ -7,7 +7,6 @@
 
 #include "base/file.h"
 #include "base/limits.h"
-#include "input/named_files.h"
 #include "input/opening.h"
 
 struct parser {

@@ -7,10 +7,8 @@
 
 #include "base/limits.h"
 #include "base/nearest.h"
-#include "input/named_files.h"
 #include "input/opening.h"
-#include "input/snapshot/device.h"
-#include "input/snapshot/images.h"
+#include "input/snapshot/memory.h"
 #include "input/snapshot/packed.h"
 #include "input/spool.h"
 

@@ -1,13 +1,15 @@
-/*
- * The one resolver of time, for both the order of the decode and the time on samples. A fragment's
- * time comes from its timestamps if they convert to the kernel's clock, and otherwise from its AUX
- * record. Timestamps on another clock then still order the events within one such time.
- */
+/* Finds a place in a stream by its time, without decoding the trace before it. */
 #pragma once
 
 #include "flow/flow.h"
 #include "input/recording.h"
 #include "protocol/coresight/frames.h"
+
+/*
+ * The one resolver of time, for both the order of the decode and the time on samples. A fragment's
+ * time comes from its timestamps if they convert to the kernel's clock, and otherwise from its AUX
+ * record. Timestamps on another clock then still order the events within one such time.
+ */
 
 enum time_source {
 	TIME_FROM_NOWHERE,
@@ -48,7 +50,11 @@ struct trace_time etm_clock_at(const struct etm_clock *clock, const struct fragm
 /* Flow with a lower order comes before this sideband record. */
 uint64_t etm_clock_record_order(const struct etm_clock *clock, moment_t record);
 
-/* The first timestamp after the next sync, in ETMv4 or ETE. 0 if there is none. */
-uint64_t etm_first_stamp(struct unframer place);
-
 bool etm_source_has_stamps(const struct etm_source *source);
+
+/*
+ * Moves forward to a place from which all that happens at `ns` or later decodes as it would have.
+ * `end` is past the stream's last fragment. False if there is no such place beyond this one.
+ */
+bool etm_seek(struct unframer *place, const struct etm_fragment *end, const struct etm_clock *clock,
+	      uint64_t ns);

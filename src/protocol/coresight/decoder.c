@@ -1,8 +1,8 @@
-#include "protocol/coresight/decoder.h"
+#include "protocol/coresight/protocol.h"
 
 #include "protocol/chunks.h"
+#include "protocol/coresight/clock.h"
 #include "protocol/coresight/legacy.h"
-#include "protocol/coresight/seek.h"
 #include "protocol/coresight/walker.h"
 
 struct stream_state {

@@ -4,6 +4,12 @@
 #include <stdio.h>
 
 #include "input/recording.h"
+#include "protocol/coresight/packet.h"
+
+/* Lists the packets in one source's unframed bytes. Offsets count from the first of those. */
+
+/* One packet's name and fields, and the end of the line. */
+void etm4_dump_packet(const struct etm_parser *parser, const struct etm_packet *packet, FILE *out);
 
 MUST_CHECK struct hwt_error *etm_dump_open(const struct recording *recording, void **state);
 

@@ -1,7 +1,9 @@
-/* Takes one source's bytes out of CoreSight's 16-byte frames, a piece at a time. */
+/* Tells from a bare CoreSight dump whether it has frames, and of which kind. */
 #pragma once
 
 #include "protocol/coresight/config.h"
+
+/* Takes one source's bytes out of CoreSight's 16-byte frames, a piece at a time. */
 
 /* A plain value, so a copy can look ahead. */
 struct unframer {
@@ -47,3 +49,5 @@ struct frame_survey {
  * bytes surveyed: all, or those up to and including a barrier, after which trace starts afresh.
  */
 size_t frames_survey(const struct etm_fragment *fragment, struct frame_survey *survey);
+
+enum etm_framing guess_framing(struct bytes dump);

@@ -3,6 +3,247 @@
 #include "arch/arm/decode.h"
 
 enum {
+	GUEST_KERNEL_LEVEL = 1,
+	/* How far back in a fragment the address spaces of a process are tried. */
+	MAX_EXECS_TRIED = 64,
+};
+
+static const struct recording *recording_of(const struct etm_path *path)
+{
+	return path->setup->inputs.recording;
+}
+
+static bool goes_by_switches(const struct etm_path *path)
+{
+	return !path->tid_is_traced && path->stream->tid == -1 &&
+	       path->fragment->source->cpu >= 0 && recording_of(path)->switches != SWITCH_NONE;
+}
+
+static struct task task_at(const struct etm_path *path, moment_t moment)
+{
+	struct history *history = path->setup->inputs.history;
+	int32_t tid = path->tid;
+
+	if (goes_by_switches(path) &&
+	    (path->time.source == TIME_FROM_STAMPS || path->fragment->tid == -1))
+		tid = history_running(history, path->fragment->source->cpu, moment);
+	return history_task(history, -1, tid, moment);
+}
+
+space_t etm_path_space(const struct etm_path *path)
+{
+	if (!path->context_is_stale)
+		return path->flow.space;
+	/* The sideband describes the host alone. */
+	return path->in_guest ? SPACE_EMPTY : task_at(path, path->moment).space;
+}
+
+static struct block *etm_path_find(struct etm_path *path, uint64_t address, enum isa isa)
+{
+	path->flow.space = etm_path_space(path);
+	return flow_find(&path->flow, address, isa);
+}
+
+void etm_path_adopt_context(struct etm_path *path)
+{
+	if (!path->context_is_stale)
+		return;
+
+	struct context context = {task_at(path, path->moment), path->fragment->source->cpu};
+	flow_set_context(&path->flow, &context);
+	path->context_is_stale = false;
+}
+
+/* A branch belongs to the thread that ran its source, so one that is under way holds this up. */
+static void refresh_context(struct etm_path *path)
+{
+	path->context_is_stale = true;
+	if (path->place == ETM_IN_CODE)
+		etm_path_go_to(path, etm_path_address(path), path->flow.block->isa);
+}
+
+static void catch_up_with_sideband(struct etm_path *path, moment_t earliest, uint64_t ns)
+{
+	const struct recording *recording = recording_of(path);
+	moment_t low = earliest, high = recording->sideband.count;
+
+	while (low < high) {
+		moment_t middle = low + (high - low) / 2;
+		if (recording->sideband.items[middle].time <= ns)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	path->moment = low;
+	path->next_record_ns =
+		low < recording->sideband.count ? recording->sideband.items[low].time : UINT64_MAX;
+	refresh_context(path);
+}
+
+static struct mark *mark_time(struct etm_path *path, enum mark_kind kind, struct trace_time time)
+{
+	struct mark *mark = flow_mark(&path->flow, kind);
+	mark->time = time;
+	mark->instructions = flow_instructions(&path->flow);
+	return mark;
+}
+
+static uint64_t aux_flags(const struct etm_path *path, const struct etm_fragment *fragment)
+{
+	const struct recording *recording = recording_of(path);
+	if (!fragment || fragment->record >= recording->sideband.count)
+		return 0;
+
+	struct record record;
+	recording_record(recording, fragment->record, &record);
+	return record.type == PERF_RECORD_AUX ? record.aux.flags : 0;
+}
+
+/* A sink that wraps loses the start of a fragment, and one that stops loses what comes after it. */
+static bool follows_loss(const struct etm_path *path, const struct etm_fragment *fragment)
+{
+	const uint64_t either = PERF_AUX_FLAG_TRUNCATED | PERF_AUX_FLAG_PARTIAL;
+
+	return (aux_flags(path, fragment) & (either | PERF_AUX_FLAG_OVERWRITE)) ||
+	       (aux_flags(path, path->fragment) & (either | PERF_AUX_FLAG_COLLISION));
+}
+
+void etm_path_enter_fragment(struct etm_path *path, const struct etm_fragment *fragment)
+{
+	if (follows_loss(path, fragment))
+		flow_mark(&path->flow, MARK_GAP);
+	path->fragment = fragment;
+	path->time = path->timeless_order
+			     ? (struct fragment_time){.start.order = path->timeless_order}
+			     : etm_clock_resolve(&path->setup->clock, fragment);
+	if (path->tid == -1 || (!path->tid_is_traced && fragment->tid != -1))
+		path->tid = fragment->tid;
+
+	bool is_hardware = path->time.source == TIME_FROM_STAMPS;
+	mark_time(path, MARK_ESTIMATE, path->time.start)->subkind =
+		is_hardware ? ESTIMATE_UNTIL_STAMP : ESTIMATE_FROM_SIDEBAND;
+	if (history_remaps(path->setup->inputs.history)->all.count)
+		flow_stretch(&path->flow, is_hardware ? fragment->record : fragment->since,
+			     fragment->record);
+	path->moment = fragment->record;
+	path->next_record_ns = 0;
+	path->context_is_stale = true;
+	if (is_hardware && path->time.start.ns)
+		catch_up_with_sideband(path, 0, path->time.start.ns);
+}
+
+/* With neither ids nor time, all of a fragment goes to one thread. Did others run in it? */
+static bool may_hold_other_threads(const struct etm_path *path)
+{
+	if (!goes_by_switches(path) || path->time.source == TIME_FROM_STAMPS)
+		return false;
+
+	const struct etm_fragment *fragment = path->fragment;
+	moment_t since = MIN(MAX(fragment->since, path->setup->first_timed), fragment->record);
+	size_t switches = history_count_switches(path->setup->inputs.history, fragment->source->cpu,
+						 since, fragment->record);
+	/* One switch is the thread's own: to it before the trace began, or from it at the end. */
+	return switches > 1;
+}
+
+void etm_path_leave_fragment(struct etm_path *path)
+{
+	if (path->tracing && may_hold_other_threads(path))
+		flow_loss(&path->flow, LOSS_UNSURE_THREAD);
+	etm_path_break(path);
+}
+
+void etm_path_timestamp(struct etm_path *path, uint64_t stamp)
+{
+	if (!stamp || !path->time.has_stamps)
+		return;
+
+	struct trace_time time = etm_clock_at(&path->setup->clock, &path->time, stamp);
+	mark_time(path, MARK_TIME, time);
+	if (path->time.source == TIME_FROM_STAMPS && time.ns >= path->next_record_ns)
+		catch_up_with_sideband(path, 0, time.ns);
+}
+
+/* Says that the timestamps on either side of here tell nothing of the time between. */
+static void etm_path_mark_clock_break(struct etm_path *path)
+{
+	if (!path->time.has_stamps)
+		return;
+	mark_time(path, MARK_CLOCK_BREAK, (struct trace_time){0});
+	flow_keep_together(&path->flow);
+}
+
+void etm_path_context(struct etm_path *path, int level, const uint32_t *context_id,
+		      const uint32_t *vmid)
+{
+	enum thread_id_field field = path->setup->thread_ids;
+	const uint32_t *id = field == THREAD_ID_IN_VMID		? vmid
+			     : field == THREAD_ID_IN_CONTEXT_ID ? context_id
+								: NULL;
+	int32_t tid = id ? (int32_t)*id : path->tid;
+	bool in_guest = field == THREAD_ID_IN_VMID && level == GUEST_KERNEL_LEVEL;
+
+	etm_path_mark_clock_break(path);
+	if (tid == path->tid && in_guest == path->in_guest && (!id || path->tid_is_traced))
+		return;
+	path->tid_is_traced |= id != NULL;
+	if (tid != path->tid && path->time.source != TIME_FROM_STAMPS)
+		path->moment = path->fragment->record;
+	path->tid = tid;
+	path->in_guest = in_guest;
+	refresh_context(path);
+}
+
+static bool try_moment(struct etm_path *path, moment_t moment, uint64_t address)
+{
+	if (moment == path->moment ||
+	    !history_mapping(path->setup->inputs.history, task_at(path, moment).space, address))
+		return false;
+	path->moment = moment;
+	refresh_context(path);
+	return true;
+}
+
+static size_t count_execs_before(const struct etm_setup *setup, moment_t moment)
+{
+	size_t low = 0, high = setup->execs.count;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+		if (setup->execs.items[middle].moment < moment)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+/* Mappings pile up until an exec, so it is enough to look before each and at the end. */
+bool etm_path_seek_mapping(struct etm_path *path, uint64_t address)
+{
+	const struct etm_setup *setup = path->setup;
+	const struct etm_fragment *fragment = path->fragment;
+
+	if (address >= setup->kernel_start || path->in_guest || !recording_of(path)->sideband.count)
+		return false;
+	if (try_moment(path, fragment->record, address))
+		return true;
+
+	size_t index = count_execs_before(setup, fragment->record);
+	for (unsigned tried = 0; index-- && tried < MAX_EXECS_TRIED; tried++) {
+		const struct exec_record *exec = &setup->execs.items[index];
+		if (exec->moment < fragment->since)
+			break;
+		if (exec->pid == path->flow.context.task.pid &&
+		    try_moment(path, exec->moment, address))
+			return true;
+	}
+	/* Records without time are in the order of the file, where an MMAP can flow its AUX. */
+	return !fragment->record_ns &&
+	       try_moment(path, recording_of(path)->sideband.count, address);
+}
+
+enum {
 	EXCEPTION_RETURN_FLAGS = BRANCH | BRANCH_RETURN | BRANCH_INTERRUPT
 };
 

@@ -8,8 +8,34 @@
 #pragma once
 
 #include "flow/flow_writer.h"
-#include "protocol/coresight/setup.h"
+#include "protocol/coresight/clock.h"
 #include "protocol/coresight/streams.h"
+#include "protocol/decoder.h"
+
+/* What the streams of one recording share. */
+
+/* Which field of a context holds the thread's id. */
+enum thread_id_field {
+	THREAD_ID_NOWHERE,
+	THREAD_ID_IN_CONTEXT_ID,
+	/* Under a kernel at EL2, whose guests then run at EL1. */
+	THREAD_ID_IN_VMID,
+};
+
+struct exec_record {
+	moment_t moment;
+	int32_t pid;
+};
+
+struct etm_setup {
+	struct decoder_inputs inputs;
+	struct etm_clock clock;
+	enum thread_id_field thread_ids;
+	uint64_t kernel_start;
+	/* If any record has a time: those without tell of how things stood before the trace. */
+	moment_t first_timed;
+	VECTOR(struct exec_record) execs;
+};
 
 enum etm_place {
 	/* Until the next address. */
@@ -116,11 +142,8 @@ void etm_path_timestamp(struct etm_path *path, uint64_t stamp);
 /* `level` is -1 if unknown, and either id is NULL if the trace leaves it as it was. */
 void etm_path_context(struct etm_path *path, int level, const uint32_t *context_id,
 		      const uint32_t *vmid);
-/* Says that the timestamps on either side of here tell nothing of the time between. */
-void etm_path_mark_clock_break(struct etm_path *path);
 /* These two look in the trace's latest context, which etm_path_adopt_context() marks. */
 space_t etm_path_space(const struct etm_path *path);
-struct block *etm_path_find(struct etm_path *path, uint64_t address, enum isa isa);
 void etm_path_adopt_context(struct etm_path *path);
 /* Where the time is too coarse to tell the mappings by, looks for a moment that has the address. */
 bool etm_path_seek_mapping(struct etm_path *path, uint64_t address);

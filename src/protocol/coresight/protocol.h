@@ -7,3 +7,6 @@ extern const struct raw_ops etm_raw_ops;
 extern const struct snapshot_ops etm_snapshot_ops;
 extern const struct recording_ops etm_recording_ops;
 extern const struct sample_rules etm_sample_rules;
+
+MUST_CHECK struct hwt_error *etm_decoder_open(const struct decoder_inputs *inputs,
+					      struct decoder **decoder);

@@ -7,8 +7,8 @@
 
 #include "base/file.h"
 #include "base/nearest.h"
-#include "protocol/coresight/guess_framing.h"
-#include "protocol/coresight/names.h"
+#include "protocol/coresight/config.h"
+#include "protocol/coresight/frames.h"
 #include "protocol/protocol.h"
 
 enum {

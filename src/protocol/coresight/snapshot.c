@@ -5,7 +5,7 @@
 #include "base/limits.h"
 #include "input/opening.h"
 #include "input/snapshot/snapshot.h"
-#include "protocol/coresight/names.h"
+#include "protocol/coresight/config.h"
 
 static bool is_source(const char *type)
 {

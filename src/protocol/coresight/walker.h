@@ -6,9 +6,27 @@
  */
 #pragma once
 
+#include "base/vector.h"
 #include "protocol/coresight/cursor.h"
+#include "protocol/coresight/packet.h"
 #include "protocol/coresight/path.h"
-#include "protocol/coresight/speculation.h"
+
+/*
+ * A trace unit can trace what its core has only begun to execute, and later commit, cancel or
+ * correct it. This holds packets back until they are certain.
+ */
+
+struct speculation {
+	/* From `first` on they are still held. An atom packet here has one atom. */
+	VECTOR(struct etm_packet) held;
+	size_t first;
+	/* How many of them are elements that need a commit, and how many of those have had one. */
+	uint32_t open, committed;
+	/* The most that the hardware keeps open. One more commits the oldest. */
+	uint32_t depth;
+	bool transaction_start_is_element, exception_return_is_element;
+	bool out_of_memory;
+};
 
 enum {
 	/* The hardware's has at most 15 entries. */

@@ -1,6 +1,57 @@
 #include "protocol/pt/clock.h"
 
-#include "protocol/pt/errata.h"
+#include "protocol/pt/config.h"
+
+/* Moves past the next PSB of this unbroken stretch, and returns its time, or 0. */
+static uint64_t next_stamp(struct pt_cursor *ahead, uint64_t near)
+{
+	while (!pt_cursor_seek_psb(ahead))
+		if (ahead->segment == ahead->last_segment || !ahead->segment[1].continues ||
+		    !pt_cursor_next_segment(ahead))
+			return 0;
+
+	uint64_t tsc;
+	bool found = pt_read_stamp((struct bytes){ahead->next, ahead->end - ahead->next}, &tsc);
+	ahead->next += MIN(PT_PSB_SIZE, ahead->end - ahead->next);
+	return found ? pt_widen_tsc(tsc, near ? near : ahead->segment->buffer->reference) : 0;
+}
+
+/* A guest's counter has an offset, and perf takes it as it is. Its PIP follows a PSB's TSC. */
+static bool is_in_guest(struct pt_cursor ahead)
+{
+	const unsigned most_in_status = 8;
+	struct pt_packet packet;
+
+	for (unsigned i = 0; i < most_in_status && pt_cursor_read(&ahead, &packet); i++)
+		if (packet.type == PT_PIP)
+			return packet.payload & PT_PIP_NON_ROOT;
+	return false;
+}
+
+/* With nothing to follow on from, it takes a second PSB to tell which of two readings is false. */
+static bool is_confirmed(struct pt_cursor ahead, uint64_t leap)
+{
+	next_stamp(&ahead, 0);
+	return next_stamp(&ahead, 0) >= leap;
+}
+
+/*
+ * The time at the next PSB, if that follows on from `now` and is before `leap`, which must then be
+ * false. Otherwise 0. `now` is 0 at the start of a stream.
+ */
+static uint64_t pt_tsc_check_refute(struct pt_tsc_check *tsc_check, const struct pt_cursor *cursor,
+				    uint64_t now, uint64_t leap)
+{
+	if (pt_cursor_stream_offset(cursor) >= tsc_check->until) {
+		struct pt_cursor ahead = *cursor;
+		tsc_check->tsc = next_stamp(&ahead, now);
+		tsc_check->until = pt_cursor_stream_offset(&ahead);
+	}
+	if (!tsc_check->tsc || tsc_check->tsc < now || tsc_check->tsc >= leap ||
+	    is_in_guest(*cursor))
+		return 0;
+	return now || !is_confirmed(*cursor, leap) ? tsc_check->tsc : 0;
+}
 
 /* The core can stop for a while without a packet, so a much slower rate is no calibration. */
 static const double slowest_credible_rate = 1.25;
@@ -264,4 +315,36 @@ uint64_t pt_clock_estimate(const struct pt_clock *clock, uint64_t instructions)
 	if (!clock->bus_ratio || !clock->config->nominal_ratio)
 		return cycles;
 	return cycles * clock->config->nominal_ratio / clock->bus_ratio;
+}
+
+static void derive_from_time(struct pt_cycles *cycles, const struct pt_clock *clock, bool enabled)
+{
+	cycles->exact = cycles->is_stale = true;
+	if (!enabled || clock->now <= cycles->base_ticks || !clock->config->nominal_ratio)
+		return;
+
+	double rate = cycles->bus_ratio / (double)clock->config->nominal_ratio;
+	double total = (double)(clock->now - cycles->base_ticks) * rate + (double)cycles->base;
+	if (total < 0x1p64)
+		cycles->total = MAX(cycles->total, (uint64_t)total);
+}
+
+void pt_cycles_update(struct pt_cycles *cycles, const struct pt_clock *clock,
+		      const struct pt_packet *packet, bool enabled, bool in_status)
+{
+	if (packet->type == PT_CYC) {
+		cycles->counted = cycles->exact = cycles->is_stale = true;
+		cycles->total += enabled ? packet->payload : 0;
+	} else if (cycles->counted) {
+		return;
+	} else if (packet->type == PT_CBR && clock->bus_ratio != cycles->bus_ratio) {
+		cycles->bus_ratio = clock->bus_ratio;
+		if (enabled)
+			pt_cycles_resume(cycles, clock);
+	} else if (packet->type == PT_TMA && enabled && !in_status) {
+		/* Outside a status it follows a sleep. */
+		pt_cycles_resume(cycles, clock);
+	} else if ((packet->type == PT_TMA || packet->type == PT_MTC) && clock->crystal.aligned) {
+		derive_from_time(cycles, clock, enabled);
+	}
 }

@@ -1,11 +1,29 @@
 /*
+ * Counts the core's cycles while the trace is on. CYC packets give them outright. In a trace
+ * without any, they are the time between MTC packets at the frequency that CBR gives.
+ */
+#pragma once
+
+#include "protocol/pt/stream.h"
+
+/*
  * Works the time stamp counter out from PT's timing packets. TSC gives it outright. TMA ties it to
  * the crystal clock, whose ticks MTC reports. CYC counts core cycles in between, at the frequency
  * that CBR gives. The arithmetic rounds as perf's does, so that the times are the same.
  */
-#pragma once
 
-#include "protocol/pt/tsc_check.h"
+/*
+ * The clock never goes back, so one damaged packet that throws it ahead would stop it for good.
+ * Before it leaps, the time at the next PSB is looked up: no true reading lies beyond that.
+ */
+
+/* Only a cache. A zeroed one is empty. */
+struct pt_tsc_check {
+	/* The stream's offset up to which `tsc` is the next PSB's. */
+	uint64_t until;
+	/* 0 if there is none. */
+	uint64_t tsc;
+};
 
 /* A step of fewer ticks or cycles is believed without a look ahead. */
 #define PT_CLOCK_LEAP (UINT64_C(1) << 16)
@@ -60,3 +78,28 @@ uint64_t pt_clock_estimate(const struct pt_clock *clock, uint64_t instructions);
 
 /* A TSC packet lacks the top byte, which is chosen to land closest to a known time. */
 uint64_t pt_widen_tsc(uint64_t payload, uint64_t near);
+
+struct pt_cycles {
+	uint64_t total;
+	/* There has been a CYC. */
+	bool counted;
+	/* The total holds at the packet that comes next. */
+	bool exact;
+	/* The flow has yet to be told. */
+	bool is_stale;
+
+	/* Without CYC: the total at a known time, and the rate since. */
+	uint64_t base, base_ticks;
+	uint8_t bus_ratio;
+};
+
+/* Takes a timing packet after the clock has. */
+void pt_cycles_update(struct pt_cycles *cycles, const struct pt_clock *clock,
+		      const struct pt_packet *packet, bool enabled, bool in_status);
+
+/* The time up to now does not count. */
+static inline void pt_cycles_resume(struct pt_cycles *cycles, const struct pt_clock *clock)
+{
+	cycles->base = cycles->total;
+	cycles->base_ticks = clock->now;
+}

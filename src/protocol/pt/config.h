@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include "base/vector.h"
+#include "image/image.h"
 #include "input/recording.h"
 
 struct pt_config {
@@ -37,3 +39,53 @@ static inline bool pt_attach_config(struct recording *recording, const struct pt
 	recording->config = arena_alloc(&recording->arena, sizeof(*config));
 	return recording->config && memcpy(recording->config, config, sizeof(*config));
 }
+
+/*
+ * The ways in which some CPUs depart from the manual, by the numbers of Intel's specification
+ * updates. Listed here are those whose workaround could misread another CPU's trace. BDM70, SKD010,
+ * APL11 and SKL014 leave packets that can mean nothing else, and so are allowed for on every CPU.
+ */
+
+enum pt_erratum {
+	/* The branch right before a transaction aborts can be given a wrong target. */
+	PT_BDM64 = 1 << 0,
+	/* An overflow can cut a CYC packet short. */
+	PT_SKD007 = 1 << 1,
+	/* A VM entry that ends the trace has a FUP, as if it had been interrupted. */
+	PT_SKD022 = 1 << 2,
+	/* A CYC right before a PSB can be dropped. */
+	PT_SKL168 = 1 << 3,
+	/* In a guest, a TMA has wrong values and one more byte. */
+	PT_SKZ84 = 1 << 4,
+	/* An overflow that ends while tracing is off can still have a FUP. */
+	PT_APL12 = 1 << 5,
+	/* A FUP can have the address after an indirect branch, rather than the branch's own. */
+	PT_LATE_FUP = 1 << 6,
+};
+
+/* A set of enum pt_erratum. It is empty for a CPU that we do not know. */
+unsigned pt_errata_of(const struct pt_config *config);
+
+/*
+ * The address filters that a trace was recorded with. Some CPUs leave the address out when a
+ * direct branch leaves a filter's range, and then only the ranges tell which branch it was.
+ */
+
+struct pt_filter {
+	/* An offset in the file, or an address if there is no file. */
+	uint64_t start, size;
+	char *file;
+	/* Tracing stops inside the range, rather than outside it. */
+	bool stops;
+};
+
+typedef VECTOR(struct pt_filter) pt_filters_t;
+
+/* `text` is as the kernel takes it, such as "filter 0x1000/0x20@/bin/ls,stop 0x2000/0x8". */
+MUST_CHECK struct hwt_error *pt_filters_parse(const char *text, pt_filters_t *filters);
+
+void pt_filters_free(pt_filters_t *filters);
+
+/* `mapping` is NULL for an address of the kernel, or of a bare trace. */
+bool pt_filters_exclude(const pt_filters_t *filters, const struct mapping *mapping,
+			uint64_t address);

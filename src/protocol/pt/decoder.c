@@ -1,11 +1,204 @@
-#include "protocol/pt/decoder.h"
+#include "protocol/pt/protocol.h"
 
+#include "base/digest.h"
 #include "flow/sideband.h"
-#include "protocol/pt/chunks.h"
-#include "protocol/pt/seek.h"
-#include "protocol/pt/stretches.h"
-#include "protocol/pt/unsynced.h"
+#include "protocol/chunks.h"
+#include "protocol/pt/clock.h"
+#include "protocol/pt/stream.h"
 #include "protocol/pt/walker.h"
+
+/* Finds a PSB by its time, without reading the trace before it. */
+
+/* Clock calibration crosses a PSB, and fades within the interval after it. */
+enum {
+	WARM_UP_INTERVALS = 1
+};
+
+struct sync_point {
+	const struct pt_segment *segment;
+	/* NULL if there is none, or if it has no time that we can use. */
+	const uint8_t *psb;
+	uint64_t ns;
+};
+
+static struct sync_point sync_point_from(const struct pt_segment *segment, size_t offset,
+					 const struct timebase *timebase)
+{
+	struct bytes rest = {segment->bytes.data + offset, segment->bytes.size - offset};
+	const uint8_t *psb = pager_search(segment->pager, rest, pt_find_psb);
+	uint64_t tsc;
+
+	if (!psb || !pt_read_stamp((struct bytes){psb, rest.size - (psb - rest.data)}, &tsc))
+		return (struct sync_point){0};
+	return (struct sync_point){
+		segment, psb, timebase_ns(timebase, pt_widen_tsc(tsc, segment->buffer->reference))};
+}
+
+static bool is_before(struct sync_point point, uint64_t ns)
+{
+	return point.psb && point.ns < ns;
+}
+
+/* A segment can be too short to have a PSB, and then goes with the next that has one. */
+static struct sync_point first_sync_point(const struct pt_segment *segment,
+					  const struct pt_segment *end,
+					  const struct timebase *timebase)
+{
+	struct sync_point point = {0};
+
+	while (segment < end && !point.psb)
+		point = sync_point_from(segment++, 0, timebase);
+	return point;
+}
+
+static struct sync_point last_before(const struct pt_cursor *cursor,
+				     const struct timebase *timebase, uint64_t ns)
+{
+	struct sync_point found = {0};
+
+	for (const struct pt_segment *low = cursor->segment, *high = cursor->last_segment + 1;
+	     low < high;) {
+		const struct pt_segment *middle = low + (high - low) / 2;
+		struct sync_point point = first_sync_point(middle, high, timebase);
+		if (is_before(point, ns)) {
+			found = point;
+			low = point.segment + 1;
+		} else {
+			high = middle;
+		}
+	}
+	for (size_t low = 0, high = found.psb ? found.segment->bytes.size : 0; low < high;) {
+		size_t middle = low + (high - low) / 2;
+		struct sync_point point = sync_point_from(found.segment, middle, timebase);
+		if (is_before(point, ns)) {
+			found = point;
+			low = point.psb - point.segment->bytes.data + PT_PSB_SIZE;
+		} else {
+			high = middle;
+		}
+	}
+	return found;
+}
+
+/*
+ * Moves forward to a PSB from which all that happens at `ns` or later decodes as it would have.
+ * False if there is none beyond the cursor.
+ */
+static bool pt_seek(struct pt_cursor *cursor, const struct timebase *timebase, uint64_t ns)
+{
+	struct sync_point point = last_before(cursor, timebase, ns);
+
+	for (unsigned i = 0; point.psb && i < WARM_UP_INTERVALS; i++)
+		point = last_before(cursor, timebase, point.ns);
+	if (!point.psb || (point.segment == cursor->segment && point.psb <= cursor->next))
+		return false;
+
+	pt_cursor_place(cursor, point.segment, point.psb);
+	return true;
+}
+
+/* Intel PT in pieces, cut at the end of a PSB's status. */
+
+enum {
+	/* The least distance between PSBs. */
+	FIRST_LOOK_BACK = 2048,
+	/* A PSB and its status must lie before the offset, or they would be the seam themselves. */
+	STATUS_ROOM = 128,
+};
+
+static const struct pt_segment *segment_at(const pt_segments_t *segments, uint64_t offset)
+{
+	size_t low = 0, high = segments->count;
+
+	while (high - low > 1) {
+		size_t middle = low + (high - low) / 2;
+		if (segments->items[middle].stream_offset <= offset)
+			low = middle;
+		else
+			high = middle;
+	}
+	return &segments->items[low];
+}
+
+/* Among the segment's first `size` bytes, or NULL. */
+static const uint8_t *late_psb(const struct pt_segment *segment, size_t size)
+{
+	for (size_t distance = FIRST_LOOK_BACK;; distance *= 2) {
+		size_t start = size - MIN(distance, size);
+		const uint8_t *psb = pager_search(
+			segment->pager, (struct bytes){segment->bytes.data + start, size - start},
+			pt_find_psb);
+		if (psb || !start)
+			return psb;
+	}
+}
+
+/* Moves a new walker to the last PSB that begins before an offset in the stream. */
+static void pt_start_before(struct pt_walker *walker, const pt_segments_t *segments,
+			    uint64_t offset)
+{
+	offset -= MIN(offset, STATUS_ROOM);
+	for (const struct pt_segment *segment = segment_at(segments, offset);
+	     segment >= segments->items + !offset; segment--) {
+		const uint8_t *psb = late_psb(
+			segment, MIN(offset - segment->stream_offset, segment->bytes.size));
+		if (psb)
+			pt_cursor_place(&walker->cursor, segment, psb);
+		if (psb || segment == segments->items)
+			return;
+	}
+}
+
+static uint64_t pack_mode(const struct pt_mode *mode)
+{
+	return mode->isa << 3 | mode->interrupts_on << 2 | mode->in_guest << 1 |
+	       mode->in_transaction;
+}
+
+static void sign_clock(const struct pt_clock *clock, struct signature *signature)
+{
+	const struct pt_crystal *crystal = &clock->crystal;
+	uint64_t rate = 0;
+
+	if (clock->calibrated)
+		memcpy(&rate, &clock->ticks_a_cycle, sizeof(rate));
+	SIGN(signature, clock->now, clock->last_tsc, clock->has_seen_cyc, clock->cycle_base,
+	     clock->cycles, clock->calibrated, rate, clock->bus_ratio);
+	if (crystal->aligned)
+		SIGN(signature, crystal->partial, crystal->last_mtc, crystal->origin,
+		     crystal->ticks);
+}
+
+/* They outlast a PSB, and two walkers that can keep no more have one count but other values. */
+static uint64_t digest_details(const struct pt_events *events)
+{
+	uint64_t digest = events->detail_count;
+
+	for (size_t i = 0; i < events->detail_count; i++)
+		digest = digest_number(digest_number(digest, events->details[i].type),
+				       events->details[i].value);
+	return digest;
+}
+
+/* The return stack and the TNT are empty here, and instruction counts matter only as distances. */
+static void pt_sign(const struct pt_walker *walker, struct signature *signature)
+{
+	const struct pt_timing *timing = &walker->timing;
+	uint64_t instructions = flow_instructions(&walker->flow);
+
+	SIGN(signature, walker->state, walker->last_ip, walker->enabled, walker->overflowed,
+	     walker->after_cyc, walker->cursor.item_size, pack_mode(&walker->mode),
+	     pack_mode(&walker->next_mode));
+	SIGN(signature, walker->events.kinds, digest_details(&walker->events),
+	     walker->events.payloads[EVENT_PSB], walker->in_pebs_record, walker->reported_bus_ratio,
+	     walker->reported_mode_flags, walker->last_flags);
+	SIGN(signature, timing->is_stale, timing->reported, timing->moment, timing->next_record);
+	SIGN(signature, walker->switching.state, walker->switching.holds,
+	     walker->switching.held_tid);
+	if (walker->setup->timed)
+		SIGN(signature, instructions - timing->read_at, instructions - timing->reported_at);
+	sign_clock(&walker->clock, signature);
+}
 
 struct pt_stream {
 	pt_segments_t segments;

@@ -1,7 +1,10 @@
 /* The packets of Intel PT, as chapter 33 of the Software Developer's Manual, volume 3, has them. */
 #pragma once
 
+#include <stdio.h>
+
 #include "base/compiler.h"
+#include "base/pager.h"
 #include "base/reader.h"
 
 /* Kin stand together: the packets with an address, then those of status, timing among them. */
@@ -153,3 +156,11 @@ bool pt_is_cut_psb(struct bytes bytes);
 
 /* The first PSB, or NULL. */
 const uint8_t *pt_find_psb(struct bytes bytes);
+
+/* Lists the packets of Intel PT, in the words of `perf report -D`. */
+
+/* Starts at the first PSB, as a ring buffer or a sample can begin in the middle of a packet. */
+void pt_dump(struct pager *pager, struct bytes trace, FILE *out);
+
+/* One packet's name and fields, and the end of the line. */
+void pt_dump_packet(const struct pt_packet *packet, FILE *out);

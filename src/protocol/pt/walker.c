@@ -2,7 +2,202 @@
 
 #include <inttypes.h>
 
-#include "protocol/pt/dump.h"
+#include "base/compiler.h"
+#include "protocol/pt/packet.h"
+
+enum block_type {
+	BLOCK_REGISTERS = 1,
+	BLOCK_BASIC = 4,
+	BLOCK_MEMORY = 5,
+};
+
+static const struct item {
+	uint8_t block_type, id, detail;
+	/* It only stands in for another item. */
+	bool yields;
+} items[] = {
+	{BLOCK_BASIC, 0, OTHER_IP, false},    {BLOCK_BASIC, 1, OTHER_COUNTERS, false},
+	{BLOCK_BASIC, 2, OTHER_TICKS, false}, {BLOCK_MEMORY, 0, OTHER_DATA_ADDRESS, false},
+	{BLOCK_REGISTERS, 1, OTHER_IP, true},
+};
+
+/* Takes a BBP, a BIP or a BEP. `in_record` is false for a record's first packet. */
+static void pt_pebs_take(struct pt_pebs *pebs, const struct pt_packet *packet, bool in_record)
+{
+	if (!in_record)
+		pebs->present = 0;
+	if (packet->type == PT_BBP)
+		pebs->block_type = packet->payload;
+	if (packet->type != PT_BIP)
+		return;
+	for (const struct item *item = items; item < items + ARRAY_SIZE(items); item++) {
+		if (item->block_type != pebs->block_type || item->id != packet->detail ||
+		    (item->yields && (pebs->present >> item->detail & 1)))
+			continue;
+		pebs->present |= 1U << item->detail;
+		pebs->values[item->detail] = packet->payload;
+	}
+}
+
+static void take_event(struct pt_walker *walker, enum event_kind kind, uint64_t payload,
+		       bool has_fup)
+{
+	pt_add_event(walker, kind, payload);
+	if (has_fup)
+		walker->events.claim_fup = true;
+	else
+		pt_report_events(walker, pt_ip(walker), 0);
+}
+
+static void take_control_flow_event(struct pt_walker *walker, const struct pt_packet *packet)
+{
+	uint64_t payload = packet->detail | packet->payload << 8;
+
+	/* Without a FUP of its own, it belongs to the asynchronous branch that comes next. */
+	if (!packet->has_fup && walker->enabled)
+		pt_add_event(walker, EVENT_CONTROL_FLOW, payload);
+	else
+		take_event(walker, EVENT_CONTROL_FLOW, payload, packet->has_fup);
+}
+
+static void take_event_detail(struct pt_events *events, const struct pt_packet *packet)
+{
+	if (events->detail_count == PT_MAX_EVENT_DETAILS)
+		return;
+	events->details[events->detail_count].type = packet->detail;
+	events->details[events->detail_count++].value = packet->payload;
+}
+
+void pt_take_event_packet(struct pt_walker *walker, const struct pt_packet *packet)
+{
+	switch (packet->type) {
+	case PT_PTW:
+		take_event(walker, EVENT_PTWRITE, packet->payload, packet->has_fup);
+		break;
+	case PT_MWAIT:
+		/* It and its PWRE share the FUP of the EXSTOP that follows. */
+		take_event(walker, EVENT_MWAIT, packet->payload, true);
+		break;
+	case PT_PWRE:
+		take_event(walker, EVENT_PWRE, packet->payload, pt_has_event(walker, EVENT_MWAIT));
+		break;
+	case PT_EXSTOP:
+		take_event(walker, EVENT_EXSTOP, 0, packet->has_fup);
+		break;
+	case PT_PWRX:
+		take_event(walker, EVENT_PWRX, packet->payload, false);
+		break;
+	case PT_BBP:
+	case PT_BIP:
+		pt_pebs_take(&walker->pebs, packet, walker->in_pebs_record);
+		break;
+	case PT_BEP:
+		pt_pebs_take(&walker->pebs, packet, walker->in_pebs_record);
+		take_event(walker, EVENT_OTHER, 0, packet->has_fup);
+		break;
+	case PT_TRIG:
+		take_event(walker, EVENT_NONE, 0, packet->has_fup);
+		break;
+	case PT_CFE:
+		take_control_flow_event(walker, packet);
+		break;
+	case PT_EVD:
+		take_event_detail(&walker->events, packet);
+		break;
+	default:
+		break;
+	}
+}
+
+/*
+ * Losing the place in the code, and finding it again. Missing or wrong code costs no packets, so
+ * the next address can always be worked out. The calls are another matter: a TNT bit does not say
+ * whether it is a return, so nothing tells how many were made or ended while the path was lost.
+ */
+
+static void set_calls_aside(struct pt_walker *walker)
+{
+	struct pt_loss *loss = &walker->loss;
+	uint64_t way_back =
+		walker->excursion.target == pt_ip(walker) ? walker->excursion.way_back : 0;
+
+	/* Each whole address in missing code loses the path anew, with nothing walked between. */
+	if (!way_back && !pt_has_returns(&walker->returns))
+		return;
+	loss->way_back = way_back;
+	loss->returns = walker->returns;
+	walker->returns = (struct pt_return_stack){0};
+	walker->excursion = (struct pt_excursion){0};
+}
+
+void pt_lose_path(struct pt_walker *walker, enum fault fault, const struct block *place)
+{
+	struct pt_loss *loss = &walker->loss;
+
+	walker->tnt = PT_TNT_EMPTY;
+	pt_drop_events(walker);
+	walker->overflowed = fault == FAULT_OVERFLOW;
+	walker->state = walker->clock.config->branches ? PT_SEEKING_IP : PT_IN_FLOW;
+	loss->in_missing_code = fault == FAULT_NO_CODE;
+	loss->missing = loss->in_missing_code ? place : NULL;
+
+	if (fault == FAULT_BAD_PACKET) {
+		/* Only a PSB tells where a packet begins. Anything sooner would be a guess. */
+		walker->state = PT_SEEKING_PSB;
+		walker->clock.crystal.aligned = false;
+	} else if (fault == FAULT_OVERFLOW) {
+		walker->state = PT_IN_FLOW;
+		walker->enabled = walker->next_mode.in_transaction = false;
+		pt_forget_calls(walker);
+	} else {
+		set_calls_aside(walker);
+	}
+	if (fault == FAULT_OVERFLOW || fault == FAULT_NO_CODE)
+		pt_relocate(walker, 0);
+}
+
+void pt_forget_calls(struct pt_walker *walker)
+{
+	walker->returns = walker->loss.returns = (struct pt_return_stack){0};
+	walker->excursion = (struct pt_excursion){0};
+	walker->loss.way_back = 0;
+}
+
+/* Ends the calls up to the innermost that returns to the address. False if none does. */
+static bool unwind_to(struct pt_return_stack *returns, const struct graph *graph, uint64_t address)
+{
+	while (pt_has_returns(returns))
+		if (graph_block(graph, pt_pop_return(returns))->address == address)
+			return true;
+	return false;
+}
+
+/* The calls that were set aside hold again if the address shows which of them are still open. */
+static void take_calls_back(struct pt_walker *walker, uint64_t address, bool can_be_return)
+{
+	struct pt_loss *loss = &walker->loss;
+
+	if (address == loss->way_back ||
+	    (can_be_return && unwind_to(&loss->returns, walker->flow.graph, address))) {
+		walker->returns = loss->returns;
+		pt_outdate_returns(&walker->returns);
+	}
+	loss->returns = (struct pt_return_stack){0};
+	loss->way_back = 0;
+}
+
+bool pt_regain_path(struct pt_walker *walker, const struct pt_packet *packet, uint64_t address)
+{
+	bool has_code = pt_has_code_at(walker, address);
+
+	/* To give errors where perf does, a whole address ends the visit even if it has no code. */
+	if (!has_code && walker->loss.in_missing_code && !pt_ip_is_whole(packet->detail))
+		return false;
+	walker->loss.in_missing_code = false;
+	if (has_code || packet->type == PT_TIP_PGD)
+		take_calls_back(walker, address, packet->type == PT_TIP);
+	return true;
+}
 
 static bool is_timing(enum pt_packet_type type)
 {

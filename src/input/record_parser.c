@@ -1,9 +1,7 @@
-#include "input/perf_record.h"
-
 #include <sys/mman.h>
 
-#include "input/perf/events.h"
-#include "input/perf/format.h"
+#include "input/perf/file.h"
+#include "input/recording.h"
 
 /* Newer than some of the kernel headers that we build with. */
 enum {
@@ -70,7 +68,7 @@ static const struct event *event_with_id(const struct recording *recording, uint
 {
 	if (!value || recording->events.count == 1)
 		return recording->events.items;
-	const struct event_id *id = perf_events_find_id(recording, value);
+	const struct event_id *id = perf_file_find_id(recording->perf_file, value);
 	return id ? &recording->events.items[id->event] : NULL;
 }
 
@@ -435,4 +433,12 @@ bool record_parse(const struct recording *recording, struct bytes bytes, struct 
 	read_fields(&reader, record);
 	parse_trailer(recording, reader, record);
 	return !reader.overrun;
+}
+
+void recording_record(const struct recording *recording, moment_t index, struct record *record)
+{
+	pager_note(recording->pager, recording->sideband.items[index].record);
+	struct bytes bytes = perf_record_at(recording->sideband.items[index].record);
+	bool sound = record_parse(recording, bytes, record);
+	(void)sound;
 }
