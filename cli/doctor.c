@@ -1,3 +1,4 @@
+/* `hwtrace doctor`, which prints what record/doctor.h finds. */
 #include "record/doctor.h"
 
 #include <stdio.h>

@@ -1,3 +1,7 @@
+/*
+ * `hwtrace record`. It parses the options, plans a recording on hardware or else under emulation,
+ * and either prints that plan or carries it out and says how it went.
+ */
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
@@ -10,8 +14,6 @@
 #include "record/emulate/recorder.h"
 #include "record/hardware/hardware.h"
 #include "record/hardware/plan.h"
-
-/* What `record` says: its plan for --dry-run, and how the recording went. */
 
 struct size_text {
 	char text[24];

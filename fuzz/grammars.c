@@ -37,14 +37,13 @@ static void parse_time(const char *text)
 	parse_time_within(text, (struct window){0, UINT64_MAX}, UINT64_MAX / 2);
 }
 
+/* With room for no filter, the text is parsed but no file's symbols are read. */
 static void parse_filters(const char *text)
 {
-	struct arena strings = {0};
-	written_filters_t filters = {0};
+	struct address_filters filters;
 
-	fuzz_passed(filters_parse(text, &strings, &filters));
-	vector_free(&filters);
-	arena_free(&strings);
+	fuzz_passed(address_filters_resolve(text, NULL, 0, &filters));
+	address_filters_free(&filters);
 }
 
 static void parse_event(const char *text)

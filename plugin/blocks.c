@@ -1,3 +1,7 @@
+/*
+ * QEMU calls us for each block that it translates. We send the block's instructions to the recorder
+ * once, and register the callbacks by which feed.c counts each visit to it.
+ */
 #include <stdlib.h>
 #include <string.h>
 
@@ -50,7 +54,7 @@ static bool reads_as_high_a32(const struct qemu_instruction *instruction)
 }
 
 /* Whether the halfwords before the page's end are a Thumb instruction and the start of the next. */
-static bool ends_in_glimpse(const struct qemu_block *block, size_t size)
+static bool ends_in_peek(const struct qemu_block *block, size_t size)
 {
 	size_t count = qemu_plugin_tb_n_insns(block);
 	uint8_t code[4];
@@ -81,7 +85,7 @@ static size_t instruction_size(const struct qemu_block *block, size_t index)
 		size = MIN(size, qemu_plugin_insn_vaddr(qemu_plugin_tb_get_insn(block, index + 1)) -
 					 address);
 	else if (plugin.guest->has_thumb && (address + size) % PAGE == 0 &&
-		 qemu_counts_peeked_bytes() && ends_in_glimpse(block, size))
+		 qemu_counts_peeked_bytes() && ends_in_peek(block, size))
 		size -= 2;
 	return size <= LONGEST_INSTRUCTION ? size : 0;
 }

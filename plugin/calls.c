@@ -1,3 +1,7 @@
+/*
+ * QEMU calls us before and after each system call of the guest. Each call ends a chunk of visits,
+ * and some tell of new mappings, signal handlers, threads' names or an exec, which are passed on.
+ */
 #include <fcntl.h>
 #include <sched.h>
 #include <stdio.h>
@@ -10,9 +14,7 @@
 #include "base/compiler.h"
 #include "plugin.h"
 
-/* Tells the recorder when a thread gets a new name. */
-
-void names_note_own(void)
+static void names_note_own(void)
 {
 	struct note note = {.kind = NOTE_RENAME, .renamed.local_tid = gettid()};
 
@@ -44,7 +46,8 @@ static int32_t thread_named_by(int fd)
 	return tid > 0 && strcmp(end, "/comm") == 0 ? (int32_t)tid : 0;
 }
 
-void names_note_write(int fd, const char *data, size_t size)
+/* Takes a write that has succeeded, as one thread names another by writing to /proc. */
+static void names_note_write(int fd, const char *data, size_t size)
 {
 	struct note note = {.kind = NOTE_RENAME};
 

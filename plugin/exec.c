@@ -35,18 +35,14 @@ static uint64_t swap_mask(uint64_t mask)
 	return earlier;
 }
 
-bool signals_hold(uint64_t *mask)
+/* Blocks all, and gives the earlier mask. False, with no change, if QEMU has one to deliver. */
+static bool signals_hold(uint64_t *mask)
 {
 	*mask = swap_mask(UINT64_MAX);
 	if (!(*mask & handler_mark))
 		return true;
 	swap_mask(*mask);
 	return false;
-}
-
-void signals_release(uint64_t mask)
-{
-	swap_mask(mask);
 }
 
 void signals_begin_program(const char *handed_mask)
@@ -61,6 +57,14 @@ void signals_begin_program(const char *handed_mask)
  * The path that a program gives to exec is opened by a new QEMU, for which some of /proc means
  * something else. This finds a path that still leads to the same file then.
  */
+
+/* A path that leads to the same file after an exec. It can point into itself. */
+struct lasting_path {
+	const char *path;
+	/* Kept open across the exec, as the only way to a file without a name, or -1. */
+	int held_fd;
+	char name[PATH_MAX];
+};
 
 static char own_program[PATH_MAX];
 
@@ -119,7 +123,8 @@ static bool is_link(int fd, const char *path)
 	return fstatat(fd, path, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISLNK(status.st_mode);
 }
 
-const char *paths_of_execveat(int fd, const char *path, int flags, char joined[PATH_MAX])
+/* What execve would need for the same file. It may use `joined`. NULL if the call must fail. */
+static const char *paths_of_execveat(int fd, const char *path, int flags, char joined[PATH_MAX])
 {
 	if (flags & ~(AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW) ||
 	    (!*path && !(flags & AT_EMPTY_PATH)) ||
@@ -132,7 +137,7 @@ const char *paths_of_execveat(int fd, const char *path, int flags, char joined[P
 	return length < PATH_MAX ? joined : NULL;
 }
 
-void paths_hold(const char *path, struct lasting_path *lasting)
+static void paths_hold(const char *path, struct lasting_path *lasting)
 {
 	const char *entry = own_proc_entry(path);
 
@@ -148,13 +153,7 @@ void paths_hold(const char *path, struct lasting_path *lasting)
 		lasting->held_fd = fd;
 }
 
-void paths_release(const struct lasting_path *lasting)
-{
-	if (lasting->held_fd >= 0)
-		fcntl(lasting->held_fd, F_SETFD, FD_CLOEXEC);
-}
-
-/* The last such note counts, unless the call fails or a new QEMU reports. */
+/* Says why the program will run untraced, should the call succeed and no new QEMU report. */
 static void announce(const char *path, enum untraced_cause cause)
 {
 	struct {
@@ -166,7 +165,7 @@ static void announce(const char *path, enum untraced_cause cause)
 	feed_note(&message.note, strlen(message.path) + 1);
 }
 
-/* Under QEMU it would have to do without them. */
+/* Such a program is left to run natively, as under QEMU it would not get its rights. */
 static bool gains_rights(const char *path)
 {
 	struct stat file;
@@ -324,7 +323,8 @@ void exec_follow(const uint64_t arguments[CALL_ARGUMENTS])
 	if (path) {
 		paths_hold(path, &lasting);
 		announce(lasting.path, follow_program(lasting.path, arguments, signal_mask));
-		paths_release(&lasting);
+		/* The exec has not happened. */
+		inherit(lasting.held_fd, false);
 	}
-	signals_release(signal_mask);
+	swap_mask(signal_mask);
 }

@@ -111,8 +111,7 @@ bool faults_watch(uint64_t address)
 	return !has_begun;
 }
 
-/* A handler is about to run. A signal may have brought it about, or the program may have called it.
- */
+/* A handler is about to run, either for a signal or because the program has called it. */
 static void inspect_frame(const void *cpu_state)
 {
 	uint64_t sp = register_at(cpu_state, plugin.guest->sp_offset);

@@ -99,8 +99,7 @@ void feed_note(struct note *note, size_t extra)
 	note->pid = feed.id.pid;
 	note->tid = feed.id.tid;
 	note->ns = note->ns ? note->ns : feed_now();
-	/* The emulator is at work, which no system call of another thread should put on the clock.
-	 */
+	/* Translating takes real time, which another thread's system call must not count. */
 	if (note->kind == NOTE_BLOCK)
 		publish_time(channel_real_ns());
 	if (pthread_mutex_lock(&channel->note_lock) == EOWNERDEAD)
@@ -265,8 +264,7 @@ void feed_visit_with_state(unsigned cpu, uint64_t data, const void *cpu_state)
 	feed.now += (uint16_t)(data >> VISIT_COST_SHIFT);
 }
 
-/* QEMU's generated code calls this, with the address of its state in a register that C cannot name.
- */
+/* QEMU's generated code calls this, with its state's address in a register that C cannot name. */
 #if defined(__x86_64__)
 #define PASS_STATE "endbr64; mov %rbp, %rdx; jmp feed_visit_with_state"
 #elif defined(__aarch64__)

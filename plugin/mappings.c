@@ -150,8 +150,7 @@ static void copy_path(char path[PATH_MAX], const char *text)
 	path[i] = '\0';
 }
 
-/* A line is "START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH". False if it is below the guest.
- */
+/* A line is "START-END RIGHTS OFFSET MAJOR:MINOR INODE PATH". False if it is below the guest. */
 static bool parse_line(char *line, struct mapping_message *message)
 {
 	struct note *note = &message->note;

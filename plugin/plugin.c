@@ -1,3 +1,4 @@
+/* Sets the plugin up from the arguments that launch_prepare() gave it, and follows forks. */
 #include "plugin.h"
 
 #include <dlfcn.h>

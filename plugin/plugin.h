@@ -6,14 +6,10 @@
  *   plugin.c    sets up, and follows forks;
  *   feed.c      writes to the channel, and keeps the trace's clock;
  *   blocks.c    describes and instruments each block that QEMU translates;
- *   mappings.c  tells which file a block's code comes from;
- *   memory.c    reads the guest's memory;
- *   calls.c     watches system calls;
+ *   mappings.c  reads the guest's memory, and tells which file a block's code comes from;
+ *   calls.c     watches system calls, and tells of threads that are renamed;
  *   faults.c    finds where a signal or a crash stopped a thread;
- *   names.c     tells of threads that are renamed;
  *   exec.c      runs a new program under QEMU again;
- *   paths.c     finds the path by which a new QEMU can open a program;
- *   signals.c   carries the signal mask over an exec;
  *   reach.c     gets at the recorder and its /proc from wherever the program has gone.
  */
 #pragma once
@@ -60,7 +56,7 @@ bool qemu_counts_peeked_bytes(void);
 enum {
 	PAGE = 4096,
 	NAMED_THREADS = 1024,
-	/* Of a system call, as many as we look at. */
+	/* We look at no more of a system call's arguments than this. */
 	CALL_ARGUMENTS = 5,
 };
 
@@ -75,7 +71,7 @@ struct plugin {
 	/* Where in our memory the guest's address 0 is. */
 	uintptr_t guest_base;
 	char comm[COMM_SIZE];
-	/* Of the latest that another has named, by the low bits of their ids. */
+	/* The ids of the latest threads that another thread has named, by their low bits. */
 	_Atomic int32_t named_threads[NAMED_THREADS];
 };
 
@@ -86,7 +82,7 @@ bool plugin_start(const char *target_name, int argc, char **argv);
 
 /* feed.c. All are about the calling thread. */
 
-/* As the recorder knows it, which a PID namespace can hide. */
+/* The ids that the recorder knows a thread by. In a PID namespace they are not its own. */
 struct thread_id {
 	int32_t pid, tid;
 };
@@ -114,7 +110,7 @@ qemu_run_callback feed_visit, feed_progress;
 const void *feed_cpu_state(void);
 /* `address` is for the endings that have one. */
 void feed_end_chunk(enum chunk_ending ending, uint64_t address);
-/* The real time between these two goes on the clock if the call takes any, and no other does. */
+/* Only the real time between these two goes on the trace's clock, and only with `takes_time`. */
 void feed_enter_kernel(void);
 void feed_leave_kernel(bool takes_time);
 
@@ -134,8 +130,6 @@ void mappings_forget(uint64_t start, uint64_t size);
 void mappings_lock(void);
 void mappings_unlock(void);
 
-/* memory.c. A bad pointer is the program's to hear of, so it must not crash us. */
-
 static inline char *in_host(uint64_t address)
 {
 	return (char *)(plugin.guest_base + address); /* NOLINT(performance-no-int-to-ptr) */
@@ -146,7 +140,7 @@ static inline size_t word_size(void)
 	return plugin.guest->word_size;
 }
 
-/* Returns how many of the bytes could be read. */
+/* Returns how many bytes could be read. A bad pointer of the program's must not crash us. */
 size_t memory_read(const void *host_address, void *bytes, size_t size);
 /* These give false or NULL unless all is readable. */
 bool memory_word(uint64_t address, uint64_t *word);
@@ -158,6 +152,8 @@ char **memory_strings(uint64_t address);
 
 void calls_enter(int64_t number, const uint64_t given[CALL_ARGUMENTS]);
 void calls_leave(int64_t number, int64_t result);
+/* A thread can be named before we first see it, and the note of its start would undo that. */
+void names_begin_thread(void);
 
 /* faults.c */
 
@@ -168,43 +164,13 @@ bool faults_watch(uint64_t address);
 void faults_inspect(const void *cpu_state);
 void faults_end_handler(void);
 
-/* names.c */
-
-void names_note_own(void);
-/* A thread can be named before it is first seen, and a start would undo that. */
-void names_begin_thread(void);
-/* After a write that succeeded. That is how one thread names another. */
-void names_note_write(int fd, const char *data, size_t size);
-
 /* exec.c */
 
 /* Takes the arguments of execveat. If it returns, QEMU goes on to run it natively, or to fail. */
 void exec_follow(const uint64_t arguments[CALL_ARGUMENTS]);
-
-/* paths.c */
-
-/* A path that leads to the same file after an exec. It can point into itself. */
-struct lasting_path {
-	const char *path;
-	/* Kept open across the exec, as the only way to a file without a name, or -1. */
-	int held_fd;
-	char name[PATH_MAX];
-};
-
 /* Call this before the program can change its folder. */
 void paths_find_own_program(const char *as_typed);
-/* What execve would need for the same file. It may use `joined`. NULL if the call must fail. */
-const char *paths_of_execveat(int fd, const char *path, int flags, char joined[PATH_MAX]);
-void paths_hold(const char *path, struct lasting_path *lasting);
-/* If the exec did not happen. */
-void paths_release(const struct lasting_path *lasting);
-
-/* signals.c. A mask is the host kernel's. */
-
-/* Blocks all, and gives the earlier mask. False, with no change, if QEMU has one to deliver. */
-bool signals_hold(uint64_t *mask);
-void signals_release(uint64_t mask);
-/* Before QEMU takes the guest's first mask from ours. The text is hex, or empty for no change. */
+/* Call this before QEMU takes the guest's signal mask from ours. It is in hex, or empty. */
 void signals_begin_program(const char *handed_mask);
 
 /* reach.c. The descriptors that these give are the caller's to close, or are -1 on failure. */

@@ -122,8 +122,7 @@ int reach_channel(void)
 
 	if (channel->is_closed)
 		return -1;
-	/* In another /proc the path leads to a stranger's file, which even opening could disturb.
-	 */
+	/* In another /proc the path leads to a stranger's file, which opening could disturb. */
 	int fd = stat(channel->path, &status) == 0 && status.st_ino == channel->memory.inode
 			 ? open_known(channel->path, O_RDWR, channel->memory)
 			 : -1;

@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* While we hold both ends, others can come and go. */
+/* We open it for writing too, so that it does not reach its end when a writer closes it. */
 static struct hwt_error *open_fifo(const char *path, int *fd)
 {
 	struct stat status;

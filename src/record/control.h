@@ -1,4 +1,7 @@
-/* perf's --control: commands that another program sends to a recording, one to a line. */
+/*
+ * perf's --control: commands that another program sends to a recording, one to a line. A recorder
+ * polls `fd`, carries out what control_next() gives, and acknowledges each command.
+ */
 #pragma once
 
 #include <stdbool.h>

@@ -13,6 +13,33 @@
 #include "image/kernel/kallsyms.h"
 #include "image/symbols/symbol_list.h"
 
+/* Address filters as the user writes them: ACTION PLACE [/ PLACE] [@FILE], one after another. */
+
+enum {
+	/* No `#n` follows the symbol, so it must be the only one of its name. */
+	OCCURRENCE_ONLY = -1,
+	OCCURRENCE_GLOBAL = 0,
+};
+
+struct filter_place {
+	/* NULL if the place is a number. */
+	const char *symbol;
+	/* Which of the symbols of that name, from 1, or one of the above. */
+	int occurrence;
+	uint64_t number;
+};
+
+struct written_filter {
+	enum filter_action action;
+	struct filter_place from;
+	/* A size, or the last symbol of the range. */
+	struct filter_place to;
+	bool is_range;
+	const char *file;
+};
+
+typedef VECTOR(struct written_filter) written_filters_t;
+
 #define SEPARATORS " ,"
 
 static const char *const action_names[] = {
@@ -71,20 +98,31 @@ static bool take_number(struct parser *parser, uint64_t most, uint64_t *number)
 	return true;
 }
 
+/* The action that is the first word of the text, or -1. */
+static int action_at(const char *text)
+{
+	size_t length = strcspn(text, SEPARATORS);
+
+	for (size_t i = 0; i < ARRAY_SIZE(action_names); i++)
+		if (strlen(action_names[i]) == length && !memcmp(text, action_names[i], length))
+			return (int)i;
+	return -1;
+}
+
 static struct hwt_error *take_action(struct parser *parser, enum filter_action *action)
 {
-	size_t length = strcspn(parser->rest, SEPARATORS);
-	struct nearest nearest = nearest_to(parser->rest, length);
-	for (size_t i = 0; i < ARRAY_SIZE(action_names); i++) {
-		nearest_consider(&nearest, action_names[i]);
-		if (strlen(action_names[i]) == length &&
-		    !memcmp(parser->rest, action_names[i], length)) {
-			*action = (enum filter_action)i;
-			parser->rest += length;
-			return NULL;
-		}
+	int found = action_at(parser->rest);
+
+	if (found < 0) {
+		struct nearest nearest =
+			nearest_to(parser->rest, strcspn(parser->rest, SEPARATORS));
+		for (size_t i = 0; i < ARRAY_SIZE(action_names); i++)
+			nearest_consider(&nearest, action_names[i]);
+		return nearest_suggest(&nearest, expected(parser, "an action"));
 	}
-	return nearest_suggest(&nearest, expected(parser, "an action"));
+	*action = found;
+	parser->rest += strlen(action_names[found]);
+	return NULL;
 }
 
 static struct hwt_error *take_occurrence(struct parser *parser, int *occurrence)
@@ -114,23 +152,13 @@ static struct hwt_error *take_place(struct parser *parser, struct filter_place *
 	return error ? error : take_occurrence(parser, &place->occurrence);
 }
 
-static bool begins_filter(const char *text)
-{
-	size_t length = strcspn(text, SEPARATORS);
-
-	for (size_t i = 0; i < ARRAY_SIZE(action_names); i++)
-		if (strlen(action_names[i]) == length && !memcmp(text, action_names[i], length))
-			return true;
-	return false;
-}
-
-/* Only a comma or the next action ends a path for certain, but one with spaces must exist. */
+/* A path can have spaces, up to a comma or the next action, but only if that file exists. */
 static struct hwt_error *take_file(struct parser *parser, const char **file)
 {
 	skip(parser, " ");
 	const char *end = parser->rest + strcspn(parser->rest, SEPARATORS);
 	for (const char *next;
-	     *(next = end + strspn(end, " ")) && *next != ',' && !begins_filter(next);)
+	     *(next = end + strspn(end, " ")) && *next != ',' && action_at(next) < 0;)
 		end = next + strcspn(next, SEPARATORS);
 
 	*file = arena_string(parser->strings, parser->rest, end - parser->rest);
@@ -155,7 +183,9 @@ static struct hwt_error *take_filter(struct parser *parser, struct written_filte
 	return error;
 }
 
-struct hwt_error *filters_parse(const char *text, struct arena *strings, written_filters_t *filters)
+/* The names go into `strings`. */
+static struct hwt_error *filters_parse(const char *text, struct arena *strings,
+				       written_filters_t *filters)
 {
 	struct parser parser = {text, strings};
 	skip(&parser, SEPARATORS);
@@ -323,13 +353,6 @@ static struct filter_extent filter_scope_whole_kernel(const struct filter_scope 
 	return (struct filter_extent){lowest, end - lowest};
 }
 
-static const char *const kernel_action_names[] = {
-	[FILTER_RANGE] = "filter",
-	[FILTER_START] = "start",
-	[FILTER_STOP] = "stop",
-	[FILTER_TRACESTOP] = "stop",
-};
-
 static bool is_everything(const struct filter_place *place)
 {
 	return place->symbol && !strcmp(place->symbol, "*");
@@ -457,7 +480,9 @@ static struct hwt_error *write_text(const written_filters_t *written,
 	for (size_t i = 0; i < filters->list.count; i++) {
 		const struct address_filter *filter = &filters->list.items[i];
 		text_printf(&text, "%s%s 0x%" PRIx64, i ? "," : "",
-			    kernel_action_names[filter->action], filter->start);
+			    action_names[filter->action == FILTER_TRACESTOP ? FILTER_STOP
+									    : filter->action],
+			    filter->start);
 		if (written->items[i].is_range)
 			text_printf(&text, "/0x%" PRIx64, filter->size);
 		if (filter->file)

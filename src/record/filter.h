@@ -1,4 +1,8 @@
-/* The address filters of `record --filter`: perf's grammar in, the kernel's out. */
+/*
+ * The address filters of `record --filter`. address_filters_resolve() parses perf's grammar, as in
+ * "filter main @ ./app", and looks the symbols up. It gives the filters as the text that the kernel
+ * takes, and as a list for emulation to apply itself.
+ */
 #pragma once
 
 #include <stdint.h>
@@ -43,34 +47,3 @@ MUST_CHECK struct hwt_error *address_filters_resolve(const char *text, const cha
 						     size_t most, struct address_filters *filters);
 
 void address_filters_free(struct address_filters *filters);
-
-/* Address filters as the user writes them: ACTION PLACE [/ PLACE] [@FILE], one after another. */
-
-enum {
-	/* No `#n` follows the symbol, so it must be the only one of its name. */
-	OCCURRENCE_ONLY = -1,
-	OCCURRENCE_GLOBAL = 0,
-};
-
-struct filter_place {
-	/* NULL if the place is a number. */
-	const char *symbol;
-	/* Which of the symbols of that name, from 1, or one of the above. */
-	int occurrence;
-	uint64_t number;
-};
-
-struct written_filter {
-	enum filter_action action;
-	struct filter_place from;
-	/* A size, or the last symbol of the range. */
-	struct filter_place to;
-	bool is_range;
-	const char *file;
-};
-
-typedef VECTOR(struct written_filter) written_filters_t;
-
-/* The names go into `strings`. */
-MUST_CHECK struct hwt_error *filters_parse(const char *text, struct arena *strings,
-					   written_filters_t *filters);

@@ -254,7 +254,7 @@ static void read_status(const char *line, void *capabilities)
 		*(uint64_t *)capabilities = strtoull(value, NULL, 16);
 }
 
-/* Only the first user namespace maps every id. */
+/* Capabilities count only in the first user namespace, which alone maps every id. */
 static void read_uid_map(const char *line, void *capabilities)
 {
 	if (!has_word(line, "4294967295"))

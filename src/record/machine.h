@@ -74,7 +74,7 @@ struct machine_facts {
 	uint64_t memlock_limit;
 	/* A bit for each of ours that counts with the kernel: those of a user namespace do not. */
 	uint64_t capabilities;
-	/* Whether the most modest of events was tried, and the errno of that, or 0. */
+	/* Whether machine_try_event() has opened a dummy event, and the errno of that, or 0. */
 	bool has_tried;
 	int open_error;
 };

@@ -1,14 +1,12 @@
-/* What the user asks `record` for, and what came of it. */
+/*
+ * What the user asks `record` for, and what came of it. The command line fills in a request. Either
+ * recorder, for hardware or for emulation, makes a plan of it and fills in an outcome as it
+ * records.
+ */
 #pragma once
-
-#include <stdbool.h>
-#include <stdint.h>
-#include <stdio.h>
 
 #include "base/error.h"
 #include "writer/binary_cache.h"
-
-/* The programs and threads that ran during a recording and were not traced. */
 
 enum untraced_cause {
 	UNTRACED_OUTLIVED,
@@ -26,7 +24,7 @@ enum {
 	UNTRACED_NAMED = 3
 };
 
-/* A zeroed one is empty. */
+/* The programs and threads that ran during a recording and were not traced. It starts zeroed. */
 struct untraced {
 	uint64_t count;
 	/* The first few, each as a name, a pid and the cause. */

@@ -122,14 +122,14 @@ struct hwt_error *workload_release(struct workload *workload)
 	return error_os("cannot run %s", workload->name);
 }
 
-/* When the terminal hangs up, it is the shell that tells its jobs. */
+/* When the terminal hangs up, the SIGHUP comes from the shell, and not from the kernel. */
 static bool is_from_terminal(const struct workload *workload, const struct signalfd_siginfo *signal)
 {
 	return signal->ssi_code == SI_KERNEL ||
 	       (signal->ssi_signo == SIGHUP && workload->had_terminal && !has_terminal());
 }
 
-/* The terminal signals the whole process group, but of a hang-up only the session's leader. */
+/* The terminal signals the whole process group, but sends SIGHUP only to the session's leader. */
 static bool has_reached_command(const struct workload *workload, int number)
 {
 	return getpgid(workload->pid) == getpgrp() && (number != SIGHUP || getsid(0) != getpid());

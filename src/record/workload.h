@@ -2,6 +2,9 @@
  * The command that is recorded, and the signals that steer a recording. From workload_open() to
  * workload_close() the calling thread blocks those signals, as well as SIGPIPE and SIGXFSZ, so
  * that a failed write is an error like any other. The command inherits none of this.
+ *
+ * A recorder starts the command, which is held before its exec, opens its events, releases the
+ * command, and then polls `fd` until workload_events() says that the recording is over.
  */
 #pragma once
 

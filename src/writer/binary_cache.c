@@ -125,7 +125,7 @@ static bool copy_file(int source, const struct stat *status, const char *path)
 	return is_true;
 }
 
-/* `old` is what the entry holds now, or -1. If that is good but a link, it is what is copied. */
+/* `old` is what the entry holds now, or -1. If that is good but a link, it becomes a copy. */
 static bool put_copy(const struct cache_job *job, int old, char *path)
 {
 	struct stat kept, there;
@@ -157,7 +157,7 @@ static bool link_entry(char *entry, const char *folder, const char *cache)
 	       (symlink(target, entry) == 0 || access(entry, F_OK) == 0);
 }
 
-/* A folder that the user names can have other uses, so only the usual one is itself closed. */
+/* A folder that the user names can have other uses, so only ~/.debug itself is made private. */
 static bool open_cache(char cache[PATH_MAX], const char *directory)
 {
 	char inside[PATH_MAX];

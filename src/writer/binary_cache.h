@@ -1,19 +1,16 @@
 /*
  * Fills perf's build-id cache. A binary's copy is CACHE/PATH/ID/elf, and CACHE/.build-id/ID, split
  * after two digits, is a link to its folder. Copies are never hard links, which would change with
- * the binary, and only their owner can reach them, as the binary may be private.
+ * the binary, and only their owner can reach them, as the binary may be private. Add each binary
+ * while it is open, and call binary_cache_finish() at the end.
  */
 #pragma once
 
 #include <limits.h>
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdio.h>
 
 #include "base/build_id.h"
 
-/* The files of traced processes that a recorder could not make sure of. */
-
+/* How many files something holds for, and the first of them for a message. */
 struct file_count {
 	size_t count;
 	char first[PATH_MAX];
@@ -26,6 +23,7 @@ static inline void file_count_add(struct file_count *files, const char *path, si
 	files->count += count;
 }
 
+/* The files of traced processes that a decoder may not find as they were. */
 struct unverified_files {
 	/* They were gone, replaced or forbidden by the time that we heard of them. */
 	struct file_count unread;

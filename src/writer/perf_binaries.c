@@ -67,7 +67,7 @@ static bool link_ends_in(const char *link, const char *path, const char *suffix)
 	       memcmp(target + size - strlen(end), end, strlen(end)) == 0;
 }
 
-/* Takes a link of /proc. An inode's number alone could be that of another file system's file. */
+/* Follows a link in /proc. The inode alone proves nothing, as each file system has its own. */
 static int open_link(const struct mapped_file *file, const char *link)
 {
 	struct stat status;
@@ -166,7 +166,7 @@ struct mapped_code {
 enum {
 	KEY_LISTED,
 	KEY_ANY_FILE,
-	/* This one goes with the hash of an id. */
+	/* This one is paired with the hash of a build id, and not of a path. */
 	KEY_CACHED,
 };
 
@@ -368,7 +368,7 @@ static struct mapping_stamp *note_open_file(struct binary_list *list, const char
 										      : NULL;
 }
 
-/* One that we may not read is still the right one, for whoever may. */
+/* A file that we may not read gets no id, as it is still the right one for a reader who may. */
 static struct mapping_stamp *note_unread_file(struct binary_list *list, const char *path)
 {
 	bool is_forbidden = access(path, F_OK) == 0 && access(path, R_OK) < 0;

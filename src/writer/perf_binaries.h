@@ -1,8 +1,10 @@
-/* The binaries that a recording names, with their build ids. Each is cached as soon as it is met.
+/*
+ * The binaries that a recording names, with their build ids. The writer passes each mapping's
+ * record to binary_list_note_mapping(), which opens the file, identifies it and has it cached while
+ * it is still there. The writer then stores the record with binary_put_stamped(), and the list as
+ * the build-id table.
  */
 #pragma once
-
-#include <limits.h>
 
 #include "base/arena.h"
 #include "base/build_id.h"
@@ -11,8 +13,6 @@
 #include "base/text.h"
 #include "base/vector.h"
 #include "writer/binary_cache.h"
-
-/* Reads what a live process has mapped as that process sees it, which may be from a container. */
 
 /* What an MMAP2 record tells of a file. The numbers are 0 where it does not. */
 struct mapped_file {
@@ -23,7 +23,7 @@ struct mapped_file {
 	const char *path;
 };
 
-/* Opens that very file, even if it has been deleted or replaced. -1 if it is out of reach. */
+/* Opens that very file, even if it is deleted, replaced or in a container. -1 if out of reach. */
 int process_open_file(const struct mapped_file *file);
 
 struct named_binary {
@@ -34,7 +34,7 @@ struct named_binary {
 
 /* A zeroed one is empty. */
 struct binary_list {
-	/* Those whose id goes for every mapping of their path that carries no other. */
+	/* The build-id table. An id holds for each mapping of its path that carries no other. */
 	VECTOR(struct named_binary) all;
 	/* The id of each file that has been looked at, by its path's hash and its identity. */
 	struct table seen;
@@ -47,7 +47,7 @@ struct binary_list {
 struct mapping_stamp {
 	/* Empty if there is none. */
 	struct build_id id;
-	/* perf takes no symbols from a file that lacks the id, so it is not to see this one. */
+	/* The file itself lacks this id, so perf would refuse its symbols if it saw the id. */
 	bool is_hidden;
 };
 
@@ -61,8 +61,7 @@ MUST_CHECK bool binary_list_add_vdso(struct binary_list *list, struct bytes cont
 MUST_CHECK bool binary_list_note_mapping(struct binary_list *list, struct bytes record, bool native,
 					 struct mapping_stamp *stamp);
 
-/* Appends a record. An id takes the place of its device and inode or, if hidden, follows its path.
- */
+/* Appends a record, with the id in place of its device and inode or, if hidden, after its path. */
 void binary_put_stamped(struct text *out, struct bytes record, const struct mapping_stamp *stamp);
 
 /* As an entry of the build-id section, which is also a BUILD_ID record. */

@@ -1,4 +1,7 @@
-/* Appends the elements of perf.data to a buffer, in this machine's byte order. */
+/*
+ * Appends the elements of a perf.data to a buffer, in this machine's byte order. A record is
+ * put_record_header() and then its fields. Check the buffer's `failed` once, at the end.
+ */
 #pragma once
 
 #include <linux/perf_event.h>

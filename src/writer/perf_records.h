@@ -1,4 +1,8 @@
-/* Makes up records as the kernel would write them, and hands them to a writer. */
+/*
+ * Makes up records as the kernel would write them, for what it does not report and for emulation.
+ * Each function takes a struct sample_id that says whom and when the record is about, and adds it
+ * to a writer.
+ */
 #pragma once
 
 #include "input/perf/own_records.h"

@@ -49,7 +49,7 @@ static struct hwt_error *perf_folder_check_replaceable(const char *path)
 	return error_new(HWT_ERROR_USAGE, "%s: is a folder, and not a recording", obstacle);
 }
 
-/* Removes by name, so that nothing but a recording can be lost. */
+/* Removes only the files that a recording has, so that nothing else can be lost. */
 static void remove_recording(const char *path)
 {
 	static const char *const copies[] = {"kcore_dir/kcore", "kcore_dir/kallsyms",
@@ -139,7 +139,7 @@ static void stop(struct perf_writer *writer, struct hwt_error *cause)
 		writer->stopped_by = cause;
 }
 
-/* Not while recording, which must not wait for the file system's journal. */
+/* Reserves room in the file, but not while recording, which must not wait for the journal. */
 static void expect_more(struct perf_writer *writer)
 {
 	uint64_t size = MIN(writer->flushed, MOST_EXPECTED);
@@ -221,41 +221,33 @@ static bool is_compressible(uint32_t type)
 	return type < TOOL_RECORD_FIRST && type != PERF_RECORD_AUX && type != aux_output_hw_id;
 }
 
-/* A stream has no ending, and a recording may never get its own, so they get each id at once. */
-static void announce_binaries(struct perf_writer *writer, size_t first)
+/*
+ * Call this after adding to the list of binaries, with whether memory sufficed. The build-id table
+ * is in the file's ending. A stream has none, and a recording may be killed before it gets its own,
+ * so these get a record for each new binary at once.
+ */
+static void announce_binaries(struct perf_writer *writer, bool were_added)
 {
+	const struct binary_list *list = &writer->binaries;
+
+	if (!were_added)
+		stop(writer, error_no_memory());
 	if (writer->options.source && !writer->file.is_stream)
 		return;
-	for (size_t i = first; i < writer->binaries.all.count; i++)
-		binary_put_entry(plain_output(writer), &writer->binaries.all.items[i]);
-}
-
-static void note_mapping(struct perf_writer *writer, struct bytes record,
-			 struct mapping_stamp *stamp)
-{
-	size_t known = writer->binaries.all.count;
-	if (!binary_list_note_mapping(&writer->binaries, record, !writer->options.architecture,
-				      stamp))
-		stop(writer, error_no_memory());
-	announce_binaries(writer, known);
+	while (writer->announced < list->all.count)
+		binary_put_entry(plain_output(writer), &list->all.items[writer->announced++]);
 }
 
 void perf_writer_vdso(struct perf_writer *writer, struct bytes contents)
 {
-	size_t known = writer->binaries.all.count;
-	if (!binary_list_add_vdso(&writer->binaries, contents))
-		stop(writer, error_no_memory());
-	announce_binaries(writer, known);
+	announce_binaries(writer, binary_list_add_vdso(&writer->binaries, contents));
 }
 
 void perf_writer_kernel_binary(struct perf_writer *writer, const char *name,
 			       const struct build_id *id)
 {
-	size_t known = writer->binaries.all.count;
-	if (!binary_list_add(&writer->binaries,
-			     (struct named_binary){.path = name, .id = *id, .kernel = true}))
-		stop(writer, error_no_memory());
-	announce_binaries(writer, known);
+	struct named_binary binary = {.path = name, .id = *id, .kernel = true};
+	announce_binaries(writer, binary_list_add(&writer->binaries, binary));
 }
 
 void perf_writer_record(struct perf_writer *writer, struct bytes record)
@@ -265,7 +257,9 @@ void perf_writer_record(struct perf_writer *writer, struct bytes record)
 	uint32_t type = (uint32_t)load_le(record.data, sizeof(type));
 	struct mapping_stamp stamp = {0};
 	if (type == PERF_RECORD_MMAP || type == PERF_RECORD_MMAP2)
-		note_mapping(writer, record, &stamp);
+		announce_binaries(writer,
+				  binary_list_note_mapping(&writer->binaries, record,
+							   !writer->options.architecture, &stamp));
 	writer->round_has_records = true;
 
 	bool compress = writer->compressor && is_compressible(type);
@@ -418,10 +412,8 @@ static void adopt_binaries(struct perf_writer *writer, const struct recording *s
 	vector_for_each(binary, &source->binaries) {
 		struct named_binary named = {
 			.path = binary->path, .id = binary->build_id, .kernel = binary->kernel};
-		if (!binary_list_add(&writer->binaries, named))
-			stop(writer, error_no_memory());
+		announce_binaries(writer, binary_list_add(&writer->binaries, named));
 	}
-	announce_binaries(writer, 0);
 }
 
 static struct hwt_error *begin(struct perf_writer *writer)
@@ -481,7 +473,7 @@ bool perf_writer_has_stopped(const struct perf_writer *writer)
 	return writer->stopped_by;
 }
 
-/* With the trace behind it, if it has one. 0 if the file does not hold its beginning. */
+/* The size includes any trace behind the record. It is 0 if the file ends before the record. */
 static uint64_t record_size_at(const struct perf_writer *writer, uint64_t offset)
 {
 	struct {

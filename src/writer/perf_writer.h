@@ -1,5 +1,6 @@
 /*
- * Writes a perf.data that stock perf reads: a file, a folder or, to a stream, the pipe format.
+ * Writes a perf.data that stock perf reads: a file, a folder or, to a stream, the pipe format. Open
+ * it with its events, add records and trace in the order of the file, and then finish it.
  *
  * Adding to it cannot fail. At the first error, such as a full disk, the writer stops and ignores
  * the rest, and perf_writer_finish() still makes a valid file of what came before. For that the
@@ -78,14 +79,13 @@ MUST_CHECK struct hwt_error *perf_writer_open(const struct perf_writer_options *
  */
 void perf_writer_record(struct perf_writer *writer, struct bytes record);
 
-/* For one that is put together in place: append it to this. It is neither looked at nor packed. */
+/* A buffer to which the caller appends one record, which is neither looked at nor compressed. */
 struct text *perf_writer_next_record(struct perf_writer *writer);
 
 /* It must come before AUXTRACE_INFO. */
 void perf_writer_time_conv(struct perf_writer *writer, const struct timebase *timebase);
 
-/* `type` is perf's number for the protocol, and `body` is what the protocol has made of the rest.
- */
+/* `type` is perf's number for the protocol, and `body` is the rest of the record. */
 void perf_writer_auxtrace_info(struct perf_writer *writer, uint32_t type, const struct text *body);
 
 void perf_writer_auxtrace(struct perf_writer *writer, const struct written_trace *trace);

@@ -1,4 +1,7 @@
-/* What the parts of the perf.data writer share. */
+/*
+ * The writer's state. perf_writer.c keeps it up as records are added, and calls the functions
+ * below, of perf_sections.c, to turn it into the file's header and ending.
+ */
 #pragma once
 
 #include <zstd.h>
@@ -42,6 +45,8 @@ struct perf_writer {
 	/* Where the AUXTRACE records are. */
 	VECTOR(uint64_t) index;
 	struct binary_list binaries;
+	/* How many of them have had a BUILD_ID record. */
+	size_t announced;
 };
 
 /* All that precedes the records in a file whose records end at `data_end`, or in a stream. */

@@ -25,8 +25,7 @@ enum {
 	PATIENCE = 16,
 	MOST_ATOMS = 24,
 	FRAME_SIZE = 16,
-	/* Like a hardware formatter we repeat the id, so that a decoder recovers from damage to
-	 * one. */
+	/* Like a formatter we repeat the id, so that a decoder recovers from damage to one. */
 	FRAMES_AN_ID = 32,
 	BYTES_AN_ID = FRAMES_AN_ID * (FRAME_SIZE - 1) - 1,
 };

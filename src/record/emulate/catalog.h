@@ -1,4 +1,8 @@
-/* What the plugin has told of one program's code. Processes that it forks share it. */
+/*
+ * What the plugin has told of one program's code: its mappings, its signal handlers, and each block
+ * that QEMU has translated, with the last instruction decoded. The recorder adds those notes with
+ * catalog_add(), and tracers look blocks up by id. A process shares its catalog with its forks.
+ */
 #pragma once
 
 #include "arch/arch.h"
@@ -16,9 +20,9 @@ struct guest_block {
 	uint16_t instructions;
 	/* In nanoseconds. */
 	uint16_t cost;
-	/* As a visit's progress. */
+	/* The last instruction that can fault, counted from 1. A whole visit gets this far. */
 	uint16_t last_risk;
-	/* Nothing below calls for a closer look. */
+	/* It is traced, and no filter or handler begins here, so the fast path will do. */
 	bool is_ordinary;
 	/* It is in no file or memory of the program's, or an address filter leaves it out. */
 	bool is_hidden;
@@ -46,7 +50,7 @@ struct catalog {
 	/* By id, with NULL for those that have not come yet. */
 	VECTOR(struct guest_block *) blocks;
 	struct table mappings;
-	/* Their addresses, and whether for faults. */
+	/* The set of signal handlers, by address and by whether they are for faults. */
 	struct table handlers;
 	struct instruction_decoder decoder;
 	/* If code can be Thumb: the sets that earlier blocks imply, by address and mapping. */

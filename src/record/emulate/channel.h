@@ -3,7 +3,8 @@
  * needs no file descriptor that the program could close, and it outlives any crash.
  *
  * Each thread has a lane, a ring of the blocks that it visits. All else goes as notes through one
- * ring for all, and a note is always there before the first visit that depends on it.
+ * ring for all, and a note is always there before the first visit that depends on it. The
+ * recorder calls channel_open(), QEMU inherits the descriptor, and plugin/feed.c does the writing.
  */
 #pragma once
 
@@ -26,6 +27,7 @@ enum {
 	NOTE_MAX_INSTRUCTIONS = 512,
 	COMM_SIZE = 16,
 	VDSO_SIZE = 4096,
+	DOOR_SECRET_SIZE = 16,
 };
 
 struct visit {
@@ -50,7 +52,7 @@ enum chunk_ending {
 struct chunk {
 	/* By the trace's clock. Each block then takes its cost. */
 	uint64_t start_ns;
-	/* If a system call has just ended: the real time, and what the clock lacks of the call. */
+	/* After a system call: the real time, and how much of the call is not on the clock. */
 	uint64_t resumed_at, hidden_ns;
 	uint64_t address;
 	uint32_t count;
@@ -84,8 +86,7 @@ enum note_kind {
 	NOTE_VDSO,
 	NOTE_BLOCK,
 	NOTE_HANDLER,
-	/* Its path follows. Unless it fails or NOTE_EXEC comes, it has run untraced for this cause.
-	 */
+	/* The path follows. Unless NOTE_EXEC_FAILED or NOTE_EXEC comes, it runs untraced. */
 	NOTE_WILL_EXEC,
 	NOTE_EXEC_FAILED,
 	/* QEMU has refused an instruction or a system call. */
@@ -97,7 +98,7 @@ struct note {
 	/* With what follows it. A multiple of 8. */
 	uint32_t size;
 	uint32_t kind;
-	/* Ids of blocks and mappings hold within a program's process and its forks. */
+	/* Numbers a program's process with its forks, which share ids of blocks and mappings. */
 	uint32_t lineage;
 	int32_t pid, tid;
 	uint64_t ns;
@@ -128,8 +129,8 @@ struct note {
 			/* In nanoseconds. */
 			uint16_t cost;
 			/*
-			 * As a visit's progress: in the whole block, and without its last
-			 * instruction.
+			 * The last instruction that can fault, counted from 1 like a visit's
+			 * progress, and the same without the block's last instruction.
 			 */
 			uint16_t last_risk, earlier_risk;
 			/* The target that QEMU's disassembler gives a lone branch in AArch32. */
@@ -152,6 +153,31 @@ enum {
 	NOTE_MAX_SIZE = sizeof(struct note) + 16 * NOTE_MAX_INSTRUCTIONS + PATH_MAX
 };
 
+/*
+ * The door is a socket at which an emulated process asks the recorder for descriptors. After a
+ * change of user, a chroot or a new /proc, no path leads the process to the channel or to QEMU, but
+ * an abstract socket's name still works. A request comes with a socket for the answer, so it cannot
+ * outlast the recorder.
+ */
+struct door_key {
+	struct sockaddr_un address;
+	socklen_t address_size;
+	/* Anybody can find the socket, but only those who share the channel have this. */
+	uint8_t secret[DOOR_SECRET_SIZE];
+};
+
+enum door_wish {
+	DOOR_CHANNEL,
+	DOOR_PROC,
+	/* Plus the guest. */
+	DOOR_EMULATOR,
+};
+
+struct door_request {
+	uint8_t secret[DOOR_SECRET_SIZE];
+	uint32_t wish;
+};
+
 struct file_identity {
 	uint64_t device, inode;
 };
@@ -162,17 +188,17 @@ struct channel {
 	/* Nobody reads the notes, and the plugin is to fill in its emulator's files. */
 	bool is_trial;
 
-	/* The ways back to this memory, for a new QEMU. */
+	/* The two ways by which a process finds this memory again, to pass it to a new QEMU. */
 	char path[64];
 	struct door_key key;
-	/* As the recorder sees them. */
+	/* This memory, / and /proc as the recorder sees them. */
 	struct file_identity memory, root, proc;
 	/* The recording is over, and programs go on untraced. */
 	_Atomic bool is_closed;
 	/* The recorder has died, and programs must end. */
 	_Atomic bool is_abandoned;
 
-	/* The trace's clock, and the real time at which a thread last saw to it. */
+	/* The trace's clock, and the real time at which a thread last brought it up to date. */
 	_Alignas(64) _Atomic uint64_t time;
 	_Alignas(64) _Atomic uint64_t time_moved_at;
 
@@ -205,7 +231,7 @@ MUST_CHECK struct hwt_error *channel_open(struct channel_end *end,
 					  const struct emulators *emulators);
 /* Starts a process that kills all emulated ones, should the recorder die with the channel open. */
 MUST_CHECK struct hwt_error *channel_post_warden(struct channel_end *end);
-/* It does not block. */
+/* Answers the requests that wait at the door. It does not block. */
 void channel_answer_door(const struct channel_end *end);
 /* Takes a zeroed or a closed one too. */
 void channel_close(struct channel_end *end);
@@ -228,7 +254,7 @@ static inline void channel_init_mutex(pthread_mutex_t *mutex)
 	pthread_mutexattr_destroy(&attributes);
 }
 
-/* For a mutex that its owner holds for life. */
+/* Whether the thread that holds a robust mutex for all its life is still there. */
 static inline bool channel_owner_lives(pthread_mutex_t *mutex)
 {
 	int status = pthread_mutex_trylock(mutex);

@@ -1,17 +1,16 @@
+#include "record/emulate/data_file.h"
+
 #include <gelf.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "image/elf_file.h"
-#include "record/emulate/channel.h"
-#include "record/emulate/data_file.h"
 #include "writer/perf_binaries.h"
 #include "writer/perf_bytes.h"
 #include "writer/perf_records.h"
 
-/* Makes a file of the vDSO that QEMU has loaded for a program, so that decoders can read it. */
-
+/* The vDSO that QEMU has loaded for a program. It is made a file again, for decoders to read. */
 struct loaded_vdso {
 	uint8_t *page;
 	uint64_t address;

@@ -1,49 +1,22 @@
-/* Makes the command line that runs a program under QEMU with our plugin, which has this file too.
+/*
+ * Makes the command line that runs a program under QEMU with our plugin: fill in a request, call
+ * launch_prepare(), and pass the result to execve(). The recorder does that for the command, and
+ * the plugin, which is built with launch.c too, for each program that the command executes.
  */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
 #include "record/emulate/guest.h"
 
-/*
- * The door is a socket at which an emulated process asks the recorder for descriptors. After a
- * change of user, a chroot or a new /proc, no path leads the process to the channel or to QEMU, but
- * an abstract socket's name still works. A request comes with a socket for the answer, so it cannot
- * outlast the recorder.
- *
- * The plugin has this file and door.c too.
- */
-
 enum {
-	DOOR_SECRET_SIZE = 16,
 	/* The kernel takes at most 253 in a message. */
 	MOST_DESCRIPTORS = 200,
+	EMULATOR_FILES_SIZE = 16 << 10,
 };
 
-/* Anybody can find the socket, but only those who share the channel have the secret. */
-struct door_key {
-	struct sockaddr_un address;
-	socklen_t address_size;
-	uint8_t secret[DOOR_SECRET_SIZE];
-};
-
-enum door_wish {
-	DOOR_CHANNEL,
-	DOOR_PROC,
-	/* Plus the guest. */
-	DOOR_EMULATOR,
-};
-
-struct door_request {
-	uint8_t secret[DOOR_SECRET_SIZE];
-	uint32_t wish;
-};
-
+/* Where no path leads to QEMU, descriptors of its files are passed over a socket. */
 struct descriptors {
 	int fds[MOST_DESCRIPTORS];
 	size_t count;
@@ -62,15 +35,10 @@ enum {
 	EMULATOR_LIBRARIES,
 };
 
-enum {
-	EMULATOR_FILES_SIZE = 16 << 10
-};
-
 /* A QEMU, and the build of our plugin that it loads. All is empty if there is none. */
 struct emulator {
 	char qemu[PATH_MAX], plugin[PATH_MAX];
-	/* The paths of all that a running QEMU is made of. Each ends in NUL, and the last in two.
-	 */
+	/* The paths of its loader, program and libraries. Each ends in NUL, and the last in two. */
 	char files[EMULATOR_FILES_SIZE];
 };
 
@@ -82,7 +50,7 @@ struct launch_request {
 	const struct emulator *emulator;
 	const struct program *program;
 	char *const *argv, *const *envp;
-	/* What the new plugin sets, or NULL. */
+	/* The signal mask that the new plugin is to set, or NULL. */
 	const uint64_t *signal_mask;
 	/* Descriptors that QEMU inherits. `door` is -1 if there is none. */
 	int channel, door;

@@ -15,7 +15,6 @@
  * The execs that are under way. One that neither fails nor brings a new QEMU to the channel has
  * started a program that we cannot trace. So none is missed, whatever has gone wrong.
  */
-
 struct pending_exec {
 	int32_t pid, tid;
 	enum untraced_cause cause;
@@ -135,7 +134,7 @@ enum {
 	NAP_NS = 2000000,
 	/* In snapshot mode, how many dead threads keep their trace for the next snapshot. */
 	MAX_DEAD_THREADS = 64,
-	/* So much is lost at most, if the recorder is killed. */
+	/* At most this much of the recording is lost if the recorder is killed. */
 	FLUSH_PERIOD_NS = 1000000000,
 	/* How long the recording waits for what the command has left running. */
 	GRACE_NS = 1000000000,
@@ -387,7 +386,7 @@ static void end_thread(struct recorder *recorder, struct emulated_thread *thread
 	keep_dead_thread(recorder, thread);
 }
 
-/* Notes come before the visits that need them, so lanes are read only as far as before. */
+/* A visit needs the notes before it, so the lanes' heads are read before the notes are. */
 static void read_channel(struct recorder *recorder)
 {
 	threads_t *threads = &recorder->threads;
@@ -488,7 +487,7 @@ static void flush_now_and_then(struct recorder *recorder)
 	perf_writer_flush(recorder->file.writer);
 }
 
-/* They go on without us. Each process counts once. */
+/* Reports the processes that go on after the recording, each of them once. */
 static void note_survivors(struct recorder *recorder)
 {
 	vector_for_each(thread, &recorder->threads)

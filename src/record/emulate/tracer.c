@@ -147,7 +147,7 @@ static void take_signal(struct tracer *tracer, const struct guest_block *handler
 	begin_at(tracer, handler, handler->start);
 }
 
-/* Otherwise the system call would seem to last until the trace is enabled again. */
+/* Marks the end of a call during which the user disabled the trace, or it would seem to go on. */
 static void mark_paused_return(struct tracer *tracer, const struct guest_block *next)
 {
 	if (tracer->is_in_traced_call && tracer->is_paused && !next->is_hidden) {
@@ -179,16 +179,13 @@ static void take_any_visit(struct tracer *tracer, const struct guest_block *next
 	} else if (tracer->progress == block->last_risk && leads_to(tracer, next)) {
 		follow(tracer, next);
 	} else if (!tracer->progress || next->start.address != spot_reached(tracer).address) {
-		/*
-		 * Otherwise QEMU runs that instruction again, and to the trace nothing has
-		 * happened.
-		 */
+		/* If QEMU only runs the same instruction again, the trace has nothing to say. */
 		take_signal(tracer, next);
 	}
 	tracer->is_no_signal = false;
 }
 
-/* The commonest cases, of those that take_any_visit() has. */
+/* The fast path, for an ordinary branch. False if take_any_visit() is needed. */
 static ALWAYS_INLINE bool take_usual_visit(struct tracer *tracer, const struct guest_block *next)
 {
 	const struct guest_block *block = tracer->block;

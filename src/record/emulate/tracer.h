@@ -1,6 +1,7 @@
 /*
  * Works out, from the blocks that one thread visits, what its branches did and where signals and
- * faults broke in. It tells an encoder, as a core tells its trace unit.
+ * faults broke in. It tells an encoder, as a core tells its trace unit. The recorder has one tracer
+ * for each thread, and gives it the chunks of the thread's lane in order.
  */
 #pragma once
 
@@ -18,7 +19,7 @@ struct tracer {
 	uint32_t progress;
 	/* The encoder has been told that tracing is on. */
 	bool is_on;
-	/* By the filters that start and stop it, and by the user. */
+	/* The state of the start and stop filters, of tracestop, and of --control. */
 	bool is_started, is_halted, is_paused;
 	/* The program itself calls the handler that comes next. */
 	bool is_no_signal;

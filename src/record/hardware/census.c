@@ -43,7 +43,7 @@ void census_begin(struct census *census, const task_list *tasks)
 	}
 }
 
-/* Where records were lost, which is a gap already, the mappings may be among them. */
+/* If records were lost, which is reported already, the mappings may have been among them. */
 static void judge_exit(struct census *census, const struct counted_process *process)
 {
 	if (process->threads <= 0 && process->executed_at > process->mapped_at &&
@@ -65,7 +65,7 @@ static void take_fork(struct census *census, struct counted_process *process, in
 		return;
 	}
 
-	/* The number has come round again. */
+	/* The kernel has given the id of a process that has ended to a new one. */
 	if (process->pid == tid && process->has_forked && !process->threads) {
 		judge_exit(census, process);
 		process->executed_at = 0;

@@ -2,6 +2,7 @@
  * Follows the traced processes through the kernel's records, to find those that ran on untraced.
  * The kernel says nothing of them. It drops the events of a process that gains rights in an exec,
  * and reports that as an exit. What gives it away is that no code was mapped between the two.
+ * The recorder shows the census each record that it copies, and finishes it before the file.
  */
 #pragma once
 

@@ -1,4 +1,7 @@
-/* The events of a plan, opened for each CPU and thread and joined to their rings. */
+/*
+ * The events of a plan, opened for each CPU and thread and joined to their rings. The recorder
+ * opens the set, switches each kind of event on or off, and polls and drains each of its `rings`.
+ */
 #pragma once
 
 #include <sys/resource.h>

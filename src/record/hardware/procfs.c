@@ -17,8 +17,7 @@
 static const char kernel_name[] = "[kernel.kallsyms]";
 
 struct kernel_code {
-	/* The symbol by which a reader tells how far the kernel has been moved. It is at `start`.
-	 */
+	/* The symbol at `start`, by which a reader tells how far the kernel has been moved. */
 	const char *anchor;
 	uint64_t start, end;
 };

@@ -1,6 +1,7 @@
 /*
  * The memory that an event shares with the kernel: a control page, a ring of records and, for a
- * trace event, the AUX ring. The kernel moves the heads, and we move the tails.
+ * trace event, the AUX ring. The kernel moves the heads, and we move the tails. Each time that
+ * the recorder wakes, it copies a ring's records, and takes and then releases its trace.
  */
 #pragma once
 
@@ -17,8 +18,7 @@ struct ring {
 	uint64_t data_size, aux_size;
 	/* How far the trace has been taken. It never wraps. */
 	uint64_t position;
-	/* For snapshots with `head_wraps`: a hash of the bytes before `position`, as they were
-	 * then. */
+	/* With `head_wraps`: a hash of the bytes before `position`, at the last snapshot. */
 	uint64_t fingerprint;
 	/* The kernel has refused it for a reason that a smaller one may not meet. */
 	bool is_too_large;

@@ -1,7 +1,8 @@
 /*
  * How large the rings can be. They are locked memory: Linux charges every page of them, control
  * pages too, to the user's perf_event_mlock_kb for each online CPU, and then to the process's
- * RLIMIT_MEMLOCK. It is one pool, whether the rings are of CPUs or of threads.
+ * RLIMIT_MEMLOCK. It is one pool, whether the rings are of CPUs or of threads. The plan and the
+ * doctor both take ring_allowance(), and ask ring_sizes_within() what fits in it.
  */
 #pragma once
 
