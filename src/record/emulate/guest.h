@@ -54,8 +54,8 @@ enum {
 struct guest {
 	/* Its emulator is qemu-NAME. */
 	char name[GUEST_NAME_SIZE];
-	uint16_t elf_machine;
 	uint32_t elf_flags;
+	uint16_t elf_machine;
 	uint8_t word_size;
 	/* Where a cross compiler keeps its libraries. */
 	const char *sysroot;
