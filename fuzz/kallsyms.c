@@ -39,14 +39,14 @@ static void read_lists(struct image_set *images, const struct symbol_list *symbo
 					 .size = MODULE_START - KERNEL_START};
 	const struct mmap_record sound = {
 		.path = "[snd_hda]", .start = MODULE_START, .size = 1 << 20};
-	struct kcore_segments segments = {0};
+	kcore_segments_t segments = {0};
 	struct mapping kernel, module;
 
 	REQUIRE(image_set_map_kernel(images, &text, &kernel) &&
 		image_set_map_kernel(images, &sound, &module) && kcore_adopt(images, &segments));
-	vector_for_each(segment, &segments.mappings)
+	vector_for_each(segment, &segments)
 		mapping_code(segment, segment->start);
-	vector_free(&segments.mappings);
+	vector_free(&segments);
 
 	if (image_has_symbols(kernel.image))
 		vector_for_each(listed, &symbols->all)

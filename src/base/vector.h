@@ -39,6 +39,24 @@
 	for (__typeof__(*(vector)->items) *item = (vector)->items;                                 \
 	     (item) && (item) < (vector)->items + (vector)->count; (item)++)
 
+/*
+ * A binary search: how many items at the front meet `condition`, which no later one may meet. The
+ * condition is an expression in `item`, a pointer to the element that is tested.
+ */
+#define vector_count_leading(item, vector, condition)                                              \
+	__extension__({                                                                            \
+		size_t low_ = 0;                                                                   \
+		for (size_t high_ = (vector)->count; low_ < high_;) {                              \
+			size_t middle_ = low_ + (high_ - low_) / 2;                                \
+			const __typeof__(*(vector)->items) *item = &(vector)->items[middle_];      \
+			if (condition)                                                             \
+				low_ = middle_ + 1;                                                \
+			else                                                                       \
+				high_ = middle_;                                                   \
+		}                                                                                  \
+		low_;                                                                              \
+	})
+
 #define vector_sort(vector, compare)                                                               \
 	((vector)->count ? qsort((vector)->items, (vector)->count,                                 \
 				 sizeof(__typeof__(*(vector)->items)), compare)                    \

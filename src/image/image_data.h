@@ -139,6 +139,12 @@ struct image {
 	const char *symbol_list_path;
 };
 
+/* What to put before a path of the recording machine. */
+static inline const char *image_root(const struct image *image)
+{
+	return image->search.symfs ? image->search.symfs : "";
+}
+
 /* The caller holds the lock. An attempt that cannot be stored goes unreported. */
 void image_note_attempt(struct image *image, const char *path, enum image_state outcome);
 

@@ -11,28 +11,10 @@ static bool add_region(struct sweep *sweep, const char *name, uint64_t address)
 	const struct elf_file *file = &sweep->binary->elf;
 	struct sweep_region region;
 
-	if (!name || !file->arch->parse_mapping_symbol(name, &region.isa, &region.is_data) ||
+	if (!file->arch->parse_mapping_symbol(name, &region.isa, &region.is_data) ||
 	    !elf_file_offset_of(file, address, &region.start))
 		return true;
 	return vector_push(&sweep->regions, region);
-}
-
-static bool add_regions(struct sweep *sweep, Elf *elf, Elf_Scn *section)
-{
-	GElf_Shdr header, home;
-	GElf_Sym symbol;
-
-	if (!gelf_getshdr(section, &header) || header.sh_type != SHT_SYMTAB)
-		return true;
-
-	Elf_Data *data = elf_getdata(section, NULL);
-	for (int i = 1; data && gelf_getsym(data, i, &symbol); i++)
-		if (gelf_getshdr(elf_getscn(elf, symbol.st_shndx), &home) &&
-		    home.sh_flags & SHF_EXECINSTR &&
-		    !add_region(sweep, elf_strptr(elf, header.sh_link, symbol.st_name),
-				symbol.st_value))
-			return false;
-	return true;
 }
 
 bool sweep_init(struct sweep *sweep, const struct binary_file *binary, Elf *symbols)
@@ -45,8 +27,14 @@ bool sweep_init(struct sweep *sweep, const struct binary_file *binary, Elf *symb
 	if (!arch->parse_mapping_symbol)
 		return true;
 
-	for (Elf_Scn *section = NULL; (section = elf_nextscn(symbols, section));)
-		if (!add_regions(sweep, symbols, section))
+	const struct elf_file file = {.elf = symbols};
+	struct elf_symbols table = elf_file_symbols(&file);
+	const char *name;
+	GElf_Sym symbol;
+
+	for (size_t i = 1; (name = elf_symbol_at(&table, i, &symbol)); i++)
+		if (elf_file_section_at(&file, symbol.st_shndx).header.sh_flags & SHF_EXECINSTR &&
+		    !add_region(sweep, name, symbol.st_value))
 			return false;
 	vector_sort(&sweep->regions, compare_regions);
 	return true;
@@ -56,15 +44,8 @@ bool sweep_init(struct sweep *sweep, const struct binary_file *binary, Elf *symb
 static const struct sweep_region *region_at(const struct sweep *sweep, uint64_t offset,
 					    uint64_t *next)
 {
-	size_t low = 0;
+	size_t low = vector_count_leading(region, &sweep->regions, region->start <= offset);
 
-	for (size_t high = sweep->regions.count; low < high;) {
-		size_t middle = low + (high - low) / 2;
-		if (sweep->regions.items[middle].start <= offset)
-			low = middle + 1;
-		else
-			high = middle;
-	}
 	*next = low < sweep->regions.count ? sweep->regions.items[low].start : UINT64_MAX;
 	return low ? &sweep->regions.items[low - 1] : &sweep->first;
 }

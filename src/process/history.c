@@ -17,11 +17,9 @@
 
 static struct mapping mapping_of(struct image *image, const struct jit_function *function)
 {
-	uint64_t start = function->address;
-	return (struct mapping){.start = start,
-				.end = start + MIN(function->size, UINT64_MAX - start),
-				.offset = function->offset,
-				.image = image};
+	return (struct mapping){function->address,
+				add_saturating(function->address, function->size), function->offset,
+				image, NULL};
 }
 
 /*
@@ -265,17 +263,16 @@ static bool place_code(struct history *history, const struct recording *recordin
 /* A copy of the kernel's memory takes the place of all that the sideband says about the kernel. */
 static bool adopt_kcore(struct history *history)
 {
-	struct kcore_segments segments = {0};
+	kcore_segments_t segments = {0};
 
-	running_kernel_compare(&history->images);
 	bool ok = kcore_adopt(&history->images, &segments);
-	if (segments.mappings.count) {
+	if (segments.count) {
 		timeline_free(&history->kernel);
 		history->threads.now = 0;
 	}
-	vector_for_each(mapping, &segments.mappings)
+	vector_for_each(mapping, &segments)
 		ok = ok && map_into(history, &history->kernel, *mapping);
-	vector_free(&segments.mappings);
+	vector_free(&segments);
 	return ok;
 }
 

@@ -47,16 +47,7 @@ void remaps_note_trace_start(struct remaps *remaps)
 
 size_t remaps_first_from(const struct remaps *remaps, moment_t moment)
 {
-	size_t low = 0, high = remaps->all.count;
-
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (remaps->all.items[middle].record < moment)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return vector_count_leading(remap, &remaps->all, remap->record < moment);
 }
 
 void remaps_free(struct remaps *remaps)

@@ -13,17 +13,33 @@ struct timeline {
 };
 
 /* Changes come in the order of their moments. False when memory runs out. */
-MUST_CHECK bool timeline_set(struct timeline *timeline, moment_t since, uint32_t value);
+MUST_CHECK static inline bool timeline_set(struct timeline *timeline, moment_t since,
+					   uint32_t value)
+{
+	return (timeline->changes.count && vector_last(&timeline->changes)->value == value) ||
+	       vector_push(&timeline->changes, (struct timeline_change){since, value});
+}
 
-/* Of those that hold by the moment. */
-size_t timeline_count_changes(const struct timeline *timeline, moment_t moment);
+/* How many changes have taken effect by the moment. */
+static inline size_t timeline_count_changes(const struct timeline *timeline, moment_t moment)
+{
+	return vector_count_leading(change, &timeline->changes, change->since <= moment);
+}
 
 /* `initial` is the answer before the first change. */
-uint32_t timeline_at(const struct timeline *timeline, moment_t moment, uint32_t initial);
+static inline uint32_t timeline_at(const struct timeline *timeline, moment_t moment,
+				   uint32_t initial)
+{
+	size_t count = timeline_count_changes(timeline, moment);
+	return count ? timeline->changes.items[count - 1].value : initial;
+}
 
 static inline uint32_t timeline_latest(const struct timeline *timeline, uint32_t initial)
 {
 	return timeline->changes.count ? vector_last(&timeline->changes)->value : initial;
 }
 
-void timeline_free(struct timeline *timeline);
+static inline void timeline_free(struct timeline *timeline)
+{
+	vector_free(&timeline->changes);
+}

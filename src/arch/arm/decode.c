@@ -1,8 +1,5 @@
 #include "arch/arm/decode.h"
 
-#include "arch/instruction.h"
-#include "base/compiler.h"
-
 /*
  * The classifiers of the three instruction sets. Each gets a plain instruction with its size set.
  *

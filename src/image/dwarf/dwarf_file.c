@@ -196,6 +196,12 @@ bool dwarf_offset_of(Dwarf_Die *die, unsigned attribute, uint64_t *offset)
 	return !dwarf_formudata(&found, offset);
 }
 
+const char *dwarf_inherited_string(Dwarf_Die *die, unsigned name)
+{
+	Dwarf_Attribute attribute;
+	return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
+}
+
 const char *dwarf_string_of(Dwarf_Die *die, unsigned attribute)
 {
 	Dwarf_Attribute found;

@@ -56,6 +56,9 @@ bool dwarf_offset_of(Dwarf_Die *die, unsigned attribute, uint64_t *offset);
 /* The DIE's own attribute, or NULL. To inherit one, libdw would open files that DWARF names. */
 const char *dwarf_string_of(Dwarf_Die *die, unsigned attribute);
 
+/* The same, or else that of the DIE's abstract origin or specification. */
+const char *dwarf_inherited_string(Dwarf_Die *die, unsigned name);
+
 /* The least that libdw accepts: one debug section, with nothing of use in it. */
 struct blank_elf {
 	Elf64_Ehdr header;

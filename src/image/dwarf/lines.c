@@ -61,17 +61,14 @@ static void add_symbol(struct binary *binary, const GElf_Sym *symbol, const char
 /* A local symbol belongs to the file symbol before it. */
 static void index_symbols(struct binary *binary)
 {
-	Elf *elf = binary->files.symbols->elf;
-	struct elf_section table = elf_file_section(binary->files.symbols, ".symtab");
-	Elf_Data *data = table.handle ? elf_getdata(table.handle, NULL) : NULL;
-	const char *file = "??";
+	struct elf_symbols symbols = elf_file_symbols(binary->files.symbols);
+	const char *name, *file = "??";
 	GElf_Sym symbol;
 
-	for (int i = 1; data && gelf_getsym(data, i, &symbol); i++) {
-		const char *name = elf_strptr(elf, table.header.sh_link, symbol.st_name);
-		if (name && GELF_ST_TYPE(symbol.st_info) == STT_FILE)
+	for (size_t i = 1; (name = elf_symbol_at(&symbols, i, &symbol)); i++) {
+		if (GELF_ST_TYPE(symbol.st_info) == STT_FILE)
 			file = name;
-		else if (name && *name && *name != '$')
+		else if (*name && *name != '$')
 			add_symbol(binary, &symbol, file, i);
 	}
 	vector_sort(&binary->symbols, compare_symbols);
@@ -115,11 +112,8 @@ static void load(struct binary *binary, struct image *image)
 		locate_symbol_files(image, &binary->files);
 	pthread_mutex_unlock(&image->lock);
 
-	const struct elf_file *file = binary->files.symbols;
-	if (!file || !(elf_file_section(file, ".debug_line").handle ||
-		       elf_file_section(file, ".zdebug_line").handle))
-		return;
-	if (open_dwarf(binary, image))
+	if (binary->files.symbols && elf_file_has_lines(binary->files.symbols) &&
+	    open_dwarf(binary, image))
 		index_symbols(binary);
 }
 

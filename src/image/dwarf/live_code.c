@@ -57,16 +57,11 @@ static bool find_symbols(struct live_code *live, const struct elf_file *file)
 	return true;
 }
 
-static const char *name_of(Dwarf_Die *function, unsigned attribute)
-{
-	Dwarf_Attribute found;
-	return dwarf_formstring(dwarf_attr_integrate(function, attribute, &found));
-}
-
 static bool is_named(Dwarf_Die *function, const char *symbol)
 {
-	const char *linkage_name = name_of(function, DW_AT_linkage_name);
-	const char *name = linkage_name ? linkage_name : name_of(function, DW_AT_name);
+	const char *linkage_name = dwarf_inherited_string(function, DW_AT_linkage_name);
+	const char *name =
+		linkage_name ? linkage_name : dwarf_inherited_string(function, DW_AT_name);
 
 	if (!name || !symbol)
 		return false;
@@ -124,7 +119,7 @@ bool live_code_has_function(const struct live_code *live, const struct live_unit
 static bool add_unlisted_functions(const struct live_code *live, struct live_unit *unit)
 {
 	const char *producer = dwarf_string_of(&unit->die, DW_AT_producer);
-	size_t listed = unit->code.count;
+	size_t listed_count = unit->code.count;
 	Dwarf_Die die;
 
 	if (!producer || strncmp(producer, "TI ", strlen("TI ")) != 0 ||
@@ -133,12 +128,12 @@ static bool add_unlisted_functions(const struct live_code *live, struct live_uni
 	do {
 		struct span code;
 		Dwarf_Addr base;
+		spans_t listed = {.items = unit->code.items, .count = listed_count};
 
 		if (dwarf_tag(&die) == DW_TAG_subprogram &&
 		    dwarf_ranges(&die, 0, &base, &code.start, &code.end) > 0 &&
 		    code.start > LAST_TOMBSTONE && code.start < code.end &&
-		    spans_find(&live->sections, code.start) &&
-		    !span_find(unit->code.items, listed, sizeof(code), code.start) &&
+		    spans_find(&live->sections, code.start) && !spans_find(&listed, code.start) &&
 		    !vector_push(&unit->code, code))
 			return false;
 	} while (!dwarf_siblingof(&die, &die));

@@ -24,12 +24,6 @@ struct loader {
 	bool out_of_memory;
 };
 
-static const char *string_of(Dwarf_Die *die, unsigned name)
-{
-	Dwarf_Attribute attribute;
-	return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
-}
-
 /* A file's number is in the table of the unit that has the attribute, which may be another. */
 static const char *file_of(struct loader *loader, Dwarf_Die *die, unsigned name)
 {
@@ -71,7 +65,7 @@ static bool type_of(Dwarf_Die *die, Dwarf_Die *type)
  * there. */
 static struct source_line line_of_lambda(struct loader *loader, Dwarf_Die *die)
 {
-	const char *name = string_of(die, DW_AT_name);
+	const char *name = dwarf_inherited_string(die, DW_AT_name);
 	Dwarf_Die self, pointer, class;
 
 	if (!name || strncmp(name, "operator()", strlen("operator()")) != 0 ||
@@ -152,9 +146,9 @@ static uint32_t add_scope(struct loader *loader, Dwarf_Die *die, uint32_t parent
 	    (!parent &&
 	     !live_code_has_function(loader->live, loader->unit, die, loader->code.items[0])))
 		return 0;
-	scope.name = string_of(die, DW_AT_linkage_name);
+	scope.name = dwarf_inherited_string(die, DW_AT_linkage_name);
 	scope.has_plain_name = !scope.name;
-	scope.name = scope.name ? scope.name : string_of(die, DW_AT_name);
+	scope.name = scope.name ? scope.name : dwarf_inherited_string(die, DW_AT_name);
 	if (!parent && is_known(loader->scopes, &scope))
 		return 0;
 	scope.declared = line_of(loader, die, DW_AT_decl_file, DW_AT_decl_line);

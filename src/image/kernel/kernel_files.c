@@ -208,19 +208,6 @@ static int compare_names(const void *left, const void *right)
 	return strcmp(a->name, b->name);
 }
 
-static size_t first_named(const struct kernel_image *kernel, const char *name)
-{
-	size_t low = 0;
-	for (size_t high = kernel->names.count; low < high;) {
-		size_t middle = low + (high - low) / 2;
-		if (strcmp(kernel->names.items[middle].name, name) < 0)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
-}
-
 bool kernel_image_address_of(struct kernel_image *kernel, const char *module, const char *name,
 			     uint64_t *address)
 {
@@ -228,8 +215,9 @@ bool kernel_image_address_of(struct kernel_image *kernel, const char *module, co
 		vector_sort(&kernel->names, compare_names);
 	kernel->names_sorted = true;
 
+	size_t first = vector_count_leading(entry, &kernel->names, strcmp(entry->name, name) < 0);
 	size_t matches = 0;
-	for (size_t i = first_named(kernel, name); i < kernel->names.count; i++) {
+	for (size_t i = first; i < kernel->names.count; i++) {
 		const struct kernel_name *entry = &kernel->names.items[i];
 		if (strcmp(entry->name, name) != 0)
 			break;

@@ -81,7 +81,7 @@ static int larger_first(const void *left, const void *right)
 	return COMPARE(b->end - b->start, a->end - a->start);
 }
 
-static bool read_segments(struct image *kernel, struct bytes core, struct kcore_segments *segments)
+static bool read_segments(struct image *kernel, struct bytes core, kcore_segments_t *segments)
 {
 	struct elf_file file;
 	if (!elf_file_open(&file, core))
@@ -92,10 +92,10 @@ static bool read_segments(struct image *kernel, struct bytes core, struct kcore_
 					  kernel, NULL};
 		mapping.end += MIN(segment->p_filesz, segment->p_memsz);
 		if (mapping.end > mapping.start)
-			ok = ok && vector_push(&segments->mappings, mapping);
+			ok = ok && vector_push(segments, mapping);
 	}
 	elf_file_close(&file);
-	vector_sort(&segments->mappings, larger_first);
+	vector_sort(segments, larger_first);
 	return ok;
 }
 
@@ -124,10 +124,10 @@ static void note_unused(struct image *kernel, const char *path, const char *reas
 }
 
 /* Takes over the mapped `core`. */
-static bool take_core(struct image *kernel, struct bytes core, struct kcore_segments *segments)
+static bool take_core(struct image *kernel, struct bytes core, kcore_segments_t *segments)
 {
 	bool ok = read_segments(kernel, core, segments);
-	if (!segments->mappings.count) {
+	if (!segments->count) {
 		file_unmap(&core);
 		return ok;
 	}
@@ -137,7 +137,7 @@ static bool take_core(struct image *kernel, struct bytes core, struct kcore_segm
 	return ok;
 }
 
-static bool adopt_copy(struct image_set *set, struct kcore_segments *segments)
+static bool adopt_copy(struct image_set *set, kcore_segments_t *segments)
 {
 	struct image *kernel = image_set_kernel(set);
 	if (!kernel || !take_given_directory(kernel))
@@ -163,7 +163,7 @@ static bool observes_kernel(const struct recording *recording)
 }
 
 /* As in perf, not if the user has said where the kernel is. */
-static bool adopt_running(struct image_set *set, struct kcore_segments *segments)
+static bool adopt_running(struct image_set *set, kcore_segments_t *segments)
 {
 	struct image *kernel = set->kernel;
 	if (!kernel || !kernel->kernel.is_running_build || set->search.symfs ||
@@ -185,13 +185,6 @@ static bool adopt_running(struct image_set *set, struct kcore_segments *segments
 	}
 	kernel->kcore_directory = RUNNING_DIRECTORY;
 	return take_core(kernel, core, segments);
-}
-
-bool kcore_adopt(struct image_set *set, struct kcore_segments *segments)
-{
-	return set->recording->kcore_directory || has_given_list(&set->search)
-		       ? adopt_copy(set, segments)
-		       : adopt_running(set, segments);
 }
 
 static struct bytes read_padded(struct reader *notes, uint32_t size)
@@ -323,7 +316,11 @@ static bool has_our_vdso(const struct image_set *set, const struct build_id *run
 	return names_this_machine(&set->recording->origin);
 }
 
-void running_kernel_compare(struct image_set *set)
+/*
+ * Notes in the images of the kernel and the modules how they compare with the running ones. A
+ * kernel or a vDSO that lacks a build id gets the running one's, if it is that one.
+ */
+static void compare_with_running(struct image_set *set)
 {
 	if (recording_is_emulated(set->recording) || (!set->kernel && !set->unidentified_vdso))
 		return;
@@ -333,4 +330,12 @@ void running_kernel_compare(struct image_set *set)
 		compare_kernel(set, &running);
 	if (set->unidentified_vdso && has_our_vdso(set, &running))
 		set->unidentified_vdso->build_id = elf_build_id(running_kernel_vdso());
+}
+
+bool kcore_adopt(struct image_set *set, kcore_segments_t *segments)
+{
+	compare_with_running(set);
+	return set->recording->kcore_directory || has_given_list(&set->search)
+		       ? adopt_copy(set, segments)
+		       : adopt_running(set, segments);
 }

@@ -112,18 +112,13 @@ static void look_in_caches(struct search *search)
 	look_in_cache(search, search->image->search.build_id_directory, "");
 }
 
-static const char *root_of(const struct image *image)
-{
-	return image->search.symfs ? image->search.symfs : "";
-}
-
 /* The debug files of kernels and modules keep their code, in most distributions. */
 static void look_among_debug_files(struct search *search)
 {
 	struct build_id_text id = build_id_text(&search->image->build_id);
 	if (*id.digits)
-		look_at(search, "%s/usr/lib/debug/.build-id/%.2s/%s.debug", root_of(search->image),
-			id.digits, id.digits + 2);
+		look_at(search, "%s/usr/lib/debug/.build-id/%.2s/%s.debug",
+			image_root(search->image), id.digits, id.digits + 2);
 }
 
 static void look_by_release(struct search *search, const char *root, const char *release)
@@ -137,7 +132,7 @@ static void look_by_release(struct search *search, const char *root, const char 
 
 static void look_for_vmlinux(struct search *search, const struct image *kernel)
 {
-	const char *root = root_of(kernel);
+	const char *root = image_root(kernel);
 
 	look_in_caches(search);
 	if (*kernel->name == '/')
@@ -195,7 +190,7 @@ enum image_state search_module(struct image *module, kernel_file_check *check,
 
 	look_in_caches(&search);
 	if (*module->kernel.path == '/' && can_trust_path(module))
-		look_by_path(&search, root_of(module), module->kernel.path);
+		look_by_path(&search, image_root(module), module->kernel.path);
 	look_among_debug_files(&search);
 	ask_servers(&search);
 	return search.state;

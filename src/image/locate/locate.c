@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <zlib.h>
 
 #include "base/file.h"
 #include "base/path.h"
@@ -38,11 +39,6 @@ static bool is_file(const char *path)
 {
 	struct stat status;
 	return stat(path, &status) == 0 && S_ISREG(status.st_mode);
-}
-
-static const char *root_of(const struct image *image)
-{
-	return image->search.symfs ? image->search.symfs : "";
 }
 
 /* An entry of the cache is a folder of files, or in old caches the binary itself. */
@@ -284,25 +280,10 @@ static int directory_length(const char *path)
 /* What tells a binary's debug file from that of another build. */
 struct identity {
 	struct build_id build_id;
-	/* The debuglink's, which counts only where there is no build id. */
+	/* The debuglink's CRC-32, which counts only where there is no build id. */
 	bool has_checksum;
 	uint32_t checksum;
 };
-
-/* The CRC-32 of IEEE 802.3. */
-static uint32_t checksum_of(struct bytes contents)
-{
-	uint32_t table[256], sum = UINT32_MAX;
-
-	for (uint32_t i = 0; i < ARRAY_SIZE(table); i++) {
-		table[i] = i;
-		for (int bit = 0; bit < 8; bit++)
-			table[i] = table[i] >> 1 ^ (table[i] & 1 ? 0xedb88320 : 0);
-	}
-	for (size_t i = 0; i < contents.size; i++)
-		sum = sum >> 8 ^ table[(sum ^ contents.data[i]) & 0xff];
-	return ~sum;
-}
 
 static void propose_debuglink(struct candidates *list, const struct image *image,
 			      struct identity *identity)
@@ -318,7 +299,7 @@ static void propose_debuglink(struct candidates *list, const struct image *image
 			identity->build_id = (struct build_id){0};
 		identity->has_checksum = !identity->build_id.size;
 		identity->checksum = checksum;
-		const char *root = root_of(image);
+		const char *root = image_root(image);
 		int length = directory_length(image->name);
 		propose(list, "%s%.*s%s", root, length, image->name, link);
 		propose(list, "%s%.*s.debug/%s", root, length, image->name, link);
@@ -340,7 +321,7 @@ static void propose_by_build_id(struct candidates *list, const char *root,
 static void propose_symbol_files(struct candidates *list, const struct image *image,
 				 const struct build_id *id)
 {
-	const char *root = root_of(image);
+	const char *root = image_root(image);
 	const char *name = image->name;
 	propose_good_copies(list, image, id);
 	propose_cached(list, image, id, "debug");
@@ -390,7 +371,8 @@ static bool try_symbol_file(struct symbol_files *files, const char *path,
 	if (state != IMAGE_FOUND)
 		return state != IMAGE_WRONG_BUILD_ID;
 
-	bool fits = !identity->has_checksum || checksum_of(contents) == identity->checksum;
+	bool fits = !identity->has_checksum ||
+		    crc32_z(0, contents.data, contents.size) == identity->checksum;
 	if (fits && consider(files, contents))
 		files->mapped[files->count - 1] = contents;
 	else
@@ -506,7 +488,7 @@ static void propose_linked(struct candidates *list, const struct image *image,
 			   const struct symbol_files *files, const char *link)
 {
 	if (*link == '/') {
-		propose(list, "%s%s", root_of(image), link);
+		propose(list, "%s%s", image_root(image), link);
 		return;
 	}
 	if (files->symbols_path)
@@ -516,7 +498,7 @@ static void propose_linked(struct candidates *list, const struct image *image,
 			propose_beside(list, attempt->path, link);
 	/* A copy in a cache has left its neighbours behind. */
 	if (*image->name == '/')
-		propose(list, "%s%.*s%s", root_of(image), directory_length(image->name),
+		propose(list, "%s%.*s%s", image_root(image), directory_length(image->name),
 			image->name, link);
 }
 
@@ -533,9 +515,9 @@ static void propose_shared_files(struct candidates *list, const struct image *im
 {
 	propose_linked(list, image, files, link->path);
 	propose_cached(list, image, &link->build_id, "debug");
-	propose_by_build_id(list, root_of(image), &link->build_id);
+	propose_by_build_id(list, image_root(image), &link->build_id);
 	if (image->search.archive)
-		propose_outside_archive(list, root_of(image));
+		propose_outside_archive(list, image_root(image));
 }
 
 static struct hwt_error *refusal_of(const char *path, enum image_state state)
@@ -598,7 +580,7 @@ static void propose_split_units(struct candidates *list, const struct image *ima
 	propose_linked(list, image, files, whole);
 	/* A relative compilation directory counts from where the build began, which may be here. */
 	if (*whole != '/')
-		propose(list, "%s%s%s", root_of(image), *root_of(image) ? "/" : "", whole);
+		propose(list, "%s%s%s", image_root(image), *image_root(image) ? "/" : "", whole);
 	if (*name != '/')
 		propose_linked(list, image, files, name);
 	propose_linked(list, image, files, path_last_part_anywhere(name));
@@ -623,7 +605,7 @@ void locate_split_units(struct candidates *list, const struct image *image,
 	/* A unit's id tells the right file, so this machine's can be tried whatever the symfs. */
 	propose(list, "%s", whole);
 	if (image->search.archive)
-		propose_outside_archive(list, root_of(image));
+		propose_outside_archive(list, image_root(image));
 }
 
 const char *locate_default_cache(char path[PATH_MAX])

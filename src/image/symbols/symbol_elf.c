@@ -17,9 +17,7 @@ struct relocation {
 	uint64_t resolver;
 };
 
-struct relocations {
-	VECTOR(struct relocation) list;
-};
+typedef VECTOR(struct relocation) relocations_t;
 
 static struct plt_shape shape_of(const struct elf_file *file, const GElf_Shdr *plt)
 {
@@ -44,7 +42,7 @@ static bool read_relocation(Elf_Data *data, GElf_Word type, int index, GElf_Rela
 }
 
 static bool read_relocations(const struct elf_file *file, struct elf_section section,
-			     struct relocations *relocations)
+			     relocations_t *relocations)
 {
 	if (!section.header.sh_link)
 		return true;
@@ -62,7 +60,7 @@ static bool read_relocations(const struct elf_file *file, struct elf_section sec
 		if (file->arch->irelative_type &&
 		    GELF_R_TYPE(raw.r_info) == file->arch->irelative_type)
 			relocation.resolver = raw.r_addend;
-		if (!vector_push(&relocations->list, relocation))
+		if (!vector_push(relocations, relocation))
 			return false;
 	}
 	return true;
@@ -94,13 +92,13 @@ static bool add_entry(struct symbol_table *table, uint64_t offset, uint64_t size
  * offset, and so finds none in a program of fixed address.
  */
 static const char *got_target(const struct arch *arch, struct bytes entry, uint64_t offset,
-			      const struct relocations *got)
+			      const relocations_t *got)
 {
 	struct relocation key;
-	if (!got->list.count || !arch->find_got_slot(entry, offset, &key.slot))
+	if (!got->count || !arch->find_got_slot(entry, offset, &key.slot))
 		return "";
 	const struct relocation *found =
-		bsearch(&key, got->list.items, got->list.count, sizeof(key), compare_slots);
+		bsearch(&key, got->items, got->count, sizeof(key), compare_slots);
 	return found ? found->name : "";
 }
 
@@ -113,17 +111,17 @@ static bool add_got_entries(struct symbol_table *table, const struct elf_file *f
 	if (!data || !data->d_buf || !size)
 		return true;
 
-	struct relocations got = {0};
+	relocations_t got = {0};
 	bool ok = !file->arch->find_got_slot ||
 		  read_relocations(file, elf_file_section(file, ".rela.dyn"), &got);
-	vector_sort(&got.list, compare_slots);
+	vector_sort(&got, compare_slots);
 
 	struct reader code = reader_of((struct bytes){data->d_buf, data->d_size});
 	for (uint64_t offset = section.header.sh_offset; ok && code.left; offset += size) {
 		struct bytes entry = read_bytes(&code, MIN(size, code.left));
 		ok = add_entry(table, offset, size, got_target(file->arch, entry, offset, &got));
 	}
-	vector_free(&got.list);
+	vector_free(&got);
 	return ok;
 }
 
@@ -141,7 +139,7 @@ static const char *target_name(const struct symbol_table *table, const struct el
 /* `header` is the symbol ".plt", which is cut to what the entries leave of that section. */
 static bool add_entries(struct symbol_table *table, const struct elf_file *file,
 			const GElf_Shdr *plt, struct symbol_entry *header,
-			const struct relocations *relocations)
+			const relocations_t *relocations)
 {
 	struct plt_shape shape = shape_of(file, plt);
 	uint64_t offset = plt->sh_offset + shape.header_size;
@@ -151,12 +149,12 @@ static bool add_entries(struct symbol_table *table, const struct elf_file *file,
 		header->end = header->start + plt->sh_size;
 		shape = shape_of(file, &second.header);
 		offset = second.header.sh_offset;
-	} else if (plt->sh_size && relocations->list.count * shape.entry_size == plt->sh_size) {
+	} else if (plt->sh_size && relocations->count * shape.entry_size == plt->sh_size) {
 		symbol_tree_remove(&table->root, header);
 		offset = plt->sh_offset;
 	}
 
-	vector_for_each(relocation, &relocations->list) {
+	vector_for_each(relocation, relocations) {
 		const char *name = target_name(table, file, relocation);
 		if (!add_entry(table, offset, shape.entry_size, name))
 			return false;
@@ -165,7 +163,7 @@ static bool add_entries(struct symbol_table *table, const struct elf_file *file,
 	return true;
 }
 
-static bool read_plt_relocations(const struct elf_file *file, struct relocations *relocations)
+static bool read_plt_relocations(const struct elf_file *file, relocations_t *relocations)
 {
 	struct elf_section section = elf_file_section(file, ".rela.plt");
 	if (!section.handle)
@@ -174,7 +172,7 @@ static bool read_plt_relocations(const struct elf_file *file, struct relocations
 		return false;
 	/* These entries are in the order of their slots, and the relocations need not be. */
 	if (file->arch->has_split_plt)
-		vector_sort(&relocations->list, compare_slots);
+		vector_sort(relocations, compare_slots);
 	return true;
 }
 
@@ -200,10 +198,10 @@ static bool symbol_plt_add(struct symbol_table *table, const struct elf_file *fi
 	if (!header || (file->arch->has_split_plt && !add_got_entries(table, file)))
 		return false;
 
-	struct relocations relocations = {0};
+	relocations_t relocations = {0};
 	bool ok = read_plt_relocations(file, &relocations) &&
 		  add_entries(table, file, &plt.header, header, &relocations);
-	vector_free(&relocations.list);
+	vector_free(&relocations);
 	return ok;
 }
 
