@@ -1,4 +1,7 @@
-/* What the subcommands share. Each takes arguments in, and makes library calls. */
+/*
+ * What the subcommands share. Each defines a `struct command`, which main.c lists. Its run() parses
+ * the arguments, calls the library and returns any error, which main() prints.
+ */
 #pragma once
 
 #include <getopt.h>

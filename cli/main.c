@@ -1,3 +1,7 @@
+/*
+ * The program's entry. It prepares the process, parses the options that precede the command's name,
+ * runs the command, and turns its error into a message and an exit status.
+ */
 #include <fcntl.h>
 #include <limits.h>
 #include <malloc.h>
@@ -19,9 +23,9 @@
 #include "progress.h"
 #include "terminal.h"
 
-/* Turns the fault that comes of an input which changed under its mapping into a message. */
-
-/* Reading past a file's new end raises the first. Bytes that change once checked can lead to any.
+/*
+ * An input that changes under its mapping can crash us, which take_fault() turns into a message.
+ * Reading past its new end raises SIGBUS, and bytes that change after a check can lead to any.
  */
 static const int signals[] = {SIGBUS, SIGSEGV, SIGFPE, SIGABRT};
 static struct sigaction earlier[NSIG];
@@ -44,7 +48,7 @@ static void remove_unfinished_outputs(void)
 	}
 }
 
-/* Without stdio's streams, whose locks another thread can hold. */
+/* This avoids stdio's streams, whose locks another thread can hold. */
 static _Noreturn void give_up(const char *name)
 {
 	static atomic_flag is_ending = ATOMIC_FLAG_INIT;
@@ -189,7 +193,7 @@ static enum exit_status status_of(const struct hwt_error *error)
 	return error->code == HWT_ERROR_USAGE ? EXIT_USAGE : EXIT_FAILED;
 }
 
-/* Text passes through a roomy pipe in two thirds of the time. Where it is none, this fails. */
+/* Text passes through a large pipe in two thirds of the time. On a file this fails harmlessly. */
 static void widen_pipe(void)
 {
 	enum {
@@ -207,7 +211,10 @@ static void fit_address_space(void)
 		mallopt(M_ARENA_MAX, (int)MIN((space.rlim_cur >> 30) + 1, INT_MAX));
 }
 
-/* Or a file of ours would get the number, and with it the text. Using one still fails. */
+/*
+ * If a standard stream is closed, a file that we open would get its number, and with it our text.
+ * /dev/null takes the place, opened the wrong way round so that using the stream still fails.
+ */
 static void occupy_closed_streams(void)
 {
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
@@ -221,7 +228,10 @@ static void do_nothing(int number)
 	(void)number;
 }
 
-/* A write past `ulimit -f` then fails like any other. A recorded command would inherit SIG_IGN. */
+/*
+ * With a handler, a write past `ulimit -f` fails like any other. Ignoring the signal would do that
+ * too, but a recorded command would inherit it.
+ */
 static void survive_file_size_limit(void)
 {
 	if (signal(SIGXFSZ, do_nothing) == SIG_IGN)

@@ -1,4 +1,7 @@
-/* Options as tables, from which both the parsing and the help come. */
+/*
+ * Command-line options as tables, from which both the parsing and the help come. A command lists
+ * its tables in a `struct usage`, each with the struct that it fills in, and calls options_parse().
+ */
 #pragma once
 
 #include "cli.h"
@@ -11,7 +14,7 @@ struct cli_option {
 	/* The argument's name in the help, in brackets if it is optional. NULL if there is none. */
 	const char *argument;
 	const char *help;
-	/* `target` is the group's, and then `offset` bytes on. */
+	/* Stores the argument. It is passed the group's `target` plus `offset`. */
 	struct hwt_error *(*take)(void *target, const char *argument);
 	size_t offset;
 };
@@ -36,7 +39,7 @@ struct usage {
 /* For --help, prints that and exits. `optind` is then the index of the first operand. */
 MUST_CHECK struct hwt_error *options_parse(const struct usage *usage, int argc, char **argv);
 
-/* Takers for a bool, a string, and numbers that are decimal or begin with 0x. */
+/* Functions for `take`: a bool, a string, and numbers that are decimal or begin with 0x. */
 struct hwt_error *take_flag(void *target, const char *argument);
 struct hwt_error *take_string(void *target, const char *argument);
 struct hwt_error *take_u32(void *target, const char *argument);

@@ -1,6 +1,7 @@
 /*
  * Names from a recording can hold escape sequences, and any text or message can hold a name. So
- * `stdout` and `stderr` are themselves replaced, by streams that let only printable text through.
+ * main() calls terminal_guard(), which replaces `stdout` and `stderr` with streams that let only
+ * printable text through. Commands then print as usual.
  */
 #pragma once
 

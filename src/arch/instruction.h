@@ -45,7 +45,7 @@ struct instruction {
 	enum instruction_kind kind;
 	uint8_t size;
 	bool conditional;
-	/* BLX with a label, which goes from A32 to T32 or back. */
+	/* It goes to the architecture's other instruction set, as Arm's BLX with a label does. */
 	bool switches_isa;
 	/* INSN_JUMP and INSN_CALL: from the end of the instruction to its target. */
 	int32_t displacement;

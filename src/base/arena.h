@@ -1,4 +1,7 @@
-/* Memory for many small objects that never move and are freed together. A zeroed one is empty. */
+/*
+ * Memory for many small objects that never move and are freed together. Start with a zeroed arena,
+ * allocate from it, and release everything at once with arena_free().
+ */
 #pragma once
 
 #include <stddef.h>

@@ -1,4 +1,7 @@
-/* The identity of a binary: its GNU build id. */
+/*
+ * A GNU build id, which tells one build of a binary from another. Compare a recorded id with a
+ * file's through build_id_matches(), as the two need not have the same length.
+ */
 #pragma once
 
 #include <stdbool.h>

@@ -1,4 +1,4 @@
-/* Small conveniences that C11 lacks. */
+/* Small conveniences that C11 lacks, and short names for the compiler's attributes. */
 #pragma once
 
 #include <stddef.h>

@@ -1,4 +1,7 @@
-/* FNV-1a. It tells apart what differs by accident, and is the same on every machine. */
+/*
+ * The FNV-1a hash. Begin with DIGEST_START and pass each result to the next call. It tells apart
+ * what differs by accident, and is the same on every machine.
+ */
 #pragma once
 
 #include <endian.h>

@@ -1,4 +1,7 @@
-/* Prints facts for a person to read, one a line, each after a label of a fixed width. */
+/*
+ * Prints the lines of `hwtrace info`. Each is a label of a fixed width and then a value, and takes
+ * one call of fact_print().
+ */
 #pragma once
 
 #include <stdio.h>

@@ -1,4 +1,7 @@
-/* Input files, mapped whole and read-only. */
+/*
+ * Input files. file_map() maps one whole and read-only, and file_unmap() releases it. No function
+ * here blocks on a FIFO or opens a device, as a recording can name any path.
+ */
 #pragma once
 
 #include <sys/stat.h>
@@ -6,30 +9,6 @@
 #include "base/error.h"
 #include "base/reader.h"
 #include "base/text.h"
-
-/*
- * Notices that a mapped file was cut or rewritten, which shows through its mapping. The watch is of
- * the whole process, as a signal handler must reach it. So only the program starts it, and in the
- * library all of this does nothing.
- */
-
-#define FILE_CHANGED "was cut or rewritten while it was being read"
-
-enum file_watch_mode {
-	WATCH_NOTHING,
-	/* A change matters only if it leads to a fault. */
-	WATCH_FAULTS,
-	WATCH_CHANGES,
-};
-
-/* Before any thread starts. */
-void file_watch_start(enum file_watch_mode mode);
-
-/* Fails if any file changed while it was mapped. One that only grew at its end has not. */
-MUST_CHECK struct hwt_error *file_watch_check(void);
-
-/* For the handler of a fault: the file that is mapped at `address` or has changed, or NULL. */
-const char *file_watch_blame(const void *address);
 
 /* Refuses a FIFO or a device without blocking, and leaves -1 in `fd` if it fails. */
 MUST_CHECK struct hwt_error *file_open(const char *path, int *fd);
@@ -47,3 +26,27 @@ MUST_CHECK struct hwt_error *file_map_fd(int fd, const char *name, struct bytes 
 MUST_CHECK struct hwt_error *file_read(const char *path, struct text *contents);
 
 void file_unmap(struct bytes *contents);
+
+/*
+ * The watch notices that a mapped file was cut or rewritten, which shows through its mapping. It
+ * covers the whole process, as a signal handler must reach it. So only the program starts it, and
+ * in the library it does nothing.
+ */
+
+#define FILE_CHANGED "was cut or rewritten while it was being read"
+
+enum file_watch_mode {
+	WATCH_NOTHING,
+	/* A change matters only if it leads to a fault. */
+	WATCH_FAULTS,
+	WATCH_CHANGES,
+};
+
+/* Call it before any thread starts. */
+void file_watch_start(enum file_watch_mode mode);
+
+/* Fails if any file changed while it was mapped. One that only grew at its end has not. */
+MUST_CHECK struct hwt_error *file_watch_check(void);
+
+/* For a signal handler: the file that is mapped at `address` or has changed, or NULL. */
+const char *file_watch_blame(const void *address);

@@ -1,4 +1,7 @@
-/* This machine, in the words of a perf.data header. */
+/*
+ * Facts about the machine that hwtrace runs on, in the words of a perf.data header. The writer of
+ * such a header calls host_describe() once.
+ */
 #pragma once
 
 #include <stdint.h>

@@ -1,4 +1,7 @@
-/* libarchive, which is loaded only when it is needed, as it brings libxml2 and ICU along. */
+/*
+ * libarchive is loaded only when it is needed, as it brings libxml2 and ICU along.
+ * libarchive_load() fills in a table of its functions, through which the caller then calls them.
+ */
 #pragma once
 
 #include <archive.h>
@@ -6,7 +9,7 @@
 
 #include "base/error.h"
 
-/* Each without its "archive_". */
+/* The functions that we use, each without its prefix "archive_". */
 /* clang-format off */
 #define LIBARCHIVE_FUNCTIONS(X) \
 	X(entry_copy_pathname) X(entry_filetype) X(entry_free) X(entry_hardlink) X(entry_mtime) \

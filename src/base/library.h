@@ -1,4 +1,7 @@
-/* For libraries that are loaded only when they are needed. */
+/*
+ * For libraries that are loaded only when they are needed. After dlopen(), call library_function()
+ * for each function, with the address of a pointer of the right type.
+ */
 #pragma once
 
 #include <dlfcn.h>

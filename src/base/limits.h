@@ -1,6 +1,7 @@
 /*
- * Where input could otherwise cost far more memory or time than its size suggests. Each is far
- * above what real recordings need. docs/limits.md says what happens past them.
+ * Limits on input that could otherwise cost far more memory or time than its size suggests. Each is
+ * far above what real recordings need, and is checked by the code that reads such input.
+ * docs/limits.md says what happens past them.
  */
 #pragma once
 
@@ -43,7 +44,7 @@ enum {
 #define LIMIT_RECORDS 1000U
 #else
 #define LIMIT_BLOCKS TUNED(1U << 26, 1U << 19)
-/* Other than those of trace. A place among them has 32 bits, and the last value means none. */
+/* Records other than trace data. An index of one has 32 bits, and the last value means none. */
 #define LIMIT_RECORDS (UINT32_MAX - 1)
 #endif
 

@@ -99,7 +99,7 @@ char *line_reader_next(struct line_reader *reader)
 		reader->next = end + (*end != 0) + (end[0] == '\r' && end[1] == '\n');
 		reader->number++;
 		cut_at_blanks(line, end);
-		/* Files that were joined have one each. */
+		/* A file that was joined from several has a byte order mark for each. */
 		if (!strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)))
 			line += strlen(BYTE_ORDER_MARK);
 		line = skip_blanks(line);

@@ -1,6 +1,7 @@
 /*
- * Reads a list line by line, however an editor has saved it: with a byte order mark or none, with
- * any kind of line end, and with blanks around the lines and between them.
+ * Reads a text file line by line, however an editor has saved it: with or without a byte order
+ * mark, with any line ends, and with stray blanks. Open it, call line_reader_next() until that
+ * gives NULL, and close it. Errors are held back until the close.
  */
 #pragma once
 
@@ -34,7 +35,7 @@ char *line_reader_next(struct line_reader *reader);
 /* Notes that the last line is passed over, as it does not have this form. */
 void line_reader_reject(struct line_reader *reader, const char *form);
 
-/* Gives the flaw. */
+/* Returns the first thing that was wrong with the file, or NULL. */
 MUST_CHECK struct hwt_error *line_reader_close(struct line_reader *reader);
 
 /* The same, unless the reader's user has an error of its own, which is passed on. */

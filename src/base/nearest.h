@@ -1,4 +1,7 @@
-/* Finds the name that a mistyped word was most likely meant to be. */
+/*
+ * Finds the name that a mistyped word was most likely meant to be. Begin with nearest_to(), offer
+ * the valid names to nearest_consider(), and let nearest_suggest() add the best to an error.
+ */
 #pragma once
 
 #include "base/error.h"

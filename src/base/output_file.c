@@ -65,7 +65,7 @@ static int open_nameless(const char *path, mode_t mode)
 	return open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, mode);
 }
 
-/* What was kept from others stays so when it is written anew. */
+/* A file that others could not read stays so when it is written anew. */
 static mode_t mode_for(const struct output_file *file)
 {
 	struct stat status;
@@ -180,8 +180,9 @@ struct hwt_error *output_file_copy(struct output_file *file, int source)
 }
 
 /*
- * ext4 otherwise books each block by itself. But it saves a file before it replaces another only if
- * blocks are still to be found for it. Other file systems can lose by it, as btrfs its compression.
+ * Allocating ahead spares ext4 from allocating each block by itself. But ext4 flushes a file before
+ * it replaces another only if blocks are still to be allocated, so such a file is left alone. So
+ * are other file systems, where it can do harm: btrfs would not compress the file.
  */
 void output_file_expect(struct output_file *file, uint64_t offset, uint64_t size)
 {

@@ -1,6 +1,7 @@
 /*
- * An output file that appears whole or not at all: it takes its name only when it is committed.
- * "-", a FIFO and a device such as /dev/null are streams, and are written as they are.
+ * An output file that appears whole or not at all. Open it, write to it, commit it and close it: it
+ * takes its name only at the commit. "-", a FIFO and a device such as /dev/null are streams, and
+ * are written directly.
  */
 #pragma once
 

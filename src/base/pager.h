@@ -1,7 +1,8 @@
 /*
- * Keeps little of large mapped files resident. Readers note where they read, and once they have
- * been in enough regions, those are given back to the page cache. A pointer into a file stays good
- * all along, so a missing note costs memory and nothing else. Any thread may note.
+ * Keeps little of large mapped files resident. Readers call pager_note() with the place where they
+ * read, and once they have been in enough regions, those are given back to the page cache. A
+ * pointer into a file stays good all along, so a missing note costs memory and nothing else. Any
+ * thread may make notes.
  */
 #pragma once
 
@@ -29,7 +30,7 @@ struct pager {
 	uint64_t size;
 	uintptr_t regions[PAGER_REGIONS];
 	size_t region_count;
-	/* The bytes in the regions that have been given back since the files were as a whole. */
+	/* How many bytes have been given back by region since whole files last were. */
 	uint64_t since_sweep;
 };
 

@@ -1,4 +1,7 @@
-/* Zeroed memory straight from the kernel, for tables that a hot loop reads all over. */
+/*
+ * Zeroed memory straight from the kernel, for tables that a hot loop reads all over. Give it back
+ * with pages_free() and the same size.
+ */
 #pragma once
 
 #include <stddef.h>

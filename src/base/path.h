@@ -1,4 +1,7 @@
-/* Making up paths. */
+/*
+ * Builds paths in buffers of PATH_MAX bytes, and takes paths apart. These functions look only at
+ * the text, and never at the file system.
+ */
 #pragma once
 
 #include <limits.h>

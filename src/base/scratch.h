@@ -1,4 +1,7 @@
-/* A private temporary folder that goes away however the process ends. */
+/*
+ * A private temporary folder that goes away however the process ends. Open a zeroed one, put files
+ * under its `path`, and close it.
+ */
 #pragma once
 
 #include <stdbool.h>

@@ -1,4 +1,7 @@
-/* A hash table from a pair of integers to a pointer that is not NULL. A zeroed one is empty. */
+/*
+ * A hash table from a pair of integers to a pointer that is not NULL. Start with a zeroed one.
+ * Entries cannot be removed, and the table does not own what they point to.
+ */
 #pragma once
 
 #include <stdbool.h>

@@ -1,6 +1,7 @@
 /*
- * Text that grows. A zeroed one is empty. When memory runs out it stops growing and says so in
- * `failed`, so that a writer can check once at the end.
+ * A buffer of text that grows. Start with a zeroed one and append to it. When memory runs out it
+ * stops growing and sets `failed`, so that a writer can check once at the end. The last few
+ * functions tell the characters that a terminal shows from those that it obeys.
  */
 #pragma once
 
@@ -10,20 +11,6 @@
 #include <string.h>
 
 #include "base/compiler.h"
-
-/* Tells the characters that a terminal shows from those that it obeys. */
-
-/*
- * The size of the UTF-8 character that `text` begins with. 0 if it is none, or a control character,
- * or one that changes the direction of the text around it.
- */
-size_t printable_size(const char *text, size_t size);
-
-/* Puts '?' for each byte that is neither part of such a character, a newline nor a tab. */
-void make_printable(char *text, size_t size);
-
-/* How many bytes at the end begin a character whose rest is still to come. */
-size_t unfinished_size(const char *text, size_t size);
 
 struct text {
 	char *data;
@@ -62,3 +49,15 @@ void text_hex(struct text *text, uint64_t value, size_t width);
 void text_pad(struct text *text, size_t start, size_t width);
 
 void text_free(struct text *text);
+
+/*
+ * The size of the UTF-8 character that `text` begins with. 0 if it is none, or a control character,
+ * or one that changes the direction of the text around it.
+ */
+size_t printable_size(const char *text, size_t size);
+
+/* Puts '?' for each byte that is neither part of such a character, a newline nor a tab. */
+void make_printable(char *text, size_t size);
+
+/* How many bytes at the end begin a character whose rest is still to come. */
+size_t unfinished_size(const char *text, size_t size);

@@ -1,4 +1,4 @@
-/* Starts a thread of the library's own. */
+/* Starts the library's threads. Use it in place of pthread_create(), and join as usual. */
 #pragma once
 
 #include <pthread.h>

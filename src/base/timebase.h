@@ -1,4 +1,7 @@
-/* Converts between a hardware counter and perf's clock, by the kernel's multiply-and-shift rule. */
+/*
+ * Converts between a hardware counter and perf's clock, by the kernel's multiply-and-shift rule. A
+ * recording has one timebase, which timebase_ns() and timebase_ticks() apply in either direction.
+ */
 #pragma once
 
 #include <stdint.h>

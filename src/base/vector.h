@@ -1,4 +1,7 @@
-/* Growable arrays. A zeroed one is empty. The macros evaluate their vector more than once. */
+/*
+ * Growable arrays. Declare one as VECTOR(type), start with it zeroed, add to it with vector_push()
+ * and read its `items` directly. The macros evaluate their vector more than once.
+ */
 #pragma once
 
 #include <stdbool.h>

@@ -1,4 +1,8 @@
-/* A basic block: instructions that run in a row, of which only the last can branch. */
+/*
+ * A basic block: instructions that run in a row, of which only the last can branch. The graph
+ * (flow/graph.h) makes and owns blocks. Decoders follow their links, and describe the path as steps
+ * from one block to the next.
+ */
 #pragma once
 
 #include <stdatomic.h>
@@ -17,12 +21,14 @@ enum {
 	BLOCK_MAX_INSTRUCTIONS = 1024
 };
 
-/* How a walker's hot loop gets past a block. */
+/* How a decoder's fast path gets past a block. */
 enum fast_kind {
-	/* It does not: the block is unread, or else unreadable or ends in something rare. */
+	/*
+	 * It leaves these to the careful path: the block is unread, unreadable or of a rare kind.
+	 */
 	FAST_UNREAD,
 	FAST_CAREFUL,
-	/* A bit of the trace picks the link. On Arm that is so for any direct branch. */
+	/* A bit of the trace picks the link. Some traces have one for every direct branch. */
 	FAST_CONDITIONAL,
 	FAST_JUMP,
 	FAST_CALL,
@@ -53,7 +59,7 @@ struct block {
 	uint64_t address;
 	/* NULL if nothing is mapped there. */
 	const struct mapping *mapping;
-	/* Of each instruction. */
+	/* The size of each instruction. */
 	const uint8_t *sizes;
 	uint32_t id;
 	int32_t displacement;
@@ -79,13 +85,13 @@ static inline enum fast_kind block_fast_kind(const struct block *block)
 	return atomic_load_explicit(&block->fast_kind, memory_order_acquire);
 }
 
-/* Until then, only its place is known. */
+/* Of a block that is not read yet, only the place is known. */
 static inline bool block_is_read(const struct block *block)
 {
 	return block_fast_kind(block) != FAST_UNREAD;
 }
 
-/* In Intel PT. */
+/* Whether a trace that leaves out unconditional direct branches has something for this block. */
 static inline bool block_needs_packet(const struct block *block)
 {
 	return block->conditional || instruction_is_indirect(block->kind);

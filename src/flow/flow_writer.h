@@ -1,11 +1,17 @@
-/* A walker's place in the code, and the flow that it leaves behind. Every protocol has one. */
+/*
+ * Keeps a decoder's place in the code, and writes the path that it takes into batches of flow
+ * (flow/flow.h). Between flow_begin_batch() and flow_end_batch(), a decoder calls flow_step() for
+ * each block that runs to its end, and adds a mark for anything else, until flow_batch_is_full().
+ */
 #pragma once
 
 #include "flow/flow.h"
 #include "flow/graph.h"
 
 enum {
-	/* A walker stops at its next chance once a batch has this many. They stay in the cache. */
+	/*
+	 * A decoder ends a batch soon after it has this many, so that the batch stays in the cache.
+	 */
 	BATCH_STEPS = TUNED(4096, 256),
 	BATCH_MARKS = TUNED(256, 32),
 	/* A hot loop can go this far past BATCH_STEPS without a check. */
@@ -19,12 +25,17 @@ struct flow_writer {
 	struct block *block;
 	/* How many of its instructions are known to have run. */
 	uint16_t ran;
-	/* Before this block. */
+	/* The instructions that ran before this block. */
 	uint64_t instructions;
 	struct context context;
-	/* Where code is read from: the task's space, unless it is out of our sight. */
+	/*
+	 * Where code is read from: the task's space, unless the sideband does not cover what runs.
+	 */
 	space_t space;
-	/* Where in the stream the last sync point ended, and beyond where one ends the batch. */
+	/*
+	 * Offsets in the stream: where the last sync point ended, and where this chunk of the
+	 * stream ends. The first sync point beyond `seam` ends the batch.
+	 */
 	uint64_t synced_at, seam;
 	/* The counts at which this batch is full. */
 	size_t full_steps, full_marks;
@@ -48,7 +59,7 @@ static inline bool flow_batch_is_full(const struct flow_writer *flow)
 	       flow->batch->marks.count >= flow->full_marks || flow_is_at_seam(flow);
 }
 
-/* Merged streams hold a batch each, so those of a crowd are kept short. Call it on a new batch. */
+/* Shortens a new batch if there are many streams, as merging them holds one batch of each. */
 void flow_make_room_for(struct flow_writer *flow, size_t streams);
 
 /* Keeps what comes soon after here in this batch, so that a reader can look ahead to it. */

@@ -8,10 +8,9 @@
 #include "flow/block.h"
 
 /*
- * Finds a block by its place. Blocks are met near one another, so neighbours in the code are kept
- * neighbours here, and an entry is just an id: most look-ups then stay in the cache.
- *
- * One thread at a time adds blocks, while any number look them up.
+ * The index finds a block by its place. Blocks are met near one another, so neighbours in the code
+ * are kept neighbours here, and an entry is just an id: most look-ups then stay in the cache. One
+ * thread at a time adds blocks, while any number look them up.
  */
 
 struct block_index {
@@ -190,7 +189,7 @@ static struct graph *open_store(struct block_store *store)
 		pages_free(graph, sizeof(*graph));
 		return NULL;
 	}
-	/* The only entry that an all-zero key can reach must be true. */
+	/* A look-up of address 0 would match this zeroed entry, so it must have a block. */
 	graph->recent[0] = (struct recent_target){.block = nowhere, .step = step_to(nowhere, true)};
 	return graph;
 }
@@ -272,7 +271,7 @@ void graph_remember(struct graph *graph, struct recent_target *recent, space_t s
 	if (!block)
 		block = graph_nowhere(graph);
 	*recent = (struct recent_target){address, space, block, step_to(block, true), isa};
-	/* It then matches no look-up, and no hot loop gets there by itself. */
+	/* The entry then matches no look-up, so no fast path gets there by itself. */
 	if (graph_watches(graph, address))
 		recent->isa = UINT8_MAX;
 }
@@ -302,8 +301,8 @@ static void decode_straddling(struct graph *graph, space_t space, const struct b
 }
 
 /*
- * New code leads to more of it, and neither that nor its place in the index is in the cache. `code`
- * is the block's. The guess may lie outside it, which a prefetch forgives.
+ * Prefetches the code and the index slot of a block that is likely to be read next, as neither will
+ * be in the cache. `code` is that of `block`. The guess may lie outside it, which does no harm.
  */
 static ALWAYS_INLINE void expect_block(const struct graph *graph, const struct block *block,
 				       const uint8_t *code, uint64_t address)
@@ -376,7 +375,7 @@ static bool goes_on_after(const struct block *block)
 	return block->conditional || block->kind == INSN_CALL || block->kind == INSN_INDIRECT_CALL;
 }
 
-/* By its branch, or by the return from its call. */
+/* A block can get there by its branch, or by the return from its call. */
 static bool leads_to_watched(const struct graph *graph, const struct block *block)
 {
 	bool calls = block->kind == INSN_CALL || block->kind == INSN_INDIRECT_CALL;

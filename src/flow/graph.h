@@ -1,6 +1,7 @@
 /*
- * The graph of basic blocks. It grows as the trace reaches new code, and an instruction is decoded
- * once, when its block is first walked.
+ * The graph of basic blocks, which grows as the trace reaches new code. A decoder finds the block
+ * at an address with graph_target(), and calls graph_read() before it walks the block, so each
+ * instruction is decoded once. Other threads reach the same blocks through graph_share().
  *
  * A block belongs to a mapping, so its links stay true for as long as it can be reached. Any way
  * out of a mapping is looked up in the address space of the moment.
@@ -29,11 +30,12 @@ static inline struct block *slab_block(struct block *const *slabs, uint32_t id)
 	return &slabs[id / BLOCKS_A_SLAB][id % BLOCKS_A_SLAB];
 }
 
+/* An entry of a thread's cache of look-ups, by which indirect branches find their blocks. */
 struct recent_target {
 	uint64_t address;
 	space_t space;
 	struct block *block;
-	/* Copies of the block's, to spare the hot loops a load that waits on another. */
+	/* These repeat the block's own, to spare the fast paths a load that waits on another. */
 	step_t step;
 	uint8_t isa;
 };
@@ -64,7 +66,7 @@ static inline struct block *graph_block(const struct graph *graph, uint32_t id)
 	return slab_block(graph->slabs, id);
 }
 
-/* Above the id of any block that the caller knows of. Ids depend on how threads interleave. */
+/* It is above the id of any block that the caller knows. Ids depend on how threads interleave. */
 size_t graph_block_count(const struct graph *graph);
 
 /* NULL, or why `out_of_memory` was set, which may be the limit on blocks. */
@@ -117,7 +119,7 @@ static inline bool graph_read(struct graph *graph, space_t space, struct block *
 }
 
 /*
- * Lets the hot loop pass a block of x86 that needs no packet, once it is known to lead to one that
- * does. So only careful code ever walks into an endless loop, whatever has been read before.
+ * Lets the fast path pass a block that needs no packet, once it is known to lead to one that does.
+ * So only the careful path ever walks into an endless loop, whatever has been read before.
  */
 void graph_hasten(const struct graph *graph, struct block *block);

@@ -1,4 +1,7 @@
-/* Places a stream of trace among the sideband's records. */
+/*
+ * Places trace among the sideband's records. A decoder passes its clock to sideband_moment_at(),
+ * and so learns which of the records have taken effect.
+ */
 #pragma once
 
 #include "input/recording.h"

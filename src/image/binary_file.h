@@ -1,4 +1,7 @@
-/* A program or library that is opened by its path, apart from any recording. */
+/*
+ * A program or library as a whole ELF file, for exports that describe one binary. Open it by its
+ * path, or borrow the file of a recording's image, and close it afterwards.
+ */
 #pragma once
 
 #include "image/elf_file.h"

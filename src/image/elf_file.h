@@ -1,4 +1,7 @@
-/* Conveniences over libelf. */
+/*
+ * A thin layer over libelf. Open a file from its bytes, and then look up sections, symbols and
+ * segments. What is absent or damaged comes back empty, so that callers need few checks.
+ */
 #pragma once
 
 #include <gelf.h>

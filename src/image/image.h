@@ -1,4 +1,9 @@
-/* The bytes and symbols of one binary, found and loaded when they are first needed. */
+/*
+ * An image is one binary that a recording names: a program, a library, the kernel, a module or
+ * generated code. A mapping is a part of one at an address. Get mappings from the history
+ * (process/history.h), and ask them for code with mapping_code() and for names with
+ * mapping_symbol(). Files are found and loaded on first use, and any thread may ask.
+ */
 #pragma once
 
 #include "arch/instruction.h"
@@ -8,7 +13,7 @@
 
 struct image;
 
-/* Where binaries are looked for. Either can be NULL. */
+/* Where binaries are looked for. Any member can be NULL. */
 struct image_search {
 	const char *symfs;
 	const char *build_id_directory;
@@ -18,7 +23,7 @@ struct image_search {
 	const char *archive, *unpacked_to;
 };
 
-/* A stretch of an image at an address. It never changes, and lives as long as its history. */
+/* A part of an image at an address. It never changes, and lives as long as its history. */
 struct mapping {
 	uint64_t start, end;
 	/* Where in the image `start` lies. */
@@ -60,8 +65,7 @@ struct bytes mapping_code(const struct mapping *mapping, uint64_t address);
 
 /* The symbol that perf would name. An image whose symbols cannot be read has none. */
 struct symbol mapping_symbol(const struct mapping *mapping, uint64_t address);
-/* The same, but for a compiler's label within a function it is that function. perf names the label.
- */
+/* The same, but a compiler's label within a function gives that function. */
 struct symbol mapping_function(const struct mapping *mapping, uint64_t address);
 
 /* The address of the first symbol of that name in the mapping, or 0. */
@@ -117,5 +121,5 @@ struct image_report {
 	size_t flaw_count;
 };
 
-/* Starts no search. */
+/* It only tells what has happened so far, and starts no search. */
 struct image_report image_report(struct image *image);

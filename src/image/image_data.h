@@ -1,4 +1,8 @@
-/* The inside of an image, for the files that make, find and load one. */
+/*
+ * The inside of an image. image_set.c makes images, and load.c has the modules in the folders below
+ * fill them in, under the image's lock. Nothing here loads anything. Code that only reads an image
+ * uses image/image.h.
+ */
 #pragma once
 
 #include <pthread.h>
@@ -9,8 +13,6 @@
 #include "image/image.h"
 #include "image/symbols/symbol_table.h"
 #include "input/recording.h"
-
-/* What the images of the kernel and of its modules have beyond those of programs. */
 
 /* Code as it lay in memory. `start` is an address in the kernel, and an offset in a module. */
 struct code_piece {
@@ -27,6 +29,7 @@ struct kernel_name {
 	bool is_global;
 };
 
+/* What the images of the kernel and of its modules have beyond those of programs. */
 struct kernel_image {
 	/* The release that the recording names, or NULL. */
 	const char *release;
@@ -38,10 +41,12 @@ struct kernel_image {
 	bool is_core;
 	/* Of the kernel: whether this machine runs the same build. */
 	bool is_running_build;
-	/* Whether it lies in the running kernel where it was recorded. The kernel's modules count
-	 * too. */
+	/*
+	 * Whether the running kernel has it, and for the kernel all modules, where they were
+	 * recorded.
+	 */
 	bool runs_as_recorded;
-	/* Of the kernel: whether its symbols are the running kernel's, though that has no core. */
+	/* Whether the kernel's symbols come from the running kernel, although its code does not. */
 	bool has_running_symbols;
 
 	/* Without a core, all the code that there is. Sorted by start. */
@@ -72,9 +77,9 @@ enum image_kind {
 	IMAGE_VDSO,
 	IMAGE_ANONYMOUS,
 	IMAGE_JITDUMP,
-	/* A stretch of a file that the user placed. */
+	/* A part of a file that the user placed at an address. */
 	IMAGE_PLACED,
-	/* All memory, as a callback gives it. */
+	/* All of memory, read through a callback of the library's user. */
 	IMAGE_FETCHED,
 	IMAGE_KERNEL,
 	IMAGE_MODULE,
@@ -96,11 +101,11 @@ struct image {
 	const char *name;
 	struct build_id build_id;
 	struct image_search search;
-	/* The image that holds the symbols: this one, a module's kernel or a stretch's file. */
+	/* The image that holds the symbols: this one, a module's kernel or placed code's file. */
 	struct image *symbol_owner;
 	/* For a placed file that came in an archive: the one place where it is. */
 	const char *stored_at;
-	/* For a copy that the user named: the recording's image, whose debug files are its too. */
+	/* For a copy that the user named: the recording's image, whose debug files serve it too. */
 	const struct image *original;
 	const struct jitdump *jitdump;
 	/* A module's name as kallsyms has it, in brackets. */
@@ -135,7 +140,7 @@ struct image {
 
 	/* For the kernel and its modules. */
 	struct kernel_image kernel;
-	/* The kallsyms file that they came from, or NULL. */
+	/* The kallsyms file that the kernel's symbols came from, or NULL. */
 	const char *symbol_list_path;
 };
 

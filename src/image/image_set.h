@@ -1,4 +1,8 @@
-/* The images of one recording, and what its MMAP records mean in terms of them. */
+/*
+ * The images of one recording. While it replays the sideband, the history hands each record that
+ * maps code to one of the image_set_map functions. That finds or makes the image, under the name
+ * that perf gives it, and returns its mapping. No file is opened here.
+ */
 #pragma once
 
 #include "base/table.h"
@@ -19,8 +23,7 @@ struct image_set {
 	struct table recorded;
 	/* NULL until something needs it. */
 	struct image *kernel;
-	/* The vDSO of 64-bit processes, if the recording maps it and gives no build id. Else NULL.
-	 */
+	/* The vDSO of 64-bit processes, if the recording maps it without a build id, or NULL. */
 	struct image *unidentified_vdso;
 	/* Its image is NULL if the sideband does not map the kernel. */
 	struct mapping kernel_text;

@@ -1,4 +1,7 @@
-/* Stretches of addresses, and the search in a sorted array of structs that begin with one. */
+/*
+ * Ranges of addresses. Sort a vector of structs that begin with a span by span_compare(), and
+ * spans_find() then gives the one that holds an address.
+ */
 #pragma once
 
 #include <stdint.h>

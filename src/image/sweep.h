@@ -1,4 +1,8 @@
-/* Finds the conditional branches of a binary without a trace, by decoding its code in a row. */
+/*
+ * Finds the conditional branches of a binary without a trace, by decoding its code in a row.
+ * Coverage needs this for code that never ran. After sweep_init(), call sweep_next_branch() over
+ * each range of code.
+ */
 #pragma once
 
 #include "image/binary_file.h"

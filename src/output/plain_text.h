@@ -1,4 +1,7 @@
-/* Names come from the traced program, and can hold anything. These keep them harmless. */
+/*
+ * Names come from the traced program, and can hold any bytes. Outputs pass each name through one of
+ * these functions, so that it can neither steer a terminal nor spoil the format around it.
+ */
 #pragma once
 
 #include <jansson.h>
@@ -6,7 +9,7 @@
 
 #include "base/text.h"
 
-/* What is not printable, as base/text.h has it, becomes '?'. So does a newline or a tab. */
+/* What printable_size() refuses becomes '?'. That includes a newline and a tab. */
 void plain_text_print(const char *name, FILE *out);
 
 /* If the name is not UTF-8, its bytes beyond ASCII become '?'. NULL when memory runs out. */

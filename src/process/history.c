@@ -13,8 +13,6 @@
 #include "process/layout.h"
 #include "process/threads.h"
 
-/* How generated code enters a layout. Each function gives false when memory runs out. */
-
 static struct mapping mapping_of(struct image *image, const struct jit_function *function)
 {
 	return (struct mapping){function->address,

@@ -1,6 +1,7 @@
 /*
- * Which thread ran where and when, and what it had mapped. It is built once from the sideband, and
- * then answers for any moment, in any order.
+ * Which thread ran where and when, and what it had mapped. history_build() replays the sideband
+ * once, and the history then answers for any moment, in any order. history_task() gives a thread's
+ * name and address space, and history_mapping() finds an address in that space.
  */
 #pragma once
 

@@ -4,8 +4,8 @@
 #include "process/layout.h"
 
 /*
- * Changes the code in a layout. Mappings never change, so each granule that is touched becomes a
- * mapping of its own, with the same image and its own copy of the bytes.
+ * patch() changes the code in a layout. Mappings never change, so each granule that is touched
+ * becomes a mapping of its own, with the same image and its own copy of the bytes.
  */
 
 struct patcher {
@@ -126,7 +126,7 @@ struct change {
 		UNREGISTER,
 		POKE
 	} kind;
-	/* The symbol's. Of a poke, only the start. */
+	/* Where the symbol lies. For a poke, only the start is set. */
 	struct mapping place;
 	struct bytes old_bytes, new_bytes;
 	/* The poke before this one into the same image. */

@@ -1,4 +1,7 @@
-/* Code that the kernel generates or rewrites as it runs: KSYMBOL and TEXT_POKE records. */
+/*
+ * Code that the kernel generates or rewrites as it runs, as KSYMBOL and TEXT_POKE records tell. The
+ * history applies these last, when it knows where the kernel's own code is.
+ */
 #pragma once
 
 #include "image/image_set.h"

@@ -1,7 +1,7 @@
 /*
- * Layouts: sets of mappings that do not overlap. A layout never changes. Mapping something makes a
- * new one that shares all but O(log n) nodes with the old, so every past layout stays at hand and
- * a fork costs nothing.
+ * A layout is a set of mappings that do not overlap, and it never changes. layout_map() makes a new
+ * one that shares all but O(log n) nodes with the old, so every past layout stays at hand for
+ * layout_find(), and a fork costs nothing.
  */
 #pragma once
 

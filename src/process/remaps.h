@@ -1,6 +1,7 @@
 /*
- * Where code took the place of other code. A trace without time is decoded a stretch at a time,
- * against the mappings at the stretch's end, and only at these addresses can that be wrong.
+ * Lists where code took the place of other code. A trace without time is decoded one stretch at a
+ * time, against the mappings at the stretch's end, and only at these addresses can that be wrong.
+ * The history fills the list, and a decoder enters it with remaps_first_from().
  */
 #pragma once
 
@@ -31,7 +32,7 @@ MUST_CHECK bool remaps_note(struct remaps *remaps, const struct layouts *layouts
 /* What was replaced before the first ITRACE_START is in no trace. */
 void remaps_note_trace_start(struct remaps *remaps);
 
-/* The index of the first from a moment on, or their count. */
+/* The index of the first remap at or after a moment, or the count if there is none. */
 size_t remaps_first_from(const struct remaps *remaps, moment_t moment);
 
 void remaps_free(struct remaps *remaps);

@@ -1,16 +1,19 @@
-/* Threads, their names, the processes that they belong to and the CPUs that they run on. */
+/*
+ * Threads, their names, their processes and the CPUs that they run on, over time. For each record
+ * of the sideband, the history sets `now` and reports the change. It can then ask about any moment.
+ */
 #pragma once
 
 #include "base/table.h"
 #include "process/timeline.h"
 
 struct process {
-	/* Of layout_t. */
+	/* Its values are of layout_t. */
 	struct timeline layout;
 	struct process *next;
 };
 
-/* What a thread id stood for, for a while. */
+/* What a thread id stands for during one span of time. */
 struct identity {
 	/* -1 while no record has told. */
 	int32_t pid;
@@ -33,7 +36,7 @@ struct threads {
 	moment_t now;
 };
 
-/* Changes. They create the threads that they name, and give false or NULL if memory runs out. */
+/* These report changes, and create the threads that they name. False or NULL means no memory. */
 
 MUST_CHECK struct process *threads_process(struct threads *threads, int32_t pid, int32_t tid);
 MUST_CHECK bool threads_rename(struct threads *threads, int32_t pid, int32_t tid, const char *comm);
@@ -41,7 +44,7 @@ MUST_CHECK bool threads_fork(struct threads *threads, const struct record *fork)
 MUST_CHECK bool threads_run(struct threads *threads, int32_t pid, int32_t tid, int32_t cpu);
 MUST_CHECK bool threads_exit(struct threads *threads, int32_t tid);
 
-/* Questions. They answer NULL or -1 where no record up to the moment has told. */
+/* These answer NULL or -1 where no record up to the moment has told. */
 
 const struct identity *threads_identity(const struct threads *threads, int32_t tid,
 					moment_t moment);

@@ -1,4 +1,7 @@
-/* A value that changes from moment to moment. A zeroed timeline has no value at any moment. */
+/*
+ * A value that changes from moment to moment. Start with a zeroed timeline, add the changes with
+ * timeline_set(), and ask for the value at any moment with timeline_at().
+ */
 #pragma once
 
 #include "input/recording.h"

@@ -94,11 +94,9 @@ static bool x86_decode_with_zydis(struct bytes code, enum isa isa, struct instru
 }
 
 /*
- * The x86 instructions that are newer than Zydis 4.0: FRED, APX, the latest vector extensions, and
- * a few more in the legacy opcode maps.
- */
-
-/*
+ * The next part decodes the instructions that are newer than Zydis 4.0: FRED, APX, the latest
+ * vector extensions, and a few more in the legacy opcode maps.
+ *
  * Bytes that are no instruction show that the code is not what ran. To walk over them would give a
  * wrong path in place of an error, so only what Intel has defined is taken here. The exception is
  * the vector maps, which gain opcodes every year, and where all have one form and none branches.

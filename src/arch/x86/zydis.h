@@ -1,4 +1,7 @@
-/* The x86 instructions that Zydis knows, and what decoding and disassembly share of its use. */
+/*
+ * Helpers around the Zydis library, which both decoding and disassembly use: set a decoder up with
+ * zydis_init(), and refuse what zydis_is_knights_corner() finds.
+ */
 #pragma once
 
 #include <Zydis/Zydis.h>

@@ -178,7 +178,7 @@ struct dwarf_reader dwarf_reader_at(Dwarf *dwarf, const char *section, uint64_t 
 	return reader;
 }
 
-/* Not by dwarf_formudata(), which fails if the section is in another file than the attribute. */
+/* dwarf_formudata() alone would fail if the section is in another file than the attribute. */
 bool dwarf_offset_of(Dwarf_Die *die, unsigned attribute, uint64_t *offset)
 {
 	Dwarf_Attribute found;

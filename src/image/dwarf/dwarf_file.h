@@ -1,6 +1,7 @@
 /*
- * The file into which dwz moves what several binaries have in common. Left to itself, libdw would
- * seek it outside the symfs, take that of any build, and wait for ever on a FIFO.
+ * Opens DWARF for the other modules here. dwarf_file_open() gives libdw's handle on an ELF file,
+ * with its sections inflated, and shared_dwarf_attach() adds the file that dwz has split off. A
+ * `struct dwarf_reader` reads the sections that we parse ourselves.
  */
 #pragma once
 
@@ -10,8 +11,6 @@
 #include "base/reader.h"
 #include "image/elf_file.h"
 #include "image/locate/locate.h"
-
-/* libdw's handle on an ELF file that is mapped read-only. */
 
 struct dwarf_file {
 	Dwarf *dwarf;
@@ -26,8 +25,7 @@ MUST_CHECK struct hwt_error *dwarf_file_open(struct dwarf_file *file, const stru
 /* A zeroed one can be closed too. */
 void dwarf_file_close(struct dwarf_file *file);
 
-/* For the parts of DWARF that we read ourselves: a reader in the byte order of its file. */
-
+/* A reader in the byte order of its file. */
 struct dwarf_reader {
 	struct reader bytes;
 	bool is_big_endian;
@@ -66,6 +64,10 @@ struct blank_elf {
 	char names[sizeof("\0.debug_line")];
 };
 
+/*
+ * The file into which dwz moves what several binaries have in common. Left to itself, libdw would
+ * seek it outside the symfs, take that of any build, and wait for ever on a FIFO.
+ */
 struct shared_dwarf {
 	struct bytes mapped;
 	struct elf_file elf;

@@ -1,7 +1,8 @@
 /*
- * A unit's part of .debug_line: the paths of its source files, and its rows. libdw reads these too,
- * but it sorts all rows together, after which those of dropped code cannot be told from the rest.
- * It also takes C:/x.h for a relative path.
+ * Reads a unit's part of .debug_line. line_program_open() gives the paths of its source files, and
+ * line_program_next_sequence() its rows. libdw reads these too, but it sorts all rows together,
+ * after which those of dropped code cannot be told from the rest. It also takes C:/x.h for a
+ * relative path.
  */
 #pragma once
 

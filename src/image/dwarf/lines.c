@@ -103,7 +103,7 @@ static void load(struct binary *binary, struct image *image)
 {
 	if (image->kind == IMAGE_ANONYMOUS || image->kind == IMAGE_JITDUMP)
 		return;
-	/* Asking seeks the bytes. Without them there can still be a debug file. */
+	/* This starts the search for the bytes. A debug file can exist even without them. */
 	(void)image_is_missing(image);
 	pthread_mutex_lock(&image->lock);
 	if (image->kind == IMAGE_KERNEL)
@@ -217,8 +217,7 @@ static void add_live_rows(const struct live_unit *unit, const struct line_progra
 			 end = vector_last(&sequence)->span.end;
 		if (start ? !spans_find(&unit->code, start) : opcodes.bytes.next != at_zero)
 			continue;
-		/* A last statement can have no code, and what lies at its address is not its own.
-		 */
+		/* A last statement can have no code. What lies at its address is another's. */
 		vector_for_each(row, &sequence)
 			if (row->span.start < end && spans_find(&unit->code, row->span.start))
 				(void)vector_push(rows, *row);

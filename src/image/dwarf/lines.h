@@ -1,4 +1,7 @@
-/* Which line of which source file an address came from. Binaries are read on first use. */
+/*
+ * Tells which line of which source file an address came from. Keep one `struct lines` and ask
+ * lines_find(). A binary's debug information is read on first use and then kept.
+ */
 #pragma once
 
 #include <elfutils/libdw.h>

@@ -141,7 +141,10 @@ static bool add_unlisted_functions(const struct live_code *live, struct live_uni
 	return true;
 }
 
-/* Not from .debug_aranges, which Clang does not write. What is at 0 is left for later. */
+/*
+ * The ranges come from the unit's DIE, as Clang writes no .debug_aranges. Those at address 0 are
+ * left to settle_address_zero().
+ */
 static bool add_unit(struct live_code *live, Dwarf_Die *die)
 {
 	struct live_unit unit = {.die = *die};

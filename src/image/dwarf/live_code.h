@@ -1,8 +1,11 @@
 /*
- * Which of the code that DWARF describes is in the binary. A linker that drops a section keeps its
- * debug information, and gives it the address 0, 1 or -1, to which gold adds the offset in the
- * section. Those can be the addresses of other code: a PIE's begins at 4 KiB, and firmware's at 0.
- * There the symbol table decides, as it has only what was kept.
+ * Finds which of the code that DWARF describes is in the binary. Call live_code_find() once for a
+ * file, and trust only the ranges that it lists.
+ *
+ * A linker that drops a section keeps its debug information, and gives it the address 0, 1 or -1,
+ * to which gold adds the offset in the section. Those can be the addresses of other code: a PIE's
+ * begins at 4 KiB, and firmware's at 0. There the symbol table decides, as it has only what was
+ * kept.
  */
 #pragma once
 

@@ -61,8 +61,7 @@ static bool type_of(Dwarf_Die *die, Dwarf_Die *type)
 	return follow(die, DW_AT_type, type) && dwarf_peel_type(type, type) == 0;
 }
 
-/* GCC gives a lambda's operator no line. Its class has one, and the `this` of each copy leads
- * there. */
+/* GCC gives a lambda's operator no line, so we follow `this` to its class, which has one. */
 static struct source_line line_of_lambda(struct loader *loader, Dwarf_Die *die)
 {
 	const char *name = dwarf_inherited_string(die, DW_AT_name);

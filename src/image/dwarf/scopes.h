@@ -1,4 +1,7 @@
-/* The copies of functions in a binary, inlined ones too, from its debug information. */
+/*
+ * The functions of a binary and their inlined copies, from its debug information. After
+ * scopes_load(), scopes_at() gives the innermost one at a file offset, and `parent` leads outward.
+ */
 #pragma once
 
 #include "image/binary_file.h"

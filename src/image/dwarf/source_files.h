@@ -1,4 +1,7 @@
-/* The text of source files, by line. Each is read when first asked for. */
+/*
+ * The text of source files. Pass what lines_find() gave to source_files_line(), which reads each
+ * file when it is first asked for.
+ */
 #pragma once
 
 #include "base/table.h"

@@ -1,7 +1,8 @@
 /*
- * The .dwo file in which -gsplit-dwarf leaves a unit's functions. libdw would seek it only by an
- * absolute path, outside the symfs, and wait for ever on a FIFO. It cannot be handed one either, so
- * the addresses, which stay in the binary, are looked up here.
+ * The .dwo or .dwp file in which -gsplit-dwarf leaves a unit's functions. Open it from the skeleton
+ * unit, walk its `die` with libdw, and ask here for addresses and ranges, which stay in the binary.
+ * libdw would seek the file only by an absolute path, outside the symfs, and wait for ever on a
+ * FIFO. It cannot be handed one either.
  */
 #pragma once
 

@@ -99,7 +99,7 @@ struct hwt_error *kallsyms_list(const char *path, struct symbol_list *symbols)
 	return flaw || fits ? flaw : error_no_memory();
 }
 
-/* A reader without the right to see addresses gets zeros. '$' begins Arm's mapping symbols. */
+/* A reader without the right to see addresses gets zeros. '$' begins a mapping symbol. */
 static bool is_wanted(const struct kallsyms *list)
 {
 	return list->address && strchr("TtWwDdBb", list->type) && list->name[0] != '$';

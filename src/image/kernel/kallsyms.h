@@ -1,4 +1,7 @@
-/* The symbols of the kernel and its modules, from /proc/kallsyms or a copy of it. */
+/*
+ * Reads /proc/kallsyms or a copy of it. The first two functions give the kernel's image its symbols
+ * and those of its modules, and need its lock. The others look into any such file.
+ */
 #pragma once
 
 #include "image/image_data.h"

@@ -1,4 +1,7 @@
-/* The running kernel's code, cut out of the terabytes that /proc/kcore spans. */
+/*
+ * Cuts the running kernel's code out of the terabytes that /proc/kcore spans. `record --kcore`
+ * saves the result, and decoding on the recording machine uses it directly.
+ */
 #pragma once
 
 #include "base/error.h"

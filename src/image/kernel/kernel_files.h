@@ -1,9 +1,11 @@
-/* A kernel module's file, laid out and relocated as the kernel's loader does it. */
+/*
+ * Loads the kernel's code and symbols from ELF files. A vmlinux is moved to where the kernel ran,
+ * and a module is laid out and relocated as the kernel's loader does it. load.c calls these
+ * functions on an image's first use, with that image's lock held.
+ */
 #pragma once
 
 #include "image/image_data.h"
-
-/* The kernel's ELF file, moved to where the kernel ran. The caller holds the kernel's lock. */
 
 /* Settles the state and the code of a kernel that has no copy of its memory. */
 void vmlinux_load_code(struct image *kernel);

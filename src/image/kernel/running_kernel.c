@@ -8,15 +8,16 @@
 #include "image/kernel/kallsyms.h"
 #include "image/kernel/kcore_excerpt.h"
 
-/* The kernel's list of its modules: /proc/modules, or a copy of it. */
-
 static struct bytes read_line(struct reader *text)
 {
 	const uint8_t *end = memchr(text->next, '\n', text->left);
 	return read_bytes(text, end ? (size_t)(end - text->next) + 1 : text->left);
 }
 
-/* A line of /proc/modules reads "name size users dependents state 0xaddress". */
+/*
+ * Whether /proc/modules, or a copy of it, has the module where the recording has it. A line reads
+ * "name size users dependents state 0xaddress".
+ */
 /* Whether the list has the module at the address where the recording has it. */
 static bool module_list_has(struct bytes list, const struct image *module)
 {
@@ -99,7 +100,7 @@ static bool read_segments(struct image *kernel, struct bytes core, kcore_segment
 	return ok;
 }
 
-/* The running kernel's own list is no copy, and brings nothing that its absence would not. */
+/* /proc/kallsyms is no copy, so naming it is the same as naming no list. */
 static bool has_given_list(const struct image_search *search)
 {
 	return search->kallsyms && strcmp(search->kallsyms, RUNNING_KALLSYMS) != 0;
@@ -162,7 +163,7 @@ static bool observes_kernel(const struct recording *recording)
 	return false;
 }
 
-/* As in perf, not if the user has said where the kernel is. */
+/* As in perf, the running kernel is not used if the user has said where the kernel is. */
 static bool adopt_running(struct image_set *set, kcore_segments_t *segments)
 {
 	struct image *kernel = set->kernel;

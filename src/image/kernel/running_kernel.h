@@ -1,7 +1,10 @@
 /*
- * The kernel that we run on, and whether it is the recorded one. The same build is enough for its
- * vDSO and its symbols. Its code is rewritten as it boots, to suit the processor and the address,
- * and so holds only on the machine and boot that recorded.
+ * Takes the kernel's code from its memory: the copy that `record --kcore` stored, or the kernel
+ * that we run on if that is the recorded one. The history calls kcore_adopt() once it has mapped
+ * the whole sideband.
+ *
+ * The same build is enough for the running kernel's vDSO and symbols. But its code is rewritten as
+ * it boots, to suit the processor and the address, and so holds only for the boot that recorded.
  */
 #pragma once
 

@@ -1,6 +1,7 @@
 /*
  * Tells how good a copy of a binary is, as one build id can stand for a file that is stripped, cut
- * short or patched. The files are read and not mapped, so they may be rewritten meanwhile.
+ * short or patched. Get the traits of two open files, and compare them with binary_is_poorer(). The
+ * files are read and not mapped, so it does no harm if they are rewritten meanwhile.
  */
 #pragma once
 

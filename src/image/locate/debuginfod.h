@@ -1,4 +1,7 @@
-/* Files by build id from the servers in DEBUGINFOD_URLS. Without it, nothing is loaded or asked. */
+/*
+ * Fetches files by build id from the servers in DEBUGINFOD_URLS. The searches call
+ * debuginfod_fetch() when all local places have failed. Without that variable it does nothing.
+ */
 #pragma once
 
 #include "image/image.h"
@@ -15,7 +18,7 @@ struct debuginfod_answer {
 	char failure[96];
 };
 
-/* Never for an archive, which decodes alike on any machine. */
+/* Servers are never asked for an archive's files, so that it decodes alike on any machine. */
 bool debuginfod_would_ask(const struct image_search *search, const struct build_id *id);
 
 /* A server can send anything, so the caller checks the file's build id. */

@@ -1,4 +1,7 @@
-/* Finds the files of the kernel and its modules. The caller holds the image's lock. */
+/*
+ * Finds the ELF files of the kernel and its modules, in the caches and where distributions put
+ * them. The caller holds the image's lock, and passes a function that accepts or refuses a file.
+ */
 #pragma once
 
 #include "image/image_data.h"

@@ -87,7 +87,10 @@ static const char *cache_member(const struct image *image)
 static void propose_path(struct candidates *list, const struct image *image)
 {
 	const char *name = image->name;
-	/* What is at the path of a file that had gone is another. Only the user can know better. */
+	/*
+	 * If the file was gone when it was recorded, what is at its path now is another file. Only
+	 * a symfs that the user made can have the right one.
+	 */
 	if (is_unread_file_id(&image->build_id) && (!image->search.symfs || image->search.archive))
 		return;
 	if (image->stored_at)
@@ -105,7 +108,9 @@ static bool is_newer(const struct stat *one, const struct stat *other)
 		       : one->st_mtim.tv_nsec > other->st_mtim.tv_nsec;
 }
 
-/* Of two with one build id and other code, the one that was written later has been tampered with.
+/*
+ * Whether `binary` is better than its cached copy. If they have one build id and different code,
+ * the one that was written later has been tampered with.
  */
 static bool is_outdone(int copy, int binary)
 {

@@ -1,4 +1,8 @@
-/* Finds the files that hold an image's bytes and symbols, in perf's order of preference. */
+/*
+ * Finds the files of a program or library, in perf's order of preference. locate_bytes() finds its
+ * code, and locate_symbol_files() then its symbols and debug information. Both check build ids, and
+ * note in the image what they tried, for the warnings about missing files.
+ */
 #pragma once
 
 #include <limits.h>

@@ -1,6 +1,7 @@
 /*
  * A file that has no build id would be taken for any other of the same path: a later build, or the
  * host's in place of a container's. So the recorder gives it an id that is made from its contents.
+ * Where is_stand_in_id() holds, a search compares with stand_in_id_of() each file that it finds.
  */
 #pragma once
 

@@ -7,7 +7,7 @@
 #include "image/span.h"
 #include "image/symbols/symbol_table.h"
 
-/* Symbols for the entries of procedure linkage tables, which no symbol table lists. */
+/* No symbol table lists the entries of a procedure linkage table, so they are named here. */
 
 struct relocation {
 	uint64_t slot;

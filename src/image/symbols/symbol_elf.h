@@ -1,4 +1,7 @@
-/* The symbols of an ELF program or library, by file offset. */
+/*
+ * Fills a symbol table from an ELF file, with the symbols that perf would take. symbol_elf_load()
+ * is for a program or library: it places them by file offset, and adds names for the PLT.
+ */
 #pragma once
 
 #include "image/elf_file.h"

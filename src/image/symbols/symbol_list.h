@@ -1,4 +1,7 @@
-/* All the symbols of a file or a kernel, aliases included, for looking them up by name. */
+/*
+ * All the symbols of a file or a kernel, aliases included, so that address filters can name them.
+ * Fill a list with symbol_list_of_file() or kallsyms_list(), and search its `all`.
+ */
 #pragma once
 
 #include <stdint.h>

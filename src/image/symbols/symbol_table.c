@@ -156,7 +156,7 @@ struct symbol_entry *symbol_tree_next(struct symbol_entry *entry)
 	return entry->parent;
 }
 
-/* C++, Rust and OCaml names as perf shows them. */
+/* The next functions demangle C++, Rust and OCaml names as perf does. */
 
 /* It brings ARRAY_SIZE too. */
 #include <libiberty/demangle.h>
@@ -175,7 +175,7 @@ struct escape {
 	const char *code, *text;
 };
 
-/* Those that perf knows. It leaves a name with any other as it is. */
+/* These are the escapes that perf knows. It leaves a name with any other as it is. */
 static const struct escape rust_escapes[] = {
 	{"$C$", ","},	{"$SP$", "@"},	{"$BP$", "*"},	{"$RF$", "&"},	{"$LT$", "<"},
 	{"$GT$", ">"},	{"$LP$", "("},	{"$RP$", ")"},	{"$u20$", " "}, {"$u27$", "'"},

@@ -1,4 +1,10 @@
-/* The symbols of one image, with perf's rules for sizes and aliases. A zeroed table is empty. */
+/*
+ * The symbols of one image, with perf's rules for sizes and aliases. Add them to a zeroed table,
+ * call symbol_table_settle(), and then look positions up with symbol_table_find().
+ *
+ * The table is a red-black tree. A sorted array would do if symbols never overlapped. Where they
+ * do, perf names the first that a descent of such a tree meets, so its shape is part of the answer.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -7,16 +13,10 @@
 #include "base/arena.h"
 #include "base/compiler.h"
 
-/*
- * A red-black tree of symbols by start. A sorted array would do if symbols never overlapped. Where
- * they do, perf names the first that a descent of such a tree meets, so its shape is part of the
- * answer.
- */
-
 struct symbol_entry {
 	uint64_t start, end;
 	struct symbol_entry *parent, *child[2];
-	/* Of a label, the function that it lies in, or NULL. */
+	/* For a label, the function that it lies in, or NULL. */
 	struct symbol_entry *holder;
 	const char *name;
 	/* The kernel module that it is part of, in brackets, or NULL. */
@@ -24,10 +24,9 @@ struct symbol_entry {
 	/* STB_*. */
 	uint8_t binding;
 	bool red;
-	/* A compiler's own, as those of a switch in code for i386. */
+	/* It is a compiler's local label, as those of a switch in position-independent code. */
 	bool is_label;
-	/* A variable without a size among code, which gives way to any other symbol at its start.
-	 */
+	/* It is a variable without a size among code, and gives way to any alias. */
 	bool is_variable;
 	/* It, or an alias that it replaced, is the resolver of an indirect function. */
 	bool ifunc;
