@@ -24,15 +24,3 @@ const struct arch *arch_named(const char *name)
 			return arch_table[i];
 	return &unknown;
 }
-
-struct hwt_error *disassemble(struct disassembler *disassembler, struct bytes code,
-			      uint64_t address, enum isa isa, struct text *text)
-{
-	return arch_of_isa(isa)->disassemble(disassembler, code, address, isa, text);
-}
-
-void disassembler_free(struct disassembler *disassembler)
-{
-	if (disassembler->state)
-		disassembler->free_state(disassembler->state);
-}

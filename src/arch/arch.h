@@ -229,7 +229,15 @@ static ALWAYS_INLINE void decode_run_with(__typeof__(isa_decode) *decode,
  * Appends the one instruction in `code` as GNU's tools write it, or nothing if it is unknown. It is
  * an error only if the library that disassembles cannot be loaded.
  */
-MUST_CHECK struct hwt_error *disassemble(struct disassembler *disassembler, struct bytes code,
-					 uint64_t address, enum isa isa, struct text *text);
+MUST_CHECK static inline struct hwt_error *disassemble(struct disassembler *disassembler,
+						       struct bytes code, uint64_t address,
+						       enum isa isa, struct text *text)
+{
+	return arch_of_isa(isa)->disassemble(disassembler, code, address, isa, text);
+}
 
-void disassembler_free(struct disassembler *disassembler);
+static inline void disassembler_free(struct disassembler *disassembler)
+{
+	if (disassembler->state)
+		disassembler->free_state(disassembler->state);
+}

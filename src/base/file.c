@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
@@ -171,6 +170,12 @@ struct hwt_error *file_map_fd(int fd, const char *name, struct bytes *contents)
 		return NULL;
 	file_unmap(contents);
 	return error_no_memory();
+}
+
+bool file_is_regular(const char *path)
+{
+	struct stat status;
+	return stat(path, &status) == 0 && S_ISREG(status.st_mode);
 }
 
 bool file_is_special(const char *path)

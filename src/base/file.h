@@ -13,6 +13,8 @@
 /* Refuses a FIFO or a device without blocking, and leaves -1 in `fd` if it fails. */
 MUST_CHECK struct hwt_error *file_open(const char *path, int *fd);
 
+bool file_is_regular(const char *path);
+
 /* Whether it is there, but is a FIFO, a device or a socket. */
 bool file_is_special(const char *path);
 

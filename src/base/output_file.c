@@ -1,4 +1,5 @@
 #include "base/output_file.h"
+#include "base/path.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -19,20 +20,13 @@
 #include "base/file.h"
 #include "base/text.h"
 
-/* The length of the part up to and with the last slash. */
-static int folder_length(const char *path)
-{
-	const char *slash = strrchr(path, '/');
-	return slash ? (int)(slash + 1 - path) : 0;
-}
-
 /* A hidden name in the folder of `path` that is most likely free. NULL when memory runs out. */
 static char *temporary_name(const char *path)
 {
 	struct timespec now;
 	clock_gettime(CLOCK_REALTIME, &now);
 	char *name;
-	if (asprintf(&name, "%.*s.hwtrace-%d-%lx", folder_length(path), path, getpid(),
+	if (asprintf(&name, "%.*s.hwtrace-%d-%lx", path_directory_length(path), path, getpid(),
 		     now.tv_nsec) < 0)
 		return NULL;
 	return name;
@@ -41,7 +35,7 @@ static char *temporary_name(const char *path)
 char *output_partial_name(const char *path)
 {
 	const int longest_stem = NAME_MAX - (int)strlen(".4294967295.partial");
-	int length = MIN((int)strlen(path), folder_length(path) + longest_stem);
+	int length = MIN((int)strlen(path), path_directory_length(path) + longest_stem);
 
 	for (unsigned number = 1;; number++) {
 		char *name;
@@ -59,7 +53,7 @@ char *output_partial_name(const char *path)
 static int open_nameless(const char *path, mode_t mode)
 {
 	char folder[PATH_MAX];
-	int length = snprintf(folder, sizeof(folder), "%.*s.", folder_length(path), path);
+	int length = snprintf(folder, sizeof(folder), "%.*s.", path_directory_length(path), path);
 	if (length >= PATH_MAX || access("/proc/self/fd", X_OK) < 0)
 		return -1;
 	return open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, mode);

@@ -26,6 +26,12 @@ bool path_is_under(const char *path, const char *directory)
 	return !strncmp(path, directory, length) && path[length] == '/';
 }
 
+int path_directory_length(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+	return slash ? (int)(slash - path) + 1 : 0;
+}
+
 static bool is_separator(char letter)
 {
 	return letter == '/' || letter == '\\';

@@ -18,6 +18,9 @@ __attribute__((format(printf, 2, 0))) bool path_vformat(char path[PATH_MAX], con
 /* By their text alone: whether the path begins with the directory and a slash. */
 bool path_is_under(const char *path, const char *directory);
 
+/* The length of the part up to and with the last slash. The file's name follows it. */
+int path_directory_length(const char *path);
+
 /* For a path from a compiler that may have run on Windows: /x, C:/x, C:\x or \\host\x. */
 bool path_is_absolute_anywhere(const char *path);
 

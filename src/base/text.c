@@ -1,11 +1,8 @@
 #include "base/text.h"
 
 #include <stdarg.h>
-#include <stdbool.h>
-#include <stdint.h>
 #include <stdio.h>
 
-#include "base/compiler.h"
 #include "base/vector.h"
 
 static bool is_continuation(char byte)

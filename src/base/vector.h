@@ -65,6 +65,12 @@
 				 sizeof(__typeof__(*(vector)->items)), compare)                    \
 			 : (void)0)
 
+/* For vector_sort(), where the items are uint64_t or are structs that begin with one. */
+static inline int compare_first_u64(const void *left, const void *right)
+{
+	return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
+}
+
 #define vector_free(vector)                                                                        \
 	(free((vector)->items), (vector)->items = NULL, (vector)->count = (vector)->capacity = 0)
 

@@ -3,16 +3,13 @@
 #include <pthread.h>
 
 #include "base/compiler.h"
-#include "base/limits.h"
 #include "base/pages.h"
-#include "flow/block.h"
 
 /*
  * The index finds a block by its place. Blocks are met near one another, so neighbours in the code
  * are kept neighbours here, and an entry is just an id: most look-ups then stay in the cache. One
  * thread at a time adds blocks, while any number look them up.
  */
-
 struct block_index {
 	/* The smaller one before it, which another thread may still be looking in. */
 	struct block_index *outgrown;
@@ -29,7 +26,11 @@ struct block_place {
 
 enum {
 	/* So many bytes of code have their slots in a row. */
-	BLOCK_NEIGHBOURHOOD = 128
+	BLOCK_NEIGHBOURHOOD = 128,
+	FIRST_INDEX_SIZE = TUNED(1 << 15, 1 << 7),
+	INDEX_GROWTH = 4,
+	CACHE_LINE = 64,
+	SLAB_SIZE = BLOCKS_A_SLAB * CACHE_LINE,
 };
 
 /* Where the search for a place begins, before it is brought within an index. */
@@ -40,12 +41,6 @@ static inline size_t block_place_hash(struct block_place place)
 		UINT64_C(0x9e3779b97f4a7c15);
 
 	return (area >> 32) + place.address % BLOCK_NEIGHBOURHOOD / 4;
-}
-
-static ALWAYS_INLINE void block_index_prefetch(const struct block_index *index,
-					       struct block_place place)
-{
-	__builtin_prefetch(&index->slots[block_place_hash(place) & index->mask]);
 }
 
 /* NULL if there is none. `slot` is then where it belongs. */
@@ -68,16 +63,6 @@ static inline void block_index_put(struct block_index *index, size_t slot, uint3
 	atomic_store_explicit(&index->slots[slot], id + 1, memory_order_release);
 }
 
-static inline bool block_index_is_full(const struct block_index *index, size_t count)
-{
-	return !index || count > index->mask / 4;
-}
-
-enum {
-	FIRST_SIZE = TUNED(1 << 15, 1 << 7),
-	GROWTH = 4,
-};
-
 static size_t index_bytes(size_t slots)
 {
 	return sizeof(struct block_index) + slots * sizeof(uint32_t);
@@ -87,7 +72,7 @@ static size_t index_bytes(size_t slots)
 static struct block_index *block_index_grow(struct block_index *index, struct block *const *slabs,
 					    size_t count)
 {
-	size_t size = index ? GROWTH * (index->mask + 1) : FIRST_SIZE;
+	size_t size = index ? INDEX_GROWTH * (index->mask + 1) : FIRST_INDEX_SIZE;
 	struct block_index *larger = pages_new(index_bytes(size));
 	if (!larger)
 		return NULL;
@@ -113,11 +98,6 @@ static void block_index_free(struct block_index *index)
 	}
 }
 
-enum {
-	CACHE_LINE = 64,
-	SLAB_SIZE = BLOCKS_A_SLAB * CACHE_LINE,
-};
-
 _Static_assert(sizeof(struct block) <= CACHE_LINE, "a block should fit a cache line");
 
 struct block_store {
@@ -138,7 +118,7 @@ static bool make_room(struct block_store *store)
 
 	if (count == LIMIT_BLOCKS)
 		return false;
-	if (block_index_is_full(store->index, count + 1)) {
+	if (!store->index || count + 1 > store->index->mask / 4) {
 		struct block_index *larger = block_index_grow(store->index, store->slabs, count);
 		if (!larger)
 			return false;
@@ -309,8 +289,10 @@ static ALWAYS_INLINE void expect_block(const struct graph *graph, const struct b
 {
 	/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
 	__builtin_prefetch((const void *)((uintptr_t)code + (address - block->address)));
-	block_index_prefetch(graph->store->index,
-			     (struct block_place){block->mapping, address, block->isa});
+
+	const struct block_index *index = graph->store->index;
+	size_t hash = block_place_hash((struct block_place){block->mapping, address, block->isa});
+	__builtin_prefetch(&index->slots[hash & index->mask]);
 }
 
 /* Stops short of an instruction that it cannot decode, which then begins a block of its own. */

@@ -5,11 +5,38 @@
 #pragma once
 
 #include <gelf.h>
+#include <stdint.h>
 
 #include "arch/arch.h"
 #include "base/build_id.h"
 #include "base/reader.h"
 #include "base/vector.h"
+
+/*
+ * A range of addresses. In a sorted vector of structs that begin with one, spans_find() finds the
+ * struct that holds an address.
+ */
+struct span {
+	uint64_t start, end;
+};
+
+typedef VECTOR(struct span) spans_t;
+
+/* How many items start at or before the address. */
+#define spans_up_to(vector, address)                                                               \
+	vector_count_leading(item_, vector, ((const struct span *)item_)->start <= (address))
+
+/* The last of those, if it holds the address. Else NULL. */
+#define spans_find(vector, address)                                                                \
+	((__typeof__((vector)->items))span_if_holds((vector)->items, spans_up_to(vector, address), \
+						    sizeof(*(vector)->items), address))
+
+static inline void *span_if_holds(void *items, size_t count, size_t size, uint64_t address)
+{
+	struct span *last = count ? (void *)((char *)items + (count - 1) * size) : NULL;
+
+	return last && address < last->end ? last : NULL;
+}
 
 struct elf_file {
 	Elf *elf;
@@ -37,6 +64,11 @@ void elf_file_close(struct elf_file *file);
 struct elf_section elf_file_section(const struct elf_file *file, const char *name);
 
 struct elf_section elf_file_section_at(const struct elf_file *file, size_t index);
+
+/* `section` is declared as each section in turn, but for the null section at index 0. */
+#define elf_file_for_each_section(section, file)                                                   \
+	for (struct elf_section section = elf_file_section_at(file, 1); (section).handle;          \
+	     (section) = elf_file_section_at(file, elf_ndxscn((section).handle) + 1))
 
 /* Never NULL. */
 const char *elf_file_section_name(const struct elf_file *file, const struct elf_section *section);

@@ -2,46 +2,6 @@
 
 #include "base/file.h"
 
-struct bytes kernel_image_code(const struct kernel_image *image, uint64_t position)
-{
-	for (size_t low = 0, high = image->pieces.count; low < high;) {
-		size_t middle = low + (high - low) / 2;
-		const struct code_piece *piece = &image->pieces.items[middle];
-		uint64_t offset = position - piece->start;
-		if (position < piece->start)
-			high = middle;
-		else if (offset >= piece->bytes.size)
-			low = middle + 1;
-		else
-			return (struct bytes){piece->bytes.data + offset,
-					      piece->bytes.size - offset};
-	}
-	return (struct bytes){0};
-}
-
-bool kernel_image_add_code(struct kernel_image *image, uint64_t start, struct bytes bytes)
-{
-	return !bytes.size || vector_push(&image->pieces, (struct code_piece){start, bytes});
-}
-
-static int compare_pieces(const void *left, const void *right)
-{
-	const struct code_piece *a = left, *b = right;
-	return COMPARE(a->start, b->start);
-}
-
-void kernel_image_sort_code(struct kernel_image *image)
-{
-	vector_sort(&image->pieces, compare_pieces);
-}
-
-static void kernel_image_free(struct kernel_image *image)
-{
-	vector_free(&image->pieces);
-	vector_free(&image->names);
-	file_unmap(&image->vmlinux);
-}
-
 const char *image_name(const struct image *image)
 {
 	return image->name;
@@ -128,7 +88,9 @@ void image_unload(struct image *image)
 {
 	if (image->owns_bytes)
 		file_unmap(&image->bytes);
-	kernel_image_free(&image->kernel);
+	vector_free(&image->kernel.pieces);
+	vector_free(&image->kernel.names);
+	file_unmap(&image->kernel.vmlinux);
 	table_free(&image->fetched.pieces);
 	arena_free(&image->fetched.arena);
 	vector_free(&image->attempts);

@@ -63,15 +63,6 @@ struct kernel_image {
 	bool names_sorted;
 };
 
-/* The code from `position` to the end of its piece. Can be empty. */
-struct bytes kernel_image_code(const struct kernel_image *image, uint64_t position);
-
-/* False when memory runs out. An empty piece is left out. */
-MUST_CHECK bool kernel_image_add_code(struct kernel_image *image, uint64_t start,
-				      struct bytes bytes);
-
-void kernel_image_sort_code(struct kernel_image *image);
-
 enum image_kind {
 	IMAGE_FILE,
 	IMAGE_VDSO,

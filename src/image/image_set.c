@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 
 #include "base/digest.h"
+#include "base/path.h"
 #include "image/image_data.h"
 
 #define KERNEL_NAME "[kernel.kallsyms]"
@@ -103,7 +104,7 @@ static struct image *image_for(struct image_set *set, enum image_kind kind, cons
 static struct mapping mapping_of(struct image *image, uint64_t start, uint64_t size,
 				 uint64_t offset)
 {
-	return (struct mapping){start, start + MIN(size, UINT64_MAX - start), offset, image, NULL};
+	return (struct mapping){start, add_saturating(start, size), offset, image, NULL};
 }
 
 static bool is_anonymous(const struct mmap_record *mmap)
@@ -174,8 +175,7 @@ bool image_set_map_user(struct image_set *set, const struct mmap_record *mmap,
 /* Makes "[snd_hda]" of ".../snd-hda.ko.xz". False if the path is not that of a module. */
 static bool module_name(const char *path, char name[NAME_MAX])
 {
-	const char *slash = strrchr(path, '/');
-	const char *base = slash ? slash + 1 : path;
+	const char *base = path + path_directory_length(path);
 	const char *suffix = *base == '[' ? NULL : strstr(base, ".ko");
 	if (suffix)
 		snprintf(name, NAME_MAX, "[%.*s]", (int)(suffix - base), base);

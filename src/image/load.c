@@ -35,6 +35,24 @@ bool image_is_missing(struct image *image)
 	return image->state != IMAGE_FOUND;
 }
 
+/* The code from `position` to the end of its piece. Can be empty. */
+static struct bytes kernel_image_code(const struct kernel_image *image, uint64_t position)
+{
+	for (size_t low = 0, high = image->pieces.count; low < high;) {
+		size_t middle = low + (high - low) / 2;
+		const struct code_piece *piece = &image->pieces.items[middle];
+		uint64_t offset = position - piece->start;
+		if (position < piece->start)
+			high = middle;
+		else if (offset >= piece->bytes.size)
+			low = middle + 1;
+		else
+			return (struct bytes){piece->bytes.data + offset,
+					      piece->bytes.size - offset};
+	}
+	return (struct bytes){0};
+}
+
 static struct bytes code_at(const struct image *image, uint64_t offset)
 {
 	if (image->kind == IMAGE_MODULE || (image->kind == IMAGE_KERNEL && !image->kernel.is_core))

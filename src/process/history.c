@@ -14,11 +14,6 @@
 #include "process/layout.h"
 #include "process/timeline.h"
 
-/*
- * Threads, their names, their processes and the CPUs that they run on, over time. For each record
- * of the sideband, the history sets `now` and reports the change. It can then ask about any moment.
- */
-
 struct process {
 	/* Its values are of layout_t. */
 	struct timeline layout;
@@ -34,7 +29,10 @@ struct identity {
 	struct process *process;
 };
 
-/* A zeroed one is empty. */
+/*
+ * Threads, their names, their processes and their CPUs over time. The functions that change it
+ * create the threads that they name, and give false or NULL when memory runs out.
+ */
 struct threads {
 	struct table by_tid;
 	/* A timeline of thread ids for each CPU. */
@@ -47,10 +45,6 @@ struct threads {
 	/* The moment from which changes hold. */
 	moment_t now;
 };
-
-/* These report changes, and create the threads that they name. False or NULL means no memory. */
-
-/* These answer NULL or -1 where no record up to the moment has told. */
 
 #define NONE UINT32_MAX
 
@@ -215,38 +209,13 @@ static bool threads_exit(struct threads *threads, int32_t tid)
 	return first;
 }
 
+/* NULL if no record up to the moment names the thread. */
 static const struct identity *threads_identity(const struct threads *threads, int32_t tid,
 					       moment_t moment)
 {
 	const struct thread *thread = find_by_id(&threads->by_tid, tid);
 	uint32_t index = thread ? timeline_at(&thread->identity, moment, NONE) : NONE;
 	return index == NONE ? NULL : &threads->identities.items[index];
-}
-
-static int32_t threads_running(const struct threads *threads, int32_t cpu, moment_t moment)
-{
-	const struct timeline *running = find_by_id(&threads->cpus, cpu);
-	return running ? (int32_t)timeline_at(running, moment, NONE) : -1;
-}
-
-/* How often the CPU has gone over to another thread by the moment. */
-static size_t threads_count_switches(const struct threads *threads, int32_t cpu, moment_t moment)
-{
-	const struct timeline *running = find_by_id(&threads->cpus, cpu);
-	return running ? timeline_count_changes(running, moment) : 0;
-}
-
-static int32_t threads_cpu_of(const struct threads *threads, int32_t tid, moment_t moment)
-{
-	const struct thread *thread = find_by_id(&threads->by_tid, tid);
-	return thread ? (int32_t)timeline_at(&thread->cpu, moment, NONE) : -1;
-}
-
-/* As history_first_exit(). */
-static moment_t threads_first_exit(const struct threads *threads, int32_t tid)
-{
-	const moment_t *first = tid == -1 ? NULL : find_by_id(&threads->exits, tid);
-	return first ? *first - 1 : NONE;
 }
 
 static void threads_free(struct threads *threads)
@@ -619,24 +588,28 @@ struct task history_task(struct history *history, int32_t pid, int32_t tid, mome
 
 int32_t history_running(const struct history *history, int32_t cpu, moment_t moment)
 {
-	return threads_running(&history->threads, cpu, moment);
+	const struct timeline *running = find_by_id(&history->threads.cpus, cpu);
+	return running ? (int32_t)timeline_at(running, moment, NONE) : -1;
 }
 
 size_t history_count_switches(const struct history *history, int32_t cpu, moment_t from,
 			      moment_t to)
 {
-	return threads_count_switches(&history->threads, cpu, to) -
-	       threads_count_switches(&history->threads, cpu, from);
+	const struct timeline *running = find_by_id(&history->threads.cpus, cpu);
+	return running ? timeline_count_changes(running, to) - timeline_count_changes(running, from)
+		       : 0;
 }
 
 int32_t history_cpu_of(const struct history *history, int32_t tid, moment_t moment)
 {
-	return threads_cpu_of(&history->threads, tid, moment);
+	const struct thread *thread = find_by_id(&history->threads.by_tid, tid);
+	return thread ? (int32_t)timeline_at(&thread->cpu, moment, NONE) : -1;
 }
 
 moment_t history_first_exit(const struct history *history, int32_t tid)
 {
-	return threads_first_exit(&history->threads, tid);
+	const moment_t *first = tid == -1 ? NULL : find_by_id(&history->threads.exits, tid);
+	return first ? *first - 1 : NONE;
 }
 
 bool history_is_name_from_exec(const struct history *history, const char *comm)

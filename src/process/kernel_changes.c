@@ -1,7 +1,6 @@
 #include "process/kernel_changes.h"
 
 #include "input/perf/bpf_programs.h"
-#include "process/layout.h"
 
 /*
  * patch() changes the code in a layout. Mappings never change, so each granule that is touched

@@ -7,7 +7,6 @@
 
 #include "base/file.h"
 #include "base/limits.h"
-#include "image/elf_file.h"
 
 enum {
 	/* ELFCOMPRESS_ZSTD, which older headers lack. */
@@ -34,8 +33,7 @@ static bool is_needed(const char *name)
 
 static bool has_compressed_sections(const struct elf_file *file)
 {
-	struct elf_section section;
-	for (size_t i = 1; (section = elf_file_section_at(file, i)).handle; i++)
+	elf_file_for_each_section(section, file)
 		if (section.header.sh_flags & SHF_COMPRESSED ||
 		    !strncmp(elf_file_section_name(file, &section), ".zdebug", strlen(".zdebug")))
 			return true;
@@ -86,9 +84,8 @@ static struct hwt_error *make_writable_copy(struct dwarf_file *file, const struc
 {
 	uint64_t limit = limit_of_expansion(LIMIT_BINARY_MIB, LIMIT_BINARY_RATIO, contents.size);
 	uint64_t room = 0;
-	struct elf_section section;
 
-	for (size_t i = 1; (section = elf_file_section_at(elf, i)).handle; i++)
+	elf_file_for_each_section(section, elf)
 		if (__builtin_add_overflow(room, size_in_zstd(elf, &section), &room) ||
 		    room > limit)
 			return error_new(

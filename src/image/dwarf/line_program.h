@@ -8,7 +8,7 @@
 
 #include "base/arena.h"
 #include "image/dwarf/dwarf_file.h"
-#include "image/span.h"
+#include "image/elf_file.h"
 
 struct line_program {
 	/* Whole paths, by the numbers that rows and DIEs use. Any can be NULL. */

@@ -39,7 +39,7 @@ struct binary {
 static int compare_symbols(const void *left, const void *right)
 {
 	const struct symbol_span *a = left, *b = right;
-	int order = span_compare(left, right);
+	int order = compare_first_u64(left, right);
 	return order ? order : (a->index < b->index) - (a->index > b->index);
 }
 
@@ -234,7 +234,7 @@ static void index_rows(const struct live_unit *unit, struct unit_lines *known)
 		if (row->span.start < row->span.end)
 			known->rows.items[kept++] = *row;
 	known->rows.count = kept;
-	vector_sort(&known->rows, span_compare);
+	vector_sort(&known->rows, compare_first_u64);
 	known->has_rows = true;
 }
 

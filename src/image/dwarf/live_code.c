@@ -15,16 +15,14 @@ enum {
 
 static bool find_sections(struct live_code *live, const struct elf_file *file)
 {
-	struct elf_section section;
-
-	for (size_t i = 1; (section = elf_file_section_at(file, i)).handle; i++) {
+	elf_file_for_each_section(section, file) {
 		const GElf_Shdr *header = &section.header;
 		struct span span = {header->sh_addr, header->sh_addr + header->sh_size};
 		if (header->sh_flags & SHF_EXECINSTR && header->sh_size &&
 		    !vector_push(&live->sections, span))
 			return false;
 	}
-	vector_sort(&live->sections, span_compare);
+	vector_sort(&live->sections, compare_first_u64);
 	/* Overlays share addresses. */
 	for (size_t i = 1; i < live->sections.count; i++)
 		live->sections.items[i].end =
@@ -53,7 +51,7 @@ static bool find_symbols(struct live_code *live, const struct elf_file *file)
 						      is_data ? NULL : name}))
 			return false;
 	}
-	vector_sort(&live->symbols, span_compare);
+	vector_sort(&live->symbols, compare_first_u64);
 	return true;
 }
 
@@ -137,7 +135,7 @@ static bool add_unlisted_functions(const struct live_code *live, struct live_uni
 		    !vector_push(&unit->code, code))
 			return false;
 	} while (!dwarf_siblingof(&die, &die));
-	vector_sort(&unit->code, span_compare);
+	vector_sort(&unit->code, compare_first_u64);
 	return true;
 }
 
@@ -158,7 +156,7 @@ static bool add_unit(struct live_code *live, Dwarf_Die *die)
 			unit.dropped_end = MAX(unit.dropped_end, span.end);
 		else if (span.start < span.end && spans_find(&live->sections, span.start))
 			ok = vector_push(&unit.code, span);
-	vector_sort(&unit.code, span_compare);
+	vector_sort(&unit.code, compare_first_u64);
 	ok = ok && add_unlisted_functions(live, &unit);
 	if (ok && (!(unit.code.count || unit.dropped_end) || vector_push(&live->units, unit)))
 		return true;
@@ -268,7 +266,7 @@ static bool settle_address_zero(struct live_code *live)
 	claim.unit->line_at_zero = claim.line;
 	if (!vector_push(&claim.unit->code, (struct span){0, claim.end}))
 		return false;
-	vector_sort(&claim.unit->code, span_compare);
+	vector_sort(&claim.unit->code, compare_first_u64);
 	return true;
 }
 
@@ -276,7 +274,7 @@ static bool settle_address_zero(struct live_code *live)
 static int compare_spans(const void *left, const void *right)
 {
 	const struct live_span *a = left, *b = right;
-	int order = span_compare(left, right);
+	int order = compare_first_u64(left, right);
 	return order ? order : COMPARE(b->unit, a->unit);
 }
 

@@ -12,7 +12,6 @@
 #include <elfutils/libdw.h>
 
 #include "image/elf_file.h"
-#include "image/span.h"
 
 struct live_unit {
 	Dwarf_Die die;

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "image/dwarf/dwarf_file.h"
 #include "image/elf_file.h"
 
 /* A .dwp file, in which the sections of many .dwo files lie end to end. */

@@ -7,8 +7,8 @@
 #pragma once
 
 #include "image/dwarf/dwarf_file.h"
+#include "image/elf_file.h"
 #include "image/locate/locate.h"
-#include "image/span.h"
 
 struct split_unit {
 	Dwarf_Die die;

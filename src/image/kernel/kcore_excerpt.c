@@ -23,11 +23,6 @@ struct excerpt {
 	VECTOR(Elf64_Phdr) segments;
 };
 
-static int ascending(const void *left, const void *right)
-{
-	return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
-}
-
 static struct hwt_error *list_functions(struct excerpt *excerpt)
 {
 	struct symbol_list symbols = {0};
@@ -38,7 +33,7 @@ static struct hwt_error *list_functions(struct excerpt *excerpt)
 		    !vector_push(&excerpt->functions, symbol->start))
 			error = error_no_memory();
 	symbol_list_free(&symbols);
-	vector_sort(&excerpt->functions, ascending);
+	vector_sort(&excerpt->functions, compare_first_u64);
 	return error;
 }
 

@@ -2,38 +2,26 @@
 
 #include <stdarg.h>
 #include <stdio.h>
-#include <sys/stat.h>
 
 #include "base/file.h"
 #include "base/path.h"
-#include "image/image_data.h"
 #include "image/kernel/kallsyms.h"
 #include "image/locate/debuginfod.h"
 #include "image/locate/locate.h"
 #include "image/symbols/symbol_elf.h"
 #include "input/inflate.h"
 
-/*
- * Finds the ELF files of the kernel and its modules, in the caches and where distributions put
- * them. The caller holds the image's lock, and passes a function that accepts or refuses a file.
- */
-
 /* Whether a file of the right build id, if one is recorded, can be used. */
 typedef bool kernel_file_check(struct image *image, const struct elf_file *file,
 			       struct bytes contents);
 
+/* A search for a file in the caches and where distributions put it. */
 struct search {
 	struct image *image;
 	kernel_file_check *check;
 	struct bytes *contents;
 	enum image_state state;
 };
-
-static bool has_type(const char *path, mode_t type)
-{
-	struct stat status;
-	return stat(path, &status) == 0 && (status.st_mode & S_IFMT) == type;
-}
 
 static enum image_state judge(struct search *search, struct bytes contents)
 {
@@ -53,7 +41,7 @@ static enum image_state judge(struct search *search, struct bytes contents)
 
 static enum image_state examine(struct search *search, const char *path)
 {
-	if (!has_type(path, S_IFREG))
+	if (!file_is_regular(path))
 		return file_is_special(path) ? IMAGE_UNREADABLE : IMAGE_NOT_FOUND;
 	struct hwt_error *error = inflate_map_binary(path, search->contents);
 	if (error) {
@@ -115,7 +103,7 @@ static void look_in_cache(struct search *search, const char *folder, const char 
 	if (folder && *id.digits &&
 	    path_format(entry, "%s%s/.build-id/%.2s/%s", folder, subfolder, id.digits,
 			id.digits + 2))
-		look_at(search, "%s%s", entry, has_type(entry, S_IFREG) ? "" : "/elf");
+		look_at(search, "%s%s", entry, file_is_regular(entry) ? "" : "/elf");
 }
 
 static void look_in_caches(struct search *search)
@@ -192,7 +180,7 @@ static void look_by_path(struct search *search, const char *root, const char *pa
 	for (size_t i = 0; ending && i < ARRAY_SIZE(endings); i++)
 		if (strcmp(ending, endings[i]) != 0 &&
 		    path_format(other, "%s%.*s%s", root, (int)(ending - path), path, endings[i]) &&
-		    has_type(other, S_IFREG))
+		    file_is_regular(other))
 			look_at(search, "%s", other);
 }
 
@@ -207,6 +195,11 @@ static enum image_state search_module(struct image *module, kernel_file_check *c
 	look_among_debug_files(&search);
 	ask_servers(&search);
 	return search.state;
+}
+
+static bool kernel_image_add_code(struct kernel_image *image, uint64_t start, struct bytes bytes)
+{
+	return !bytes.size || vector_push(&image->pieces, (struct code_piece){start, bytes});
 }
 
 static bool linked_address(const struct elf_file *file, const char *name, uint64_t *address)
@@ -283,13 +276,12 @@ void vmlinux_load_code(struct image *kernel)
 	if (!found)
 		return;
 	kernel->bytes = own->vmlinux;
-	struct elf_section section;
-	for (size_t i = 1; (section = elf_file_section_at(&file, i)).handle; i++)
+	elf_file_for_each_section(section, &file)
 		if (section_is_code(&section.header) &&
 		    !kernel_image_add_code(own, section.header.sh_addr + own->slide,
 					   section_contents(own->vmlinux, &section.header)))
 			kernel->state = IMAGE_UNREADABLE;
-	kernel_image_sort_code(own);
+	vector_sort(&own->pieces, compare_first_u64);
 	elf_file_close(&file);
 }
 
@@ -543,18 +535,12 @@ static bool relocate(struct loader *loader, Elf_Data *relocations, uint64_t addr
 	return true;
 }
 
-static int compare_holes(const void *left, const void *right)
-{
-	const struct module_branch *a = left, *b = right;
-	return COMPARE(a->start, b->start);
-}
-
 /* A branch whose target is not known is left out, so that a walk ends there for want of code. */
 static bool add_pieces(struct loader *loader, uint64_t offset, const uint8_t *code, size_t size)
 {
 	if (!vector_push(&loader->holes, (struct module_branch){.start = size}))
 		return false;
-	vector_sort(&loader->holes, compare_holes);
+	vector_sort(&loader->holes, compare_first_u64);
 
 	uint64_t from = 0;
 	vector_for_each(hole, &loader->holes) {
@@ -629,7 +615,7 @@ void module_load(struct image *module)
 	struct loader loader = {.module = module, .kernel = module->symbol_owner};
 	if (!load_file(&loader))
 		module->state = IMAGE_UNREADABLE;
-	kernel_image_sort_code(&module->kernel);
+	vector_sort(&module->kernel.pieces, compare_first_u64);
 	vector_free(&loader.holes);
 	free(loader.addresses);
 	elf_file_close(&loader.file);

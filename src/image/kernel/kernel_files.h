@@ -1,7 +1,7 @@
 /*
- * Loads the kernel's code and symbols from ELF files. A vmlinux is moved to where the kernel ran,
- * and a module is laid out and relocated as the kernel's loader does it. load.c calls these
- * functions on an image's first use, with that image's lock held.
+ * Finds and loads the ELF files of the kernel and its modules. A vmlinux is moved to where the
+ * kernel ran, and a module is laid out and relocated as the kernel's loader does it. load.c calls
+ * these functions on an image's first use, with that image's lock held.
  */
 #pragma once
 

@@ -35,12 +35,6 @@ void candidates_free(struct candidates *list)
 	arena_free(&list->arena);
 }
 
-static bool is_file(const char *path)
-{
-	struct stat status;
-	return stat(path, &status) == 0 && S_ISREG(status.st_mode);
-}
-
 /* An entry of the cache is a folder of files, or in old caches the binary itself. */
 static void propose_entry(struct candidates *list, const char *cache, const struct build_id *id,
 			  const char *member)
@@ -49,7 +43,7 @@ static void propose_entry(struct candidates *list, const char *cache, const stru
 	char entry[PATH_MAX];
 	if (!path_format(entry, "%s/.build-id/%.2s/%s", cache, text.digits, text.digits + 2))
 		return;
-	if (is_file(entry))
+	if (file_is_regular(entry))
 		propose(list, "%s", entry);
 	else
 		propose(list, "%s/%s", entry, member);
@@ -173,7 +167,7 @@ static bool has_build_id(struct bytes contents, const struct build_id *wanted)
 static enum image_state try_file(const char *path, const struct build_id *wanted,
 				 struct bytes *contents)
 {
-	if (!is_file(path))
+	if (!file_is_regular(path))
 		return file_is_special(path) ? IMAGE_UNREADABLE : IMAGE_NOT_FOUND;
 	struct hwt_error *error = file_map(path, contents);
 	if (error) {
@@ -243,7 +237,7 @@ void locate_bytes(struct image *image)
 		propose_path(&list, image);
 		vector_for_each(path, &list.paths)
 			image_note_attempt(image, *path,
-					   is_file(*path) ? IMAGE_FOUND : IMAGE_NOT_FOUND);
+					   file_is_regular(*path) ? IMAGE_FOUND : IMAGE_NOT_FOUND);
 	}
 	candidates_free(&list);
 }
@@ -276,12 +270,6 @@ void locate_describe(const struct image_search *search, const char *message, str
 	text_printf(text, "%s", message);
 }
 
-static int directory_length(const char *path)
-{
-	const char *slash = strrchr(path, '/');
-	return slash ? (int)(slash - path) + 1 : 0;
-}
-
 /* What tells a binary's debug file from that of another build. */
 struct identity {
 	struct build_id build_id;
@@ -305,7 +293,7 @@ static void propose_debuglink(struct candidates *list, const struct image *image
 		identity->has_checksum = !identity->build_id.size;
 		identity->checksum = checksum;
 		const char *root = image_root(image);
-		int length = directory_length(image->name);
+		int length = path_directory_length(image->name);
 		propose(list, "%s%.*s%s", root, length, image->name, link);
 		propose(list, "%s%.*s.debug/%s", root, length, image->name, link);
 		propose(list, "%s" DEBUG_ROOT "%.*s%s", root, length, image->name, link);
@@ -335,7 +323,7 @@ static void propose_symbol_files(struct candidates *list, const struct image *im
 	propose_by_build_id(list, root, id);
 	propose_path(list, image);
 
-	int length = directory_length(name);
+	int length = path_directory_length(name);
 	propose(list, "%s%.*s.debug/%s", root, length, name, name + length);
 	/* Where /lib is a link to /usr/lib, debug files can go by the older path. */
 	if (strncmp(name, "/usr/lib/", strlen("/usr/lib/")) == 0)
@@ -485,8 +473,8 @@ static void propose_beside(struct candidates *list, const char *file, const char
 {
 	char real[PATH_MAX];
 	if (realpath(file, real))
-		propose(list, "%.*s%s", directory_length(real), real, link);
-	propose(list, "%.*s%s", directory_length(file), file, link);
+		propose(list, "%.*s%s", path_directory_length(real), real, link);
+	propose(list, "%.*s%s", path_directory_length(file), file, link);
 }
 
 static void propose_linked(struct candidates *list, const struct image *image,
@@ -503,7 +491,7 @@ static void propose_linked(struct candidates *list, const struct image *image,
 			propose_beside(list, attempt->path, link);
 	/* A copy in a cache has left its neighbours behind. */
 	if (*image->name == '/')
-		propose(list, "%s%.*s%s", image_root(image), directory_length(image->name),
+		propose(list, "%s%.*s%s", image_root(image), path_directory_length(image->name),
 			image->name, link);
 }
 
@@ -591,7 +579,7 @@ static void propose_split_units(struct candidates *list, const struct image *ima
 	propose_linked(list, image, files, path_last_part_anywhere(name));
 
 	char package[PATH_MAX];
-	if (path_format(package, "%s.dwp", image->name + directory_length(image->name)))
+	if (path_format(package, "%s.dwp", image->name + path_directory_length(image->name)))
 		propose_linked(list, image, files, package);
 }
 

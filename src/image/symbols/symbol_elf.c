@@ -4,8 +4,6 @@
 #include <stdio.h>
 
 #include "image/elf_file.h"
-#include "image/span.h"
-#include "image/symbols/symbol_table.h"
 
 /* No symbol table lists the entries of a procedure linkage table, so they are named here. */
 
@@ -66,11 +64,6 @@ static bool read_relocations(const struct elf_file *file, struct elf_section sec
 	return true;
 }
 
-static int compare_slots(const void *a, const void *b)
-{
-	return COMPARE(((const struct relocation *)a)->slot, ((const struct relocation *)b)->slot);
-}
-
 /* An entry whose target has no name goes by its own offset. */
 static bool add_entry(struct symbol_table *table, uint64_t offset, uint64_t size, const char *name)
 {
@@ -98,7 +91,7 @@ static const char *got_target(const struct arch *arch, struct bytes entry, uint6
 	if (!got->count || !arch->find_got_slot(entry, offset, &key.slot))
 		return "";
 	const struct relocation *found =
-		bsearch(&key, got->items, got->count, sizeof(key), compare_slots);
+		bsearch(&key, got->items, got->count, sizeof(key), compare_first_u64);
 	return found ? found->name : "";
 }
 
@@ -114,7 +107,7 @@ static bool add_got_entries(struct symbol_table *table, const struct elf_file *f
 	relocations_t got = {0};
 	bool ok = !file->arch->find_got_slot ||
 		  read_relocations(file, elf_file_section(file, ".rela.dyn"), &got);
-	vector_sort(&got, compare_slots);
+	vector_sort(&got, compare_first_u64);
 
 	struct reader code = reader_of((struct bytes){data->d_buf, data->d_size});
 	for (uint64_t offset = section.header.sh_offset; ok && code.left; offset += size) {
@@ -172,7 +165,7 @@ static bool read_plt_relocations(const struct elf_file *file, relocations_t *rel
 		return false;
 	/* These entries are in the order of their slots, and the relocations need not be. */
 	if (file->arch->has_split_plt)
-		vector_sort(relocations, compare_slots);
+		vector_sort(relocations, compare_first_u64);
 	return true;
 }
 
@@ -310,15 +303,13 @@ static void keep_data_out_of_code(const struct loader *loader)
 
 static bool find_code(struct loader *loader)
 {
-	struct elf_section section;
-
-	for (size_t i = 1; (section = elf_file_section_at(loader->loadable, i)).handle; i++) {
+	elf_file_for_each_section(section, loader->loadable) {
 		const GElf_Shdr *header = &section.header;
 		struct span span = {header->sh_offset, header->sh_offset + header->sh_size};
 		if (holds_code(header) && header->sh_size && !vector_push(&loader->code, span))
 			return false;
 	}
-	vector_sort(&loader->code, span_compare);
+	vector_sort(&loader->code, compare_first_u64);
 	return true;
 }
 
