@@ -179,8 +179,7 @@ static struct host describe_host(const struct perf_writer_options *options)
 	struct host host = host_describe();
 	if (options->source) {
 		adopt_origin(&host, &options->source->origin);
-		vector_for_each(unit, &options->source->etm_sources)
-			host.cpus_available = MAX(host.cpus_available, (uint32_t)unit->cpu + 1);
+		host.cpus_available = MAX(host.cpus_available, options->source->described_cpus);
 	}
 	host.cpus_available = MAX(host.cpus_available, options->cpu_count);
 	for (size_t i = 0; i < options->event_count; i++)
