@@ -62,6 +62,8 @@ TEST(unsigned_leb128)
 TEST(signed_leb128)
 {
 	CHECK_EQUAL(read_sleb(READER("\x02")), 2);
+	CHECK_EQUAL(read_sleb(READER("\x3f")), 63);
+	CHECK_EQUAL(read_sleb(READER("\x40")), -64);
 	CHECK_EQUAL(read_sleb(READER("\x7e")), -2);
 	CHECK_EQUAL(read_sleb(READER("\xff\x00")), 127);
 	CHECK_EQUAL(read_sleb(READER("\x81\x7f")), -127);

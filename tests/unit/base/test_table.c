@@ -23,7 +23,7 @@ TEST(any_pair_is_a_key)
 	for (size_t i = 0; i < 4; i++)
 		CHECK(table_get(&table, keys[i][0], keys[i][1]) == &values[i]);
 	table_free(&table);
-	CHECK(!table_get(&table, 0, 0));
+	CHECK(!table.entries && !table.count);
 }
 
 TEST(putting_a_key_again_replaces_its_value)
