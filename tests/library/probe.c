@@ -193,6 +193,12 @@ static void set(struct probe *probe, const char *name, const char *value)
 		set_image(probe, value);
 	else if (!strcmp(name, "symfs"))
 		probe->open.symfs = value;
+	else if (!strcmp(name, "vmlinux"))
+		probe->open.vmlinux = value;
+	else if (!strcmp(name, "kallsyms"))
+		probe->open.kallsyms = value;
+	else if (!strcmp(name, "cache"))
+		probe->open.build_id_directory = value;
 	else if (!strcmp(name, "raw"))
 		probe->raw = load(value);
 	else if (!strcmp(name, "code"))
@@ -203,6 +209,14 @@ static void set(struct probe *probe, const char *name, const char *value)
 		probe->memory.protocol = number;
 	else if (!strcmp(name, "nominal_ratio"))
 		probe->memory.nominal_ratio = number;
+	else if (!strcmp(name, "mtc_period"))
+		probe->memory.mtc_period = number;
+	else if (!strcmp(name, "tsc_ctc_numerator"))
+		probe->memory.tsc_ctc_numerator = number;
+	else if (!strcmp(name, "core"))
+		probe->memory.core = value;
+	else if (!strcmp(name, "timestamp_hz"))
+		probe->memory.timestamp_hz = number;
 	else if (!strcmp(name, "first"))
 		selection->first_time = number;
 	else if (!strcmp(name, "last"))
