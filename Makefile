@@ -26,7 +26,8 @@ DISTROS ?= bookworm trixie
 
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all emulators install uninstall deb test test-aarch64 test-distros lint format bench fuzz demo clean
+.PHONY: all emulators install uninstall deb test test-quick test-aarch64 test-distros lint format \
+	bench fuzz demo clean
 
 all:
 	@scripts/install-packages build
@@ -54,6 +55,12 @@ test: emulators
 	@scripts/newer-qemu
 	@perf=$$(scripts/reference-perf) && HWTRACE=$(abspath $(BUILD))/hwtrace HWTRACE_PERF=$$perf \
 		$(PYTHON) -m pytest -n $(JOBS) $(PYTEST_ARGS)
+
+# A sample of the tests, for an answer within a minute. See tests/kit/quick.py.
+test-quick: emulators
+	@scripts/install-packages quick
+	@HWTRACE=$(abspath $(BUILD))/hwtrace PYTHONPATH=tests \
+		$(PYTHON) -m pytest -n $(JOBS) -p kit.quick $(PYTEST_ARGS)
 
 test-aarch64: emulators
 	@scripts/install-packages aarch64

@@ -25,6 +25,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "against_perf: runs perf 6.12 too; set by its fixture")
     config.addinivalue_line("markers", "slow: its time goes to other programs or to large input")
     config.addinivalue_line("markers", "threads: is run under ThreadSanitizer as well")
+    config.addinivalue_line("markers", "every_case: is so quick that a sample takes all its cases")
     # A shell's background job ignores SIGINT, and so would each program that a test interrupts.
     signal.signal(signal.SIGINT, signal.default_int_handler)
 

@@ -8,6 +8,7 @@ import pytest
 
 from kit import pt
 from kit.asm import X86
+from kit.clients import client
 from kit.pt_recording import PID, PtRecording
 
 START = 'void _start(void) { __asm__("nop; syscall"); }\n'
@@ -368,7 +369,7 @@ def test_a_package_of_split_units(hwtrace, home, version):
     expected = hwtrace(*LCOV)
     assert "FNDA:0,spare" in expected and "FNDA:1,_start" in expected
     splits = sorted(home.glob("*.dwo"))
-    subprocess.run(["llvm-dwp-19", "-o", "p.dwp", *splits], cwd=home, check=True)
+    client("llvm-dwp", home)("-o", "p.dwp", *splits)
     for split in splits:
         split.unlink()
     assert hwtrace(*LCOV) == expected

@@ -10,4 +10,5 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
     cases = defaultdict(list)
     for item in items:
         cases[item.nodeid.partition("[")[0]].append(item)
-    items[:] = [item for own in cases.values() for item in own[:1] + own[1:][-1:]]
+    kept = {item for own in cases.values() for item in (own[0], own[-1])}
+    items[:] = [item for item in items if item in kept or item.get_closest_marker("every_case")]

@@ -11,6 +11,7 @@ CASES = [(str(path.relative_to(FOLDER)), name) for path in sorted(FOLDER.rglob("
          for name in re.findall(r"^TEST\((\w+)\)", path.read_text(), re.M)]
 
 
+@pytest.mark.every_case
 @pytest.mark.parametrize("file, name", CASES, ids=[f"{file}:{name}" for file, name in CASES])
 def test_case(home, file, name):
     assert Tool(hwtrace_path().with_name("unit-tests"), home)(f"/{file}", name) == "1 passed\n"
