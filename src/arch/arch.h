@@ -79,6 +79,7 @@ struct veneer_bounds {
 };
 
 /* What does not apply to an architecture is 0 or NULL. */
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): there are few, grouped by subject. */
 struct arch {
 	/* As in `uname -m` and in QEMU's file names. NULL if the architecture is unknown. */
 	const char *name;
@@ -127,8 +128,6 @@ struct arch {
 	 * section. If so, tells which it is.
 	 */
 	bool (*parse_mapping_symbol)(const char *name, enum isa *isa, bool *is_data);
-	/* The type of the section of build attributes, which name the CPU's profile. */
-	uint32_t attributes_section_type;
 
 	/* Where this is not fixed, the PLT's header is as large as an entry. */
 	struct plt_shape plt;
@@ -172,11 +171,6 @@ const struct arch *arch_named(const char *name);
 static inline bool arch_is_64_bit(const struct arch *arch)
 {
 	return arch->address_mask == UINT64_MAX;
-}
-
-static inline bool isa_is_compact(enum isa isa)
-{
-	return isa != arch_of_isa(isa)->isa && isa == arch_of_isa(isa)->compact_isa;
 }
 
 /* The set that an instruction with `switches_isa` leads to. */

@@ -12,7 +12,7 @@ struct host {
 	uint32_t cpus_available, cpus_online;
 	/* Empty where they are unknown. */
 	char cpu_description[128];
-	/* Such as "GenuineIntel,6,85,4", or on Arm the MIDR in hex. */
+	/* Such as "GenuineIntel,6,85,4", or an id register's value in hex. */
 	char cpu_id[160];
 };
 

@@ -161,6 +161,5 @@ const struct arch arch_arm = {
 	.returns_by_any_jump = true,
 	.perf_takes_jumps_for_returns = true,
 	.parse_mapping_symbol = parse_mapping_symbol,
-	.attributes_section_type = SHT_ARM_ATTRIBUTES,
 	.plt = {.header_size = 20, .entry_size = 12},
 };
