@@ -1,6 +1,5 @@
 #include "terminal.h"
 
-#include <stdbool.h>
 #include <string.h>
 #include <unistd.h>
 

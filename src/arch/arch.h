@@ -9,7 +9,6 @@
 #pragma once
 
 #include "arch/instruction.h"
-#include "base/compiler.h"
 #include "base/error.h"
 #include "base/text.h"
 

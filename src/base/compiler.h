@@ -1,6 +1,10 @@
-/* Small conveniences that C11 lacks, and short names for the compiler's attributes. */
+/*
+ * Small conveniences that C11 lacks, and short names for the compiler's attributes. It also brings
+ * bool, size_t and the integer types, which every file needs.
+ */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

@@ -5,8 +5,6 @@
  */
 #pragma once
 
-#include <stdbool.h>
-
 #include "base/error.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"

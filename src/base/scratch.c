@@ -10,7 +10,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/compiler.h"
 #include "base/path.h"
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)

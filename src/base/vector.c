@@ -1,7 +1,5 @@
 #include "base/vector.h"
 
-#include <stdint.h>
-
 void *vector_grow(void *items, size_t *capacity, size_t count, size_t more, size_t item_size)
 {
 	if (more > SIZE_MAX / 2 - count)

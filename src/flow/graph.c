@@ -2,7 +2,6 @@
 
 #include <pthread.h>
 
-#include "base/compiler.h"
 #include "base/pages.h"
 
 /*

@@ -5,7 +5,6 @@
 #pragma once
 
 #include <gelf.h>
-#include <stdint.h>
 
 #include "arch/arch.h"
 #include "base/build_id.h"

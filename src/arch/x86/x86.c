@@ -157,17 +157,19 @@ static bool is_indirect(const struct decoded *decoded)
 	       (type == ZYDIS_OPERAND_TYPE_REGISTER || type == ZYDIS_OPERAND_TYPE_MEMORY);
 }
 
-static void put_instruction(struct bytes code, uint64_t address, enum isa isa, struct text *text)
+static struct hwt_error *disassemble_x86(struct disassembler *disassembler, struct bytes code,
+					 uint64_t address, enum isa isa, struct text *text)
 {
+	(void)disassembler;
 	struct decoded decoded;
 	char line[256];
 	if (!decode(code, isa, &decoded) || !format(&decoded, address, line, sizeof(line)))
-		return;
+		return NULL;
 
 	const char *name = ZydisMnemonicGetString(decoded.instruction.mnemonic);
 	const char *word = strstr(line, name);
 	if (!word)
-		return;
+		return NULL;
 	const char *operands = word + strcspn(word, " ");
 	while (word > line && word[-1] != ' ')
 		word--;
@@ -177,13 +179,6 @@ static void put_instruction(struct bytes code, uint64_t address, enum isa isa, s
 	if (*operands)
 		text_printf(text, " %s%s", is_indirect(&decoded) && operands[1] != '*' ? "*" : "",
 			    operands + 1);
-}
-
-static struct hwt_error *disassemble_x86(struct disassembler *disassembler, struct bytes code,
-					 uint64_t address, enum isa isa, struct text *text)
-{
-	(void)disassembler;
-	put_instruction(code, address, isa, text);
 	return NULL;
 }
 

@@ -1,7 +1,6 @@
 #include "image/symbols/symbol_table.h"
 
 #include <elf.h>
-#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
