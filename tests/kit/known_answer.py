@@ -13,7 +13,8 @@ from kit.tools import Tool
 
 _MASK = 2**64 - 1
 # A row of branches.bin: source, target, time, tid, CPU, kind, and whether the time is exact.
-_ROW = struct.Struct("<QQQIHxB")
+_ROW = struct.Struct("<QQQIHBB")
+_INTERRUPT = 8
 # truth.json hashes every instruction whose number within its CPU is a multiple of this.
 SPARSE_PERIOD = 10007
 
@@ -85,7 +86,7 @@ class KnownAnswer:
         time to expect for a CPU and a true time.
         """
         decoded = {cpu: iter(branches) for cpu, branches in self._decode_branches(tool).items()}
-        for number, (source, target, ns, tid, cpu, exact) in enumerate(self._rows()):
+        for number, (source, target, ns, tid, cpu, _, exact) in enumerate(self._rows()):
             ns = time_of(cpu, ns)
             ours = next(decoded[cpu], None) if cpu in decoded else None
             assert (ours and (ours.source, ours.target, ours.tid) == (source, target, tid)
@@ -108,9 +109,18 @@ class KnownAnswer:
         assert ours == expected, f"{key}:\n    ours: {ours}\nexpected: {expected}"
 
     def _rows(self) -> list[tuple[int, ...]]:
-        """Those of branches.bin that have a sample. On Arm, a CPU's last trace end has none."""
+        """
+        Those of branches.bin that have a sample. On Arm, a CPU's last trace end has none, and an
+        interrupt's source is its return address, which is where its thread begins again.
+        """
         rows = list(_ROW.iter_unpack((self.folder / "branches.bin").read_bytes()))
         if self.truth["arch"] == "aarch64":
+            resumes_at: dict[int, int] = {}
+            for at, (source, target, ns, tid, *rest) in reversed(list(enumerate(rows))):
+                if not source:
+                    resumes_at[tid] = target
+                elif rest[1] == _INTERRUPT:
+                    rows[at] = (resumes_at[tid], target, ns, tid, *rest)
             for cpu in map(int, self.truth["cpus"]):
                 last = next(at for at in reversed(range(len(rows))) if rows[at][4] == cpu)
                 assert rows.pop(last)[1] == 0
