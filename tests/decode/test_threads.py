@@ -18,7 +18,7 @@ from kit.tools import Tool, hwtrace_path
 COMMANDS = [
     "script --itrace=bep --ns -F +flags,+addr",
     "script --itrace=i97ig4l4 --ns -F +brstack",
-    "script --itrace=i1us --ns",
+    "script --itrace=i50ns --ns",
     "script --call-ret-trace --ns",
     "stat --json",
     "report --json",
