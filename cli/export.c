@@ -3,6 +3,7 @@
 #include "base/nearest.h"
 #include "base/text.h"
 #include "input.h"
+#include "perf/error_limits.h"
 #include "shard_option.h"
 
 struct export_arguments {
@@ -117,7 +118,15 @@ static struct hwt_error *export(struct input *input, const struct export_argumen
 					   arguments->request.path);
 	if (!error)
 		error = input_open_session(input, &(struct decode_options){0});
-	return error ? error : arguments->format->write(&input->session, &arguments->request);
+	if (error)
+		return error;
+
+	struct error_limits limits = error_limits_of(&input->session);
+	struct export_request request = arguments->request;
+	request.error_filter = &limits.filter;
+	error = arguments->format->write(&input->session, &request);
+	error_limits_free(&limits);
+	return error;
 }
 
 static struct hwt_error *run(int argc, char **argv, const struct global_options *global)

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "input.h"
-#include "output/gap_summary.h"
+#include "output/loss_summary.h"
 
 static bool knows_cpus(const struct session *session)
 {
@@ -13,19 +13,15 @@ static bool knows_cpus(const struct session *session)
 	return session->decoder->per_cpu || session->decoder->names_cpus;
 }
 
-static struct hwt_error *choose_times(struct input *input)
+static void warn_of_times_outside(const struct input *input)
 {
 	const uint64_t second = 1000000000;
-	struct session *session = &input->session;
-	struct hwt_error *error =
-		session_set_windows(session, input->time, input->time_is_relative);
-	if (error)
-		return error_wrap(error, "--time %s", input->time);
-
+	const struct session *session = &input->session;
 	struct window span = session->span;
+
 	if (!windows_next(&session->windows, span.first) &&
 	    vector_last(&session->windows)->first <= span.last)
-		return NULL;
+		return;
 
 	if (input->time_is_relative)
 		span = (struct window){0, span.last - span.first};
@@ -34,7 +30,6 @@ static struct hwt_error *choose_times(struct input *input)
 		".%09" PRIu64 ",%" PRIu64 ".%09" PRIu64 "%s\n",
 		input->time, span.first / second, span.first % second, span.last / second,
 		span.last % second, input->time_is_relative ? " with --reltime" : "");
-	return NULL;
 }
 
 struct hwt_error *input_select(struct input *input)
@@ -48,16 +43,25 @@ struct hwt_error *input_select(struct input *input)
 	if (!(input->prints_as_it_goes || input->session.inputs.options.log.to_stdout) ||
 	    !isatty(STDOUT_FILENO))
 		progress_start(&input->bar, &input->session);
-	input->session.selection = input->selection;
-	struct hwt_error *error = input->time ? choose_times(input) : NULL;
-	return error ? error : session_share_work(&input->session, &input->work);
+	if (input->time && input->work.shard.count)
+		return error_new(HWT_ERROR_USAGE, "--shard does not go with --time");
+
+	input->selection.times = input->time;
+	input->selection.times_are_relative = input->time_is_relative;
+	input->selection.work = input->work;
+	struct hwt_error *error = session_select(&input->session, &input->selection);
+	if (!input->time)
+		return error;
+	if (!error)
+		warn_of_times_outside(input);
+	return error_wrap(error, "--time %s", input->time);
 }
 
-static struct hwt_error *print_gaps(const struct gaps *gaps)
+static struct hwt_error *print_gaps(const struct losses *losses)
 {
 	struct text text = {0};
 
-	gap_summary_text(gaps, &text);
+	loss_summary_text(losses, &text);
 	struct hwt_error *error = text.failed ? error_no_memory() : NULL;
 	if (!error)
 		fprintf(stderr, "hwtrace: warning: the trace has gaps\n%.*s", (int)text.size,
@@ -66,12 +70,12 @@ static struct hwt_error *print_gaps(const struct gaps *gaps)
 	return error;
 }
 
-static void name_wrong_files(const struct input *input, const struct gaps *gaps)
+static void name_wrong_files(const struct input *input)
 {
 	struct text text = {0};
 
 	if (input->session.history)
-		gap_summary_wrong_files(gaps, input->session.history, &text);
+		loss_summary_wrong_files(&input->session, &text);
 	if (text.size)
 		fwrite(text.data, 1, text.size, stderr);
 	text_free(&text);
@@ -83,27 +87,25 @@ static struct hwt_error *sum_up_gaps(const struct input *input)
 	if (fflush(stdout) || ferror(stdout))
 		return error_os("cannot write the output");
 
-	struct gaps gaps = {0};
-	struct hwt_error *error = session_gaps(&input->session, &gaps);
-	name_wrong_files(input, &gaps);
-	if (!error && gaps_exist(&gaps) && !input->has_shown_gaps)
-		error = print_gaps(&gaps);
-	if (!error && gaps_exist(&gaps) && input->strict)
+	struct losses losses = {0};
+	struct hwt_error *error = session_losses(&input->session, &losses);
+	bool has_gaps = !error && loss_counts_have_gaps(&losses.counts);
+	name_wrong_files(input);
+	if (has_gaps && !input->has_shown_gaps)
+		error = print_gaps(&losses);
+	if (!error && has_gaps && input->strict)
 		error = error_new(ERROR_GAPS, "--strict: the trace has gaps");
 	if (!error && input->strict && input->recording && input->recording->is_partial)
 		error = error_new(ERROR_GAPS, "--strict: the recording is not whole");
-	gaps_free(&gaps);
+	losses_free(&losses);
 	return error;
 }
 
 /* Any bytes pass for a raw trace, so only their decode can show that they are none. */
 static bool is_no_trace(const struct input *input)
 {
-	vector_for_each(watch, &input->session.watches)
-		if (watch->has_flow)
-			return false;
-	return input->raw.kind != TRACE_NONE && input->session.watches.count && !input->time &&
-	       input->work.shard.count <= 1;
+	return !input->session.has_flow && input->raw.kind != TRACE_NONE &&
+	       input->session.progress && !input->time && input->work.shard.count <= 1;
 }
 
 struct hwt_error *input_finish(struct input *input, struct hwt_error *error)
@@ -120,7 +122,7 @@ struct hwt_error *input_finish(struct input *input, struct hwt_error *error)
 	/* Missing code can be why a decode gave nothing to work with. */
 	if (!error)
 		error = sum_up_gaps(input);
-	else if (input->session.watches.count && error->code != HWT_ERROR_OS)
+	else if (input->session.progress && error->code != HWT_ERROR_OS)
 		error_free(sum_up_gaps(input));
 	input_close(input);
 	return error;

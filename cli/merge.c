@@ -139,7 +139,7 @@ static struct hwt_error *finish(struct merge *merge, bool strict)
 		return error_new(ERROR_GAPS, "--strict: the shards do not make a whole");
 	if (merge->statistics.is_partial)
 		return error_new(ERROR_GAPS, "--strict: a recording is not whole");
-	if (gap_counts_exist(&merge->statistics.gaps.counts))
+	if (loss_counts_have_gaps(&merge->statistics.losses.counts))
 		return error_new(ERROR_GAPS, "--strict: the trace has gaps");
 	return NULL;
 }

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "input.h"
+#include "perf/error_limits.h"
 #include "shard_option.h"
 
 static const struct cli_option stat_options[] = {
@@ -17,15 +18,13 @@ static struct hwt_error *print_counts(struct input *input, bool json)
 		return error;
 
 	struct statistics statistics = {0};
-	struct tally tally;
-	error = tally_session(&input->session, &tally, NULL);
-	if (!error)
-		error = statistics_take(&statistics, &input->session, &tally);
+	struct error_limits limits = error_limits_of(&input->session);
+	error = counts_gather(&statistics, &input->session, &limits.filter, NULL);
 	if (!error)
 		error = (json ? stat_print_json : stat_print)(&statistics, stdout);
 	input->has_shown_gaps = !json && isatty(STDOUT_FILENO) && isatty(STDERR_FILENO);
 	statistics_free(&statistics);
-	tally_free(&tally);
+	error_limits_free(&limits);
 	return error;
 }
 

@@ -6,7 +6,6 @@
 #include "cli.h"
 #include "common.h"
 #include "decode/selection.h"
-#include "decode/window.h"
 #include "perf/itrace.h"
 #include "perf/script/fields.h"
 #include "record/event_spec.h"

@@ -7,6 +7,7 @@
 #include "output/export/export.h"
 #include "output/report/report.h"
 #include "output/stat.h"
+#include "perf/error_limits.h"
 #include "perf/script/script.h"
 #include "perf/sequence.h"
 
@@ -27,6 +28,7 @@ struct trial {
 	struct header header;
 	struct recording *recording;
 	struct session session;
+	char times[32];
 	/* Each is a block of the heap, so that the sanitizer sees a read beyond its end. */
 	VECTOR(void *) copies;
 };
@@ -96,17 +98,22 @@ static struct hwt_error *open_session(struct trial *trial, struct decode_options
 	return session_open(&trial->session, trial->recording, NULL, &options);
 }
 
-static struct hwt_error *open_window(struct trial *trial, struct decode_options options)
+static struct hwt_error *open_part(struct trial *trial, struct decode_options options,
+				   struct shard shard)
 {
 	unsigned from = trial->header.window >> 4, to = trial->header.window & 0xf;
+	struct selection selection = {.times = trial->header.window ? trial->times : NULL,
+				      .work.shard = shard};
 	struct hwt_error *error = open_session(trial, options);
-	if (error || !trial->header.window)
-		return error;
 
-	char range[32];
-	snprintf(range, sizeof(range), "%u%%-%u%%", MIN(from, to) * 100 / 16,
+	snprintf(trial->times, sizeof(trial->times), "%u%%-%u%%", MIN(from, to) * 100 / 16,
 		 (MAX(from, to) + 1) * 100 / 16);
-	return session_set_windows(&trial->session, range, false);
+	return error ? error : session_select(&trial->session, &selection);
+}
+
+static struct hwt_error *open_window(struct trial *trial, struct decode_options options)
+{
+	return open_part(trial, options, (struct shard){0});
 }
 
 static struct hwt_error *dump(struct trial *trial)
@@ -153,26 +160,22 @@ static struct hwt_error *script(struct trial *trial)
 static struct hwt_error *print_counts(struct session *session)
 {
 	struct statistics statistics = {0};
-	struct tally tally;
-	struct hwt_error *error = tally_session(session, &tally, NULL);
+	struct error_limits limits = error_limits_of(session);
+	struct hwt_error *error = counts_gather(&statistics, session, &limits.filter, NULL);
 
-	if (!error)
-		error = statistics_take(&statistics, session, &tally);
 	if (!error)
 		error = stat_print(&statistics, stdout);
 	statistics_free(&statistics);
-	tally_free(&tally);
+	error_limits_free(&limits);
 	return error;
 }
 
 static struct hwt_error *count(struct trial *trial)
 {
 	uint32_t shards = trial->header.variant % 4;
-	struct work_options work = {.shard = {trial->header.variant / 4 % MAX(shards, 1), shards}};
-	struct hwt_error *error = open_window(trial, (struct decode_options){0});
+	struct shard shard = {trial->header.variant / 4 % MAX(shards, 1), shards};
+	struct hwt_error *error = open_part(trial, (struct decode_options){0}, shard);
 
-	if (!error)
-		error = session_share_work(&trial->session, &work);
 	return error ? error : print_counts(&trial->session);
 }
 

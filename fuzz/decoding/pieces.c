@@ -81,7 +81,7 @@ struct hwt_error *check_cuts(struct session *session, uint32_t jobs)
 	if (error)
 		return error;
 
-	session->work = (struct work_options){.jobs = jobs, .chunk_size = chunk_size};
+	session->selection.work = (struct work_options){.jobs = jobs, .chunk_size = chunk_size};
 	REQUIRE(!session_rewind(session) && !digest_session(session, &cut));
 	REQUIRE(cut.value == whole.value);
 	return NULL;

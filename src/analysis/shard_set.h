@@ -1,9 +1,13 @@
-/* Which shards of which recordings a sum holds. Whole recordings need no entry. */
+/*
+ * Which shards of which recordings a sum holds, so that `merge` can tell that one is missing, comes
+ * twice, or disagrees with its neighbour. Add each as it comes, and audit the set at the end. Whole
+ * recordings need no entry.
+ */
 #pragma once
 
 #include "base/error.h"
 #include "base/vector.h"
-#include "decode/shard.h"
+#include "decode/selection.h"
 
 /* One shard of one recording. */
 struct shard_origin {
@@ -24,6 +28,10 @@ struct shard_set {
 	/* In the order of their origins. */
 	VECTOR(struct shard_run) runs;
 };
+
+/* The same for any copy of a recording under the same filters. It only samples the trace. */
+struct shard_origin shard_origin_of(const struct recording *recording,
+				    const struct selection *selection);
 
 /* 0 for shards of one set: those of one recording and one count. */
 int shard_origin_compare_sets(const struct shard_origin *a, const struct shard_origin *b);

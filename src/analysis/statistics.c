@@ -1,10 +1,8 @@
 #include "analysis/statistics.h"
 
 #include "base/digest.h"
-#include "decode/fingerprint.h"
 
-/* NULL when memory runs out. */
-static const char *keep_name(struct statistics *statistics, const char *name)
+const char *statistics_keep_name(struct statistics *statistics, const char *name)
 {
 	uint64_t digest = digest_string(DIGEST_START, name);
 	char *kept = table_get(&statistics->names, digest, 0);
@@ -17,76 +15,22 @@ static const char *keep_name(struct statistics *statistics, const char *name)
 
 bool statistics_put_thread(struct statistics *statistics, struct counted_thread thread)
 {
-	thread.comm = keep_name(statistics, thread.comm);
+	thread.comm = statistics_keep_name(statistics, thread.comm);
 	return thread.comm && vector_push(&statistics->threads, thread);
 }
 
-static void take_totals(struct statistics *statistics, const struct tally *tally)
+void statistics_add_span(struct statistics *sum, uint64_t first_ns, uint64_t last_ns)
 {
-	uint64_t *totals = statistics->totals;
-
-	totals[TOTAL_INSTRUCTIONS] = tally->total.instructions;
-	totals[TOTAL_BRANCHES] = tally->total.branches;
-	totals[TOTAL_MISSING_CODE] = tally->missing_code;
-	totals[TOTAL_DAMAGED] = tally->damaged;
-	totals[TOTAL_OVERFLOWS] = tally->overflows;
-	totals[TOTAL_TRUNCATIONS] = tally->truncations;
-	totals[TOTAL_LOST_RECORDS] = tally->lost_records;
-	totals[TOTAL_TRACE_BEGINS] = tally->trace_begins;
-	totals[TOTAL_TRACE_ENDS] = tally->trace_ends;
-	totals[TOTAL_TRACE_BYTES] = tally->trace_bytes;
-	statistics->first_ns = tally->first_ns;
-	statistics->last_ns = tally->last_ns;
-	statistics->emulated = tally->emulated;
-}
-
-static bool take_lists(struct statistics *statistics, const struct tally *tally,
-		       struct shard_origin origin)
-{
-	uint32_t number = 0;
-
-	vector_for_each(entry, &tally->threads) {
-		const struct thread_tally *thread = *entry;
-		struct counted_thread counted = {thread->pid,	 thread->tid, thread->comm,
-						 thread->counts, origin,      thread->named_at};
-		if (!statistics_put_thread(statistics, counted))
-			return false;
-	}
-	vector_for_each(fault, &tally->faults)
-		if (!vector_push(&statistics->faults,
-				 (struct kept_fault){*fault, origin, number++}))
-			return false;
-	return true;
-}
-
-struct hwt_error *statistics_take(struct statistics *statistics, const struct session *session,
-				  const struct tally *tally)
-{
-	struct shard_origin origin = {fingerprint_of(session->recording, &session->selection),
-				      session->work.shard};
-	struct gaps gaps = {0};
-	struct hwt_error *error = session_gaps(session, &gaps);
-
-	take_totals(statistics, tally);
-	statistics->is_partial = session->recording->is_partial;
-	if (!error &&
-	    (!gap_notes_take(&statistics->gaps, &gaps) || !take_lists(statistics, tally, origin)))
-		error = error_no_memory();
-	if (!error && origin.shard.count)
-		error = shard_set_add(&statistics->shards,
-				      &(struct shard_run){origin, origin.shard.index,
-							  workers_edges(session->workers)});
-	gaps_free(&gaps);
-	return error ? error : statistics_settle(statistics);
+	if (first_ns && (!sum->first_ns || first_ns < sum->first_ns))
+		sum->first_ns = first_ns;
+	sum->last_ns = MAX(sum->last_ns, last_ns);
 }
 
 static void add_totals(struct statistics *sum, const struct statistics *more)
 {
 	for (size_t i = 0; i < TOTALS; i++)
 		sum->totals[i] = add_saturating(sum->totals[i], more->totals[i]);
-	if (more->first_ns && (!sum->first_ns || more->first_ns < sum->first_ns))
-		sum->first_ns = more->first_ns;
-	sum->last_ns = MAX(sum->last_ns, more->last_ns);
+	statistics_add_span(sum, more->first_ns, more->last_ns);
 	sum->emulated |= more->emulated;
 	sum->is_partial |= more->is_partial;
 }
@@ -105,11 +49,11 @@ struct hwt_error *statistics_add(struct statistics *sum, const struct statistics
 	vector_for_each(fault, &more->faults)
 		if (!vector_push(&sum->faults, *fault))
 			return error_no_memory();
-	if (!gap_notes_add(&sum->gaps, &more->gaps))
+	if (!losses_add(&sum->losses, &more->losses))
 		return error_no_memory();
 
 	/* Often enough to bound the memory, and seldom enough to take linear time. */
-	size_t size = sum->threads.count + sum->faults.count + sum->gaps.code.count;
+	size_t size = sum->threads.count + sum->faults.count + sum->losses.code.count;
 	return size > 2 * sum->settled_size ? statistics_settle(sum) : NULL;
 }
 
@@ -183,7 +127,7 @@ struct allowances {
 /* NULL when memory runs out. */
 static uint32_t *allowance_for(struct allowances *allowances, const struct kept_fault *fault)
 {
-	uint64_t file = (uint64_t)fault->origin.shard.count << 32 | fault->placed.file;
+	uint64_t file = (uint64_t)fault->origin.shard.count << 32 | fault->file;
 	uint32_t *left = table_get(&allowances->by_file, fault->origin.recording, file);
 	if (left)
 		return left;
@@ -191,20 +135,19 @@ static uint32_t *allowance_for(struct allowances *allowances, const struct kept_
 	left = arena_alloc(&allowances->arena, sizeof(*left));
 	if (!left || !table_put(&allowances->by_file, fault->origin.recording, file, left))
 		return NULL;
-	*left = fault->placed.limit;
+	*left = fault->limit;
 	return left;
 }
 
 /* Takes back what a shard reported, not knowing of the visits in those before it. */
 static bool apply_limits(struct statistics *statistics, struct allowances *allowances)
 {
-	uint64_t *reported = &statistics->totals[TOTAL_MISSING_CODE];
+	uint64_t *reported = &statistics->totals[TOTAL_LISTED_MISSING_CODE];
 	size_t kept = 0;
 
 	vector_for_each(fault, &statistics->faults) {
 		uint32_t unlimited = 1;
-		uint32_t *left =
-			fault->placed.limit ? allowance_for(allowances, fault) : &unlimited;
+		uint32_t *left = fault->limit ? allowance_for(allowances, fault) : &unlimited;
 		if (!left)
 			return false;
 		if (*left) {
@@ -232,7 +175,7 @@ static void finish_faults(struct statistics *statistics)
 			number = 0;
 		set = fault->origin;
 		fault->origin.shard = (struct shard){0};
-		fault->placed.limit = fault->placed.file = 0;
+		fault->limit = fault->file = 0;
 		fault->number = number++;
 	}
 }
@@ -242,7 +185,7 @@ static void drop_late_faults(struct statistics *statistics)
 	size_t kept = 0, unlimited = 0;
 
 	vector_for_each(fault, &statistics->faults)
-		if (fault->placed.limit || unlimited++ < TALLY_KEPT_FAULTS)
+		if (fault->limit || unlimited++ < KEPT_FAULTS)
 			statistics->faults.items[kept++] = *fault;
 	statistics->faults.count = kept;
 }
@@ -265,9 +208,9 @@ struct hwt_error *statistics_settle(struct statistics *statistics)
 	if (!settle_faults(statistics))
 		return error_no_memory();
 	settle_threads(statistics);
-	gap_notes_settle(&statistics->gaps);
-	statistics->settled_size =
-		statistics->threads.count + statistics->faults.count + statistics->gaps.code.count;
+	losses_settle(&statistics->losses);
+	statistics->settled_size = statistics->threads.count + statistics->faults.count +
+				   statistics->losses.code.count;
 	return NULL;
 }
 
@@ -275,7 +218,7 @@ void statistics_free(struct statistics *statistics)
 {
 	vector_free(&statistics->threads);
 	vector_free(&statistics->faults);
-	gap_notes_free(&statistics->gaps);
+	losses_free(&statistics->losses);
 	shard_set_free(&statistics->shards);
 	table_free(&statistics->names);
 	arena_free(&statistics->arena);

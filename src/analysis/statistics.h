@@ -1,28 +1,32 @@
 /*
  * What `stat` shows, in a form that adds up over shards and recordings, in any order and grouping.
  *
+ * counts_gather() fills it, and `merge` adds others to it.
+ *
  * Two things are no plain sums: a thread has the last name that it ran under, and only the first
  * visits to a missing file are errors. So threads and faults keep their origin until their
  * recording is complete.
  */
 #pragma once
 
-#include "analysis/gap_notes.h"
 #include "analysis/shard_set.h"
-#include "decode/counts.h"
+#include "decode/losses.h"
 
 enum total {
 	TOTAL_INSTRUCTIONS,
 	TOTAL_BRANCHES,
-	TOTAL_MISSING_CODE,
-	TOTAL_DAMAGED,
-	TOTAL_OVERFLOWS,
-	TOTAL_TRUNCATIONS,
-	TOTAL_LOST_RECORDS,
 	TOTAL_TRACE_BEGINS,
 	TOTAL_TRACE_ENDS,
 	TOTAL_TRACE_BYTES,
+	/* The visits to missing code that are listed as errors. */
+	TOTAL_LISTED_MISSING_CODE,
 	TOTALS,
+};
+
+struct counts {
+	uint64_t instructions;
+	/* Taken ones, without the beginnings and ends of the trace. */
+	uint64_t branches;
 };
 
 /* Those of different recordings are one only if they have the same name too. */
@@ -35,8 +39,20 @@ struct counted_thread {
 	uint64_t named_at;
 };
 
+/* So many of the first errors are kept, besides those with a limit. */
+enum {
+	KEPT_FAULTS = 5
+};
+
 struct kept_fault {
-	struct placed_fault placed;
+	enum fault fault;
+	int32_t cpu, tid;
+	uint64_t ip, file_offset;
+	/* If only so many visits to its file are listed, which an earlier shard may have used up.
+	 */
+	uint32_t limit;
+	/* Then also: that file's place in the history. */
+	uint32_t file;
 	/* Its shard is zeroed once the recording is complete. */
 	struct shard_origin origin;
 	/* Rises within the origin. */
@@ -55,7 +71,7 @@ struct statistics {
 	VECTOR(struct counted_thread) threads;
 	/* Once settled, it begins with the first. */
 	VECTOR(struct kept_fault) faults;
-	struct gap_notes gaps;
+	struct losses losses;
 	struct shard_set shards;
 
 	/* How many threads and faults there were when it was last settled. */
@@ -65,16 +81,10 @@ struct statistics {
 	struct arena arena;
 };
 
-static inline uint64_t statistics_errors(const struct statistics *statistics)
-{
-	return add_saturating(statistics->totals[TOTAL_MISSING_CODE],
-			      statistics->totals[TOTAL_DAMAGED]);
-}
+/* A copy that lives as long as the statistics. NULL when memory runs out. */
+const char *statistics_keep_name(struct statistics *statistics, const char *name);
 
-/* Fills empty statistics from a finished pass, and settles them. */
-MUST_CHECK struct hwt_error *statistics_take(struct statistics *statistics,
-					     const struct session *session,
-					     const struct tally *tally);
+void statistics_add_span(struct statistics *sum, uint64_t first_ns, uint64_t last_ns);
 
 /* Copies the name. False when memory runs out. */
 MUST_CHECK bool statistics_put_thread(struct statistics *statistics, struct counted_thread thread);

@@ -6,9 +6,10 @@
 
 struct event_reader;
 
-/* The session is at its start. Both outlive the reader. NULL when memory runs out. */
-struct event_reader *event_reader_new(struct session *session, struct known_threads *threads,
-				      uint32_t kinds);
+/* The session is at its start. Both outlive the reader, which needs freeing even if this fails. */
+MUST_CHECK struct hwt_error *event_reader_new(struct session *session,
+					      struct known_threads *threads, uint32_t kinds,
+					      struct event_reader **result);
 
 MUST_CHECK struct hwt_error *event_reader_next(struct event_reader *reader,
 					       const struct hwt_event **events, size_t *count);

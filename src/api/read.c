@@ -1,6 +1,6 @@
 #include "api/trace.h"
 
-#include "decode/counts.h"
+#include "analysis/counts.h"
 
 enum {
 	USUAL_KINDS = HWT_BRANCHES | HWT_BEGIN | HWT_END | HWT_GAP,
@@ -16,20 +16,15 @@ static void stop_reading(struct hwt_trace *trace)
 static struct hwt_error *go_to_start(struct hwt_trace *trace)
 {
 	const struct hwt_selection *selection = &trace->selection;
-	struct session *session = &trace->session;
 	struct window window = {selection->first_time,
 				selection->last_time ? selection->last_time : UINT64_MAX};
+	struct selection wanted = {.work.jobs = selection->jobs};
 
+	/* One that holds all time is no window at all, and so needs no timestamps. */
+	if (window.first || window.last != UINT64_MAX)
+		wanted.window = window;
 	stop_reading(trace);
-	if (trace->is_at_start)
-		return NULL;
-
-	session->work = (struct work_options){.jobs = selection->jobs};
-	struct hwt_error *error = session_set_window(session, window);
-	if (!error)
-		error = session_rewind(session);
-	trace->is_at_start = !error;
-	return error;
+	return session_select(&trace->session, &wanted);
 }
 
 static struct hwt_error *check_selection(const struct hwt_selection *selection)
@@ -46,7 +41,6 @@ struct hwt_error *hwt_select(struct hwt_trace *trace, const struct hwt_selection
 {
 	stop_reading(trace);
 	trace->selection = (struct hwt_selection){0};
-	trace->is_at_start = false;
 
 	struct hwt_error *error =
 		take_options(&trace->selection, sizeof(trace->selection), selection);
@@ -63,12 +57,12 @@ static struct hwt_error *start_reading(struct hwt_trace *trace)
 {
 	uint32_t kinds = trace->selection.kinds ? trace->selection.kinds : USUAL_KINDS;
 	struct hwt_error *error = go_to_start(trace);
-	if (error)
-		return error;
 
-	trace->is_at_start = false;
-	trace->reader = event_reader_new(&trace->session, &trace->threads, kinds);
-	return trace->reader ? NULL : error_no_memory();
+	if (!error)
+		error = event_reader_new(&trace->session, &trace->threads, kinds, &trace->reader);
+	if (error)
+		stop_reading(trace);
+	return error;
 }
 
 struct hwt_error *hwt_read(struct hwt_trace *trace, const struct hwt_event **events, size_t *count)
@@ -82,20 +76,17 @@ struct hwt_error *hwt_read(struct hwt_trace *trace, const struct hwt_event **eve
 
 static struct hwt_error *count_session(struct session *session, struct hwt_counts *counts)
 {
-	struct tally tally;
-	struct gaps gaps = {0};
-	struct hwt_error *error = tally_session(session, &tally, NULL);
+	struct statistics statistics = {0};
+	struct hwt_error *error = counts_gather(&statistics, session, NULL, NULL);
+	const struct loss_counts *losses = &statistics.losses.counts;
 
-	if (!error)
-		error = session_gaps(session, &gaps);
-	counts->instructions = tally.total.instructions;
-	counts->branches = tally.total.branches;
-	counts->gaps = gaps.counts.overflows + gaps.counts.truncations + gaps.counts.missing_code +
-		       gaps.counts.damaged + gap_counts_losses(&gaps.counts);
-	counts->first_time = tally.first_ns;
-	counts->last_time = tally.last_ns;
-	tally_free(&tally);
-	gaps_free(&gaps);
+	counts->instructions = statistics.totals[TOTAL_INSTRUCTIONS];
+	counts->branches = statistics.totals[TOTAL_BRANCHES];
+	counts->gaps =
+		loss_counts_errors(losses) + losses->of[LOSS_TRUNCATION] + loss_counts_rare(losses);
+	counts->first_time = statistics.first_ns;
+	counts->last_time = statistics.last_ns;
+	statistics_free(&statistics);
 	return error;
 }
 
@@ -106,7 +97,6 @@ struct hwt_error *hwt_count(struct hwt_trace *trace, struct hwt_counts *counts)
 		return error_new(HWT_ERROR_USAGE, "the counts' size is not set");
 
 	struct hwt_error *error = go_to_start(trace);
-	trace->is_at_start = false;
 	if (!error)
 		error = count_session(&trace->session, &own);
 	memset(counts, 0, own.size);

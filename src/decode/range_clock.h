@@ -55,6 +55,12 @@ void range_clock_settle(struct range_clock *clock, const struct stamp_search *se
 /* Takes a TIME, an ESTIMATE or a CLOCK_BREAK. It is not adrift at a TIME. */
 void range_clock_take(struct range_clock *clock, const struct mark *mark);
 
+/* If the stamps do not convert to nanoseconds, all of a fragment has the time of its start. */
+static inline uint64_t range_clock_ns(const struct range_clock *clock, bool order_is_time)
+{
+	return order_is_time ? clock->order : clock->estimate.ns;
+}
+
 static inline void range_clock_pass(struct range_clock *clock, uint64_t instructions)
 {
 	if (clock->state != CLOCK_RUNNING)

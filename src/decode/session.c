@@ -1,17 +1,41 @@
 #include "decode/session.h"
 
-#include "decode/absent.h"
-#include "decode/idle.h"
-#include "decode/span.h"
+#include <stdlib.h>
+
 #include "input/perf/injected.h"
 #include "protocol/protocols.h"
 
 struct stream_progress {
-	/* The last two readings of its clock, as the times of Arm's samples lag by one. */
+	/* The last two readings of its clock, as a sparse one lags by one. */
 	uint64_t last_ns, settled_ns;
 	/* The windows that it has been sent to. */
 	size_t windows_sought;
+	/* For the meter: the bytes that the pass is yet to read. */
+	uint64_t start, end;
 };
+
+static uint64_t idle_record_order(const struct decoder *decoder, moment_t record)
+{
+	(void)decoder;
+	return record;
+}
+
+static void idle_close(struct decoder *decoder)
+{
+	free(decoder);
+}
+
+static struct hwt_error *idle_decoder_open(struct decoder **decoder)
+{
+	static const struct decoder_ops ops = {.record_order = idle_record_order,
+					       .close = idle_close};
+
+	*decoder = calloc(1, sizeof(**decoder));
+	if (!*decoder)
+		return error_no_memory();
+	(*decoder)->ops = &ops;
+	return NULL;
+}
 
 struct hwt_error *session_open(struct session *session, const struct recording *recording,
 			       const struct image_search *search,
@@ -30,8 +54,6 @@ struct hwt_error *session_open(struct session *session, const struct recording *
 	if (error)
 		return error;
 
-	session->missing =
-		(struct missing_files){.recording = recording, .history = session->history};
 	session->graph = graph_new(session->history);
 	if (!session->graph)
 		return error_no_memory();
@@ -44,62 +66,100 @@ struct hwt_error *session_open(struct session *session, const struct recording *
 	return decoder_open(&session->inputs, &session->decoder);
 }
 
-static void forget_gaps(struct session *session)
+static void end_pass(struct session *session)
 {
-	vector_for_each(watch, &session->watches) {
-		gaps_free(&watch->gaps);
-		remap_watch_free(&watch->remaps);
-	}
-	vector_free(&session->watches);
+	workers_free(session->workers);
+	free(session->progress);
+	loss_log_free(&session->losses);
+	session->workers = NULL;
+	session->progress = NULL;
+	session->meter.done = session->meter.total = 0;
 }
 
 void session_close(struct session *session)
 {
-	forget_gaps(session);
-	workers_free(session->workers);
+	end_pass(session);
 	if (session->decoder)
 		session->decoder->ops->close(session->decoder);
 	debug_log_close(&session->log);
 	graph_free(session->graph);
 	if (session->history)
 		history_free(session->history);
-	missing_files_free(&session->missing);
 	vector_free(&session->windows);
-	meter_reset(&session->meter);
-	free(session->progress);
 	free(session->first_times);
 }
 
-struct hwt_error *session_rewind(struct session *session)
+/* Returns the batch's first time, or 0. */
+static uint64_t widen(struct window *span, const struct batch *batch)
 {
-	if (session->idle)
-		return NULL;
-	forget_gaps(session);
-	meter_reset(&session->meter);
-	if (session->progress)
-		memset(session->progress, 0,
-		       session->decoder->stream_count * sizeof(*session->progress));
-	workers_free(session->workers);
-	session->workers = NULL;
+	uint64_t first = 0;
 
-	struct decoder *fresh = NULL;
-	struct hwt_error *error = decoder_open(&session->inputs, &fresh);
-	if (!fresh)
-		return error;
-	session->decoder->ops->close(session->decoder);
-	session->decoder = fresh;
-	return session_share_work(session, &session->work);
+	vector_for_each(mark, &batch->marks) {
+		if (!mark_has_time(mark))
+			continue;
+		span->first = MIN(span->first, mark->time.ns);
+		span->last = MAX(span->last, mark->time.ns);
+		first = first ? first : mark->time.ns;
+	}
+	return first;
 }
 
+static struct hwt_error *cover_stream(struct decoder *decoder, size_t stream, struct batch *batch,
+				      struct window *span, uint64_t *first_time)
+{
+	do {
+		struct hwt_error *error = decoder->ops->next_batch(decoder, stream, batch);
+		if (error)
+			return error;
+		uint64_t first = widen(span, batch);
+		if (first && !*first_time) {
+			decoder->ops->seek(decoder, stream, UINT64_MAX);
+			*first_time = first;
+		}
+	} while (!batch_is_empty(batch));
+	return NULL;
+}
+
+/* Decodes only the two ends of each stream, with a decoder of its own. */
 static struct hwt_error *find_span(struct session *session)
 {
 	if (session->first_times)
 		return NULL;
 
-	session->first_times = calloc(session->decoder->stream_count + 1, sizeof(uint64_t));
-	return session->first_times
-		       ? span_find(&session->inputs, &session->span, session->first_times)
-		       : error_no_memory();
+	struct window *span = &session->span;
+	uint64_t *first_times = session->first_times =
+		calloc(session->decoder->stream_count + 1, sizeof(uint64_t));
+	if (!first_times)
+		return error_no_memory();
+
+	struct decoder *decoder;
+	struct batch batch = {0};
+	struct hwt_error *error = decoder_open(&session->inputs, &decoder);
+	if (error)
+		return error;
+
+	*span = (struct window){UINT64_MAX, 0};
+	for (size_t stream = 0; !error && decoder->timed && stream < decoder->stream_count;
+	     stream++)
+		error = cover_stream(decoder, stream, &batch, span, &first_times[stream]);
+	for (size_t stream = 0; span->last && stream < decoder->stream_count; stream++)
+		if (!first_times[stream])
+			first_times[stream] = span->first;
+	batch_free(&batch);
+	decoder->ops->close(decoder);
+	return error;
+}
+
+static struct window span_of_samples(const struct recording *recording)
+{
+	struct window span = {UINT64_MAX, 0};
+
+	for (moment_t i = 0; i < recording->sideband.count; i++) {
+		uint64_t ns = recording->sideband.items[i].time;
+		if (ns && recording_record_type(recording, i) == PERF_RECORD_SAMPLE)
+			span = (struct window){MIN(span.first, ns), ns};
+	}
+	return span;
 }
 
 struct hwt_error *session_first_time(struct session *session, size_t stream, uint64_t *ns)
@@ -110,50 +170,43 @@ struct hwt_error *session_first_time(struct session *session, size_t stream, uin
 	return error;
 }
 
-static struct hwt_error *prepare_seeks(struct session *session)
-{
-	if (!session->span.last)
-		return error_new(HWT_ERROR_FORMAT, "%s: the trace has no time",
-				 session->recording->path);
-
-	free(session->progress);
-	session->progress = calloc(session->decoder->stream_count + 1, sizeof(*session->progress));
-	return session->progress ? NULL : error_no_memory();
-}
-
-struct hwt_error *session_set_windows(struct session *session, const char *text, bool relative)
+static struct hwt_error *parse_times(struct session *session)
 {
 	const struct recording_origin *origin = &session->recording->origin;
-	struct hwt_error *error = NULL;
-
-	if (session->idle)
-		session->span = span_of_samples(session->recording);
-	else
-		error = find_span(session);
-	if (error)
-		return error;
+	const struct selection *selection = &session->selection;
 
 	/* perf goes by the header, which is empty unless there are ordinary samples. */
 	struct window whole = {origin->first_sample_ns, origin->last_sample_ns};
 	if (!whole.last || whole.first > whole.last)
 		whole = session->span.last ? session->span : (struct window){0};
-	error = windows_parse(text, whole, relative ? whole.first : 0, &session->windows);
-	return error ? error : prepare_seeks(session);
+	return windows_parse(selection->times, whole,
+			     selection->times_are_relative ? whole.first : 0, &session->windows);
 }
 
-struct hwt_error *session_set_window(struct session *session, struct window window)
+static struct hwt_error *set_windows(struct session *session)
 {
-	session->windows.count = 0;
-	if (!window.first && window.last == UINT64_MAX)
-		return NULL;
-	if (!vector_push(&session->windows, window))
-		return error_no_memory();
+	const struct selection *selection = &session->selection;
+	struct hwt_error *error = NULL;
 
-	struct hwt_error *error = find_span(session);
-	return error ? error : prepare_seeks(session);
+	session->windows.count = 0;
+	if (!selection->times && !selection->window.last)
+		return NULL;
+	if (session->idle)
+		session->span = span_of_samples(session->recording);
+	else if ((error = find_span(session)))
+		return error;
+
+	if (selection->times)
+		error = parse_times(session);
+	else if (!vector_push(&session->windows, selection->window))
+		error = error_no_memory();
+	if (!error && !session->span.last)
+		return error_new(HWT_ERROR_FORMAT, "%s: the trace has no time",
+				 session->recording->path);
+	return error;
 }
 
-/* Cycles add up from the start, and the rest are not worth the trouble. */
+/* Windows seek, cycles add up from the start, and the rest are not worth the trouble. */
 static bool can_cut(const struct session *session)
 {
 	const struct decode_options *options = &session->inputs.options;
@@ -162,16 +215,40 @@ static bool can_cut(const struct session *session)
 	       !options->quick && !session->log.lines;
 }
 
-struct hwt_error *session_share_work(struct session *session, const struct work_options *options)
+static struct hwt_error *share_work(struct session *session)
 {
-	session->work = *options;
-	if (!can_cut(session) && options->shard.count)
-		return error_new(HWT_ERROR_USAGE, "--shard does not go with --time");
-	if (!can_cut(session) ||
-	    (options->jobs <= 1 && !options->shard.count && !options->chunk_size))
+	const struct work_options *work = &session->selection.work;
+
+	if (!can_cut(session) && work->shard.count)
+		return error_new(HWT_ERROR_USAGE, "this decode cannot be cut into shards");
+	if (!can_cut(session) || (work->jobs <= 1 && !work->shard.count && !work->chunk_size))
 		return NULL;
-	session->workers = workers_new(session->decoder, session->graph, options);
+	session->workers = workers_new(session->decoder, session->graph, work);
 	return session->workers ? NULL : error_no_memory();
+}
+
+struct hwt_error *session_rewind(struct session *session)
+{
+	bool has_begun = session->progress || session->workers;
+
+	end_pass(session);
+	if (has_begun) {
+		struct decoder *fresh = NULL;
+		struct hwt_error *error = decoder_open(&session->inputs, &fresh);
+		if (!fresh)
+			return error;
+		session->decoder->ops->close(session->decoder);
+		session->decoder = fresh;
+	}
+	return share_work(session);
+}
+
+struct hwt_error *session_select(struct session *session, const struct selection *selection)
+{
+	session->selection = *selection;
+
+	struct hwt_error *error = set_windows(session);
+	return error ? error : session_rewind(session);
 }
 
 static void note_progress(struct stream_progress *progress, const struct batch *batch)
@@ -206,28 +283,6 @@ static struct hwt_error *next_batch_near_window(struct session *session, size_t 
 	return error;
 }
 
-static bool watch_batch(struct session *session, size_t stream, const struct batch *batch)
-{
-	while (session->watches.count < session->decoder->stream_count)
-		if (!vector_push(&session->watches, (struct gap_watch){.context.cpu = -1}))
-			return false;
-
-	struct gap_watch *watch = &session->watches.items[stream];
-	watch->first_ns = session->windows.count ? session->first_times[stream] : 0;
-	if (!gap_watch_batch(watch, batch, &session->windows, &session->selection))
-		return false;
-
-	struct remap_scope scope = {history_remaps(session->history), session->graph,
-				    &session->windows, &session->selection};
-	if (scope.remaps->all.count &&
-	    !remap_watch_batch(&watch->remaps, &scope, batch,
-			       &watch->gaps.counts.losses[LOSS_UNSURE_CODE]))
-		return false;
-	if (batch->is_warm_up)
-		gaps_zero(&watch->gaps);
-	return true;
-}
-
 static struct hwt_error *decode_batch(struct session *session, size_t stream, struct batch *batch)
 {
 	if (session->workers)
@@ -237,47 +292,81 @@ static struct hwt_error *decode_batch(struct session *session, size_t stream, st
 	return session->decoder->ops->next_batch(session->decoder, stream, batch);
 }
 
+static bool begin_pass(struct session *session)
+{
+	const struct decoder *decoder = session->decoder;
+
+	session->progress = calloc(decoder->stream_count + 1, sizeof(*session->progress));
+	for (size_t i = 0; session->progress && decoder->chunk_ops && i < decoder->stream_count;
+	     i++) {
+		struct stream_progress *left = &session->progress[i];
+		left->end = decoder->chunk_ops->stream_size(decoder, i);
+		if (session->workers)
+			workers_narrow(session->workers, i, &left->start, &left->end);
+		/* The stream's end counts as one byte more, as flow follows its last sync point. */
+		left->end += left->start < left->end;
+		session->meter.total += left->end - left->start;
+	}
+	return session->progress;
+}
+
+static void advance_meter(struct meter *meter, struct stream_progress *left,
+			  const struct batch *batch)
+{
+	if (left->start < left->end) {
+		uint64_t reached = batch_is_empty(batch)
+					   ? left->end
+					   : MIN(MAX(batch->position, left->start), left->end - 1);
+		meter->done += reached - left->start;
+		left->start = reached;
+	}
+	meter->report(meter->context,
+		      meter->total ? (double)meter->done / (double)meter->total : 1);
+}
+
+static bool holds_flow(const struct batch *batch)
+{
+	vector_for_each(mark, &batch->marks)
+		if (mark->kind == MARK_BRANCH || mark->kind == MARK_EVENT ||
+		    mark->kind == MARK_FAULT)
+			return true;
+	return batch->steps.count;
+}
+
 struct hwt_error *session_next_batch(struct session *session, size_t stream, struct batch *batch)
 {
+	if (!session->progress && !begin_pass(session))
+		return error_no_memory();
+
 	struct hwt_error *error = decode_batch(session, stream, batch);
-
-	if (!error && !watch_batch(session, stream, batch))
-		return error_no_memory();
-	if (!error &&
-	    !meter_take_batch(&session->meter, session->decoder, session->workers, stream, batch))
-		return error_no_memory();
-	if (error || likely(!session->log.lines))
+	if (error)
 		return error;
-	return debug_log_batch(&session->log, session->graph, stream, batch);
+
+	session->has_flow = session->has_flow || holds_flow(batch);
+	if (session->meter.report && session->decoder->chunk_ops)
+		advance_meter(&session->meter, &session->progress[stream], batch);
+	return session->log.lines ? debug_log_batch(&session->log, session->graph, stream, batch)
+				  : NULL;
 }
 
-static void count_known_gaps(const struct session *session, struct gap_counts *counts)
+struct loss_counts session_count_losses(const struct session *session)
 {
-	if (session->work.shard.index)
-		return;
-	gaps_count_sideband(counts, session->recording, &session->windows);
-	for (size_t i = 0; i < LOSS_KINDS; i++)
-		counts->losses[i] += session->decoder->losses[i];
-}
+	struct loss_counts counts = session->losses.counts;
 
-struct gap_counts session_count_gaps(const struct session *session)
-{
-	struct gap_counts counts = {0};
-
-	count_known_gaps(session, &counts);
-	vector_for_each(watch, &session->watches)
-		gap_counts_add(&counts, &watch->gaps.counts);
+	if (!session->decoder || session->idle || session->selection.work.shard.index)
+		return counts;
+	losses_count_sideband(&counts, session->recording, &session->windows);
+	for (enum loss loss = 0; loss < LOSS_KINDS; loss++)
+		counts.of[loss] += session->decoder->losses[loss];
 	return counts;
 }
 
-struct hwt_error *session_gaps(const struct session *session, struct gaps *gaps)
+struct hwt_error *session_losses(const struct session *session, struct losses *losses)
 {
-	if (!session->decoder || session->idle)
-		return NULL;
-
-	count_known_gaps(session, &gaps->counts);
-	vector_for_each(watch, &session->watches)
-		if (!gaps_add(gaps, &watch->gaps))
-			return error_no_memory();
-	return gaps_find_absent(gaps, session) ? NULL : error_no_memory();
+	losses->counts = session_count_losses(session);
+	if (!losses_take_code(losses, &session->losses, session->recording, session->history,
+			      &session->selection))
+		return error_no_memory();
+	losses_settle(losses);
+	return NULL;
 }

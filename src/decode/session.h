@@ -1,16 +1,22 @@
-/* One pass over a recording: its history, the graph of its code, and its protocol's decoder. */
+/*
+ * A session is what decoding a recording takes: its history, the graph of its code, its protocol's
+ * decoder and the threads that run that. Open one, tell it what is wanted with session_select(),
+ * read each stream through a cursor (cursor.h), and then ask session_losses() what was lost.
+ */
 #pragma once
 
 #include "decode/debug_log.h"
-#include "decode/gaps.h"
-#include "decode/meter.h"
-#include "decode/missing.h"
+#include "decode/losses.h"
 #include "decode/selection.h"
-#include "decode/window.h"
-#include "decode/workers.h"
-#include "protocol/decoder.h"
 
-struct perf_stacks;
+/* Tells how much of a pass is done, after each batch and on the reader's thread. */
+struct meter {
+	/* Can be NULL. The share is 1 at the end. */
+	void (*report)(void *context, double share);
+	void *context;
+	/* In bytes of trace. */
+	uint64_t done, total;
+};
 
 struct session {
 	const struct recording *recording;
@@ -20,28 +26,24 @@ struct session {
 	struct decoder *decoder;
 	/* It reads the sideband alone, and its decoder has no streams. */
 	bool idle;
-	struct missing_files missing;
-	/* One for each stream, once a batch has been asked for. */
-	VECTOR(struct gap_watch) watches;
 	struct debug_log log;
-	/* These three are shared by the streams while a sequence runs. */
-	struct block_info *block_info;
-	struct perf_stacks *stacks;
-	/* For --itrace=s. */
-	uint64_t samples_to_skip;
+	struct meter meter;
 
-	/* What is wanted of it. The selection's lists are the caller's. */
+	/* Its lists and its text are the caller's. */
 	struct selection selection;
 	windows_t windows;
-	/* With windows: when the trace begins and ends, and how far each stream has come. */
+	/* When the trace and each stream begin. They are found once windows or a reader need them.
+	 */
 	struct window span;
-	struct stream_progress *progress;
-	/* By stream. NULL until the span has been found. */
 	uint64_t *first_times;
-	struct work_options work;
-	struct meter meter;
+
+	/* The rest is of one pass. This is by stream, and NULL until a batch has been asked for. */
+	struct stream_progress *progress;
 	/* NULL if the decoder's own walkers do the work. */
 	struct workers *workers;
+	struct loss_log losses;
+	/* Anything was decoded at all, be it an error. */
+	bool has_flow;
 };
 
 /* The recording outlives the session, which needs closing even if this fails. */
@@ -52,33 +54,30 @@ MUST_CHECK struct hwt_error *session_open(struct session *session,
 
 void session_close(struct session *session);
 
+/* Chooses what is read from now on, and goes back to the start. */
+MUST_CHECK struct hwt_error *session_select(struct session *session,
+					    const struct selection *selection);
+
 /* Takes every stream back to its start, for one more pass. The graph keeps its blocks. */
 MUST_CHECK struct hwt_error *session_rewind(struct session *session);
 
-/* Takes the argument of --time. With `relative`, its seconds count from the first sample. */
-MUST_CHECK struct hwt_error *session_set_windows(struct session *session, const char *text,
-						 bool relative);
+/* Whether a time is in the windows. What came before the first timestamp was not at time 0. */
+static inline bool session_holds_time(const struct session *session, uint64_t ns)
+{
+	return !session->windows.count ||
+	       windows_hold(&session->windows, ns ? ns : session->span.first);
+}
 
-/* In place of any others. One that holds all time is no window at all. */
-MUST_CHECK struct hwt_error *session_set_window(struct session *session, struct window window);
-
-/*
- * What runs before a stream's first timestamp counts as having run at that time, and never at time
- * 0. It is 0 only if the trace has no time. The first call decodes the ends of every stream.
- */
+/* It is 0 only if the trace has no time. The first call decodes the ends of every stream. */
 MUST_CHECK struct hwt_error *session_first_time(struct session *session, size_t stream,
 						uint64_t *ns);
 
-/* After any windows are set, and before the first batch. */
-MUST_CHECK struct hwt_error *session_share_work(struct session *session,
-						const struct work_options *options);
-
-/* An empty batch is the end. It skips flow far from any window, but not all that is outside. */
+/* For cursors. An empty batch is the end. It skips flow far from any window. */
 MUST_CHECK struct hwt_error *session_next_batch(struct session *session, size_t stream,
 						struct batch *batch);
 
-/* Adds the gaps that this pass has met so far. The sideband's are the first shard's. */
-MUST_CHECK struct hwt_error *session_gaps(const struct session *session, struct gaps *gaps);
+/* Fills an empty record with what this pass has lost. The sideband's are the first shard's. */
+MUST_CHECK struct hwt_error *session_losses(const struct session *session, struct losses *losses);
 
 /* Only the counts of those. */
-struct gap_counts session_count_gaps(const struct session *session);
+struct loss_counts session_count_losses(const struct session *session);

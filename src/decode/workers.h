@@ -15,7 +15,7 @@ struct work_options {
 	uint32_t jobs;
 	/* In bytes of trace. 0 for the usual. */
 	uint64_t chunk_size;
-	/* Only for readers that know what a rehearsal is. */
+	/* Its flow begins with warm-up batches, which a cursor passes over. */
 	struct shard shard;
 };
 

@@ -42,19 +42,19 @@ void batch_free(struct batch *batch)
 	vector_free(&batch->marks);
 }
 
-bool batch_append(struct batch *to, const struct batch *from, size_t step, size_t mark)
+bool batch_append(struct batch *to, const struct batch *from)
 {
-	size_t start = to->steps.count;
-
-	if (!vector_reserve(&to->steps, from->steps.count - step) ||
-	    !vector_reserve(&to->marks, from->marks.count - mark))
+	if (!vector_reserve(&to->steps, from->steps.count) ||
+	    !vector_reserve(&to->marks, from->marks.count))
 		return false;
-	for (size_t i = mark; i < from->marks.count; i++) {
-		to->marks.items[to->marks.count] = from->marks.items[i];
-		to->marks.items[to->marks.count++].position += start - step;
+	vector_for_each(mark, &from->marks) {
+		to->marks.items[to->marks.count] = *mark;
+		to->marks.items[to->marks.count++].position += to->steps.count;
 	}
-	for (size_t i = step; i < from->steps.count; i++)
-		to->steps.items[to->steps.count++] = from->steps.items[i];
+	vector_for_each(step, &from->steps)
+		to->steps.items[to->steps.count++] = *step;
+	to->taken += from->taken;
+	to->instructions = from->instructions;
 	return true;
 }
 

@@ -2,8 +2,9 @@
  * The flow: what the hardware did, as a walker of any protocol reports it. It comes in batches of
  * steps from block to block, with marks beside them for everything else.
  *
- * A reader keeps a current block. A step finishes that block and names the next. The marks that
- * stand before a step are taken first, and some of them move to another block too.
+ * There is always a current block. A step finishes that block and names the next. The marks that
+ * stand before a step come first, and some of them move to another block too. Decoders write flow
+ * with flow_writer.h, and everything else reads it with decode/cursor.h.
  */
 #pragma once
 
@@ -77,15 +78,22 @@ enum fault {
 /* In perf's words. */
 const char *fault_message(enum fault fault);
 
+static inline enum loss loss_of_fault(enum fault fault)
+{
+	if (fault == FAULT_OVERFLOW)
+		return LOSS_OVERFLOW;
+	return fault == FAULT_NO_CODE ? LOSS_MISSING_CODE : LOSS_DAMAGE;
+}
+
 enum mark_kind {
 	/* What follows happened at `time`. */
 	MARK_TIME,
 	/* The same, but only a guess: it can set the time back, and a later reading wins. */
 	MARK_ESTIMATE,
-	/* A timing packet was read here. Only for periods in ticks, and only if asked for. */
-	MARK_CLOCK,
 	/* The timestamps on either side tell nothing of the time between. Only on Arm. */
 	MARK_CLOCK_BREAK,
+	/* A timing packet was read here. Only for periods in ticks, and only if asked for. */
+	MARK_CLOCK,
 	/* With MARK_CLOCK: a walk of no instructions, at which perf still starts a period. */
 	MARK_EMPTY_WALK,
 	/* What follows does not continue what came before, as between snapshots. */
@@ -226,6 +234,23 @@ struct batch {
 	bool is_warm_up;
 };
 
+static inline bool mark_is_time(const struct mark *mark)
+{
+	return mark->kind == MARK_TIME || mark->kind == MARK_ESTIMATE ||
+	       mark->kind == MARK_CLOCK_BREAK;
+}
+
+static inline bool mark_leaves_block(const struct mark *mark)
+{
+	return mark->kind == MARK_MOVE || mark->kind == MARK_MISSTEP || mark->kind == MARK_BRANCH;
+}
+
+static inline bool mark_tells_of_loss(const struct mark *mark)
+{
+	return mark->kind == MARK_FAULT || mark->kind == MARK_LOSS || mark->kind == MARK_GAP ||
+	       mark->kind == MARK_STRETCH;
+}
+
 static inline bool mark_has_time(const struct mark *mark)
 {
 	return (mark->kind == MARK_TIME || mark->kind == MARK_ESTIMATE) && mark->time.ns;
@@ -233,8 +258,7 @@ static inline bool mark_has_time(const struct mark *mark)
 
 static inline bool mark_has_instructions(const struct mark *mark)
 {
-	return mark->kind == MARK_CONTEXT || mark->kind == MARK_TIME ||
-	       mark->kind == MARK_ESTIMATE || mark->kind == MARK_CLOCK_BREAK;
+	return mark->kind == MARK_CONTEXT || mark_is_time(mark);
 }
 
 static inline bool batch_is_empty(const struct batch *batch)
@@ -242,8 +266,8 @@ static inline bool batch_is_empty(const struct batch *batch)
 	return !batch->steps.count && !batch->marks.count;
 }
 
-/* From the given step and mark on. False when memory runs out. */
-bool batch_append(struct batch *to, const struct batch *from, size_t step, size_t mark);
+/* False when memory runs out. */
+bool batch_append(struct batch *to, const struct batch *from);
 
 /* Among the steps from `begin` to before `end`. */
 uint32_t batch_count_taken(const struct batch *batch, size_t begin, size_t end);

@@ -1,8 +1,16 @@
 #include "flow/loss.h"
 
+#include "base/compiler.h"
+
 const struct loss_words *loss_words(enum loss loss)
 {
-	static const struct loss_words words[LOSS_KINDS] = {
+	static const struct loss_words words[LOSS_GAP_KINDS] = {
+		[LOSS_OVERFLOW] = {"overflows", "hardware overflows",
+				   "trace less, as with record --filter"},
+		[LOSS_TRUNCATION] = {"truncated_buffers", "trace buffers that filled up",
+				     "record with a larger -m ,SIZE"},
+		[LOSS_RECORDS] = {"lost_records", "sideband records lost",
+				  "record with a larger -m SIZE"},
 		[LOSS_UNSYNCED] = {"unsynchronised", "stretches of trace that never synchronise",
 				   "they are too short, or not of this format"},
 		[LOSS_UNTRACED] = {"untraced", "programs or threads that ran and were not traced",
@@ -30,7 +38,41 @@ const struct loss_words *loss_words(enum loss loss)
 		[LOSS_UNSURE_CODE] = {"unsure_code",
 				      "visits to code that was replaced, perhaps only later",
 				      "record with timestamps"},
+		[LOSS_DAMAGE] = {"damaged", "damaged packets, or trace that contradicts the code",
+				 "script --itrace=e lists them"},
+		[LOSS_MISSING_CODE] = {"missing_code", "visits to missing code", NULL},
 	};
 
 	return &words[loss];
+}
+
+void loss_counts_add(struct loss_counts *sum, const struct loss_counts *more)
+{
+	for (enum loss loss = 0; loss < LOSS_KINDS; loss++)
+		sum->of[loss] = add_saturating(sum->of[loss], more->of[loss]);
+}
+
+static uint64_t sum_of(const struct loss_counts *counts, enum loss first, enum loss last)
+{
+	uint64_t sum = 0;
+
+	for (enum loss loss = first; loss <= last; loss++)
+		sum = add_saturating(sum, counts->of[loss]);
+	return sum;
+}
+
+uint64_t loss_counts_errors(const struct loss_counts *counts)
+{
+	return add_saturating(counts->of[LOSS_OVERFLOW],
+			      sum_of(counts, LOSS_DAMAGE, LOSS_MISSING_CODE));
+}
+
+uint64_t loss_counts_rare(const struct loss_counts *counts)
+{
+	return sum_of(counts, LOSS_UNSYNCED, LOSS_UNSURE_CODE);
+}
+
+bool loss_counts_have_gaps(const struct loss_counts *counts)
+{
+	return sum_of(counts, 0, LOSS_GAP_KINDS - 1);
 }

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "output/counts/stat_json.h"
-#include "output/gap_summary.h"
+#include "output/loss_summary.h"
 #include "output/plain_text.h"
 
 struct grouped {
@@ -48,8 +48,8 @@ static void print_faults(const struct statistics *statistics, FILE *out)
 {
 	if (statistics->faults.count)
 		fputs("\nThe first errors (script --itrace=e lists them all):\n", out);
-	for (size_t i = 0; i < MIN(statistics->faults.count, TALLY_KEPT_FAULTS); i++) {
-		const struct placed_fault *fault = &statistics->faults.items[i].placed;
+	for (size_t i = 0; i < MIN(statistics->faults.count, KEPT_FAULTS); i++) {
+		const struct kept_fault *fault = &statistics->faults.items[i];
 		fprintf(out, "  file offset %#" PRIx64 ", cpu %d, tid %d, ip %#" PRIx64 ": %s\n",
 			fault->file_offset, fault->cpu, fault->tid, fault->ip,
 			fault_message(fault->fault));
@@ -72,11 +72,11 @@ static void print_threads(const struct statistics *statistics, FILE *out)
 	}
 }
 
-static struct hwt_error *print_gaps(const struct gap_notes *gaps, FILE *out)
+static struct hwt_error *print_gaps(const struct losses *gaps, FILE *out)
 {
 	struct text text = {0};
 
-	gap_notes_text(gaps, &text);
+	loss_summary_text(gaps, &text);
 	struct hwt_error *error = text.failed ? error_no_memory() : NULL;
 	if (!error && text.size)
 		fprintf(out, "\nThe trace has gaps:\n%.*s", (int)text.size, text.data);
@@ -86,7 +86,8 @@ static struct hwt_error *print_gaps(const struct gap_notes *gaps, FILE *out)
 
 struct hwt_error *stat_print(const struct statistics *statistics, FILE *out)
 {
-	const uint64_t *totals = statistics->totals;
+	const uint64_t *totals = statistics->totals, *losses = statistics->losses.counts.of;
+	uint64_t errors = add_saturating(losses[LOSS_MISSING_CODE], losses[LOSS_DAMAGE]);
 
 	print_count(out, "instructions", totals[TOTAL_INSTRUCTIONS]);
 	print_count(out, "taken branches", totals[TOTAL_BRANCHES]);
@@ -97,17 +98,17 @@ struct hwt_error *stat_print(const struct statistics *statistics, FILE *out)
 	if (statistics->emulated)
 		fputs("  (the trace is emulated: the span is by the emulation's clock, not a CPU's)\n",
 		      out);
-	print_count(out, "errors", statistics_errors(statistics));
-	if (statistics_errors(statistics)) {
-		print_count(out, "  missing code", totals[TOTAL_MISSING_CODE]);
-		print_count(out, "  damaged trace", totals[TOTAL_DAMAGED]);
+	print_count(out, "errors", errors);
+	if (errors) {
+		print_count(out, "  missing code", losses[LOSS_MISSING_CODE]);
+		print_count(out, "  damaged trace", losses[LOSS_DAMAGE]);
 	}
-	print_count(out, "overflows", totals[TOTAL_OVERFLOWS]);
-	print_count(out, "truncated buffers", totals[TOTAL_TRUNCATIONS]);
-	print_count(out, "lost records", totals[TOTAL_LOST_RECORDS]);
+	print_count(out, "overflows", losses[LOSS_OVERFLOW]);
+	print_count(out, "truncated buffers", losses[LOSS_TRUNCATION]);
+	print_count(out, "lost records", losses[LOSS_RECORDS]);
 	print_threads(statistics, out);
 	print_faults(statistics, out);
-	return print_gaps(&statistics->gaps, out);
+	return print_gaps(&statistics->losses, out);
 }
 
 struct hwt_error *stat_print_json(const struct statistics *statistics, FILE *out)

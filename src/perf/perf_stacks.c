@@ -42,18 +42,17 @@ static size_t ring_size(const struct session *session, const struct itrace *itra
 }
 
 void perf_stacks_init(struct perf_stacks *stacks, const struct session *session,
-		      const struct itrace *itrace, bool needs_depth)
+		      struct block_info *block_info, const struct itrace *itrace, bool needs_depth,
+		      bool are_true)
 {
-	bool on_arm = session->decoder->has_sparse_time;
-
 	*stacks = (struct perf_stacks){
 		.graph = session->graph,
-		.block_info = session->block_info,
+		.block_info = block_info,
 		.itrace = itrace,
 		.kernel_start = history_kernel_start(session->history),
-		.on_arm = on_arm,
+		.are_true = are_true,
 		.keeps_calls = needs_depth || itrace->call_chains || itrace->add_call_chains,
-		.ignores_unknown_thread = !on_arm && session->recording->trace_event,
+		.ignores_unknown_thread = !are_true && session->recording->trace_event,
 		.ring_size = ring_size(session, itrace),
 	};
 }
@@ -158,7 +157,7 @@ void perf_stacks_take_record(struct perf_stacks *stacks, const struct recording 
 	recording_record(recording, index, &record);
 	/* On PT, as in perf, the frames that led to an exec stay. */
 	if (type == PERF_RECORD_COMM &&
-	    !(stacks->on_arm && (record.misc & PERF_RECORD_MISC_COMM_EXEC)))
+	    !(stacks->are_true && (record.misc & PERF_RECORD_MISC_COMM_EXEC)))
 		return;
 
 	int32_t tid = type == PERF_RECORD_FORK ? record.task.tid : record.comm.tid;
@@ -215,7 +214,7 @@ static void begin_trace(struct thread_stacks *thread, uint64_t address)
 
 static uint64_t entry_flags(const struct perf_stacks *stacks, uint32_t flags)
 {
-	if (stacks->on_arm)
+	if (stacks->are_true)
 		return ENTRY_PREDICTED;
 	return (flags & BRANCH_IN_TX ? ENTRY_IN_TX : 0) |
 	       (flags & BRANCH_TX_ABORT ? ENTRY_ABORT : 0);
@@ -226,7 +225,7 @@ static void take_call_or_return(struct perf_stacks *stacks, struct thread_stacks
 {
 	bool ends_trace = branch->flags & BRANCH_TRACE_END;
 
-	if (stacks->on_arm && ends_trace)
+	if (stacks->are_true && ends_trace)
 		thread->resumes_at = branch->return_address;
 	if (branch->flags & BRANCH_CALL)
 		enter(stacks, thread, branch->to,
@@ -245,7 +244,7 @@ bool perf_stacks_take_branch(struct perf_stacks *stacks, trace_number_t trace,
 		return false;
 
 	perf_stacks_catch_up(stacks);
-	if (!stacks->on_arm || (branch->from && branch->to))
+	if (!stacks->are_true || (branch->from && branch->to))
 		branch_ring_add(&thread->ring,
 				(struct branch_entry){branch->from, branch->to,
 						      entry_flags(stacks, branch->flags)});
@@ -369,7 +368,7 @@ void perf_stacks_add_to_sample(struct perf_stacks *stacks, struct sample *sample
 		sample->call_chain = stacks->chain.items;
 		sample->call_chain_size = stacks->chain.count;
 	}
-	if (itrace->last_branches && thread && !stacks->on_arm) {
+	if (itrace->last_branches && thread && !stacks->are_true) {
 		perf_stacks_catch_up(stacks);
 		sample->branch_stack = thread->ring.latest;
 		sample->branch_stack_size = MIN(thread->ring.count, itrace->last_branch_size);
@@ -397,7 +396,7 @@ static struct bytes late_chain(struct perf_stacks *stacks, const struct thread_s
 
 	/* perf counts on the interrupt's frame for `ip`, so it needs the kernel traced. */
 	stacks->chain.count = 0;
-	if (!depth || (stacks->on_arm && thread->frames.items[depth - 1].return_address != ip))
+	if (!depth || (stacks->are_true && thread->frames.items[depth - 1].return_address != ip))
 		extend_chain(stacks, ip);
 	add_callers(stacks, thread, depth);
 	return (struct bytes){(const uint8_t *)stacks->chain.items,

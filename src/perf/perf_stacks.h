@@ -16,7 +16,7 @@ struct perf_stacks {
 	struct block_info *block_info;
 	const struct itrace *itrace;
 	uint64_t kernel_start;
-	bool on_arm, keeps_calls, ignores_unknown_thread;
+	bool are_true, keeps_calls, ignores_unknown_thread;
 	size_t ring_size;
 
 	/* Of struct thread_stacks, by thread and, for the idle task, by CPU. */
@@ -49,7 +49,8 @@ struct stack_branch {
 };
 
 void perf_stacks_init(struct perf_stacks *stacks, const struct session *session,
-		      const struct itrace *itrace, bool needs_depth);
+		      struct block_info *block_info, const struct itrace *itrace, bool needs_depth,
+		      bool are_true);
 void perf_stacks_free(struct perf_stacks *stacks);
 
 static inline bool perf_stacks_in_use(const struct perf_stacks *stacks)

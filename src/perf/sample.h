@@ -18,14 +18,18 @@ enum {
 /* The flags of a block's last instruction. On Arm, perf calls any jump by a register a return. */
 static inline uint32_t sample_flags(const struct block *block)
 {
-	return isa_is_arm(block->isa) && block->kind == INSN_INDIRECT_JUMP ? BRANCH | BRANCH_RETURN
-									   : block_flags(block);
+	return block->kind == INSN_INDIRECT_JUMP &&
+			       arch_of_isa(block->isa)->perf_takes_jumps_for_returns
+		       ? BRANCH | BRANCH_RETURN
+		       : block_flags(block);
 }
 
 /* What it does to the call stack. 32-bit Arm code can return by any jump to a computed address. */
 static inline uint32_t stack_flags(const struct block *block)
 {
-	return block->isa == ISA_A64 ? block_flags(block) : sample_flags(block);
+	return block->kind == INSN_INDIRECT_JUMP && arch_of_isa(block->isa)->returns_by_any_jump
+		       ? BRANCH | BRANCH_RETURN
+		       : block_flags(block);
 }
 
 struct sample_detail {
@@ -118,6 +122,8 @@ struct sink {
 	uint64_t time_grain;
 	/* It needs the `depth` of samples. */
 	bool tracks_stacks;
+	/* While the samples come: the stacks of their threads. */
+	struct perf_stacks *stacks;
 	/* Set by the output to end the decode. */
 	bool failed;
 };

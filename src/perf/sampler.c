@@ -10,50 +10,27 @@ static uint32_t branch_filter(const struct itrace *itrace)
 	       (itrace->returns ? BRANCH_RETURN | BRANCH_TRACE_BEGIN : 0);
 }
 
-void sampler_enter_block(struct sampler *sampler, uint32_t id)
+const struct sample_rules *sample_rules_of(const struct session *session)
 {
-	sampler->block = graph_block(sampler->session->graph, id);
-	sampler->played = 0;
-	sampler->ipc.exact = false;
-	period_end_block(&sampler->period);
+	static const struct sample_rules none = {.size = sizeof(struct sampler),
+						 .cycles_setting = "cyc or mtc"};
+
+	return session->idle ? &none : protocol_of(session->recording->kind)->samples;
 }
 
-void sampler_init(struct sampler *sampler, struct session *session, size_t stream,
-		  const struct itrace *itrace, struct sink *sink)
+void sampler_init(struct sampler *sampler, struct sampling *shared, const struct itrace *itrace,
+		  struct sink *sink)
 {
-	*sampler = (struct sampler){
-		.session = session,
-		.itrace = itrace,
-		.sink = sink,
-		.stream = stream,
-		.branch_filter = itrace->branches ? branch_filter(itrace) : 0,
-		.block = graph_nowhere(session->graph),
-		.counts_cycles = itrace_counts_cycles(itrace),
-		.ipc = {.approximate = itrace->approximate_ipc,
-			.lags = session->decoder->has_sparse_time},
-	};
-	if (perf_stacks_in_use(session->stacks))
-		sampler->stacks = session->stacks;
-	/* So, as in perf, a thread loses its stacks when it moves to another CPU. Not on Arm. */
-	if (!session->decoder->has_sparse_time)
-		sampler->trace_number = perf_stacks_new_trace(session->stacks);
-
-	if (session->decoder->has_sparse_time)
-		ranges_init(sampler);
-	else
-		period_init(&sampler->period, itrace, &session->decoder->timebase);
-}
-
-void sampler_free_batches(struct sampler *sampler)
-{
-	batch_free(&sampler->batch);
-	batch_free(&sampler->ahead);
-}
-
-void sampler_free(struct sampler *sampler)
-{
-	sampler_free_batches(sampler);
-	branch_ring_free(&sampler->ranges.ring);
+	sampler->rules = sample_rules_of(sampler->cursor.session);
+	sampler->shared = shared;
+	sampler->itrace = itrace;
+	sampler->sink = sink;
+	sampler->branch_filter = itrace->branches ? branch_filter(itrace) : 0;
+	sampler->stacks = perf_stacks_in_use(&shared->stacks) ? &shared->stacks : NULL;
+	sampler->counts_cycles = itrace_counts_cycles(itrace);
+	sampler->ipc = (struct ipc){.approximate = itrace->approximate_ipc,
+				    .lags = sampler->rules->cycles_lag};
+	sampler->rules->init(sampler);
 }
 
 struct sample sampler_sample(const struct sampler *sampler, enum sample_kind kind, uint64_t ip,
@@ -61,13 +38,13 @@ struct sample sampler_sample(const struct sampler *sampler, enum sample_kind kin
 {
 	return (struct sample){
 		.kind = kind,
-		.context = &sampler->context,
+		.context = &sampler->cursor.context,
 		.time = sampler->now.ns,
 		.ip = ip,
 		.target = target,
 		.flags = flags,
 		.period = 1,
-		.isa = sampler->block->isa,
+		.isa = sampler->cursor.block->isa,
 	};
 }
 
@@ -78,7 +55,8 @@ static void deliver(struct sampler *sampler, struct sample *sample)
 			  sample->kind == SAMPLE_BRANCH ? 0 : sampler->played);
 	if (sampler->stacks)
 		perf_stacks_add_to_sample(sampler->stacks, sample);
-	sampler->sink->sample(sampler->sink, sample);
+	if (session_holds_time(sampler->cursor.session, sample->time))
+		sampler->sink->sample(sampler->sink, sample);
 }
 
 /* perf does not skip the frequency, but puts it off until so few samples are left to skip. */
@@ -99,18 +77,18 @@ static void release_frequency(struct sampler *sampler, const struct sample *plac
 
 static bool frequency_comes_next(const struct sampler *sampler)
 {
-	const struct mark *next = sampler->batch.marks.items + sampler->next_mark + 1;
+	const struct mark *next = sampler->cursor.mark + 1;
 
-	return sampler->next_mark + 1 < sampler->batch.marks.count && next->kind == MARK_EVENT &&
+	return next < sampler->cursor.marks_end && next->kind == MARK_EVENT &&
 	       next->subkind == EVENT_CBR;
 }
 
 static bool skips(struct sampler *sampler, const struct sample *sample)
 {
-	uint64_t *left = &sampler->session->samples_to_skip;
+	uint64_t *left = &sampler->shared->samples_to_skip;
 
 	/* How much is decoded outside the windows depends on where the sync points are. */
-	if (*left && !windows_hold(&sampler->session->windows, sample->time))
+	if (*left && !session_holds_time(sampler->cursor.session, sample->time))
 		return false;
 	if (sample->kind == SAMPLE_EVENT && sample->event == EVENT_CBR) {
 		sampler->held_frequency = *left > FREQUENCY_LEAD ? sample->payload : 0;
@@ -130,7 +108,7 @@ static bool skips(struct sampler *sampler, const struct sample *sample)
 
 static bool is_skipping(const struct sampler *sampler)
 {
-	return sampler->session->samples_to_skip || sampler->held_frequency;
+	return sampler->shared->samples_to_skip || sampler->held_frequency;
 }
 
 bool sampler_give(struct sampler *sampler, struct sample *sample)
@@ -160,6 +138,89 @@ static void give_visit(struct sampler *sampler, const struct mark *mark)
 	sampler_give_cycles(sampler, sample);
 }
 
+static void catch_up(struct sampler *sampler, moment_t moment)
+{
+	const struct recording *recording = sampler->cursor.session->recording;
+	const struct trace_queue *queue = &recording->queues.items[sampler->cursor.stream];
+
+	for (; sampler->counters_moment < moment; sampler->counters_moment++) {
+		if (recording_record_type(recording, sampler->counters_moment) !=
+		    PERF_RECORD_AUX_OUTPUT_HW_ID)
+			continue;
+		struct record record;
+		recording_record(recording, sampler->counters_moment, &record);
+		bool is_ours =
+			queue->cpu >= 0 ? record.cpu == queue->cpu : record.tid == queue->tid;
+		if (is_ours && record.hardware_id < OTHER_MAX_COUNTERS)
+			sampler->on_counter[record.hardware_id] = record.event;
+	}
+}
+
+const struct event *aux_output_event(const struct recording *recording)
+{
+	vector_for_each(event, &recording->events)
+		if (event->attr.aux_output)
+			return event;
+	return NULL;
+}
+
+static uint64_t detail_or(const struct sampler *sampler, enum other_detail type, uint64_t fallback)
+{
+	for (size_t i = 0; i < sampler->detail_count; i++)
+		if (sampler->details[i].type == type)
+			return sampler->details[i].value;
+	return fallback;
+}
+
+static void give_other(struct sampler *sampler, const struct mark *mark, const struct event *event)
+{
+	const struct session *session = sampler->cursor.session;
+	const struct perf_event_attr *attr = &event->attr;
+	uint64_t ip = detail_or(sampler, OTHER_IP, mark->from);
+	uint64_t ticks = detail_or(sampler, OTHER_TICKS, 0);
+	uint64_t ns = ticks ? timebase_ns(&session->recording->timebase, ticks) : sampler->now.ns;
+	struct record record = {
+		.type = PERF_RECORD_SAMPLE,
+		.misc = PERF_RECORD_MISC_EXACT_IP |
+			(ip >= history_kernel_start(session->history) ? PERF_RECORD_MISC_KERNEL
+								      : PERF_RECORD_MISC_USER),
+		.event = event,
+		.pid = sampler->cursor.context.task.pid,
+		.tid = sampler->cursor.context.task.tid,
+		.cpu = sampler->cursor.context.cpu,
+		.time = attr->sample_type & PERF_SAMPLE_TIME ? ns : 0,
+		.sample = {.ip = ip,
+			   .period = attr->freq ? 0 : attr->sample_period,
+			   .next_pid = -1},
+	};
+
+	if (attr->sample_type & PERF_SAMPLE_ADDR)
+		record.sample.address = detail_or(sampler, OTHER_DATA_ADDRESS, 0);
+	if (sampler->shared->samples_to_skip && session_holds_time(session, ns))
+		sampler->shared->samples_to_skip--;
+	else if (session_holds_time(session, ns))
+		sampler->sink->other_sample(sampler->sink, &record, mark->payload);
+}
+
+/* --itrace=o gives a sample for each counter in the mark's details. */
+static void give_other_events(struct sampler *sampler, const struct mark *mark)
+{
+	const struct recording *recording = sampler->cursor.session->recording;
+	const struct event *fallback = aux_output_event(recording);
+	uint64_t counters = detail_or(sampler, OTHER_COUNTERS, 0);
+	if (!fallback || !sampler->itrace->other_events)
+		return;
+
+	catch_up(sampler, mark->payload);
+	/* Older kernels do not say which counter an event has, and allow only one. */
+	do {
+		const struct event *event =
+			counters ? sampler->on_counter[__builtin_ctzll(counters)] : NULL;
+		give_other(sampler, mark, event ? event : fallback);
+		counters = event ? counters & (counters - 1) : 0;
+	} while (counters);
+}
+
 void sampler_give_event(struct sampler *sampler, const struct mark *mark)
 {
 	struct sample sample =
@@ -176,7 +237,7 @@ void sampler_give_event(struct sampler *sampler, const struct mark *mark)
 	if (sample.event == EVENT_INSTRUCTION)
 		give_visit(sampler, mark);
 	else if (sample.event == EVENT_OTHER)
-		other_events_give(sampler, mark);
+		give_other_events(sampler, mark);
 	else if (itrace_wants_event(sampler->itrace, sample.event))
 		sampler_give(sampler, &sample);
 	sampler->detail_count = 0;
@@ -201,12 +262,12 @@ size_t sampler_run_length(const struct sampler *sampler, const step_t *steps, si
 	if (sampler->itrace->instructions || (sampler->branch_filter & BRANCH))
 		return 0;
 
-	const struct block *block = sampler->block;
+	const struct block *block = sampler->cursor.block;
 	for (size_t i = 0; i < count; i++) {
 		if (block->kind != INSN_JUMP && step_is_taken(steps[i]) &&
 		    (sample_flags(block) & sampler->branch_filter))
 			return i;
-		block = graph_block(sampler->session->graph, step_block_id(steps[i]));
+		block = graph_block(sampler->cursor.graph, step_block_id(steps[i]));
 	}
 	return count;
 }
@@ -214,9 +275,9 @@ size_t sampler_run_length(const struct sampler *sampler, const step_t *steps, si
 void sampler_give_run(struct sampler *sampler, const step_t *steps, size_t count)
 {
 	struct branch_run run = {
-		.context = &sampler->context,
+		.context = &sampler->cursor.context,
 		.time = sampler->now.ns,
-		.first_block = sampler->block->id,
+		.first_block = sampler->cursor.block->id,
 		.steps = steps,
 		.count = count,
 		.filter = sampler->branch_filter,
@@ -225,17 +286,18 @@ void sampler_give_run(struct sampler *sampler, const step_t *steps, size_t count
 	if (sampler->stacks)
 		perf_stacks_take_run(sampler->stacks, sampler->trace_number, &run,
 				     sampler->mode_flags);
-	if (sampler->ranges.ring.size)
-		branch_ring_add_run(&sampler->ranges.ring, sampler->session->block_info, &run,
+	if (sampler->ring.size)
+		branch_ring_add_run(&sampler->ring, &sampler->shared->block_info, &run,
 				    ENTRY_PREDICTED);
-	if (sink_takes_runs(sampler))
+	if (sink_takes_runs(sampler) && session_holds_time(sampler->cursor.session, run.time))
 		sampler->sink->branch_run(sampler->sink, &run);
 }
 
 void sampler_report_fault(struct sampler *sampler, const struct mark *mark, uint64_t ns)
 {
-	if (itrace_wants_fault(sampler->itrace, mark->subkind)) {
-		const struct context *context = &sampler->context;
+	if (itrace_wants_fault(sampler->itrace, mark->subkind) &&
+	    session_holds_time(sampler->cursor.session, ns)) {
+		const struct context *context = &sampler->cursor.context;
 		struct fault_report report = {
 			.fault = mark->subkind,
 			.cpu = context->cpu,
@@ -248,62 +310,45 @@ void sampler_report_fault(struct sampler *sampler, const struct mark *mark, uint
 	}
 }
 
-const struct batch *sampler_look_ahead(struct sampler *sampler)
-{
-	if (!sampler->has_ahead)
-		sampler->error =
-			session_next_batch(sampler->session, sampler->stream, &sampler->ahead);
-	sampler->has_ahead = true;
-	return &sampler->ahead;
-}
-
-static void take_next_batch(struct sampler *sampler)
-{
-	if (sampler->has_ahead) {
-		struct batch played = sampler->batch;
-		sampler->batch = sampler->ahead;
-		sampler->ahead = played;
-		sampler->has_ahead = false;
-	} else {
-		sampler->error =
-			session_next_batch(sampler->session, sampler->stream, &sampler->batch);
-	}
-	if (!sampler->error && !block_info_cover(sampler->session->block_info))
-		sampler->error = error_no_memory();
-	if (sampler->batch.follows_seek && sampler->session->decoder->has_sparse_time)
-		sampler->ranges.after_gap = true;
-	else if (sampler->batch.follows_seek)
-		sampler->trace_number = perf_stacks_new_trace(sampler->session->stacks);
-	sampler->next_step = sampler->next_mark = 0;
-	sampler->finished = !sampler->batch.steps.count && !sampler->batch.marks.count;
-}
-
 static bool play_batch(struct sampler *sampler)
 {
-	const struct batch *batch = &sampler->batch;
-	const struct sample_rules *rules = protocol_of(sampler->session->recording->kind)->samples;
+	const struct sample_rules *rules = sampler->rules;
+	struct cursor *cursor = &sampler->cursor;
 
-	for (; sampler->next_mark < batch->marks.count; sampler->next_mark++) {
-		const struct mark *mark = &batch->marks.items[sampler->next_mark];
-		if (!rules->play_steps(sampler, mark->position) || !rules->play_mark(sampler, mark))
+	for (;;) {
+		if (cursor_step_count(cursor) && !rules->play_steps(sampler))
 			return false;
+		if (cursor_peek(cursor) == CURSOR_EMPTY)
+			return true;
+
+		const struct mark *mark = cursor->mark;
+		if (!rules->play_mark(sampler, mark))
+			return false;
+		cursor_pass_mark(cursor);
+		if (mark_leaves_block(mark))
+			sampler_enter_block(sampler);
 	}
-	return rules->play_steps(sampler, batch->steps.count);
 }
 
-struct hwt_error *sampler_run(struct sampler *sampler, uint64_t limit)
+void sampler_run(struct sampler *sampler, uint64_t limit)
 {
+	struct sampling *shared = sampler->shared;
+	struct cursor *cursor = &sampler->cursor;
+
 	sampler->limit = limit;
-	sampler->ranges.has_turn = limit;
-	while (!sampler->finished && !sampler->error && !sampler->sink->failed) {
+	sampler->has_new_turn = limit;
+	while (!sampler->finished && !cursor->error && !sampler->sink->failed) {
 		bool is_played = play_batch(sampler);
 
-		perf_stacks_catch_up(sampler->session->stacks);
+		perf_stacks_catch_up(&shared->stacks);
 		if (!is_played)
 			break;
-		take_next_batch(sampler);
+		sampler->finished = !cursor_fill(cursor);
+		if (!cursor->error && !block_info_cover(&shared->block_info))
+			cursor->error = error_no_memory();
+		if (cursor_follows_seek(cursor))
+			sampler->rules->take_gap(sampler);
 	}
-	if (!sampler->error && sampler->session->stacks->out_of_memory)
-		return error_no_memory();
-	return sampler->error;
+	if (!cursor->error && shared->stacks.out_of_memory)
+		cursor->error = error_no_memory();
 }

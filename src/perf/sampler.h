@@ -1,86 +1,131 @@
 /*
- * Makes perf's samples from one stream's flow. It can stop before any sample whose time has reached
- * a limit, and go on from there, which is how the streams are merged.
+ * Makes perf's samples from one stream. Where a sample falls and which time it has differs from one
+ * protocol to another, so each has its rules, in samples.c of its folder. They read the sampler's
+ * cursor, and call the functions here, which do what is common: stacks, cycles, --itrace=s and time
+ * windows. A sampler can stop before any sample whose time has reached a limit and go on from
+ * there, which is how sequence.c merges the streams.
  */
 #pragma once
 
-#include "decode/session.h"
+#include "decode/cursor.h"
+#include "perf/error_limits.h"
 #include "perf/ipc.h"
-#include "perf/other_events.h"
 #include "perf/perf_stacks.h"
 #include "perf/period.h"
-#include "perf/sample.h"
-#include "protocol/coresight/samples.h"
 
-/* Each returns false when it stops at the limit, to be called again. */
+struct sampler;
+
 struct sample_rules {
-	bool (*play_steps)(struct sampler *sampler, size_t end);
+	/* Of the protocol's own struct, which begins with a sampler. */
+	size_t size;
+	void (*init)(struct sampler *sampler);
+	/* These two return false when they stop at the limit, to be called again. */
+	bool (*play_steps)(struct sampler *sampler);
+	/* It leaves the mark to be passed. */
 	bool (*play_mark)(struct sampler *sampler, const struct mark *mark);
+	/* What follows does not continue what came before. */
+	void (*take_gap)(struct sampler *sampler);
+	/* Gives any sample that perf keeps back until all streams have ended. Optional. */
+	void (*finish)(struct sampler *sampler);
+
+	/* What a trace must have been recorded with to have cycles. */
+	const char *cycles_setting;
+	/* A count of cycles follows the instructions that it covers. */
+	bool cycles_lag;
+	/* perf keeps no stacks for the protocol, so ours are simply what is true. */
+	bool has_true_stacks;
+	/* perf decodes the trace after all records or, if it has no time, as its thread exits. */
+	bool decodes_last;
+};
+
+/* The protocol's. A session that decodes no trace gets rules without functions. */
+const struct sample_rules *sample_rules_of(const struct session *session);
+
+/* What the samplers of all streams share. */
+struct sampling {
+	struct perf_stacks stacks;
+	struct block_info block_info;
+	struct error_limits errors;
+	/* For --itrace=s. */
+	uint64_t samples_to_skip;
+};
+
+enum {
+	OTHER_MAX_COUNTERS = 64
 };
 
 struct sampler {
-	struct session *session;
+	struct cursor cursor;
+	const struct sample_rules *rules;
+	struct sampling *shared;
 	const struct itrace *itrace;
 	struct sink *sink;
-	size_t stream;
 	uint32_t branch_filter;
+	bool finished;
 
-	struct batch batch, ahead;
-	size_t next_step, next_mark;
-	bool has_ahead, finished;
-	struct hwt_error *error;
-
-	const struct block *block;
-	/* How many of its instructions have been played. */
+	/* How many of the current block's instructions have been played. */
 	unsigned played;
-
-	struct context context;
+	/* The flags that every branch has just now. */
 	uint32_t mode_flags;
-	const struct block *ended_in;
-	/* The time of the last sample, and the latest that the flow has given. */
-	struct trace_time now, marked;
+	/* The time of the last sample. */
+	struct trace_time now;
 	uint64_t limit;
+	/* Nothing has been played since the stream got the turn. The rules clear it, if they care.
+	 */
+	bool has_new_turn;
 
 	/* NULL if nothing needs them. */
 	struct perf_stacks *stacks;
 	trace_number_t trace_number;
+	/* The last branches, if they are the stream's and not the thread's. Else empty. */
+	struct branch_ring ring;
 	/* A change of frequency that --itrace=s has put off. */
 	uint64_t held_frequency;
 
-	/* For the sample of a CLI or an STI that is due next, else 0. */
-	uint32_t toggle_flags;
 	bool counts_cycles;
 	struct ipc ipc;
-	struct other_events others;
-
 	struct period period;
-	struct ranges ranges;
 	struct sample_detail details[SAMPLE_MAX_DETAILS];
 	size_t detail_count;
+
+	/* For --itrace=o: the event on each hardware counter, as of the records before a moment. */
+	const struct event *on_counter[OTHER_MAX_COUNTERS];
+	moment_t counters_moment;
 };
 
-void sampler_init(struct sampler *sampler, struct session *session, size_t stream,
-		  const struct itrace *itrace, struct sink *sink);
-void sampler_free_batches(struct sampler *sampler);
-void sampler_free(struct sampler *sampler);
+/* Its cursor is open, and the rest is zeroed. */
+void sampler_init(struct sampler *sampler, struct sampling *shared, const struct itrace *itrace,
+		  struct sink *sink);
 
 /* Gives the sink the samples whose order is below `limit`. `now` is then that of the next one. */
-MUST_CHECK struct hwt_error *sampler_run(struct sampler *sampler, uint64_t limit);
+void sampler_run(struct sampler *sampler, uint64_t limit);
 
-/* The rest is for points.c and ranges.c, which have perf's rules for the two architectures. */
+/* The first event that has the hardware write its samples into the trace, or NULL. */
+const struct event *aux_output_event(const struct recording *recording);
 
-void sampler_enter_block(struct sampler *sampler, uint32_t id);
+/* The rest is for the rules. */
+
+static inline void sampler_enter_block(struct sampler *sampler)
+{
+	sampler->played = 0;
+	sampler->ipc.exact = false;
+	period_end_block(&sampler->period);
+}
+
+static ALWAYS_INLINE void sampler_pass_steps(struct sampler *sampler, size_t count)
+{
+	cursor_pass_steps(&sampler->cursor, count);
+	sampler_enter_block(sampler);
+}
+
 struct sample sampler_sample(const struct sampler *sampler, enum sample_kind kind, uint64_t ip,
 			     uint64_t target, uint32_t flags);
 /* Adds the stacks. False if --itrace=s leaves the sample out. */
 bool sampler_give(struct sampler *sampler, struct sample *sample);
 /* Gives an instruction's sample as one of cycles, if those are wanted and known. */
 void sampler_give_cycles(struct sampler *sampler, struct sample sample);
-/* In these two, the first step leaves the current block. */
-/* How many of the steps can go in a run. */
+/* How many of the next steps can go in a run, and the giving of so many. */
 size_t sampler_run_length(const struct sampler *sampler, const step_t *steps, size_t count);
 void sampler_give_run(struct sampler *sampler, const step_t *steps, size_t count);
 void sampler_give_event(struct sampler *sampler, const struct mark *mark);
 void sampler_report_fault(struct sampler *sampler, const struct mark *mark, uint64_t ns);
-/* The batch after the current one. */
-const struct batch *sampler_look_ahead(struct sampler *sampler);

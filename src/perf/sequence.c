@@ -1,16 +1,17 @@
 #include "perf/sequence.h"
 
-#include "decode/stream_heap.h"
+#include "decode/merge.h"
 #include "input/jit.h"
-#include "perf/gate.h"
 #include "perf/sampler.h"
 
 struct sequence {
 	struct session *session;
 	const struct itrace *itrace;
 	struct sink *sink;
-	struct sampler *samplers;
-	struct turns turns;
+	struct sampling shared;
+	struct stream_merge merge;
+	/* A stream has met an error, which its cursor holds. */
+	bool has_failed;
 };
 
 struct decode_options sequence_decode_options(const struct itrace *itrace)
@@ -27,30 +28,31 @@ struct decode_options sequence_decode_options(const struct itrace *itrace)
 	};
 }
 
-static struct hwt_error *run_stream(struct sequence *sequence, size_t stream, uint64_t limit)
+static bool goes_on(const struct sequence *sequence)
 {
-	struct sampler *sampler = &sequence->samplers[stream];
-	struct hwt_error *error = sampler_run(sampler, limit);
+	return !sequence->has_failed && !sequence->sink->failed;
+}
 
+static void run_stream(struct sequence *sequence, struct sampler *sampler, uint64_t limit)
+{
+	sampler_run(sampler, limit);
+	sequence->has_failed = sampler->cursor.error;
 	if (sampler->finished)
-		sampler_free_batches(sampler);
+		stream_merge_finish(&sequence->merge);
 	else
-		turns_add(&sequence->turns, (struct turn){sampler->now.order, stream});
-	return error;
+		stream_merge_wait(&sequence->merge, &sampler->cursor, sampler->now.order);
 }
 
 /* This is no sort: a stream keeps its turn until its time has passed the next one's. */
-static struct hwt_error *run_streams_up_to(struct sequence *sequence, uint64_t end)
+static void run_streams_up_to(struct sequence *sequence, uint64_t end)
 {
-	struct turns *turns = &sequence->turns;
-	struct hwt_error *error = NULL;
+	struct stream_merge *merge = &sequence->merge;
 
-	while (!error && !sequence->sink->failed && turns->count && turns->heap[0].order < end) {
-		size_t stream = turns_take(turns).stream;
-		bool contested = turns->count && turns->heap[0].order < end;
-		error = run_stream(sequence, stream, contested ? turns->heap[0].order + 1 : end);
+	while (goes_on(sequence) && stream_merge_next_order(merge) < end) {
+		struct sampler *sampler = stream_merge_turn(merge);
+		uint64_t next = stream_merge_next_order(merge);
+		run_stream(sequence, sampler, next < end ? next + 1 : end);
 	}
-	return error;
 }
 
 static void report_lost_data(struct sequence *sequence, moment_t index)
@@ -62,59 +64,76 @@ static void report_lost_data(struct sequence *sequence, moment_t index)
 
 	struct record record;
 	recording_record(recording, index, &record);
-	if (record.aux.flags & PERF_AUX_FLAG_TRUNCATED) {
+	if ((record.aux.flags & PERF_AUX_FLAG_TRUNCATED) &&
+	    session_holds_time(sequence->session, record.time)) {
 		struct fault_report report = {FAULT_LOST_DATA, record.cpu,  record.pid,
 					      record.tid,      record.time, 0};
 		sequence->sink->fault(sequence->sink, &report);
 	}
 }
 
-static struct hwt_error *merge(struct sequence *sequence)
+static void give_record(struct sequence *sequence, moment_t record)
 {
-	const struct decoder *decoder = sequence->session->decoder;
-	size_t records = sequence->session->recording->sideband.count;
-	struct hwt_error *error = NULL;
+	struct session *session = sequence->session;
+	const struct recording *recording = session->recording;
+	uint64_t ns = recording->sideband.items[record].time;
 
-	for (size_t stream = 0; !error && stream < decoder->stream_count; stream++)
-		error = run_stream(sequence, stream, 0);
-
-	for (moment_t record = 0; !error && record < records; record++) {
-		error = run_streams_up_to(sequence, decoder->ops->record_order(decoder, record));
-		if (error || sequence->sink->failed)
-			return error;
-		if (recording_jit_record(sequence->session->recording, record))
-			continue;
-		if (sequence->session->log.lines &&
-		    !(sequence->itrace->log_flags.minus & ITRACE_FLAG('a')))
-			debug_log_record(&sequence->session->log, sequence->session->recording,
-					 record);
-		report_lost_data(sequence, record);
-		perf_stacks_take_record(sequence->session->stacks, sequence->session->recording,
-					record);
+	if (session->log.lines && !(sequence->itrace->log_flags.minus & ITRACE_FLAG('a')))
+		debug_log_record(&session->log, recording, record);
+	report_lost_data(sequence, record);
+	perf_stacks_take_record(&sequence->shared.stacks, recording, record);
+	/* Records other than samples say how things are from then on, so all of them are needed. */
+	if (!ns || session_holds_time(session, ns) ||
+	    recording_record_type(recording, record) != PERF_RECORD_SAMPLE)
 		sequence->sink->record(sequence->sink, record);
+}
+
+static void run_all(struct sequence *sequence, const struct sample_rules *rules)
+{
+	const struct recording *recording = sequence->session->recording;
+	const struct decoder *decoder = sequence->session->decoder;
+	struct stream_merge *merge = &sequence->merge;
+
+	for (size_t i = 0; i < merge->stream_count; i++)
+		sampler_init(stream_merge_at(merge, i), &sequence->shared, sequence->itrace,
+			     sequence->sink);
+	for (size_t i = 0; goes_on(sequence) && i < merge->stream_count; i++)
+		run_stream(sequence, stream_merge_at(merge, i), 0);
+
+	for (moment_t record = 0; goes_on(sequence) && record < recording->sideband.count;
+	     record++) {
+		run_streams_up_to(sequence, decoder->ops->record_order(decoder, record));
+		if (goes_on(sequence) && !recording_jit_record(recording, record))
+			give_record(sequence, record);
 	}
-	return error ? error : run_streams_up_to(sequence, UINT64_MAX);
+	run_streams_up_to(sequence, UINT64_MAX);
+
+	for (size_t i = 0; i < merge->stream_count; i++) {
+		struct sampler *sampler = stream_merge_at(merge, i);
+		if (rules->finish && goes_on(sequence))
+			rules->finish(sampler);
+		branch_ring_free(&sampler->ring);
+	}
 }
 
 static struct hwt_error *check_cycles(const struct session *session, const struct itrace *itrace)
 {
-	const struct decoder *decoder = session->decoder;
+	const struct sample_rules *rules = sample_rules_of(session);
 
-	if (decoder->has_sparse_time && itrace->approximate_ipc)
+	if (rules->cycles_lag && itrace->approximate_ipc)
 		return error_new(
 			HWT_ERROR_USAGE,
 			"--itrace=A is for Intel PT: on Arm every cycle count is shown already");
-	if (decoder->has_cycles || !itrace->cycles)
+	if (session->decoder->has_cycles || !itrace->cycles)
 		return NULL;
 	return error_new(HWT_ERROR_USAGE, "--itrace=y needs cycles, and %s was recorded without %s",
-			 session->recording->path,
-			 decoder->has_sparse_time ? "the cycacc of ETMv4 or ETE" : "cyc or mtc");
+			 session->recording->path, rules->cycles_setting);
 }
 
 struct hwt_error *sequence_run(struct session *session, const struct itrace *itrace,
 			       struct sink *sink)
 {
-	const struct event *other = other_events_first(session->recording);
+	const struct event *other = aux_output_event(session->recording);
 	if (other && itrace->other_events && !sink->other_sample)
 		return error_new(
 			HWT_ERROR_USAGE,
@@ -125,41 +144,26 @@ struct hwt_error *sequence_run(struct session *session, const struct itrace *itr
 	if (error)
 		return error;
 
-	size_t streams = session->decoder->stream_count;
-	struct gate gate;
-
-	sink = gate_open(&gate, session, sink);
+	const struct sample_rules *rules = sample_rules_of(session);
 	struct sequence sequence = {
 		.session = session,
 		.itrace = itrace,
 		.sink = sink,
-		.samplers = calloc(streams + 1, sizeof(struct sampler)),
-		.turns.heap = calloc(streams + 1, sizeof(struct turn)),
+		.shared = {.block_info.graph = session->graph,
+			   .errors = error_limits_of(session),
+			   .samples_to_skip = itrace->skip},
 	};
+	struct sampling *shared = &sequence.shared;
 
-	error = error_no_memory();
-
-	if (sequence.samplers && sequence.turns.heap) {
-		struct block_info block_info = {.graph = session->graph};
-		struct perf_stacks stacks;
-
-		session->block_info = &block_info;
-		session->stacks = &stacks;
-		perf_stacks_init(&stacks, session, itrace, sink->tracks_stacks);
-		session->samples_to_skip = itrace->skip;
-		for (size_t i = 0; i < streams; i++)
-			sampler_init(&sequence.samplers[i], session, i, itrace, sink);
-		error = merge(&sequence);
-		for (size_t i = 0; i < streams && !error && !sink->failed; i++)
-			ranges_finish(&sequence.samplers[i]);
-		for (size_t i = 0; i < streams; i++)
-			sampler_free(&sequence.samplers[i]);
-		perf_stacks_free(&stacks);
-		block_info_free(&block_info);
-		session->stacks = NULL;
-		session->block_info = NULL;
-	}
-	free(sequence.samplers);
-	free(sequence.turns.heap);
-	return error;
+	perf_stacks_init(&shared->stacks, session, &shared->block_info, itrace, sink->tracks_stacks,
+			 rules->has_true_stacks);
+	sink->stacks = &shared->stacks;
+	error = stream_merge_open(&sequence.merge, session, rules->size, cursor_open_whole);
+	if (!error)
+		run_all(&sequence, rules);
+	sink->stacks = NULL;
+	perf_stacks_free(&shared->stacks);
+	block_info_free(&shared->block_info);
+	error_limits_free(&shared->errors);
+	return stream_merge_close(&sequence.merge, error);
 }

@@ -345,7 +345,7 @@ def test_lost_trace_and_guessed_frames_are_stated(hwtrace, assemble):
     assert (work["calls"], work["guessed"]) == (1, 1) and "?work" in hwtrace("report")
     for view in ("--group=function", "--group=line"):
         assert hwtrace.json("report", "--json", view)["gaps"] == 1
-        assert "trace was lost 1 time: Overflow" in hwtrace("report", view)
+        assert "trace was lost 1 time: hardware overflows" in hwtrace("report", view)
         assert "trace was lost 1 time" in hwtrace.run("report", "--csv", view).stderr
     assert "trace was lost" in hwtrace.run("export", "--format=folded", "-o", "out").stderr
 

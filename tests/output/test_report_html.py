@@ -184,7 +184,7 @@ def test_lost_and_untimed_trace(view, assemble, home):
     page = view()
     assert summary(page)["Trace lost"] == "1 gap"
     untimed, lost = page.texts("#notices p")
-    assert "in instructions" in untimed and "Overflow packet: 1" in lost
+    assert "in instructions" in untimed and "hardware overflows: 1" in lost
     assert page.texts("#weight option") == ["By instructions"]
     assert "Self" not in page.texts("#functions th")
 

@@ -1,190 +1,68 @@
 #include "analysis/profile/edges.h"
 
 #include "analysis/profile/pairs.h"
-#include "decode/clip.h"
 #include "image/elf_file.h"
 #include "image/locate/locate.h"
 
 struct edges {
-	struct session *session;
+	struct run_listener listener;
+	struct graph *graph;
 	/* A block that ran to its end, and the step that left it. */
 	struct pairs steps;
 	/* A mark leaves a block with these two apart: how much of it ran, and its own branch. */
 	struct pairs parts, exits;
-	struct profile_losses losses;
-	/* The images that the trace led into, and that had no code there. */
-	VECTOR(struct image *) unreadable;
-	bool out_of_memory;
-
-	/* Our place in the stream. */
-	uint32_t block;
-	unsigned ran;
-	space_t space;
 };
 
-static void leave_block(struct edges *edges, uint32_t next)
-{
-	if (edges->ran)
-		pairs_add(&edges->parts, edges->block, edges->ran);
-	edges->block = next;
-	edges->ran = 0;
-}
-
 /* The block whose last instruction made the branch. NULL for an interrupt, and the like. */
-static const struct block *source_of(const struct edges *edges, const struct mark *mark)
+static const struct block *source_of(struct graph *graph, const struct cursor *cursor,
+				     const struct mark *mark)
 {
-	struct graph *graph = edges->session->graph;
-	struct block *block = graph_block(graph, edges->block);
+	const struct block *block = cursor->block;
 
 	if (!mark->from || mark->subkind == BRANCH_BY_EXCEPTION ||
 	    mark->flags & (BRANCH_ASYNC | BRANCH_TRACE_BEGIN))
 		return NULL;
 	if (block == graph_nowhere(graph)) {
 		/* A window can begin with a branch, whose block ran before it. */
-		enum isa isa = graph_block(graph, mark->block)->isa;
-		block = graph_target(graph, edges->space, mark->from, isa)->block;
-		graph_read(graph, edges->space, block);
+		space_t space = cursor->context.task.space;
+		struct block *source =
+			graph_target(graph, space, mark->from, graph_block(graph, mark->block)->isa)
+				->block;
+		graph_read(graph, space, source);
+		block = source;
 	} else if (mark->ran != block->instructions) {
 		return NULL;
 	}
 	return block_flags(block) && block_last_address(block) == mark->from ? block : NULL;
 }
 
-static void count_branch(struct edges *edges, const struct mark *mark)
+static void count_branch(struct edges *edges, const struct cursor *cursor, const struct mark *mark)
 {
-	const struct block *source = source_of(edges, mark);
-	/* On x86 an address filter ends the trace at a conditional branch, taken or not. */
-	bool either_way = source && source->conditional && !isa_is_arm(source->isa);
+	const struct block *source = source_of(edges->graph, cursor, mark);
+	/* An address filter can end the trace at a conditional branch, taken or not. */
+	bool either_way =
+		source && source->conditional && !arch_of_isa(source->isa)->traces_every_branch;
 	if (!source || (either_way && !mark->to))
 		return;
 
-	const struct block *target = graph_block(edges->session->graph, mark->to ? mark->block : 0);
+	const struct block *target = graph_block(edges->graph, mark->to ? mark->block : 0);
 	pairs_add(&edges->exits, source->id,
 		  step_to(target, !either_way || mark->to != block_end(source)));
 }
 
-static void count_fault(struct profile_losses *losses, enum fault fault)
+static void count_run(struct run_listener *listener, const struct cursor *cursor,
+		      const struct run *run)
 {
-	if (fault == FAULT_OVERFLOW)
-		losses->overflows++;
-	else if (fault == FAULT_NO_CODE)
-		losses->missing_code++;
-	else
-		losses->damaged++;
-}
+	struct edges *edges = (struct edges *)listener;
+	const struct mark *mark = run ? run->mark : NULL;
+	unsigned ran = mark ? mark->ran : cursor->ran;
 
-static void note_unreadable(struct edges *edges, struct image *image)
-{
-	vector_for_each(known, &edges->unreadable)
-		if (*known == image)
-			return;
-	edges->out_of_memory |= !vector_push(&edges->unreadable, image);
-}
-
-static void count_mark(struct edges *edges, const struct mark *mark)
-{
-	edges->ran = mark->ran;
-	switch (mark->kind) {
-	case MARK_BRANCH:
-		count_branch(edges, mark);
-		leave_block(edges, mark->block);
-		break;
-	case MARK_MOVE:
-	case MARK_MISSTEP:
-		leave_block(edges, mark->block);
-		break;
-	case MARK_CONTEXT:
-		edges->space = mark->context.task.space;
-		break;
-	case MARK_GAP:
-		edges->losses.gaps++;
-		break;
-	case MARK_FAULT:
-		count_fault(&edges->losses, mark->subkind);
-		if (mark->subkind == FAULT_NO_CODE && mark->fault.image)
-			note_unreadable(edges, mark->fault.image);
-		break;
-	default:
-		break;
-	}
-}
-
-static void count_steps(struct edges *edges, const struct batch *batch, size_t begin, size_t end)
-{
-	if (begin == end)
-		return;
-	edges->block = pairs_add_steps(&edges->steps, edges->block, batch->steps.items + begin,
-				       end - begin);
-	edges->ran = 0;
-}
-
-static void count_batch(struct edges *edges, const struct batch *batch)
-{
-	size_t counted = 0;
-
-	vector_for_each(mark, &batch->marks) {
-		/* A time changes nothing here, and the steps are counted faster in long runs. */
-		if (mark->kind == MARK_TIME && !mark->ran)
-			continue;
-		count_steps(edges, batch, counted, mark->position);
-		counted = mark->position;
-		count_mark(edges, mark);
-	}
-	count_steps(edges, batch, counted, batch->steps.count);
-}
-
-static void rehearse(struct edges *edges, const struct batch *batch)
-{
-	if (batch->steps.count)
-		edges->block = step_block_id(*vector_last(&batch->steps));
-	vector_for_each(mark, &batch->marks) {
-		bool leaves = mark->kind == MARK_BRANCH || mark->kind == MARK_MOVE ||
-			      mark->kind == MARK_MISSTEP;
-		if (leaves && mark->position == batch->steps.count)
-			edges->block = mark->block;
-		else if (mark->kind == MARK_CONTEXT)
-			edges->space = mark->context.task.space;
-	}
-}
-
-static void hear_batch(void *context, const struct batch *batch)
-{
-	if (batch_is_empty(batch))
-		leave_block(context, 0);
-	else if (batch->is_warm_up)
-		rehearse(context, batch);
-	else
-		count_batch(context, batch);
-}
-
-static struct hwt_error *count_stream(struct edges *edges, size_t stream, struct batch *batch)
-{
-	struct hwt_error *error;
-	struct clip clip;
-
-	clip_init(&clip, edges->session, stream);
-	do {
-		if (!(error = clip_next_batch(&clip, batch)))
-			hear_batch(edges, batch);
-	} while (!error && !batch_is_empty(batch));
-	clip_free(&clip);
-	return error;
-}
-
-static uint64_t count_full_buffers(const struct session *session)
-{
-	const struct recording *recording = session->recording;
-	uint64_t count = 0;
-
-	for (moment_t i = 0; i < recording->sideband.count; i++) {
-		if (recording_record_type(recording, i) != PERF_RECORD_AUX ||
-		    !windows_hold(&session->windows, recording->sideband.items[i].time))
-			continue;
-		struct record record;
-		recording_record(recording, i, &record);
-		count += !!(record.aux.flags & (PERF_AUX_FLAG_TRUNCATED | PERF_AUX_FLAG_OVERWRITE));
-	}
-	return count;
+	if (run && run->count)
+		pairs_add_steps(&edges->steps, run->from->id, run->steps, run->count);
+	if (mark && mark->kind == MARK_BRANCH)
+		count_branch(edges, cursor, mark);
+	if (ran && (!run || (mark && mark_leaves_block(mark))))
+		pairs_add(&edges->parts, cursor->block->id, ran);
 }
 
 /* Turns blocks into places in binaries. */
@@ -280,9 +158,10 @@ static void add_edge(struct reduction *reduction, const struct block *source, st
 	add(reduction, entered, list, (struct profile_count){PROFILE_OUTSIDE, to, count});
 }
 
-static bool reduce(const struct edges *edges, struct profiles *profiles)
+static bool reduce(const struct edges *edges, const struct session *session,
+		   struct profiles *profiles)
 {
-	const struct graph *graph = edges->session->graph;
+	const struct graph *graph = edges->graph;
 	struct reduction reduction = {.graph = graph, .profiles = profiles};
 
 	pairs_for_each(pair, &edges->steps) {
@@ -296,44 +175,36 @@ static bool reduce(const struct edges *edges, struct profiles *profiles)
 	pairs_for_each(pair, &edges->exits)
 		add_edge(&reduction, graph_block(graph, pair_block(pair)), pair_number(pair),
 			 pair->count);
-	vector_for_each(image, &edges->unreadable)
-		profile_of_image(&reduction, *image);
+	vector_for_each(missing, &session->losses.code)
+		if ((*missing)->image && (*missing)->visits)
+			profile_of_image(&reduction, (*missing)->image);
 
-	profiles->losses = edges->losses;
+	profiles->losses = session_count_losses(session);
 	profiles_settle(profiles);
 	table_free(&reduction.by_image);
 	return !reduction.out_of_memory;
 }
 
 struct hwt_error *edges_count(struct session *session, struct profiles *profiles,
-			      struct tally *tally)
+			      struct statistics *statistics, struct error_filter *filter)
 {
-	struct edges edges = {.session = session};
+	struct edges edges = {.listener = {count_run}, .graph = session->graph};
 	struct hwt_error *error = NULL;
-	struct batch batch = {0};
 
 	if (!pairs_init(&edges.steps) || !pairs_init(&edges.parts) || !pairs_init(&edges.exits))
 		error = error_no_memory();
-	if (!error && tally)
-		error = tally_session(session, tally, &(struct batch_listener){hear_batch, &edges});
-	for (size_t stream = 0; !error && !tally && stream < session->decoder->stream_count;
-	     stream++)
-		error = count_stream(&edges, stream, &batch);
-	if (!session->work.shard.index)
-		edges.losses.full_buffers = count_full_buffers(session);
-	struct gap_counts gaps = session_count_gaps(session);
-	edges.losses.gaps = add_saturating(edges.losses.gaps, gap_counts_losses(&gaps));
+	if (!error && statistics)
+		error = counts_gather(statistics, session, filter, &edges.listener);
+	else if (!error)
+		error = cursor_read_all(session, &edges.listener);
 	if (!error)
 		error = graph_failure(session->graph);
-	if (!error &&
-	    (edges.out_of_memory || edges.steps.out_of_memory || edges.parts.out_of_memory ||
-	     edges.exits.out_of_memory || !reduce(&edges, profiles)))
+	if (!error && (edges.steps.out_of_memory || edges.parts.out_of_memory ||
+		       edges.exits.out_of_memory || !reduce(&edges, session, profiles)))
 		error = error_no_memory();
 
-	batch_free(&batch);
 	pairs_free(&edges.steps);
 	pairs_free(&edges.parts);
 	pairs_free(&edges.exits);
-	vector_free(&edges.unreadable);
 	return error;
 }

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "decode/clip.h"
+#include "decode/cursor.h"
 
 struct block_count {
 	uint64_t whole_runs;
@@ -11,84 +11,43 @@ struct block_count {
 };
 
 struct counter {
-	struct graph *graph;
-	uint64_t *faults;
+	struct run_listener listener;
 	VECTOR(struct block_count) blocks;
 	struct arena arena;
-	/* Where the stream is. */
-	uint32_t block;
-	unsigned ran;
+	bool out_of_memory;
 };
 
-static void count_steps(struct counter *counter, const step_t *steps, size_t begin, size_t end)
+static void count_stop(struct counter *counter, const struct block *block, unsigned ran)
 {
-	uint32_t block = counter->block;
+	uint64_t **stops = &counter->blocks.items[block->id].stops;
 
-	for (size_t i = begin; i < end; i++) {
+	if (!*stops)
+		*stops = arena_alloc(&counter->arena, block->instructions * sizeof(**stops));
+	if (*stops)
+		(*stops)[ran - 1]++;
+	counter->out_of_memory |= !*stops;
+}
+
+static void count_run(struct run_listener *listener, const struct cursor *cursor,
+		      const struct run *run)
+{
+	struct counter *counter = (struct counter *)listener;
+
+	counter->out_of_memory |=
+		!vector_extend_to(&counter->blocks, graph_block_count(cursor->session->graph));
+	if (counter->out_of_memory || !counter->blocks.items)
+		return;
+	if (!run) {
+		if (cursor->ran)
+			count_stop(counter, cursor->block, cursor->ran);
+		return;
+	}
+
+	for (uint32_t i = 0, block = run->from->id; i < run->count;
+	     block = step_block_id(run->steps[i++]))
 		counter->blocks.items[block].whole_runs++;
-		block = step_block_id(steps[i]);
-	}
-	counter->block = block;
-	if (begin < end)
-		counter->ran = 0;
-}
-
-/* These give false when memory runs out. */
-static bool move_to(struct counter *counter, uint32_t block)
-{
-	if (counter->ran) {
-		uint64_t **stops = &counter->blocks.items[counter->block].stops;
-		size_t size = graph_block(counter->graph, counter->block)->instructions;
-		if (!*stops)
-			*stops = arena_alloc(&counter->arena, size * sizeof(**stops));
-		if (!*stops)
-			return false;
-		(*stops)[counter->ran - 1]++;
-	}
-	counter->block = block;
-	counter->ran = 0;
-	return true;
-}
-
-static bool count_batch(struct counter *counter, const struct batch *batch)
-{
-	size_t counted = 0;
-
-	if (!vector_extend_to(&counter->blocks, graph_block_count(counter->graph)))
-		return false;
-	if (!counter->blocks.items)
-		return true;
-	vector_for_each(mark, &batch->marks) {
-		count_steps(counter, batch->steps.items, counted, mark->position);
-		counted = mark->position;
-		counter->ran = MAX(counter->ran, mark->ran);
-		if (mark->kind == MARK_FAULT)
-			counter->faults[mark->subkind]++;
-		if ((mark->kind == MARK_BRANCH || mark->kind == MARK_MOVE ||
-		     mark->kind == MARK_MISSTEP) &&
-		    !move_to(counter, mark->block))
-			return false;
-	}
-	count_steps(counter, batch->steps.items, counted, batch->steps.count);
-	return true;
-}
-
-static struct hwt_error *count_stream(struct counter *counter, struct session *session,
-				      size_t index)
-{
-	struct hwt_error *error = NULL;
-	struct batch batch = {0};
-	struct clip clip;
-
-	clip_init(&clip, session, index);
-	while (!error && !(error = clip_next_batch(&clip, &batch)) && !batch_is_empty(&batch))
-		if (!count_batch(counter, &batch))
-			error = error_no_memory();
-	if (!error && !move_to(counter, 0))
-		error = error_no_memory();
-	clip_free(&clip);
-	batch_free(&batch);
-	return error;
+	if (run->mark && run->mark->ran && mark_leaves_block(run->mark))
+		count_stop(counter, cursor->block, run->mark->ran);
 }
 
 static int compare_places(const void *left, const void *right)
@@ -151,15 +110,13 @@ static void merge_equal_places(struct line_counts *counts)
 	counts->all.count = kept;
 }
 
-struct hwt_error *line_counts_gather(struct line_counts *counts, struct session *session,
-				     uint64_t faults[FAULT_KINDS])
+struct hwt_error *line_counts_gather(struct line_counts *counts, struct session *session)
 {
-	struct counter counter = {.graph = session->graph};
-	struct hwt_error *error = NULL;
+	struct counter counter = {.listener = {count_run}};
+	struct hwt_error *error = cursor_read_all(session, &counter.listener);
 
-	counter.faults = faults;
-	for (size_t i = 0; !error && i < session->decoder->stream_count; i++)
-		error = count_stream(&counter, session, i);
+	if (!error && counter.out_of_memory)
+		error = error_no_memory();
 	for (size_t id = 0; !error && id < counter.blocks.count; id++)
 		if (!add_block(counts, graph_block(session->graph, id), &counter.blocks.items[id]))
 			error = error_no_memory();

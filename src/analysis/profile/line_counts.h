@@ -18,8 +18,7 @@ struct line_counts {
 	struct lines lines;
 };
 
-/* Adds the faults that it meets to `faults`, by kind. */
-MUST_CHECK struct hwt_error *line_counts_gather(struct line_counts *counts, struct session *session,
-						uint64_t faults[FAULT_KINDS]);
+MUST_CHECK struct hwt_error *line_counts_gather(struct line_counts *counts,
+						struct session *session);
 
 void line_counts_free(struct line_counts *counts);

@@ -100,16 +100,15 @@ static const step_t *add_known(const struct pairs *pairs, const step_t *step, co
 	return step;
 }
 
-uint32_t pairs_add_steps(struct pairs *pairs, uint32_t block, const step_t *steps, size_t count)
+void pairs_add_steps(struct pairs *pairs, uint32_t block, const step_t *steps, size_t count)
 {
 	if (!count)
-		return block;
+		return;
 
 	const step_t *step = steps, *end = steps + count;
 	pairs_add(pairs, block, *step);
 	while ((step = add_known(pairs, step + 1, end)) < end)
 		add_key(pairs, key_of(step[-1], step[0]));
-	return step_block_id(end[-1]);
 }
 
 void pairs_free(struct pairs *pairs)

@@ -22,8 +22,8 @@ MUST_CHECK bool pairs_init(struct pairs *pairs);
 
 void pairs_add(struct pairs *pairs, uint32_t block, uint32_t number);
 
-/* Pairs each step with the block that it leaves, and returns the block that the last leads to. */
-uint32_t pairs_add_steps(struct pairs *pairs, uint32_t block, const step_t *steps, size_t count);
+/* Pairs each step with the block that it leaves. */
+void pairs_add_steps(struct pairs *pairs, uint32_t block, const step_t *steps, size_t count);
 
 static inline uint32_t pair_block(const struct pair *pair)
 {

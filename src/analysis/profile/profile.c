@@ -128,18 +128,9 @@ bool profile_counts_add(profile_counts_t *sum, const profile_counts_t *more)
 	return true;
 }
 
-static void add_losses(struct profile_losses *sum, const struct profile_losses *more)
-{
-	sum->overflows = add_saturating(sum->overflows, more->overflows);
-	sum->missing_code = add_saturating(sum->missing_code, more->missing_code);
-	sum->damaged = add_saturating(sum->damaged, more->damaged);
-	sum->gaps = add_saturating(sum->gaps, more->gaps);
-	sum->full_buffers = add_saturating(sum->full_buffers, more->full_buffers);
-}
-
 bool profiles_add(struct profiles *sum, const struct profiles *more)
 {
-	add_losses(&sum->losses, &more->losses);
+	loss_counts_add(&sum->losses, &more->losses);
 	vector_for_each(entry, &more->all) {
 		const struct profile *part = *entry;
 		struct profile *whole = profiles_get(sum, &part->build_id, part->path, part->file);

@@ -6,6 +6,7 @@
 
 #include "base/build_id.h"
 #include "base/vector.h"
+#include "flow/loss.h"
 
 /* Stands for an end of a branch that lies in another binary, or out of the trace's sight. */
 #define PROFILE_OUTSIDE UINT64_MAX
@@ -26,16 +27,6 @@ enum profile_list {
 	PROFILE_LISTS,
 };
 
-/* The places in the whole trace where something ran unseen. It could have been any binary. */
-struct profile_losses {
-	uint64_t overflows, missing_code, damaged;
-	/*
-	 * The stretches between snapshots and after full buffers, as the trace and as the sideband
-	 * tell them. Most show in both.
-	 */
-	uint64_t gaps, full_buffers;
-};
-
 typedef VECTOR(struct profile_count) profile_counts_t;
 
 struct profile {
@@ -54,7 +45,8 @@ struct profile {
 /* A zeroed one is empty. */
 struct profiles {
 	VECTOR(struct profile *) all;
-	struct profile_losses losses;
+	/* Of the whole trace: what ran unseen could have been any binary. */
+	struct loss_counts losses;
 };
 
 /* By build id, or by path if either side has none. NULL if there is none for that binary. */

@@ -121,7 +121,7 @@ struct hwt_error *call_timeline_survey(struct call_timeline *timeline, struct se
 		return error;
 	if (timeline->first_position == UINT64_MAX)
 		return error_new(HWT_ERROR_USAGE, "there are no calls to export: %s",
-				 timeline->calls.faults[FAULT_NO_CODE]
+				 session->losses.counts.of[LOSS_MISSING_CODE]
 					 ? "the traced code was not found (see --symfs)"
 					 : "no code ran in the times, threads and CPUs chosen");
 	if (pass.longest < timeline->min_duration)

@@ -36,7 +36,7 @@ struct call_timeline {
 	/* Set by the output to end the decode. call_timeline_follow() hands it on. */
 	struct hwt_error *error;
 
-	/* From the survey: all threads, with their last names, all functions, and the faults. */
+	/* From the survey: all threads, with their last names, and all functions. */
 	struct calls calls;
 	bool is_timed;
 	/* On the axis. */

@@ -503,10 +503,10 @@ static int compare_threads(const void *left, const void *right)
 
 struct hwt_error *call_tree_explain_emptiness(const struct call_tree *tree)
 {
-	if (tree->calls.faults[FAULT_NO_CODE])
+	if (tree->losses.of[LOSS_MISSING_CODE])
 		return error_new(HWT_ERROR_FORMAT, "no instructions were decoded, as the traced "
 						   "code was not found (see --symfs)");
-	if (call_tree_gaps(tree))
+	if (loss_counts_errors(&tree->losses))
 		return error_new(HWT_ERROR_FORMAT, "no instructions were decoded, as the trace is "
 						   "lost or damaged (see hwtrace stat)");
 	return error_new(HWT_ERROR_FORMAT,
@@ -530,7 +530,7 @@ static struct hwt_error *finish(struct builder *builder, enum call_tree_detail d
 
 void call_tree_describe(struct call_tree *tree, const struct session *session)
 {
-	tree->gaps = session_count_gaps(session);
+	tree->losses = session_count_losses(session);
 	tree->is_timed = calls_are_timed(session);
 	tree->is_emulated = recording_is_emulated(session->recording);
 }
@@ -554,7 +554,7 @@ struct hwt_error *call_tree_build(struct call_tree *tree, struct session *sessio
 		builder.observer.leave = leave_counting;
 
 	struct hwt_error *error = calls_follow(&tree->calls, session, &builder.observer);
-	tree->gaps = session_count_gaps(session);
+	tree->losses = session_count_losses(session);
 	if (!error)
 		error = finish(&builder, detail);
 	if (tree->nodes.count > LIMIT_CALL_PATHS) {
@@ -569,15 +569,6 @@ struct hwt_error *call_tree_build(struct call_tree *tree, struct session *sessio
 	table_free(&builder.binary_accounts);
 	table_free(&builder.binaries);
 	return error;
-}
-
-uint64_t call_tree_gaps(const struct call_tree *tree)
-{
-	uint64_t gaps = 0;
-
-	for (size_t i = 0; i < FAULT_KINDS; i++)
-		gaps += tree->calls.faults[i];
-	return gaps;
 }
 
 void call_tree_free(struct call_tree *tree)

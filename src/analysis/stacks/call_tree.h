@@ -57,10 +57,8 @@ struct call_tree {
 	VECTOR(struct thread_figures *) threads;
 	/* With CALL_TREE_MERGED_PATHS: the paths of all threads together. */
 	struct call_node root;
-	/* Its `faults` tell how much was lost. */
 	struct calls calls;
-	/* For the gaps that are no faults. */
-	struct gap_counts gaps;
+	struct loss_counts losses;
 
 	struct call_nodes nodes;
 	struct arena arena;
@@ -91,8 +89,5 @@ static inline bool call_tree_is_modelled(const struct call_tree *tree)
 {
 	return tree->is_timed && tree->is_emulated;
 }
-
-/* How often the trace broke off, for whatever reason. */
-uint64_t call_tree_gaps(const struct call_tree *tree);
 
 void call_tree_free(struct call_tree *tree);

@@ -3,8 +3,7 @@
 #include "analysis/stacks/block_info.h"
 #include "analysis/stacks/emulated_time.h"
 #include "analysis/stacks/forks.h"
-#include "decode/stream_heap.h"
-#include "decode/track.h"
+#include "decode/merge.h"
 
 /* A count of steps since the start of a stretch, and below it that of their instructions. */
 typedef uint32_t progress_t;
@@ -15,18 +14,11 @@ enum {
 };
 
 struct stream {
-	struct track track;
-	/* It has waited for its turn at the next mark. */
-	bool has_waited;
-
-	uint32_t block;
-	unsigned ran;
+	struct cursor cursor;
 	/* NULL until the flow has a context. */
 	struct stack *stack;
 	/* The stack does not know yet that its thread is at this block. */
 	bool has_arrived;
-	struct trace_time time;
-	uint64_t earlier_ns;
 	/* When the trace last began. The time can have moved on before any code is seen to run. */
 	uint64_t began_ns;
 };
@@ -39,13 +31,8 @@ struct follower {
 	forks_t forks;
 	bool is_timed, counts_system_calls;
 	bool out_of_memory;
-	struct hwt_error *error;
+	struct stream_merge merge;
 };
-
-static const struct block *block_of(const struct follower *follower, uint32_t id)
-{
-	return graph_block(follower->session->graph, id);
-}
 
 /* NULL when memory runs out. It lasts until the next batch. */
 static const struct arrival *find_arrival(struct follower *follower, uint32_t id)
@@ -60,14 +47,11 @@ static void bring_up_to_time(const struct follower *follower, const struct strea
 {
 	struct stack *stack = stream->stack;
 
-	if (stream->time.ns > stack->thread.trace_ns && follower->is_timed) {
-		stack->thread.trace_ns = stream->time.ns;
+	if (stream->cursor.stamp_ns > stack->thread.trace_ns && follower->is_timed) {
+		stack->thread.trace_ns = stream->cursor.stamp_ns;
 		if (!follower->counts_system_calls)
-			stack->thread.now.ns = stream->time.ns;
-		/* `script` shows Arm's branches one timestamp early. */
-		stack->window_start = follower->session->decoder->has_sparse_time
-					      ? stream->earlier_ns
-					      : stream->time.ns;
+			stack->thread.now.ns = stream->cursor.stamp_ns;
+		stack->window_start = cursor_window_start(&stream->cursor);
 	}
 }
 
@@ -106,16 +90,9 @@ static bool skips_time(const struct follower *follower, const struct stream *str
 	const windows_t *windows = &follower->session->windows;
 	uint64_t from = stream->stack->thread.trace_ns;
 
-	return from && from < stream->time.ns &&
-	       windows_overlap(windows, from, stream->time.ns) < stream->time.ns - from;
-}
-
-static void assume_first_time(struct follower *follower, struct stream *stream)
-{
-	if (!follower->error)
-		follower->error = session_first_time(follower->session, stream->track.clip.stream,
-						     &stream->time.ns);
-	stream->earlier_ns = stream->time.ns;
+	return from && from < stream->cursor.stamp_ns &&
+	       windows_overlap(windows, from, stream->cursor.stamp_ns) <
+		       stream->cursor.stamp_ns - from;
 }
 
 static NEVER_INLINE void come_into_sight(struct follower *follower, struct stream *stream)
@@ -123,12 +100,12 @@ static NEVER_INLINE void come_into_sight(struct follower *follower, struct strea
 	struct stack *stack = stream->stack;
 	const struct arrival *arrival;
 
-	if (!stream->time.ns && follower->is_timed)
-		assume_first_time(follower, stream);
+	if (!stream->cursor.stamp_ns)
+		cursor_assume_time(&stream->cursor);
 	if (stack->ran_elsewhere || skips_time(follower, stream))
 		stack_forget(stack);
 	bring_up_to_time(follower, stream);
-	if ((arrival = find_arrival(follower, stream->block))) {
+	if ((arrival = find_arrival(follower, stream->cursor.block->id))) {
 		if (follower->counts_system_calls)
 			emulated_time_resume(stack, follower->session->recording, arrival,
 					     stream->began_ns);
@@ -179,11 +156,12 @@ static void take_crossings(struct stream *stream, const struct stretch *stretch,
 			   const struct arrival *arrivals, const step_t *steps)
 {
 	struct stack *stack = stream->stack;
-	uint64_t start = stack->thread.now.instructions - stream->ran;
+	uint64_t start = stack->thread.now.instructions - stream->cursor.ran;
 
 	for (const progress_t *at = stretch->crossings, *end = stretch->end; at < end; at++) {
 		size_t count = *at / ONE_STEP;
-		uint32_t from = likely(count > 1) ? step_block_id(steps[count - 2]) : stream->block;
+		uint32_t from = likely(count > 1) ? step_block_id(steps[count - 2])
+						  : stream->cursor.block->id;
 		step_t step = steps[count - 1];
 
 		stack->thread.now.instructions = start + *at % ONE_STEP;
@@ -198,7 +176,7 @@ static size_t follow_stretch(struct follower *follower, struct stream *stream, c
 			     size_t count)
 {
 	struct call_block_info *info = &follower->info;
-	struct block_summary from = call_block_summary(info, stream->block);
+	struct block_summary from = call_block_summary(info, stream->cursor.block->id);
 	struct block_summary to = call_block_summary(info, step_block_id(steps[0]));
 	struct stretch stretch;
 
@@ -206,25 +184,23 @@ static size_t follow_stretch(struct follower *follower, struct stream *stream, c
 		return 0;
 	survey(&stretch, info->summaries.items, from, to, steps, MIN(count, STRETCH_STEPS));
 	take_crossings(stream, &stretch, info->arrivals.items, steps);
-	count = stretch.length / ONE_STEP;
-	stream->block = step_block_id(steps[count - 1]);
-	stream->ran = 0;
-	return count;
+	return stretch.length / ONE_STEP;
 }
 
-static void follow_steps(struct follower *follower, struct stream *stream, size_t end)
+static void follow_steps(struct follower *follower, struct stream *stream)
 {
-	if (stream->track.next_step == end)
-		return;
+	struct cursor *cursor = &stream->cursor;
+
 	arrive(follower, stream);
-	for (struct track *track = &stream->track;
-	     track->next_step < end && !follower->out_of_memory;) {
-		size_t taken = follow_stretch(follower, stream,
-					      &track->batch.steps.items[track->next_step],
-					      end - track->next_step);
-		track->next_step += taken;
-		follower->out_of_memory = !taken;
-	}
+	do {
+		size_t taken =
+			follow_stretch(follower, stream, cursor->steps, cursor_step_count(cursor));
+		if (unlikely(!taken)) {
+			follower->out_of_memory = true;
+			return;
+		}
+		cursor_pass_steps(cursor, taken);
+	} while (cursor_step_count(cursor));
 }
 
 static struct stack *find_stack(struct follower *follower, const struct context *context,
@@ -271,7 +247,7 @@ static bool has_execed(const struct follower *follower, const struct stack *stac
 static void take_context(struct follower *follower, struct stream *stream,
 			 const struct context *context)
 {
-	struct stack *stack = find_stack(follower, context, stream->track.clip.stream);
+	struct stack *stack = find_stack(follower, context, stream->cursor.stream);
 
 	follower->out_of_memory |= !stack;
 	if (!stack)
@@ -294,43 +270,40 @@ static void take_context(struct follower *follower, struct stream *stream,
 	stack->thread.context = *context;
 }
 
-static uint64_t return_address_of(const struct follower *follower, const struct stream *stream,
-				  const struct mark *mark)
+static uint64_t return_address_of(const struct stream *stream, const struct mark *mark)
 {
-	const struct block *block = block_of(follower, stream->block);
+	const struct block *block = stream->cursor.block;
 
-	if (follower->session->decoder->has_sparse_time && mark->subkind == BRANCH_BY_EXCEPTION)
+	if (mark->subkind == BRANCH_BY_EXCEPTION)
 		return mark->payload;
 	return mark->ran && mark->ran == block->instructions ? block_end(block) : mark->from;
 }
 
-/* On Arm, the mark's flags call any indirect branch at the end a return. */
-static bool ends_at_return(const struct follower *follower, const struct stream *stream,
-			   const struct mark *mark)
+/* A mark's flags can call any indirect branch at the end a return. */
+static bool ends_at_return(const struct stream *stream, const struct mark *mark)
 {
-	return (mark->flags & BRANCH_RETURN) &&
-	       block_of(follower, stream->block)->kind == INSN_RETURN;
+	return (mark->flags & BRANCH_RETURN) && stream->cursor.block->kind == INSN_RETURN;
 }
 
 static void take_trace_end(struct follower *follower, struct stream *stream,
 			   const struct mark *mark)
 {
 	const struct arrival *arrival;
-	uint64_t return_address = return_address_of(follower, stream, mark);
+	uint64_t return_address = return_address_of(stream, mark);
 
 	/* It leaves an address filter's range, and the stack shows where to. */
 	if (mark->to && !(mark->flags & (BRANCH_ASYNC | BRANCH_SYSTEM | BRANCH_INTERRUPT)) &&
 	    (arrival = find_arrival(follower, mark->block))) {
 		take_branch(stream->stack, arrival, mark->flags, return_address, false);
 		stack_go_away(stream->stack, 0);
-	} else if (ends_at_return(follower, stream, mark)) {
+	} else if (ends_at_return(stream, mark)) {
 		stack_return_away(stream->stack);
 	} else {
 		stack_go_away(stream->stack, return_address);
 		forks_note(&follower->forks, stream->stack);
 		if (follower->counts_system_calls)
 			emulated_time_stop(stream->stack, follower->session->recording,
-					   block_of(follower, stream->block), mark);
+					   stream->cursor.block, mark);
 	}
 }
 
@@ -343,22 +316,22 @@ static void take_branch_mark(struct follower *follower, struct stream *stream,
 		return;
 	/* An interrupt can come before the first instruction. */
 	if (stream->has_arrived || (!(mark->flags & (BRANCH_TRACE_BEGIN | BRANCH_TRACE_END)) &&
-				    block_of(follower, stream->block)->address))
+				    stream->cursor.block->address))
 		arrive(follower, stream);
 	if (stream->has_arrived && (mark->flags & BRANCH_TRACE_END))
 		take_trace_end(follower, stream, mark);
 	else if (stream->has_arrived && (mark->flags & BRANCH_TRACE_BEGIN))
 		stack_lose(stream->stack);
 	else if (stream->has_arrived && (arrival = find_arrival(follower, mark->block)))
-		take_branch(stream->stack, arrival, mark->flags,
-			    return_address_of(follower, stream, mark), true);
+		take_branch(stream->stack, arrival, mark->flags, return_address_of(stream, mark),
+			    true);
 	/* That is how the recorder marks the end of a system call while tracing is disabled. */
 	else if (follower->counts_system_calls && (mark->flags & BRANCH_TRACE_END) &&
-		 (arrival = find_arrival(follower, stream->block)))
+		 (arrival = find_arrival(follower, stream->cursor.block->id)))
 		emulated_time_resume(stream->stack, follower->session->recording, arrival,
 				     stream->began_ns);
 	if (mark->flags & BRANCH_TRACE_BEGIN)
-		stream->began_ns = stream->time.ns;
+		stream->began_ns = stream->cursor.stamp_ns;
 	stream->has_arrived &= !(mark->flags & (BRANCH_TRACE_BEGIN | BRANCH_TRACE_END));
 }
 
@@ -376,7 +349,6 @@ static void take_fault(struct follower *follower, struct stream *stream, const s
 
 	lose_sight(stream);
 	stream->stack->is_lost = true;
-	follower->calls->faults[mark->subkind]++;
 	if (observer->gap && thread->frames.count)
 		observer->gap(observer, thread,
 			      &(struct call_gap){mark->subkind, thread->now, thread->now,
@@ -390,30 +362,27 @@ static void take_gap(struct stream *stream)
 		stream->stack->waits_since = 0;
 }
 
-static void take_time(struct stream *stream, struct trace_time time)
-{
-	if (time.ns > stream->time.ns)
-		stream->earlier_ns = stream->time.ns ? stream->time.ns : time.ns;
-	stream->time = time;
-}
-
 static bool stays_in_place(const struct follower *follower, const struct stream *stream,
 			   const struct mark *mark)
 {
-	return block_of(follower, mark->block)->address ==
-	       block_address_of(block_of(follower, stream->block), stream->ran);
+	return graph_block(follower->session->graph, mark->block)->address ==
+	       block_address_of(stream->cursor.block, mark->ran);
+}
+
+/* Runs the current block up to the next mark. */
+static ALWAYS_INLINE void run_to_mark(struct follower *follower, struct stream *stream)
+{
+	const struct cursor *cursor = &stream->cursor;
+
+	if (cursor->mark->ran > cursor->ran) {
+		arrive(follower, stream);
+		stream->stack->thread.now.instructions += cursor->mark->ran - cursor->ran;
+	}
 }
 
 static void take_mark(struct follower *follower, struct stream *stream, const struct mark *mark)
 {
-	if (mark->ran > stream->ran) {
-		arrive(follower, stream);
-		stream->stack->thread.now.instructions += mark->ran - stream->ran;
-		stream->ran = mark->ran;
-	}
-	if (mark->kind == MARK_TIME || mark->kind == MARK_ESTIMATE)
-		take_time(stream, mark->time);
-	else if (mark->kind == MARK_CONTEXT)
+	if (mark->kind == MARK_CONTEXT)
 		take_context(follower, stream, &mark->context);
 	else if (mark->kind == MARK_FAULT && stream->stack)
 		take_fault(follower, stream, mark);
@@ -423,87 +392,49 @@ static void take_mark(struct follower *follower, struct stream *stream, const st
 		take_gap(stream);
 	else if (mark->kind == MARK_MOVE && !stays_in_place(follower, stream, mark))
 		lose_sight(stream);
-
-	if (mark->kind == MARK_BRANCH || mark->kind == MARK_MOVE || mark->kind == MARK_MISSTEP) {
-		stream->block = mark->block;
-		stream->ran = 0;
-	}
 }
 
-/* False if it stops to wait for its turn. It can leave the very end to the next batch. */
-static bool follow_batch(struct follower *follower, struct stream *stream, uint64_t limit)
+/* False if it stops to wait for its turn. */
+static bool follow_batch(struct follower *follower, struct stream *stream)
 {
-	const struct batch *batch = &stream->track.batch;
+	struct cursor *cursor = &stream->cursor;
 
-	for (; stream->track.next_mark < batch->marks.count && !follower->out_of_memory;
-	     stream->track.next_mark++) {
-		const struct mark *mark = &batch->marks.items[stream->track.next_mark];
-		follow_steps(follower, stream, mark->position);
-		if (mark_may_change_thread(mark) && !stream->has_waited) {
-			if (track_must_see_further(&stream->track))
-				return true;
-			const struct trace_time *time = track_coming_time(&stream->track);
-			if (time)
-				take_time(stream, *time);
-			stream->has_waited = stream->time.order > limit;
-			if (stream->has_waited)
-				return false;
+	for (enum cursor_item item; !follower->out_of_memory && (item = cursor_peek(cursor));) {
+		if (item == CURSOR_STEPS) {
+			follow_steps(follower, stream);
+			continue;
 		}
-		stream->has_waited = false;
-		take_mark(follower, stream, mark);
+		if (item == CURSOR_MARK && stream_merge_gives_way_to_thread(&follower->merge))
+			return false;
+		run_to_mark(follower, stream);
+		if (item == CURSOR_MARK)
+			take_mark(follower, stream, cursor->mark);
+		cursor_pass_mark(cursor);
 	}
-	if (!follower->out_of_memory)
-		follow_steps(follower, stream, batch->steps.count);
 	return true;
 }
 
-/* Sets `*ended`, or else stops past the limit. */
-static struct hwt_error *follow_stream(struct follower *follower, struct stream *stream,
-				       uint64_t limit, bool *ended)
+/* False if the decode is to end. */
+static bool take_turn(struct follower *follower, struct stream *stream)
 {
-	while (follow_batch(follower, stream, limit)) {
-		if (follower->out_of_memory || (stream->stack && stream->stack->out_of_memory))
-			return error_no_memory();
-		*ended = stream->track.is_last || follower->observer->failed || follower->error;
-		if (*ended)
+	while (follow_batch(follower, stream)) {
+		follower->out_of_memory |= stream->stack && stream->stack->out_of_memory;
+		if (follower->out_of_memory || follower->observer->failed)
+			return false;
+		if (!cursor_fill(&stream->cursor)) {
+			if (stream->stack && stream->has_arrived)
+				bring_up_to_time(follower, stream);
+			stream_merge_finish(&follower->merge);
 			break;
-
-		struct hwt_error *error = track_read_on(&stream->track);
-		if (error)
-			return error;
-		if (!call_block_info_cover(&follower->info))
-			return error_no_memory();
+		}
+		follower->out_of_memory = !call_block_info_cover(&follower->info);
 	}
-	if (*ended && stream->stack && stream->has_arrived)
-		bring_up_to_time(follower, stream);
-	return NULL;
-}
-
-static struct hwt_error *follow_streams(struct follower *follower, struct stream *streams,
-					struct turns *turns)
-{
-	struct hwt_error *error = NULL;
-
-	while (!error && turns->count && !follower->observer->failed) {
-		size_t index = turns_take(turns).stream;
-		bool ended = false;
-		error = follow_stream(follower, &streams[index],
-				      turns->count ? turns->heap[0].order : UINT64_MAX, &ended);
-		if (!ended)
-			turns_add(turns, (struct turn){streams[index].time.order, index});
-	}
-	vector_for_each(thread, &follower->calls->threads) {
-		stack_clear((struct stack *)*thread, CALL_UNFINISHED);
-		if (!error && ((struct stack *)*thread)->out_of_memory)
-			error = error_no_memory();
-	}
-	return error;
+	return !stream->cursor.error;
 }
 
 struct hwt_error *calls_follow(struct calls *calls, struct session *session,
 			       struct call_observer *observer)
 {
-	size_t count = session->decoder->stream_count;
 	struct follower follower = {
 		.calls = calls,
 		.session = session,
@@ -511,27 +442,23 @@ struct hwt_error *calls_follow(struct calls *calls, struct session *session,
 		.is_timed = calls_are_timed(session),
 		.counts_system_calls = calls->clock == CLOCK_OF_SYSTEM_CALLS,
 		.info = {.graph = session->graph, .functions = &calls->functions}};
-	struct stream *streams = calloc(count + 1, sizeof(*streams));
-	struct turns turns = {.heap = calloc(count + 1, sizeof(struct turn))};
-	struct hwt_error *error = error_no_memory();
+	struct stream_merge *merge = &follower.merge;
+	struct hwt_error *error =
+		stream_merge_open(merge, session, sizeof(struct stream), cursor_open);
+	struct stream *stream;
 
-	if (streams && turns.heap) {
-		for (size_t i = 0; i < count; i++) {
-			track_init(&streams[i].track, session, i);
-			turns_add(&turns, (struct turn){0, i});
-		}
-		error = follow_streams(&follower, streams, &turns);
-		for (size_t i = 0; i < count; i++)
-			track_free(&streams[i].track);
+	for (size_t i = 0; i < merge->stream_count; i++)
+		stream_merge_wait(merge, stream_merge_at(merge, i), 0);
+	while ((stream = stream_merge_turn(merge)) && take_turn(&follower, stream))
+		continue;
+	vector_for_each(thread, &calls->threads) {
+		stack_clear((struct stack *)*thread, CALL_UNFINISHED);
+		follower.out_of_memory |= ((struct stack *)*thread)->out_of_memory;
 	}
 	forks_free(&follower.forks);
 	call_block_info_free(&follower.info);
-	free(turns.heap);
-	free(streams);
-	if (!error)
-		return follower.error;
-	error_free(follower.error);
-	return error;
+	error = stream_merge_close(merge, error);
+	return error || !follower.out_of_memory ? error : error_no_memory();
 }
 
 void calls_free(struct calls *calls)

@@ -120,8 +120,6 @@ struct calls {
 	enum call_clock clock;
 	struct functions functions;
 	VECTOR(struct call_thread *) threads;
-	/* How often each kind of fault broke the trace. */
-	uint64_t faults[FAULT_KINDS];
 	struct table threads_by_id;
 };
 

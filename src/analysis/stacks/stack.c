@@ -129,21 +129,14 @@ static void switch_to_new_stack(struct stack *stack, const struct arrival *arriv
 	begin_stack(stack, arrival, arrival->is_entry ? ORIGIN_HANDLER : ORIGIN_PLAIN);
 }
 
-static bool is_x86(const struct arrival *arrival)
-{
-	return arrival->block->isa == ISA_X86_64 || arrival->block->isa == ISA_X86_32;
-}
-
-/* It is known by the PAUSE that a mispredicted return would spin on. */
 static bool is_retpoline(const struct arrival *arrival, uint64_t return_address)
 {
 	const struct mapping *mapping = arrival->block->mapping;
-	if (arrival->address - return_address > RETPOLINE_REACH || !mapping ||
-	    return_address < mapping->start || !is_x86(arrival))
-		return false;
+	const struct arch *arch = arch_of_isa(arrival->block->isa);
 
-	struct bytes code = mapping_code(mapping, return_address);
-	return code.size >= 2 && !memcmp(code.data, "\xf3\x90", 2);
+	return arrival->address - return_address <= RETPOLINE_REACH && mapping &&
+	       return_address >= mapping->start && arch->is_retpoline_trap &&
+	       arch->is_retpoline_trap(mapping_code(mapping, return_address), arrival->block->isa);
 }
 
 static bool is_inner_call(struct stack *stack, const struct arrival *arrival,
@@ -292,7 +285,8 @@ static NEVER_INLINE void take_odd_return(struct stack *stack, const struct arriv
 	frame->links.inner_return = 0;
 	if (inner_return == arrival->address)
 		return;
-	if (inner_return && frame->links.return_address && is_x86(arrival))
+	if (inner_return && frame->links.return_address &&
+	    arch_of_isa(arrival->block->isa)->is_retpoline_trap)
 		leave_retpoline(stack, arrival);
 	else if (leaves_context_switch(stack, arrival))
 		switch_stacks(stack, arrival);

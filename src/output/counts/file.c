@@ -63,15 +63,16 @@ static void write_profile(struct text *out, const struct profile *profile)
 		write_list(out, &profile->lists[i]);
 }
 
+static const enum loss stored_losses[] = {LOSS_OVERFLOW, LOSS_MISSING_CODE, LOSS_DAMAGE, LOSS_BREAK,
+					  LOSS_FULL_BUFFER};
+
 static void write_profiles(struct text *out, const struct profiles *profiles)
 {
-	const struct profile_losses *losses = &profiles->losses;
+	struct loss_counts losses = profiles->losses;
 
-	write_varint(out, losses->overflows);
-	write_varint(out, losses->missing_code);
-	write_varint(out, losses->damaged);
-	write_varint(out, losses->gaps);
-	write_varint(out, losses->full_buffers);
+	losses.of[LOSS_BREAK] = add_saturating(losses.of[LOSS_BREAK], loss_counts_rare(&losses));
+	for (size_t i = 0; i < ARRAY_SIZE(stored_losses); i++)
+		write_varint(out, losses.of[stored_losses[i]]);
 	write_varint(out, profiles->all.count);
 	vector_for_each(profile, &profiles->all)
 		write_profile(out, *profile);
@@ -102,16 +103,13 @@ struct hwt_error *export_counts(struct session *session, const struct export_req
 {
 	struct statistics statistics = {0};
 	struct profiles profiles = {0};
-	struct tally tally = {0};
-	struct hwt_error *error = edges_count(session, &profiles, &tally);
+	struct hwt_error *error =
+		edges_count(session, &profiles, &statistics, request->error_filter);
 
-	if (!error)
-		error = statistics_take(&statistics, session, &tally);
 	if (!error)
 		error = counts_file_save(request->path, &statistics, &profiles);
 	statistics_free(&statistics);
 	profiles_free(&profiles);
-	tally_free(&tally);
 	return error;
 }
 
@@ -186,14 +184,10 @@ static struct hwt_error *read_profile(struct reader *reader, struct profiles *pr
 
 static struct hwt_error *read_profiles(struct reader *reader, struct profiles *profiles)
 {
-	struct profile_losses *losses = &profiles->losses;
 	struct hwt_error *error = NULL;
 
-	losses->overflows = read_varint(reader);
-	losses->missing_code = read_varint(reader);
-	losses->damaged = read_varint(reader);
-	losses->gaps = read_varint(reader);
-	losses->full_buffers = read_varint(reader);
+	for (size_t i = 0; i < ARRAY_SIZE(stored_losses); i++)
+		profiles->losses.of[stored_losses[i]] = read_varint(reader);
 	for (uint64_t left = read_varint(reader); !error && left; left--)
 		error = read_profile(reader, profiles);
 	return error || (!reader->overrun && !reader->left) ? error : error_damaged();

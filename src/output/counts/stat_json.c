@@ -10,14 +10,6 @@ enum {
 	STATE_UNMAPPED = IMAGE_WITHOUT_FILE + 1,
 };
 
-static const char *const total_keys[TOTALS] = {
-	[TOTAL_INSTRUCTIONS] = "instructions", [TOTAL_BRANCHES] = "branches",
-	[TOTAL_MISSING_CODE] = "missing_code", [TOTAL_DAMAGED] = "damaged",
-	[TOTAL_OVERFLOWS] = "overflows",       [TOTAL_TRUNCATIONS] = "truncated_buffers",
-	[TOTAL_LOST_RECORDS] = "lost_records", [TOTAL_TRACE_BEGINS] = "trace_begins",
-	[TOTAL_TRACE_ENDS] = "trace_ends",     [TOTAL_TRACE_BYTES] = "trace_bytes",
-};
-
 static const char *const states[] = {
 	[IMAGE_UNSOUGHT] = "not_found",
 	[IMAGE_FOUND] = "no_instruction",
@@ -34,26 +26,38 @@ static const char *const fault_kinds[FAULT_KINDS] = {
 	[FAULT_ENDLESS_LOOP] = "endless_loop", [FAULT_BROKEN_PTWRITE] = "broken_ptwrite",
 };
 
+static void describe_loss(struct json_fields fields, struct loss_counts *counts, enum loss loss)
+{
+	if (!loss_is_rare(loss) || field_exists(fields, loss_words(loss)->key, counts->of[loss]))
+		field_count(fields, loss_words(loss)->key, &counts->of[loss]);
+}
+
 static void describe_totals(struct json_fields fields, struct statistics *statistics)
 {
-	uint64_t errors = statistics_errors(statistics);
+	struct loss_counts *losses = &statistics->losses.counts;
+	uint64_t *totals = statistics->totals;
+	uint64_t errors =
+		add_saturating(totals[TOTAL_LISTED_MISSING_CODE], losses->of[LOSS_DAMAGE]);
 
-	for (size_t i = 0; i < TOTALS; i++) {
-		if (i == TOTAL_MISSING_CODE)
-			field_count(fields, "errors", &errors);
-		field_count(fields, total_keys[i], &statistics->totals[i]);
-	}
+	field_count(fields, "instructions", &totals[TOTAL_INSTRUCTIONS]);
+	field_count(fields, "branches", &totals[TOTAL_BRANCHES]);
+	field_count(fields, "errors", &errors);
+	field_count(fields, "missing_code", &totals[TOTAL_LISTED_MISSING_CODE]);
+	describe_loss(fields, losses, LOSS_DAMAGE);
+	for (enum loss loss = 0; !loss_is_rare(loss); loss++)
+		describe_loss(fields, losses, loss);
+	field_count(fields, "trace_begins", &totals[TOTAL_TRACE_BEGINS]);
+	field_count(fields, "trace_ends", &totals[TOTAL_TRACE_ENDS]);
+	field_count(fields, "trace_bytes", &totals[TOTAL_TRACE_BYTES]);
 	field_optional_count(fields, "first_ns", &statistics->first_ns);
 	field_optional_count(fields, "last_ns", &statistics->last_ns);
 	field_check(fields, "last_ns", statistics->first_ns <= statistics->last_ns);
 	field_flag(fields, "emulated", &statistics->emulated);
 	if (field_exists(fields, "partial", statistics->is_partial))
 		field_flag(fields, "partial", &statistics->is_partial);
-	for (enum loss loss = 0; loss < LOSS_KINDS; loss++) {
-		uint64_t *count = &statistics->gaps.counts.losses[loss];
-		if (field_exists(fields, loss_words(loss)->key, *count))
-			field_count(fields, loss_words(loss)->key, count);
-	}
+	for (enum loss loss = 0; loss < LOSS_GAP_KINDS; loss++)
+		if (loss_is_rare(loss))
+			describe_loss(fields, losses, loss);
 }
 
 /* Shards are counted from 1 here, as on the command line. */
@@ -134,53 +138,53 @@ static bool describe_attempts(struct json_fields fields, struct image_report *re
 	return true;
 }
 
-static bool describe_note(struct json_fields fields, struct gap_note *note)
+static bool describe_code(struct json_fields fields, struct missing_code *code)
 {
-	unsigned state = note->name ? note->report.state : STATE_UNMAPPED;
+	unsigned state = code->name ? code->report.state : STATE_UNMAPPED;
 
-	field_optional_name(fields, "name", &note->name);
-	field_build_id(fields, "build_id", &note->build_id);
+	field_optional_name(fields, "name", &code->name);
+	field_build_id(fields, "build_id", &code->build_id);
 	field_choice(fields, "state", states, ARRAY_SIZE(states), &state);
-	note->report.state = state == STATE_UNMAPPED ? IMAGE_NOT_FOUND : state;
-	field_count(fields, "visits", &note->visits);
-	field_count(fields, "ns", &note->ns);
-	field_hex(fields, "lowest_ip", &note->lowest_ip);
-	field_hex(fields, "highest_ip", &note->highest_ip);
-	if (!describe_attempts(fields, &note->report))
+	code->report.state = state == STATE_UNMAPPED ? IMAGE_NOT_FOUND : state;
+	field_count(fields, "visits", &code->visits);
+	field_count(fields, "ns", &code->ns);
+	field_hex(fields, "lowest_ip", &code->lowest_ip);
+	field_hex(fields, "highest_ip", &code->highest_ip);
+	if (!describe_attempts(fields, &code->report))
 		return false;
-	field_name(fields, "remedy", &note->remedy);
+	field_name(fields, "remedy", &code->remedy);
 	return true;
 }
 
-static bool describe_notes(struct json_fields fields, struct gap_notes *notes)
+static bool describe_missing(struct json_fields fields, struct losses *losses)
 {
-	size_t count = notes->code.count;
+	size_t count = losses->code.count;
 	struct json_fields array = field_array(fields, "missing", &count);
 
 	for (size_t i = 0; i < count; i++) {
-		struct gap_note note = {0};
+		struct missing_code code = {0};
 		if (!fields_are_read(fields))
-			note = *notes->code.items[i];
-		if (!describe_note(field_item(array, i), &note) ||
-		    (fields_are_read(fields) && !gap_notes_put(notes, &note)))
+			code = *losses->code.items[i];
+		if (!describe_code(field_item(array, i), &code) ||
+		    (fields_are_read(fields) && !losses_put_code(losses, &code)))
 			return false;
 	}
 	return true;
 }
 
-static bool describe_absent(struct json_fields fields, struct gap_notes *notes)
+static bool describe_absent(struct json_fields fields, struct losses *losses)
 {
-	size_t count = notes->absent.count;
+	size_t count = losses->absent.count;
 	struct json_fields array = field_array(fields, "also_absent", &count);
 
 	for (size_t i = 0; i < count; i++) {
 		struct json_fields item = field_item(array, i);
 		struct absent_file file = {0};
 		if (!fields_are_read(fields))
-			file = notes->absent.items[i];
+			file = losses->absent.items[i];
 		field_name(item, "name", &file.name);
 		field_build_id(item, "build_id", &file.build_id);
-		if (fields_are_read(fields) && !gap_notes_put_absent(notes, file))
+		if (fields_are_read(fields) && !losses_put_absent(losses, file))
 			return false;
 	}
 	return true;
@@ -188,21 +192,20 @@ static bool describe_absent(struct json_fields fields, struct gap_notes *notes)
 
 static void describe_fault(struct json_fields fields, struct kept_fault *fault)
 {
-	struct placed_fault *placed = &fault->placed;
-	unsigned kind = placed->fault;
+	unsigned kind = fault->fault;
 
 	describe_origin(fields, &fault->origin);
 	field_u32(fields, "number", &fault->number);
 	field_choice(fields, "kind", fault_kinds, ARRAY_SIZE(fault_kinds), &kind);
-	placed->fault = kind;
-	field_i32(fields, "cpu", &placed->cpu);
-	field_i32(fields, "tid", &placed->tid);
-	field_hex(fields, "ip", &placed->ip);
-	field_hex(fields, "file_offset", &placed->file_offset);
-	if (!field_exists(fields, "limit", placed->limit))
+	fault->fault = kind;
+	field_i32(fields, "cpu", &fault->cpu);
+	field_i32(fields, "tid", &fault->tid);
+	field_hex(fields, "ip", &fault->ip);
+	field_hex(fields, "file_offset", &fault->file_offset);
+	if (!field_exists(fields, "limit", fault->limit))
 		return;
-	field_u32(fields, "limit", &placed->limit);
-	field_u32(fields, "image", &placed->file);
+	field_u32(fields, "limit", &fault->limit);
+	field_u32(fields, "image", &fault->file);
 }
 
 static bool describe_faults(struct json_fields fields, struct statistics *statistics)
@@ -249,26 +252,21 @@ static struct hwt_error *describe_shards(struct json_fields fields, struct shard
 	return error;
 }
 
-static void describe_gap_counts(struct json_fields fields, struct gap_counts *counts)
+static void describe_gap_counts(struct json_fields fields, struct loss_counts *counts)
 {
-	field_count(fields, "overflows", &counts->overflows);
-	field_count(fields, "truncated_buffers", &counts->truncations);
-	field_count(fields, "lost_records", &counts->lost_records);
-	field_count(fields, "missing_code", &counts->missing_code);
-	field_count(fields, "damaged", &counts->damaged);
+	for (enum loss loss = 0; !loss_is_rare(loss); loss++)
+		describe_loss(fields, counts, loss);
+	describe_loss(fields, counts, LOSS_MISSING_CODE);
+	describe_loss(fields, counts, LOSS_DAMAGE);
 }
 
-/* For a document that is not exact. */
-static void derive_gap_counts(struct statistics *statistics)
+/* Only an exact document has the count of all visits. */
+static void add_up_visits(struct losses *losses)
 {
-	struct gap_counts *counts = &statistics->gaps.counts;
+	uint64_t *visits = &losses->counts.of[LOSS_MISSING_CODE];
 
-	counts->overflows = statistics->totals[TOTAL_OVERFLOWS];
-	counts->truncations = statistics->totals[TOTAL_TRUNCATIONS];
-	counts->lost_records = statistics->totals[TOTAL_LOST_RECORDS];
-	counts->damaged = statistics->totals[TOTAL_DAMAGED];
-	vector_for_each(note, &statistics->gaps.code)
-		counts->missing_code = add_saturating(counts->missing_code, (*note)->visits);
+	vector_for_each(code, &losses->code)
+		*visits = add_saturating(*visits, (*code)->visits);
 }
 
 static struct hwt_error *describe_merge(struct json_fields fields, struct statistics *statistics)
@@ -280,7 +278,7 @@ static struct hwt_error *describe_merge(struct json_fields fields, struct statis
 		return error_new(HWT_ERROR_UNSUPPORTED,
 				 "is of version %" PRIu32 ", and this hwtrace reads up to %d",
 				 version, MERGE_VERSION);
-	describe_gap_counts(field_object(fields, "gaps"), &statistics->gaps.counts);
+	describe_gap_counts(field_object(fields, "gaps"), &statistics->losses.counts);
 	if (!describe_faults(fields, statistics))
 		return error_no_memory();
 	return describe_shards(fields, &statistics->shards);
@@ -289,13 +287,14 @@ static struct hwt_error *describe_merge(struct json_fields fields, struct statis
 static struct hwt_error *describe(struct json_fields fields, struct statistics *statistics)
 {
 	describe_totals(fields, statistics);
-	if (!describe_threads(fields, statistics) || !describe_notes(fields, &statistics->gaps) ||
-	    !describe_absent(fields, &statistics->gaps))
+	if (!describe_threads(fields, statistics) ||
+	    !describe_missing(fields, &statistics->losses) ||
+	    !describe_absent(fields, &statistics->losses))
 		return error_no_memory();
 	if (field_exists(fields, "merge", fields.document->is_exact))
 		return describe_merge(field_object(fields, "merge"), statistics);
 	if (fields_are_read(fields))
-		derive_gap_counts(statistics);
+		add_up_visits(&statistics->losses);
 	return NULL;
 }
 

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "decode/session.h"
+#include "analysis/counts.h"
 
 /* A format refuses those that it has no use for, by their bits in its row. */
 enum export_option {
@@ -25,6 +25,8 @@ struct export_request {
 	/* In nanoseconds, or in instructions where calls are not timed. */
 	uint64_t min_duration;
 	uint32_t max_depth;
+	/* For the statistics in a counts file. */
+	struct error_filter *error_filter;
 	/* Takes a line for the user. */
 	void (*warn)(const char *message);
 };

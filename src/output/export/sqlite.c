@@ -161,10 +161,8 @@ static void add_metadata(struct database *out, const struct session *session,
 {
 	const struct call_timeline *timeline = &out->timeline;
 	bool is_emulated = recording_is_emulated(session->recording);
-	uint64_t errors = 0;
+	uint64_t errors = loss_counts_errors(&session->losses.counts);
 
-	for (size_t i = 0; i < FAULT_KINDS; i++)
-		errors += timeline->calls.faults[i];
 	INSERT(out, METADATA, word("unit"), word(timeline->is_timed ? "ns" : "instructions"));
 	INSERT(out, METADATA, word("emulated"), number(is_emulated));
 	INSERT(out, METADATA, word("errors"), number(errors));

@@ -107,13 +107,12 @@ static void print_json_summary(const struct report *report)
 	printf("  \"emulated\": %s,\n", tree->is_emulated ? "true" : "false");
 	if (call_tree_is_modelled(tree))
 		puts("  \"times\": \"" MODELLED_TIME_NOTICE "\",");
-	printf("  \"gaps\": %" PRIu64 ",\n", call_tree_gaps(tree));
-	printf("  \"truncated_buffers\": %" PRIu64 ",\n", tree->gaps.truncations);
-	printf("  \"lost_records\": %" PRIu64 ",\n", tree->gaps.lost_records);
-	for (enum loss loss = 0; loss < LOSS_KINDS; loss++)
-		if (tree->gaps.losses[loss])
+	printf("  \"gaps\": %" PRIu64 ",\n", loss_counts_errors(&tree->losses));
+	for (enum loss loss = 0; loss < LOSS_GAP_KINDS; loss++)
+		if (loss == LOSS_TRUNCATION || loss == LOSS_RECORDS ||
+		    (loss_is_rare(loss) && tree->losses.of[loss]))
 			printf("  \"%s\": %" PRIu64 ",\n", loss_words(loss)->key,
-			       tree->gaps.losses[loss]);
+			       tree->losses.of[loss]);
 	printf("  \"rows_left_out\": %zu,\n", report->left_out);
 }
 

@@ -127,28 +127,19 @@ static void print_threads(struct text *out, const struct call_tree *tree)
 	text_puts(out, "]");
 }
 
-static void print_loss(struct text *out, bool *is_first, const char *cause, uint64_t count)
+static void print_losses(struct text *out, const struct loss_counts *losses)
 {
-	if (!count)
-		return;
-	print_string(out, *is_first ? "{\"cause\":" : ",{\"cause\":", cause);
-	print_number(out, "count", count);
-	text_puts(out, "}");
-	*is_first = false;
-}
-
-static void print_losses(struct text *out, const struct call_tree *tree)
-{
-	bool is_first = true;
+	const char *start = "{\"cause\":";
 
 	text_puts(out, ",\"losses\":[");
-	for (enum fault fault = 0; fault < FAULT_KINDS; fault++)
-		if (tree->calls.faults[fault])
-			print_loss(out, &is_first, fault_message(fault), tree->calls.faults[fault]);
-	print_loss(out, &is_first, "trace buffers that filled up", tree->gaps.truncations);
-	print_loss(out, &is_first, "sideband records lost", tree->gaps.lost_records);
-	for (enum loss loss = 0; loss < LOSS_KINDS; loss++)
-		print_loss(out, &is_first, loss_words(loss)->name, tree->gaps.losses[loss]);
+	for (enum loss loss = 0; loss < LOSS_GAP_KINDS; loss++) {
+		if (!losses->of[loss])
+			continue;
+		print_string(out, start, loss_words(loss)->name);
+		print_number(out, "count", losses->of[loss]);
+		text_puts(out, "}");
+		start = ",{\"cause\":";
+	}
 	text_puts(out, "]");
 }
 
@@ -158,7 +149,7 @@ static void print_data(struct text *out, const struct call_tree *tree, const cha
 	print_string(out, "{\"title\":", slash && slash[1] ? slash + 1 : title);
 	print_number(out, "timed", tree->is_timed);
 	print_number(out, "emulated", tree->is_emulated);
-	print_losses(out, tree);
+	print_losses(out, &tree->losses);
 	print_functions(out, tree);
 	print_threads(out, tree);
 	text_puts(out, "}");

@@ -13,31 +13,19 @@ void note_measure(const struct call_tree *tree, note_taker *take)
 		take(MODELLED_TIME_NOTICE);
 }
 
-static void note_loss(note_taker *take, uint64_t count, const char *what, const char *why)
-{
-	char line[160];
-
-	snprintf(line, sizeof(line), "%s %" PRIu64 " time%s: %s", what, count,
-		 count == 1 ? "" : "s", why);
-	if (count)
-		take(line);
-}
-
 void note_losses(const struct call_tree *tree, note_taker *take)
 {
-	for (size_t fault = 0; fault < FAULT_KINDS; fault++)
-		if (tree->calls.faults[fault])
-			note_loss(take, tree->calls.faults[fault], "trace was lost",
-				  fault_message(fault));
-	note_loss(take, tree->gaps.truncations, "a buffer was cut short",
-		  "the trace outran the recorder");
-	note_loss(take, tree->gaps.lost_records, "a record was lost",
-		  "threads and names may be wrong");
-	for (enum loss loss = 0; loss < LOSS_KINDS; loss++) {
+	for (enum loss loss = 0; loss < LOSS_GAP_KINDS; loss++) {
+		uint64_t count = tree->losses.of[loss];
+		const char *name = loss_words(loss)->name;
 		char line[160];
-		snprintf(line, sizeof(line), "%s: %" PRIu64, loss_words(loss)->name,
-			 tree->gaps.losses[loss]);
-		if (tree->gaps.losses[loss])
+
+		if (loss_is_rare(loss))
+			snprintf(line, sizeof(line), "%s: %" PRIu64, name, count);
+		else
+			snprintf(line, sizeof(line), "trace was lost %" PRIu64 " time%s: %s", count,
+				 count == 1 ? "" : "s", name);
+		if (count)
 			take(line);
 	}
 }

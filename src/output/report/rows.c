@@ -218,7 +218,7 @@ static struct hwt_error *add_rows_of_calls(struct report *report, struct session
 static struct hwt_error *add_rows_of_lines(struct report *report, struct session *session)
 {
 	struct call_tree *tree = &report->tree;
-	struct hwt_error *error = line_counts_gather(&report->lines, session, tree->calls.faults);
+	struct hwt_error *error = line_counts_gather(&report->lines, session);
 	if (error)
 		return error;
 

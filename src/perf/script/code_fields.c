@@ -1,7 +1,6 @@
 /* The fields that show the code at an address: its instruction, and its source. */
 #include <inttypes.h>
 
-#include "arch/arm/decode.h"
 #include "base/path.h"
 #include "perf/script/printer.h"
 
@@ -10,12 +9,11 @@ struct instruction code_instruction(struct printer *printer, const struct mappin
 {
 	struct bytes code = mapping ? mapping_code(mapping, address) : (struct bytes){0};
 	struct instruction instruction;
-	uint8_t it_remaining = 0;
-	bool known = code.size &&
-		     (isa_is_arm(isa) ? arm_decode(code, address, isa, &it_remaining, &instruction)
-				      : x86_decode(&printer->code.memo, code, isa, &instruction));
 
-	return known ? instruction : (struct instruction){0};
+	printer->code.decoder.predicated = 0;
+	return code.size && isa_decode(&printer->code.decoder, code, address, isa, &instruction)
+		       ? instruction
+		       : (struct instruction){0};
 }
 
 void code_put_bytes(struct text *text, struct bytes code)

@@ -374,7 +374,7 @@ void line_print_recorded(struct printer *printer, const struct record *record, m
 		.context = &context,
 		.ip = record->sample.ip,
 		.target = record->sample.address,
-		.depth = perf_stacks_depth(printer->session->stacks, &context),
+		.depth = perf_stacks_depth(printer->sink.stacks, &context),
 		.mapping = line_sided_mapping(printer, context.task.space, record->sample.ip,
 					      cpu_mode),
 	};

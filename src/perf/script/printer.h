@@ -11,7 +11,6 @@
 #pragma once
 
 #include "arch/disassemble.h"
-#include "arch/x86/decode.h"
 #include "base/text.h"
 #include "image/dwarf/source_files.h"
 #include "perf/script/calls.h"
@@ -68,7 +67,7 @@ struct code_cache {
 	struct lines lines;
 	struct source_files files;
 	struct disassembler disassembler;
-	struct x86_memo memo;
+	struct instruction_decoder decoder;
 };
 
 struct printer {

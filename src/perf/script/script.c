@@ -106,7 +106,7 @@ static void take_record(struct sink *sink, moment_t index)
 
 	struct record record;
 	recording_record(recording, index, &record);
-	perf_stacks_add_to_record(printer->session->stacks, &record);
+	perf_stacks_add_to_record(printer->sink.stacks, &record);
 	/* An exec can lie between a sample and its frames, which are then the new program's. */
 	moment_t moment = deferred_chains_join(recording, &record, index, &printer->call_chain);
 	printer->out.failed |= printer->call_chain.failed;

@@ -1,5 +1,6 @@
 /* --show-mmap-events and its kin: the sideband's records, as lines among the samples. */
 #include "output/describe/record_text.h"
+#include "perf/sampler.h"
 #include "perf/script/printer.h"
 
 struct thread_id {
@@ -92,19 +93,13 @@ void sideband_print_up_to(struct printer *printer, moment_t end)
 			print_record(printer, printer->next_record);
 }
 
-static bool is_arm_trace(const struct session *session)
-{
-	return session->decoder->has_sparse_time;
-}
-
-/* perf decodes Arm's trace after all records or, if it has no time, as its thread exits. */
 void sideband_print_before_samples(struct printer *printer)
 {
 	const struct session *session = printer->session;
 	bool stops_at_exit = session->decoder->time_is_optional && !session->recording->per_cpu;
 	moment_t end = 0;
 
-	while (is_arm_trace(session) && end < session->recording->sideband.count &&
+	while (sample_rules_of(session)->decodes_last && end < session->recording->sideband.count &&
 	       !(stops_at_exit &&
 		 recording_record_type(session->recording, end) == PERF_RECORD_EXIT))
 		end++;
@@ -113,6 +108,6 @@ void sideband_print_before_samples(struct printer *printer)
 
 void sideband_print_among_samples(struct printer *printer, moment_t moment)
 {
-	if (!is_arm_trace(printer->session))
+	if (!sample_rules_of(printer->session)->decodes_last)
 		sideband_print_up_to(printer, moment + 1);
 }

@@ -1,49 +1,90 @@
+/*
+ * Makes samples as perf does for Arm. It thinks in ranges: runs of instructions that end in a
+ * branch. A branch has its sample only once the range that it led to has run, with that range's
+ * time, and after its instruction samples. An exception is a branch from its return address.
+ */
 #include "perf/sampler.h"
 #include "protocol/coresight/protocol.h"
 
-void ranges_init(struct sampler *sampler)
+/* How the last range was left. */
+struct range_exit {
+	enum {
+		EXIT_NONE,
+		EXIT_STRAIGHT_ON,
+		/* From here on a sample is owed. */
+		EXIT_TRACE_BEGIN,
+		EXIT_BRANCH,
+		EXIT_EXCEPTION,
+	} kind;
+	uint32_t flags;
+	uint64_t from;
+	const struct mapping *mapping;
+	struct context context;
+	/* Of the instruction at `from`. */
+	uint8_t size, isa;
+
+	/* What it truly does to the call stack. */
+	uint32_t stack_flags;
+	uint64_t return_address;
+	bool leaves_frame;
+};
+
+struct etm_sampler {
+	struct sampler sampler;
+	struct range_exit exit;
+	/* With EXIT_EXCEPTION: how the range before it ended. */
+	struct range_exit interrupted;
+	/* The clock has been brought up to the next range, which is waiting for its turn. */
+	bool is_due;
+	/* For a period of time: its length, and when the next sample is due. 0 after a gap. */
+	uint64_t period_ns, deadline;
+	/* How many periods had begun at the last sample of cycles. */
+	uint64_t cycle_periods;
+
+	/* Trace was lost, and the thread that it resumes in is not known yet. */
+	bool after_gap;
+	/* The range whose last instruction has a sample if the ring is cleared. */
+	struct range_exit last_range;
+	/* When the trace last ended, as against when it resumed. */
+	uint64_t end_ns;
+};
+
+static struct etm_sampler *own(struct sampler *sampler)
+{
+	return (struct etm_sampler *)sampler;
+}
+
+static void take_gap(struct sampler *sampler)
+{
+	own(sampler)->after_gap = true;
+}
+
+static void init(struct sampler *sampler)
 {
 	const struct itrace *itrace = sampler->itrace;
-	const struct timebase *base = &sampler->session->decoder->timebase;
+	const struct timebase *base = &sampler->cursor.session->decoder->timebase;
 
-	if (itrace->last_branches &&
-	    !branch_ring_init(&sampler->ranges.ring, itrace->last_branch_size))
-		sampler->error = error_no_memory();
+	/* As in perf, the last branches are the trace unit's, whichever threads ran. */
+	if (itrace->last_branches && !branch_ring_init(&sampler->ring, itrace->last_branch_size))
+		sampler->cursor.error = error_no_memory();
 
 	/* With no timestamps to go by, a unit of time counts as an instruction, as in perf. */
 	sampler->period = (struct period){.length = MAX(itrace->period, 1)};
 	if (itrace->period_unit == PERIOD_NANOSECONDS)
-		sampler->ranges.period_ns = itrace->period;
+		own(sampler)->period_ns = itrace->period;
 	else if (itrace->period_unit == PERIOD_TICKS && itrace->period)
-		sampler->ranges.period_ns = MAX(timebase_duration_ns(base, itrace->period), 1);
+		own(sampler)->period_ns = MAX(timebase_duration_ns(base, itrace->period), 1);
 }
 
-static bool samples_by_time(const struct sampler *sampler)
+static bool samples_by_time(struct sampler *sampler)
 {
-	return sampler->ranges.period_ns && sampler->ranges.clock.has_hardware_time;
-}
-
-static uint64_t clock_ns(const struct sampler *sampler)
-{
-	const struct range_clock *clock = &sampler->ranges.clock;
-
-	return sampler->session->decoder->order_is_time ? clock->order : clock->estimate.ns;
+	return own(sampler)->period_ns && sampler->cursor.clock.has_hardware_time;
 }
 
 static void read_clock(struct sampler *sampler)
 {
-	sampler->now = (struct trace_time){sampler->ranges.clock.order, clock_ns(sampler)};
-}
-
-static void settle_clock(struct sampler *sampler)
-{
-	struct range_clock *clock = &sampler->ranges.clock;
-	struct stamp_search search = {.broken_at = clock->broken_at};
-
-	stamp_search_batch(&search, &sampler->batch, sampler->next_step, sampler->next_mark);
-	if (search.outcome == STAMP_SOUGHT)
-		stamp_search_batch(&search, sampler_look_ahead(sampler), 0, 0);
-	range_clock_settle(clock, &search);
+	sampler->now =
+		(struct trace_time){sampler->cursor.clock.order, cursor_ns(&sampler->cursor)};
 }
 
 /* Streams with the same time take turns range by range, so the limit itself is too late. */
@@ -55,57 +96,56 @@ static uint64_t last_order_in_turn(const struct sampler *sampler)
 /* Comes to a range of so many instructions, or to anything else that needs a time if that is 0. */
 static bool arrive(struct sampler *sampler, unsigned instructions)
 {
-	struct ranges *ranges = &sampler->ranges;
+	struct etm_sampler *etm = own(sampler);
 
-	if (!ranges->is_due) {
-		if (ranges->clock.state == CLOCK_ADRIFT)
-			settle_clock(sampler);
-		else if (ranges->clock.state == CLOCK_RUNNING && instructions)
-			range_clock_pass(&ranges->clock, instructions);
-		else
+	if (!etm->is_due) {
+		if (!cursor_run_clock(&sampler->cursor, instructions))
 			return true;
 		read_clock(sampler);
 	}
-	ranges->is_due = !ranges->has_turn && sampler->now.order >= last_order_in_turn(sampler);
-	ranges->has_turn = false;
-	return !ranges->is_due;
+	/* A stream that has just got the turn plays a range, whatever the limit. */
+	etm->is_due = !sampler->has_new_turn && sampler->now.order >= last_order_in_turn(sampler);
+	sampler->has_new_turn = false;
+	return !etm->is_due;
 }
 
-static const struct context *context_of_exit(const struct sampler *sampler)
+static const struct context *context_of_exit(struct sampler *sampler)
 {
-	const struct range_exit *exit = &sampler->ranges.exit;
-	return exit->kind == EXIT_TRACE_BEGIN ? &sampler->context : &exit->context;
+	const struct range_exit *exit = &own(sampler)->exit;
+	return exit->kind == EXIT_TRACE_BEGIN ? &sampler->cursor.context : &exit->context;
 }
 
 /* Brings the thread's stacks up to the branch's target, which is 0 at the end of the trace. */
 static void follow_exit(struct sampler *sampler, uint64_t address)
 {
-	struct range_exit *exit = &sampler->ranges.exit;
+	struct range_exit *exit = &own(sampler)->exit;
 	struct stack_branch branch = {context_of_exit(sampler), exit->from, address,
 				      exit->return_address, exit->stack_flags};
 
 	if (!sampler->stacks)
 		return;
-	if (sampler->ranges.after_gap)
+	if (own(sampler)->after_gap)
 		perf_stacks_forget(sampler->stacks, branch.context);
-	sampler->ranges.after_gap = false;
+	own(sampler)->after_gap = false;
 	exit->leaves_frame =
 		perf_stacks_take_branch(sampler->stacks, sampler->trace_number, &branch);
 }
 
-static void add_exit_to_ring(struct ranges *ranges, uint64_t address)
+static void add_exit_to_ring(struct sampler *sampler, uint64_t address)
 {
-	if (ranges->exit.kind == EXIT_TRACE_BEGIN)
-		ranges->ring.count = 0;
+	const struct etm_sampler *etm = own(sampler);
+
+	if (etm->exit.kind == EXIT_TRACE_BEGIN)
+		sampler->ring.count = 0;
 	else
-		branch_ring_add(&ranges->ring,
-				(struct branch_entry){ranges->exit.from, address, ENTRY_PREDICTED});
+		branch_ring_add(&sampler->ring,
+				(struct branch_entry){etm->exit.from, address, ENTRY_PREDICTED});
 }
 
 /* `target` is NULL at the end of the trace. */
 static void sample_exit(struct sampler *sampler, const struct block *target, uint64_t address)
 {
-	const struct range_exit *exit = &sampler->ranges.exit;
+	const struct range_exit *exit = &own(sampler)->exit;
 	if (!(exit->flags & sampler->branch_filter))
 		return;
 
@@ -123,17 +163,17 @@ static void sample_exit(struct sampler *sampler, const struct block *target, uin
 static void give_instruction(struct sampler *sampler, struct sample *sample)
 {
 	sample->period = period_take_sample(&sampler->period);
-	sample->branch_stack = sampler->ranges.ring.latest;
-	sample->branch_stack_size = sampler->ranges.ring.count;
+	sample->branch_stack = sampler->ring.latest;
+	sample->branch_stack_size = sampler->ring.count;
 	sampler_give(sampler, sample);
 }
 
 static void sample_instruction(struct sampler *sampler, unsigned index)
 {
-	const struct block *block = sampler->block;
+	const struct block *block = sampler->cursor.block;
 	struct sample sample =
 		sampler_sample(sampler, SAMPLE_INSTRUCTION, block_address_of(block, index), 0,
-			       sampler->ranges.exit.flags);
+			       own(sampler)->exit.flags);
 
 	sample.mapping = block->mapping;
 	sample.instruction_size = block->sizes[index];
@@ -143,8 +183,8 @@ static void sample_instruction(struct sampler *sampler, unsigned index)
 /* Before perf clears the ring, it shows it in a sample that cuts the period short. */
 static void sample_last_range(struct sampler *sampler)
 {
-	const struct range_exit *last = &sampler->ranges.last_range;
-	if (last->kind == EXIT_NONE || !sampler->itrace->instructions || !sampler->ranges.ring.size)
+	const struct range_exit *last = &own(sampler)->last_range;
+	if (last->kind == EXIT_NONE || !sampler->itrace->instructions || !sampler->ring.size)
 		return;
 
 	struct sample sample =
@@ -157,20 +197,20 @@ static void sample_last_range(struct sampler *sampler)
 	give_instruction(sampler, &sample);
 }
 
-void ranges_finish(struct sampler *sampler)
+static void finish(struct sampler *sampler)
 {
-	sampler->now.ns = sampler->ranges.end_ns;
+	sampler->now.ns = own(sampler)->end_ns;
 	sample_last_range(sampler);
 }
 
 static void sample_by_time(struct sampler *sampler, unsigned count)
 {
-	struct ranges *ranges = &sampler->ranges;
+	struct etm_sampler *etm = own(sampler);
 	uint64_t ns = sampler->now.ns;
-	bool is_due = ranges->deadline && ns >= ranges->deadline;
+	bool is_due = etm->deadline && ns >= etm->deadline;
 
-	if (is_due || !ranges->deadline)
-		ranges->deadline = ns - ns % ranges->period_ns + ranges->period_ns;
+	if (is_due || !etm->deadline)
+		etm->deadline = ns - ns % etm->period_ns + etm->period_ns;
 	sampler->period.since_sample++;
 	if (is_due)
 		sample_instruction(sampler, sampler->played);
@@ -195,12 +235,12 @@ static void leave_range(struct sampler *sampler, const struct block *block, unsi
 {
 	bool whole = played == block->instructions;
 
-	sampler->ranges.exit = (struct range_exit){
+	own(sampler)->exit = (struct range_exit){
 		.kind = EXIT_STRAIGHT_ON,
 		.flags = whole ? sample_flags(block) : 0,
 		.from = whole ? block_last_address(block) : block_address_of(block, played - 1),
 		.mapping = block->mapping,
-		.context = sampler->context,
+		.context = sampler->cursor.context,
 		.size = block->sizes[played - 1],
 		.isa = block->isa,
 		.stack_flags = whole && sampler->stacks ? stack_flags(block) : 0,
@@ -216,18 +256,18 @@ static bool play_range(struct sampler *sampler, unsigned count)
 	if (!arrive(sampler, count - sampler->played))
 		return false;
 
-	uint64_t address = block_address_of(sampler->block, sampler->played);
-	bool branched = sampler->ranges.exit.kind >= EXIT_TRACE_BEGIN;
+	uint64_t address = block_address_of(sampler->cursor.block, sampler->played);
+	bool branched = own(sampler)->exit.kind >= EXIT_TRACE_BEGIN;
 	if (branched) {
 		follow_exit(sampler, address);
-		add_exit_to_ring(&sampler->ranges, address);
+		add_exit_to_ring(sampler, address);
 	}
 	if (sampler->itrace->instructions)
 		(samples_by_time(sampler) ? sample_by_time
 					  : sample_by_count)(sampler, count - sampler->played);
 	if (branched)
-		sample_exit(sampler, sampler->block, address);
-	leave_range(sampler, sampler->block, count);
+		sample_exit(sampler, sampler->cursor.block, address);
+	leave_range(sampler, sampler->cursor.block, count);
 	sampler->played = count;
 	return true;
 }
@@ -235,18 +275,19 @@ static bool play_range(struct sampler *sampler, unsigned count)
 /* How many instructions can go by with no sample of one, and no change that the sink would show. */
 static uint64_t bulk_allowance(struct sampler *sampler)
 {
-	const struct ranges *ranges = &sampler->ranges;
+	const struct etm_sampler *etm = own(sampler);
 	uint64_t order = last_order_in_turn(sampler), grain = sampler->sink->time_grain;
 
-	if (sampler->branch_filter && grain && sampler->session->decoder->order_is_time)
+	if (sampler->branch_filter && grain && sampler->cursor.order_is_time)
 		order = MIN(order, sampler->now.ns - sampler->now.ns % grain + grain);
-	if (sampler->session->decoder->order_is_time)
-		order = MIN(order, windows_next_edge(&sampler->session->windows, sampler->now.ns));
+	if (sampler->cursor.order_is_time)
+		order = MIN(order,
+			    windows_next_edge(&sampler->cursor.session->windows, sampler->now.ns));
 	if (!sampler->itrace->instructions)
-		return range_clock_allowance(&ranges->clock, order);
+		return range_clock_allowance(&sampler->cursor.clock, order);
 	if (samples_by_time(sampler))
-		return range_clock_allowance(&ranges->clock, MIN(order, ranges->deadline));
-	return MIN(range_clock_allowance(&ranges->clock, order),
+		return range_clock_allowance(&sampler->cursor.clock, MIN(order, etm->deadline));
+	return MIN(range_clock_allowance(&sampler->cursor.clock, order),
 		   period_countdown(&sampler->period) - 1);
 }
 
@@ -254,7 +295,7 @@ static uint64_t bulk_allowance(struct sampler *sampler)
 static size_t play_in_bulk(struct sampler *sampler, const step_t *steps, size_t count)
 {
 	uint64_t instructions;
-	size_t played = block_info_fit(sampler->session->block_info, steps,
+	size_t played = block_info_fit(&sampler->shared->block_info, steps,
 				       sampler_run_length(sampler, steps, count),
 				       bulk_allowance(sampler), &instructions);
 	if (!played)
@@ -265,51 +306,50 @@ static size_t play_in_bulk(struct sampler *sampler, const step_t *steps, size_t 
 		sampler->period.since_sample += instructions;
 	else if (sampler->itrace->instructions)
 		period_pass(&sampler->period, instructions);
-	range_clock_pass(&sampler->ranges.clock, instructions);
+	range_clock_pass(&sampler->cursor.clock, instructions);
 	read_clock(sampler);
 
 	const struct block *last =
-		graph_block(sampler->session->graph, step_block_id(steps[played - 1]));
+		graph_block(sampler->cursor.graph, step_block_id(steps[played - 1]));
 	leave_range(sampler, last, last->instructions);
 	return played;
 }
 
-bool ranges_play_steps(struct sampler *sampler, size_t end)
+static bool play_steps(struct sampler *sampler)
 {
-	const step_t *steps = sampler->batch.steps.items;
+	const struct cursor *cursor = &sampler->cursor;
 
-	for (; sampler->next_step < end; sampler->next_step++) {
+	for (size_t left; (left = cursor_step_count(cursor));) {
 		/* Marks after a range that was played can have changed its time or thread. */
 		bool is_fresh = !sampler->played;
-		if (!play_range(sampler, sampler->block->instructions))
+		if (!play_range(sampler, sampler->cursor.block->instructions))
 			return false;
-		if (is_fresh)
-			sampler->next_step += play_in_bulk(sampler, steps + sampler->next_step,
-							   end - sampler->next_step - 1);
-		if (step_is_taken(steps[sampler->next_step]))
-			sampler->ranges.exit.kind = EXIT_BRANCH;
-		sampler_enter_block(sampler, step_block_id(steps[sampler->next_step]));
+
+		size_t last = is_fresh ? play_in_bulk(sampler, cursor->steps, left - 1) : 0;
+		if (step_is_taken(cursor->steps[last]))
+			own(sampler)->exit.kind = EXIT_BRANCH;
+		sampler_pass_steps(sampler, last + 1);
 	}
 	return true;
 }
 
 static void play_exception(struct sampler *sampler, const struct mark *mark)
 {
-	struct range_exit *exit = &sampler->ranges.exit;
-	const struct block *block = sampler->block;
+	struct range_exit *exit = &own(sampler)->exit;
+	const struct block *block = sampler->cursor.block;
 	bool follows_branch = exit->kind >= EXIT_BRANCH;
 
 	if (exit->kind == EXIT_NONE || exit->kind == EXIT_TRACE_BEGIN)
 		return;
 	if (exit->kind != EXIT_EXCEPTION)
-		sampler->ranges.interrupted = *exit;
+		own(sampler)->interrupted = *exit;
 	/* perf would write over this branch, and lose it. */
 	if (follows_branch) {
 		follow_exit(sampler, block->address);
 		if (!(mark->flags & BRANCH_TRACE_END))
-			add_exit_to_ring(&sampler->ranges, block->address);
+			add_exit_to_ring(sampler, block->address);
 		sample_exit(sampler, block, block->address);
-		exit->context = sampler->context;
+		exit->context = sampler->cursor.context;
 	}
 	/* Only a system call comes from an instruction that ran. */
 	if (follows_branch || exit->from != mark->from) {
@@ -324,9 +364,9 @@ static void play_exception(struct sampler *sampler, const struct mark *mark)
 }
 
 /* Its `from` is the last instruction that ran. */
-static const struct range_exit *latest_range(const struct ranges *ranges)
+static const struct range_exit *latest_range(const struct etm_sampler *etm)
 {
-	return ranges->exit.kind == EXIT_EXCEPTION ? &ranges->interrupted : &ranges->exit;
+	return etm->exit.kind == EXIT_EXCEPTION ? &etm->interrupted : &etm->exit;
 }
 
 /* perf leaves out the end of a stream's last range, and we do too unless that loses a branch. */
@@ -339,13 +379,13 @@ static bool end_has_sample(const struct range_exit *exit, const struct mark *mar
 
 static void close_ring(struct sampler *sampler, const struct mark *mark)
 {
-	struct ranges *ranges = &sampler->ranges;
-	const struct decoder *decoder = sampler->session->decoder;
-	struct range_exit *last = &ranges->last_range;
+	struct etm_sampler *etm = own(sampler);
+	const struct decoder *decoder = sampler->cursor.session->decoder;
+	struct range_exit *last = &etm->last_range;
 
-	if (last->kind == EXIT_NONE && ranges->exit.kind != EXIT_TRACE_BEGIN)
-		*last = *latest_range(ranges);
-	last->flags = ranges->exit.flags;
+	if (last->kind == EXIT_NONE && etm->exit.kind != EXIT_TRACE_BEGIN)
+		*last = *latest_range(etm);
+	last->flags = etm->exit.flags;
 	/* Without timestamps, perf has one at the end of each fragment too. */
 	if (mark->ends_fragment && (!decoder->timed || decoder->time_is_optional))
 		sample_last_range(sampler);
@@ -360,78 +400,77 @@ static void close_ring(struct sampler *sampler, const struct mark *mark)
 
 static bool play_trace_end(struct sampler *sampler, const struct mark *mark)
 {
-	struct ranges *ranges = &sampler->ranges;
+	struct etm_sampler *etm = own(sampler);
 
-	if (!ranges->is_due)
-		ranges->end_ns = sampler->now.ns;
+	if (!etm->is_due)
+		etm->end_ns = sampler->now.ns;
 	if (!arrive(sampler, 0))
 		return false;
 	close_ring(sampler, mark);
-	ranges->exit.flags |= BRANCH | BRANCH_TRACE_END;
-	ranges->exit.stack_flags |= BRANCH_TRACE_END;
-	if (ranges->exit.kind != EXIT_NONE && ranges->exit.kind != EXIT_TRACE_BEGIN)
+	etm->exit.flags |= BRANCH | BRANCH_TRACE_END;
+	etm->exit.stack_flags |= BRANCH_TRACE_END;
+	if (etm->exit.kind != EXIT_NONE && etm->exit.kind != EXIT_TRACE_BEGIN)
 		follow_exit(sampler, 0);
-	if (end_has_sample(&ranges->exit, mark))
+	if (end_has_sample(&etm->exit, mark))
 		sample_exit(sampler, NULL, 0);
-	ranges->exit.kind = EXIT_NONE;
-	ranges->deadline = 0;
+	etm->exit.kind = EXIT_NONE;
+	etm->deadline = 0;
 	return true;
 }
 
 static bool play_branch(struct sampler *sampler, const struct mark *mark)
 {
-	struct range_exit *exit = &sampler->ranges.exit;
+	struct range_exit *exit = &own(sampler)->exit;
 
 	if (mark->flags & BRANCH_TRACE_BEGIN) {
 		*exit = (struct range_exit){
 			.kind = EXIT_TRACE_BEGIN, .flags = mark->flags, .stack_flags = mark->flags};
 	} else if (mark->subkind == BRANCH_BY_EXCEPTION) {
 		/* The end of the trace can have had to wait, with the exception played. */
-		if (!sampler->ranges.is_due)
+		if (!own(sampler)->is_due)
 			play_exception(sampler, mark);
 	} else if (mark->flags & (BRANCH_INTERRUPT | BRANCH_SYSTEM)) {
 		exit->kind = EXIT_BRANCH;
 		exit->flags = exit->stack_flags = mark->flags & ~BRANCH_TRACE_END;
-	} else if (mark->ran && mark->ran == sampler->block->instructions) {
+	} else if (mark->ran && mark->ran == sampler->cursor.block->instructions) {
 		exit->kind = EXIT_BRANCH;
 	}
 	if ((mark->flags & BRANCH_TRACE_END) && !play_trace_end(sampler, mark))
 		return false;
-	sampler_enter_block(sampler, mark->block);
 	return true;
 }
 
 /* perf pairs a branch into missing code with whatever it can read next. We know the true target. */
 static void play_fault(struct sampler *sampler, const struct mark *mark)
 {
-	struct range_exit *exit = &sampler->ranges.exit;
+	struct range_exit *exit = &own(sampler)->exit;
 
 	if (exit->kind >= EXIT_BRANCH) {
-		follow_exit(sampler, sampler->block->address);
-		add_exit_to_ring(&sampler->ranges, sampler->block->address);
-		sample_exit(sampler, sampler->block, sampler->block->address);
+		follow_exit(sampler, sampler->cursor.block->address);
+		add_exit_to_ring(sampler, sampler->cursor.block->address);
+		sample_exit(sampler, sampler->cursor.block, sampler->cursor.block->address);
 		exit->kind = EXIT_NONE;
 	}
 	if (sampler->stacks && mark->subkind != FAULT_NO_CODE)
-		perf_stacks_forget(sampler->stacks, &sampler->context);
+		perf_stacks_forget(sampler->stacks, &sampler->cursor.context);
 
 	/* Where no code is found, no range brings the time up to the clock. */
-	uint64_t ns = clock_ns(sampler);
-	if (windows_hold(&sampler->session->windows, ns) &&
-	    missing_files_report(&sampler->session->missing, mark))
+	uint64_t ns = cursor_ns(&sampler->cursor);
+	if (session_holds_time(sampler->cursor.session, ns) &&
+	    error_limits_admit(&sampler->shared->errors, mark))
 		sampler_report_fault(sampler, mark, ns);
 }
 
 /* The first count in each period has a sample, at the last instruction that it covers. */
 static void play_cycles(struct sampler *sampler, const struct mark *mark)
 {
-	struct ranges *ranges = &sampler->ranges;
-	const struct range_exit *exit = latest_range(ranges);
-	uint64_t periods = samples_by_time(sampler) ? sampler->now.ns / ranges->period_ns
+	struct etm_sampler *etm = own(sampler);
+	const struct range_exit *exit = latest_range(etm);
+	uint64_t periods = samples_by_time(sampler) ? sampler->now.ns / etm->period_ns
 						    : mark->to / sampler->period.length;
 
 	ipc_take_mark(&sampler->ipc, mark);
-	if (periods == ranges->cycle_periods || !exit->from)
+	if (periods == etm->cycle_periods || !exit->from)
 		return;
 
 	struct sample sample = sampler_sample(sampler, SAMPLE_CYCLES, exit->from, 0, exit->flags);
@@ -439,7 +478,7 @@ static void play_cycles(struct sampler *sampler, const struct mark *mark)
 	sample.mapping = exit->mapping;
 	sample.instruction_size = exit->size;
 	sample.isa = exit->isa;
-	ranges->cycle_periods = periods;
+	etm->cycle_periods = periods;
 	sampler_give_cycles(sampler, sample);
 }
 
@@ -448,41 +487,34 @@ static bool needs_time(const struct mark *mark)
 	return mark->kind == MARK_TIME || mark->kind == MARK_EVENT || mark->kind == MARK_FAULT;
 }
 
-bool ranges_play_mark(struct sampler *sampler, const struct mark *mark)
+static bool play_mark(struct sampler *sampler, const struct mark *mark)
 {
 	bool is_visit = mark->kind == MARK_EVENT && mark->subkind == EVENT_INSTRUCTION;
 	if (!play_range(sampler, mark->ran) || (needs_time(mark) && !arrive(sampler, is_visit)))
 		return false;
 
-	switch (mark->kind) {
-	case MARK_BRANCH:
+	if (mark->kind == MARK_BRANCH)
 		return play_branch(sampler, mark);
-	case MARK_MOVE:
-		sampler_enter_block(sampler, mark->block);
-		break;
-	case MARK_CYCLES:
+	if (mark->kind == MARK_CYCLES)
 		play_cycles(sampler, mark);
-		break;
-	case MARK_CONTEXT:
-		sampler->context = mark->context;
-		break;
-	case MARK_GAP:
-		sampler->ranges.after_gap = true;
-		break;
-	case MARK_EVENT:
+	else if (mark->kind == MARK_GAP)
+		take_gap(sampler);
+	else if (mark->kind == MARK_EVENT)
 		sampler_give_event(sampler, mark);
-		break;
-	case MARK_FAULT:
+	else if (mark->kind == MARK_FAULT)
 		play_fault(sampler, mark);
-		break;
-	case MARK_LOSS:
-	case MARK_STRETCH:
-		break;
-	default:
-		range_clock_take(&sampler->ranges.clock, mark);
-		break;
-	}
 	return true;
 }
 
-const struct sample_rules etm_sample_rules = {ranges_play_steps, ranges_play_mark};
+const struct sample_rules etm_sample_rules = {
+	.size = sizeof(struct etm_sampler),
+	.init = init,
+	.play_steps = play_steps,
+	.play_mark = play_mark,
+	.take_gap = take_gap,
+	.finish = finish,
+	.cycles_setting = "the cycacc of ETMv4 or ETE",
+	.cycles_lag = true,
+	.has_true_stacks = true,
+	.decodes_last = true,
+};

@@ -1,7 +1,37 @@
-#include "protocol/pt/samples.h"
-
+/*
+ * Makes samples as perf does for Intel PT: each at the point where its instruction, branch or event
+ * is met, with the time that the flow has given by then.
+ */
 #include "perf/sampler.h"
 #include "protocol/pt/protocol.h"
+
+struct pt_sampler {
+	struct sampler sampler;
+	/* The latest timestamp. It becomes the samples' time at the next point that can have one.
+	 */
+	struct trace_time marked;
+	/* The block whose last instruction ended the trace, or NULL. */
+	const struct block *ended_in;
+	/* For the sample of a CLI or an STI that is due next, else 0. */
+	uint32_t toggle_flags;
+};
+
+static struct pt_sampler *own(struct sampler *sampler)
+{
+	return (struct pt_sampler *)sampler;
+}
+
+/* As in perf, a thread loses its stacks after a gap, and when it moves to another CPU. */
+static void take_gap(struct sampler *sampler)
+{
+	sampler->trace_number = perf_stacks_new_trace(&sampler->shared->stacks);
+}
+
+static void init(struct sampler *sampler)
+{
+	take_gap(sampler);
+	period_init(&sampler->period, sampler->itrace, &sampler->cursor.session->decoder->timebase);
+}
 
 /*
  * Comes to a point that can have a sample. perf merges its streams at these points only, whether or
@@ -9,14 +39,15 @@
  */
 static bool arrive(struct sampler *sampler)
 {
-	if (sampler->marked.order > sampler->now.order)
-		sampler->now = sampler->marked;
+	if (own(sampler)->marked.order > sampler->now.order)
+		sampler->now = own(sampler)->marked;
 	return sampler->now.order < sampler->limit;
 }
 
-static bool has_arrived(const struct sampler *sampler)
+static bool has_arrived(struct sampler *sampler)
 {
-	return sampler->marked.order <= sampler->now.order && sampler->now.order < sampler->limit;
+	return own(sampler)->marked.order <= sampler->now.order &&
+	       sampler->now.order < sampler->limit;
 }
 
 /* Of the instruction that makes a branch. 0 if none does. */
@@ -35,8 +66,8 @@ static unsigned size_of_source(const struct block *block, uint64_t from, uint32_
 static void sample_branch(struct sampler *sampler, uint64_t from, uint64_t to, uint32_t flags,
 			  const struct block *next)
 {
-	unsigned size = size_of_source(sampler->block, from, flags);
-	struct stack_branch branch = {&sampler->context, from, to, from + size, flags};
+	unsigned size = size_of_source(sampler->cursor.block, from, flags);
+	struct stack_branch branch = {&sampler->cursor.context, from, to, from + size, flags};
 	bool leaves_frame =
 		sampler->stacks &&
 		perf_stacks_take_branch(sampler->stacks, sampler->trace_number, &branch);
@@ -46,10 +77,10 @@ static void sample_branch(struct sampler *sampler, uint64_t from, uint64_t to, u
 	struct sample sample = sampler_sample(sampler, SAMPLE_BRANCH, from, to, flags);
 	sample.instruction_size = size;
 	sample.leaves_frame = leaves_frame;
-	sample.ended_in = from ? NULL : sampler->ended_in;
+	sample.ended_in = from ? NULL : own(sampler)->ended_in;
 	sample.target_mapping = to ? next->mapping : NULL;
-	if (from - sampler->block->address < sampler->block->size)
-		sample.mapping = sampler->block->mapping;
+	if (from - sampler->cursor.block->address < sampler->cursor.block->size)
+		sample.mapping = sampler->cursor.block->mapping;
 	sampler_give(sampler, &sample);
 }
 
@@ -62,11 +93,11 @@ static void pass_instructions(struct sampler *sampler, unsigned count)
 /* Plays the instruction that the countdown has come down to. */
 static void sample_instruction(struct sampler *sampler, uint64_t target, uint32_t flags)
 {
-	uint64_t ip = block_address_of(sampler->block, sampler->played);
+	uint64_t ip = block_address_of(sampler->cursor.block, sampler->played);
 	struct sample sample = sampler_sample(sampler, SAMPLE_INSTRUCTION, ip, target, flags);
 
-	sample.mapping = sampler->block->mapping;
-	sample.instruction_size = sampler->block->sizes[sampler->played];
+	sample.mapping = sampler->cursor.block->mapping;
+	sample.instruction_size = sampler->cursor.block->sizes[sampler->played];
 	pass_instructions(sampler, 1);
 	sample.period = period_take_sample(&sampler->period);
 	/* The first that is not skipped stands for those before it too. */
@@ -74,7 +105,7 @@ static void sample_instruction(struct sampler *sampler, uint64_t target, uint32_
 		sampler->period.since_sample = sample.period;
 	if (sampler->counts_cycles)
 		sampler_give_cycles(sampler, sample);
-	sampler->toggle_flags = 0;
+	own(sampler)->toggle_flags = 0;
 }
 
 /* Plays instructions that are no branches, until `count` of the block's have been played. */
@@ -88,8 +119,8 @@ static bool play_up_to(struct sampler *sampler, unsigned count)
 		if (!arrive(sampler))
 			return false;
 		sample_instruction(sampler, 0,
-				   sampler->toggle_flags ? sampler->toggle_flags
-							 : sampler->mode_flags);
+				   own(sampler)->toggle_flags ? own(sampler)->toggle_flags
+							      : sampler->mode_flags);
 	}
 	return true;
 }
@@ -97,7 +128,7 @@ static bool play_up_to(struct sampler *sampler, unsigned count)
 /* Plays the rest of the block. `target` is 0 unless its last instruction branches. */
 static bool finish_block(struct sampler *sampler, bool taken, uint64_t target, uint32_t flags)
 {
-	if (!play_up_to(sampler, sampler->block->instructions - 1))
+	if (!play_up_to(sampler, sampler->cursor.block->instructions - 1))
 		return false;
 
 	bool counts = itrace_has_period(sampler->itrace);
@@ -115,29 +146,29 @@ static bool finish_block(struct sampler *sampler, bool taken, uint64_t target, u
 
 static bool play_step(struct sampler *sampler, step_t step)
 {
-	const struct block *next = graph_block(sampler->session->graph, step_block_id(step));
-	uint32_t flags = block_flags(sampler->block) | sampler->mode_flags;
+	const struct block *next = graph_block(sampler->cursor.graph, step_block_id(step));
+	uint32_t flags = block_flags(sampler->cursor.block) | sampler->mode_flags;
 	bool taken = step_is_taken(step);
 
 	if (!finish_block(sampler, taken, taken ? next->address : 0, flags))
 		return false;
-	sampler->ipc.instructions += sampler->block->instructions;
+	sampler->ipc.instructions += sampler->cursor.block->instructions;
 	if (taken)
-		sample_branch(sampler, block_last_address(sampler->block), next->address, flags,
-			      next);
-	sampler_enter_block(sampler, next->id);
+		sample_branch(sampler, block_last_address(sampler->cursor.block), next->address,
+			      flags, next);
+	sampler_pass_steps(sampler, 1);
 	return true;
 }
 
 /* A period of instructions needs no look at the clock between blocks. */
 static size_t pass_by_count(struct sampler *sampler, const step_t *steps, size_t count)
 {
-	uint64_t first = sampler->block->instructions - sampler->played, more;
+	uint64_t first = sampler->cursor.block->instructions - sampler->played, more;
 	uint64_t countdown = period_countdown(&sampler->period);
 	if (first >= countdown)
 		return 0;
 
-	size_t passed = block_info_fit(sampler->session->block_info, steps, count - 1,
+	size_t passed = block_info_fit(&sampler->shared->block_info, steps, count - 1,
 				       countdown - first - 1, &more);
 	period_pass(&sampler->period, first + more);
 	return passed + 1;
@@ -145,9 +176,9 @@ static size_t pass_by_count(struct sampler *sampler, const step_t *steps, size_t
 
 static size_t pass_by_ticks(struct sampler *sampler, const step_t *steps, size_t count)
 {
-	const struct graph *graph = sampler->session->graph;
+	const struct graph *graph = sampler->cursor.graph;
 	struct period period = sampler->period;
-	unsigned instructions = sampler->block->instructions - sampler->played;
+	unsigned instructions = sampler->cursor.block->instructions - sampler->played;
 	size_t passed = 0;
 
 	for (; passed < count && period_countdown(&period) > instructions; passed++) {
@@ -171,7 +202,7 @@ static size_t pass_unsampled_steps(struct sampler *sampler, const step_t *steps,
 /* Runs pass the blocks by, so the cache has not got the one where a run ends. */
 static ALWAYS_INLINE void expect_block(const struct sampler *sampler, step_t step)
 {
-	__builtin_prefetch(graph_block(sampler->session->graph, step_block_id(step)));
+	__builtin_prefetch(graph_block(sampler->cursor.graph, step_block_id(step)));
 }
 
 /* Returns how many of the steps it played. */
@@ -187,9 +218,9 @@ static size_t play_in_bulk(struct sampler *sampler, const step_t *steps, size_t 
 	if (count < most) {
 		expect_block(sampler, steps[count - 1]);
 		expect_block(sampler, steps[count]);
-		perf_stacks_catch_up(sampler->session->stacks);
+		perf_stacks_catch_up(&sampler->shared->stacks);
 	}
-	sampler_enter_block(sampler, step_block_id(steps[count - 1]));
+	sampler_pass_steps(sampler, count);
 	return count;
 }
 
@@ -203,44 +234,39 @@ static bool soon_takes_branch(const step_t *steps, size_t count)
 	return false;
 }
 
-bool points_play_steps(struct sampler *sampler, size_t end)
+static bool play_steps(struct sampler *sampler)
 {
-	const step_t *steps = sampler->batch.steps.items;
+	const struct cursor *cursor = &sampler->cursor;
 
-	if (sampler->next_step < end)
-		expect_block(sampler, steps[end - 1]);
-	while (sampler->next_step < end) {
-		size_t next = sampler->next_step;
+	expect_block(sampler, cursor->steps_end[-1]);
+	for (size_t left; (left = cursor_step_count(cursor));) {
 		/* A taken branch is a point of arrival, so the steps around it can go together. */
-		if (!has_arrived(sampler) && soon_takes_branch(steps + next, end - next) &&
+		if (!has_arrived(sampler) && soon_takes_branch(cursor->steps, left) &&
 		    !arrive(sampler))
 			return false;
-
-		size_t played =
-			has_arrived(sampler) ? play_in_bulk(sampler, steps + next, end - next) : 0;
-		if (!played && !play_step(sampler, steps[next]))
+		if (!(has_arrived(sampler) && play_in_bulk(sampler, cursor->steps, left)) &&
+		    !play_step(sampler, *cursor->steps))
 			return false;
-		sampler->next_step += MAX(played, 1);
 	}
 	return true;
 }
 
 static bool play_branch(struct sampler *sampler, const struct mark *mark)
 {
-	bool own = mark->ran && mark->ran == sampler->block->instructions;
+	bool is_own = mark->ran && mark->ran == sampler->cursor.block->instructions;
 
-	if (own ? !finish_block(sampler, true, mark->to, mark->flags)
-		: !play_up_to(sampler, mark->ran) || !arrive(sampler))
+	if (is_own ? !finish_block(sampler, true, mark->to, mark->flags)
+		   : !play_up_to(sampler, mark->ran) || !arrive(sampler))
 		return false;
 	ipc_arrive(&sampler->ipc);
 	sampler->ipc.instructions += mark->ran;
-	sampler->toggle_flags = 0;
+	own(sampler)->toggle_flags = 0;
 	sample_branch(sampler, mark->from, mark->to, mark->flags,
-		      graph_block(sampler->session->graph, mark->block));
-	sampler->ended_in = own && (mark->flags & BRANCH_TRACE_END) ? sampler->block : NULL;
+		      graph_block(sampler->cursor.graph, mark->block));
+	own(sampler)->ended_in =
+		is_own && (mark->flags & BRANCH_TRACE_END) ? sampler->cursor.block : NULL;
 	if (mark->flags & BRANCH_TRACE_END)
 		sampler->period.unbroken = false;
-	sampler_enter_block(sampler, mark->block);
 	return true;
 }
 
@@ -257,7 +283,6 @@ static bool play_misstep(struct sampler *sampler, const struct mark *mark)
 		if (due)
 			sampler->period.since_sample = period_take_sample(&sampler->period);
 	}
-	sampler_enter_block(sampler, mark->block);
 	return true;
 }
 
@@ -266,7 +291,7 @@ static bool play_fault(struct sampler *sampler, const struct mark *mark)
 {
 	if (!sampler->limit)
 		return arrive(sampler);
-	if (!missing_files_report(&sampler->session->missing, mark))
+	if (!error_limits_admit(&sampler->shared->errors, mark))
 		return true;
 
 	if (mark->fault.time.order)
@@ -282,15 +307,15 @@ static bool play_event(struct sampler *sampler, const struct mark *mark)
 
 	ipc_arrive(&sampler->ipc);
 	/* The count is used up, unless the packet has a branch or an instruction to give it to. */
-	sampler->ipc.exact &= mark->at_branch || !sampler->session->decoder->walks_code;
+	sampler->ipc.exact &= mark->at_branch || !sampler->cursor.session->decoder->walks_code;
 	sampler_give_event(sampler, mark);
 	if (mark->subkind == EVENT_INTERRUPT_FLAG && mark->exact_ip && !mark->at_branch &&
 	    itrace_has_period(sampler->itrace) && period_countdown(&sampler->period) == 1)
-		sampler->toggle_flags = mark->flags;
+		own(sampler)->toggle_flags = mark->flags;
 	return true;
 }
 
-bool points_play_mark(struct sampler *sampler, const struct mark *mark)
+static bool play_mark(struct sampler *sampler, const struct mark *mark)
 {
 	if (mark->kind == MARK_BRANCH)
 		return play_branch(sampler, mark);
@@ -301,7 +326,7 @@ bool points_play_mark(struct sampler *sampler, const struct mark *mark)
 
 	switch (mark->kind) {
 	case MARK_TIME:
-		sampler->marked = mark->time;
+		own(sampler)->marked = mark->time;
 		break;
 	case MARK_ESTIMATE:
 		sampler->now = mark->time;
@@ -314,11 +339,8 @@ bool points_play_mark(struct sampler *sampler, const struct mark *mark)
 		period_countdown(&sampler->period);
 		period_end_block(&sampler->period);
 		break;
-	case MARK_CONTEXT:
-		sampler->context = mark->context;
-		break;
 	case MARK_GAP:
-		sampler->trace_number = perf_stacks_new_trace(sampler->session->stacks);
+		take_gap(sampler);
 		break;
 	case MARK_MODE:
 		sampler->mode_flags = mark->flags;
@@ -328,7 +350,6 @@ bool points_play_mark(struct sampler *sampler, const struct mark *mark)
 		break;
 	case MARK_MOVE:
 		sampler->ipc.instructions += mark->ran;
-		sampler_enter_block(sampler, mark->block);
 		break;
 	case MARK_DETAIL:
 		if (sampler->detail_count < SAMPLE_MAX_DETAILS)
@@ -337,6 +358,7 @@ bool points_play_mark(struct sampler *sampler, const struct mark *mark)
 		break;
 	case MARK_EVENT:
 		return play_event(sampler, mark);
+	case MARK_CONTEXT:
 	case MARK_LOSS:
 	case MARK_STRETCH:
 		break;
@@ -346,4 +368,11 @@ bool points_play_mark(struct sampler *sampler, const struct mark *mark)
 	return true;
 }
 
-const struct sample_rules pt_sample_rules = {points_play_steps, points_play_mark};
+const struct sample_rules pt_sample_rules = {
+	.size = sizeof(struct pt_sampler),
+	.init = init,
+	.play_steps = play_steps,
+	.play_mark = play_mark,
+	.take_gap = take_gap,
+	.cycles_setting = "cyc or mtc",
+};

@@ -8,7 +8,7 @@
 #include "image/locate/locate.h"
 #include "image/locate/stand_in_id.h"
 #include "input/jitdump.h"
-#include "output/gap_summary.h"
+#include "output/loss_summary.h"
 
 enum {
 	NAMED_BINARIES = 3
@@ -104,18 +104,21 @@ static struct hwt_error *check_profile(const struct profile *profile,
 	return NULL;
 }
 
-static void warn_of_losses(const struct profile_losses *losses, bool is_coverage,
+static void warn_of_losses(const struct loss_counts *losses, bool is_coverage,
 			   const struct export_request *request)
 {
-	uint64_t gaps = MAX(losses->gaps, losses->full_buffers);
+	/* Most jumps in the trace show in the sideband too. */
+	uint64_t gaps = MAX(add_saturating(losses->of[LOSS_BREAK], loss_counts_rare(losses)),
+			    losses->of[LOSS_FULL_BUFFER]);
 	char message[320];
 
-	if (!losses->overflows && !losses->missing_code && !losses->damaged && !gaps)
+	if (!loss_counts_errors(losses) && !gaps)
 		return;
 	snprintf(message, sizeof(message),
 		 "TRACE WAS LOST (overflows: %" PRIu64 ", gaps: %" PRIu64 ", missing code: %" PRIu64
 		 ", damage: %" PRIu64 "): %s",
-		 losses->overflows, gaps, losses->missing_code, losses->damaged,
+		 losses->of[LOSS_OVERFLOW], gaps, losses->of[LOSS_MISSING_CODE],
+		 losses->of[LOSS_DAMAGE],
 		 is_coverage ? "code that is shown as not run may have run"
 			     : "counts may be too low");
 	request->warn(message);
@@ -142,7 +145,7 @@ static void warn_of_flaws(const struct job *job)
 	struct image_report report = image_report(job->binary.image->symbol_owner);
 	for (size_t i = 0; i < report.flaw_count; i++) {
 		struct text flaw = {0};
-		gap_summary_flaw(job->binary.image, report.flaws[i], &flaw);
+		loss_summary_flaw(job->binary.image, report.flaws[i], &flaw);
 		job->request->warn(flaw.failed ? report.flaws[i] : flaw.data);
 		text_free(&flaw);
 	}
@@ -384,10 +387,10 @@ static struct hwt_error *export_session(struct session *session,
 		binary_file_use_cache(&job.binary, &any->search);
 
 	if (!error)
-		error = edges_count(session, &profiles, NULL);
+		error = edges_count(session, &profiles, NULL, NULL);
 	if (!error)
-		error = session->work.shard.count > 1 ? export_shard(&job, &profiles)
-						      : export_whole(&job, &profiles);
+		error = session->selection.work.shard.count > 1 ? export_shard(&job, &profiles)
+								: export_whole(&job, &profiles);
 	binary_file_close(&job.binary);
 	profiles_free(&profiles);
 	return error;

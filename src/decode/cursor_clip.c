@@ -1,0 +1,245 @@
+/*
+ * Applies the session's windows and filters. A clip reads the whole flow through one cursor, and
+ * writes what is selected as new flow for another. Around the rest, that flow moves to nowhere and
+ * back, so its readers need to know nothing of the selection.
+ */
+#include <stdlib.h>
+
+#include "decode/cursor.h"
+#include "flow/flow_writer.h"
+
+struct clip {
+	struct cursor whole;
+	/* The time that windows go by, and the order of the last timestamp. */
+	uint64_t ns, order;
+
+	/* What is passed on. Its block is the current one, less `skipped` first instructions. */
+	struct flow_writer flow;
+	bool is_inside;
+	unsigned skipped;
+	/* The last time that was passed on. */
+	uint64_t passed_ns;
+	/* The context changed outside the windows, and has yet to be passed on. */
+	bool owes_context;
+};
+
+/* Until a stream has given a time, its first one stands in. */
+static uint64_t or_first_time(const struct clip *clip, uint64_t ns)
+{
+	const struct session *session = clip->whole.session;
+	return ns || !session->windows.count ? ns : session->first_times[clip->whole.stream];
+}
+
+static void read_clock(struct clip *clip, unsigned instructions)
+{
+	cursor_run_clock(&clip->whole, instructions);
+	clip->ns = or_first_time(clip, cursor_ns(&clip->whole));
+}
+
+static bool is_wanted(const struct clip *clip, uint64_t ns)
+{
+	const struct session *session = clip->whole.session;
+	return session_holds_time(session, ns) &&
+	       selection_takes(&session->selection, &clip->whole.context);
+}
+
+/*
+ * Outside the windows the streams have no order, so a context from there could reach a reader in
+ * the middle of what its thread did earlier.
+ */
+static void pass_context(struct clip *clip, uint64_t ns)
+{
+	if (likely(!clip->owes_context) || !session_holds_time(clip->whole.session, ns))
+		return;
+	flow_set_context(&clip->flow, &clip->whole.context);
+	clip->owes_context = false;
+}
+
+/* Whether what happens at this time is passed on. If so, its context has been. */
+static bool admit(struct clip *clip, uint64_t ns)
+{
+	pass_context(clip, ns);
+	return is_wanted(clip, ns);
+}
+
+/* The timestamps around a short window can all lie outside it. */
+static void pass_time(struct clip *clip, uint64_t ns)
+{
+	if (ns > clip->passed_ns)
+		flow_mark(&clip->flow, MARK_TIME)->time = (struct trace_time){clip->order, ns};
+}
+
+/* As admit(), for the branch just passed. A trace begin comes with a time of its own. */
+static bool admit_branch(struct clip *clip, uint32_t flags)
+{
+	uint64_t ns = or_first_time(clip, cursor_branch_ns(&clip->whole));
+
+	if (!admit(clip, ns))
+		return false;
+	if (unlikely(!clip->is_inside) && !(flags & BRANCH_TRACE_BEGIN))
+		pass_time(clip, ns);
+	return true;
+}
+
+static struct block *current_block(const struct clip *clip)
+{
+	return graph_block(clip->flow.graph, clip->whole.block->id);
+}
+
+static void go_inside(struct clip *clip)
+{
+	struct flow_writer *flow = &clip->flow;
+	struct block *block = current_block(clip);
+
+	if (clip->whole.ran) {
+		block = flow_find(flow, block_address_of(block, clip->whole.ran), block->isa);
+		graph_read(flow->graph, flow->space, block);
+	}
+	pass_time(clip, clip->ns);
+	flow_move(flow, block);
+	clip->skipped = clip->whole.ran;
+	clip->is_inside = true;
+}
+
+static void go_outside(struct clip *clip)
+{
+	if (clip->is_inside)
+		flow_move(&clip->flow, graph_nowhere(clip->flow.graph));
+	clip->is_inside = false;
+}
+
+/* Runs the current block until `count` of its instructions have run. */
+static void run_to(struct clip *clip, unsigned count)
+{
+	if (count <= clip->whole.ran)
+		return;
+	if (clip->whole.interpolates)
+		read_clock(clip, count - clip->whole.ran);
+
+	if (!admit(clip, clip->ns))
+		go_outside(clip);
+	else if (!clip->is_inside)
+		go_inside(clip);
+	if (clip->is_inside)
+		clip->flow.ran = count - clip->skipped;
+}
+
+/* `is_inside` says whether the flow that is passed on has come along to the new block. */
+static void enter_block(struct clip *clip, bool is_inside)
+{
+	if (!is_inside)
+		go_outside(clip);
+	clip->skipped = 0;
+	clip->is_inside = is_inside;
+}
+
+static void take_step(struct clip *clip)
+{
+	const struct block *block = clip->whole.block;
+	bool is_taken = step_is_taken(*clip->whole.steps);
+
+	run_to(clip, block->instructions);
+	cursor_pass_steps(&clip->whole, 1);
+
+	struct block *next = (struct block *)clip->whole.block;
+	bool wanted = is_taken ? admit_branch(clip, 0) : clip->is_inside;
+	if (wanted && clip->is_inside)
+		flow_step(&clip->flow, next, is_taken);
+	else if (wanted)
+		flow_branch(&clip->flow, block_last_address(block), next->address,
+			    block_flags(block), next);
+	enter_block(clip, wanted);
+}
+
+static struct mark *copy_mark(struct clip *clip, const struct mark *mark)
+{
+	struct mark *copy = flow_mark(&clip->flow, mark->kind), place = *copy;
+
+	*copy = *mark;
+	copy->position = place.position;
+	copy->ran = place.ran;
+	if (mark_has_time(mark))
+		copy->instructions = flow_instructions(&clip->flow);
+	return copy;
+}
+
+static void take_leave(struct clip *clip, const struct mark *mark)
+{
+	struct flow_writer *flow = &clip->flow;
+	bool wanted = mark->kind == MARK_BRANCH ? admit_branch(clip, mark->flags) : clip->is_inside;
+
+	if (wanted) {
+		copy_mark(clip, mark);
+		flow->instructions += flow->ran;
+		flow->block = current_block(clip);
+		flow->ran = 0;
+	}
+	enter_block(clip, wanted);
+}
+
+static void take_time(struct clip *clip, const struct mark *mark)
+{
+	clip->order = mark->time.order;
+	if (!clip->whole.interpolates)
+		clip->ns = clip->whole.time.ns;
+	if (!session_holds_time(clip->whole.session, mark->time.ns))
+		return;
+
+	/* What is not selected has no time, but keeps its place among the streams. */
+	clip->passed_ns = is_wanted(clip, mark->time.ns) ? mark->time.ns : 0;
+	copy_mark(clip, mark)->time.ns = clip->passed_ns;
+}
+
+static void take_mark(struct clip *clip)
+{
+	const struct mark *mark = clip->whole.mark;
+
+	run_to(clip, mark->ran);
+	/* Where no code is found, no instruction brings the time up to the clock. */
+	if (mark->kind == MARK_FAULT && clip->whole.interpolates)
+		read_clock(clip, 0);
+	cursor_pass_mark(&clip->whole);
+
+	if (mark_leaves_block(mark)) {
+		take_leave(clip, mark);
+	} else if (mark_has_time(mark)) {
+		take_time(clip, mark);
+	} else if (mark->kind == MARK_CONTEXT) {
+		clip->flow.space = mark->context.task.space;
+		clip->owes_context = true;
+		pass_context(clip, clip->ns);
+	} else if (!mark_is_time(mark) && admit(clip, clip->ns)) {
+		copy_mark(clip, mark);
+	}
+}
+
+static struct hwt_error *read_clipped(struct cursor *cursor, struct batch *batch)
+{
+	struct clip *clip = cursor->clip;
+
+	if (!flow_begin_batch(&clip->flow, batch))
+		return error_no_memory();
+	while (batch_is_empty(batch) && cursor_fill(&clip->whole))
+		for (enum cursor_item item; (item = cursor_peek(&clip->whole));)
+			(item == CURSOR_STEPS ? take_step : take_mark)(clip);
+	batch->is_warm_up = clip->whole.batch.is_warm_up;
+	return flow_end_batch(&clip->flow);
+}
+
+void cursor_open(struct cursor *cursor, struct session *session, size_t stream)
+{
+	cursor_open_whole(cursor, session, stream);
+	cursor->is_whole = cursor->interpolates = false;
+	if (!session->windows.count && selection_takes_all(&session->selection))
+		return;
+
+	cursor->read = read_clipped;
+	cursor->clip = calloc(1, sizeof(*cursor->clip));
+	if (!cursor->clip) {
+		cursor->error = error_no_memory();
+		return;
+	}
+	cursor_open_whole(&cursor->clip->whole, session, stream);
+	flow_writer_init(&cursor->clip->flow, session->graph);
+	cursor->clip->ns = or_first_time(cursor->clip, 0);
+}

@@ -1,0 +1,17 @@
+/*
+ * The record of losses in words: what a decode lacked, what that cost, and what would mend it. Each
+ * command ends with this text on standard error, and `stat` has it in its output too.
+ */
+#pragma once
+
+#include "base/text.h"
+#include "decode/session.h"
+
+/* Adds indented lines that are safe for a terminal, or none if there are no gaps. */
+void loss_summary_text(const struct losses *losses, struct text *text);
+
+/* Adds one of the flaws in the image's report, with a final zero. */
+void loss_summary_flaw(const struct image *image, const char *flaw, struct text *text);
+
+/* Adds a warning for each file of another build that has cost only symbols or source lines. */
+void loss_summary_wrong_files(const struct session *session, struct text *text);
