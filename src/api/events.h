@@ -1,8 +1,23 @@
 /* Turns the flow of all streams into the library's events, a few hundred at a time. */
 #pragma once
 
-#include "api/threads.h"
+#include "base/arena.h"
+#include "base/table.h"
 #include "decode/session.h"
+#include "flow/flow.h"
+#include "hwtrace.h"
+
+/* The threads that events have pointed to. */
+
+/* A zeroed one is empty. */
+struct known_threads {
+	struct table by_context;
+	struct arena arena;
+};
+
+space_t known_thread_space(const struct hwt_thread *thread);
+
+void known_threads_free(struct known_threads *threads);
 
 struct event_reader;
 

@@ -9,7 +9,6 @@
 
 #include "decode/cursor.h"
 #include "perf/error_limits.h"
-#include "perf/ipc.h"
 #include "perf/perf_stacks.h"
 #include "perf/period.h"
 

@@ -1,7 +1,7 @@
 /* Trees with a node for each path of calls. They can be very deep, so nothing here recurses. */
 #pragma once
 
-#include "analysis/stacks/calls.h"
+#include "analysis/stacks/observer.h"
 
 struct figures {
 	/* Those whose beginning was seen. */

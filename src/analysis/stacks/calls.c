@@ -1,9 +1,152 @@
 #include "analysis/stacks/calls.h"
 
-#include "analysis/stacks/block_info.h"
-#include "analysis/stacks/emulated_time.h"
-#include "analysis/stacks/forks.h"
+#include <string.h>
+
+#include "analysis/stacks/stack.h"
 #include "decode/merge.h"
+
+/*
+ * What following calls asks of every block that it passes, in arrays by the block's id. They spare
+ * it the blocks themselves and the symbol tables.
+ */
+
+enum {
+	/* The block ends in a call or a return. */
+	SUMMARY_CALLS_OR_RETURNS = 1
+};
+
+/* All that it takes to tell that a step leaves the stack alone. */
+struct block_summary {
+	/* Its function's index plus one, with SUMMARY_CALLS_OR_RETURNS below it. 0 if it is not
+	 * known. */
+	uint32_t key;
+	uint32_t instructions;
+};
+
+struct call_block_info {
+	const struct graph *graph;
+	struct functions *functions;
+	VECTOR(struct block_summary) summaries;
+	/* Each holds once its block has been learnt. */
+	VECTOR(struct arrival) arrivals;
+};
+
+/* Its key is 0 when memory runs out. */
+static inline struct block_summary call_block_summary(struct call_block_info *info, uint32_t id)
+{
+	struct block_summary summary = info->summaries.items[id];
+	return likely(summary.key) ? summary : call_block_info_fill(info, id);
+}
+
+static inline bool step_can_change_stack(struct block_summary from, struct block_summary to)
+{
+	return from.key != (to.key & ~SUMMARY_CALLS_OR_RETURNS);
+}
+
+/* Makes room for the blocks of the batches so far. False when memory runs out. */
+static bool call_block_info_cover(struct call_block_info *info)
+{
+	size_t count = graph_block_count(info->graph);
+
+	return vector_extend_to(&info->summaries, count) &&
+	       vector_extend_to(&info->arrivals, count);
+}
+
+static void call_block_info_free(struct call_block_info *info)
+{
+	vector_free(&info->summaries);
+	vector_free(&info->arrivals);
+}
+
+/* A block can be arrived at before it has been read, so its summary is kept only once it has. */
+static struct block_summary call_block_info_fill(struct call_block_info *info, uint32_t id)
+{
+	const struct block *block = graph_block(info->graph, id);
+	struct arrival *arrival = &info->arrivals.items[id];
+
+	*arrival = (struct arrival){.block = block, .address = block->address};
+	arrival->function = functions_holding(info->functions, block, &arrival->is_entry);
+	if (!arrival->function)
+		return (struct block_summary){0};
+
+	struct block_summary summary = {.key = (arrival->function->index + 1) << 1};
+	if (!block_is_read(block))
+		return summary;
+	arrival->size = block->size;
+	arrival->kind = block->kind;
+	summary.instructions = block->instructions;
+	if (block_flags(block) & (BRANCH_CALL | BRANCH_RETURN))
+		summary.key |= SUMMARY_CALLS_OR_RETURNS;
+	return info->summaries.items[id] = summary;
+}
+
+/*
+ * The durations of an emulated trace are a model: a nanosecond for each instruction, the time that
+ * was really spent in system calls, and nothing for the emulator. This finds the second part. The
+ * trace stops for much else too, such as a signal, a fault or the edge of an address filter, and
+ * the time until it resumes is then the emulator's.
+ */
+
+static bool is_system_call(const struct block *block, const struct mark *mark)
+{
+	if (mark->flags & BRANCH_SYSTEM)
+		return true;
+	if ((mark->flags & BRANCH_ASYNC) || block->kind != INSN_INTERRUPT || !block->mapping)
+		return false;
+
+	/* This is i386's way. INT3 and its like raise a signal instead. */
+	struct bytes code = mapping_code(block->mapping, mark->from);
+	return code.size >= 2 && !memcmp(code.data, "\xcd\x80", 2);
+}
+
+/*
+ * What follows a snapshot may be from much later. Arm's trace does not show that, but a snapshot's
+ * AUX records bear the time that their thread had reached.
+ */
+static bool ends_snapshot(const struct recording *recording, const struct call_thread *thread)
+{
+	const struct sideband_entry *records = recording->sideband.items;
+	moment_t at = 0, high = recording->sideband.count;
+
+	while (at < high) {
+		moment_t middle = at + (high - at) / 2;
+		if (records[middle].time < thread->trace_ns)
+			at = middle + 1;
+		else
+			high = middle;
+	}
+	for (; at < recording->sideband.count && records[at].time == thread->trace_ns; at++)
+		if (recording_record_type(recording, at) == PERF_RECORD_AUX)
+			return true;
+	return false;
+}
+
+/* The trace ends at `mark`, in `block`. If that is for a system call, the thread now waits in it.
+ */
+static void emulated_time_stop(struct stack *stack, const struct recording *recording,
+			       const struct block *block, const struct mark *mark)
+{
+	bool waits = is_system_call(block, mark) && !(recording->snapshots && mark->ends_fragment &&
+						      ends_snapshot(recording, &stack->thread));
+
+	stack->waits_since = waits ? stack->thread.trace_ns : 0;
+}
+
+/* Adds any wait, up to `ns`, to the thread's clock. The stack has yet to hear of the arrival. */
+static void emulated_time_resume(struct stack *stack, const struct recording *recording,
+				 const struct arrival *arrival, uint64_t ns)
+{
+	struct call_thread *thread = &stack->thread;
+	uint64_t since = stack->waits_since;
+	int32_t tid = thread->context.task.tid;
+
+	stack->waits_since = 0;
+	/* A thread that turns up elsewhere has run while tracing was disabled. */
+	if (!since || ns < since || !stack_expects(stack, arrival))
+		return;
+	thread->now.ns += ns - since + emulation_log_waited(recording, tid, ns) -
+			  emulation_log_waited(recording, tid, since);
+}
 
 /* A count of steps since the start of a stretch, and below it that of their instructions. */
 typedef uint32_t progress_t;

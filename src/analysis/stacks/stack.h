@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "analysis/stacks/calls.h"
+#include "analysis/stacks/observer.h"
 
 /* Where control has come to. */
 struct arrival {
@@ -70,3 +70,20 @@ void stack_clear(struct stack *stack, enum call_end end);
 /* The user has left out what came next, so its time and its calls are no frame's. */
 void stack_forget(struct stack *stack);
 void stack_free(struct stack *stack);
+
+/* A parent's stack as it was at a fork, which is kept until the child turns up. */
+struct fork {
+	frames_t frames;
+	const struct block *anchor;
+};
+
+/* Oldest first. */
+typedef VECTOR(struct fork) forks_t;
+
+/* For a thread that has just gone away. Does nothing unless it is forking. */
+void forks_note(forks_t *forks, struct stack *parent);
+
+/* For a thread that has not run yet. Does nothing unless a fork goes on at this address. */
+void forks_inherit(forks_t *forks, struct stack *child, uint64_t address);
+
+void forks_free(forks_t *forks);

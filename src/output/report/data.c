@@ -1,7 +1,6 @@
 /* JSON and CSV, which have the same fields under the same names. */
 #include <inttypes.h>
 
-#include "analysis/stacks/emulated_time.h"
 #include "output/plain_text.h"
 #include "output/report/formats.h"
 

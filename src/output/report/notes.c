@@ -3,8 +3,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "analysis/stacks/emulated_time.h"
-
 void note_measure(const struct call_tree *tree, note_taker *take)
 {
 	if (!tree->is_timed)

@@ -1,0 +1,108 @@
+/*
+ * What an output sees of the call stacks. It fills in a `struct call_observer` and hands that to
+ * calls_follow(), which then tells it of each frame that a thread enters and leaves.
+ */
+#pragma once
+
+#include "analysis/stacks/functions.h"
+#include "flow/flow.h"
+
+/* A thread's two clocks. Neither goes back. */
+struct clocks {
+	/* As `calls.clock` has it. Stays 0 if calls_are_timed() is false. */
+	uint64_t ns;
+	/* Those that this thread has run. */
+	uint64_t instructions;
+};
+
+enum frame_origin {
+	ORIGIN_PLAIN,
+	/* An interrupt or a system call. */
+	ORIGIN_TRAP,
+	/* It began at its first instruction with no call, like a signal handler or coroutine. */
+	ORIGIN_HANDLER,
+	/* A handler returned to it. */
+	ORIGIN_TRAMPOLINE,
+};
+
+/* For the rules of stack.h alone. Each address is 0 if there is none, or if it is unknown. */
+struct frame_links {
+	uint64_t return_address;
+	/* Where a longjmp, and the return from a signal or a gap, would go on in this frame. */
+	uint64_t jump_address, interrupted_at;
+	/* The return address of a call within the function, as a retpoline makes. */
+	uint64_t inner_return;
+	enum frame_origin origin;
+	bool came_by_stub;
+	/* It has run its destructors and passed the exception on. */
+	bool is_cleaned_up;
+};
+
+struct frame {
+	const struct function *function;
+	/* Of its entry, or of the last time that its stack was resumed. */
+	struct clocks start;
+	/* A --time window that starts here shows the call. */
+	uint64_t window_start;
+	/* Its call was not seen, so it may have begun earlier. */
+	bool is_guessed;
+	/* The observer's own. They start at 0, and stay while the frame is suspended. */
+	uint64_t notes[2];
+
+	struct frame_links links;
+};
+
+typedef VECTOR(struct frame) frames_t;
+
+struct call_thread {
+	/* From 0, in the order in which they were met. */
+	uint32_t index;
+	/* As it is now, or was last. */
+	struct context context;
+	struct clocks now;
+	/* The last time that the trace gave. */
+	uint64_t trace_ns;
+	/* Outermost first. In a callback, the frame in question is the last. */
+	frames_t frames;
+	/* The observer's own. NULL at first. */
+	void *data;
+};
+
+enum call_end {
+	CALL_RETURNED,
+	/* It jumped to another function, which returns in its stead. */
+	CALL_REPLACED,
+	/* By longjmp, an exception or exec, or somewhere in a gap. */
+	CALL_UNWOUND,
+	/* The thread goes on in another stack. The frame is entered again later, as resumed. */
+	CALL_SUSPENDED,
+	/* The trace has no more of it. */
+	CALL_UNFINISHED,
+};
+
+struct call_gap {
+	/* 0 if tracing was simply off, as in a system call. */
+	enum fault fault;
+	/* For a fault both are its time. */
+	struct clocks start, end;
+	uint64_t ip;
+};
+
+/* An output's own struct begins with this one. */
+struct call_observer {
+	void (*enter)(struct call_observer *observer, struct call_thread *thread,
+		      struct frame *frame, bool is_resumed);
+	void (*leave)(struct call_observer *observer, struct call_thread *thread,
+		      struct frame *frame, enum call_end end);
+	/*
+	 * The outermost frame has just returned, to a caller that was never seen. `frame` is that
+	 * caller, and is now open. It has been there since its `start`, around all since then.
+	 */
+	void (*enclose)(struct call_observer *observer, struct call_thread *thread,
+			struct frame *frame);
+	/* Optional. */
+	void (*gap)(struct call_observer *observer, struct call_thread *thread,
+		    const struct call_gap *gap);
+	/* Set by the output to end the decode. */
+	bool failed;
+};
