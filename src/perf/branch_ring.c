@@ -121,10 +121,6 @@ struct step_pair {
 	step_t before, step;
 };
 
-enum {
-	GROUP = 8
-};
-
 /*
  * Latest first, and up to a group more than wanted. Every pair is written, and only a taken one
  * kept, as which they are is unpredictable.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/stacks/call_paths.h"
+#include "analysis/stacks/calls.h"
 #include "analysis/stacks/durations.h"
 
 enum {

@@ -31,13 +31,6 @@ struct call_block_info {
 	VECTOR(struct arrival) arrivals;
 };
 
-/* Its key is 0 when memory runs out. */
-static inline struct block_summary call_block_summary(struct call_block_info *info, uint32_t id)
-{
-	struct block_summary summary = info->summaries.items[id];
-	return likely(summary.key) ? summary : call_block_info_fill(info, id);
-}
-
 static inline bool step_can_change_stack(struct block_summary from, struct block_summary to)
 {
 	return from.key != (to.key & ~SUMMARY_CALLS_OR_RETURNS);
@@ -78,6 +71,13 @@ static struct block_summary call_block_info_fill(struct call_block_info *info, u
 	if (block_flags(block) & (BRANCH_CALL | BRANCH_RETURN))
 		summary.key |= SUMMARY_CALLS_OR_RETURNS;
 	return info->summaries.items[id] = summary;
+}
+
+/* Its key is 0 when memory runs out. */
+static inline struct block_summary call_block_summary(struct call_block_info *info, uint32_t id)
+{
+	struct block_summary summary = info->summaries.items[id];
+	return likely(summary.key) ? summary : call_block_info_fill(info, id);
 }
 
 /*
