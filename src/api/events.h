@@ -1,4 +1,7 @@
-/* Turns the flow of all streams into the library's events, a few hundred at a time. */
+/*
+ * Turns the flow of all streams into the library's events, a few hundred at a time. hwt_read()
+ * makes a reader when it is first called, and then asks it for the next events.
+ */
 #pragma once
 
 #include "base/arena.h"
@@ -7,9 +10,7 @@
 #include "flow/flow.h"
 #include "hwtrace.h"
 
-/* The threads that events have pointed to. */
-
-/* A zeroed one is empty. */
+/* The threads that events have pointed to, which outlive the reader. A zeroed one is empty. */
 struct known_threads {
 	struct table by_context;
 	struct arena arena;

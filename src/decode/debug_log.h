@@ -1,4 +1,7 @@
-/* --itrace=d: each packet that a walker reads, and after it the flow that was made of it. */
+/*
+ * The log of --itrace=d. The walkers write each packet that they read to `lines`, and the session
+ * follows that with the flow that was made of it.
+ */
 #pragma once
 
 #include <stdio.h>

@@ -1,8 +1,11 @@
 /*
- * The time that perf gives to Arm's ranges. Timestamps are sparse, so it guesses: from one of them
- * the time rises by a unit for ten instructions, but not past the next. As it cannot look ahead,
- * all of this lags by one timestamp. After a break it does wait for the next, and counts back from
- * it.
+ * Times between sparse timestamps, such as CoreSight's. A cursor tells this clock of each timestamp
+ * and of each range of instructions that runs. It guesses just as perf does, so that a window holds
+ * the same instructions in every command.
+ *
+ * From one timestamp the time rises by a unit for ten instructions, but not past the next. As perf
+ * cannot look ahead, all of this lags by one timestamp. After a break it does wait for the next,
+ * and counts back from it.
  */
 #pragma once
 

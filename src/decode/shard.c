@@ -6,7 +6,7 @@ enum {
 	LEAD_GROWTH = 4
 };
 
-/* Without overflow. */
+/* total * index / count, in a way that cannot overflow. */
 static uint64_t cut_before(uint32_t index, uint32_t count, uint64_t total)
 {
 	return total / count * index + total % count * index / count;

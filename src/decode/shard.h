@@ -1,9 +1,11 @@
 /*
- * Shards: equal parts of a recording's streams laid end to end, which are decoded apart.
+ * Shards are equal parts of a recording's streams laid end to end, which different machines decode.
+ * The workers use this to find a shard's bytes, and to start a walker in the middle of a stream.
  *
  * Two shards meet at an edge: the first sync point beyond their cut that is not inside a block. No
- * walker is at hand to tell the later one its state there. So it rehearses, from far enough back
- * that starting earlier changes nothing. Both note a digest of their state, for `merge` to compare.
+ * walker is at hand to tell the later one its state there. So it decodes a warm-up, from far enough
+ * back that starting earlier changes nothing. Both note a digest of their state, for `merge` to
+ * compare.
  */
 #pragma once
 

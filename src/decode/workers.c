@@ -4,11 +4,12 @@
 #include "protocol/chunks.h"
 
 enum {
-	/* Long beside a PSB interval, which each chunk decodes twice. */
+	/* Much longer than the way between two sync points, which each chunk decodes twice. */
 	USUAL_CHUNK_SIZE = 256 << 10,
 	/* With more slots than this, chunks are shorter, so that their flow still fits. */
 	ROOMY_SLOTS = 12,
-	/* For the flow in all slots. The reader finishes a chunk that has used its share. */
+	/* The memory for the flow in all slots. A chunk that outgrows its share is left to the
+	 * reader. */
 	FLOW_BUDGET = 48 << 20,
 	MAX_SLOTS = 32,
 	MAX_BATCHES = 256,
@@ -33,14 +34,14 @@ struct chunk {
 };
 
 struct lane {
-	/* Our bytes. Chunk `n` begins at the first sync point past `n` chunk sizes. */
+	/* The shard's bytes. Chunk `n` begins at the first sync point past `n` chunk sizes. */
 	uint64_t start, end, chunks;
 	/* It ends at a seam, and not with the stream. */
 	bool is_cut_short;
 	/* The chunks that the reader has come to, and that it or a worker has taken on. */
 	uint64_t entered, claimed;
 
-	/* The reader's own. */
+	/* Only the reading thread uses the rest. */
 	struct flow_writer *walker;
 	struct chunk *playing;
 	/* What is added to a walker's count of instructions to give the stream's. */
@@ -331,7 +332,7 @@ static void shift_counts(struct batch *batch, uint64_t offset)
 			mark->instructions += offset;
 }
 
-/* Leaves the batch empty if it only comes closer to the next. */
+/* Can leave the batch empty though the stream goes on, as it does at the end of a chunk. */
 static struct hwt_error *advance(struct workers *workers, size_t stream, struct batch *batch)
 {
 	struct lane *lane = &workers->lanes[stream];
@@ -412,7 +413,7 @@ static size_t slots_for(size_t helpers)
 	return MIN(3 * helpers + 3, MAX_SLOTS);
 }
 
-/* Shards are cut at places of their own, so they need not agree on it. */
+/* Shards are cut by bytes and not by chunks, so they need not agree on this size. */
 static uint64_t chunk_size_for(const struct work_options *options)
 {
 	size_t slots = slots_for(MAX(options->jobs, 1) - 1);
@@ -422,7 +423,7 @@ static uint64_t chunk_size_for(const struct work_options *options)
 	return (uint64_t)USUAL_CHUNK_SIZE * ROOMY_SLOTS / MAX(slots, ROOMY_SLOTS);
 }
 
-/* Whatever cannot be started is done without. */
+/* A thread that cannot be started is no error, as the reader then does its work. */
 static void start_threads(struct workers *workers, size_t count)
 {
 	workers->slot_count = slots_for(count);

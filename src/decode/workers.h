@@ -1,8 +1,10 @@
 /*
- * Decodes streams in chunks, on several threads, into the very flow that one walker would give.
+ * Decodes streams in chunks, on several threads, into the very flow that one walker would give. A
+ * session asks it for batches in place of the decoder.
  *
- * A worker starts a little before its chunk, and notes its signature at the seam. The reader takes
- * its batches only if the stream's true walker has that signature there too, and the worker's
+ * Chunks meet at sync points called seams. A worker starts a little before its chunk, and at the
+ * seam notes its signature, which is all of its state that bears on the flow. The reading thread
+ * takes its batches only if the stream's true walker has that signature there too, and the worker's
  * walker is then the true one. Otherwise the reader walks on by itself, as it does where no worker
  * has begun.
  */

@@ -1,4 +1,8 @@
-/* The last so many branches, always in one piece and latest first, so a sample needs no copy. */
+/*
+ * The last so many branches, for --itrace=l and L. They are always in one piece and latest first,
+ * so a sample points into the ring and needs no copy. Whole runs of steps are added at once,
+ * through a small table of each block's two ends.
+ */
 #pragma once
 
 #include "base/limits.h"
@@ -18,8 +22,7 @@ struct block_ends {
 struct block_info {
 	const struct graph *graph;
 	VECTOR(struct block_ends) ends;
-	/* The count of instructions with a flag above it, or 0. So one sum tells if all were known.
-	 */
+	/* The count of instructions, or 0. A flag above it lets a sum tell if all were known. */
 	VECTOR(uint32_t) lengths;
 };
 

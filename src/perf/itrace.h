@@ -1,4 +1,7 @@
-/* perf's --itrace option: which samples to make from a trace. */
+/*
+ * perf's --itrace option, whose letters say which samples to make from a trace. Parse it into a
+ * `struct itrace`, or take the default, and pass that to sequence_run().
+ */
 #pragma once
 
 #include "base/error.h"

@@ -1,6 +1,8 @@
 /*
  * Each thread's calls and last branches, kept by perf's rules, for --itrace=g, G, l and L and for
- * the depth of calls. perf keeps none on Arm, so there the rules are simply what is true.
+ * the depth of calls. The samplers tell it of every branch, and it then adds the stacks to samples.
+ * Where perf keeps none for a protocol, the rules are simply what is true. `report` and `export` do
+ * not use these stacks, but those of analysis/stacks.
  */
 #pragma once
 

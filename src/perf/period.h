@@ -1,11 +1,14 @@
-/* Decides which instructions get a sample: one in so many, or one in so many ticks. */
+/*
+ * The two counters that perf keeps between samples. A period decides which instructions get a
+ * sample: one in so many, or one in so many ticks. A protocol's rules count instructions off it,
+ * and make a sample when it runs out. The other gives each sample the instructions and cycles since
+ * the last one of its kind that had them, for the ipc field.
+ */
 #pragma once
 
 #include "base/timebase.h"
 #include "perf/itrace.h"
 #include "perf/sample.h"
-
-/* Gives samples the instructions and cycles since the last one of their kind that had them. */
 
 struct ipc_count {
 	uint64_t instructions, cycles;
@@ -20,7 +23,7 @@ struct ipc {
 	bool exact;
 	/* The latest count, and the latest that held at a point which can have a sample. */
 	uint64_t latest, settled;
-	/* On Arm a count follows its instruction, so the next sample has that place's figures. */
+	/* A count follows its instruction, so the next sample has that place's figures. */
 	bool lags;
 	/* Before the current block, or if counts lag, at the latest. */
 	uint64_t instructions;

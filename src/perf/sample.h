@@ -1,4 +1,8 @@
-/* Samples as perf makes them from a trace, and the interface of whatever takes them. */
+/*
+ * Samples as perf makes them from a trace. An output that wants them, such as `script` or `inject`,
+ * fills in a `struct sink` and passes it to sequence_run(), which calls it back with each sample,
+ * error and sideband record in perf's order.
+ */
 #pragma once
 
 #include "flow/flow.h"

@@ -1,4 +1,7 @@
-/* Merges the samples of all streams and the sideband's records into perf's order. */
+/*
+ * Makes perf's samples from a session, and merges those of all streams with the sideband's records
+ * in perf's order. Open the session with sequence_decode_options(), and then call sequence_run().
+ */
 #pragma once
 
 #include "decode/session.h"

@@ -1,4 +1,8 @@
-/* The events that perf makes up for a trace's samples to belong to, with its names for them. */
+/*
+ * Every sample belongs to an event, so perf makes some up for a trace's samples: "branches",
+ * "instructions", "ptwrite" and so on. This makes the same ones, with perf's names and ids.
+ * `script` prints their names, and `inject` writes them to its file.
+ */
 #pragma once
 
 #include "decode/session.h"

@@ -1,4 +1,9 @@
-/* What a trace protocol offers to the rest of the library: streams, and a walker for each. */
+/*
+ * A protocol's decoder, as a session sees it: a number of streams, each with one flow of control,
+ * and a function that gives the next batch of a stream's flow. decoder_open() makes the one that a
+ * recording needs. Its flags tell readers what kind of time and detail to expect, so that they need
+ * not ask which protocol it is.
+ */
 #pragma once
 
 #include <stdio.h>

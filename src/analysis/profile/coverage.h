@@ -1,4 +1,7 @@
-/* A profile in terms of the source: its functions, branches and lines, run or not. */
+/*
+ * A profile in terms of the source: its functions, branches and lines, whether or not they ran. It
+ * is built from one binary's profile and that binary's DWARF, and written out as lcov.
+ */
 #pragma once
 
 #include "analysis/profile/profile.h"

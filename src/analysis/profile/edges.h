@@ -1,4 +1,7 @@
-/* Counts the flow by range and by edge, and sorts the counts by binary. */
+/*
+ * Makes profiles from a session. It counts how often each block was left by each way, which costs
+ * one hash look-up a step. Only at the end does it turn blocks into places in binaries.
+ */
 #pragma once
 
 #include "analysis/counts.h"

@@ -1,4 +1,7 @@
-/* How many instructions ran on each line of source. */
+/*
+ * How many instructions ran on each line of source, for `report --group line`. One pass counts the
+ * runs of each block, and then each of their instructions is looked up in its line table.
+ */
 #pragma once
 
 #include "decode/session.h"

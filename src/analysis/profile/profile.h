@@ -1,6 +1,7 @@
 /*
- * Exact counts of what ran in each binary. They hold nothing of the recording that they came from,
- * so those of many recordings add up.
+ * Exact counts of what ran in each binary, by range of instructions and by branch. edges_count()
+ * makes them, and compiler profiles and coverage are made from them. They hold nothing of the
+ * recording that they came from, so those of many recordings add up.
  */
 #pragma once
 

@@ -1,4 +1,8 @@
-/* Trees with a node for each path of calls. They can be very deep, so nothing here recurses. */
+/*
+ * Trees with a node for each path of calls, as `report --tree` and flame graphs show them. Grow one
+ * with call_node_child(), close it with call_node_finish(), and walk it with call_node_next(). They
+ * can be very deep, so nothing here recurses.
+ */
 #pragma once
 
 #include "analysis/stacks/observer.h"

@@ -1,4 +1,8 @@
-/* What the calls of a recording add up to: by function, by binary, by thread and by path. */
+/*
+ * What the calls of a recording add up to: by function, by binary, by thread and by path.
+ * call_tree_build() makes one pass over a session, and `report`, the page and folded stacks then
+ * print from the tree.
+ */
 #pragma once
 
 #include "analysis/stacks/call_paths.h"
@@ -48,7 +52,7 @@ struct call_tree {
 	uint32_t max_depth;
 	/* If so, its measure is nanoseconds, and otherwise instructions. */
 	bool is_timed;
-	/* Its nanoseconds are then the model of emulated_time.h. */
+	/* Its nanoseconds are then the model that MODELLED_TIME_NOTICE describes. */
 	bool is_emulated;
 	/* The sum of all self figures. */
 	struct clocks whole;

@@ -17,8 +17,7 @@ enum {
 
 /* All that it takes to tell that a step leaves the stack alone. */
 struct block_summary {
-	/* Its function's index plus one, with SUMMARY_CALLS_OR_RETURNS below it. 0 if it is not
-	 * known. */
+	/* Its function's index plus one, above the bit for calls and returns. 0 if unknown. */
 	uint32_t key;
 	uint32_t instructions;
 };
@@ -27,7 +26,7 @@ struct call_block_info {
 	const struct graph *graph;
 	struct functions *functions;
 	VECTOR(struct block_summary) summaries;
-	/* Each holds once its block has been learnt. */
+	/* A block's entry is valid once call_block_summary() has been asked about it. */
 	VECTOR(struct arrival) arrivals;
 };
 
@@ -121,8 +120,7 @@ static bool ends_snapshot(const struct recording *recording, const struct call_t
 	return false;
 }
 
-/* The trace ends at `mark`, in `block`. If that is for a system call, the thread now waits in it.
- */
+/* The trace ends at `mark`, in `block`. If that is for a system call, the thread waits in it. */
 static void emulated_time_stop(struct stack *stack, const struct recording *recording,
 			       const struct block *block, const struct mark *mark)
 {
@@ -275,8 +273,8 @@ struct stretch {
 };
 
 /*
- * Comes before the steps are taken, and so does without a branch that would be hard to predict. It
- * stops before a new block, so that functions are numbered as they are met.
+ * Finds the steps that can change the stack. Doing that in a pass of its own needs no branch that
+ * would be hard to predict. It stops before a new block, so that functions are numbered as met.
  */
 static NEVER_INLINE void survey(struct stretch *stretch, const struct block_summary *known,
 				struct block_summary from, struct block_summary to,

@@ -1,6 +1,7 @@
 /*
- * Follows every thread's call stack through a recording, and tells an observer as frames come and
- * go. Each thread's events are in order and nest; different threads' are only roughly in order.
+ * Follows every thread's call stack through a recording. calls_follow() merges the streams, applies
+ * the rules of stack.h to each branch, and tells an observer (observer.h) as frames come and go.
+ * Each thread's events are in order and nest. Different threads' are only roughly in order.
  */
 #pragma once
 
@@ -14,7 +15,7 @@
 /* What a thread's nanoseconds count. */
 enum call_clock {
 	CLOCK_OF_TRACE,
-	/* For the model of emulated_time.h. It starts at 0. */
+	/* Only the time in system calls, for the model of an emulated trace. It starts at 0. */
 	CLOCK_OF_SYSTEM_CALLS,
 };
 

@@ -1,4 +1,8 @@
-/* How long a function's calls took, in memory that does not grow with their number. */
+/*
+ * How long a function's calls took, in memory that does not grow with their number. Add each call's
+ * duration, and then ask for percentiles or a histogram. Durations that are nearly equal share a
+ * bucket.
+ */
 #pragma once
 
 #include <stdbool.h>

@@ -1,4 +1,7 @@
-/* What the rules for a stack share: its frames, as they come and go under the observer's eyes. */
+/*
+ * Pushing, popping and searching a stack's frames, for stack.c and suspended.c. Going through these
+ * makes sure that the observer hears of every change.
+ */
 #pragma once
 
 #include "analysis/stacks/stack.h"

@@ -1,4 +1,7 @@
-/* The functions that a trace runs in, each with an index that outputs can keep tables by. */
+/*
+ * The functions that a trace runs in. Look one up by a block of its code. It is the same object
+ * each time, with a small index by which outputs can keep their own tables.
+ */
 #pragma once
 
 #include "base/arena.h"

@@ -1,7 +1,9 @@
 /*
- * The rules that keep one thread's stack right. Returns are matched by address. Whatever fits no
- * call is tried in turn as a longjmp, a switch to another stack and an exception, and only then is
- * a frame guessed.
+ * The rules that keep one thread's stack right. calls.c tells them of each call, return and jump
+ * between functions, and of each time that the thread leaves the trace and comes back.
+ *
+ * Returns are matched by address. Whatever fits no call is tried in turn as a longjmp, a switch to
+ * another stack and an exception, and only then is a frame guessed.
  */
 #pragma once
 
@@ -24,7 +26,7 @@ struct stack {
 	struct call_thread thread;
 	struct call_observer *observer;
 	struct functions *functions;
-	/* The trace's time before `thread.trace_ns`. */
+	/* What cursor_window_start() gave at `thread.trace_ns`. New frames get it. */
 	uint64_t window_start;
 	/* When the stack in use was begun or resumed. */
 	struct clocks since;

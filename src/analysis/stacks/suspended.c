@@ -1,4 +1,6 @@
-/* The stacks of a thread's coroutines, while they wait. */
+/*
+ * The stacks that wait: those of a thread's coroutines, and a parent's until its child runs.
+ */
 #include "analysis/stacks/frames.h"
 
 enum {
