@@ -90,12 +90,11 @@ static bool is_system_call(const struct block *block, const struct mark *mark)
 {
 	if (mark->flags & BRANCH_SYSTEM)
 		return true;
-	if ((mark->flags & BRANCH_ASYNC) || block->kind != INSN_INTERRUPT || !block->mapping)
-		return false;
 
-	/* This is i386's way. INT3 and its like raise a signal instead. */
-	struct bytes code = mapping_code(block->mapping, mark->from);
-	return code.size >= 2 && !memcmp(code.data, "\xcd\x80", 2);
+	const struct arch *arch = arch_of_isa(block->isa);
+	return !(mark->flags & BRANCH_ASYNC) && block->kind == INSN_INTERRUPT && block->mapping &&
+	       arch->interrupts_for_system_call &&
+	       arch->interrupts_for_system_call(mapping_code(block->mapping, mark->from));
 }
 
 /*

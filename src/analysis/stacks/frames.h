@@ -1,11 +1,51 @@
 /*
- * Pushing, popping and searching a stack's frames, for stack.c and suspended.c. Going through these
- * makes sure that the observer hears of every change.
+ * One thread's stack, and the pushing, popping and searching of its frames. The rules of stack.h go
+ * through these, which makes sure that the observer hears of every change.
  */
 #pragma once
 
-#include "analysis/stacks/stack.h"
+#include "analysis/stacks/observer.h"
 #include "base/limits.h"
+
+/* Where control has come to. */
+struct arrival {
+	const struct block *block;
+	uint64_t address;
+	/* By its symbol. */
+	const struct function *function;
+	bool is_entry;
+	/* Copies of the block's, for when it is left. */
+	uint8_t kind;
+	uint16_t size;
+};
+
+struct stack {
+	/* First, so that either leads to the other. */
+	struct call_thread thread;
+	struct call_observer *observer;
+	struct functions *functions;
+	/* What cursor_window_start() gave at `thread.trace_ns`. New frames get it. */
+	uint64_t window_start;
+	/* When the stack in use was begun or resumed. */
+	struct clocks since;
+	/* Oldest first. */
+	VECTOR(frames_t) suspended;
+
+	/* A place in the outermost frame, by which an exec is noticed. */
+	const struct block *anchor;
+	/* While the thread is out of our sight. */
+	bool is_away;
+	struct clocks left_at;
+	/* With CLOCK_OF_SYSTEM_CALLS: the trace's time at which it went away into one, or 0. */
+	uint64_t waits_since;
+	/* It is away, and may be calling and returning meanwhile. */
+	bool is_lost;
+	/* It has run on a CPU or under a name that the user has left out. */
+	bool ran_elsewhere;
+	/* So many frames have been kept across a gap, and may no longer be the true ones. */
+	size_t doubtful_depth;
+	bool out_of_memory;
+};
 
 enum {
 	/* A search gives the count of frames up to and with the one sought, or this. */
@@ -90,9 +130,3 @@ static inline size_t search(const frames_t *frames, size_t most,
 			return depth;
 	return NOT_FOUND;
 }
-
-/* Puts the stack in use aside, and leaves the thread with no frames. */
-void stack_suspend(struct stack *stack);
-
-/* Goes on in the suspended stack that returns to this address. False if there is none. */
-bool stack_resume(struct stack *stack, const struct arrival *arrival);

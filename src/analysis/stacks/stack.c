@@ -1,7 +1,5 @@
 #include "analysis/stacks/stack.h"
 
-#include "analysis/stacks/frames.h"
-
 enum {
 	/* A retpoline's call leads just past its own trap. */
 	RETPOLINE_REACH = 32,

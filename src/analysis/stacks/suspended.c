@@ -1,7 +1,7 @@
 /*
  * The stacks that wait: those of a thread's coroutines, and a parent's until its child runs.
  */
-#include "analysis/stacks/frames.h"
+#include "analysis/stacks/stack.h"
 
 enum {
 	/* Beyond this, the oldest is taken to have ended. */

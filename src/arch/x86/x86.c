@@ -188,6 +188,11 @@ static bool is_retpoline_trap(struct bytes code, enum isa isa)
 	return isa != ISA_X86_16 && code.size >= 2 && !memcmp(code.data, "\xf3\x90", 2);
 }
 
+static bool is_int_80(struct bytes code)
+{
+	return code.size >= 2 && !memcmp(code.data, "\xcd\x80", 2);
+}
+
 /* Linkers for i386 state a size of 4, and those of static programs 0. */
 static uint64_t plt_entry_size(uint64_t stated_size, uint64_t alignment)
 {
@@ -241,6 +246,7 @@ const struct arch arch_x86_64 = {
 	.decode_run = x86_decode_run,
 	.disassemble = disassemble_x86,
 	.is_retpoline_trap = is_retpoline_trap,
+	.interrupts_for_system_call = is_int_80,
 	.plt_entry_size = plt_entry_size,
 	.has_split_plt = true,
 	.irelative_type = R_X86_64_IRELATIVE,
@@ -260,6 +266,7 @@ const struct arch arch_i386 = {
 	.decode_run = x86_decode_run,
 	.disassemble = disassemble_x86,
 	.is_retpoline_trap = is_retpoline_trap,
+	.interrupts_for_system_call = is_int_80,
 	.plt_entry_size = plt_entry_size,
 	.has_split_plt = true,
 };
