@@ -5,7 +5,6 @@
 #include "base/file.h"
 #include "image/locate/locate.h"
 #include "input.h"
-#include "output/describe/build_ids.h"
 #include "output/describe/dump.h"
 #include "output/describe/info.h"
 #include "output/describe/record_text.h"

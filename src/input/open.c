@@ -13,7 +13,6 @@
 #include "input/opening.h"
 #include "input/perf/load.h"
 #include "input/raw/placed_code.h"
-#include "input/snapshot/packed.h"
 #include "input/snapshot/snapshot.h"
 #include "input/spool.h"
 

@@ -17,7 +17,7 @@
 #define ARCHIVE_SIGNATURE "hwtrace archive "
 /* A file, or a folder of them. */
 #define ARCHIVE_RECORDING "perf.data"
-/* In its place: the folder of a snapshot, as input/snapshot/packed.h describes it. */
+/* In its place: the folder of a snapshot, as input/snapshot/snapshot.h describes it. */
 #define ARCHIVE_SNAPSHOT "snapshot"
 /* Laid out as a --symfs, with its cache of binaries by build id. */
 #define ARCHIVE_ROOT "root"

@@ -1,6 +1,313 @@
 #include "input/perf/header.h"
 
-#include "input/perf/salvage.h"
+#include <ctype.h>
+#include <elf.h>
+
+#include "base/table.h"
+#include "input/opening.h"
+#include "input/perf/event_name.h"
+#include "input/perf/walk.h"
+#include "input/recording.h"
+
+/* The tracing data of a perf.data: the kernel's descriptions of the tracepoints recorded. */
+
+struct tracepoint {
+	const char *name;
+	uint32_t next_pid_offset;
+};
+
+/* The rest of the line after the first `label`. Empty if there is none. */
+static struct bytes text_after(struct bytes text, const char *label)
+{
+	size_t length = strlen(label);
+	const uint8_t *found = text.size ? memmem(text.data, text.size, label, length) : NULL;
+	if (!found)
+		return (struct bytes){text.data, 0};
+
+	const uint8_t *start = found + length;
+	size_t left = text.data + text.size - start;
+	const uint8_t *newline = memchr(start, '\n', left);
+	return (struct bytes){start, newline ? (size_t)(newline - start) : left};
+}
+
+static uint32_t leading_number(struct bytes text)
+{
+	uint32_t value = 0;
+	for (size_t i = 0; i < text.size && isdigit(text.data[i]); i++)
+		value = value * 10 + (text.data[i] - '0');
+	return value;
+}
+
+/* `format` is the text of the tracepoint's format file in tracefs. */
+static bool add_tracepoint(struct recording *recording, struct table *by_id, const char *system,
+			   struct bytes format)
+{
+	struct bytes name = text_after(format, "name: ");
+	if (!name.size)
+		return true;
+
+	struct tracepoint *tracepoint = arena_alloc(&recording->arena, sizeof(*tracepoint));
+	if (!tracepoint)
+		return false;
+	tracepoint->name = opening_format(recording, "%.255s:%.*s", system,
+					  (int)MIN(name.size, 255), (const char *)name.data);
+	if (!tracepoint->name)
+		return false;
+	if (!strcmp(tracepoint->name, "sched:sched_switch"))
+		tracepoint->next_pid_offset =
+			leading_number(text_after(text_after(format, " next_pid;"), "offset:"));
+	return table_put(by_id, leading_number(text_after(format, "\nID: ")), 0, tracepoint);
+}
+
+static bool read_system(struct recording *recording, struct table *by_id, const char *system,
+			struct reader *reader)
+{
+	for (uint32_t count = read_u32(reader); count && !reader->overrun; count--) {
+		if (!add_tracepoint(recording, by_id, system, read_bytes(reader, read_u64(reader))))
+			return false;
+	}
+	return true;
+}
+
+static void skip_preamble(struct reader *reader)
+{
+	/* The magic and the version; then the byte order, and the sizes of a long and a page. */
+	read_string(reader);
+	read_bytes(reader, 6);
+	/* The named descriptions of ftrace's page header and event header. */
+	for (int i = 0; i < 2; i++) {
+		read_string(reader);
+		read_bytes(reader, read_u64(reader));
+	}
+}
+
+static void describe_events(struct recording *recording, const struct table *by_id)
+{
+	vector_for_each(event, &recording->events) {
+		const struct tracepoint *tracepoint = table_get(by_id, event->attr.config, 0);
+		if (event->attr.type != PERF_TYPE_TRACEPOINT || !tracepoint)
+			continue;
+		event->next_pid_offset = tracepoint->next_pid_offset;
+		if (!event->name)
+			event->name = tracepoint->name;
+	}
+}
+
+/*
+ * Names the tracepoint events that have no name, and finds next_pid in sched:sched_switch.
+ * Damage sets the reader's `overrun`.
+ */
+static struct hwt_error *tracepoints_read(struct recording *recording, struct reader *reader)
+{
+	skip_preamble(reader);
+	struct table by_id = {0};
+	bool enough_memory = read_system(recording, &by_id, "ftrace", reader);
+	for (uint32_t count = read_u32(reader); count && enough_memory && !reader->overrun; count--)
+		enough_memory = read_system(recording, &by_id, read_string(reader), reader);
+	describe_events(recording, &by_id);
+	table_free(&by_id);
+	return enough_memory ? NULL : error_no_memory();
+}
+
+const char *read_counted_string(struct reader *reader)
+{
+	struct reader field = reader_of(read_bytes(reader, read_u32(reader)));
+	const char *text = field.left ? read_string(&field) : "";
+	reader->overrun |= field.overrun;
+	return reader->overrun ? NULL : text;
+}
+
+bool perf_build_id_parse(struct bytes entry, struct recorded_binary *binary)
+{
+	struct reader reader = reader_of(entry);
+	read_u32(&reader);
+	uint16_t misc = read_u16(&reader);
+	/* The entry's size and a pid. */
+	read_bytes(&reader, 6);
+	struct bytes id = read_bytes(&reader, BUILD_ID_MAX_SIZE);
+	size_t size = read_u32(&reader) & 0xff;
+
+	uint16_t mode = misc & PERF_RECORD_MISC_CPUMODE_MASK;
+	*binary = (struct recorded_binary){
+		.path = read_string(&reader),
+		.kernel = mode == PERF_RECORD_MISC_KERNEL || mode == PERF_RECORD_MISC_GUEST_KERNEL,
+	};
+	if (!(misc & PERF_BUILD_ID_HAS_SIZE))
+		size = BUILD_ID_MAX_SIZE;
+	if (reader.overrun || size > BUILD_ID_MAX_SIZE)
+		return false;
+	binary->build_id.size = (uint8_t)size;
+	memcpy(binary->build_id.bytes, id.data, size);
+	return true;
+}
+
+static bool is_known_as(const struct recording *recording, size_t index,
+			const struct recorded_binary *binary)
+{
+	const struct recorded_binary *known = recording->binaries.items;
+	return index < recording->binaries.count && !strcmp(known[index].path, binary->path) &&
+	       !memcmp(&known[index].build_id, &binary->build_id, sizeof(binary->build_id));
+}
+
+/* Our recorder's table repeats its BUILD_ID records, in their order. */
+static struct hwt_error *read_build_ids(struct recording *recording, struct reader *reader)
+{
+	for (size_t i = 0; reader->left && !reader->overrun; i++) {
+		size_t size = reader->left < PERF_RECORD_HEADER_SIZE
+				      ? 0
+				      : perf_record_at(reader->next).size;
+		struct recorded_binary binary;
+		if (!perf_build_id_parse(read_bytes(reader, size), &binary))
+			reader->overrun = true;
+		else if (!is_known_as(recording, i, &binary) &&
+			 !vector_push(&recording->binaries, binary))
+			return error_no_memory();
+	}
+	return NULL;
+}
+
+static struct hwt_error *read_command_line(struct recording *recording, struct reader *reader)
+{
+	/* Each word's length takes more room than the space that replaces it. */
+	char *line = arena_alloc(&recording->arena, reader->left + 1);
+	if (!line)
+		return error_no_memory();
+
+	char *end = line;
+	for (uint32_t count = read_u32(reader); count; count--) {
+		const char *word = read_counted_string(reader);
+		if (!word)
+			return NULL;
+		end = stpcpy(stpcpy(end, end == line ? "" : " "), word);
+	}
+	recording->origin.command_line = line;
+	return NULL;
+}
+
+/* The entries are in the order of the events. A name from EVENT_UPDATE stands. */
+static void read_event_names(struct recording *recording, struct reader *reader)
+{
+	uint32_t count = read_u32(reader);
+	uint32_t attr_size = read_u32(reader);
+	for (size_t i = 0; i < MIN(count, recording->events.count); i++) {
+		read_bytes(reader, attr_size);
+		uint64_t id_count = read_u32(reader);
+		const char *name = read_counted_string(reader);
+		read_bytes(reader, id_count * sizeof(uint64_t));
+		if (!recording->events.items[i].name)
+			recording->events.items[i].name = name;
+	}
+}
+
+/* perf 7.3's inject names only the family, such as "x86". We keep to the names of uname. */
+static void read_machine(struct recording_origin *origin, struct reader *reader)
+{
+	uint32_t machine = read_u32(reader);
+
+	if (machine == EM_X86_64)
+		origin->architecture = "x86_64";
+	else if (machine == EM_AARCH64)
+		origin->architecture = "aarch64";
+}
+
+static struct hwt_error *read_feature(struct recording *recording, enum perf_feature feature,
+				      struct reader *reader)
+{
+	struct recording_origin *origin = &recording->origin;
+	switch (feature) {
+	case FEATURE_EVENT_DESC:
+		read_event_names(recording, reader);
+		break;
+	case FEATURE_TRACING_DATA:
+		return tracepoints_read(recording, reader);
+	case FEATURE_BUILD_ID:
+		return read_build_ids(recording, reader);
+	case FEATURE_CMDLINE:
+		return read_command_line(recording, reader);
+	case FEATURE_HOSTNAME:
+		origin->host = read_counted_string(reader);
+		break;
+	case FEATURE_OSRELEASE:
+		origin->kernel_release = read_counted_string(reader);
+		break;
+	case FEATURE_VERSION:
+		origin->recorder_version = read_counted_string(reader);
+		break;
+	case FEATURE_ARCH:
+		origin->architecture = read_counted_string(reader);
+		break;
+	case FEATURE_E_MACHINE:
+		read_machine(origin, reader);
+		break;
+	case FEATURE_CPUDESC:
+		origin->cpu_description = read_counted_string(reader);
+		break;
+	case FEATURE_CPUID:
+		origin->cpu_id = read_counted_string(reader);
+		break;
+	case FEATURE_SAMPLE_TIME:
+		recording->origin.first_sample_ns = read_u64(reader);
+		recording->origin.last_sample_ns = read_u64(reader);
+		return NULL;
+	case FEATURE_NRCPUS:
+		origin->cpus_available = read_u32(reader);
+		origin->cpus_online = read_u32(reader);
+		break;
+	default:
+		break;
+	}
+	return NULL;
+}
+
+static struct hwt_error *name_remaining_events(struct recording *recording)
+{
+	vector_for_each(event, &recording->events) {
+		if (!event->name)
+			event->name =
+				opening_format(recording, "%s", event_name_of(&event->attr).text);
+		if (!event->name)
+			return error_no_memory();
+	}
+	return NULL;
+}
+
+struct hwt_error *perf_features_read(struct recording *recording)
+{
+	/* The tracing data names only the events that EVENT_DESC did not, so it comes later. */
+	static const struct {
+		enum perf_feature feature;
+		const char *name;
+	} sections[] = {
+		{FEATURE_EVENT_DESC, "event description"},
+		{FEATURE_TRACING_DATA, "tracing data"},
+		{FEATURE_BUILD_ID, "build-id"},
+		{FEATURE_CMDLINE, "command line"},
+		{FEATURE_HOSTNAME, "host name"},
+		{FEATURE_OSRELEASE, "kernel release"},
+		{FEATURE_VERSION, "version"},
+		{FEATURE_ARCH, "architecture"},
+		{FEATURE_E_MACHINE, "ELF machine"},
+		{FEATURE_CPUDESC, "CPU description"},
+		{FEATURE_CPUID, "CPU id"},
+		{FEATURE_NRCPUS, "CPU count"},
+		{FEATURE_SAMPLE_TIME, "sample time"},
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(sections); i++) {
+		struct reader reader =
+			reader_of(recording->perf_file->features[sections[i].feature]);
+		if (!reader.left)
+			continue;
+		struct hwt_error *error = read_feature(recording, sections[i].feature, &reader);
+		if (!error && reader.overrun)
+			error = opening_warn(
+				recording,
+				"its %s section is damaged, and is used only up to the damage",
+				sections[i].name);
+		if (error)
+			return error;
+	}
+	return name_remaining_events(recording);
+}
 
 /* `attr` has any size, and `ids` are 64 bits each. */
 static struct hwt_error *perf_events_add(struct recording *recording, struct bytes attr,

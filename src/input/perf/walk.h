@@ -1,8 +1,10 @@
-/* Steps through the records of one part of a perf.data, in the order of the file. */
+/* What a perf.data has lost. One cause has many symptoms, and they all share one warning. */
 #pragma once
 
 #include "input/perf/file.h"
 #include "input/recording.h"
+
+/* Steps through the records of one part of a perf.data, in the order of the file. */
 
 struct file_record {
 	uint32_t type;
@@ -54,3 +56,18 @@ static inline bool is_compressed_record(const struct file_record *record)
 	return !record->unpacked &&
 	       (record->type == TOOL_RECORD_COMPRESSED || record->type == TOOL_RECORD_COMPRESSED2);
 }
+
+/* Adds a clause to the warning, and marks the recording as partial. */
+MUST_CHECK
+PRINTF_LIKE(2)
+struct hwt_error *perf_losses_add(struct recording *recording, const char *format, ...);
+
+/* The same for all that a walk has met, once it is over. */
+MUST_CHECK struct hwt_error *perf_losses_of_walk(struct recording *recording,
+						 const struct perf_walk *walk);
+
+/* The same if the recorder has noted in the header that it gave up. */
+MUST_CHECK struct hwt_error *perf_losses_of_recorder(struct recording *recording);
+
+/* Gives the warning, if anything was lost. */
+MUST_CHECK struct hwt_error *perf_losses_warn(struct recording *recording);

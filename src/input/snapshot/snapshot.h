@@ -8,7 +8,26 @@
  */
 #pragma once
 
+#include "base/text.h"
+#include "input/recording.h"
 #include "input/snapshot/ini_file.h"
+
+/* The index of a snapshot in an archive: the names of its files, and how it is to be opened. */
+
+/* The files lie beside it, and are called by their numbers, from 0. */
+#define PACKED_SNAPSHOT_INDEX "snapshot.index"
+
+struct snapshot_request {
+	const char *path;
+	/* NULL for all buffers, and 0 for the snapshot's own rate. */
+	const char *buffer;
+	uint64_t timestamp_hz;
+	VECTOR(const char *) images;
+};
+
+/* Names lose the temporary `folder` that the snapshot was unpacked to, unless that is NULL. */
+void packed_snapshot_write(const struct recording *recording, const char *folder,
+			   struct text *index);
 
 /* One device file: a core, a trace source, or a piece of memory. */
 struct snapshot_device {

@@ -20,7 +20,7 @@
 #include "image/locate/locate.h"
 #include "input/archive/archive.h"
 #include "input/inflate.h"
-#include "input/snapshot/packed.h"
+#include "input/snapshot/snapshot.h"
 
 /* Writes a tar file under Zstandard. The first error sticks, and is reported at the end. */
 

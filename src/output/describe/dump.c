@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "input/perf/features.h"
+#include "input/perf/header.h"
 #include "input/perf/own_records.h"
 #include "input/perf/queues.h"
 #include "input/perf/walk.h"

@@ -7,8 +7,8 @@
 
 #include "base/compiler.h"
 #include "base/reader.h"
-#include "input/perf/features.h"
 #include "input/perf/file.h"
+#include "input/perf/header.h"
 
 /* An event's attributes as text, in perf's words. */
 
