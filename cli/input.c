@@ -164,7 +164,6 @@ struct option_group raw_options(struct input *input)
 	return (struct option_group){"Raw traces", input->raw_options, &input->raw};
 }
 
-/* A NAME=VALUE that lacks its value is left for the protocol to refuse. */
 static struct hwt_error *store_argument(const struct raw_option *option, const char *argument,
 					void *place)
 {
@@ -173,8 +172,11 @@ static struct hwt_error *store_argument(const struct raw_option *option, const c
 	if (!option->most)
 		return take_string(place, argument);
 	if (strchr(option->argument, '=')) {
+		struct raw_assignment *assignment = place;
 		const char *equals = strchr(argument, '=');
-		return equals ? parse_numbers(equals + 1, 1, option->most, place) : NULL;
+		assignment->text = argument;
+		return equals ? parse_numbers(equals + 1, 1, option->most, &assignment->value)
+			      : NULL;
 	}
 	for (const char *letter = option->argument; *letter; letter++)
 		count += *letter == '/';
@@ -190,7 +192,7 @@ static struct hwt_error *take_bound_option(void *target, const char *argument)
 		return error_no_memory();
 
 	struct hwt_error *error = store_argument(option, argument, settings + option->offset);
-	return error || !option->take ? error : option->take(settings, argument);
+	return error || !option->take ? error : option->take(settings);
 }
 
 struct option_group protocol_options(struct input *input, size_t number)

@@ -45,12 +45,6 @@ struct inflater {
 	uint8_t block[BLOCK_SIZE];
 };
 
-static bool has_at(struct bytes contents, size_t offset, const char *magic)
-{
-	return contents.size >= offset + strlen(magic) &&
-	       !memcmp(contents.data + offset, magic, strlen(magic));
-}
-
 static enum compression compression_of(struct bytes contents)
 {
 	uint32_t magic = contents.size < sizeof(magic) ? 0 : load_le(contents.data, sizeof(magic));
@@ -263,23 +257,6 @@ void inflater_close(struct inflater *inflater)
 	free(inflater);
 }
 
-struct hwt_error *inflate_map_input(const char *path, struct bytes *contents)
-{
-	struct hwt_error *error = spool_map_input(path, contents);
-	if (error || !is_compressed(*contents))
-		return error;
-
-	struct bytes packed = *contents;
-	struct inflater *inflater;
-	*contents = (struct bytes){0};
-	error = inflater_open(packed, &inflater);
-	if (!error)
-		error = inflater_map(inflater, input_name(path), contents);
-	inflater_close(inflater);
-	file_unmap(&packed);
-	return error_wrap(error, "%s", input_name(path));
-}
-
 static size_t end_of_zstd(struct bytes packed)
 {
 	for (size_t end = 0;;) {
@@ -327,19 +304,32 @@ static struct hwt_error *inflate_binary(struct inflater *inflater, const char *p
 	return fd < 0 ? error_os("cannot be inflated") : map_through(inflater, fd, path, contents);
 }
 
+/* Replaces a mapped file with what it inflates to. */
+static struct hwt_error *replace_packed(const char *name, bool is_binary, struct bytes *contents)
+{
+	struct bytes packed = *contents;
+	struct inflater *inflater;
+	struct hwt_error *error =
+		inflater_open(is_binary ? without_trailer(packed) : packed, &inflater);
+
+	*contents = (struct bytes){0};
+	if (!error)
+		error = (is_binary ? inflate_binary : inflater_map)(inflater, name, contents);
+	inflater_close(inflater);
+	file_unmap(&packed);
+	return error_wrap(error, "%s", name);
+}
+
+struct hwt_error *inflate_map_input(const char *path, struct bytes *contents)
+{
+	struct hwt_error *error = spool_map_input(path, contents);
+	return error || !is_compressed(*contents)
+		       ? error
+		       : replace_packed(input_name(path), false, contents);
+}
+
 struct hwt_error *inflate_map_binary(const char *path, struct bytes *contents)
 {
 	struct hwt_error *error = file_map(path, contents);
-	if (error || !is_compressed(*contents))
-		return error;
-
-	struct bytes packed = *contents;
-	struct inflater *inflater;
-	*contents = (struct bytes){0};
-	error = inflater_open(without_trailer(packed), &inflater);
-	if (!error)
-		error = inflate_binary(inflater, path, contents);
-	inflater_close(inflater);
-	file_unmap(&packed);
-	return error_wrap(error, "%s", path);
+	return error || !is_compressed(*contents) ? error : replace_packed(path, true, contents);
 }

@@ -6,6 +6,13 @@
 
 struct inflater;
 
+/* Whether a file has this magic number at an offset. */
+static inline bool has_at(struct bytes contents, size_t offset, const char *magic)
+{
+	return contents.size >= offset + strlen(magic) &&
+	       !memcmp(contents.data + offset, magic, strlen(magic));
+}
+
 /* Whether the bytes begin as one of those formats does. */
 bool is_compressed(struct bytes contents);
 

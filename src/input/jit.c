@@ -39,18 +39,6 @@ static bool stamps_are_exact(const struct recording *recording, const struct jit
 	       (dump->has_counter_stamps || recording->events.items[0].attr.use_clockid);
 }
 
-static moment_t first_after(const struct recording *recording, moment_t low, uint64_t ns)
-{
-	for (moment_t high = recording->sideband.count; low < high;) {
-		moment_t middle = low + (high - low) / 2;
-		if (recording->sideband.items[middle].time <= ns)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
-}
-
 /* Nothing comes before the dump's MMAP, and what has no time comes right after it. */
 static bool add_arrival(struct importer *importer, moment_t mmap, struct jit_record record)
 {
@@ -68,7 +56,8 @@ static bool add_arrival(struct importer *importer, moment_t mmap, struct jit_rec
 		ns = record.dump->has_counter_stamps ? timebase_ns(&recording->timebase, ns)
 						     : emulation_log_time_of(recording, ns);
 		arrival.entry.time = MAX(arrival.entry.time, ns);
-		arrival.before = first_after(recording, arrival.before, arrival.entry.time);
+		arrival.before = BISECT(i, arrival.before, recording->sideband.count,
+					recording->sideband.items[i].time <= arrival.entry.time);
 	}
 	return vector_push(&importer->arrivals, arrival);
 }
@@ -204,12 +193,9 @@ struct hwt_error *recording_add_jit_code(struct recording *recording, const char
 	struct importer importer = {.recording = recording, .symfs = symfs};
 	struct hwt_error *error = NULL;
 
-	for (moment_t moment = 0; !error && moment < recording->sideband.count; moment++) {
-		uint32_t type = recording_record_type(recording, moment);
-		if (type != PERF_RECORD_MMAP && type != PERF_RECORD_MMAP2)
-			continue;
-		struct record record;
-		recording_record(recording, moment, &record);
+	struct record record;
+	for (moment_t moment = 0;
+	     !error && recording_find(recording, MMAP_RECORDS, &moment, &record); moment++) {
 		if (is_jitdump_path(record.mmap.path))
 			error = import_dump(&importer, moment, &record.mmap);
 	}

@@ -442,3 +442,16 @@ void recording_record(const struct recording *recording, moment_t index, struct 
 	bool sound = record_parse(recording, bytes, record);
 	(void)sound;
 }
+
+bool recording_find(const struct recording *recording, uint32_t types, moment_t *index,
+		    struct record *record)
+{
+	for (; *index < recording->sideband.count; ++*index) {
+		uint32_t type = recording_record_type(recording, *index);
+		if (type < 32 && types >> type & 1) {
+			recording_record(recording, *index, record);
+			return true;
+		}
+	}
+	return false;
+}

@@ -26,27 +26,11 @@ void emulation_log_sort(struct emulation_log *log)
 			waits[i].ns += waits[i - 1].ns;
 }
 
-/* How many of the sorted items do not come after the key. */
-static size_t count_up_to(const void *key, const void *items, size_t count, size_t size,
-			  int (*compare)(const void *, const void *))
-{
-	size_t low = 0;
-
-	while (low < count) {
-		size_t middle = low + (count - low) / 2;
-		if (compare((const char *)items + middle * size, key) <= 0)
-			low = middle + 1;
-		else
-			count = middle;
-	}
-	return low;
-}
-
 uint64_t emulation_log_waited(const struct recording *recording, int32_t tid, uint64_t until)
 {
 	const struct emulation_log *log = &recording->emulation_log;
 	const struct hidden_wait key = {.time = until, .tid = tid}, *waits = log->waits.items;
-	size_t count = count_up_to(&key, waits, log->waits.count, sizeof(key), compare_waits);
+	size_t count = BISECT(i, 0, log->waits.count, compare_waits(&waits[i], &key) <= 0);
 
 	return count && waits[count - 1].tid == tid ? waits[count - 1].ns : 0;
 }
@@ -55,8 +39,8 @@ uint64_t emulation_log_waited(const struct recording *recording, int32_t tid, ui
 uint64_t emulation_log_time_of(const struct recording *recording, uint64_t real)
 {
 	const struct emulation_log *log = &recording->emulation_log;
-	const struct clock_pair key = {.real = real - !!real}, *clocks = log->clocks.items;
-	size_t earlier = count_up_to(&key, clocks, log->clocks.count, sizeof(key), compare_clocks);
+	const struct clock_pair *clocks = log->clocks.items;
+	size_t earlier = BISECT(i, 0, log->clocks.count, clocks[i].real <= real - !!real);
 
 	return log->clocks.count ? clocks[MIN(earlier, log->clocks.count - 1)].time : real;
 }

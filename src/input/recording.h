@@ -9,6 +9,7 @@
 #include <time.h>
 
 #include "base/arena.h"
+#include "base/bisect.h"
 #include "base/error.h"
 #include "base/pager.h"
 #include "base/timebase.h"
@@ -235,6 +236,12 @@ static inline uint32_t recording_record_type(const struct recording *recording, 
 
 /* Parses a sideband record. It cannot fail, as malformed ones never enter the sideband. */
 void recording_record(const struct recording *recording, moment_t index, struct record *record);
+
+#define MMAP_RECORDS (1U << PERF_RECORD_MMAP | 1U << PERF_RECORD_MMAP2)
+
+/* Parses the first record from `*index` on whose type has its bit in `types`. False if none has. */
+bool recording_find(const struct recording *recording, uint32_t types, moment_t *index,
+		    struct record *record);
 
 /* The sizes of all buffers, added up. */
 uint64_t trace_queue_size(const struct trace_queue *queue);

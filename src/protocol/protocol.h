@@ -22,6 +22,12 @@ struct raw_settings {
 	uint64_t timestamp_hz;
 };
 
+/* How a NAME=VALUE is stored. If the text has no '=', it is for the option's `take` to refuse. */
+struct raw_assignment {
+	const char *text;
+	uint64_t value;
+};
+
 /* A command-line option that describes a bare trace. */
 struct raw_option {
 	/* NULL ends a table. */
@@ -34,7 +40,7 @@ struct raw_option {
 	/* Where in the settings the numbers go, as an array of uint64_t, or the text's pointer. */
 	size_t offset;
 	/* Checks the argument once it is stored, and notes what follows from it. Can be NULL. */
-	struct hwt_error *(*take)(void *settings, const char *argument);
+	struct hwt_error *(*take)(void *settings);
 };
 
 /* For bare trace bytes, of which the user has to tell what a perf.data would. */

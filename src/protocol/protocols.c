@@ -47,11 +47,10 @@ const struct protocol *protocol_of(enum trace_kind kind)
 static uint64_t announced_bytes(const struct recording *recording)
 {
 	uint64_t total = 0;
-	for (moment_t i = 0; i < recording->sideband.count; i++) {
-		struct record record;
-		recording_record(recording, i, &record);
-		total += record.type == PERF_RECORD_AUX ? record.aux.size : 0;
-	}
+	struct record record;
+
+	for (moment_t i = 0; recording_find(recording, 1U << PERF_RECORD_AUX, &i, &record); i++)
+		total += record.aux.size;
 	return total;
 }
 

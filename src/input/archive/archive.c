@@ -45,12 +45,8 @@ static bool climbs_above_root(const char *path)
 
 struct hwt_error *archive_check_mappings(const struct recording *recording)
 {
-	for (moment_t i = 0; i < recording->sideband.count; i++) {
-		uint32_t type = recording_record_type(recording, i);
-		if (type != PERF_RECORD_MMAP && type != PERF_RECORD_MMAP2)
-			continue;
-		struct record record;
-		recording_record(recording, i, &record);
+	struct record record;
+	for (moment_t i = 0; recording_find(recording, MMAP_RECORDS, &i, &record); i++) {
 		if (climbs_above_root(record.mmap.path))
 			return error_new(HWT_ERROR_FORMAT,
 					 "the recording maps %s, which leads out of the archive",
@@ -116,11 +112,6 @@ static void note(struct members *members, const char *name, size_t length)
 			 (int)length, name);
 }
 
-static bool begins_with(struct bytes contents, const char *magic)
-{
-	return contents.size >= strlen(magic) && !memcmp(contents.data, magic, strlen(magic));
-}
-
 static struct hwt_error *check_version(struct bytes manifest)
 {
 	char digits[16];
@@ -154,14 +145,14 @@ static struct hwt_error *classify(struct extracted *extracted, const char *name,
 		note(&extracted->files, name, length);
 	if (!strcmp(base, "snapshot.ini"))
 		note(&extracted->recordings, name, length);
-	if (begins_with(start, PERF_MAGIC)) {
+	if (has_at(start, 0, PERF_MAGIC)) {
 		if (!strcmp(base, "data"))
 			length = slash ? slash - name : 0;
 		note(&extracted->recordings, name, length);
 		if (ends_in(name, length, ARCHIVE_RECORDING))
 			note(&extracted->usual_recordings, name, length);
 	}
-	if (strcmp(base, ARCHIVE_MANIFEST) != 0 || !begins_with(start, ARCHIVE_SIGNATURE))
+	if (strcmp(base, ARCHIVE_MANIFEST) != 0 || !has_at(start, 0, ARCHIVE_SIGNATURE))
 		return NULL;
 	note(&extracted->manifests, name, base - name);
 	return check_version(start);

@@ -78,15 +78,8 @@ struct bytes bpf_programs_find(const struct bpf_programs *programs, uint64_t add
 			       const char *name)
 {
 	const struct bpf_function *functions = programs->functions.items;
-	size_t low = 0, high = programs->functions.count;
+	size_t low = BISECT(i, 0, programs->functions.count, functions[i].address < address);
 
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (functions[middle].address < address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
 	for (; low < programs->functions.count && functions[low].address == address; low++) {
 		char prefix[32];
 		int length = snprintf(prefix, sizeof(prefix), "bpf_prog_%016" PRIx64,

@@ -6,29 +6,14 @@ struct hwt_error *deferred_chains_index(struct recording *recording)
 {
 	struct table *chains = &recording->perf_file->deferred_chains;
 
-	for (moment_t i = 0; i < recording->sideband.count; i++) {
-		if (recording_record_type(recording, i) != KERNEL_RECORD_CALLCHAIN_DEFERRED)
-			continue;
-		struct record record;
-		recording_record(recording, i, &record);
+	struct record record;
+	for (moment_t i = 0;
+	     recording_find(recording, 1U << KERNEL_RECORD_CALLCHAIN_DEFERRED, &i, &record); i++) {
 		if (!table_put(chains, record.deferred.cookie, (uint32_t)record.tid,
 			       (void *)record.bytes.data))
 			return error_no_memory();
 	}
 	return NULL;
-}
-
-/* The index cannot hold moments, as a JIT's records are merged into the sideband later. */
-static moment_t first_moment_at(const struct recording *recording, moment_t low, uint64_t time)
-{
-	for (moment_t high = (moment_t)recording->sideband.count; low < high;) {
-		moment_t middle = low + (high - low) / 2;
-		if (recording->sideband.items[middle].time < time)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
 }
 
 static bool find_frames(const struct recording *recording, const struct record *sample,
@@ -60,5 +45,7 @@ moment_t deferred_chains_join(const struct recording *recording, struct record *
 		return moment;
 	sample->sample.call_chain = (struct bytes){(const uint8_t *)room->data, room->size};
 	sample->sample.cookie = 0;
-	return first_moment_at(recording, moment, later.time);
+	/* The index cannot hold moments, as a JIT's records are merged into the sideband later. */
+	return BISECT(i, moment, recording->sideband.count,
+		      recording->sideband.items[i].time < later.time);
 }

@@ -1,13 +1,13 @@
 #include "input/perf/header.h"
 
 #include <ctype.h>
-#include <elf.h>
 
+#include "arch/arch.h"
 #include "base/table.h"
+#include "input/inflate.h"
 #include "input/opening.h"
 #include "input/perf/event_name.h"
 #include "input/perf/walk.h"
-#include "input/recording.h"
 
 /* The tracing data of a perf.data: the kernel's descriptions of the tracepoints recorded. */
 
@@ -202,53 +202,35 @@ static void read_event_names(struct recording *recording, struct reader *reader)
 /* perf 7.3's inject names only the family, such as "x86". We keep to the names of uname. */
 static void read_machine(struct recording_origin *origin, struct reader *reader)
 {
-	uint32_t machine = read_u32(reader);
+	const struct arch *arch = arch_of_machine(read_u32(reader));
 
-	if (machine == EM_X86_64)
-		origin->architecture = "x86_64";
-	else if (machine == EM_AARCH64)
-		origin->architecture = "aarch64";
+	if (arch->name && arch_is_64_bit(arch))
+		origin->architecture = arch->name;
 }
 
+/* Reads a section that is more than one string. */
 static struct hwt_error *read_feature(struct recording *recording, enum perf_feature feature,
 				      struct reader *reader)
 {
 	struct recording_origin *origin = &recording->origin;
+
 	switch (feature) {
-	case FEATURE_EVENT_DESC:
-		read_event_names(recording, reader);
-		break;
 	case FEATURE_TRACING_DATA:
 		return tracepoints_read(recording, reader);
 	case FEATURE_BUILD_ID:
 		return read_build_ids(recording, reader);
 	case FEATURE_CMDLINE:
 		return read_command_line(recording, reader);
-	case FEATURE_HOSTNAME:
-		origin->host = read_counted_string(reader);
-		break;
-	case FEATURE_OSRELEASE:
-		origin->kernel_release = read_counted_string(reader);
-		break;
-	case FEATURE_VERSION:
-		origin->recorder_version = read_counted_string(reader);
-		break;
-	case FEATURE_ARCH:
-		origin->architecture = read_counted_string(reader);
+	case FEATURE_EVENT_DESC:
+		read_event_names(recording, reader);
 		break;
 	case FEATURE_E_MACHINE:
 		read_machine(origin, reader);
 		break;
-	case FEATURE_CPUDESC:
-		origin->cpu_description = read_counted_string(reader);
-		break;
-	case FEATURE_CPUID:
-		origin->cpu_id = read_counted_string(reader);
-		break;
 	case FEATURE_SAMPLE_TIME:
-		recording->origin.first_sample_ns = read_u64(reader);
-		recording->origin.last_sample_ns = read_u64(reader);
-		return NULL;
+		origin->first_sample_ns = read_u64(reader);
+		origin->last_sample_ns = read_u64(reader);
+		break;
 	case FEATURE_NRCPUS:
 		origin->cpus_available = read_u32(reader);
 		origin->cpus_online = read_u32(reader);
@@ -273,30 +255,35 @@ static struct hwt_error *name_remaining_events(struct recording *recording)
 
 struct hwt_error *perf_features_read(struct recording *recording)
 {
+	struct recording_origin *origin = &recording->origin;
 	/* The tracing data names only the events that EVENT_DESC did not, so it comes later. */
-	static const struct {
+	const struct {
 		enum perf_feature feature;
 		const char *name;
+		/* Where it goes if it is just one string. */
+		const char **string;
 	} sections[] = {
-		{FEATURE_EVENT_DESC, "event description"},
-		{FEATURE_TRACING_DATA, "tracing data"},
-		{FEATURE_BUILD_ID, "build-id"},
-		{FEATURE_CMDLINE, "command line"},
-		{FEATURE_HOSTNAME, "host name"},
-		{FEATURE_OSRELEASE, "kernel release"},
-		{FEATURE_VERSION, "version"},
-		{FEATURE_ARCH, "architecture"},
-		{FEATURE_E_MACHINE, "ELF machine"},
-		{FEATURE_CPUDESC, "CPU description"},
-		{FEATURE_CPUID, "CPU id"},
-		{FEATURE_NRCPUS, "CPU count"},
-		{FEATURE_SAMPLE_TIME, "sample time"},
+		{FEATURE_EVENT_DESC, "event description", NULL},
+		{FEATURE_TRACING_DATA, "tracing data", NULL},
+		{FEATURE_BUILD_ID, "build-id", NULL},
+		{FEATURE_CMDLINE, "command line", NULL},
+		{FEATURE_HOSTNAME, "host name", &origin->host},
+		{FEATURE_OSRELEASE, "kernel release", &origin->kernel_release},
+		{FEATURE_VERSION, "version", &origin->recorder_version},
+		{FEATURE_ARCH, "architecture", &origin->architecture},
+		{FEATURE_E_MACHINE, "ELF machine", NULL},
+		{FEATURE_CPUDESC, "CPU description", &origin->cpu_description},
+		{FEATURE_CPUID, "CPU id", &origin->cpu_id},
+		{FEATURE_NRCPUS, "CPU count", NULL},
+		{FEATURE_SAMPLE_TIME, "sample time", NULL},
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(sections); i++) {
 		struct reader reader =
 			reader_of(recording->perf_file->features[sections[i].feature]);
 		if (!reader.left)
 			continue;
+		if (sections[i].string)
+			*sections[i].string = read_counted_string(&reader);
 		struct hwt_error *error = read_feature(recording, sections[i].feature, &reader);
 		if (!error && reader.overrun)
 			error = opening_warn(
@@ -396,20 +383,15 @@ static struct bytes section_bytes(struct bytes contents, struct section section)
 	return (struct bytes){contents.data + offset, MIN(section.size, contents.size - offset)};
 }
 
-static bool begins_with(struct bytes contents, const char *magic)
-{
-	return contents.size >= strlen(magic) && !memcmp(contents.data, magic, strlen(magic));
-}
-
 static struct hwt_error *check_magic(const char *path, struct bytes contents)
 {
-	if (begins_with(contents, PERF_MAGIC))
+	if (has_at(contents, 0, PERF_MAGIC))
 		return NULL;
-	if (begins_with(contents, "2ELIFREP"))
+	if (has_at(contents, 0, "2ELIFREP"))
 		return error_new(HWT_ERROR_UNSUPPORTED,
 				 "%s: has big-endian byte order, which hwtrace does not read",
 				 path);
-	if (begins_with(contents, "PERFFILE"))
+	if (has_at(contents, 0, "PERFFILE"))
 		return error_new(
 			HWT_ERROR_UNSUPPORTED,
 			"%s: is a version 1 perf.data, which is older than hardware tracing", path);

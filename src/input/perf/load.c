@@ -17,7 +17,6 @@
 #include "input/perf/queues.h"
 #include "input/perf/sideband.h"
 #include "input/perf/walk.h"
-#include "input/recording.h"
 #include "input/spool.h"
 
 /* Names what a perf.data has that is newer than we are, so that nothing is skipped in silence. */

@@ -163,15 +163,8 @@ const struct trace_queue *perf_queue_of_aux(const struct recording *recording,
 static bool holds_byte(const struct trace_queue *queue, uint64_t ring_offset)
 {
 	const struct trace_buffer *buffers = queue->buffers.items;
-	size_t low = 0, high = queue->buffers.count;
+	size_t low = BISECT(i, 0, queue->buffers.count, buffers[i].ring_offset <= ring_offset);
 
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (buffers[middle].ring_offset <= ring_offset)
-			low = middle + 1;
-		else
-			high = middle;
-	}
 	return low && ring_offset - buffers[low - 1].ring_offset < buffers[low - 1].bytes.size;
 }
 

@@ -5,7 +5,6 @@
 #include <stdio.h>
 
 #include "input/opening.h"
-#include "input/perf/file.h"
 
 /* Records have no sync mark, so after damage they are found again by how they look. */
 

@@ -7,7 +7,6 @@
 
 #include "base/line_reader.h"
 #include "input/opening.h"
-#include "input/recording.h"
 
 /* An ELF file that was linked for the addresses at which it ran. */
 

@@ -13,6 +13,13 @@
 #include "input/snapshot/memory.h"
 #include "input/spool.h"
 
+/* What to open: first as an archive's index has it, and then with the user's options on top. */
+struct snapshot_request {
+	const char *path, *buffer;
+	uint64_t timestamp_hz;
+	VECTOR(const char *) images;
+};
+
 /* An entry is one of these letters, a text and a NUL. */
 enum entry_kind {
 	ENTRY_SNAPSHOT = 'S',

@@ -17,14 +17,6 @@
 /* The files lie beside it, and are called by their numbers, from 0. */
 #define PACKED_SNAPSHOT_INDEX "snapshot.index"
 
-struct snapshot_request {
-	const char *path;
-	/* NULL for all buffers, and 0 for the snapshot's own rate. */
-	const char *buffer;
-	uint64_t timestamp_hz;
-	VECTOR(const char *) images;
-};
-
 /* Names lose the temporary `folder` that the snapshot was unpacked to, unless that is NULL. */
 void packed_snapshot_write(const struct recording *recording, const char *folder,
 			   struct text *index);

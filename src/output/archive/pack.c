@@ -319,12 +319,8 @@ static void add_debug_file(struct packer *packer, struct image *image)
 /* `perf record -d` names data files too, and those are nobody else's business. */
 static bool is_executed(const struct recording *recording, const struct image *image)
 {
-	for (moment_t i = 0; i < recording->sideband.count; i++) {
-		uint32_t type = recording_record_type(recording, i);
-		if (type != PERF_RECORD_MMAP && type != PERF_RECORD_MMAP2)
-			continue;
-		struct record record;
-		recording_record(recording, i, &record);
+	struct record record;
+	for (moment_t i = 0; recording_find(recording, MMAP_RECORDS, &i, &record); i++) {
 		if (record.mmap.protection & PROT_EXEC && !strcmp(record.mmap.path, image->name))
 			return true;
 	}

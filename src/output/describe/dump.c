@@ -1,7 +1,6 @@
 #include "output/describe/dump.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 #include "input/perf/header.h"
 #include "input/perf/own_records.h"

@@ -2,10 +2,8 @@
 
 #include <inttypes.h>
 #include <linux/perf_event.h>
-#include <stdio.h>
 #include <time.h>
 
-#include "base/compiler.h"
 #include "base/reader.h"
 #include "input/perf/file.h"
 #include "input/perf/header.h"

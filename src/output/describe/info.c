@@ -30,20 +30,6 @@ static void print_sorted(binaries *list, bool is_plain, FILE *out)
 	}
 }
 
-/* NULL if the record is no sample, or nothing is mapped where it lies. */
-static struct image *image_hit(const struct recording *recording, struct history *history,
-			       moment_t moment)
-{
-	if (recording_record_type(recording, moment) != PERF_RECORD_SAMPLE)
-		return NULL;
-
-	struct record record;
-	recording_record(recording, moment, &record);
-	struct task task = history_task(history, record.pid, record.tid, moment);
-	const struct mapping *mapping = history_mapping(history, task.space, record.sample.ip);
-	return mapping ? mapping->image : NULL;
-}
-
 /* These return false when memory runs out. */
 static bool list_all(const struct recording *recording, binaries *list)
 {
@@ -70,9 +56,14 @@ static bool list_hits(const struct recording *recording, struct history *history
 {
 	struct table seen = {0};
 	bool fits = true;
+	struct record record;
 
-	for (moment_t moment = 0; fits && moment < recording->sideband.count; moment++) {
-		struct image *image = image_hit(recording, history, moment);
+	for (moment_t i = 0;
+	     fits && recording_find(recording, 1U << PERF_RECORD_SAMPLE, &i, &record); i++) {
+		struct task task = history_task(history, record.pid, record.tid, i);
+		const struct mapping *mapping =
+			history_mapping(history, task.space, record.sample.ip);
+		struct image *image = mapping ? mapping->image : NULL;
 		if (!image || table_get(&seen, (uintptr_t)image, 0))
 			continue;
 		struct recorded_binary binary = {image_name(image), *image_build_id(image), false};

@@ -4,8 +4,6 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "base/compiler.h"
-
 struct etm_sources *etm_attach_sources(struct recording *recording, size_t room)
 {
 	struct etm_sources *sources =

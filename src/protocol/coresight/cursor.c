@@ -1,7 +1,5 @@
 #include "protocol/coresight/cursor.h"
 
-#include "base/compiler.h"
-
 void etm_cursor_start(struct etm_cursor *cursor, const struct etm_fragment *fragment)
 {
 	cursor->unframer = unframer_of(fragment);

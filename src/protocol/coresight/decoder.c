@@ -167,16 +167,9 @@ static bool can_cut(const struct decoder *base, size_t stream)
 /* A sync can be in the window before the stride that ends beyond the offset. */
 static struct unframer place_before(const struct etm_stream *stream, uint64_t offset)
 {
-	size_t low = 0, high = stream->fragments.count;
-
-	while (high - low > 1) {
-		size_t middle = low + (high - low) / 2;
-		if (stream->fragments.items[middle].stream_offset <= offset)
-			low = middle;
-		else
-			high = middle;
-	}
-	struct unframer place = unframer_of(&stream->fragments.items[low]);
+	size_t after = BISECT(i, 1, stream->fragments.count,
+			      stream->fragments.items[i].stream_offset <= offset);
+	struct unframer place = unframer_of(&stream->fragments.items[after - 1]);
 	size_t strides = (offset - place.fragment->stream_offset) / ETM_STRIDE;
 	unframer_skip_to(&place, (strides - MIN(strides, 1)) * ETM_STRIDE);
 	return place;
@@ -267,11 +260,9 @@ static bool find_execs(struct etm_setup *setup)
 {
 	const struct recording *recording = setup->inputs.recording;
 
-	for (moment_t moment = 0; moment < recording->sideband.count; moment++) {
-		if (recording_record_type(recording, moment) != PERF_RECORD_COMM)
-			continue;
-		struct record record;
-		recording_record(recording, moment, &record);
+	struct record record;
+	for (moment_t moment = 0;
+	     recording_find(recording, 1U << PERF_RECORD_COMM, &moment, &record); moment++) {
 		if ((record.misc & PERF_RECORD_MISC_COMM_EXEC) &&
 		    !vector_push(&setup->execs, (struct exec_record){moment, record.comm.pid}))
 			return false;

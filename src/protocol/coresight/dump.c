@@ -3,13 +3,11 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "base/compiler.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "input/spool.h"
 #include "protocol/coresight/frames.h"
 #include "protocol/coresight/opencsd.h"
-#include "protocol/coresight/packet.h"
 #include "protocol/coresight/streams.h"
 
 /* The start of a packet's line: its offset and its bytes. */
@@ -419,15 +417,8 @@ static struct hwt_error *print_fragment(const struct etm_fragment *fragment, uin
 
 static size_t first_fragment_from(const struct etm_dump *dump, uintptr_t place)
 {
-	size_t low = 0, high = dump->fragments.count;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if ((uintptr_t)dump->fragments.items[middle].bytes.data < place)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return BISECT(i, 0, dump->fragments.count,
+		      (uintptr_t)dump->fragments.items[i].bytes.data < place);
 }
 
 struct hwt_error *etm_dump_buffer(const struct recording *recording, void *state,

@@ -4,9 +4,6 @@
  */
 #include "protocol/coresight/frames.h"
 
-#include "base/compiler.h"
-#include "protocol/coresight/config.h"
-
 /*
  * A frame is 15 bytes and a byte of flags. An odd byte is always data. An even byte with bit 0
  * clear is data too, and its flag is its true bit 0. With bit 0 set it holds the id of the source

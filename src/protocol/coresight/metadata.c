@@ -192,11 +192,9 @@ static void assign_id(struct etm_source *source, uint64_t hardware_id)
 static struct hwt_error *read_hardware_ids(struct recording *recording)
 {
 	size_t used = 0, unused = 0;
-	for (moment_t i = 0; i < recording->sideband.count; i++) {
-		if (recording_record_type(recording, i) != PERF_RECORD_AUX_OUTPUT_HW_ID)
-			continue;
-		struct record record;
-		recording_record(recording, i, &record);
+	struct record record;
+	for (moment_t i = 0;
+	     recording_find(recording, 1U << PERF_RECORD_AUX_OUTPUT_HW_ID, &i, &record); i++) {
 		struct etm_source *subject = subject_of(recording, &record);
 		if (!subject) {
 			unused++;

@@ -1,7 +1,5 @@
 #include "protocol/coresight/packet.h"
 
-#include "base/compiler.h"
-
 #define ATOMS(count, bits) (1U << (count) | (bits))
 /* Format 6: three or more E atoms, and then one more of either kind. */
 #define RUN(extra, last) ATOMS((extra) + 4, ((8U << (extra)) - 1) | (last) << ((extra) + 3))

@@ -65,15 +65,9 @@ static void refresh_context(struct etm_path *path)
 static void catch_up_with_sideband(struct etm_path *path, moment_t earliest, uint64_t ns)
 {
 	const struct recording *recording = recording_of(path);
-	moment_t low = earliest, high = recording->sideband.count;
+	moment_t low = BISECT(i, earliest, recording->sideband.count,
+			      recording->sideband.items[i].time <= ns);
 
-	while (low < high) {
-		moment_t middle = low + (high - low) / 2;
-		if (recording->sideband.items[middle].time <= ns)
-			low = middle + 1;
-		else
-			high = middle;
-	}
 	path->moment = low;
 	path->next_record_ns =
 		low < recording->sideband.count ? recording->sideband.items[low].time : UINT64_MAX;
@@ -206,16 +200,7 @@ static bool try_moment(struct etm_path *path, moment_t moment, uint64_t address)
 
 static size_t count_execs_before(const struct etm_setup *setup, moment_t moment)
 {
-	size_t low = 0, high = setup->execs.count;
-
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (setup->execs.items[middle].moment < moment)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return BISECT(i, 0, setup->execs.count, setup->execs.items[i].moment < moment);
 }
 
 /* Mappings pile up until an exec, so it is enough to look before each and at the end. */

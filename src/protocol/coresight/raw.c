@@ -33,8 +33,7 @@ struct settings {
 	enum etm_framing framing;
 	/* 0 stands for all. */
 	uint64_t trace_id;
-	/* Of the register that was given last. */
-	uint64_t value;
+	struct raw_assignment last_register;
 	bool has_register[ETM_REGISTER_COUNT];
 	uint32_t registers[ETM_REGISTER_COUNT];
 	/* Its protocol comes with the kind of trace, and the rest from check(). */
@@ -46,7 +45,7 @@ static bool take_kind(void *settings, const char *kind)
 	return etm_parse_protocol(kind, &((struct settings *)settings)->source.protocol);
 }
 
-static struct hwt_error *take_framing(void *settings, const char *argument)
+static struct hwt_error *take_framing(void *settings)
 {
 	static const char *const names[] = {
 		[FRAMING_NONE] = "none",
@@ -57,17 +56,16 @@ static struct hwt_error *take_framing(void *settings, const char *argument)
 	struct settings *raw = settings;
 
 	for (raw->framing = 0; raw->framing < ARRAY_SIZE(names); raw->framing++)
-		if (!strcasecmp(argument, names[raw->framing]))
+		if (!strcasecmp(raw->framing_name, names[raw->framing]))
 			return NULL;
-	return suggest_among("none memory tpiu dstream", argument,
+	return suggest_among("none memory tpiu dstream", raw->framing_name,
 			     error_new(HWT_ERROR_USAGE, "expected none, memory, tpiu or dstream"));
 }
 
-static struct hwt_error *take_trace_id(void *settings, const char *argument)
+static struct hwt_error *take_trace_id(void *settings)
 {
 	const struct settings *raw = settings;
 
-	(void)argument;
 	return raw->trace_id ? NULL : error_new(HWT_ERROR_USAGE, "no source has the ID 0");
 }
 
@@ -85,12 +83,13 @@ static bool set_register(struct settings *raw, const char *name, size_t length, 
 	return false;
 }
 
-static struct hwt_error *take_register(void *settings, const char *argument)
+static struct hwt_error *take_register(void *settings)
 {
 	struct settings *raw = settings;
+	const char *argument = raw->last_register.text;
 	size_t length = strcspn(argument, "=");
 
-	if (argument[length] && set_register(raw, argument, length, raw->value))
+	if (argument[length] && set_register(raw, argument, length, raw->last_register.value))
 		return NULL;
 
 	struct nearest nearest = nearest_to(argument, length);
@@ -103,11 +102,10 @@ static struct hwt_error *take_register(void *settings, const char *argument)
 			  "TRCIDR8, TRCDEVARCH, ETMCR, ETMIDR or ETMCCER"));
 }
 
-static struct hwt_error *take_rate(void *settings, const char *argument)
+static struct hwt_error *take_rate(void *settings)
 {
 	const struct raw_settings *base = settings;
 
-	(void)argument;
 	return base->timestamp_hz ? NULL : error_new(HWT_ERROR_USAGE, "the rate cannot be 0");
 }
 
@@ -121,7 +119,7 @@ static const struct raw_option options[] = {
 	{"trace-id", "N", "the one source to take from the frames (default: all)",
 	 ETM_LAST_TRACE_ID, AT(trace_id), take_trace_id},
 	{"reg", "NAME=VALUE", "a register such as TRCIDR2 or ETMCR; can be repeated", UINT32_MAX,
-	 AT(value), take_register},
+	 AT(last_register), take_register},
 	{"timestamp-hz", "N", "the rate of the timestamps; gives samples a time", TIMEBASE_MAX_HZ,
 	 AT(base.timestamp_hz), take_rate},
 	{0},

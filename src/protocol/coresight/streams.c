@@ -4,7 +4,6 @@
 #include <stdio.h>
 
 #include "input/perf/queues.h"
-#include "protocol/coresight/config.h"
 #include "protocol/coresight/cursor.h"
 #include "protocol/coresight/frames.h"
 #include "protocol/coresight/metadata.h"
@@ -148,11 +147,9 @@ static struct span span_of(const struct record *record, moment_t index)
 
 static bool collect_spans(struct cutter *cutter)
 {
-	for (moment_t i = 0; i < cutter->recording->sideband.count; i++) {
-		if (recording_record_type(cutter->recording, i) != PERF_RECORD_AUX)
-			continue;
-		struct record record;
-		recording_record(cutter->recording, i, &record);
+	struct record record;
+	for (moment_t i = 0; recording_find(cutter->recording, 1U << PERF_RECORD_AUX, &i, &record);
+	     i++) {
 		struct span span = span_of(&record, i);
 		cutter->announced += span.end - span.start;
 
@@ -177,14 +174,8 @@ static int compare_spans(const void *left, const void *right)
 /* The first span that ends after `offset`, or NULL. */
 static const struct span *span_after(const struct ring *ring, uint64_t offset)
 {
-	size_t low = 0, high = ring->spans.count;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (ring->spans.items[middle].end > offset)
-			high = middle;
-		else
-			low = middle + 1;
-	}
+	size_t low = BISECT(i, 0, ring->spans.count, ring->spans.items[i].end <= offset);
+
 	return low < ring->spans.count ? &ring->spans.items[low] : NULL;
 }
 

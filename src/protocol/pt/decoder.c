@@ -106,20 +106,6 @@ enum {
 	STATUS_ROOM = 128,
 };
 
-static const struct pt_segment *segment_at(const pt_segments_t *segments, uint64_t offset)
-{
-	size_t low = 0, high = segments->count;
-
-	while (high - low > 1) {
-		size_t middle = low + (high - low) / 2;
-		if (segments->items[middle].stream_offset <= offset)
-			low = middle;
-		else
-			high = middle;
-	}
-	return &segments->items[low];
-}
-
 /* Among the segment's first `size` bytes, or NULL. */
 static const uint8_t *late_psb(const struct pt_segment *segment, size_t size)
 {
@@ -138,7 +124,9 @@ static void pt_start_before(struct pt_walker *walker, const pt_segments_t *segme
 			    uint64_t offset)
 {
 	offset -= MIN(offset, STATUS_ROOM);
-	for (const struct pt_segment *segment = segment_at(segments, offset);
+	size_t after = BISECT(i, 1, segments->count, segments->items[i].stream_offset <= offset);
+
+	for (const struct pt_segment *segment = &segments->items[after - 1];
 	     segment >= segments->items + !offset; segment--) {
 		const uint8_t *psb = late_psb(
 			segment, MIN(offset - segment->stream_offset, segment->bytes.size));
@@ -181,10 +169,11 @@ static uint64_t digest_details(const struct pt_events *events)
 }
 
 /* The return stack and the TNT are empty here, and instruction counts matter only as distances. */
-static void pt_sign(const struct pt_walker *walker, struct signature *signature)
+static void sign(const struct flow_writer *flow, struct signature *signature)
 {
+	const struct pt_walker *walker = CONTAINER_OF(flow, struct pt_walker, flow);
 	const struct pt_timing *timing = &walker->timing;
-	uint64_t instructions = flow_instructions(&walker->flow);
+	uint64_t instructions = flow_instructions(flow);
 
 	SIGN(signature, walker->state, walker->last_ip, walker->enabled, walker->overflowed,
 	     walker->after_cyc, walker->cursor.item_size, pack_mode(&walker->mode),
@@ -290,11 +279,6 @@ static struct flow_writer *open_walker(const struct decoder *base, size_t stream
 static struct hwt_error *walk(struct flow_writer *flow, struct batch *batch)
 {
 	return pt_walk(CONTAINER_OF(flow, struct pt_walker, flow), batch);
-}
-
-static void sign(const struct flow_writer *flow, struct signature *signature)
-{
-	pt_sign(CONTAINER_OF(flow, struct pt_walker, flow), signature);
 }
 
 static void close_walker(struct flow_writer *flow)

@@ -50,30 +50,26 @@ static struct hwt_error *add_range(struct settings *raw, bool stops)
 	return NULL;
 }
 
-static struct hwt_error *take_filter_range(void *settings, const char *argument)
+static struct hwt_error *take_filter_range(void *settings)
 {
-	(void)argument;
 	return add_range(settings, false);
 }
 
-static struct hwt_error *take_stop_range(void *settings, const char *argument)
+static struct hwt_error *take_stop_range(void *settings)
 {
-	(void)argument;
 	return add_range(settings, true);
 }
 
-static struct hwt_error *take_mtc_period(void *settings, const char *argument)
+static struct hwt_error *take_mtc_period(void *settings)
 {
-	(void)argument;
 	((struct settings *)settings)->has_mtc = true;
 	return NULL;
 }
 
-static struct hwt_error *take_crystal_ratio(void *settings, const char *argument)
+static struct hwt_error *take_crystal_ratio(void *settings)
 {
 	const uint64_t *ratio = ((struct settings *)settings)->tsc_ctc_ratio;
 
-	(void)argument;
 	return ratio[0] && ratio[1] ? NULL : error_new(HWT_ERROR_USAGE, "neither number can be 0");
 }
 

@@ -1,7 +1,6 @@
 #include "protocol/pt/stream.h"
 
 #include "input/perf/queues.h"
-#include "protocol/pt/packet.h"
 
 /* What a buffer adds to the one before. */
 struct news {
@@ -283,11 +282,10 @@ static int compare_ends(const void *left, const void *right)
 bool pt_find_aux_ends(const struct recording *recording, pt_aux_ends_t *ends)
 {
 	/* The offsets of a ring that overwrites itself need not be those of its snapshots. */
-	for (moment_t i = 0; !recording->snapshots && i < recording->sideband.count; i++) {
-		if (recording_record_type(recording, i) != PERF_RECORD_AUX)
-			continue;
-		struct record aux;
-		recording_record(recording, i, &aux);
+	struct record aux;
+	for (moment_t i = 0;
+	     !recording->snapshots && recording_find(recording, 1U << PERF_RECORD_AUX, &i, &aux);
+	     i++) {
 		struct pt_aux_end end = {perf_queue_of_aux(recording, &aux),
 					 aux.aux.offset + aux.aux.size, i};
 		if (end.queue && aux.aux.size && !vector_push(ends, end))
@@ -302,15 +300,8 @@ static const struct pt_aux_end *end_after(const pt_aux_ends_t *ends,
 					  const struct trace_queue *queue, uint64_t ring_offset)
 {
 	struct pt_aux_end wanted = {queue, ring_offset, UINT32_MAX};
-	size_t low = 0, high = ends->count;
+	size_t low = BISECT(i, 0, ends->count, compare_ends(&ends->items[i], &wanted) <= 0);
 
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (compare_ends(&ends->items[middle], &wanted) <= 0)
-			low = middle + 1;
-		else
-			high = middle;
-	}
 	return low < ends->count && ends->items[low].queue == queue ? &ends->items[low] : NULL;
 }
 

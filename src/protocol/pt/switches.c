@@ -61,15 +61,9 @@ const struct pt_switch_record *pt_switches_next(const struct pt_switches *switch
 {
 	const struct pt_switch_record *records = switches->records.items;
 	struct pt_switch_record wanted = {.cpu = cpu, .moment = moment};
-	size_t low = 0, high = switches->records.count;
+	size_t low =
+		BISECT(i, 0, switches->records.count, by_cpu_and_moment(&records[i], &wanted) < 0);
 
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (by_cpu_and_moment(&records[middle], &wanted) < 0)
-			low = middle + 1;
-		else
-			high = middle;
-	}
 	return low < switches->records.count && records[low].cpu == cpu ? &records[low] : NULL;
 }
 

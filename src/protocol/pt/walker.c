@@ -2,9 +2,6 @@
 
 #include <inttypes.h>
 
-#include "base/compiler.h"
-#include "protocol/pt/packet.h"
-
 enum block_type {
 	BLOCK_REGISTERS = 1,
 	BLOCK_BASIC = 4,
