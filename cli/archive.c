@@ -1,3 +1,4 @@
+/* `archive`, which packs a recording with its code and says what code it could not find. */
 #include <stdio.h>
 #include <unistd.h>
 

@@ -1,4 +1,7 @@
-/* The options that name a recording and its code, and the opening of them. */
+/*
+ * What the commands that read a recording share. A command starts from input_default(), lists the
+ * option groups below among its own, and then calls input_open() or input_open_session().
+ */
 #pragma once
 
 #include "decode/selection.h"

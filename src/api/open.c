@@ -1,3 +1,4 @@
+/* Opening and closing a trace: turns the public options into a request for open_input(). */
 #include "api/trace.h"
 #include "base/error.h"
 

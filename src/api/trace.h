@@ -1,4 +1,4 @@
-/* What stands behind the public handle. */
+/* What stands behind the public handle. open.c fills it in, and the rest of src/api reads it. */
 #pragma once
 
 #include "api/events.h"

@@ -1,4 +1,7 @@
-/* Reads what gzip, xz, zstd or bzip2 has compressed. No outside program is ever run for that. */
+/*
+ * Reads what gzip, xz, zstd or bzip2 has compressed, without running any outside program. Either
+ * map a whole file with inflate_map_*(), or open an inflater and take one block after another.
+ */
 #pragma once
 
 #include "base/error.h"

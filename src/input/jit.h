@@ -1,6 +1,6 @@
 /*
- * JIT code in the sideband. Moments count records, so each function of a jitdump file enters it as
- * a record of our own, which only the history reads.
+ * Brings JIT code into the sideband. recording_add_jit_code() inserts a record of our own for each
+ * function in a jitdump file, so that the history learns of it at the right moment, as of an MMAP.
  */
 #pragma once
 
@@ -11,7 +11,7 @@
 #define RECORD_JIT_CODE UINT32_C(0x4a4954)
 
 struct jit_record {
-	/* To what parses records, there is nothing more. */
+	/* Its size covers only the header, so code that parses records skips the rest. */
 	struct perf_event_header header;
 	int32_t pid;
 	const struct jitdump *dump;

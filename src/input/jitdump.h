@@ -1,4 +1,4 @@
-/* Reads a jitdump file, in which a JIT compiler tells of the code that it makes and moves. */
+/* A jitdump file is a JIT compiler's log of the code that it makes. jitdump_parse() indexes one. */
 #pragma once
 
 #include "base/compiler.h"

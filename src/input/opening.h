@@ -1,13 +1,15 @@
-/* What every kind of input needs while it is being opened. */
+/*
+ * Helpers for the loaders. A loader fills in the recording that opening_begin() makes, and gets its
+ * strings, warnings and mapped files from here, so that they live as long as the recording.
+ */
 #pragma once
 
 #include "input/recording.h"
 
 /*
- * The files of a snapshot and its images, by the names that its INI files and the user gave them.
- * Those can lead anywhere, so an archive holds the files by number, beside an index of the names.
+ * A snapshot's files and images go by the names that its INI files and the user gave them. Those
+ * can lead anywhere, so an archive holds the files by number, beside an index of the names.
  */
-
 bool named_file_exists(const struct recording *recording, const char *name);
 
 /*

@@ -1,4 +1,4 @@
-/* One of perf's records, parsed. Its pointers lead into the recording and live as long. */
+/* One of the kernel's records, as record_parse() gives it. Its pointers lead into the recording. */
 #pragma once
 
 #include <linux/perf_event.h>

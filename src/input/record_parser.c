@@ -1,3 +1,4 @@
+/* Parses the kernel's records, whose layouts linux/perf_event.h describes. See perf_record.h. */
 #include <sys/mman.h>
 
 #include "input/perf/file.h"

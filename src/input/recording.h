@@ -1,11 +1,11 @@
 /*
- * A recording: buffers of trace bytes, and the sideband that says what ran, in time order. It is
- * read-only once open, and what reads it is blind to the kind of input that it came from.
+ * A recording is what open_input() makes of any input: queues of trace bytes, and the sideband,
+ * which is the kernel's records of what ran, in time order. It is read-only once it is open.
+ * Decoders read the queues, and everything else reads records by their index with
+ * recording_record().
  */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
 #include <time.h>
 
 #include "base/arena.h"

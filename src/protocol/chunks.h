@@ -1,7 +1,9 @@
 /*
- * What a protocol offers so that a stream can be decoded in pieces. A walker is known by its flow.
- * It sets the flow's `synced_at` when it has passed a sync point, and a batch ends at the first
- * one beyond the flow's `seam`. Two walkers that have the same signature there go on alike.
+ * What a protocol offers so that threads can decode one stream in chunks. Each chunk gets a walker,
+ * which the caller knows by its flow_writer. A walker sets the writer's `synced_at` when it has
+ * passed a sync point, and ends its batch at the first one beyond the writer's `seam`. If the
+ * walkers on both sides of a seam have the same signature there, the later chunk was decoded
+ * correctly.
  */
 #pragma once
 

@@ -1,4 +1,4 @@
-/* The table of trace protocols. A new one needs a row in it, and a folder of its own. */
+/* The table of trace protocols. Look up a recording's row with protocol_of(recording->kind). */
 #pragma once
 
 #include "protocol/protocol.h"

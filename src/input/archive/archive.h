@@ -1,15 +1,14 @@
-/* Extracts a tar or zip file to a folder, in constant memory, and notes what in it can be the
- * input. */
+/*
+ * Tar and zip files, and the layout of hwtrace's own archives, which docs/formats.md describes.
+ * extract_all() unpacks one to a folder in constant memory, and notes which members can be the
+ * input.
+ */
 #pragma once
 
 #include <limits.h>
-#include <stdbool.h>
-#include <stdint.h>
 
 #include "input/inflate.h"
 #include "input/recording.h"
-
-/* The layout of an archive, a tar file under Zstandard. docs/formats.md describes it. */
 
 #define ARCHIVE_VERSION 1
 /* The first member. It begins with the signature and the version. */

@@ -1,4 +1,4 @@
-/* The machine code of BPF programs, which perf keeps in a section of the file. */
+/* The machine code of BPF programs, from a header section. Read it once, then look up functions. */
 #pragma once
 
 #include "input/recording.h"

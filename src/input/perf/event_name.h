@@ -1,4 +1,4 @@
-/* The name that perf gives an event when the file does not name it. */
+/* Makes up perf's name for an event, such as "cycles:u", for a file that does not name it. */
 #pragma once
 
 #include <linux/perf_event.h>

@@ -1,4 +1,7 @@
-/* What a recording keeps of the perf.data container that it came from. */
+/*
+ * What a recording keeps of its perf.data, as `perf_file`. load.c fills it in. It is for the code
+ * that needs more than the sideband: the header sections, or the records in the order of the file.
+ */
 #pragma once
 
 #include "base/pager.h"

@@ -1,10 +1,11 @@
-/* The header of a perf.data: its events, and where its records and optional sections are. */
+/*
+ * A perf.data's header, events and optional sections. The loader calls perf_header_read() first and
+ * perf_features_read() last, as a pipe stream delivers its events and sections among the records.
+ */
 #pragma once
 
 #include "input/perf/file.h"
 #include "input/recording.h"
-
-/* The optional sections of a perf.data: its origin, its events' names and its build ids. */
 
 /* Reads the sections that were found. A damaged one is a warning. Every event then has a name. */
 MUST_CHECK struct hwt_error *perf_features_read(struct recording *recording);
@@ -14,8 +15,6 @@ MUST_CHECK bool perf_build_id_parse(struct bytes entry, struct recorded_binary *
 
 /* A length, then that many bytes: the text, a NUL and padding. NULL if it is malformed. */
 const char *read_counted_string(struct reader *reader);
-
-/* The events of a perf.data, and the ids by which records refer to them. */
 
 /* Each of these takes the body of the record that it is named for. */
 MUST_CHECK struct hwt_error *perf_events_read_attr(struct recording *recording, struct reader body);

@@ -1,4 +1,4 @@
-/* How to know the events that `inject` makes up for the samples of a trace. */
+/* `inject` replaces a trace with samples of made-up events. This tells such a recording by them. */
 #pragma once
 
 #include "input/recording.h"

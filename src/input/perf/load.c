@@ -1,4 +1,3 @@
-/* Opens a perf.data: finds its parts, and makes one pass over their records. */
 #include "input/perf/load.h"
 
 #include <inttypes.h>
@@ -469,7 +468,12 @@ struct hwt_error *perf_file_load(struct recording *recording, const char *path,
 		if (event->attr.sample_type & PERF_SAMPLE_AUX && event->attr.aux_sample_size)
 			recording->aux_samples = true;
 	}
-	return error ? error : perf_losses_of_recorder(recording);
+
+	const char *version = recording->origin.recorder_version;
+	if (error || !version || !strstr(version, PERF_ENDED_EARLY_NOTE))
+		return error;
+	return perf_losses_add(recording, "the recording ends early, as the recorder could "
+					  "write no more; later records are gone");
 }
 
 struct hwt_error *perf_file_finish(struct recording *recording)

@@ -1,3 +1,7 @@
+/*
+ * Loads a perf.data file, directory or pipe stream into an empty recording. Call perf_file_load(),
+ * then let the trace's protocol read its metadata, and then call perf_file_finish().
+ */
 #pragma once
 
 #include "input/recording.h"

@@ -1,4 +1,7 @@
-/* Sorts the trace bytes of a perf.data into one queue a ring. */
+/*
+ * Sorts the trace bytes of a perf.data into one queue for each of the kernel's rings. The loader
+ * adds the buffers, and decoders later ask which queue an AUX record is about.
+ */
 #pragma once
 
 #include "input/perf/walk.h"

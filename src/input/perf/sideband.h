@@ -1,4 +1,6 @@
-/* Turns the kernel's records, gathered in the order of the file, into the sideband. */
+/*
+ * The loader gathers the kernel's records in the file's order. This then puts them in time order.
+ */
 #pragma once
 
 #include "input/recording.h"

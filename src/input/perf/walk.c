@@ -291,16 +291,6 @@ struct hwt_error *perf_losses_of_walk(struct recording *recording, const struct 
 	return error ? error : add_early_end(recording, walk);
 }
 
-struct hwt_error *perf_losses_of_recorder(struct recording *recording)
-{
-	const char *version = recording->origin.recorder_version;
-
-	if (!version || !strstr(version, PERF_ENDED_EARLY_NOTE))
-		return NULL;
-	return perf_losses_add(recording, "the recording ends early, as the recorder could "
-					  "write no more; later records are gone");
-}
-
 struct hwt_error *perf_losses_warn(struct recording *recording)
 {
 	const struct perf_file *file = recording->perf_file;

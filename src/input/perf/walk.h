@@ -1,10 +1,12 @@
-/* What a perf.data has lost. One cause has many symptoms, and they all share one warning. */
+/*
+ * Steps through the records of a perf.data in the order of the file, with perf_walk_next(). After
+ * damage it finds the next sound record and goes on. One cause of damage has many symptoms, so the
+ * loader collects all that was lost, with perf_losses_*(), into a single warning.
+ */
 #pragma once
 
 #include "input/perf/file.h"
 #include "input/recording.h"
-
-/* Steps through the records of one part of a perf.data, in the order of the file. */
 
 struct file_record {
 	uint32_t type;
@@ -65,9 +67,6 @@ struct hwt_error *perf_losses_add(struct recording *recording, const char *forma
 /* The same for all that a walk has met, once it is over. */
 MUST_CHECK struct hwt_error *perf_losses_of_walk(struct recording *recording,
 						 const struct perf_walk *walk);
-
-/* The same if the recorder has noted in the header that it gave up. */
-MUST_CHECK struct hwt_error *perf_losses_of_recorder(struct recording *recording);
 
 /* Gives the warning, if anything was lost. */
 MUST_CHECK struct hwt_error *perf_losses_warn(struct recording *recording);

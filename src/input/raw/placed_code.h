@@ -1,4 +1,8 @@
-/* Code that the user places by hand, for a trace that has no sideband. */
+/*
+ * A trace without sideband does not say what code ran, so the user names it: ELF, Intel HEX and
+ * S-record files, plain bytes, or page dumps. These functions add it to a recording's
+ * `placed_code`.
+ */
 #pragma once
 
 #include "input/recording.h"

@@ -1,10 +1,10 @@
-/* One device file of an Arm snapshot: a core, a trace source, or a piece of memory. */
+/*
+ * Places the code of an Arm snapshot: first each device's memory dumps, and then any images that
+ * the user adds, for their symbols and for code that no dump has.
+ */
 #pragma once
 
-#include "input/recording.h"
 #include "input/snapshot/ini_file.h"
-
-/* Images that the user adds to a snapshot, for their symbols and for code that no dump has. */
 
 /*
  * Places an image over the first `dump_count` pieces of the recording's code. Those are the memory

@@ -9,10 +9,9 @@
 #pragma once
 
 #include "base/text.h"
-#include "input/recording.h"
 #include "input/snapshot/ini_file.h"
 
-/* The index of a snapshot in an archive: the names of its files, and how it is to be opened. */
+/* In an archive, an index holds the names of a snapshot's files, and how it is to be opened. */
 
 /* The files lie beside it, and are called by their numbers, from 0. */
 #define PACKED_SNAPSHOT_INDEX "snapshot.index"

@@ -28,7 +28,7 @@ struct tar_writer {
 	struct output_file file;
 	struct libarchive library;
 	struct archive *tar;
-	/* libarchive's own writes no checksum. */
+	/* We compress it ourselves, as libarchive's filter writes no checksum. */
 	struct ZSTD_CCtx_s *compressor;
 	struct hwt_error *error;
 };
@@ -316,7 +316,7 @@ static void add_debug_file(struct packer *packer, struct image *image)
 	symbol_files_close(&files);
 }
 
-/* `perf record -d` names data files too, and those are nobody else's business. */
+/* `perf record -d` names data files too. They can be private, and decoding needs none of them. */
 static bool is_executed(const struct recording *recording, const struct image *image)
 {
 	struct record record;
@@ -369,7 +369,7 @@ static void add_jitdumps(struct packer *packer)
 			add_by_path(packer, (*dump)->name, (*dump)->bytes);
 }
 
-/* A kcore that is not the recording's own goes beside the kallsyms, which then brings it. */
+/* A kcore that is not the recording's own is stored beside the kallsyms, where the search looks. */
 static void add_borrowed_kcore(struct packer *packer, const struct image *kernel)
 {
 	char modules[PATH_MAX];

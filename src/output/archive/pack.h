@@ -1,4 +1,4 @@
-/* Writes an archive: a recording, and the files that the search for its code comes up with. */
+/* Writes the file of `hwtrace archive`: a recording, and the files that its history leads to. */
 #pragma once
 
 #include "process/history.h"

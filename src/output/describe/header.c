@@ -1,11 +1,8 @@
 #include "output/describe/header.h"
 
 #include <inttypes.h>
-#include <linux/perf_event.h>
 #include <time.h>
 
-#include "base/reader.h"
-#include "input/perf/file.h"
 #include "input/perf/header.h"
 
 /* An event's attributes as text, in perf's words. */

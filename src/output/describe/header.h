@@ -1,4 +1,4 @@
-/* `script --header`: what the header of a perf.data says, in perf's words. */
+/* Prints what the header of a perf.data says, in perf's words, for `script --header`. */
 #pragma once
 
 #include <stdio.h>

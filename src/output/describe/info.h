@@ -1,11 +1,9 @@
-/* `info`: what was recorded, how and on what, for a person to read. It decodes no trace. */
+/* Prints `info` and `buildid-list` for an open recording. Neither decodes any trace. */
 #pragma once
 
 #include <stdio.h>
 
 #include "input/recording.h"
-
-/* `buildid-list`: the binaries of a recording with their build ids, as perf lists them. */
 
 /*
  * `with_hits` leaves out those in which no sample lies. As in perf, that is implied for a file with

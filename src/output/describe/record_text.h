@@ -1,4 +1,4 @@
-/* The records of a perf.data as text, in perf's words. */
+/* Prints single records of a perf.data in perf's words, for `dump` and for `script`. */
 #pragma once
 
 #include <stdio.h>

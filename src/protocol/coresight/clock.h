@@ -1,15 +1,13 @@
-/* Finds a place in a stream by its time, without decoding the trace before it. */
+/*
+ * Gives Arm's trace its time, for both the order of the decode and the samples. A fragment's time
+ * comes from its timestamps if they convert to the kernel's clock, and otherwise from its AUX
+ * record. Timestamps on another clock then still order the events within one such time. Resolve
+ * each fragment once, and then ask etm_clock_at() for each of its timestamps.
+ */
 #pragma once
 
 #include "flow/flow.h"
-#include "input/recording.h"
 #include "protocol/coresight/frames.h"
-
-/*
- * The one resolver of time, for both the order of the decode and the time on samples. A fragment's
- * time comes from its timestamps if they convert to the kernel's clock, and otherwise from its AUX
- * record. Timestamps on another clock then still order the events within one such time.
- */
 
 enum time_source {
 	TIME_FROM_NOWHERE,

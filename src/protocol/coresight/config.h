@@ -1,9 +1,12 @@
-/* What people and debuggers call Arm's cores, trace units and registers. Any case will do. */
+/*
+ * How CoreSight was set up. Each core has a trace unit, or source, whose registers decide how its
+ * packets are encoded. Several sources can share a buffer, or sink, in frames that carry their ids.
+ * metadata.c, raw.c and snapshot.c attach the sources to a recording, and the decoder reads them
+ * back. Names of cores, trace units and registers are parsed in any case.
+ */
 #pragma once
 
 #include "input/recording.h"
-
-/* What a recording says about CoreSight's trace units, and about the bytes that they wrote. */
 
 enum etm_protocol {
 	ETM_V3,
@@ -19,13 +22,17 @@ enum arm_profile {
 };
 
 enum {
-	ETM_ID_COUNT = 128
+	ETM_ID_COUNT = 128,
+	/* In frames, higher ids are reserved, and 0 marks padding. */
+	ETM_LAST_TRACE_ID = 0x6f,
+	ETM_REGISTER_COUNT = 9,
+	/* The `ts_source` of the virtual counter, which is what a recording's timebase converts. */
+	ETM_TIMESTAMPS_VIRTUAL = 1,
 };
 
-/* In frames, 0 marks padding, and the ids from 0x70 on are reserved. */
 static inline bool etm_is_source_id(uint64_t id)
 {
-	return id > 0 && id < 0x70;
+	return id > 0 && id <= ETM_LAST_TRACE_ID;
 }
 
 /* One trace unit. Registers that the input does not give, or the protocol lacks, are 0. */
@@ -45,11 +52,6 @@ struct etm_source {
 
 	/* ETMv4 and ETE: TRCCONFIGR and so on. ETMv3 and PTM: ETMCR, ETMIDR (idr0), ETMCCER. */
 	uint32_t config, idr0, idr1, idr2, idr8, authstatus, devarch, ccer;
-};
-
-enum {
-	/* The virtual counter, which is the one that the recording's timebase converts. */
-	ETM_TIMESTAMPS_VIRTUAL = 1
 };
 
 enum etm_framing {
@@ -122,12 +124,6 @@ struct etm_register {
 	bool essential;
 	/* Of its value in struct etm_source. */
 	size_t offset;
-};
-
-enum {
-	ETM_REGISTER_COUNT = 9,
-	/* Higher ones are reserved, and 0 marks padding. */
-	ETM_LAST_TRACE_ID = 0x6f,
 };
 
 extern const struct etm_register etm_registers[ETM_REGISTER_COUNT];

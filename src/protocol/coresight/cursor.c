@@ -6,7 +6,7 @@ void etm_cursor_start(struct etm_cursor *cursor, const struct etm_fragment *frag
 	cursor->parser = etm_parser_for(fragment->source);
 	cursor->next = cursor->end = cursor->carried = cursor->source_start = 0;
 	cursor->drained = cursor->aligned = false;
-	cursor->last_stamp = cursor->tsc_check_until = 0;
+	cursor->last_stamp = cursor->next_sync_place = 0;
 }
 
 static struct bytes unread(const struct etm_cursor *cursor)
@@ -87,7 +87,9 @@ bool etm_cursor_read(struct etm_cursor *cursor, struct etm_packet *packet)
 	return packet->type != ETM_CUT;
 }
 
-/* How much was carried over depends on where the cursor began, so that has no say. */
+/*
+ * The bytes carried over depend on where the cursor began, so the result must not depend on them.
+ */
 uint64_t etm_cursor_file_offset(const struct etm_cursor *cursor)
 {
 	uint64_t base = cursor->unframer.fragment->file_offset, start = cursor->source_start;
@@ -124,8 +126,8 @@ static void look_ahead(struct etm_cursor *cursor)
 {
 	struct etm_cursor ahead = *cursor;
 
-	cursor->tsc_check = stamp_after_sync(&ahead);
-	cursor->tsc_check_until = place_of(&ahead);
+	cursor->next_sync_stamp = stamp_after_sync(&ahead);
+	cursor->next_sync_place = place_of(&ahead);
 }
 
 /* With nothing to follow on from, it takes a second sync to tell which of two stamps is false. */
@@ -139,10 +141,10 @@ static bool is_confirmed(const struct etm_cursor *cursor, uint64_t stamp)
 
 static bool is_refuted(struct etm_cursor *cursor, uint64_t stamp)
 {
-	if (place_of(cursor) >= cursor->tsc_check_until)
+	if (place_of(cursor) >= cursor->next_sync_place)
 		look_ahead(cursor);
-	if (!cursor->tsc_check || cursor->tsc_check < cursor->last_stamp ||
-	    cursor->tsc_check >= stamp)
+	if (!cursor->next_sync_stamp || cursor->next_sync_stamp < cursor->last_stamp ||
+	    cursor->next_sync_stamp >= stamp)
 		return false;
 	return cursor->last_stamp || !is_confirmed(cursor, stamp);
 }
@@ -154,7 +156,7 @@ bool etm_cursor_vet_stamp(struct etm_cursor *cursor, struct etm_packet *packet)
 		packet->value > cursor->last_stamp + leap && is_refuted(cursor, packet->value);
 
 	if (is_damaged) {
-		packet->value = cursor->last_stamp ? cursor->last_stamp : cursor->tsc_check;
+		packet->value = cursor->last_stamp ? cursor->last_stamp : cursor->next_sync_stamp;
 		/* Later stamps give only their low bits. */
 		cursor->parser.timestamp = packet->value;
 	}

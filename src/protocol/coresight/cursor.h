@@ -1,7 +1,9 @@
-/* Reads the packets of one fragment, through a window onto its unframed bytes. */
+/*
+ * Reads the packets of one fragment in turn, with etm_cursor_read(). A packet can span frames, so
+ * the cursor first copies its source's bytes out of the frames, a window at a time.
+ */
 #pragma once
 
-#include "base/compiler.h"
 #include "protocol/coresight/frames.h"
 #include "protocol/coresight/packet.h"
 
@@ -16,16 +18,15 @@ struct etm_cursor {
 	struct etm_parser parser;
 	/* The unread part of the window. They are indexes, so that a copy can look ahead. */
 	uint32_t next, end;
-	/* The window begins with so many bytes of the one before. The rest came from this place in
-	 * the fragment on. */
+	/* The window has so many bytes from the last one, and the rest from this position on. */
 	uint32_t carried;
 	size_t source_start;
 	bool drained;
 	/* An A-sync has told where packets begin. */
 	bool aligned;
 	uint8_t window[ETM_WINDOW_SIZE];
-	/* The latest believed timestamp. The one after the next sync, or 0, and its distance. */
-	uint64_t last_stamp, tsc_check, tsc_check_until;
+	/* The last believed timestamp; the one after the next sync, or 0; and where that one is. */
+	uint64_t last_stamp, next_sync_stamp, next_sync_place;
 };
 
 void etm_cursor_start(struct etm_cursor *cursor, const struct etm_fragment *fragment);

@@ -1,3 +1,4 @@
+/* CoreSight as a struct decoder. It takes each stream's fragments in turn to the right walker. */
 #include "protocol/coresight/protocol.h"
 
 #include "protocol/chunks.h"
@@ -6,7 +7,7 @@
 #include "protocol/coresight/walker.h"
 
 struct stream_state {
-	/* First, so that it leads to the rest. */
+	/* It comes first, so that a pointer to it can be cast to the whole. */
 	struct etm_path path;
 	size_t next_fragment;
 	bool in_fragment;
@@ -164,7 +165,7 @@ static bool can_cut(const struct decoder *base, size_t stream)
 	return true;
 }
 
-/* A sync can be in the window before the stride that ends beyond the offset. */
+/* Goes back by one more ETM_STRIDE, as a sync can begin in the stride before the offset's. */
 static struct unframer place_before(const struct etm_stream *stream, uint64_t offset)
 {
 	size_t after = BISECT(i, 1, stream->fragments.count,
@@ -181,7 +182,10 @@ static struct flow_writer *open_walker(const struct decoder *base, size_t stream
 	if (!state)
 		return NULL;
 
-	/* The decoder's own has not been used. */
+	/*
+	 * When chunks are in use the decoder's own state is still fresh, so it serves as a
+	 * template.
+	 */
 	*state = ((const struct etm_decoder *)base)->states[stream];
 	if (offset)
 		state->sought = place_before(stream_of(base, stream), offset);

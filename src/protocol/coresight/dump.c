@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "base/error.h"
 #include "base/file.h"
 #include "input/spool.h"
 #include "protocol/coresight/frames.h"

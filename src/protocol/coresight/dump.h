@@ -1,12 +1,9 @@
-/* Lists the packets of CoreSight, a fragment and a source at a time. See struct dump_ops. */
+/* Lists the packets of CoreSight, one fragment at a time, for `dump`. See struct dump_ops. */
 #pragma once
 
 #include <stdio.h>
 
-#include "input/recording.h"
 #include "protocol/coresight/packet.h"
-
-/* Lists the packets in one source's unframed bytes. Offsets count from the first of those. */
 
 /* One packet's name and fields, and the end of the line. */
 void etm4_dump_packet(const struct etm_parser *parser, const struct etm_packet *packet, FILE *out);

@@ -20,7 +20,7 @@ struct fast_path {
 	space_t space;
 };
 
-/* What cannot change within a fast. The usual one gets a loop of its own. */
+/* What cannot change while the fast path runs. The usual mode gets a loop of its own. */
 struct mode {
 	bool is_64_bit, uses_return_stack;
 };

@@ -1,14 +1,9 @@
 /*
- * In a frame, an odd byte at an even place names a source. Real frames name a few sources over and
- * over. Other bytes, read as frames, name all sorts, among them the IDs that are reserved.
- */
-#include "protocol/coresight/frames.h"
-
-/*
  * A frame is 15 bytes and a byte of flags. An odd byte is always data. An even byte with bit 0
  * clear is data too, and its flag is its true bit 0. With bit 0 set it holds the id of the source
  * of what follows, and its flag says that the next byte is still the previous source's.
  */
+#include "protocol/coresight/frames.h"
 
 enum {
 	FRAME_DATA = FRAME_SIZE - 1,
@@ -342,6 +337,10 @@ size_t frames_survey(const struct etm_fragment *fragment, struct frame_survey *s
 	return fragment->bytes.size;
 }
 
+/*
+ * To guess the framing: in a frame, an odd byte at an even place names a source. Real frames name a
+ * few sources over and over. Other bytes, read as frames, name all sorts, among them reserved IDs.
+ */
 enum {
 	LARGE_SAMPLE = 1 << 20,
 	SMALL_SAMPLE = 512,

@@ -1,9 +1,11 @@
-/* Tells from a bare CoreSight dump whether it has frames, and of which kind. */
+/*
+ * A sink that several trace units share interleaves their bytes in 16-byte frames. An unframer
+ * takes one source's bytes out again, a piece at a time, and frames_survey() tells which sources
+ * there are.
+ */
 #pragma once
 
 #include "protocol/coresight/config.h"
-
-/* Takes one source's bytes out of CoreSight's 16-byte frames, a piece at a time. */
 
 /* A plain value, so a copy can look ahead. */
 struct unframer {
@@ -50,4 +52,5 @@ struct frame_survey {
  */
 size_t frames_survey(const struct etm_fragment *fragment, struct frame_survey *survey);
 
+/* Tells from a bare dump whether it has frames, and of which kind. */
 enum etm_framing guess_framing(struct bytes dump);

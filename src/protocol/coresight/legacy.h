@@ -1,4 +1,7 @@
-/* Turns one fragment of ETMv3 or PTM into flow. OpenCSD reads it, and tells the ranges run. */
+/*
+ * Turns one fragment of ETMv3 or PTM into flow, as walker.h does for ETMv4. OpenCSD decodes it, and
+ * calls us back with each range of instructions that ran.
+ */
 #pragma once
 
 #include "protocol/coresight/path.h"

@@ -1,4 +1,9 @@
-/* The packets of ETMv4 and of ETE, which adds to them. */
+/*
+ * Parses the packets of ETMv4, and of ETE, which adds to them. The trace unit writes an atom for
+ * each branch, E if it was taken and N if not, and an address packet after each indirect one.
+ * Addresses and timestamps are compressed against earlier ones, so one parser must see all packets
+ * in turn.
+ */
 #pragma once
 
 #include "protocol/coresight/config.h"

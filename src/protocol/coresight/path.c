@@ -223,7 +223,7 @@ bool etm_path_seek_mapping(struct etm_path *path, uint64_t address)
 		    try_moment(path, exec->moment, address))
 			return true;
 	}
-	/* Records without time are in the order of the file, where an MMAP can flow its AUX. */
+	/* Records without time are in the order of the file, where an MMAP can trail its AUX. */
 	return !fragment->record_ns &&
 	       try_moment(path, recording_of(path)->sideband.count, address);
 }
@@ -266,7 +266,7 @@ static void report_awaited(struct etm_path *path, struct block *next)
 	mark->payload = path->awaited.return_address;
 }
 
-/* Quick decoding stays lost, so that all but addresses pass it by. */
+/* Quick decoding keeps the place lost, so that all packets but addresses are ignored. */
 static void visit(struct etm_path *path, struct block *block)
 {
 	if (path->has_visited && path->setup->inputs.options.quick > 1)

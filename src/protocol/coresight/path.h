@@ -1,9 +1,7 @@
 /*
- * Leaves the flow of one stream, as told by any of Arm's protocols. They all speak of the same
- * things, and tell of a branch before they tell where it led. Two files share the struct:
- *
- *   path.c    follows the code;
- *   context.c     keeps the time, the thread and its mappings.
+ * Writes the flow of one stream, for any of Arm's protocols. They all tell of a branch before they
+ * tell where it led. A walker calls these functions as it reads packets, and they follow the code,
+ * and keep track of the time, the thread and its mappings.
  */
 #pragma once
 
@@ -11,8 +9,6 @@
 #include "protocol/coresight/clock.h"
 #include "protocol/coresight/streams.h"
 #include "protocol/decoder.h"
-
-/* What the streams of one recording share. */
 
 /* Which field of a context holds the thread's id. */
 enum thread_id_field {
@@ -27,6 +23,7 @@ struct exec_record {
 	int32_t pid;
 };
 
+/* What the streams of one recording share. */
 struct etm_setup {
 	struct decoder_inputs inputs;
 	struct etm_clock clock;
@@ -83,11 +80,9 @@ struct etm_path {
 	bool has_visited;
 	/* The stream's place among the others if time is to be ignored, else 0. */
 	uint64_t timeless_order;
-	/* For messages. The caller keeps it up. */
+	/* Tells where in the file the walker is, for messages. The decoder sets it. */
 	uint64_t (*file_offset)(const struct etm_path *path);
 };
-
-/* path.c */
 
 void etm_path_init(struct etm_path *path, const struct etm_setup *setup,
 		   const struct etm_stream *stream);
@@ -133,8 +128,6 @@ static inline uint64_t etm_path_address(const struct etm_path *path)
 	return block_address_of(path->flow.block, path->flow.ran);
 }
 
-/* context.c     */
-
 /* The path is broken off before this. */
 void etm_path_enter_fragment(struct etm_path *path, const struct etm_fragment *fragment);
 void etm_path_leave_fragment(struct etm_path *path);
@@ -142,7 +135,7 @@ void etm_path_timestamp(struct etm_path *path, uint64_t stamp);
 /* `level` is -1 if unknown, and either id is NULL if the trace leaves it as it was. */
 void etm_path_context(struct etm_path *path, int level, const uint32_t *context_id,
 		      const uint32_t *vmid);
-/* These two look in the trace's latest context, which etm_path_adopt_context() marks. */
+/* The address space of the trace's latest context, which etm_path_adopt_context() marks. */
 space_t etm_path_space(const struct etm_path *path);
 void etm_path_adopt_context(struct etm_path *path);
 /* Where the time is too coarse to tell the mappings by, looks for a moment that has the address. */

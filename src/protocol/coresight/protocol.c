@@ -1,9 +1,10 @@
+/*
+ * CoreSight's row in the table of protocols, and what `info` says of its trace units and streams.
+ */
 #include "protocol/coresight/protocol.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
-#include "input/recording.h"
 #include "protocol/coresight/clock.h"
 #include "protocol/coresight/dump.h"
 #include "protocol/coresight/frames.h"

@@ -1,5 +1,4 @@
-/* CoreSight's part of an Arm snapshot: the trace units' registers, and the format of each buffer.
- */
+/* CoreSight's part of an Arm snapshot: the trace units' registers, and each buffer's format. */
 #include <strings.h>
 
 #include "base/limits.h"

@@ -1,6 +1,7 @@
 /*
- * Sorts a recording's bytes into streams, each of which has one flow of control: a thread in a
- * per-thread recording, whichever CPUs it ran on, and otherwise a trace unit.
+ * Sorts a recording's bytes into streams, each of which has one flow of control: a thread in a per-
+ * thread recording, whichever CPUs it ran on, and otherwise a trace unit. The decoder, `dump` and
+ * `info` all begin with etm_find_streams().
  */
 #pragma once
 

@@ -1,21 +1,17 @@
 /*
- * Turns one fragment of ETMv4 or ETE into flow:
- *
- *   walker.c  reads packets, and knows what each means;
- *   fast_path.c  does that at speed, while nothing but atoms and their addresses come.
+ * Turns one fragment of ETMv4 or ETE into flow. Call etm_walker_start(), and then etm_walk() for
+ * each batch. walker.c knows what each packet means, and hands over to fast_path.c while nothing
+ * but atoms and their addresses come.
  */
 #pragma once
 
-#include "base/vector.h"
 #include "protocol/coresight/cursor.h"
-#include "protocol/coresight/packet.h"
 #include "protocol/coresight/path.h"
 
 /*
  * A trace unit can trace what its core has only begun to execute, and later commit, cancel or
  * correct it. This holds packets back until they are certain.
  */
-
 struct speculation {
 	/* From `first` on they are still held. An atom packet here has one atom. */
 	VECTOR(struct etm_packet) held;

@@ -1,9 +1,10 @@
 /*
- * The graph as the hot loop reads it. An entry is all that one TNT bit or one TIP leads through:
- * any direct jumps and calls, and then the branch that the trace decides.
+ * The block graph in the form that the fast path reads. An entry is all that one TNT bit or one TIP
+ * leads through: any direct jumps and calls, and then the branch that the trace decides. The fast
+ * path has an entry filled in, or planned, when it first gets there.
  *
- * The loop does the same for each entry, whatever is in it. So its own branches follow the
- * packets, which it has at hand, and not the traced code, which it would mispredict.
+ * Its loop does the same for each entry, whatever is in it. So its own branches follow the packets,
+ * which it has at hand, and not the traced code, which it would mispredict.
  */
 #pragma once
 
@@ -15,7 +16,7 @@ enum {
 
 enum entry_kind {
 	ENTRY_UNPLANNED,
-	/* Another thread is at it. */
+	/* Another thread is filling it in. */
 	ENTRY_IN_PLANNING,
 	/* More jumps follow than one entry holds, or a branch that needs care. */
 	ENTRY_UNDECIDED,
@@ -70,7 +71,7 @@ static inline struct cache_entry *entry_at(struct cache_entry *entries, entry_pl
 	return (struct cache_entry *)((char *)entries + place);
 }
 
-/* Each link waits for the one before, so nothing but one load may lie between them. */
+/* The loop's speed is set by this chain of loads, so no other work may lie between two of them. */
 static inline entry_place_t entry_link(struct cache_entry *entries, entry_place_t place, bool taken)
 {
 	char *links = (char *)&entries->links[taken];

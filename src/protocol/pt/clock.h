@@ -1,23 +1,18 @@
 /*
- * Counts the core's cycles while the trace is on. CYC packets give them outright. In a trace
- * without any, they are the time between MTC packets at the frequency that CBR gives.
+ * Works the time stamp counter out from PT's timing packets, which the walker hands to
+ * pt_clock_update(). TSC gives it outright. TMA ties it to the crystal clock, whose ticks MTC
+ * reports. CYC counts core cycles in between, at the frequency that CBR gives. The arithmetic
+ * rounds as perf's does, so that the times are the same.
  */
 #pragma once
 
 #include "protocol/pt/stream.h"
 
 /*
- * Works the time stamp counter out from PT's timing packets. TSC gives it outright. TMA ties it to
- * the crystal clock, whose ticks MTC reports. CYC counts core cycles in between, at the frequency
- * that CBR gives. The arithmetic rounds as perf's does, so that the times are the same.
- */
-
-/*
  * The clock never goes back, so one damaged packet that throws it ahead would stop it for good.
  * Before it leaps, the time at the next PSB is looked up: no true reading lies beyond that.
+ * This caches that time, and starts zeroed.
  */
-
-/* Only a cache. A zeroed one is empty. */
 struct pt_tsc_check {
 	/* The stream's offset up to which `tsc` is the next PSB's. */
 	uint64_t until;
@@ -44,7 +39,7 @@ struct pt_clock {
 	/* 0 until there is a TSC packet. It never goes back. */
 	uint64_t now;
 	uint64_t last_tsc;
-	/* That is not what its packet said, which cannot be true. */
+	/* The last TSC packet cannot be true, so `last_tsc` is not what it said. */
 	bool tsc_is_refuted;
 	struct pt_crystal crystal;
 
@@ -79,6 +74,10 @@ uint64_t pt_clock_estimate(const struct pt_clock *clock, uint64_t instructions);
 /* A TSC packet lacks the top byte, which is chosen to land closest to a known time. */
 uint64_t pt_widen_tsc(uint64_t payload, uint64_t near);
 
+/*
+ * Counts the core's cycles while the trace is on. CYC packets give them outright. In a trace
+ * without any, they are the time between MTC packets at the frequency that CBR gives.
+ */
 struct pt_cycles {
 	uint64_t total;
 	/* There has been a CYC. */

@@ -4,7 +4,6 @@
  */
 #pragma once
 
-#include "base/vector.h"
 #include "image/image.h"
 #include "input/recording.h"
 
@@ -45,7 +44,6 @@ static inline bool pt_attach_config(struct recording *recording, const struct pt
  * updates. Listed here are those whose workaround could misread another CPU's trace. BDM70, SKD010,
  * APL11 and SKL014 leave packets that can mean nothing else, and so are allowed for on every CPU.
  */
-
 enum pt_erratum {
 	/* The branch right before a transaction aborts can be given a wrong target. */
 	PT_BDM64 = 1 << 0,
@@ -70,7 +68,6 @@ unsigned pt_errata_of(const struct pt_config *config);
  * The address filters that a trace was recorded with. Some CPUs leave the address out when a
  * direct branch leaves a filter's range, and then only the ranges tell which branch it was.
  */
-
 struct pt_filter {
 	/* An offset in the file, or an address if there is no file. */
 	uint64_t start, size;

@@ -1,3 +1,7 @@
+/*
+ * Intel PT as a struct decoder, with one stream and one walker for each queue. A PSB resets all
+ * compression, so a walker can start at any: this also finds one by its time, or by its offset.
+ */
 #include "protocol/pt/protocol.h"
 
 #include "base/digest.h"
@@ -6,8 +10,6 @@
 #include "protocol/pt/clock.h"
 #include "protocol/pt/stream.h"
 #include "protocol/pt/walker.h"
-
-/* Finds a PSB by its time, without reading the trace before it. */
 
 /* Clock calibration crosses a PSB, and fades within the interval after it. */
 enum {
@@ -97,8 +99,6 @@ static bool pt_seek(struct pt_cursor *cursor, const struct timebase *timebase, u
 	return true;
 }
 
-/* Intel PT in pieces, cut at the end of a PSB's status. */
-
 enum {
 	/* The least distance between PSBs. */
 	FIRST_LOOK_BACK = 2048,
@@ -157,7 +157,7 @@ static void sign_clock(const struct pt_clock *clock, struct signature *signature
 		     crystal->ticks);
 }
 
-/* They outlast a PSB, and two walkers that can keep no more have one count but other values. */
+/* Event details outlast a PSB. Two full lists have the same count, so their values count too. */
 static uint64_t digest_details(const struct pt_events *events)
 {
 	uint64_t digest = events->detail_count;

@@ -1,3 +1,6 @@
+/*
+ * Writes what the walker finds into the flow, with the time and the thread that perf would give it.
+ */
 #include "flow/sideband.h"
 #include "protocol/pt/walker.h"
 

@@ -164,7 +164,7 @@ static ALWAYS_INLINE bool tip_is_watched(const struct fast_path *fast,
 	return unlikely(graph_watches(walker->flow.graph, tip_address(fast, walker)));
 }
 
-/* False if the target is too new for the table, which ends the fast there. */
+/* False if the target is too new for the table, which ends the fast path there. */
 static ALWAYS_INLINE bool follow_tip(struct fast_path *fast, struct pt_walker *walker)
 {
 	struct flow_writer *flow = &walker->flow;
@@ -175,7 +175,7 @@ static ALWAYS_INLINE bool follow_tip(struct fast_path *fast, struct pt_walker *w
 	return fast->place < fast->table->end;
 }
 
-/* Deals with whatever stopped a run_packets. False if that needs care. */
+/* Deals with whatever stopped run_packets(). False if that needs the careful code. */
 static bool clear_the_way(struct fast_path *fast, struct pt_walker *walker)
 {
 	enum entry_kind kind = entry_kind(entry_ahead(fast));
@@ -331,7 +331,7 @@ static bool reach_pause(struct fast_path *fast, struct pt_walker *walker, struct
 	return true;
 }
 
-/* `first` is the fast's first step, which left `origin`. */
+/* `first` is the first step that the fast path wrote, by which it left `origin`. */
 static void hand_back(const struct fast_path *fast, struct pt_walker *walker, const step_t *first,
 		      const struct block *origin)
 {

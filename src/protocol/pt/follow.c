@@ -1,3 +1,6 @@
+/*
+ * Follows the code up to the branch or address that a packet is about. Direct jumps leave no trace.
+ */
 #include "protocol/pt/walker.h"
 
 /* Finds a cycle of direct branches by Brent's method: a landmark that moves ever more rarely. */

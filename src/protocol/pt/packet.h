@@ -1,13 +1,18 @@
-/* The packets of Intel PT, as chapter 33 of the Software Developer's Manual, volume 3, has them. */
+/*
+ * Parses and prints the packets of Intel PT, as chapter 33 of the Software Developer's Manual,
+ * volume 3, has them. The CPU writes only what the code cannot tell: a TNT bit for each conditional
+ * branch, a TIP for each indirect one, and a FUP for the place of an interrupt. Addresses are
+ * compressed against the last one. Every few KiB a PSB resets that, and is followed by status up to
+ * a PSBEND.
+ */
 #pragma once
 
 #include <stdio.h>
 
 #include "base/compiler.h"
 #include "base/pager.h"
-#include "base/reader.h"
 
-/* Kin stand together: the packets with an address, then those of status, timing among them. */
+/* The order matters: code tests for the ranges of IP, status and timing packets. */
 enum pt_packet_type {
 	/* No packet begins this way. */
 	PT_BAD,
@@ -114,8 +119,7 @@ static inline bool pt_ip_is_whole(unsigned compression)
 	return compression == 3 || compression == 6;
 }
 
-/* The most that is read at a packet's start without a check, by loops that cannot wait for the
- * parser. */
+/* The fast loops skip the parser, and read up to this many bytes of a packet without a check. */
 enum {
 	PT_PEEK_SIZE = 9
 };
@@ -156,8 +160,6 @@ bool pt_is_cut_psb(struct bytes bytes);
 
 /* The first PSB, or NULL. */
 const uint8_t *pt_find_psb(struct bytes bytes);
-
-/* Lists the packets of Intel PT, in the words of `perf report -D`. */
 
 /* Starts at the first PSB, as a ring buffer or a sample can begin in the middle of a packet. */
 void pt_dump(struct pager *pager, struct bytes trace, FILE *out);

@@ -1,3 +1,4 @@
+/* Intel PT's row in the table of protocols, and what `info` says of its setup. */
 #include "protocol/pt/protocol.h"
 
 #include <stdio.h>
@@ -6,8 +7,6 @@
 #include "protocol/pt/config.h"
 #include "protocol/pt/metadata.h"
 #include "protocol/pt/packet.h"
-
-/* What `info` says of how Intel PT was set up. See struct info_ops. */
 
 static const char *pt_why_untimed(const struct recording *recording)
 {

@@ -1,3 +1,4 @@
+/* Intel PT's row in the table of protocols, and the parts of it that this folder's files define. */
 #pragma once
 
 #include "protocol/protocol.h"

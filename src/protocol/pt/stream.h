@@ -1,13 +1,13 @@
-/* Trace that cannot be read because no PSB comes before it. */
+/*
+ * Makes one stream of packets out of a queue's buffers. pt_find_segments() lines them up as
+ * segments, without what snapshots and samples repeat. A cursor then reads packets from those. It
+ * is a plain value, so a copy of it can look ahead.
+ */
 #pragma once
 
 #include "process/remaps.h"
 #include "protocol/pt/config.h"
 #include "protocol/pt/packet.h"
-
-/* A place in a stream of packets. It is a plain value, so a copy can look ahead. */
-
-/* Lines a queue's buffers up as one stream, without what snapshots and samples repeat. */
 
 struct pt_segment {
 	/* Not empty. */
@@ -69,7 +69,6 @@ static inline uint64_t pt_cursor_file_offset(const struct pt_cursor *cursor)
  * Dates the segments of a trace without time by the order of the records. An AUX record follows
  * the bytes that it announces, so they ran between it and the one before.
  */
-
 struct pt_aux_end {
 	const struct trace_queue *queue;
 	uint64_t ring_offset;
@@ -79,8 +78,7 @@ struct pt_aux_end {
 /* By queue, then by offset. */
 typedef VECTOR(struct pt_aux_end) pt_aux_ends_t;
 
-/* Each is false when memory runs out. */
-
+/* This and the next are false when memory runs out. */
 MUST_CHECK bool pt_find_aux_ends(const struct recording *recording, pt_aux_ends_t *ends);
 
 /* Sets each segment's `since` and `until`, and splits those in which code was replaced. */

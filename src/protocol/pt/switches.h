@@ -1,6 +1,7 @@
 /*
- * The record of a context switch is written a while before the kernel changes stacks. Where the
- * kernel is traced, the thread changes at the branch to __switch_to instead.
+ * The kernel writes the record of a context switch a while before it changes stacks. Where the
+ * kernel is traced, the walker therefore holds the old thread until the branch to __switch_to.
+ * pt_switches_find() lists the records once, and each walker keeps its own struct pt_switching.
  */
 #pragma once
 

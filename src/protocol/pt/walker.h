@@ -1,35 +1,30 @@
 /*
- * Turns one stream of Intel PT into flow. The walker is one struct, shared by these files:
+ * Turns one stream of Intel PT into flow, by following the code and consulting the packets wherever
+ * the code cannot tell where it went. Set a walker up with pt_walker_init(), and call pt_walk() for
+ * each batch. These files share the struct:
  *
- *   walker.c  reads packets, and knows what each means in each state;
- *   events.c  does so for those that tell of events rather than of the path;
- *   follow.c  follows the code to the place that a packet speaks of;
- *   fast_path.c  does both of those at speed, while nothing but ordinary branches happen;
- *   report.c  marks events and faults, each with its time and thread;
- *   resume.c  loses the path at a fault, and finds it again.
+ *   walker.c     reads packets, takes those of events, and recovers from faults;
+ *   states.c     knows what each other packet means in each state;
+ *   follow.c     follows the code to the place that a packet speaks of;
+ *   fast_path.c  does all that at speed, while nothing but ordinary branches happen;
+ *   emit.c       writes branches, events and faults, each with its time and thread.
  */
 #pragma once
 
-#include "flow/block.h"
-#include "flow/flow.h"
 #include "flow/flow_writer.h"
 #include "protocol/decoder.h"
 #include "protocol/pt/block_cache.h"
 #include "protocol/pt/clock.h"
-#include "protocol/pt/config.h"
-#include "protocol/pt/packet.h"
 #include "protocol/pt/switches.h"
 
-/* The calls that a compressed return can go back to. */
-
 /*
- * Holds the last 255 calls, where the hardware keeps 64. An entry is the step that leads back, or
- * 0. A step that is not a taken one is for the careful code, and only gives an address.
+ * With return compression, a return to the address after its call is just a TNT bit, so we keep the
+ * calls as the CPU does: the last 255, where it keeps 64. An entry is the step that leads back, or
+ * 0. If that step is not a taken one, its block may be out of date, and only its address is used.
  */
 struct pt_return_stack {
 	step_t entries[UINT8_MAX + 1];
-	/* The next one to fill. Outside the hot loop it is 0, so a stack that has wrapped around
-	 * ends. */
+	/* The next entry to fill. Outside the fast path that entry is 0, which marks the bottom. */
 	uint8_t vacant;
 };
 
@@ -61,7 +56,6 @@ static inline void pt_outdate_returns(struct pt_return_stack *stack)
 }
 
 /* Gathers a PEBS record from the blocks of items that BBP and BIP packets carry. */
-
 struct pt_pebs {
 	uint8_t block_type;
 	/* A bit for each of `values` that the record has. */
@@ -194,7 +188,7 @@ struct pt_walker {
 	struct pt_cycles cycles;
 	struct pt_events events;
 	struct pt_pebs pebs;
-	/* Before the packet at hand. */
+	/* A PEBS record was open before the packet at hand. */
 	bool in_pebs_record;
 	/* -1 at first. */
 	int reported_bus_ratio;
@@ -237,6 +231,14 @@ static inline void pt_drop_events(struct pt_walker *walker)
 void pt_walker_init(struct pt_walker *walker, const struct pt_setup *setup,
 		    const struct trace_queue *queue, const pt_segments_t *segments);
 MUST_CHECK struct hwt_error *pt_walk(struct pt_walker *walker, struct batch *batch);
+/* Ignores a packet that tells of no event. */
+void pt_take_event_packet(struct pt_walker *walker, const struct pt_packet *packet);
+/* Goes into the state that recovers from a fault. */
+void pt_lose_path(struct pt_walker *walker, enum fault fault, const struct block *place);
+/* Whether the path resumes at the address that a packet gives, which the caller then reports. */
+bool pt_regain_path(struct pt_walker *walker, const struct pt_packet *packet, uint64_t address);
+/* As the hardware does at a PSB and at an overflow. */
+void pt_forget_calls(struct pt_walker *walker);
 
 /* states.c */
 
@@ -251,11 +253,6 @@ struct pt_pause {
 /* The current block's branch began it, and the return stack has been seen to. */
 void pt_take_pause(struct pt_walker *walker, struct pt_pause pause);
 
-/* events.c */
-
-/* Ignores a packet that tells of no event. */
-void pt_take_event_packet(struct pt_walker *walker, const struct pt_packet *packet);
-
 /* follow.c. Each reports a fault if the code does not fit. */
 
 /* Uses the next TNT bit, or finds that a TIP is needed first. */
@@ -269,19 +266,10 @@ bool pt_leads_to(struct pt_walker *walker, uint64_t address);
 
 /* fast_path.c */
 
-/* Stops before whatever needs care, which can be at once. True if it ended with a pause instead. */
+/* Stops before any packet that needs the careful code. True if it ended by taking a pause. */
 bool pt_fast_path(struct pt_walker *walker);
 
-/* resume.c */
-
-/* Goes into the state that recovers from a fault. */
-void pt_lose_path(struct pt_walker *walker, enum fault fault, const struct block *place);
-/* Whether the path resumes at the address that a packet gives, which the caller then reports. */
-bool pt_regain_path(struct pt_walker *walker, const struct pt_packet *packet, uint64_t address);
-/* As the hardware does at a PSB and at an overflow. */
-void pt_forget_calls(struct pt_walker *walker);
-
-/* report.c */
+/* emit.c */
 
 void pt_report_stream_start(struct pt_walker *walker);
 void pt_report_segment_start(struct pt_walker *walker);
@@ -300,7 +288,7 @@ void pt_report_visit(struct pt_walker *walker, uint64_t address);
 void pt_relocate(struct pt_walker *walker, uint64_t address);
 /* Reports the waiting events, if any, as happening here. `from` and `to` are what samples show. */
 void pt_report_events(struct pt_walker *walker, uint64_t from, uint64_t to);
-/* Its bits are still to be used, so it has the time of the jump before it. */
+/* The TNT bits that spell the payload are still to be used, so it has the jump's time. */
 void pt_report_emulated_ptwrite(struct pt_walker *walker, uint64_t payload);
 /* Reports the waiting events, then a branch that no instruction of the current block made. */
 void pt_report_async_branch(struct pt_walker *walker, uint64_t from, uint64_t to, uint32_t flags);
