@@ -56,8 +56,9 @@ static bool add_arrival(struct importer *importer, moment_t mmap, struct jit_rec
 		ns = record.dump->has_counter_stamps ? timebase_ns(&recording->timebase, ns)
 						     : emulation_log_time_of(recording, ns);
 		arrival.entry.time = MAX(arrival.entry.time, ns);
-		arrival.before = BISECT(i, arrival.before, recording->sideband.count,
-					recording->sideband.items[i].time <= arrival.entry.time);
+		moment_t after = vector_count_leading(item, &recording->sideband,
+						      item->time <= arrival.entry.time);
+		arrival.before = MAX(arrival.before, after);
 	}
 	return vector_push(&importer->arrivals, arrival);
 }

@@ -30,7 +30,7 @@ uint64_t emulation_log_waited(const struct recording *recording, int32_t tid, ui
 {
 	const struct emulation_log *log = &recording->emulation_log;
 	const struct hidden_wait key = {.time = until, .tid = tid}, *waits = log->waits.items;
-	size_t count = BISECT(i, 0, log->waits.count, compare_waits(&waits[i], &key) <= 0);
+	size_t count = vector_count_leading(item, &log->waits, compare_waits(item, &key) <= 0);
 
 	return count && waits[count - 1].tid == tid ? waits[count - 1].ns : 0;
 }
@@ -40,7 +40,7 @@ uint64_t emulation_log_time_of(const struct recording *recording, uint64_t real)
 {
 	const struct emulation_log *log = &recording->emulation_log;
 	const struct clock_pair *clocks = log->clocks.items;
-	size_t earlier = BISECT(i, 0, log->clocks.count, clocks[i].real <= real - !!real);
+	size_t earlier = vector_count_leading(item, &log->clocks, item->real <= real - !!real);
 
 	return log->clocks.count ? clocks[MIN(earlier, log->clocks.count - 1)].time : real;
 }

@@ -9,7 +9,6 @@
 #include <time.h>
 
 #include "base/arena.h"
-#include "base/bisect.h"
 #include "base/error.h"
 #include "base/pager.h"
 #include "base/timebase.h"
@@ -157,13 +156,6 @@ struct recording {
 	void *config;
 	/* One more than the highest CPU that the setup describes, or 0. */
 	uint32_t described_cpus;
-	/* An old name, for writer/perf_sections.c: it holds just that highest CPU. */
-	struct {
-		struct {
-			int32_t cpu;
-		} items[1];
-		size_t count;
-	} etm_sources;
 	/* The event that made the trace. NULL for a raw trace. */
 	const struct event *trace_event;
 	/* Those that hold bytes, by rising index. */

@@ -78,7 +78,7 @@ struct bytes bpf_programs_find(const struct bpf_programs *programs, uint64_t add
 			       const char *name)
 {
 	const struct bpf_function *functions = programs->functions.items;
-	size_t low = BISECT(i, 0, programs->functions.count, functions[i].address < address);
+	size_t low = vector_count_leading(item, &programs->functions, item->address < address);
 
 	for (; low < programs->functions.count && functions[low].address == address; low++) {
 		char prefix[32];

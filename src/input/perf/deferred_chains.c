@@ -46,6 +46,6 @@ moment_t deferred_chains_join(const struct recording *recording, struct record *
 	sample->sample.call_chain = (struct bytes){(const uint8_t *)room->data, room->size};
 	sample->sample.cookie = 0;
 	/* The index cannot hold moments, as a JIT's records are merged into the sideband later. */
-	return BISECT(i, moment, recording->sideband.count,
-		      recording->sideband.items[i].time < later.time);
+	moment_t taken = vector_count_leading(item, &recording->sideband, item->time < later.time);
+	return MAX(moment, taken);
 }

@@ -163,7 +163,7 @@ const struct trace_queue *perf_queue_of_aux(const struct recording *recording,
 static bool holds_byte(const struct trace_queue *queue, uint64_t ring_offset)
 {
 	const struct trace_buffer *buffers = queue->buffers.items;
-	size_t low = BISECT(i, 0, queue->buffers.count, buffers[i].ring_offset <= ring_offset);
+	size_t low = vector_count_leading(item, &queue->buffers, item->ring_offset <= ring_offset);
 
 	return low && ring_offset - buffers[low - 1].ring_offset < buffers[low - 1].bytes.size;
 }

@@ -168,8 +168,8 @@ static bool can_cut(const struct decoder *base, size_t stream)
 /* Goes back by one more ETM_STRIDE, as a sync can begin in the stride before the offset's. */
 static struct unframer place_before(const struct etm_stream *stream, uint64_t offset)
 {
-	size_t after = BISECT(i, 1, stream->fragments.count,
-			      stream->fragments.items[i].stream_offset <= offset);
+	size_t after =
+		vector_count_leading(item, &stream->fragments, item->stream_offset <= offset);
 	struct unframer place = unframer_of(&stream->fragments.items[after - 1]);
 	size_t strides = (offset - place.fragment->stream_offset) / ETM_STRIDE;
 	unframer_skip_to(&place, (strides - MIN(strides, 1)) * ETM_STRIDE);

@@ -416,8 +416,7 @@ static struct hwt_error *print_fragment(const struct etm_fragment *fragment, uin
 
 static size_t first_fragment_from(const struct etm_dump *dump, uintptr_t place)
 {
-	return BISECT(i, 0, dump->fragments.count,
-		      (uintptr_t)dump->fragments.items[i].bytes.data < place);
+	return vector_count_leading(item, &dump->fragments, (uintptr_t)item->bytes.data < place);
 }
 
 struct hwt_error *etm_dump_buffer(const struct recording *recording, void *state,

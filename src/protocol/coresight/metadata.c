@@ -127,8 +127,6 @@ static struct hwt_error *read_source(struct recording *recording, struct reader 
 	struct etm_sources *sources = etm_sources_of(recording);
 	sources->items[sources->count++] = source;
 	recording->described_cpus = MAX(recording->described_cpus, (uint32_t)cpu + 1);
-	recording->etm_sources.items->cpu = (int32_t)(recording->described_cpus - 1);
-	recording->etm_sources.count = 1;
 	return NULL;
 }
 

@@ -65,9 +65,9 @@ static void refresh_context(struct etm_path *path)
 static void catch_up_with_sideband(struct etm_path *path, moment_t earliest, uint64_t ns)
 {
 	const struct recording *recording = recording_of(path);
-	moment_t low = BISECT(i, earliest, recording->sideband.count,
-			      recording->sideband.items[i].time <= ns);
+	moment_t low = vector_count_leading(item, &recording->sideband, item->time <= ns);
 
+	low = MAX(earliest, low);
 	path->moment = low;
 	path->next_record_ns =
 		low < recording->sideband.count ? recording->sideband.items[low].time : UINT64_MAX;
@@ -200,7 +200,7 @@ static bool try_moment(struct etm_path *path, moment_t moment, uint64_t address)
 
 static size_t count_execs_before(const struct etm_setup *setup, moment_t moment)
 {
-	return BISECT(i, 0, setup->execs.count, setup->execs.items[i].moment < moment);
+	return vector_count_leading(item, &setup->execs, item->moment < moment);
 }
 
 /* Mappings pile up until an exec, so it is enough to look before each and at the end. */

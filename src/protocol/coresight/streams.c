@@ -174,7 +174,7 @@ static int compare_spans(const void *left, const void *right)
 /* The first span that ends after `offset`, or NULL. */
 static const struct span *span_after(const struct ring *ring, uint64_t offset)
 {
-	size_t low = BISECT(i, 0, ring->spans.count, ring->spans.items[i].end <= offset);
+	size_t low = vector_count_leading(item, &ring->spans, item->end <= offset);
 
 	return low < ring->spans.count ? &ring->spans.items[low] : NULL;
 }

@@ -124,7 +124,7 @@ static void pt_start_before(struct pt_walker *walker, const pt_segments_t *segme
 			    uint64_t offset)
 {
 	offset -= MIN(offset, STATUS_ROOM);
-	size_t after = BISECT(i, 1, segments->count, segments->items[i].stream_offset <= offset);
+	size_t after = vector_count_leading(item, segments, item->stream_offset <= offset);
 
 	for (const struct pt_segment *segment = &segments->items[after - 1];
 	     segment >= segments->items + !offset; segment--) {

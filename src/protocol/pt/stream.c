@@ -300,7 +300,7 @@ static const struct pt_aux_end *end_after(const pt_aux_ends_t *ends,
 					  const struct trace_queue *queue, uint64_t ring_offset)
 {
 	struct pt_aux_end wanted = {queue, ring_offset, UINT32_MAX};
-	size_t low = BISECT(i, 0, ends->count, compare_ends(&ends->items[i], &wanted) <= 0);
+	size_t low = vector_count_leading(item, ends, compare_ends(item, &wanted) <= 0);
 
 	return low < ends->count && ends->items[low].queue == queue ? &ends->items[low] : NULL;
 }

@@ -61,8 +61,8 @@ const struct pt_switch_record *pt_switches_next(const struct pt_switches *switch
 {
 	const struct pt_switch_record *records = switches->records.items;
 	struct pt_switch_record wanted = {.cpu = cpu, .moment = moment};
-	size_t low =
-		BISECT(i, 0, switches->records.count, by_cpu_and_moment(&records[i], &wanted) < 0);
+	size_t low = vector_count_leading(item, &switches->records,
+					  by_cpu_and_moment(item, &wanted) < 0);
 
 	return low < switches->records.count && records[low].cpu == cpu ? &records[low] : NULL;
 }
