@@ -150,12 +150,12 @@ struct recording {
 	struct recording_origin origin;
 
 	enum trace_kind kind;
+	/* One more than the highest CPU that the setup describes, or 0. */
+	uint32_t described_cpus;
 	/* The body of AUXTRACE_INFO, after its type word and padding. */
 	struct bytes trace_info;
 	/* How the trace was set up. Only its protocol looks inside. It lies in the arena. */
 	void *config;
-	/* One more than the highest CPU that the setup describes, or 0. */
-	uint32_t described_cpus;
 	/* The event that made the trace. NULL for a raw trace. */
 	const struct event *trace_event;
 	/* Those that hold bytes, by rising index. */

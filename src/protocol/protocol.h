@@ -100,6 +100,8 @@ struct snapshot_ops;
 
 struct protocol {
 	enum trace_kind kind;
+	/* The instruction set of code whose file does not tell. */
+	enum isa native_isa;
 	/* "Intel PT" and the like. NULL for TRACE_NONE and for a kind that we have never heard of.
 	 */
 	const char *name;
@@ -118,8 +120,6 @@ struct protocol {
 	const struct recording_ops *recording;
 	struct dump_ops dump;
 	struct info_ops info;
-	/* Of code whose file does not tell. */
-	enum isa native_isa;
 	/* Where --itrace=d writes. */
 	const char *log_file;
 	/* Without --itrace, perf shows only its branches and errors. */
