@@ -147,23 +147,6 @@ struct hwt_error *take_image(void *target, const char *argument)
 	return vector_push(&raw->images, argument) ? NULL : error_no_memory();
 }
 
-struct option_group raw_options(struct input *input)
-{
-	const struct cli_option options[ARRAY_SIZE(input->raw_options)] = {
-		{"raw", 0, "KIND", input->raw_help, take_kind, 0},
-		{"image", 0, "FILE[@ADDRESS[:OFFSET:SIZE]]",
-		 "an ELF, Intel HEX or S-record file, or code at an address;\ncan be repeated, and is for Arm snapshots too",
-		 take_image, 0},
-		{"pages", 0, "PREFIX", "code as a page dump: PREFIX.addr and PREFIX.dump",
-		 take_string, offsetof(struct raw_trace, pages)},
-	};
-
-	snprintf(input->raw_help, sizeof(input->raw_help), "the input is bare trace bytes: %s",
-		 list_kinds(" or").text);
-	memcpy(input->raw_options, options, sizeof(options));
-	return (struct option_group){"Raw traces", input->raw_options, &input->raw};
-}
-
 static struct hwt_error *store_argument(const struct raw_option *option, const char *argument,
 					void *place)
 {
@@ -195,22 +178,40 @@ static struct hwt_error *take_bound_option(void *target, const char *argument)
 	return error || !option->take ? error : option->take(settings);
 }
 
-struct option_group protocol_options(struct input *input, size_t number)
+/* Adds a heading and the protocol's options to the table, and returns its new length. */
+static size_t bind_options(struct input *input, size_t count, const struct protocol *protocol)
 {
-	const struct protocol *protocol = raw_protocol_at(number);
-	struct raw_group *group = &input->raw_groups[number];
-
-	for (size_t i = 0; protocol->raw->options[i].name; i++) {
-		const struct raw_option *option = &protocol->raw->options[i];
-		if (i == MAX_RAW_OPTIONS || raw_protocol_at(RAW_GROUPS))
+	input->raw_options[count++] = (struct cli_option){"", .help = protocol->raw->title};
+	for (const struct raw_option *option = protocol->raw->options; option->name; option++) {
+		if (count >= MAX_RAW_OPTIONS)
 			abort();
-		group->bound[i] = (struct bound_option){&input->raw, protocol, option};
-		group->table[i] =
-			(struct cli_option){option->name,      0,
-					    option->argument,  option->help,
-					    take_bound_option, i * sizeof(struct bound_option)};
+		size_t offset =
+			offsetof(struct input, bound_options) + count * sizeof(struct bound_option);
+		input->bound_options[count] = (struct bound_option){&input->raw, protocol, option};
+		input->raw_options[count++] = (struct cli_option){
+			option->name, 0, option->argument, option->help, take_bound_option, offset};
 	}
-	return (struct option_group){protocol->raw->title, group->table, group->bound};
+	return count;
+}
+
+struct option_group raw_options(struct input *input)
+{
+	const struct cli_option common[] = {
+		{"raw", 0, "KIND", input->raw_help, take_kind, offsetof(struct input, raw)},
+		{"image", 0, "FILE[@ADDRESS[:OFFSET:SIZE]]",
+		 "an ELF, Intel HEX or S-record file, or code at an address;\ncan be repeated, and is for Arm snapshots too",
+		 take_image, offsetof(struct input, raw)},
+		{"pages", 0, "PREFIX", "code as a page dump: PREFIX.addr and PREFIX.dump",
+		 take_string, offsetof(struct input, raw.pages)},
+	};
+	size_t count = ARRAY_SIZE(common);
+
+	snprintf(input->raw_help, sizeof(input->raw_help), "the input is bare trace bytes: %s",
+		 list_kinds(" or").text);
+	memcpy(input->raw_options, common, sizeof(common));
+	for (size_t i = 0; raw_protocol_at(i); i++)
+		count = bind_options(input, count, raw_protocol_at(i));
+	return (struct option_group){"Raw traces", input->raw_options, input};
 }
 
 static struct hwt_error *take_file(void *target, const char *argument)

@@ -1,6 +1,8 @@
 /*
- * What the commands that read a recording share. A command starts from input_default(), lists the
- * option groups below among its own, and then calls input_open() or input_open_session().
+ * The options that name a recording and its code, and the opening of them. A command starts from
+ * input_default(), lists INPUT_GROUPS() or DECODE_GROUPS() among its options, and calls
+ * input_open() or input_open_session(). If it has decoded, it ends with input_finish(), which
+ * prints the summary of losses.
  */
 #pragma once
 
@@ -11,21 +13,15 @@
 #include "progress.h"
 
 enum {
-	/* How many protocols have options for bare traces, and the most options that one can have.
-	 */
-	RAW_GROUPS = 2,
-	MAX_RAW_OPTIONS = 15,
+	/* For the options for bare traces, of all protocols together. */
+	MAX_RAW_OPTIONS = 64
 };
 
-/* A protocol's options for bare traces, in the form that options_parse() takes. */
-struct raw_group {
-	struct cli_option table[MAX_RAW_OPTIONS + 1];
-	/* The target of each. */
-	struct bound_option {
-		struct raw_trace *raw;
-		const struct protocol *protocol;
-		const struct raw_option *option;
-	} bound[MAX_RAW_OPTIONS];
+/* What one of a protocol's options for bare traces is given as its target. */
+struct bound_option {
+	struct raw_trace *raw;
+	const struct protocol *protocol;
+	const struct raw_option *option;
 };
 
 struct input {
@@ -46,8 +42,8 @@ struct input {
 	bool prints_as_it_goes;
 	struct progress_bar bar;
 
-	struct raw_group raw_groups[RAW_GROUPS];
-	struct cli_option raw_options[4];
+	struct cli_option raw_options[MAX_RAW_OPTIONS + 1];
+	struct bound_option bound_options[MAX_RAW_OPTIONS];
 	char raw_help[160];
 
 	struct opened_input opened;
@@ -65,13 +61,10 @@ struct hwt_error *take_names(void *target, const char *argument);
 /* For --image. Takes a struct raw_trace. */
 struct hwt_error *take_image(void *target, const char *argument);
 
-/* The options for any bare trace, and those of each protocol that has some, counted from 0. */
+/* The options for any bare trace, followed by those of each protocol that has some. */
 struct option_group raw_options(struct input *input);
-struct option_group protocol_options(struct input *input, size_t number);
 
-#define INPUT_GROUPS(input)                                                                        \
-	{"Input", input_options, input}, raw_options(input), protocol_options(input, 0),           \
-		protocol_options(input, 1)
+#define INPUT_GROUPS(input) {"Input", input_options, input}, raw_options(input)
 #define DECODE_GROUPS(input)                                                                       \
 	INPUT_GROUPS(input), {"Threads", work_options, &(input)->work},                            \
 		{"Choosing times", time_options, input},                                           \

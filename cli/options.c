@@ -58,7 +58,8 @@ static void list_options(const struct usage *usage, struct option_list *list)
 	for (size_t i = 0; i < usage->group_count; i++)
 		for (const struct cli_option *option = usage->groups[i].options; option->name;
 		     option++)
-			add_option(list, option, usage->groups[i].target);
+			if (*option->name)
+				add_option(list, option, usage->groups[i].target);
 	list->longs[list->count] = (struct option){"help", no_argument, NULL, 'h'};
 }
 
@@ -98,7 +99,10 @@ static void print_help(const struct usage *usage)
 		printf("\n%s:\n", usage->groups[i].title);
 		for (const struct cli_option *option = usage->groups[i].options; option->name;
 		     option++)
-			print_option(option, claim_letter(taken, option->letter));
+			if (*option->name)
+				print_option(option, claim_letter(taken, option->letter));
+			else
+				printf("\n%s:\n", option->help);
 	}
 	printf("\nExamples:\n%s", usage->examples);
 }

@@ -7,7 +7,7 @@
 #include "cli.h"
 
 struct cli_option {
-	/* NULL ends a table. */
+	/* NULL ends a table. A row whose name is empty is a heading in the help. */
 	const char *name;
 	/* 0 if there is none. */
 	char letter;

@@ -39,7 +39,6 @@ static struct hwt_error *open_trace(struct hwt_trace *trace, const struct input_
 	struct hwt_error *error = open_input(&trace->input, request);
 
 	trace->recording = trace->input.recording;
-	trace->is_at_start = true;
 	if (error || (error = session_open(&trace->session, trace->recording, &trace->input.search,
 					   &(struct decode_options){0})))
 		return error;

@@ -1,4 +1,7 @@
-/* What stands behind the public handle. open.c fills it in, and the rest of src/api reads it. */
+/*
+ * What stands behind the public handle: the same opened input and session that the program uses.
+ * open.c makes and frees it, and read.c selects from it and reads it.
+ */
 #pragma once
 
 #include "api/events.h"
@@ -12,8 +15,6 @@ struct hwt_trace {
 	struct session session;
 
 	struct hwt_selection selection;
-	/* The session is at the start of that selection. */
-	bool is_at_start;
 	/* NULL until something is read. */
 	struct event_reader *reader;
 	struct known_threads threads;

@@ -55,12 +55,6 @@ enum {
 	INSTRUCTION_MAX_SIZE = 15
 };
 
-/* Superseded by the members of `struct arch`. */
-static inline bool isa_is_arm(enum isa isa)
-{
-	return isa >= ISA_A64 && isa <= ISA_T32;
-}
-
 static inline bool instruction_is_direct(enum instruction_kind kind)
 {
 	return kind == INSN_JUMP || kind == INSN_CALL;

@@ -47,8 +47,6 @@ struct emulation_log {
 /* The type in perf's AUXTRACE_INFO record. Each row of the table of protocols gives its own. */
 enum trace_kind {
 	TRACE_NONE = 0,
-	/* An old name, for process/history.c. */
-	TRACE_CORESIGHT = 3,
 };
 
 /*
@@ -169,14 +167,8 @@ struct recording {
 	struct timebase timebase;
 	/* Even then, timestamps are too rare to place the trace between two sideband records. */
 	bool has_coarse_time;
-	union {
-		/* The rate of that clock as a multiple of the bus clock's, or 0. */
-		uint32_t nominal_ratio;
-		/* An old name, for perf/sample_raw.c. */
-		struct {
-			uint32_t nominal_ratio;
-		} pt;
-	};
+	/* The rate of that clock as a multiple of the bus clock's, or 0. */
+	uint32_t nominal_ratio;
 
 	VECTOR(struct event) events;
 	/* The kernel's records, samples included, in the order in which perf delivers them. */

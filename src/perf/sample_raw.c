@@ -10,7 +10,7 @@ enum {
 
 struct core_speed core_speed_of(uint8_t ratio, const struct recording *recording)
 {
-	uint32_t nominal = recording->pt.nominal_ratio;
+	uint32_t nominal = recording->nominal_ratio;
 	uint64_t tsc_hz = timebase_ticks_in(&recording->timebase, 1000000000);
 
 	/* Where the TSC's rate is unknown, the bus runs at its usual 100 MHz. */
@@ -66,7 +66,7 @@ void sample_raw_of(const struct sample *sample, const struct recording *recordin
 		fill(raw, sample->exact_ip, 0, 0);
 		break;
 	case EVENT_CBR:
-		fill(raw, (uint16_t)payload | recording->pt.nominal_ratio << CBR_NOMINAL_SHIFT,
+		fill(raw, (uint16_t)payload | recording->nominal_ratio << CBR_NOMINAL_SHIFT,
 		     core_speed_of(payload, recording).khz, 1);
 		break;
 	case EVENT_CONTROL_FLOW:

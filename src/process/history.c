@@ -384,7 +384,7 @@ static bool replay_jit_code(struct history *history, const struct jit_record *re
  */
 static bool exec_unmaps(const struct recording *recording)
 {
-	return recording->timed && recording->kind != TRACE_CORESIGHT;
+	return recording->timed && !recording->has_coarse_time;
 }
 
 static bool replay_comm(struct history *history, const struct recording *recording,

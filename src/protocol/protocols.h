@@ -1,4 +1,8 @@
-/* The table of trace protocols. Look up a recording's row with protocol_of(recording->kind). */
+/*
+ * The table of trace protocols, which is the only way to reach one from outside its folder. Look
+ * one up by the kind that a recording has, or go through all of them. A new protocol needs a folder
+ * of its own, and a row in protocols.c.
+ */
 #pragma once
 
 #include "protocol/protocol.h"
@@ -15,9 +19,3 @@ MUST_CHECK struct hwt_error *protocol_require_trace(const struct recording *reco
 /* Fails, with the reason, unless we decode the recording's kind of trace. */
 MUST_CHECK struct hwt_error *decoder_open(const struct decoder_inputs *inputs,
 					  struct decoder **decoder);
-
-/* An old name, for record/hardware/plan.c. */
-static inline const char *trace_kind_name(enum trace_kind kind)
-{
-	return protocol_of(kind)->name;
-}

@@ -519,8 +519,8 @@ static bool t32_decode(struct bytes code, uint64_t address, uint8_t *it_remainin
 	return true;
 }
 
-bool arm_decode(struct bytes code, uint64_t address, enum isa isa, uint8_t *it_remaining,
-		struct instruction *instruction)
+static bool decode_in_isa(struct bytes code, uint64_t address, enum isa isa, uint8_t *it_remaining,
+			  struct instruction *instruction)
 {
 	if (isa == ISA_T32)
 		return t32_decode(code, address, it_remaining, instruction);
@@ -538,16 +538,16 @@ bool arm_decode(struct bytes code, uint64_t address, enum isa isa, uint8_t *it_r
 	return true;
 }
 
-bool arm_decode_one(struct instruction_decoder *decoder, struct bytes code, uint64_t address,
-		    enum isa isa, struct instruction *instruction)
+bool arm_decode(struct instruction_decoder *decoder, struct bytes code, uint64_t address,
+		enum isa isa, struct instruction *instruction)
 {
-	return arm_decode(code, address, isa, &decoder->predicated, instruction);
+	return decode_in_isa(code, address, isa, &decoder->predicated, instruction);
 }
 
 void aarch32_decode_run(struct instruction_decoder *decoder, struct bytes code, uint64_t address,
 			enum isa isa, struct instruction_run *run)
 {
-	decode_run_with(arm_decode_one, decoder, code, address, isa, run);
+	decode_run_with(arm_decode, decoder, code, address, isa, run);
 }
 
 bool arm_is_svc(struct bytes code, enum isa isa)

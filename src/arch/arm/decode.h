@@ -8,8 +8,8 @@
 
 #include "arch/arch.h"
 
-bool arm_decode_one(struct instruction_decoder *decoder, struct bytes code, uint64_t address,
-		    enum isa isa, struct instruction *instruction);
+bool arm_decode(struct instruction_decoder *decoder, struct bytes code, uint64_t address,
+		enum isa isa, struct instruction *instruction);
 
 void a64_decode_run(struct instruction_decoder *decoder, struct bytes code, uint64_t address,
 		    enum isa isa, struct instruction_run *run);
@@ -24,7 +24,3 @@ static inline unsigned arm_svc_size(enum isa isa)
 
 /* Whether `code` begins with an SVC instruction. */
 bool arm_is_svc(struct bytes code, enum isa isa);
-
-/* Superseded by isa_decode(). */
-bool arm_decode(struct bytes code, uint64_t address, enum isa isa, uint8_t *it_remaining,
-		struct instruction *instruction);

@@ -98,9 +98,9 @@ static struct hwt_error *plan_rings(struct record_plan *plan)
 				 plan->snapshot_size, plan->aux_size);
 	if (plan->ops->uses_watermark && !plan->snapshot_size &&
 	    plan->aux_size < ring_least_aux_size())
-		return error_new(
-			HWT_ERROR_USAGE, "-m: %s needs an AUX ring of at least %" PRIu64 " KiB",
-			trace_kind_name(plan->spec.protocol->kind), ring_least_aux_size() / KIB);
+		return error_new(HWT_ERROR_USAGE,
+				 "-m: %s needs an AUX ring of at least %" PRIu64 " KiB",
+				 plan->spec.protocol->name, ring_least_aux_size() / KIB);
 	return NULL;
 }
 
