@@ -6,9 +6,9 @@
  */
 #pragma once
 
+#include "decode/open.h"
 #include "decode/selection.h"
 #include "decode/session.h"
-#include "input/open.h"
 #include "options.h"
 #include "progress.h"
 

@@ -11,7 +11,7 @@
 
 enum {
 	LONGEST_INSTRUCTION = 15,
-	FIRST_WIDE_THUMB = 0xe800,
+	FIRST_WIDE_HALFWORD = 0xe800,
 };
 
 static uint16_t first_halfword(const struct qemu_instruction *instruction)
@@ -27,8 +27,8 @@ static uint64_t find_target_hint(const struct qemu_block *block)
 {
 	const struct qemu_instruction *only = qemu_plugin_tb_get_insn(block, 0);
 
-	if (!plugin.guest->has_thumb || qemu_plugin_tb_n_insns(block) != 1 ||
-	    qemu_plugin_insn_size(only) != 4 || first_halfword(only) < FIRST_WIDE_THUMB)
+	if (!plugin.guest->has_compact_isa || qemu_plugin_tb_n_insns(block) != 1 ||
+	    qemu_plugin_insn_size(only) != 4 || first_halfword(only) < FIRST_WIDE_HALFWORD)
 		return 0;
 
 	char *text = qemu_plugin_insn_disas(only);
@@ -39,7 +39,7 @@ static uint64_t find_target_hint(const struct qemu_block *block)
 }
 
 /* Whether QEMU's disassembler names an A32 instruction of those whose words begin from 0xe8 up. */
-static bool reads_as_high_a32(const struct qemu_instruction *instruction)
+static bool reads_as_high_word(const struct qemu_instruction *instruction)
 {
 	static const char *const beginnings[] = {"push", "pop", "ldm", "stm", "b ",  "bl",
 						 "v",	 "svc", "mc",  "mr",  "ldc", "stc",
@@ -62,16 +62,16 @@ static bool ends_in_peek(const struct qemu_block *block, size_t size)
 	if (size != sizeof(code))
 		return size == 6;
 	qemu_copy_instruction(qemu_plugin_tb_get_insn(block, count - 1), code, size);
-	if (load_le(code, 2) >= FIRST_WIDE_THUMB || load_le(code + 2, 2) < FIRST_WIDE_THUMB)
+	if (load_le(code, 2) >= FIRST_WIDE_HALFWORD || load_le(code + 2, 2) < FIRST_WIDE_HALFWORD)
 		return false;
 	for (size_t i = 0; i + 1 < count; i++) {
 		const struct qemu_instruction *earlier = qemu_plugin_tb_get_insn(block, i);
 		if (qemu_plugin_insn_size(earlier) == 2)
 			return true;
-		if (first_halfword(earlier) < FIRST_WIDE_THUMB)
+		if (first_halfword(earlier) < FIRST_WIDE_HALFWORD)
 			return false;
 	}
-	return count > 1 || !reads_as_high_a32(qemu_plugin_tb_get_insn(block, 0));
+	return count > 1 || !reads_as_high_word(qemu_plugin_tb_get_insn(block, 0));
 }
 
 /* QEMU looks at a page's last halfword to see if Thumb crosses, and adds it to the one before. */
@@ -84,7 +84,7 @@ static size_t instruction_size(const struct qemu_block *block, size_t index)
 	if (index + 1 < qemu_plugin_tb_n_insns(block))
 		size = MIN(size, qemu_plugin_insn_vaddr(qemu_plugin_tb_get_insn(block, index + 1)) -
 					 address);
-	else if (plugin.guest->has_thumb && (address + size) % PAGE == 0 &&
+	else if (plugin.guest->has_compact_isa && (address + size) % PAGE == 0 &&
 		 qemu_counts_peeked_bytes() && ends_in_peek(block, size))
 		size -= 2;
 	return size <= LONGEST_INSTRUCTION ? size : 0;

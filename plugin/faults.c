@@ -96,7 +96,7 @@ static void find_program_counter(const void *cpu_state)
 
 void faults_note_handler(uint32_t signal, uint64_t address, uint64_t flags)
 {
-	if (plugin.guest->has_thumb)
+	if (plugin.guest->has_compact_isa)
 		address &= ~UINT64_C(1);
 	handlers[signal % MOST_HANDLERS].address = address;
 	handlers[signal % MOST_HANDLERS].wants_info = flags & SA_SIGINFO;

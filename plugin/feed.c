@@ -11,6 +11,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "arch/host.h"
 #include "base/compiler.h"
 #include "plugin.h"
 
@@ -265,15 +266,10 @@ void feed_visit_with_state(unsigned cpu, uint64_t data, const void *cpu_state)
 }
 
 /* QEMU's generated code calls this, with its state's address in a register that C cannot name. */
-#if defined(__x86_64__)
-#define PASS_STATE "endbr64; mov %rbp, %rdx; jmp feed_visit_with_state"
-#elif defined(__aarch64__)
-#define PASS_STATE "hint 34; mov x2, x19; b feed_visit_with_state"
-#endif
-
-#ifdef PASS_STATE
+#ifdef PASS_QEMU_STATE_TO
 __asm__(".pushsection .text; .balign 16; .globl feed_visit; .hidden feed_visit\n"
-	".type feed_visit, %function; feed_visit: " PASS_STATE "; .popsection");
+	".type feed_visit, %function; feed_visit: " PASS_QEMU_STATE_TO(
+		"feed_visit_with_state") "; .popsection");
 #else
 void feed_visit(unsigned cpu, void *data)
 {

@@ -5,8 +5,8 @@
 #pragma once
 
 #include "api/events.h"
+#include "decode/open.h"
 #include "image/dwarf/lines.h"
-#include "input/open.h"
 
 struct hwt_trace {
 	struct opened_input input;

@@ -1,4 +1,4 @@
-#include "base/host.h"
+#include "arch/host.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -100,7 +100,7 @@ struct snapshot_ops;
 
 struct protocol {
 	enum trace_kind kind;
-	/* The instruction set of code whose file does not tell. */
+	/* The instruction set of code whose file does not tell. It defaults to the first. */
 	enum isa native_isa;
 	/* "Intel PT" and the like. NULL for TRACE_NONE and for a kind that we have never heard of.
 	 */

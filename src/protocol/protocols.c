@@ -15,7 +15,7 @@ static const struct protocol *const protocols[] = {
 	{                                                                                          \
 		.kind = (enum trace_kind)(type), .name = (title), .read_metadata = (reader),       \
 		.info = {.clock_name = "system counter", .queues_title = "Streams"},               \
-		.native_isa = ISA_X86_64, .log_file = "intel_pt.log"                               \
+		.log_file = "intel_pt.log"                                                         \
 	}
 
 /* The other kinds that perf records, which we can only name. The first stands for any other. */

@@ -1,7 +1,7 @@
 /* What surrounds the records of a perf.data: its header, its events and its optional sections. */
 #include <stdio.h>
 
-#include "base/host.h"
+#include "arch/host.h"
 #include "input/perf/format.h"
 #include "input/recording.h"
 #include "writer/perf_bytes.h"

@@ -159,6 +159,8 @@ def test_pebs_records_go_to_their_counters_events(script, code):
         f"0.000001500: 11 stores: abc {code.far:x}", f"0.000001000: 10 loads: 0 {code.flag:x}",
         f"0.000001000: 11 stores: 0 {code.flag:x}"]
     assert script.lines(recording, "--itrace=e", *fields) == []
+    in_window = script.tool("script", "--itrace=o", "--time", "0.000001,0.0000012", *fields)
+    assert [line.split()[0] for line in in_window.splitlines()] == ["0.000001000:"] * 2
     assert "cannot hold the samples of loads" in script.tool.run(
         "inject", "--itrace=o", "-i", "perf.data", "-o", "out.data").stderr
 

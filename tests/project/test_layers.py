@@ -116,11 +116,12 @@ def architectures_named_elsewhere(tree):
 
 
 def circles_among_modules(tree):
-    """A module is x.c with x.h."""
+    """A module is x.c with x.h and x_private.h."""
     users = {}
-    for path, header in includes(tree):
-        if path[:-2] != header[:-2]:
-            users.setdefault(header[:-2], []).append(path[:-2])
+    for files in includes(tree):
+        user, used = (path[:-2].removesuffix("_private") for path in files)
+        if user != used:
+            users.setdefault(used, []).append(user)
     found = []
     while True:
         try:

@@ -38,29 +38,29 @@ static size_t decode_all(struct catalog *catalog, const struct description *desc
 }
 
 /* QEMU does not say, but a block nearly always makes sense in only one of the two sets. */
-static bool is_thumb(struct catalog *catalog, const struct description *description)
+static bool is_compact(struct catalog *catalog, const struct description *description)
 {
 	const struct note *note = description->note;
 	size_t count = note->block.instructions;
-	enum isa usual = catalog->guest->isa, thumb = isa_switched(usual);
-	struct instruction a32, t32;
+	enum isa usual = catalog->guest->isa, compact = isa_switched(usual);
+	struct instruction as_usual, as_compact;
 
-	if (note->block.address % 4 || decode_all(catalog, description, usual, &a32) != count)
+	if (note->block.address % 4 || decode_all(catalog, description, usual, &as_usual) != count)
 		return true;
-	if (decode_all(catalog, description, thumb, &t32) != count)
+	if (decode_all(catalog, description, compact, &as_compact) != count)
 		return false;
 
 	const enum isa *foretold =
 		table_get(&catalog->foretold_sets, note->block.address, note->block.mapping);
 	if (foretold)
-		return *foretold == thumb;
+		return *foretold == compact;
 	/* Both fit only if each word begins as one in ten of A32's does, so Thumb is likelier. */
-	if (a32.kind == INSN_PLAIN || count > 1)
-		return t32.kind != INSN_PLAIN || a32.kind == INSN_PLAIN;
-	if (t32.kind == INSN_PLAIN)
+	if (as_usual.kind == INSN_PLAIN || count > 1)
+		return as_compact.kind != INSN_PLAIN || as_usual.kind == INSN_PLAIN;
+	if (as_compact.kind == INSN_PLAIN)
 		return false;
-	return instruction_is_direct(a32.kind) &&
-	       (uint32_t)(note->block.address + description->code.size + a32.displacement) !=
+	return instruction_is_direct(as_usual.kind) &&
+	       (uint32_t)(note->block.address + description->code.size + as_usual.displacement) !=
 		       note->block.target_hint;
 }
 
@@ -138,7 +138,7 @@ static void apply_filters(const struct catalog *catalog, struct guest_block *blo
 	bool has_ranges = false, in_range = false;
 
 	vector_for_each(filter, &catalog->filters->list) {
-		uint64_t start = block->is_thumb ? filter->start & ~UINT64_C(1) : filter->start;
+		uint64_t start = block->is_compact ? filter->start & ~UINT64_C(1) : filter->start;
 		bool in_file = !strcmp(filter->file, mapping->path);
 		bool is_inside = in_file && offset - start < filter->size;
 		bool has_address =
@@ -199,9 +199,9 @@ static bool add_block(struct catalog *catalog, const struct note *note)
 		return false;
 
 	enum isa usual = catalog->guest->isa;
-	block->is_thumb = catalog->guest->has_thumb && is_thumb(catalog, &description);
+	block->is_compact = catalog->guest->has_compact_isa && is_compact(catalog, &description);
 	block->start =
-		(struct spot){note->block.address, block->is_thumb ? isa_switched(usual) : usual};
+		(struct spot){note->block.address, block->is_compact ? isa_switched(usual) : usual};
 	block->instructions = note->block.instructions;
 	block->cost = note->block.cost;
 	block->last_risk = note->block.last_risk;
@@ -222,7 +222,7 @@ static bool add_block(struct catalog *catalog, const struct note *note)
 		apply_filters(catalog, block, mapping);
 	}
 	classify(catalog, block);
-	if (catalog->guest->has_thumb && !foretell_sets(catalog, block, note->block.mapping))
+	if (catalog->guest->has_compact_isa && !foretell_sets(catalog, block, note->block.mapping))
 		return false;
 	return enter_block(catalog, note->block.id, block);
 }

@@ -31,7 +31,7 @@ struct guest_block {
 	bool handles_faults, handles_others;
 	/* It ends in a string instruction that QEMU runs again for each round. */
 	bool may_repeat;
-	bool is_thumb;
+	bool is_compact;
 	uint8_t sizes[];
 };
 

@@ -106,7 +106,7 @@ const struct guest guests[GUESTS] = {
 	[GUEST_ARM] = {
 		.name = "arm", .elf_machine = EM_ARM, .elf_flags = EF_ARM_EABI_VER5, .word_size = 4,
 		.sysroot = "/usr/arm-linux-gnueabihf",
-		.isa = ISA_A32, .has_thumb = true,
+		.isa = ISA_A32, .has_compact_isa = true,
 		.cannot_fault = arm_cannot_fault,
 		.exit_code = "\x01\x70\xa0\xe3\x00\x00\xa0\xe3\x00\x00\x00\xef",
 		.calls = {192, 163, 174, 67, 173, 119, 11, 387, 172, 4, 120, 337, 375, 338, 398},

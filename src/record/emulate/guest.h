@@ -62,7 +62,7 @@ struct guest {
 
 	enum isa isa;
 	/* Code can be Thumb too, and QEMU does not say when it is. */
-	bool has_thumb;
+	bool has_compact_isa;
 	/* Only a decoder can tell an instruction's size, and any instruction can cross a page. */
 	bool has_any_size;
 	/*

@@ -67,7 +67,7 @@ static bool can_lead_to(const struct guest_block *block, uint64_t address)
 		return true;
 	/* An Arm block that begins inside an IT block hides that its branch is conditional. */
 	return address == turning->after &&
-	       (!instruction_is_direct(turning->kind) || turning->conditional || block->is_thumb);
+	       (!instruction_is_direct(turning->kind) || turning->conditional || block->is_compact);
 }
 
 static bool leads_to(const struct tracer *tracer, const struct guest_block *next)

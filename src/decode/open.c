@@ -1,4 +1,4 @@
-#include "input/open.h"
+#include "decode/open.h"
 
 #include <dirent.h>
 #include <sys/stat.h>

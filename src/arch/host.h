@@ -17,3 +17,13 @@ struct host {
 };
 
 struct host host_describe(void);
+
+/*
+ * Assembly that jumps to a function, with a third argument: the register in which QEMU's generated
+ * code keeps its CPU's state on this machine. It is not defined where we do not know that register.
+ */
+#if defined(__x86_64__)
+#define PASS_QEMU_STATE_TO(function) "endbr64; mov %rbp, %rdx; jmp " function
+#elif defined(__aarch64__)
+#define PASS_QEMU_STATE_TO(function) "hint 34; mov x2, x19; b " function
+#endif
