@@ -1,4 +1,4 @@
-#include "perf/inject/inject.h"
+#include "perf/inject.h"
 
 #include <stdio.h>
 #include <unistd.h>

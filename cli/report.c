@@ -6,7 +6,6 @@
 
 #include "base/nearest.h"
 #include "input.h"
-#include "output/report/html.h"
 
 enum {
 	DEFAULT_ROWS = 30

@@ -1,15 +1,85 @@
-#include "perf/script/script.h"
-
+#include <linux/perf_event.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #include "base/nearest.h"
 #include "input.h"
+#include "options.h"
 #include "output/describe/header.h"
+#include "perf/script/dlfilter.h"
+#include "perf/script/script.h"
 #include "perf/sequence.h"
-#include "script_plugin.h"
-#include "script_sideband.h"
+
+/* The options of `script` for perf's dlfilter plugins. They fill a struct dlfilter_options. */
+
+static struct hwt_error *take_argument(void *target, const char *argument)
+{
+	struct dlfilter_options *options = target;
+	return vector_push(&options->arguments, (char *)argument) ? NULL : error_no_memory();
+}
+
+static struct hwt_error *list_plugins(void *target, const char *argument)
+{
+	(void)target;
+	(void)argument;
+	dlfilter_list(stdout);
+	exit_after_output();
+}
+
+static const struct cli_option plugin_options[] = {
+	{"dlfilter", 0, "FILE", "a plugin, written for perf, that sees and can drop each sample",
+	 take_string, offsetof(struct dlfilter_options, path)},
+	{"dlarg", 0, "TEXT", "an argument for it; can be repeated", take_argument, 0},
+	{"list-dlfilters", 0, NULL, "list the plugins in this folder and in perf's", list_plugins,
+	 0},
+	{0},
+};
+
+/* The options of `script` that show a recording's header and sideband. */
+
+struct sideband_arguments {
+	/* A bit for each PERF_RECORD_* to show. */
+	uint32_t shown_records;
+	bool header, header_only, no_itrace;
+};
+
+#define BIT(type) (1U << PERF_RECORD_##type)
+
+#define DEFINE_SHOW(name, records)                                                                 \
+	static struct hwt_error *name(void *target, const char *argument)                          \
+	{                                                                                          \
+		(void)argument;                                                                    \
+		((struct sideband_arguments *)target)->shown_records |= (records);                 \
+		return NULL;                                                                       \
+	}
+
+DEFINE_SHOW(show_mappings, BIT(MMAP) | BIT(MMAP2))
+DEFINE_SHOW(show_tasks, BIT(COMM) | BIT(FORK) | BIT(EXIT))
+DEFINE_SHOW(show_switches, BIT(SWITCH) | BIT(SWITCH_CPU_WIDE))
+DEFINE_SHOW(show_namespaces, BIT(NAMESPACES))
+DEFINE_SHOW(show_cgroups, BIT(CGROUP))
+DEFINE_SHOW(show_losses, BIT(LOST))
+DEFINE_SHOW(show_bpf, BIT(KSYMBOL) | BIT(BPF_EVENT))
+DEFINE_SHOW(show_pokes, BIT(KSYMBOL) | BIT(TEXT_POKE))
+
+#define MEMBER(member) offsetof(struct sideband_arguments, member)
+
+static const struct cli_option sideband_options[] = {
+	{"show-mmap-events", 0, NULL, "show what is mapped", show_mappings, 0},
+	{"show-task-events", 0, NULL, "show forks, exits and names", show_tasks, 0},
+	{"show-switch-events", 0, NULL, "show context switches", show_switches, 0},
+	{"show-namespace-events", 0, NULL, "show namespaces", show_namespaces, 0},
+	{"show-cgroup-events", 0, NULL, "show cgroups", show_cgroups, 0},
+	{"show-lost-events", 0, NULL, "show where records were lost", show_losses, 0},
+	{"show-bpf-events", 0, NULL, "show BPF programs and their symbols", show_bpf, 0},
+	{"show-text-poke-events", 0, NULL, "show changes to the kernel's code", show_pokes, 0},
+	{"no-itrace", 0, NULL, "decode nothing; the file need not have a trace", take_flag,
+	 MEMBER(no_itrace)},
+	{"header", 0, NULL, "show the file's header first", take_flag, MEMBER(header)},
+	{"header-only", 0, NULL, "show nothing else", take_flag, MEMBER(header_only)},
+	{0},
+};
 
 struct script_arguments {
 	struct script_options options;

@@ -4,8 +4,18 @@
  */
 #pragma once
 
+#include "analysis/stacks/call_tree.h"
 #include "base/text.h"
 #include "decode/session.h"
+
+/* What a reader must know before trusting the figures. Each note is one line. */
+
+typedef void note_taker(const char *line);
+
+/* That the times are missing, or are an emulator's. */
+void note_measure(const struct call_tree *tree, note_taker *take);
+
+void note_losses(const struct call_tree *tree, note_taker *take);
 
 /* Adds indented lines that are safe for a terminal, or none if there are no gaps. */
 void loss_summary_text(const struct losses *losses, struct text *text);

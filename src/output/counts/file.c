@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 
-#include "analysis/profile/edges.h"
 #include "base/digest.h"
 #include "base/output_file.h"
 #include "base/text.h"
@@ -96,20 +95,6 @@ struct hwt_error *counts_file_save(const char *path, const struct statistics *st
 		out.failed ? error_no_memory() : output_file_save(path, 0, out.data, out.size);
 	text_free(&out);
 	free(json);
-	return error;
-}
-
-struct hwt_error *export_counts(struct session *session, const struct export_request *request)
-{
-	struct statistics statistics = {0};
-	struct profiles profiles = {0};
-	struct hwt_error *error =
-		edges_count(session, &profiles, &statistics, request->error_filter);
-
-	if (!error)
-		error = counts_file_save(request->path, &statistics, &profiles);
-	statistics_free(&statistics);
-	profiles_free(&profiles);
 	return error;
 }
 

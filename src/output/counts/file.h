@@ -3,7 +3,6 @@
 
 #include "analysis/profile/profile.h"
 #include "analysis/statistics.h"
-#include "output/export/export.h"
 
 bool is_counts_file(struct bytes bytes);
 
@@ -14,5 +13,3 @@ MUST_CHECK struct hwt_error *counts_file_save(const char *path, const struct sta
 /* Fills empty ones, which need freeing even if this fails. `profiles` can be NULL. */
 MUST_CHECK struct hwt_error *counts_file_read(struct bytes bytes, struct statistics *statistics,
 					      struct profiles *profiles);
-
-struct hwt_error *export_counts(struct session *session, const struct export_request *request);

@@ -7,7 +7,6 @@
 #include "base/output_file.h"
 #include "input/inflate.h"
 #include "output/counts/stat_json.h"
-#include "output/export/profile/export.h"
 #include "output/stat.h"
 
 #define USE_COUNTS "make each part with hwtrace export --format counts -o PART.counts"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "output/counts/file.h"
-#include "output/export/profile/addresses.h"
+#include "output/export/profile/export.h"
 
 struct merge_format {
 	const char *name;

@@ -1,9 +1,23 @@
 #include "output/export/export.h"
 
+#include "analysis/profile/edges.h"
 #include "output/counts/file.h"
-#include "output/export/folded.h"
 #include "output/export/profile/export.h"
-#include "output/export/timeline_formats.h"
+
+static struct hwt_error *export_counts(struct session *session,
+				       const struct export_request *request)
+{
+	struct statistics statistics = {0};
+	struct profiles profiles = {0};
+	struct hwt_error *error =
+		edges_count(session, &profiles, &statistics, request->error_filter);
+
+	if (!error)
+		error = counts_file_save(request->path, &statistics, &profiles);
+	statistics_free(&statistics);
+	profiles_free(&profiles);
+	return error;
+}
 
 static const struct export_format formats[] = {
 	{"perfetto", "a timeline for the Perfetto UI", EXPORT_MIN_DURATION | EXPORT_MAX_DEPTH,

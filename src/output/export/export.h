@@ -1,35 +1,7 @@
 /* The formats of `export`. A new one is a file in this folder, and a row in export.c. */
 #pragma once
 
-#include <stdio.h>
-
-#include "analysis/counts.h"
-
-/* A format refuses those that it has no use for, by their bits in its row. */
-enum export_option {
-	EXPORT_BINARY = 1 << 0,
-	EXPORT_WEIGHT = 1 << 1,
-	EXPORT_MIN_DURATION = 1 << 2,
-	EXPORT_MAX_DEPTH = 1 << 3,
-	/* The session has it. */
-	EXPORT_SHARD = 1 << 4,
-};
-
-struct export_request {
-	/* "-" is standard output. */
-	const char *path;
-	/* A bit for each of these that the user gave. */
-	unsigned given;
-	const char *binary;
-	bool weigh_instructions;
-	/* In nanoseconds, or in instructions where calls are not timed. */
-	uint64_t min_duration;
-	uint32_t max_depth;
-	/* For the statistics in a counts file. */
-	struct error_filter *error_filter;
-	/* Takes a line for the user. */
-	void (*warn)(const char *message);
-};
+#include "output/export/formats.h"
 
 struct export_format {
 	const char *name, *summary;

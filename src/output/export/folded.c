@@ -1,8 +1,7 @@
-#include "output/export/folded.h"
-
 #include "base/output_file.h"
+#include "output/export/formats.h"
+#include "output/loss_summary.h"
 #include "output/plain_text.h"
-#include "output/report/notes.h"
 
 enum {
 	FLUSH_SIZE = 1 << 16

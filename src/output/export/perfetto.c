@@ -3,12 +3,13 @@
  * the file where times are equal. Each thread is a packet sequence of its own, with a default track
  * and a clock that counts from its last event, so that an event needs few bytes.
  */
+#include <stdio.h>
 #include <unistd.h>
 
 #include "analysis/stacks/call_timeline.h"
 #include "base/output_file.h"
+#include "output/export/formats.h"
 #include "output/export/protobuf.h"
-#include "output/export/timeline_formats.h"
 #include "output/plain_text.h"
 
 /* Field numbers, each named after its message. */

@@ -1,9 +1,194 @@
 #include "output/report/report.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 
-#include "output/report/formats.h"
-#include "output/report/notes.h"
+#include "output/loss_summary.h"
+#include "output/plain_text.h"
+#include "output/report/table.h"
+
+/* JSON and CSV, which have the same fields under the same names. */
+
+static const char *const value_keys[ROW_VALUES] = {
+	[VALUE_SELF_NS] = "self_ns",
+	[VALUE_TOTAL_NS] = "total_ns",
+	[VALUE_SELF_INSTRUCTIONS] = "self_instructions",
+	[VALUE_TOTAL_INSTRUCTIONS] = "total_instructions",
+	[VALUE_CALLS] = "calls",
+	[VALUE_LEAST] = "least",
+	[VALUE_MEDIAN] = "median",
+	[VALUE_P99] = "p99",
+	[VALUE_LONGEST] = "longest",
+	[VALUE_GUESSED] = "guessed",
+	[VALUE_UNFINISHED] = "unfinished",
+	[VALUE_DEPTH] = "depth",
+	[VALUE_PID] = "pid",
+	[VALUE_TID] = "tid",
+	[VALUE_LINE] = "line",
+};
+
+static bool has_binaries(const struct report *report)
+{
+	const struct report_request *request = report->request;
+	return request->as_tree || request->group == GROUP_FUNCTION || request->group == GROUP_LINE;
+}
+
+static void put_json_string(struct text *line, const char *name)
+{
+	json_t *string = name ? plain_text_json(name) : json_null();
+	char *text = string ? json_dumps(string, JSON_ENCODE_ANY | JSON_ENSURE_ASCII) : NULL;
+
+	text_puts(line, text ? text : "");
+	line->failed |= !text;
+	free(text);
+	json_decref(string);
+}
+
+static void put_histogram(struct text *line, const struct durations *durations)
+{
+	struct histogram histogram = durations_histogram(durations);
+
+	text_puts(line, ", \"histogram\": [");
+	for (size_t i = 0; i < histogram.count; i++)
+		text_printf(line,
+			    "%s{\"first\": %" PRIu64 ", \"last\": %" PRIu64 ", \"calls\": %" PRIu64
+			    "}",
+			    i ? ", " : "", histogram.bars[i].first, histogram.bars[i].last,
+			    histogram.bars[i].count);
+	text_puts(line, "]");
+}
+
+static void put_slowest(struct text *line, const struct function_figures *function, bool is_timed)
+{
+	text_puts(line, ", \"slowest\": [");
+	for (size_t i = 0; i < function->slowest_count; i++) {
+		const struct slow_call *call = &function->slowest[i];
+		const struct task *task = &call->thread->context.task;
+
+		text_printf(line,
+			    "%s{\"duration\": %" PRIu64 ", \"pid\": %d, \"tid\": %d, \"comm\": ",
+			    i ? ", " : "", call->duration, task->pid, task->tid);
+		put_json_string(line, task->comm);
+		text_printf(line,
+			    ", \"ended_at_instruction\": %" PRIu64 ", \"time\": ", call->ended_at);
+		put_json_string(line, is_timed ? format_window(call->window).text : NULL);
+		text_puts(line, "}");
+	}
+	text_puts(line, "]");
+}
+
+static void put_json_row(struct text *line, const struct report *report, const struct row *row)
+{
+	text_puts(line, "    {\"name\": ");
+	put_json_string(line, row->name);
+	if (has_binaries(report)) {
+		text_puts(line, ", \"binary\": ");
+		put_json_string(line, row->binary);
+	}
+	for (size_t i = 0; i < ROW_VALUES; i++) {
+		if (!report_has_value(report, i))
+			continue;
+		if (row->values[i] == NO_VALUE)
+			text_printf(line, ", \"%s\": null", value_keys[i]);
+		else
+			text_printf(line, ", \"%s\": %" PRId64, value_keys[i], row->values[i]);
+	}
+	if (report->request->function) {
+		put_histogram(line, &row->function->durations);
+		put_slowest(line, row->function, report->tree.is_timed);
+	}
+	text_puts(line, row == vector_last(&report->rows) ? "}" : "},");
+}
+
+static void print_json_summary(const struct report *report)
+{
+	const struct call_tree *tree = &report->tree;
+
+	printf("  \"unit\": \"%s\",\n", tree->is_timed ? "ns" : "instructions");
+	printf("  \"instructions\": %" PRIu64 ",\n", tree->whole.instructions);
+	if (tree->is_timed)
+		printf("  \"ns\": %" PRIu64 ",\n", tree->whole.ns);
+	printf("  \"emulated\": %s,\n", tree->is_emulated ? "true" : "false");
+	if (call_tree_is_modelled(tree))
+		puts("  \"times\": \"" MODELLED_TIME_NOTICE "\",");
+	printf("  \"gaps\": %" PRIu64 ",\n", loss_counts_errors(&tree->losses));
+	for (enum loss loss = 0; loss < LOSS_GAP_KINDS; loss++)
+		if (loss == LOSS_TRUNCATION || loss == LOSS_RECORDS ||
+		    (loss_is_rare(loss) && tree->losses.of[loss]))
+			printf("  \"%s\": %" PRIu64 ",\n", loss_words(loss)->key,
+			       tree->losses.of[loss]);
+	printf("  \"rows_left_out\": %zu,\n", report->left_out);
+}
+
+/* A row at a time, as a tree can have millions. */
+static bool report_print_json(const struct report *report)
+{
+	struct text line = {0};
+
+	puts("{");
+	print_json_summary(report);
+	puts("  \"rows\": [");
+	vector_for_each(row, &report->rows) {
+		put_json_row(&line, report, row);
+		print_line(&line);
+	}
+	puts("  ]\n}");
+
+	bool failed = line.failed;
+	text_free(&line);
+	return !failed;
+}
+
+/* A spreadsheet runs what begins like a formula, quoted or not, unless an apostrophe leads. */
+static void put_csv_string(struct text *line, const char *name)
+{
+	struct text plain = {0};
+	char first = name[strspn(name, " ")];
+
+	plain_text_append(&plain, name);
+	text_puts(line, first && strchr("=+-@", first) ? "\"'" : "\"");
+	for (size_t i = 0; i < plain.size; i++)
+		text_append(line, plain.data[i] == '"' ? "\"\"" : &plain.data[i],
+			    1 + (plain.data[i] == '"'));
+	text_puts(line, "\"");
+	line->failed |= plain.failed;
+	text_free(&plain);
+}
+
+static void put_csv_row(struct text *line, const struct report *report, const struct row *row)
+{
+	put_csv_string(line, row->name);
+	if (has_binaries(report)) {
+		text_puts(line, ",");
+		put_csv_string(line, row->binary ? row->binary : "");
+	}
+	for (size_t i = 0; i < ROW_VALUES; i++) {
+		if (!report_has_value(report, i))
+			continue;
+		text_puts(line, ",");
+		if (row->values[i] != NO_VALUE)
+			text_printf(line, "%" PRId64, row->values[i]);
+	}
+}
+
+static bool report_print_csv(const struct report *report)
+{
+	struct text line = {0};
+
+	text_puts(&line, has_binaries(report) ? "name,binary" : "name");
+	for (size_t i = 0; i < ROW_VALUES; i++)
+		if (report_has_value(report, i))
+			text_printf(&line, ",%s", value_keys[i]);
+	print_line(&line);
+	vector_for_each(row, &report->rows) {
+		put_csv_row(&line, report, row);
+		print_line(&line);
+	}
+
+	bool failed = line.failed;
+	text_free(&line);
+	return !failed;
+}
 
 static void print_note(const char *line)
 {

@@ -14,8 +14,28 @@
 #include "base/text.h"
 #include "image/dwarf/source_files.h"
 #include "perf/script/calls.h"
-#include "perf/script/layout.h"
-#include "perf/script/script.h"
+#include "perf/script/options.h"
+#include "perf/synthesized.h"
+
+struct line_layout {
+	/* 0 hides the event. */
+	uint32_t fields;
+	const char *name;
+	/* Its lines have the form "from => to". */
+	bool is_branch;
+	/* Its addr field is a place in the code or the data, so it has a symbol. */
+	bool addr_has_symbol;
+	bool has_call_chain;
+};
+
+struct line_layouts {
+	/* By synthesized_index(). */
+	struct line_layout synthesized[SYNTHESIZED_EVENTS];
+	/* As the recording's events. */
+	struct line_layout *recorded;
+	int name_width;
+	struct synthesized_events events;
+};
 
 /* The start of a line, which is the same for many in a row. */
 struct line_start {
@@ -142,17 +162,6 @@ void line_print_recorded(struct printer *printer, const struct record *record, m
 /* The fields before the text of a record that is no sample. */
 void line_put_record_start(struct printer *printer, const struct line_layout *layout,
 			   const struct context *context, const struct record *record);
-
-/* sideband.c. Each prints those records that the options show, and that are due. */
-
-void sideband_print_before_samples(struct printer *printer);
-void sideband_print_among_samples(struct printer *printer, moment_t moment);
-void sideband_print_up_to(struct printer *printer, moment_t end);
-
-/* plugin.c */
-
-/* `selected` is what the other options say of the line. */
-bool plugin_takes(struct printer *printer, const struct line *line, bool selected);
 
 /* places.c */
 

@@ -1,71 +1,285 @@
 #include "perf/script/script.h"
 
-#include <errno.h>
 #include <inttypes.h>
-#include <unistd.h>
 
 #include "input/perf/deferred_chains.h"
+#include "output/describe/record_text.h"
 #include "perf/perf_stacks.h"
+#include "perf/sampler.h"
 #include "perf/script/printer.h"
 #include "perf/sequence.h"
 
-void printer_fail(struct printer *printer, struct hwt_error *error)
+struct planner {
+	struct fields fields;
+	bool fitted[CLASS_COUNT];
+	int name_width;
+	bool hides_time, hides_call_chains, is_for_terminal, pads_files;
+	/* What --itrace adds to the samples of recorded events. */
+	uint64_t added;
+	/* Some event so far has call chains. */
+	bool has_call_chains;
+};
+
+static bool is_dummy(const struct perf_event_attr *attr)
 {
-	if (printer->error)
-		error_free(error);
-	else
-		printer->error = error;
-	printer->sink.failed = true;
+	return attr->type == PERF_TYPE_SOFTWARE && attr->config == PERF_COUNT_SW_DUMMY;
 }
 
-struct piece *printer_piece(struct printer *printer, struct table *table,
-			    const struct mapping *mapping, uint64_t address, unsigned variant)
+static bool shows_call_chain(const struct planner *planner, const struct event *event)
 {
-	_Static_assert(sizeof(*mapping) >= 28, "the variants of two mappings must not meet");
-	uint64_t key = (uintptr_t)mapping + variant;
-	struct piece *piece = table_get(table, address, key);
-	if (piece)
-		return piece;
+	return !planner->hides_call_chains && (event->attr.sample_type & PERF_SAMPLE_CALLCHAIN);
+}
 
-	piece = arena_alloc(&printer->arena, sizeof(*piece));
-	if (piece && table_put(table, address, key, piece))
-		return piece;
-	printer->out.failed = true;
+/* In perf the first event of a class decides which fields the whole class can show. */
+static struct hwt_error *consider(struct planner *planner, const struct event *event)
+{
+	unsigned class = fields_class_of(&event->attr);
+	struct field_choice *choice = &planner->fields.classes[class];
+	bool first = !planner->fitted[class];
+
+	planner->fitted[class] = true;
+	planner->name_width = MAX(planner->name_width, (int)strlen(event->name));
+	planner->has_call_chains |= shows_call_chain(planner, event);
+	if (class == PERF_TYPE_TRACEPOINT && !choice->chosen && shows_call_chain(planner, event))
+		choice->shown |= FIELD_IP | FIELD_SYM | FIELD_SYMOFF | FIELD_DSO;
+	if (!first || is_dummy(&event->attr))
+		return NULL;
+	if (planner->hides_time && !(choice->demanded & FIELD_TIME))
+		choice->shown &= ~FIELD_TIME;
+	return fields_fit(choice, event->attr.sample_type, event->name);
+}
+
+static bool is_page_fault(const struct perf_event_attr *attr)
+{
+	return attr->type == PERF_TYPE_SOFTWARE && (attr->config == PERF_COUNT_SW_PAGE_FAULTS ||
+						    attr->config == PERF_COUNT_SW_PAGE_FAULTS_MIN ||
+						    attr->config == PERF_COUNT_SW_PAGE_FAULTS_MAJ);
+}
+
+static struct line_layout lay_out(const struct planner *planner, const struct event *event)
+{
+	const struct perf_event_attr *attr = &event->attr;
+	const struct field_choice *choice = &planner->fields.classes[fields_class_of(attr)];
+	bool is_branch = attr->type == PERF_TYPE_HARDWARE &&
+			 attr->config == PERF_COUNT_HW_BRANCH_INSTRUCTIONS &&
+			 attr->sample_period == 1;
+	uint32_t fields = choice->shown;
+
+	if (fields && planner->fields.flags)
+		fields |= FIELD_FLAGS;
+	if ((fields & FIELD_DSO) && planner->pads_files)
+		fields |= FIELD_PADDED_DSO;
+	if (fields && planner->is_for_terminal)
+		fields |= FIELD_PLAIN_NAMES;
+	if (is_branch && !choice->chosen && (attr->sample_type & PERF_SAMPLE_ADDR))
+		fields |= FIELD_ADDR;
+	return (struct line_layout){
+		.fields = fields,
+		.name = event->name,
+		.is_branch = is_branch,
+		.addr_has_symbol = is_branch || is_page_fault(attr),
+		.has_call_chain = shows_call_chain(planner, event),
+	};
+}
+
+/* Once there are call chains, perf gives the trace's classes ip and sym, whatever -F says. */
+static struct hwt_error *consider_synthesized(struct planner *planner, const struct event *event)
+{
+	unsigned class = fields_class_of(&event->attr);
+	struct field_choice *choice = &planner->fields.classes[class];
+	bool first = !planner->fitted[class];
+	struct hwt_error *error = consider(planner, event);
+
+	if (first && planner->has_call_chains)
+		choice->shown |= (FIELD_IP | FIELD_SYM) & ~choice->refused;
+	return error;
+}
+
+/* A bare trace has no threads, so by default its lines name none. */
+static void drop_threads(struct fields *fields)
+{
+	for (size_t i = 0; i < CLASS_COUNT; i++) {
+		struct field_choice *choice = &fields->classes[i];
+		choice->shown &= choice->demanded | ~(uint32_t)(FIELD_COMM | FIELD_TID);
+	}
+}
+
+static struct event as_shown(const struct planner *planner, const struct event *recorded)
+{
+	struct event event = *recorded;
+
+	event.attr.sample_type |= planner->added;
+	return event;
+}
+
+static struct hwt_error *consider_all(struct planner *planner, const struct session *session,
+				      const struct synthesized_events *synthesized)
+{
+	const struct recording *recording = session->recording;
+	struct hwt_error *error = NULL;
+
+	if (!recording->events.count)
+		drop_threads(&planner->fields);
+	for (size_t i = 0; !error && i < recording->events.count; i++) {
+		struct event event = as_shown(planner, &recording->events.items[i]);
+		error = consider(planner, &event);
+	}
+	planner->hides_time = session->decoder->time_is_optional;
+	for (size_t i = 0; !error && i < SYNTHESIZED_EVENTS; i++)
+		if (synthesized->events[i].name)
+			error = consider_synthesized(planner, &synthesized->events[i]);
+	return error;
+}
+
+static struct hwt_error *line_layouts_init(struct line_layouts *layouts,
+					   const struct session *session,
+					   const struct script_options *options)
+{
+	const struct recording *recording = session->recording;
+	struct planner planner = {
+		.fields = options->fields,
+		.hides_call_chains = options->hide_call_chains,
+		.is_for_terminal = options->is_for_terminal,
+		.pads_files = options->pads_files,
+		.added = (options->itrace.add_call_chains ? PERF_SAMPLE_CALLCHAIN : 0) |
+			 (options->itrace.add_last_branches ? PERF_SAMPLE_BRANCH_STACK : 0),
+	};
+
+	*layouts = (struct line_layouts){
+		.recorded = calloc(recording->events.count + 1, sizeof(struct line_layout))};
+	if (!layouts->recorded)
+		return error_no_memory();
+	synthesized_events_init(&layouts->events, session, &options->itrace);
+
+	struct hwt_error *error = consider_all(&planner, session, &layouts->events);
+	if (error)
+		return error;
+
+	layouts->name_width = planner.name_width;
+	for (size_t i = 0; i < recording->events.count; i++) {
+		struct event event = as_shown(&planner, &recording->events.items[i]);
+		layouts->recorded[i] = lay_out(&planner, &event);
+	}
+	for (size_t i = 0; i < SYNTHESIZED_EVENTS; i++)
+		if (layouts->events.events[i].name)
+			layouts->synthesized[i] = lay_out(&planner, &layouts->events.events[i]);
 	return NULL;
 }
 
-struct piece printer_keep_scratch(struct printer *printer)
+static void line_layouts_free(struct line_layouts *layouts)
 {
-	struct text *scratch = &printer->scratch;
-	struct piece piece = {
-		arena_string(&printer->arena, scratch->size ? scratch->data : "", scratch->size),
-		scratch->size};
-
-	scratch->size = 0;
-	printer->out.failed |= !piece.data;
-	return piece.data ? piece : (struct piece){0};
+	free(layouts->recorded);
 }
 
-void printer_write(struct printer *printer)
-{
-	struct text *out = &printer->out;
+/* --show-mmap-events and its kin: the sideband's records, as lines among the samples. */
 
-	if (!printer->error &&
-	    (out->failed || printer->scratch.failed || printer->calls.out_of_memory))
-		printer_fail(printer, error_no_memory());
-	if (printer->uses_stdout && out->size && !printer->error) {
-		if (fwrite(out->data, out->size, 1, stdout) != 1)
-			printer_fail(printer, error_os("cannot write the output"));
-		out->size = 0;
+struct thread_id {
+	int32_t pid, tid;
+};
+
+/* The thread that the record is about, which need not be the one that caused it. */
+static struct thread_id subject_of(const struct record *record)
+{
+	switch (record->type) {
+	case PERF_RECORD_MMAP:
+	case PERF_RECORD_MMAP2:
+		return (struct thread_id){record->mmap.pid, record->mmap.tid};
+	case PERF_RECORD_COMM:
+		return (struct thread_id){record->comm.pid, record->comm.tid};
+	case PERF_RECORD_FORK:
+	case PERF_RECORD_EXIT:
+		return (struct thread_id){record->task.pid, record->task.tid};
+	case PERF_RECORD_NAMESPACES:
+		return (struct thread_id){record->namespaces.pid, record->namespaces.tid};
+	default:
+		return (struct thread_id){record->pid, record->tid};
 	}
-	for (size_t done = 0; !printer->error && done < out->size;) {
-		ssize_t written = write(printer->fd, out->data + done, out->size - done);
-		if (written >= 0)
-			done += written;
-		else if (errno != EINTR)
-			printer_fail(printer, error_os("cannot write the output"));
-	}
-	out->size = 0;
+}
+
+/* As in perf, the name is the subject's, and the ids are those of the cause. */
+static struct context context_of(const struct printer *printer, const struct record *record,
+				 const struct event *event, moment_t moment)
+{
+	struct thread_id subject = subject_of(record);
+	struct context context = {
+		history_task(printer->session->history, subject.pid, subject.tid, moment + 1),
+		event->attr.sample_id_all ? record->cpu : 0};
+
+	context.task.pid = event->attr.sample_id_all ? record->pid : subject.pid;
+	context.task.tid = event->attr.sample_id_all ? record->tid : subject.tid;
+	return context;
+}
+
+static struct symbol symbol_at(const struct printer *printer, space_t space, uint64_t address)
+{
+	const struct mapping *mapping = history_mapping(printer->session->history, space, address);
+	return mapping ? mapping_symbol(mapping, address) : (struct symbol){0};
+}
+
+static void put_record_text(struct printer *printer, const struct record *record, space_t space)
+{
+	struct text *text = &printer->out;
+	char *data = NULL;
+	size_t size = 0;
+	FILE *stream = open_memstream(&data, &size);
+
+	if (stream && record->type == PERF_RECORD_TEXT_POKE)
+		record_text_print_poke(record, symbol_at(printer, space, record->text_poke.address),
+				       stream);
+	else if (stream)
+		record_text_print(record, printer->options->is_for_terminal, stream);
+	if (stream && !fclose(stream))
+		text_append(text, data, size);
+	else
+		text->failed = true;
+	free(data);
+}
+
+static void print_record(struct printer *printer, moment_t moment)
+{
+	const struct recording *recording = printer->session->recording;
+	uint32_t type = recording_record_type(recording, moment);
+	if (type >= 32 || !(printer->options->shown_records & 1U << type) ||
+	    !recording->events.count)
+		return;
+
+	struct record record;
+	recording_record(recording, moment, &record);
+	const struct event *event = record.event ? record.event : recording->events.items;
+	struct context context = context_of(printer, &record, event, moment);
+	if (!selection_takes_cpu(printer->options->selection, context.cpu))
+		return;
+
+	line_put_record_start(printer, &printer->layouts.recorded[event - recording->events.items],
+			      &context, &record);
+	put_record_text(printer, &record, context.task.space);
+	printer_write_if_full(printer);
+}
+
+static void sideband_print_up_to(struct printer *printer, moment_t end)
+{
+	for (; printer->next_record < end && !printer->error; printer->next_record++)
+		if (printer->options->shown_records)
+			print_record(printer, printer->next_record);
+}
+
+static void sideband_print_before_samples(struct printer *printer)
+{
+	const struct session *session = printer->session;
+	bool stops_at_exit = session->decoder->time_is_optional && !session->recording->per_cpu;
+	moment_t end = 0;
+
+	while (sample_rules_of(session)->decodes_last && end < session->recording->sideband.count &&
+	       !(stops_at_exit &&
+		 recording_record_type(session->recording, end) == PERF_RECORD_EXIT))
+		end++;
+	sideband_print_up_to(printer, end);
+}
+
+static void sideband_print_among_samples(struct printer *printer, moment_t moment)
+{
+	if (!sample_rules_of(printer->session)->decodes_last)
+		sideband_print_up_to(printer, moment + 1);
 }
 
 static void take_sample(struct sink *sink, const struct sample *sample)

@@ -1,7 +1,206 @@
 /* What BOLT, llvm-profgen and AutoFDO want of a profile, and by which addresses. */
+#include <inttypes.h>
+
 #include "output/export/profile/writers.h"
 
-#include "output/export/profile/addresses.h"
+/* The text around a line's two addresses and its count. */
+struct line_form {
+	const char *start, *between, *before_count, *end;
+};
+
+static const struct line_form bolt_lines[ADDRESS_LISTS] = {
+	/* The last number of a branch is its mispredictions, which no trace tells. */
+	[ADDRESS_BRANCHES] = {"B ", " ", " ", " 0\n"},
+	[ADDRESS_RANGES] = {"F ", " ", " ", "\n"},
+	[ADDRESS_LANDINGS] = {"f ", " ", " ", "\n"},
+};
+
+static const struct line_form section_lines[] = {
+	[ADDRESS_BRANCHES] = {"", "->", ":", "\n"},
+	[ADDRESS_RANGES] = {"", "-", ":", "\n"},
+};
+
+void address_counts_settle(struct address_counts *counts)
+{
+	for (size_t i = 0; i < ADDRESS_LISTS; i++)
+		profile_counts_settle(&counts->lists[i]);
+}
+
+bool address_counts_add(struct address_counts *sum, const struct address_counts *more)
+{
+	for (size_t i = 0; i < ADDRESS_LISTS; i++)
+		if (!profile_counts_add(&sum->lists[i], &more->lists[i]))
+			return false;
+	return true;
+}
+
+void address_counts_free(struct address_counts *counts)
+{
+	for (size_t i = 0; i < ADDRESS_LISTS; i++)
+		vector_free(&counts->lists[i]);
+}
+
+static void write_lines(const profile_counts_t *list, const struct line_form *form,
+			struct text *out)
+{
+	vector_for_each(count, list)
+		text_printf(out, "%s%" PRIx64 "%s%" PRIx64 "%s%" PRIu64 "%s", form->start,
+			    count->from, form->between, count->to, form->before_count, count->count,
+			    form->end);
+}
+
+/* The number of its lines, and then those. */
+static void write_section(const struct address_counts *counts, enum address_list list,
+			  struct text *out)
+{
+	text_printf(out, "%zu\n", counts->lists[list].count);
+	write_lines(&counts->lists[list], &section_lines[list], out);
+}
+
+void address_counts_write(const struct address_counts *counts, enum address_format format,
+			  struct text *out)
+{
+	if (format == ADDRESSES_FOR_BOLT) {
+		for (size_t i = 0; i < ADDRESS_LISTS; i++)
+			write_lines(&counts->lists[i], &bolt_lines[i], out);
+		return;
+	}
+	write_section(counts, ADDRESS_RANGES, out);
+	/* Single addresses are for profiles without ranges. */
+	if (format == ADDRESSES_FOR_AUTOFDO)
+		text_puts(out, "0\n");
+	write_section(counts, ADDRESS_BRANCHES, out);
+}
+
+struct parser {
+	struct reader reader;
+	size_t line;
+	struct address_counts *counts;
+};
+
+/* Only if it is next. */
+static bool skip(struct reader *reader, const char *text)
+{
+	size_t size = strlen(text);
+	if (reader->left < size || memcmp(reader->next, text, size) != 0)
+		return false;
+	read_bytes(reader, size);
+	return true;
+}
+
+static unsigned digit_value(uint8_t byte)
+{
+	if (byte >= 'a' && byte <= 'f')
+		return byte - 'a' + 10;
+	return byte >= '0' && byte <= '9' ? byte - '0' : UINT8_MAX;
+}
+
+static bool read_number(struct reader *reader, unsigned base, uint64_t *number)
+{
+	size_t before = reader->left;
+
+	for (*number = 0; reader->left && digit_value(*reader->next) < base;)
+		if (__builtin_mul_overflow(*number, base, number) ||
+		    __builtin_add_overflow(*number, digit_value(read_u8(reader)), number))
+			return false;
+	return reader->left < before;
+}
+
+static struct hwt_error *error_at_line(const struct parser *parser)
+{
+	return error_new(HWT_ERROR_FORMAT, "the profile is cut short or damaged, at line %zu",
+			 parser->line);
+}
+
+/* From after its start. */
+static struct hwt_error *read_line(struct parser *parser, const struct line_form *forms,
+				   enum address_list list)
+{
+	const struct line_form *form = &forms[list];
+	struct reader *reader = &parser->reader;
+	struct profile_count count;
+
+	if (!read_number(reader, 16, &count.from) || !skip(reader, form->between) ||
+	    !read_number(reader, 16, &count.to) || !skip(reader, form->before_count) ||
+	    !read_number(reader, 10, &count.count) || !skip(reader, form->end))
+		return error_at_line(parser);
+	parser->line++;
+	return vector_push(&parser->counts->lists[list], count) ? NULL : error_no_memory();
+}
+
+/* ADDRESS_LISTS if no line of BOLT's starts here. */
+static enum address_list read_bolt_start(struct reader *reader)
+{
+	enum address_list list = 0;
+
+	while (list < ADDRESS_LISTS && !skip(reader, bolt_lines[list].start))
+		list++;
+	return list;
+}
+
+static struct hwt_error *read_bolt(struct parser *parser)
+{
+	struct hwt_error *error = NULL;
+
+	for (enum address_list list;
+	     !error && (list = read_bolt_start(&parser->reader)) < ADDRESS_LISTS;)
+		error = read_line(parser, bolt_lines, list);
+	return error;
+}
+
+static bool read_length(struct reader *reader, uint64_t *length)
+{
+	return read_number(reader, 10, length) && skip(reader, "\n");
+}
+
+static struct hwt_error *read_section(struct parser *parser, enum address_list list)
+{
+	struct hwt_error *error = NULL;
+	uint64_t left;
+
+	if (!read_length(&parser->reader, &left))
+		return error_at_line(parser);
+	for (parser->line++; !error && left; left--)
+		error = read_line(parser, section_lines, list);
+	return error;
+}
+
+/* Only AutoFDO's has more after an empty second section. */
+static struct hwt_error *read_sections(struct parser *parser, enum address_format *format)
+{
+	struct hwt_error *error = read_section(parser, ADDRESS_RANGES);
+	bool has_third = parser->reader.left > strlen("0\n") && skip(&parser->reader, "0\n");
+
+	*format = has_third ? ADDRESSES_FOR_AUTOFDO : ADDRESSES_FOR_LLVM;
+	parser->line += has_third;
+	return error ? error : read_section(parser, ADDRESS_BRANCHES);
+}
+
+static bool is_bolt(struct bytes text)
+{
+	struct reader reader = reader_of(text);
+	return read_bolt_start(&reader) < ADDRESS_LISTS;
+}
+
+bool is_address_text(struct bytes text)
+{
+	struct reader reader = reader_of(text);
+	uint64_t length;
+
+	return is_bolt(text) || read_length(&reader, &length);
+}
+
+struct hwt_error *address_counts_read(struct bytes text, enum address_format *format,
+				      struct address_counts *counts)
+{
+	struct parser parser = {reader_of(text), 1, counts};
+
+	*format = ADDRESSES_FOR_BOLT;
+	struct hwt_error *error =
+		is_bolt(text) ? read_bolt(&parser) : read_sections(&parser, format);
+	address_counts_settle(counts);
+	return error || !parser.reader.left ? error : error_at_line(&parser);
+}
 
 enum {
 	/* llvm-profgen rounds its base down to this, whatever the machine's pages are. */

@@ -1,7 +1,7 @@
 /* The formats of `export` that count: they choose a binary, and hand its profile to a writer. */
 #pragma once
 
-#include "output/export/export.h"
+#include "output/export/formats.h"
 #include "output/export/profile/writers.h"
 
 /* Writes the profile of the request's binary, or of the default, and warns of what was lost. */

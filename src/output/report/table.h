@@ -6,8 +6,6 @@
 
 bool report_print_table(const struct report *report);
 bool report_print_functions(const struct report *report);
-bool report_print_json(const struct report *report);
-bool report_print_csv(const struct report *report);
 
 /* Prints and empties the line, without any spaces at its end. */
 void print_line(struct text *line);

@@ -1,4 +1,4 @@
-#include "perf/script/place_filter.h"
+#include "perf/script/options.h"
 
 static bool takes_file(const name_list *files, const char *path)
 {

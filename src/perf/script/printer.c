@@ -1,0 +1,394 @@
+#include "perf/script/printer.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "base/path.h"
+#include "input/perf/format.h"
+
+void printer_fail(struct printer *printer, struct hwt_error *error)
+{
+	if (printer->error)
+		error_free(error);
+	else
+		printer->error = error;
+	printer->sink.failed = true;
+}
+
+struct piece *printer_piece(struct printer *printer, struct table *table,
+			    const struct mapping *mapping, uint64_t address, unsigned variant)
+{
+	_Static_assert(sizeof(*mapping) >= 28, "the variants of two mappings must not meet");
+	uint64_t key = (uintptr_t)mapping + variant;
+	struct piece *piece = table_get(table, address, key);
+	if (piece)
+		return piece;
+
+	piece = arena_alloc(&printer->arena, sizeof(*piece));
+	if (piece && table_put(table, address, key, piece))
+		return piece;
+	printer->out.failed = true;
+	return NULL;
+}
+
+struct piece printer_keep_scratch(struct printer *printer)
+{
+	struct text *scratch = &printer->scratch;
+	struct piece piece = {
+		arena_string(&printer->arena, scratch->size ? scratch->data : "", scratch->size),
+		scratch->size};
+
+	scratch->size = 0;
+	printer->out.failed |= !piece.data;
+	return piece.data ? piece : (struct piece){0};
+}
+
+void printer_write(struct printer *printer)
+{
+	struct text *out = &printer->out;
+
+	if (!printer->error &&
+	    (out->failed || printer->scratch.failed || printer->calls.out_of_memory))
+		printer_fail(printer, error_no_memory());
+	if (printer->uses_stdout && out->size && !printer->error) {
+		if (fwrite(out->data, out->size, 1, stdout) != 1)
+			printer_fail(printer, error_os("cannot write the output"));
+		out->size = 0;
+	}
+	for (size_t done = 0; !printer->error && done < out->size;) {
+		ssize_t written = write(printer->fd, out->data + done, out->size - done);
+		if (written >= 0)
+			done += written;
+		else if (errno != EINTR)
+			printer_fail(printer, error_os("cannot write the output"));
+	}
+	out->size = 0;
+}
+
+/* Addresses with their symbols and files, alone and in call chains. */
+
+void line_end_name(struct text *text, uint32_t fields, size_t start)
+{
+	for (size_t i = start; (fields & FIELD_PLAIN_NAMES) && i < text->size; i++)
+		if (text->data[i] == '\n' || text->data[i] == '\t')
+			text->data[i] = '?';
+}
+
+void line_put_symbol(struct text *text, uint32_t fields, const struct mapping *mapping,
+		     uint64_t address)
+{
+	struct symbol symbol = mapping ? mapping_symbol(mapping, address) : (struct symbol){0};
+	size_t start = text->size;
+
+	text_puts(text, symbol.name ? symbol.name : "[unknown]");
+	line_end_name(text, fields, start);
+	if (symbol.name && (fields & FIELD_SYMOFF)) {
+		text_puts(text, "+0x");
+		text_hex(text, symbol.offset, 0);
+	}
+}
+
+static void put_file_name(struct text *text, uint32_t fields, const struct mapping *mapping)
+{
+	const size_t padded_width = 50;
+	const char *name = mapping ? image_name(mapping->image) : "[unknown]";
+	size_t start = text->size;
+
+	if (fields & FIELD_PADDED_DSO) {
+		text_append(text, name, strnlen(name, padded_width - 1));
+		text_pad(text, start, padded_width);
+	} else {
+		text_puts(text, name);
+	}
+	line_end_name(text, fields, start);
+}
+
+void line_put_calling_file(struct text *text, uint32_t fields, const struct mapping *mapping)
+{
+	if ((fields & (FIELD_DSO | FIELD_IP | FIELD_ADDR)) == FIELD_DSO) {
+		text_puts(text, "(");
+		put_file_name(text, fields, mapping);
+		text_puts(text, ")\t");
+	}
+}
+
+void line_put_file(struct text *text, uint32_t fields, const struct mapping *mapping,
+		   uint64_t address)
+{
+	text_puts(text, " (");
+	put_file_name(text, fields, mapping);
+	if (mapping && (fields & FIELD_DSOFF) && !image_is_symbol_list(mapping->image)) {
+		text_puts(text, "+0x");
+		text_hex(text, mapping_offset(mapping, address), 0);
+	}
+	text_puts(text, ")");
+}
+
+void line_put_place(struct text *text, uint32_t fields, const struct mapping *mapping,
+		    uint64_t address)
+{
+	text_hex(text, address, 16);
+	if (fields & FIELD_SYM) {
+		text_puts(text, " ");
+		line_put_symbol(text, fields, mapping, address);
+	}
+	if (fields & FIELD_DSO)
+		line_put_file(text, fields, mapping, address);
+}
+
+void line_print_place(struct printer *printer, uint32_t fields, const struct mapping *mapping,
+		      uint64_t address)
+{
+	unsigned variant = (fields & FIELD_SYMOFF ? 1 : 0) + (fields & FIELD_DSO ? 2 : 0) +
+			   (fields & FIELD_DSOFF ? 4 : 0);
+	struct piece *piece = fields & FIELD_SYM ? printer_piece(printer, &printer->places, mapping,
+								 address, variant)
+						 : NULL;
+
+	if (piece && !piece->data) {
+		line_put_place(&printer->scratch, fields, mapping, address);
+		*piece = printer_keep_scratch(printer);
+	}
+	if (piece && piece->data)
+		text_append(&printer->out, piece->data, piece->size);
+	else
+		line_put_place(&printer->out, fields, mapping, address);
+}
+
+const struct mapping *line_sided_mapping(const struct printer *printer, space_t space,
+					 uint64_t address, unsigned cpu_mode)
+{
+	const struct history *history = printer->session->history;
+	bool in_kernel = address >= history_kernel_start(history);
+	bool fits = cpu_mode == (in_kernel ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER);
+
+	return fits ? history_mapping(history, space, address) : NULL;
+}
+
+static void print_frame(struct printer *printer, const struct line *line, uint64_t address,
+			unsigned cpu_mode)
+{
+	const struct mapping *mapping =
+		line_sided_mapping(printer, line->sample->context->task.space, address, cpu_mode);
+
+	text_puts(&printer->out, "\t");
+	line_print_place(printer, line->layout->fields, mapping, address);
+	if (line->layout->fields & FIELD_SRCLINE)
+		code_print_source_line(printer, "\n  ", mapping, address);
+	text_puts(&printer->out, "\n");
+}
+
+/* As in perf 7.3, it stands for the user's frames if the kernel deferred them and none came. */
+static void print_cookie(struct text *text, uint32_t fields, uint64_t cookie)
+{
+	text_puts(text, "\t");
+	text_hex(text, cookie, 16);
+	if (fields & FIELD_SYM)
+		text_puts(text, " (cookie)");
+	if (fields & FIELD_DSO)
+		line_put_file(text, fields, NULL, cookie);
+	text_puts(text, "\n");
+}
+
+/* With --call-graph=lbr, the user's frames are the calls in the branch stack. */
+static void print_call_stack_branches(struct printer *printer, const struct line *line)
+{
+	struct reader reader = reader_of(line->branch_stack);
+
+	for (bool first = true; reader.left; first = false) {
+		uint64_t from = read_u64(&reader), to = read_u64(&reader);
+		read_u64(&reader);
+		if (first)
+			print_frame(printer, line, to, PERF_RECORD_MISC_USER);
+		print_frame(printer, line, from, PERF_RECORD_MISC_USER);
+	}
+}
+
+static unsigned cpu_mode_of_marker(uint64_t marker)
+{
+	if (marker == PERF_CONTEXT_KERNEL)
+		return PERF_RECORD_MISC_KERNEL;
+	return marker == PERF_CONTEXT_USER ? PERF_RECORD_MISC_USER : PERF_RECORD_MISC_HYPERVISOR;
+}
+
+/* As in perf, the size that --itrace gives its chains overrides a lower --max-stack. */
+static uint32_t most_frames(const struct script_options *options)
+{
+	const struct itrace *itrace = &options->itrace;
+	return MAX(options->max_stack, itrace->call_chains ? itrace->call_chain_size : 0);
+}
+
+void line_print_call_chain(struct printer *printer, const struct line *line)
+{
+	unsigned cpu_mode = PERF_RECORD_MISC_USER;
+	uint32_t frames_left = most_frames(printer->options);
+
+	text_puts(&printer->out, "\n");
+	for (struct reader chain = reader_of(line->call_chain); chain.left && frames_left;) {
+		uint64_t entry = read_u64(&chain);
+		if (entry == PERF_CONTEXT_USER && line->branches_are_calls &&
+		    line->branch_stack.size) {
+			print_call_stack_branches(printer, line);
+			return;
+		}
+		if (entry == CONTEXT_USER_DEFERRED && chain.left == sizeof(entry)) {
+			print_cookie(&printer->out, line->layout->fields, read_u64(&chain));
+		} else if (entry >= PERF_CONTEXT_MAX) {
+			cpu_mode = cpu_mode_of_marker(entry);
+		} else {
+			print_frame(printer, line, entry, cpu_mode);
+			frames_left--;
+		}
+	}
+}
+
+/* The fields that show the code at an address: its instruction, and its source. */
+
+struct instruction code_instruction(struct printer *printer, const struct mapping *mapping,
+				    uint64_t address, enum isa isa)
+{
+	struct bytes code = mapping ? mapping_code(mapping, address) : (struct bytes){0};
+	struct instruction instruction;
+
+	printer->code.decoder.predicated = 0;
+	return code.size && isa_decode(&printer->code.decoder, code, address, isa, &instruction)
+		       ? instruction
+		       : (struct instruction){0};
+}
+
+void code_put_bytes(struct text *text, struct bytes code)
+{
+	for (size_t i = 0; i < code.size; i++)
+		text_printf(text, "%s%02x", i ? " " : "", code.data[i]);
+}
+
+void code_put_disassembly(struct printer *printer, struct text *text, struct bytes code,
+			  uint64_t address, enum isa isa)
+{
+	size_t start = text->size;
+	struct hwt_error *error =
+		disassemble(&printer->code.disassembler, code, address, isa, text);
+
+	if (error)
+		printer_fail(printer, error);
+	else if (text->size == start)
+		code_put_bytes(text, code);
+}
+
+static void put_instruction(struct printer *printer, uint32_t fields, const struct mapping *mapping,
+			    uint64_t address, enum isa isa)
+{
+	struct text *text = &printer->scratch;
+	size_t size = code_instruction(printer, mapping, address, isa).size;
+
+	if (fields & FIELD_INSNLEN)
+		text_printf(text, " ilen: %zu", size);
+	if (!size)
+		return;
+
+	struct bytes code = {mapping_code(mapping, address).data, size};
+	if (fields & FIELD_INSN) {
+		text_puts(text, " insn: ");
+		code_put_bytes(text, code);
+	}
+	if (fields & FIELD_DISASM) {
+		text_puts(text, "\t\t");
+		code_put_disassembly(printer, text, code, address, isa);
+	}
+}
+
+void code_print_instruction(struct printer *printer, uint32_t fields, const struct mapping *mapping,
+			    uint64_t address, enum isa isa)
+{
+	/* A mapping has the code of one architecture, which has three instruction sets. */
+	unsigned variant = (fields & INSTRUCTION_FIELDS) / FIELD_INSN * 3 + isa % 3;
+	struct piece *piece =
+		printer_piece(printer, &printer->code.instructions, mapping, address, variant);
+	if (piece && !piece->data) {
+		put_instruction(printer, fields, mapping, address, isa);
+		*piece = printer_keep_scratch(printer);
+	}
+	if (piece && piece->size)
+		text_append(&printer->out, piece->data, piece->size);
+}
+
+static const char *base_name(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+	return slash ? slash + 1 : path;
+}
+
+static void put_source_line(struct printer *printer, const struct mapping *mapping,
+			    uint64_t address)
+{
+	struct lines *lines = &printer->code.lines;
+	struct source_line source = lines_find(lines, mapping, address);
+
+	if (source.file)
+		text_printf(&printer->scratch, "%s:%u",
+			    printer->options->full_source_path
+				    ? source.file
+				    : path_last_part_anywhere(source.file),
+			    source.line);
+	else
+		text_printf(&printer->scratch, "%s[%" PRIx64 "]",
+			    base_name(image_name(mapping->image)),
+			    lines_linked_address(lines, mapping, address));
+}
+
+void code_print_source_line(struct printer *printer, const char *prefix,
+			    const struct mapping *mapping, uint64_t address)
+{
+	struct piece *piece =
+		mapping ? printer_piece(printer, &printer->code.source_lines, mapping, address, 0)
+			: NULL;
+	if (piece && !piece->data) {
+		put_source_line(printer, mapping, address);
+		*piece = printer_keep_scratch(printer);
+	}
+	if (piece && piece->size) {
+		text_puts(&printer->out, prefix);
+		text_append(&printer->out, piece->data, piece->size);
+	}
+}
+
+/* NULL when memory runs out. */
+static struct source_line *last_shown(struct printer *printer, int32_t tid)
+{
+	struct source_line *source = table_get(&printer->code.last_shown, tid, 0);
+	if (source)
+		return source;
+
+	source = arena_alloc(&printer->arena, sizeof(*source));
+	if (source && table_put(&printer->code.last_shown, tid, 0, source))
+		return source;
+	printer->out.failed = true;
+	return NULL;
+}
+
+void code_print_source(struct printer *printer, int32_t tid, const struct mapping *mapping,
+		       uint64_t address)
+{
+	struct source_line *last = mapping ? last_shown(printer, tid) : NULL;
+	if (!last)
+		return;
+
+	struct source_line source = lines_find(&printer->code.lines, mapping, address);
+	struct bytes text = source_files_line(&printer->code.files, source);
+	if (!text.data || (last->line == source.line && !strcmp(last->file, source.file)))
+		return;
+	*last = source;
+	text_printf(&printer->out, "|%-8u %.*s\n", source.line, (int)MIN(text.size, INT32_MAX),
+		    text.data);
+}
+
+void code_cache_free(struct code_cache *cache)
+{
+	table_free(&cache->instructions);
+	table_free(&cache->source_lines);
+	table_free(&cache->last_shown);
+	source_files_free(&cache->files);
+	lines_free(&cache->lines);
+	disassembler_free(&cache->disassembler);
+}
