@@ -83,8 +83,7 @@ static struct hwt_error *run(int argc, char **argv, const struct global_options 
 	struct hwt_error *error = options_parse(&usage, argc, argv);
 	if (!error)
 		error = inject(&input, &arguments);
-	error = input_finish(&input, error);
-	return error;
+	return input_finish(&input, error);
 }
 
 const struct command inject_command = {"inject", "write a trace's samples as a perf.data", run};

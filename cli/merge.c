@@ -78,7 +78,7 @@ static struct hwt_error *check_arguments(struct merge *merge)
 		merge->format = merge_format_named("stat");
 	if (merge->json && merge->format->kind != MERGE_TO_STAT)
 		return error_new(HWT_ERROR_USAGE, "--json is only for the format stat");
-	if (merge->request.binary && (!merge->format || merge->format->kind < MERGE_TO_COMPILER))
+	if (merge->request.binary && (!merge->format || merge->format->kind != MERGE_TO_PROFILE))
 		return error_new(HWT_ERROR_USAGE,
 				 "--binary needs --format bolt, llvm, autofdo or lcov");
 	if (merge->format && merge->format->kind == MERGE_TO_COUNTS && !path &&

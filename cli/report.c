@@ -17,21 +17,17 @@ struct report_arguments {
 	bool json, csv, has_sort, has_limit;
 };
 
-/* -1 if it is none of them. */
-static int find_word(const char *const *words, const char *word)
-{
-	for (int i = 0; words[i]; i++)
-		if (!strcmp(words[i], word))
-			return i;
-	return -1;
-}
-
-static struct hwt_error *refuse_word(const char *const *words, const char *word, const char *why)
+/* Finds a word in a list that ends with NULL. `why` is the message if it is not there. */
+static struct hwt_error *find_word(const char *const *words, const char *word, unsigned *index,
+				   const char *why)
 {
 	struct nearest nearest = nearest_to(word, strlen(word));
 
-	for (; *words; words++)
-		nearest_consider(&nearest, *words);
+	for (*index = 0; words[*index]; ++*index) {
+		if (!strcmp(words[*index], word))
+			return NULL;
+		nearest_consider(&nearest, words[*index]);
+	}
 	return nearest_suggest(&nearest, error_new(HWT_ERROR_USAGE, "%s", why));
 }
 
@@ -42,29 +38,20 @@ static struct hwt_error *take_sort(void *target, const char *argument)
 					   "calls",   "least", "median",    "p99",
 					   "longest", "name",  NULL};
 	struct report_arguments *arguments = target;
-	int index = find_word(keys, argument);
 
-	if (index < 0)
-		return refuse_word(keys, argument,
-				   "the keys are self, total, self-insn, total-insn, "
-				   "calls, least, median, p99, longest and name");
-	arguments->request.sort = index;
 	arguments->has_sort = true;
-	return NULL;
+	return find_word(keys, argument, &arguments->request.sort,
+			 "the keys are self, total, self-insn, total-insn, "
+			 "calls, least, median, p99, longest and name");
 }
 
 static struct hwt_error *take_group(void *target, const char *argument)
 {
 	/* In the order of enum report_group. */
 	static const char *const groups[] = {"function", "binary", "thread", "line", NULL};
-	struct report_arguments *arguments = target;
-	int index = find_word(groups, argument);
 
-	if (index < 0)
-		return refuse_word(groups, argument,
-				   "the groups are function, binary, thread and line");
-	arguments->request.group = index;
-	return NULL;
+	return find_word(groups, argument, target,
+			 "the groups are function, binary, thread and line");
 }
 
 static struct hwt_error *take_limit(void *target, const char *argument)
@@ -83,7 +70,8 @@ static struct hwt_error *take_limit(void *target, const char *argument)
 static const struct cli_option report_options[] = {
 	{"sort", 's', "KEY", "self (default), total, calls, p99, longest, name and more", take_sort,
 	 0},
-	{"group", 0, "KIND", "a row for each function, binary, thread or line", take_group, 0},
+	{"group", 0, "KIND", "a row for each function, binary, thread or line", take_group,
+	 AT(request.group)},
 	{"tree", 0, NULL, "show who called whom", take_flag, AT(request.as_tree)},
 	{"function", 0, "NAME", "show its durations and its slowest calls", take_string,
 	 AT(request.function)},
@@ -187,8 +175,7 @@ static struct hwt_error *run(int argc, char **argv, const struct global_options 
 	struct hwt_error *error = options_parse(&usage, argc, argv);
 	if (!error)
 		error = report(&input, &arguments);
-	error = input_finish(&input, error);
-	return error;
+	return input_finish(&input, error);
 }
 
 const struct command report_command = {"report", "show the time and calls of each function", run};

@@ -1,17 +1,18 @@
-#include <linux/perf_event.h>
-#include <stddef.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #include "base/nearest.h"
 #include "input.h"
-#include "options.h"
 #include "output/describe/header.h"
-#include "perf/script/dlfilter.h"
 #include "perf/script/script.h"
 #include "perf/sequence.h"
 
-/* The options of `script` for perf's dlfilter plugins. They fill a struct dlfilter_options. */
+struct script_arguments {
+	struct script_options options;
+	bool has_itrace, no_itrace, header, header_only;
+};
+
+#define AT(member) offsetof(struct script_arguments, member)
 
 static struct hwt_error *take_argument(void *target, const char *argument)
 {
@@ -36,21 +37,13 @@ static const struct cli_option plugin_options[] = {
 	{0},
 };
 
-/* The options of `script` that show a recording's header and sideband. */
-
-struct sideband_arguments {
-	/* A bit for each PERF_RECORD_* to show. */
-	uint32_t shown_records;
-	bool header, header_only, no_itrace;
-};
-
 #define BIT(type) (1U << PERF_RECORD_##type)
 
 #define DEFINE_SHOW(name, records)                                                                 \
 	static struct hwt_error *name(void *target, const char *argument)                          \
 	{                                                                                          \
 		(void)argument;                                                                    \
-		((struct sideband_arguments *)target)->shown_records |= (records);                 \
+		((struct script_arguments *)target)->options.shown_records |= (records);           \
 		return NULL;                                                                       \
 	}
 
@@ -63,8 +56,6 @@ DEFINE_SHOW(show_losses, BIT(LOST))
 DEFINE_SHOW(show_bpf, BIT(KSYMBOL) | BIT(BPF_EVENT))
 DEFINE_SHOW(show_pokes, BIT(KSYMBOL) | BIT(TEXT_POKE))
 
-#define MEMBER(member) offsetof(struct sideband_arguments, member)
-
 static const struct cli_option sideband_options[] = {
 	{"show-mmap-events", 0, NULL, "show what is mapped", show_mappings, 0},
 	{"show-task-events", 0, NULL, "show forks, exits and names", show_tasks, 0},
@@ -75,16 +66,10 @@ static const struct cli_option sideband_options[] = {
 	{"show-bpf-events", 0, NULL, "show BPF programs and their symbols", show_bpf, 0},
 	{"show-text-poke-events", 0, NULL, "show changes to the kernel's code", show_pokes, 0},
 	{"no-itrace", 0, NULL, "decode nothing; the file need not have a trace", take_flag,
-	 MEMBER(no_itrace)},
-	{"header", 0, NULL, "show the file's header first", take_flag, MEMBER(header)},
-	{"header-only", 0, NULL, "show nothing else", take_flag, MEMBER(header_only)},
+	 AT(no_itrace)},
+	{"header", 0, NULL, "show the file's header first", take_flag, AT(header)},
+	{"header-only", 0, NULL, "show nothing else", take_flag, AT(header_only)},
 	{0},
-};
-
-struct script_arguments {
-	struct script_options options;
-	bool has_itrace;
-	struct sideband_arguments sideband;
 };
 
 static struct hwt_error *take_itrace(void *target, const char *argument)
@@ -174,25 +159,24 @@ static const struct cli_option script_options[] = {
 	 "insn insnlen disasm srcline srccode brstack\n"
 	 "brstack{sym,off,insn,insnlen,disasm}\n"
 	 "+FIELD adds, -FIELD drops; hw: or synth: first picks a class",
-	 take_fields, offsetof(struct script_arguments, options.fields)},
-	{"ns", 0, NULL, "show times to the nanosecond", take_flag,
-	 offsetof(struct script_arguments, options.nanoseconds)},
+	 take_fields, AT(options.fields)},
+	{"ns", 0, NULL, "show times to the nanosecond", take_flag, AT(options.nanoseconds)},
 	{"reltime", 0, NULL, "count times from the first line", take_flag,
-	 offsetof(struct script_arguments, options.relative_times)},
+	 AT(options.relative_times)},
 	{"deltatime", 0, NULL, "count times from the line before", take_flag,
-	 offsetof(struct script_arguments, options.delta_times)},
+	 AT(options.delta_times)},
 	{"insn-trace", 0, "[raw|disasm]", "show every instruction, as bytes or disassembled",
 	 take_insn_trace, 0},
 	{"call-trace", 0, NULL, "show calls, indented by their depth", take_call_trace, 0},
 	{"call-ret-trace", 0, NULL, "the same, with returns and flags", take_call_ret_trace, 0},
 	{"graph-function", 0, "NAME,...", "only these functions and what they call", take_string,
-	 offsetof(struct script_arguments, options.graph_functions)},
+	 AT(options.graph_functions)},
 	{"max-stack", 0, "N", "the most frames of a call chain (default: 127)", take_u32,
-	 offsetof(struct script_arguments, options.max_stack)},
+	 AT(options.max_stack)},
 	{"hide-call-graph", 'G', NULL, "show no call chains", take_flag,
-	 offsetof(struct script_arguments, options.hide_call_chains)},
+	 AT(options.hide_call_chains)},
 	{"full-source-path", 0, NULL, "show source files with their folders", take_flag,
-	 offsetof(struct script_arguments, options.full_source_path)},
+	 AT(options.full_source_path)},
 	{0},
 };
 
@@ -218,14 +202,13 @@ static struct hwt_error *print_samples(struct input *input, struct script_argume
 	struct script_options *options = &arguments->options;
 	ask_for_ipc(options);
 	struct decode_options decode = sequence_decode_options(&options->itrace);
-	decode.need = arguments->sideband.no_itrace ? TRACE_UNWANTED : TRACE_OR_ITS_SAMPLES;
-	options->shown_records = arguments->sideband.shown_records;
+	decode.need = arguments->no_itrace ? TRACE_UNWANTED : TRACE_OR_ITS_SAMPLES;
 	options->is_for_terminal = isatty(STDOUT_FILENO);
 	input->prints_as_it_goes = true;
 	input->time_is_relative = options->relative_times;
 
 	struct hwt_error *error = input_open_session(input, &decode);
-	if (!error && arguments->sideband.header)
+	if (!error && arguments->header)
 		error = header_print(input->recording, stdout);
 	if (error)
 		return error;
@@ -254,7 +237,7 @@ static struct hwt_error *run(int argc, char **argv, const struct global_options 
 	const struct option_group groups[] = {
 		{"Output", script_options, &arguments},
 		{"Choosing code", place_options, &arguments.options.places},
-		{"Header and sideband", sideband_options, &arguments.sideband},
+		{"Header and sideband", sideband_options, &arguments},
 		{"Plugins", plugin_options, &arguments.options.plugin},
 		DECODE_GROUPS(&input)};
 	const struct usage usage = {
@@ -272,8 +255,8 @@ static struct hwt_error *run(int argc, char **argv, const struct global_options 
 	if (!error)
 		error = check_options(&arguments.options);
 	if (!error)
-		error = arguments.sideband.header_only ? print_header(&input)
-						       : print_samples(&input, &arguments);
+		error = arguments.header_only ? print_header(&input)
+					      : print_samples(&input, &arguments);
 	error = input_finish(&input, error);
 	vector_free(&arguments.options.plugin.arguments);
 	place_filter_free(&arguments.options.places);

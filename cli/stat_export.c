@@ -4,13 +4,11 @@
 #include "base/text.h"
 #include "decode/shard.h"
 #include "input.h"
-#include "options.h"
 #include "output/export/export.h"
 #include "output/stat.h"
 #include "perf/error_limits.h"
 
 /* --shard, which only the commands that count can take. */
-
 #define SHARD_GROUP(input)                                                                         \
 	{                                                                                          \
 		"Sharing the work among machines", shard_options, &(input)->work.shard             \
@@ -74,8 +72,7 @@ static struct hwt_error *run_stat(int argc, char **argv, const struct global_opt
 	struct hwt_error *error = options_parse(&usage, argc, argv);
 	if (!error)
 		error = print_counts(&input, json);
-	error = input_finish(&input, error);
-	return error;
+	return input_finish(&input, error);
 }
 
 const struct command stat_command = {"stat", "count instructions, branches and losses", run_stat};

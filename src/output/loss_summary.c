@@ -140,13 +140,6 @@ static void write_wrong_file(const struct image *image, const char *path, const 
 	text_puts(text, "\n");
 }
 
-static void write_flaw(const struct image *image, const char *flaw, struct text *text)
-{
-	text_puts(text, "hwtrace: warning: ");
-	write_path(image, flaw, text);
-	text_puts(text, "\n");
-}
-
 void loss_summary_flaw(const struct image *image, const char *flaw, struct text *text)
 {
 	write_path(image->symbol_owner, flaw, text);
@@ -163,7 +156,10 @@ void loss_summary_wrong_files(const struct session *session, struct text *text)
 			write_wrong_file(image, report.wrong_binary, "symbols", text);
 		if (report.wrong_debug_file)
 			write_wrong_file(image, report.wrong_debug_file, "debug information", text);
-		for (size_t j = 0; j < report.flaw_count; j++)
-			write_flaw(image, report.flaws[j], text);
+		for (size_t j = 0; j < report.flaw_count; j++) {
+			text_puts(text, "hwtrace: warning: ");
+			write_path(image, report.flaws[j], text);
+			text_puts(text, "\n");
+		}
 	}
 }

@@ -8,21 +8,28 @@
 #include "writer/perf_bytes.h"
 #include "writer/perf_writer.h"
 
-/*
- * The events of an injected file: the synthesized ones, and then those that were recorded beside
- * the trace. The first of them carries the sideband. So a stripped file of one kind of sample has
- * one event and one layout, which is all that some readers can take.
- */
-
-/* It points into itself, so it cannot be moved. */
-struct injected_events {
-	VECTOR(struct written_event) all;
+struct injector {
+	struct sink sink;
+	const struct session *session;
+	/*
+	 * The file's events: the synthesized ones, and then those that were recorded beside the
+	 * trace. The first of them carries the sideband. So a stripped file of one kind of sample
+	 * has one event and one layout, which is all that some readers can take.
+	 */
+	VECTOR(struct written_event) events;
 	/* By synthesized_index(), and as the recording's events. NULL for one that is left out. */
-	const struct written_event *synthesized[SYNTHESIZED_EVENTS];
-	const struct written_event **recorded;
-
+	const struct written_event *synthesized[SYNTHESIZED_EVENTS], **recorded;
+	/* These two hold the events' names and ids. */
 	struct synthesized_events source;
 	struct arena arena;
+	uint64_t next_id;
+
+	struct perf_writer *writer;
+	/* The writer's buffer, and where in it the record at hand begins. */
+	struct text *out;
+	size_t record_start;
+	struct text call_chain;
+	struct hwt_error *error;
 };
 
 /* A reader needs a tracepoint's format, from a section that we do not write. */
@@ -65,102 +72,59 @@ static void forget_newer_requests(struct perf_event_attr *attr)
 	memset(aux_action, 0, sizeof(uint32_t));
 }
 
-/* It gets `spare_id` if it has no ids of its own. NULL when memory runs out. */
-static struct written_event *add_event(struct injected_events *events, const struct event *event,
-				       uint64_t spare_id)
+/* It gets the next free id if it has none of its own. False when memory runs out. */
+static bool add_event(struct injector *injector, const struct event *event,
+		      const struct written_event **added)
 {
+	uint64_t spare_id = injector->next_id++;
 	size_t own = event->ids.size / sizeof(uint64_t), count = MAX(own, 1);
-	struct written_id *ids = arena_alloc(&events->arena, count * sizeof(*ids));
+	struct written_id *ids = arena_alloc(&injector->arena, count * sizeof(*ids));
 	if (!ids)
-		return NULL;
+		return false;
 
 	struct reader reader = reader_of(event->ids);
 	for (size_t i = 0; i < count; i++)
 		ids[i] = (struct written_id){own ? read_u64(&reader) : spare_id, 0, -1, -1};
 
-	struct written_event *written = &events->all.items[events->all.count++];
+	struct written_event *written = &injector->events.items[injector->events.count++];
 	*written = (struct written_event){event->attr, event->name, ids, count};
 	written->attr.sample_type |= PERF_SAMPLE_IDENTIFIER;
 	written->attr.sample_id_all = true;
 	forget_newer_requests(&written->attr);
-	return written;
+	*added = written;
+	return true;
 }
 
-static bool add_synthesized(struct injected_events *events, const struct recording *recording,
-			    uint64_t *next_id)
+/* False when memory runs out. */
+static bool add_events(struct injector *injector, const struct inject_options *options)
 {
+	const struct recording *recording = injector->session->recording;
+
+	injector->next_id = first_free_id(recording);
+	injector->recorded = calloc(recording->events.count, sizeof(const struct written_event *));
+	if (!injector->recorded ||
+	    !vector_reserve(&injector->events, SYNTHESIZED_EVENTS + recording->events.count))
+		return false;
+
+	synthesized_events_init(&injector->source, injector->session, &options->itrace);
 	for (size_t i = 0; i < SYNTHESIZED_EVENTS; i++) {
-		if (!events->source.events[i].name)
-			continue;
-		struct written_event *event =
-			add_event(events, &events->source.events[i], (*next_id)++);
-		if (!event)
-			return false;
-
-		struct perf_event_attr *attr = &event->attr;
+		struct event event = injector->source.events[i];
 		/* perf wants the same in all events of a file. */
-		attr->read_format = recording->events.items[0].attr.read_format;
+		event.attr.read_format = recording->events.items[0].attr.read_format;
 		/* Without the hardware's index, which AutoFDO does not know. */
-		if (attr->sample_type & PERF_SAMPLE_BRANCH_STACK)
-			attr->branch_sample_type = PERF_SAMPLE_BRANCH_ANY;
-		events->synthesized[i] = event;
+		if (event.attr.sample_type & PERF_SAMPLE_BRANCH_STACK)
+			event.attr.branch_sample_type = PERF_SAMPLE_BRANCH_ANY;
+		if (event.name && !add_event(injector, &event, &injector->synthesized[i]))
+			return false;
 	}
-	return true;
-}
-
-static bool add_recorded(struct injected_events *events, const struct recording *recording,
-			 uint64_t *next_id)
-{
-	for (size_t i = 0; i < recording->events.count; i++) {
+	for (size_t i = 0; i < recording->events.count && !options->strip; i++) {
 		const struct event *event = &recording->events.items[i];
-		if (!has_own_samples(event, recording))
-			continue;
-		events->recorded[i] = add_event(events, event, (*next_id)++);
-		if (!events->recorded[i])
+		if (has_own_samples(event, recording) &&
+		    !add_event(injector, event, &injector->recorded[i]))
 			return false;
 	}
 	return true;
 }
-
-static struct hwt_error *injected_events_init(struct injected_events *events,
-					      const struct session *session,
-					      const struct inject_options *options)
-{
-	const struct recording *recording = session->recording;
-	uint64_t next_id = first_free_id(recording);
-
-	synthesized_events_init(&events->source, session, &options->itrace);
-	events->recorded = calloc(recording->events.count, sizeof(const struct written_event *));
-	if (!events->recorded ||
-	    !vector_reserve(&events->all, SYNTHESIZED_EVENTS + recording->events.count) ||
-	    !add_synthesized(events, recording, &next_id) ||
-	    (!options->strip && !add_recorded(events, recording, &next_id)))
-		return error_no_memory();
-	if (!events->all.count)
-		return error_new(HWT_ERROR_USAGE,
-				 "%s: --itrace asks for no kind of sample that its trace can give",
-				 recording->path);
-	return NULL;
-}
-
-static void injected_events_free(struct injected_events *events)
-{
-	vector_free(&events->all);
-	free(events->recorded);
-	arena_free(&events->arena);
-}
-
-struct injector {
-	struct sink sink;
-	const struct session *session;
-	struct injected_events events;
-	struct perf_writer *writer;
-	/* The writer's buffer, and where in it the record at hand begins. */
-	struct text *out;
-	size_t record_start;
-	struct text call_chain;
-	struct hwt_error *error;
-};
 
 static struct text *begin_record(struct injector *injector, uint32_t type, uint16_t misc)
 {
@@ -221,7 +185,7 @@ static void put_raw(struct text *out, const struct sample *sample,
 static void take_sample(struct sink *sink, const struct sample *sample)
 {
 	struct injector *injector = (struct injector *)sink;
-	const struct written_event *event = injector->events.synthesized[synthesized_index(sample)];
+	const struct written_event *event = injector->synthesized[synthesized_index(sample)];
 	if (!event)
 		return;
 
@@ -286,8 +250,7 @@ static void put_with_whole_chain(struct injector *injector, struct record sample
 static void copy_sample(struct injector *injector, const struct record *record)
 {
 	const struct written_event *event =
-		injector->events
-			.recorded[record->event - injector->session->recording->events.items];
+		injector->recorded[record->event - injector->session->recording->events.items];
 	if (!event)
 		return;
 
@@ -303,10 +266,10 @@ static void copy_sample(struct injector *injector, const struct record *record)
 	end_record(injector);
 }
 
-/* It gets the ending of the file's first event in place of its own. */
+/* A record's trailing sample id is rewritten in the layout of the file's first event. */
 static void copy_sideband(struct injector *injector, const struct record *record)
 {
-	const struct written_event *carrier = injector->events.all.items;
+	const struct written_event *carrier = injector->events.items;
 	uint64_t type = carrier->attr.sample_type;
 	struct reader body = perf_record_body(record->bytes);
 	struct text *out = begin_record(injector, record->type, record->misc);
@@ -344,8 +307,8 @@ static struct hwt_error *open_writer(struct injector *injector, const char *path
 	const struct recording *recording = injector->session->recording;
 	const struct perf_writer_options options = {
 		.path = path,
-		.events = injector->events.all.items,
-		.event_count = injector->events.all.count,
+		.events = injector->events.items,
+		.event_count = injector->events.count,
 		.architecture = recording->origin.architecture,
 		.cpu_description = recording->origin.cpu_description,
 		.cpu_id = recording->origin.cpu_id,
@@ -358,9 +321,14 @@ static struct hwt_error *open_writer(struct injector *injector, const char *path
 static struct hwt_error *write_file(struct injector *injector, struct session *session,
 				    const struct inject_options *options)
 {
-	struct hwt_error *error = injected_events_init(&injector->events, session, options);
-	if (!error)
-		error = open_writer(injector, options->path);
+	if (!add_events(injector, options))
+		return error_no_memory();
+	if (!injector->events.count)
+		return error_new(HWT_ERROR_USAGE,
+				 "%s: --itrace asks for no kind of sample that its trace can give",
+				 session->recording->path);
+
+	struct hwt_error *error = open_writer(injector, options->path);
 	if (!error)
 		error = sequence_run(session, &options->itrace, &injector->sink);
 	if (error) {
@@ -386,7 +354,9 @@ struct hwt_error *inject_write(struct session *session, const struct inject_opti
 	};
 	struct hwt_error *error = write_file(&injector, session, options);
 	perf_writer_free(injector.writer);
-	injected_events_free(&injector.events);
+	vector_free(&injector.events);
+	free(injector.recorded);
+	arena_free(&injector.arena);
 	text_free(&injector.call_chain);
 	return error;
 }

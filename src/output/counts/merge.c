@@ -11,12 +11,12 @@
 
 #define USE_COUNTS "make each part with hwtrace export --format counts -o PART.counts"
 
-/* The first are in the order of enum address_format. */
+/* The first are in the order of enum profile_format. */
 static const struct merge_format formats[] = {
-	{"bolt", MERGE_TO_COMPILER, ADDRESSES_FOR_BOLT},
-	{"llvm", MERGE_TO_COMPILER, ADDRESSES_FOR_LLVM},
-	{"autofdo", MERGE_TO_COMPILER, ADDRESSES_FOR_AUTOFDO},
-	{"lcov", .kind = MERGE_TO_COVERAGE},
+	{"bolt", MERGE_TO_PROFILE, PROFILE_FOR_BOLT},
+	{"llvm", MERGE_TO_PROFILE, PROFILE_FOR_LLVM},
+	{"autofdo", MERGE_TO_PROFILE, PROFILE_FOR_AUTOFDO},
+	{"lcov", MERGE_TO_PROFILE, PROFILE_FOR_LCOV},
 	{"counts", .kind = MERGE_TO_COUNTS},
 	{"stat", .kind = MERGE_TO_STAT},
 };
@@ -100,7 +100,7 @@ static struct hwt_error *accept_addresses(struct merge *merge, const struct merg
 static struct hwt_error *add_addresses(struct merge *merge, struct bytes bytes)
 {
 	struct address_counts counts = {0};
-	enum address_format format;
+	enum profile_format format;
 	struct hwt_error *error = address_counts_read(bytes, &format, &counts);
 
 	if (!error)
@@ -134,7 +134,7 @@ static struct hwt_error *explain_refusal(struct bytes bytes)
 static struct hwt_error *add_nothing(struct merge *merge, const char *path)
 {
 	bool can_be_bolt = !merge->has_statistics &&
-			   (!merge->format || merge->format == &formats[ADDRESSES_FOR_BOLT]);
+			   (!merge->format || merge->format == &formats[PROFILE_FOR_BOLT]);
 
 	if (!can_be_bolt)
 		return error_new(HWT_ERROR_FORMAT, "is empty");
@@ -233,7 +233,7 @@ static struct hwt_error *save_addresses(const struct merge *merge)
 
 	if (!lists[ADDRESS_RANGES].count && !lists[ADDRESS_BRANCHES].count)
 		return error_new(HWT_ERROR_FORMAT, "the profile is empty: no file has any counts");
-	address_counts_write(&merge->addresses, merge->format->addresses, &out);
+	address_counts_write(&merge->addresses, merge->format->profile, &out);
 	struct hwt_error *error =
 		out.failed ? error_no_memory()
 			   : output_file_save(merge->request.path, 0, out.data, out.size);
@@ -241,30 +241,9 @@ static struct hwt_error *save_addresses(const struct merge *merge)
 	return error;
 }
 
-static struct hwt_error *save_counted(const struct merge *merge)
-{
-	static profile_writer *const compilers[] = {
-		[ADDRESSES_FOR_BOLT] = profile_write_bolt,
-		[ADDRESSES_FOR_LLVM] = profile_write_llvm,
-		[ADDRESSES_FOR_AUTOFDO] = profile_write_autofdo,
-	};
-
-	switch (merge->format->kind) {
-	case MERGE_TO_COUNTS:
-		return counts_file_save(merge->request.path, &merge->statistics, &merge->profiles);
-	case MERGE_TO_STAT:
-		return save_stat(merge);
-	case MERGE_TO_COMPILER:
-		return export_profile(&merge->profiles, compilers[merge->format->addresses],
-				      &merge->request);
-	default:
-		return export_profile(&merge->profiles, profile_write_lcov, &merge->request);
-	}
-}
-
 struct hwt_error *merge_save(struct merge *merge)
 {
-	bool is_bolt = merge->has_addresses && merge->format == &formats[ADDRESSES_FOR_BOLT];
+	bool is_bolt = merge->has_addresses && merge->format == &formats[PROFILE_FOR_BOLT];
 
 	if (merge->empty_path && !is_bolt)
 		return error_new(HWT_ERROR_FORMAT, "%s: is empty", merge->empty_path);
@@ -275,7 +254,13 @@ struct hwt_error *merge_save(struct merge *merge)
 
 	struct hwt_error *error = statistics_settle(&merge->statistics);
 	profiles_settle(&merge->profiles);
-	return error ? error : save_counted(merge);
+	if (error)
+		return error;
+	if (merge->format->kind == MERGE_TO_PROFILE)
+		return export_profile(&merge->profiles, merge->format->profile, &merge->request);
+	if (merge->format->kind == MERGE_TO_STAT)
+		return save_stat(merge);
+	return counts_file_save(merge->request.path, &merge->statistics, &merge->profiles);
 }
 
 void merge_free(struct merge *merge)

@@ -9,11 +9,10 @@ struct merge_format {
 	enum {
 		MERGE_TO_COUNTS,
 		MERGE_TO_STAT,
-		/* These two are of one binary. A compiler's can be made of its own text too. */
-		MERGE_TO_COMPILER,
-		MERGE_TO_COVERAGE,
+		/* Of one binary. A compiler's can be made of its own text too. */
+		MERGE_TO_PROFILE,
 	} kind;
-	enum address_format addresses;
+	enum profile_format profile;
 };
 
 /* Zeroed but for the first three members, it is ready. */

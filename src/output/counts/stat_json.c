@@ -1,12 +1,9 @@
 #include "output/counts/stat_json.h"
 
 #include <inttypes.h>
-#include <jansson.h>
-#include <stdbool.h>
 
 #include "base/arena.h"
 #include "base/build_id.h"
-#include "base/error.h"
 #include "image/locate/locate.h"
 #include "output/plain_text.h"
 
@@ -35,10 +32,6 @@ static inline bool fields_are_read(struct json_fields fields)
 {
 	return fields.document->is_read;
 }
-
-/* One of a list of words. Where a word comes twice, the last is read. */
-void field_choice(struct json_fields fields, const char *key, const char *const *words,
-		  size_t count, unsigned *choice);
 
 #define HEX_DIGITS "0123456789abcdef"
 
@@ -228,8 +221,9 @@ static void field_optional_name(struct json_fields fields, const char *key, cons
 		field_name(fields, key, name);
 }
 
-void field_choice(struct json_fields fields, const char *key, const char *const *words,
-		  size_t count, unsigned *choice)
+/* One of a list of words. Where a word comes twice, the last is read. */
+static void field_choice(struct json_fields fields, const char *key, const char *const *words,
+			 size_t count, unsigned *choice)
 {
 	const char *word = words[*choice];
 

@@ -37,5 +37,5 @@ static const struct export_format formats[] = {
 
 const struct export_format *export_format_at(size_t index)
 {
-	return index < ARRAY_SIZE(formats) && formats[index].name ? &formats[index] : NULL;
+	return index < ARRAY_SIZE(formats) ? &formats[index] : NULL;
 }

@@ -1,13 +1,12 @@
 /* The database of calls. docs/formats.md has its schema, and a break raises user_version. */
-#include <dlfcn.h>
 #include <errno.h>
 #include <sqlite3.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "analysis/stacks/call_timeline.h"
+#include "base/library.h"
 #include "base/output_file.h"
 #include "input/spool.h"
 #include "output/export/formats.h"
@@ -190,16 +189,13 @@ static int register_file_system(struct sqlite_file *file)
 
 static struct hwt_error *load_library(struct sqlite_file *file)
 {
-	void *library = dlopen("libsqlite3.so.0", RTLD_LAZY), *address = library;
+	void *library = dlopen("libsqlite3.so.0", RTLD_LAZY);
 
-#define FIND(name)                                                                                 \
-	address = address ? dlsym(library, "sqlite3_" #name) : NULL;                               \
-	memcpy((void *)&file->name, (void *)&address, sizeof(address));
-	SQLITE_FUNCTIONS(FIND)
+#define FIND(name) &&library_function(library, "sqlite3_" #name, (void *)&file->name)
+	if (library SQLITE_FUNCTIONS(FIND))
+		return NULL;
 #undef FIND
-	return address ? NULL
-		       : error_new(HWT_ERROR_UNSUPPORTED, "this format needs SQLite: %s",
-				   dlerror());
+	return error_new(HWT_ERROR_UNSUPPORTED, "this format needs SQLite: %s", dlerror());
 }
 
 static struct hwt_error *open_output(struct sqlite_file *file, const char *path)

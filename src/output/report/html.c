@@ -1,14 +1,13 @@
-#include "output/report/report.h"
-
 #include <inttypes.h>
 
 #include "analysis/stacks/call_tree.h"
 #include "base/output_file.h"
 #include "base/text.h"
 #include "output/plain_text.h"
+#include "output/report/report.h"
+#include "output/report/table.h"
 
-/* The paths of calls that the page's flame graph shows, in the form that flame.js reads. */
-
+/* Which frames the flame graph leaves out, so that a browser can cope with it. */
 struct flame_cut {
 	/* A frame is left out if its thread's total can be halved this often and be no smaller. */
 	unsigned halvings;
@@ -146,22 +145,13 @@ static void print_durations(struct text *out, const struct durations *durations)
 	text_puts(out, "]");
 }
 
-static void print_seconds(struct text *out, const char *before, uint64_t ns)
-{
-	const uint64_t second = 1000000000;
-	text_printf(out, "%s%" PRIu64 ".%09" PRIu64, before, ns / second, ns % second);
-}
-
 static void print_slow_call(struct text *out, const struct slow_call *call, bool is_timed)
 {
 	text_printf(out, "{\"tid\":%d", (int)call->thread->context.task.tid);
 	print_number(out, "duration", call->duration);
 	print_number(out, "endedAt", call->ended_at);
-	if (is_timed) {
-		print_seconds(out, ",\"window\":\"", call->window.first);
-		print_seconds(out, ",", call->window.last);
-		text_puts(out, "\"");
-	}
+	if (is_timed)
+		print_string(out, ",\"window\":", format_window(call->window).text);
 	text_puts(out, "}");
 }
 
@@ -232,8 +222,7 @@ static void print_losses(struct text *out, const struct loss_counts *losses)
 
 static void print_data(struct text *out, const struct call_tree *tree, const char *title)
 {
-	const char *slash = strrchr(title, '/');
-	print_string(out, "{\"title\":", slash && slash[1] ? slash + 1 : title);
+	print_string(out, "{\"title\":", short_file_name(title));
 	print_number(out, "timed", tree->is_timed);
 	print_number(out, "emulated", tree->is_emulated);
 	print_losses(out, &tree->losses);
@@ -262,23 +251,18 @@ static void print_page(struct text *out, const struct call_tree *tree, const cha
 	text_puts(out, rest);
 }
 
-static struct hwt_error *save_page(const struct call_tree *tree, const char *title,
-				   const char *path)
-{
-	struct text page = {0};
-	print_page(&page, tree, title);
-	struct hwt_error *error =
-		page.failed ? error_no_memory() : output_file_save(path, 0, page.data, page.size);
-	text_free(&page);
-	return error;
-}
-
 struct hwt_error *report_html_write(struct session *session, const char *path)
 {
 	struct call_tree tree = {0};
+	struct text page = {0};
 	struct hwt_error *error = call_tree_build(&tree, session, CALL_TREE_THREAD_PATHS);
-	if (!error)
-		error = save_page(&tree, session->recording->path, path);
+
+	if (!error) {
+		print_page(&page, &tree, session->recording->path);
+		error = page.failed ? error_no_memory()
+				    : output_file_save(path, 0, page.data, page.size);
+	}
+	text_free(&page);
 	call_tree_free(&tree);
 	return error;
 }

@@ -7,8 +7,7 @@
 #include "output/plain_text.h"
 #include "output/report/table.h"
 
-/* JSON and CSV, which have the same fields under the same names. */
-
+/* JSON and CSV have the same fields under the same names. */
 static const char *const value_keys[ROW_VALUES] = {
 	[VALUE_SELF_NS] = "self_ns",
 	[VALUE_TOTAL_NS] = "total_ns",
@@ -121,22 +120,16 @@ static void print_json_summary(const struct report *report)
 }
 
 /* A row at a time, as a tree can have millions. */
-static bool report_print_json(const struct report *report)
+static void report_print_json(const struct report *report, struct text *line)
 {
-	struct text line = {0};
-
 	puts("{");
 	print_json_summary(report);
 	puts("  \"rows\": [");
 	vector_for_each(row, &report->rows) {
-		put_json_row(&line, report, row);
-		print_line(&line);
+		put_json_row(line, report, row);
+		print_line(line);
 	}
 	puts("  ]\n}");
-
-	bool failed = line.failed;
-	text_free(&line);
-	return !failed;
 }
 
 /* A spreadsheet runs what begins like a formula, quoted or not, unless an apostrophe leads. */
@@ -171,23 +164,17 @@ static void put_csv_row(struct text *line, const struct report *report, const st
 	}
 }
 
-static bool report_print_csv(const struct report *report)
+static void report_print_csv(const struct report *report, struct text *line)
 {
-	struct text line = {0};
-
-	text_puts(&line, has_binaries(report) ? "name,binary" : "name");
+	text_puts(line, has_binaries(report) ? "name,binary" : "name");
 	for (size_t i = 0; i < ROW_VALUES; i++)
 		if (report_has_value(report, i))
-			text_printf(&line, ",%s", value_keys[i]);
-	print_line(&line);
+			text_printf(line, ",%s", value_keys[i]);
+	print_line(line);
 	vector_for_each(row, &report->rows) {
-		put_csv_row(&line, report, row);
-		print_line(&line);
+		put_csv_row(line, report, row);
+		print_line(line);
 	}
-
-	bool failed = line.failed;
-	text_free(&line);
-	return !failed;
 }
 
 static void print_note(const char *line)
@@ -195,15 +182,22 @@ static void print_note(const char *line)
 	printf("(%s)\n", line);
 }
 
-static bool print_rows(const struct report *report)
+static struct hwt_error *print_rows(const struct report *report)
 {
-	const struct report_request *request = report->request;
+	struct text line = {0};
 
-	if (request->format == REPORT_JSON)
-		return report_print_json(report);
-	if (request->format == REPORT_CSV)
-		return report_print_csv(report);
-	return request->function ? report_print_functions(report) : report_print_table(report);
+	if (report->request->format == REPORT_JSON)
+		report_print_json(report, &line);
+	else if (report->request->format == REPORT_CSV)
+		report_print_csv(report, &line);
+	else if (report->request->function)
+		report_print_functions(report, &line);
+	else
+		report_print_table(report, &line);
+
+	struct hwt_error *error = line.failed ? error_no_memory() : NULL;
+	text_free(&line);
+	return error;
 }
 
 static void print_notes(const struct report *report)
@@ -224,8 +218,8 @@ struct hwt_error *report_print(struct session *session, const struct report_requ
 	struct report report = {.request = request};
 	struct hwt_error *error = report_build(&report, session);
 
-	if (!error && !print_rows(&report))
-		error = error_no_memory();
+	if (!error)
+		error = print_rows(&report);
 	if (!error)
 		print_notes(&report);
 	report_free(&report);

@@ -30,13 +30,15 @@ static struct short_text format_scaled(uint64_t value, const char *const *units,
 	return result;
 }
 
-struct short_text format_time(uint64_t ns)
+/* To three digits, as "12.3us". */
+static struct short_text format_time(uint64_t ns)
 {
 	static const char *const units[] = {"ns", "us", "ms", "s"};
 	return format_scaled(ns, units, ARRAY_SIZE(units));
 }
 
-struct short_text format_count(uint64_t count)
+/* The same, as "12.3M". */
+static struct short_text format_count(uint64_t count)
 {
 	static const char *const units[] = {"", "k", "M", "G", "T"};
 	return format_scaled(count, units, ARRAY_SIZE(units));
@@ -95,7 +97,7 @@ struct layout {
 	bool rounds_counts;
 	/* 0 for a column that is not shown. */
 	size_t widths[ARRAY_SIZE(columns)], name_width, binary_width;
-	struct text line, cell;
+	struct text *line, cell;
 };
 
 static double share_of(const struct report *report, const struct row *row)
@@ -140,7 +142,7 @@ static const char *mark_of(const struct row *row)
 	return row->values[VALUE_GUESSED] ? "?" : "+";
 }
 
-static const char *last_part(const char *path)
+const char *short_file_name(const char *path)
 {
 	const char *slash = strrchr(path, '/');
 	return slash && slash[1] ? slash + 1 : path;
@@ -195,15 +197,15 @@ static void put_cell(struct layout *layout, size_t width, bool is_path)
 	size_t full = width_of(cell);
 
 	if (!full || full <= width) {
-		text_append(&layout->line, full ? cell->data : "", cell->size);
-		text_pad(&layout->line, layout->line.size, width - full);
+		text_append(layout->line, full ? cell->data : "", cell->size);
+		text_pad(layout->line, layout->line->size, width - full);
 	} else if (is_path) {
 		size_t start = offset_of_character(cell, full - width + 1);
-		text_puts(&layout->line, "~");
-		text_append(&layout->line, cell->data + start, cell->size - start);
+		text_puts(layout->line, "~");
+		text_append(layout->line, cell->data + start, cell->size - start);
 	} else {
-		text_append(&layout->line, cell->data, offset_of_character(cell, width - 1));
-		text_puts(&layout->line, "~");
+		text_append(layout->line, cell->data, offset_of_character(cell, width - 1));
+		text_puts(layout->line, "~");
 	}
 }
 
@@ -237,7 +239,7 @@ static void measure_names(struct layout *layout)
 		layout->name_width = MAX(layout->name_width, width_of(&layout->cell));
 		if (!row->binary)
 			continue;
-		set_cell(&layout->cell, last_part(row->binary));
+		set_cell(&layout->cell, short_file_name(row->binary));
 		layout->binary_width = MAX(layout->binary_width, width_of(&layout->cell));
 		layout->binary_width = MAX(layout->binary_width, strlen("binary"));
 	}
@@ -306,21 +308,21 @@ static void print_row(struct layout *layout, const struct row *row)
 
 	for (size_t i = 0; i < ARRAY_SIZE(columns); i++)
 		if (layout->widths[i])
-			text_printf(&layout->line, "%*s ", (int)layout->widths[i],
+			text_printf(layout->line, "%*s ", (int)layout->widths[i],
 				    row ? format_number(layout, &columns[i], row).text
 					: columns[i].title);
-	text_puts(&layout->line, row ? mark_of(row) : " ");
+	text_puts(layout->line, row ? mark_of(row) : " ");
 	if (row)
 		set_name(&layout->cell, row);
 	else
 		set_cell(&layout->cell, name_title(report));
 	put_cell(layout, layout->name_width, group == GROUP_BINARY || group == GROUP_LINE);
 	if (layout->binary_width && (!row || row->binary)) {
-		text_puts(&layout->line, " ");
-		set_cell(&layout->cell, row ? last_part(row->binary) : "binary");
+		text_puts(layout->line, " ");
+		set_cell(&layout->cell, row ? short_file_name(row->binary) : "binary");
 		put_cell(layout, layout->binary_width, false);
 	}
-	print_line(&layout->line);
+	print_line(layout->line);
 }
 
 static void print_summary(const struct report *report)
@@ -339,9 +341,9 @@ static void print_summary(const struct report *report)
 		puts("(a call's beginning (?) or end (+) was not traced, so it has no duration)");
 }
 
-bool report_print_table(const struct report *report)
+void report_print_table(const struct report *report, struct text *line)
 {
-	struct layout layout = {.report = report};
+	struct layout layout = {.report = report, .line = line};
 
 	measure_numbers(&layout);
 	measure_names(&layout);
@@ -351,10 +353,8 @@ bool report_print_table(const struct report *report)
 		print_row(&layout, row);
 	print_summary(report);
 
-	bool failed = layout.line.failed || layout.cell.failed;
-	text_free(&layout.line);
+	line->failed |= layout.cell.failed;
 	text_free(&layout.cell);
-	return !failed;
 }
 
 /* One function up close: its figures, a histogram of its durations, and its slowest calls. */
@@ -445,26 +445,20 @@ static void print_slowest(const struct report *report, const struct function_fig
 	}
 }
 
-bool report_print_functions(const struct report *report)
+void report_print_functions(const struct report *report, struct text *line)
 {
-	struct text line = {0};
-
 	vector_for_each(row, &report->rows) {
-		plain_text_append(&line, row->name);
-		text_puts(&line, " in ");
-		plain_text_append(&line, row->binary);
-		print_line(&line);
+		plain_text_append(line, row->name);
+		text_puts(line, " in ");
+		plain_text_append(line, row->binary);
+		print_line(line);
 		print_figures(report, row);
 		if (row->function->durations.count) {
-			print_histogram(report, &row->function->durations, &line);
-			print_slowest(report, row->function, &line);
+			print_histogram(report, &row->function->durations, line);
+			print_slowest(report, row->function, line);
 		}
 		putchar('\n');
 	}
 	if (report->left_out)
 		printf("(%zu more of that name: --limit 0 shows all)\n", report->left_out);
-
-	bool failed = line.failed;
-	text_free(&line);
-	return !failed;
 }

@@ -4,8 +4,9 @@
 #include "base/text.h"
 #include "output/report/rows.h"
 
-bool report_print_table(const struct report *report);
-bool report_print_functions(const struct report *report);
+/* Both build their lines in `line`, whose `failed` tells whether memory ran out. */
+void report_print_table(const struct report *report, struct text *line);
+void report_print_functions(const struct report *report, struct text *line);
 
 /* Prints and empties the line, without any spaces at its end. */
 void print_line(struct text *line);
@@ -14,11 +15,8 @@ struct short_text {
 	char text[48];
 };
 
-/* To three digits, as "12.3us". */
-struct short_text format_time(uint64_t ns);
-
-/* The same, as "12.3M". */
-struct short_text format_count(uint64_t count);
-
 /* As --time takes it. */
 struct short_text format_window(struct window window);
+
+/* What follows the last slash, or the whole path if nothing does. */
+const char *short_file_name(const char *path);

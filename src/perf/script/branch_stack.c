@@ -42,13 +42,6 @@ static struct branch branch_at(const struct line *line, size_t index)
 	};
 }
 
-static const struct mapping *mapping_at(const struct printer *printer, const struct line *line,
-					uint64_t address)
-{
-	return history_mapping(printer->session->history, line->sample->context->task.space,
-			       address);
-}
-
 static const char *type_name(const struct branch *branch)
 {
 	static const char *const names[] = {"",		"COND", "UNCOND",  "IND",    "CALL",
@@ -82,8 +75,9 @@ static void print_end(struct printer *printer, const struct line *line, uint64_t
 {
 	uint32_t fields = line->layout->fields;
 	bool plain = fields & FIELD_BRSTACK;
-	const struct mapping *mapping =
-		plain && !(fields & FIELD_DSO) ? NULL : mapping_at(printer, line, address);
+	const struct mapping *mapping = plain && !(fields & FIELD_DSO)
+						? NULL
+						: sample_mapping_at(printer, line->sample, address);
 	struct text *out = &printer->out;
 
 	if (!plain && (fields & FIELD_BRSTACKSYM)) {
@@ -135,7 +129,7 @@ static bool crosses_kernel_boundary(const struct listing *listing, uint64_t star
 /* False if the code from `start` to `end` cannot be listed. */
 static bool enter_stretch(struct listing *listing, uint64_t start, uint64_t end)
 {
-	listing->mapping = mapping_at(listing->printer, listing->line, start);
+	listing->mapping = sample_mapping_at(listing->printer, listing->line->sample, start);
 	if (!end || !listing->mapping || end - start > MAX_STRETCH ||
 	    crosses_kernel_boundary(listing, start, end))
 		return false;

@@ -3,7 +3,6 @@
  * kept with the block that it leaves, and a piece kept with the block that it enters.
  */
 #include "perf/script/printer.h"
-#include "perf/script/words.h"
 
 enum {
 	/* The steps that are sifted for taken ones at a time. */
@@ -80,11 +79,6 @@ static bool make_pieces(struct printer *printer, struct edge edge, uint32_t filt
 	return from->data && to->data;
 }
 
-static bool cover_all_blocks(const struct graph *graph, block_pieces_t *blocks)
-{
-	return vector_extend_to(blocks, graph_block_count(graph));
-}
-
 /* Copies a fixed amount whatever the size, which beats a branch that is hard to predict. */
 static ALWAYS_INLINE char *copy(char *out, struct piece piece, size_t usual_size)
 {
@@ -131,9 +125,8 @@ static const struct piece *call_name(struct printer *printer, struct call_edge e
 				    : &printer->call_names.items[edge.from].from;
 
 	if (unlikely(!name->data)) {
-		call_view_put_name(&printer->calls, &printer->scratch,
-				   (enters ? to : from)->mapping,
-				   enters ? to->address : block_last_address(from));
+		calls_put_name(printer, &printer->scratch, (enters ? to : from)->mapping,
+			       enters ? to->address : block_last_address(from));
 		*name = keep_with_slack(printer);
 	}
 	return name->data ? name : NULL;
@@ -156,7 +149,7 @@ static void print_call(struct printer *printer, struct piece start, struct piece
 
 	struct text *out = &printer->out;
 	size_t indent = name->size ? (size_t)CALL_INDENT * edge.level : 0;
-	size_t width = call_view_fit(&printer->calls, indent + name->size);
+	size_t width = calls_fit(printer, indent + name->size);
 	if (!text_reserve(out, start.size + source.size + width + PIECE_SLACK))
 		return;
 
@@ -171,7 +164,7 @@ static void print_calls(struct printer *printer, struct piece start, const struc
 {
 	const struct graph *graph = printer->session->graph;
 
-	printer->out.failed |= !cover_all_blocks(graph, &printer->call_names);
+	printer->out.failed |= !vector_extend_to(&printer->call_names, graph_block_count(graph));
 	for (size_t i = 0; i < run->call_count && !printer->out.failed; i++) {
 		struct call_edge edge = run->calls[i];
 		struct piece *source = &printer->blocks.items[edge.from].from;
@@ -233,7 +226,8 @@ void print_branch_run(struct sink *sink, const struct branch_run *run)
 	struct sample sample = {
 		.kind = SAMPLE_BRANCH, .context = run->context, .time = run->time, .period = 1};
 	struct piece start = line_start(printer, &sample);
-	printer->out.failed |= !cover_all_blocks(printer->session->graph, &printer->blocks);
+	printer->out.failed |=
+		!vector_extend_to(&printer->blocks, graph_block_count(printer->session->graph));
 	if (printer->layouts.synthesized[SAMPLE_BRANCH].fields & FIELD_CALLINDENT) {
 		print_calls(printer, start, run);
 		return;

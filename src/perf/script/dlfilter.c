@@ -3,11 +3,10 @@
 #include <dirent.h>
 #include <dlfcn.h>
 #include <elf.h>
-#include <limits.h>
 #include <linux/perf_event.h>
-#include <stdint.h>
 #include <unistd.h>
 
+#include "base/path.h"
 #include "image/dwarf/lines.h"
 #include "image/locate/locate.h"
 #include "perf/sample_raw.h"
@@ -75,15 +74,13 @@ typedef int dlfilter_stop_fn(void *data, void *context);
 typedef const char *dlfilter_describe_fn(const char **at_length);
 
 /* A loaded plugin. It is also the context that the plugin hands back when it calls us. */
-
 struct dlfilter {
 	const struct dlfilter_options *options;
 	struct session *session;
 	void *library, *data;
-	dlfilter_judge_fn *judges[2];
-	bool started;
+	dlfilter_judge_fn *early, *late;
 
-	/* NULL outside a call of a judge. */
+	/* NULL outside a call of `early` or `late`. */
 	const struct dlfilter_subject *subject;
 	/* What the plugin was last lent. A place's size is 0 until it is resolved. */
 	struct dlfilter_place ip, target;
@@ -282,8 +279,7 @@ static void find_perf_folder(char folder[PATH_MAX])
 /* NULL if the folder has no such file. */
 static const char *path_in(const char *folder, const char *name, char path[PATH_MAX])
 {
-	bool fits = snprintf(path, PATH_MAX, "%s/%s", folder, name) < PATH_MAX;
-	return fits && access(path, R_OK) == 0 ? path : NULL;
+	return path_format(path, "%s/%s", folder, name) && access(path, R_OK) == 0 ? path : NULL;
 }
 
 /* A bare name is looked for here, among perf's plugins, and then where libraries are. */
@@ -297,15 +293,19 @@ static void *load(const char *name)
 	return dlopen(found ? path : name, RTLD_NOW);
 }
 
-static struct hwt_error *start(struct dlfilter *filter)
+struct hwt_error *dlfilter_open(const struct dlfilter_options *options, struct session *session,
+				struct dlfilter **opened)
 {
-	const char *path = filter->options->path;
+	const char *path = options->path;
+	struct dlfilter *filter = *opened = malloc(sizeof(*filter));
+	if (!filter)
+		return error_no_memory();
 
-	filter->library = load(path);
+	*filter = (struct dlfilter){.options = options, .session = session, .library = load(path)};
 	if (!filter->library)
 		return error_new(HWT_ERROR_OS, "cannot load the filter: %s", dlerror());
-	filter->judges[DLFILTER_EARLY] = dlsym(filter->library, "filter_event_early");
-	filter->judges[DLFILTER_LATE] = dlsym(filter->library, "filter_event");
+	filter->early = dlsym(filter->library, "filter_event_early");
+	filter->late = dlsym(filter->library, "filter_event");
 
 	struct dlfilter_services *services = dlsym(filter->library, "perf_dlfilter_fns");
 	if (services)
@@ -313,35 +313,19 @@ static struct hwt_error *start(struct dlfilter *filter)
 
 	dlfilter_start_fn *start_plugin = dlsym(filter->library, "start");
 	int status = start_plugin ? start_plugin(&filter->data, filter) : 0;
-	filter->started = true;
 	return status ? error_new(HWT_ERROR_OS, "%s: its start() returned %d", path, status) : NULL;
-}
-
-struct hwt_error *dlfilter_open(const struct dlfilter_options *options, struct session *session,
-				struct dlfilter **filter)
-{
-	*filter = calloc(1, sizeof(**filter));
-	if (!*filter)
-		return error_no_memory();
-	**filter = (struct dlfilter){.options = options, .session = session};
-
-	struct hwt_error *error = start(*filter);
-	if (error) {
-		dlfilter_close(*filter);
-		*filter = NULL;
-	}
-	return error;
 }
 
 void dlfilter_close(struct dlfilter *filter)
 {
 	if (!filter)
 		return;
-	dlfilter_stop_fn *stop = filter->started ? dlsym(filter->library, "stop") : NULL;
-	if (stop)
-		stop(filter->data, filter);
-	if (filter->library)
+	if (filter->library) {
+		dlfilter_stop_fn *stop = dlsym(filter->library, "stop");
+		if (stop)
+			stop(filter->data, filter);
 		dlclose(filter->library);
+	}
 	lines_free(&filter->lines);
 	table_free(&filter->binaries);
 	arena_free(&filter->arena);
@@ -383,8 +367,8 @@ static void describe_synthesized(struct dlfilter_sample *shown, const struct sam
 	shown->call_chain = sample->call_chain;
 }
 
-static int consult(struct dlfilter *filter, dlfilter_judge_fn *judge,
-		   const struct dlfilter_subject *subject)
+struct hwt_error *dlfilter_judge(struct dlfilter *filter, const struct dlfilter_subject *subject,
+				 bool *keep)
 {
 	const struct sample *sample = subject->sample;
 	struct sample_raw raw;
@@ -408,21 +392,17 @@ static int consult(struct dlfilter *filter, dlfilter_judge_fn *judge,
 
 	filter->subject = subject;
 	filter->ip.size = filter->target.size = 0;
-	int verdict = judge(filter->data, &shown, filter);
+	int verdict = filter->early ? filter->early(filter->data, &shown, filter) : 0;
+	bool goes_on = !verdict && !subject->filtered;
+	if (goes_on && filter->late)
+		verdict = filter->late(filter->data, &shown, filter);
 	filter->subject = NULL;
-	return verdict;
-}
 
-struct hwt_error *dlfilter_judge(struct dlfilter *filter, enum dlfilter_stage stage,
-				 const struct dlfilter_subject *subject, bool *keep)
-{
-	int verdict = filter->judges[stage] ? consult(filter, filter->judges[stage], subject) : 0;
-
-	*keep = !verdict;
+	*keep = goes_on && !verdict;
 	if (verdict >= 0)
 		return NULL;
 	return error_new(HWT_ERROR_OS, "%s: its filter_event%s() returned %d",
-			 filter->options->path, stage == DLFILTER_EARLY ? "_early" : "", verdict);
+			 filter->options->path, goes_on ? "" : "_early", verdict);
 }
 
 static void list_plugin(const char *path, const char *name, FILE *out)

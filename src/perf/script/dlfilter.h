@@ -28,17 +28,12 @@ struct dlfilter_subject {
 	bool filtered;
 };
 
-enum dlfilter_stage {
-	/* Before the options that select samples, and after them. */
-	DLFILTER_EARLY,
-	DLFILTER_LATE,
-};
-
-/* Loads the plugin and starts it. The options and the session outlive it. */
+/* The options and the session outlive the plugin. It needs closing even if this fails. */
 MUST_CHECK struct hwt_error *dlfilter_open(const struct dlfilter_options *options,
-					   struct session *session, struct dlfilter **filter);
+					   struct session *session, struct dlfilter **opened);
 
-MUST_CHECK struct hwt_error *dlfilter_judge(struct dlfilter *filter, enum dlfilter_stage stage,
+/* Calls its filter_event_early(), and then filter_event() if the sample is still selected. */
+MUST_CHECK struct hwt_error *dlfilter_judge(struct dlfilter *filter,
 					    const struct dlfilter_subject *subject, bool *keep);
 
 /* Stops and unloads it. Takes NULL too. */

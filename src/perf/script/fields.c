@@ -5,52 +5,21 @@
 #include "base/nearest.h"
 #include "perf/synthesized.h"
 
-struct name {
-	const char *text;
-	uint32_t value;
-};
+/* In the order of their bits in enum field. */
+static const char *const field_names[] = {
+	"comm",		"pid",	      "tid",	     "cpu",
+	"time",		"period",     "event",	     "ip",
+	"addr",		"sym",	      "symoff",	     "dso",
+	"synth",	"flags",      "dsoff",	     "misc",
+	"callindent",	"insn",	      "insnlen",     "disasm",
+	"srcline",	"srccode",    "ipc",	     "brstack",
+	"brstacksym",	"brstackoff", "brstackinsn", "brstackinsnlen",
+	"brstackdisasm"};
 
-static const struct name field_names[] = {
-	{"comm", FIELD_COMM},
-	{"pid", FIELD_PID},
-	{"tid", FIELD_TID},
-	{"cpu", FIELD_CPU},
-	{"time", FIELD_TIME},
-	{"period", FIELD_PERIOD},
-	{"event", FIELD_EVENT},
-	{"ip", FIELD_IP},
-	{"addr", FIELD_ADDR},
-	{"sym", FIELD_SYM},
-	{"symoff", FIELD_SYMOFF},
-	{"dso", FIELD_DSO},
-	{"synth", FIELD_SYNTH},
-	{"flags", FIELD_FLAGS},
-	{"dsoff", FIELD_DSOFF},
-	{"misc", FIELD_MISC},
-	{"callindent", FIELD_CALLINDENT},
-	{"insn", FIELD_INSN},
-	{"insnlen", FIELD_INSNLEN},
-	{"disasm", FIELD_DISASM},
-	{"srcline", FIELD_SRCLINE},
-	{"srccode", FIELD_SRCCODE},
-	{"ipc", FIELD_IPC},
-	{"brstack", FIELD_BRSTACK},
-	{"brstacksym", FIELD_BRSTACKSYM},
-	{"brstackoff", FIELD_BRSTACKOFF},
-	{"brstackinsn", FIELD_BRSTACKINSN},
-	{"brstackinsnlen", FIELD_BRSTACKINSNLEN},
-	{"brstackdisasm", FIELD_BRSTACKDISASM},
-	{NULL, 0},
-};
-
-static const struct name class_names[] = {
-	{"hw", PERF_TYPE_HARDWARE},
-	{"sw", PERF_TYPE_SOFTWARE},
-	{"trace", PERF_TYPE_TRACEPOINT},
-	{"raw", PERF_TYPE_RAW},
-	{"break", PERF_TYPE_BREAKPOINT},
-	{"synth", CLASS_SYNTH},
-	{NULL, 0},
+static const char *const class_names[CLASS_COUNT] = {
+	[PERF_TYPE_HARDWARE] = "hw",	  [PERF_TYPE_SOFTWARE] = "sw",
+	[PERF_TYPE_TRACEPOINT] = "trace", [PERF_TYPE_RAW] = "raw",
+	[PERF_TYPE_BREAKPOINT] = "break", [CLASS_SYNTH] = "synth",
 };
 
 struct fields fields_default(void)
@@ -67,22 +36,19 @@ struct fields fields_default(void)
 	return fields;
 }
 
-static const struct name *look_up(const struct name *names, const char *text, size_t length)
+/* The index of the word that `nearest` is for, or -1 once it has been offered all the names. */
+static int look_up(const char *const *names, int count, struct nearest *nearest)
 {
-	for (; names->text; names++)
-		if (strlen(names->text) == length && !memcmp(names->text, text, length))
-			return names;
-	return NULL;
-}
+	struct bytes word = nearest->word;
 
-static struct hwt_error *suggest(const struct name *names, const char *text, size_t length,
-				 struct hwt_error *error)
-{
-	struct nearest nearest = nearest_to(text, length);
-
-	for (; names->text; names++)
-		nearest_consider(&nearest, names->text);
-	return nearest_suggest(&nearest, error);
+	for (int i = 0; i < count; i++) {
+		if (!names[i])
+			continue;
+		if (strlen(names[i]) == word.size && !memcmp(names[i], word.data, word.size))
+			return i;
+		nearest_consider(nearest, names[i]);
+	}
+	return -1;
 }
 
 /* What one argument asks for. */
@@ -99,14 +65,16 @@ static struct hwt_error *parse_item(const char *item, size_t length, struct edit
 	if (has_sign == edit->replaces)
 		return error_new(HWT_ERROR_USAGE, "either every field has a + or a -, or none has");
 
-	const struct name *field = look_up(field_names, item + has_sign, length - has_sign);
-	if (!field)
-		return suggest(field_names, item + has_sign, length - has_sign,
-			       error_new(HWT_ERROR_USAGE, "there is no field '%.*s'",
-					 (int)(length - has_sign), item + has_sign));
+	struct nearest nearest = nearest_to(item + has_sign, length - has_sign);
+	int bit = look_up(field_names, ARRAY_SIZE(field_names), &nearest);
+	if (bit < 0)
+		return nearest_suggest(&nearest,
+				       error_new(HWT_ERROR_USAGE, "there is no field '%.*s'",
+						 (int)(length - has_sign), item + has_sign));
 
-	edit->add = removes ? edit->add & ~field->value : edit->add | field->value;
-	edit->remove = removes ? edit->remove | field->value : edit->remove & ~field->value;
+	uint32_t field = 1U << bit;
+	edit->add = removes ? edit->add & ~field : edit->add | field;
+	edit->remove = removes ? edit->remove | field : edit->remove & ~field;
 	return NULL;
 }
 
@@ -141,10 +109,11 @@ static void apply(struct field_choice *choice, const struct edit *edit)
 struct hwt_error *fields_parse(const char *argument, struct fields *fields)
 {
 	const char *colon = strchr(argument, ':');
-	const struct name *class = colon ? look_up(class_names, argument, colon - argument) : NULL;
-	if (colon && !class)
-		return suggest(
-			class_names, argument, colon - argument,
+	struct nearest nearest = nearest_to(argument, strcspn(argument, ":"));
+	int class = colon ? look_up(class_names, CLASS_COUNT, &nearest) : -1;
+	if (colon && class < 0)
+		return nearest_suggest(
+			&nearest,
 			error_new(HWT_ERROR_USAGE,
 				  "the classes of event are hw, sw, trace, raw, break and synth"));
 	if (!*argument)
@@ -155,9 +124,9 @@ struct hwt_error *fields_parse(const char *argument, struct fields *fields)
 	if (error)
 		return error;
 
-	edit.is_for_one_class = class;
-	for (size_t i = 0; i < CLASS_COUNT; i++)
-		if (!class || class->value == i)
+	edit.is_for_one_class = colon;
+	for (int i = 0; i < CLASS_COUNT; i++)
+		if (!colon || class == i)
 			apply(&fields->classes[i], &edit);
 	fields->flags = (fields->flags || edit.add & FIELD_FLAGS) && !(edit.remove & FIELD_FLAGS);
 	return NULL;

@@ -2,31 +2,16 @@
 
 #include "perf/perf_stacks.h"
 #include "perf/script/printer.h"
-#include "perf/script/words.h"
 #include "protocol/protocols.h"
-
-/* Puts a line before the --dlfilter plugin. */
 
 static struct bytes instruction_of(struct printer *printer, const struct sample *sample)
 {
-	const struct mapping *mapping =
-		history_mapping(printer->session->history, sample->context->task.space, sample->ip);
+	const struct mapping *mapping = sample_mapping_at(printer, sample, sample->ip);
 	size_t size =
 		sample->ip ? code_instruction(printer, mapping, sample->ip, sample->isa).size : 0;
 
 	return size ? (struct bytes){mapping_code(mapping, sample->ip).data, size}
 		    : (struct bytes){0};
-}
-
-static bool passes(struct printer *printer, enum dlfilter_stage stage,
-		   const struct dlfilter_subject *subject)
-{
-	bool keep = false;
-	struct hwt_error *error = dlfilter_judge(printer->plugin, stage, subject, &keep);
-
-	if (error)
-		printer_fail(printer, error);
-	return keep;
 }
 
 /* `selected` is what the other options say of the line. */
@@ -49,8 +34,12 @@ static bool plugin_takes(struct printer *printer, const struct line *line, bool 
 
 	/* What the plugin prints comes after the lines before. */
 	printer_write(printer);
-	return !printer->error && passes(printer, DLFILTER_EARLY, &subject) && selected &&
-	       passes(printer, DLFILTER_LATE, &subject);
+	bool keep = false;
+	struct hwt_error *error =
+		printer->error ? NULL : dlfilter_judge(printer->plugin, &subject, &keep);
+	if (error)
+		printer_fail(printer, error);
+	return keep;
 }
 
 static void put_thread(struct text *text, const struct line_layout *layout,
@@ -96,7 +85,8 @@ static void put_misc(struct text *text, uint32_t type, unsigned misc)
 	text_pad(text, start, 6);
 }
 
-uint64_t line_shown_time(struct printer *printer, uint64_t time)
+/* The time for a line that is about to be printed. */
+static uint64_t line_shown_time(struct printer *printer, uint64_t time)
 {
 	const struct script_options *options = printer->options;
 	if (!options->relative_times && !options->delta_times)
@@ -117,16 +107,9 @@ static void put_time(struct text *text, uint64_t time, bool nanoseconds)
 	text_puts(text, ": ");
 }
 
-/* Returns where the digits of the time end, if it has any. */
-static size_t put_occasion(const struct printer *printer, struct text *text,
-			   const struct line_layout *layout, uint64_t time, uint64_t period)
+static void put_period_and_event(const struct printer *printer, struct text *text,
+				 const struct line_layout *layout, uint64_t period)
 {
-	size_t time_end = 0;
-
-	if (layout->fields & FIELD_TIME) {
-		put_time(text, time, printer->options->nanoseconds);
-		time_end = text->size - strlen(": ");
-	}
 	if (layout->fields & FIELD_PERIOD) {
 		text_decimal(text, period, 10, ' ');
 		text_puts(text, " ");
@@ -137,7 +120,6 @@ static size_t put_occasion(const struct printer *printer, struct text *text,
 		text_append(text, layout->name, length);
 		text_puts(text, ": ");
 	}
-	return time_end;
 }
 
 void line_put_record_start(struct printer *printer, const struct line_layout *layout,
@@ -199,19 +181,17 @@ struct piece line_start(struct printer *printer, const struct sample *sample)
 		start->context = *sample->context;
 	}
 	text->size = start->thread_size;
-	start->time_end = put_occasion(printer, text, layout, time, sample->period);
+	if (layout->fields & FIELD_TIME) {
+		put_time(text, time, printer->options->nanoseconds);
+		start->time_end = text->size - strlen(": ");
+	}
+	put_period_and_event(printer, text, layout, sample->period);
 	start->time = time;
 	start->period = sample->period;
 
 	text_reserve(text, PIECE_SLACK);
 	printer->out.failed |= text->failed;
 	return (struct piece){text->data, text->size};
-}
-
-static const struct mapping *find_mapping(const struct printer *printer,
-					  const struct sample *sample, uint64_t address)
-{
-	return history_mapping(printer->session->history, sample->context->task.space, address);
 }
 
 static void print_ip(struct printer *printer, const struct line *line)
@@ -238,7 +218,7 @@ static void print_target(struct printer *printer, const struct line *line)
 	const struct mapping *mapping = sample->target_mapping;
 
 	if (!mapping && (fields & (FIELD_SYM | FIELD_DSO)))
-		mapping = find_mapping(printer, sample, sample->target);
+		mapping = sample_mapping_at(printer, sample, sample->target);
 	line_print_place(printer, fields, mapping, sample->target);
 }
 
@@ -274,7 +254,7 @@ static void print_branch_fields(struct printer *printer, const struct line *line
 
 	if (fields & FIELD_CALLINDENT) {
 		line_put_calling_file(&printer->out, fields, line->mapping);
-		call_view_put_indented(&printer->calls, &printer->out, line->sample);
+		calls_print_indented(printer, line->sample);
 	}
 
 	if (fields & FIELD_IP)
@@ -292,10 +272,8 @@ static void print_other_fields(struct printer *printer, const struct line *line)
 {
 	uint32_t fields = line->layout->fields;
 
-	if ((fields & FIELD_SYNTH) && line->record)
-		put_recorded_payload(&printer->out, line->record, printer->session->recording);
-	else if (fields & FIELD_SYNTH)
-		put_payload(&printer->out, line->sample, printer->session->recording);
+	if (fields & FIELD_SYNTH)
+		put_payload(&printer->out, line, printer->session->recording);
 	if (fields & FIELD_ADDR)
 		print_target(printer, line);
 	if (fields & FIELD_IP)
@@ -321,31 +299,28 @@ static void print_rest(struct printer *printer, const struct line *line)
 	text_puts(&printer->out, "\n");
 	if (fields & FIELD_SRCCODE)
 		code_print_source(printer, sample->context->task.tid, line->mapping, sample->ip);
-}
-
-static bool is_selected(struct printer *printer, const struct line *line)
-{
-	const struct script_options *options = printer->options;
-
-	return (!printer->filters ||
-		(selection_takes(options->selection, line->sample->context) &&
-		 place_filter_takes(&options->places, line->mapping, line->sample->ip))) &&
-	       (!options->graph_functions ||
-		call_view_is_in_graph(&printer->calls, options->graph_functions, line->sample));
+	printer_write_if_full(printer);
 }
 
 static bool is_wanted(struct printer *printer, const struct line *line)
 {
-	bool selected = is_selected(printer, line);
+	const struct script_options *options = printer->options;
+	bool selected = !printer->filters ||
+			(selection_takes(options->selection, line->sample->context) &&
+			 place_filter_takes(&options->places, line->mapping, line->sample->ip));
 
+	if (selected && options->graph_functions)
+		selected = calls_is_in_graph(printer, line->sample);
 	if (printer->plugin)
 		selected = plugin_takes(printer, line, selected);
 	return selected && line->layout->fields;
 }
 
-static struct line line_of(const struct line_layout *layout, const struct sample *sample)
+void line_print_sample(struct sink *sink, const struct sample *sample)
 {
-	return (struct line){
+	struct printer *printer = (struct printer *)sink;
+	const struct line_layout *layout = &printer->layouts.synthesized[synthesized_index(sample)];
+	struct line line = {
 		.layout = layout,
 		.sample = sample,
 		.mapping = sample->mapping,
@@ -355,14 +330,8 @@ static struct line line_of(const struct line_layout *layout, const struct sample
 		.branch_stack = {(const uint8_t *)sample->branch_stack,
 				 sample->branch_stack_size * sizeof(struct branch_entry)},
 	};
-}
-
-void line_print_sample(struct printer *printer, const struct sample *sample)
-{
-	struct line line =
-		line_of(&printer->layouts.synthesized[synthesized_index(sample)], sample);
 	if (!line.mapping && (printer->filters || (line.layout->fields & MAPPING_FIELDS)))
-		line.mapping = find_mapping(printer, sample, sample->ip);
+		line.mapping = sample_mapping_at(printer, sample, sample->ip);
 	if (!is_wanted(printer, &line))
 		return;
 
@@ -379,35 +348,9 @@ static enum isa guess_isa(const struct recording *recording, const struct mappin
 	return mapping ? image_isa(mapping->image, native) : native;
 }
 
-static void print_recorded(struct printer *printer, const struct line_layout *layout,
-			   const struct record *record, struct sample *sample)
+void line_print_recorded(struct sink *sink, const struct record *record, moment_t moment)
 {
-	struct line line = line_of(layout, sample);
-
-	line.record = record;
-	if (!sample->call_chain)
-		line.call_chain = record->sample.call_chain;
-	if (!sample->branch_stack)
-		line.branch_stack = record->sample.branch_stack;
-	line.has_call_chain = layout->has_call_chain;
-	line.branches_are_calls =
-		record->event->attr.branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK;
-	if (printer->plugin || (layout->fields & (INSTRUCTION_FIELDS | BRANCH_CODE_FIELDS)))
-		sample->isa = guess_isa(printer->session->recording, line.mapping);
-	if (!is_wanted(printer, &line))
-		return;
-
-	put_thread(&printer->out, layout, sample->context);
-	if (layout->fields & FIELD_MISC)
-		put_misc(&printer->out, record->type, record->misc);
-	put_occasion(printer, &printer->out, layout,
-		     layout->fields & FIELD_TIME ? line_shown_time(printer, record->time) : 0,
-		     record->sample.period);
-	print_rest(printer, &line);
-}
-
-void line_print_recorded(struct printer *printer, const struct record *record, moment_t moment)
-{
+	struct printer *printer = (struct printer *)sink;
 	const struct session *session = printer->session;
 	const struct line_layout *layout =
 		&printer->layouts.recorded[record->event - session->recording->events.items];
@@ -426,5 +369,24 @@ void line_print_recorded(struct printer *printer, const struct record *record, m
 		.mapping = line_sided_mapping(printer, context.task.space, record->sample.ip,
 					      cpu_mode),
 	};
-	print_recorded(printer, layout, record, &sample);
+	if (printer->plugin || (layout->fields & (INSTRUCTION_FIELDS | BRANCH_CODE_FIELDS)))
+		sample.isa = guess_isa(session->recording, sample.mapping);
+
+	const struct line line = {
+		.layout = layout,
+		.sample = &sample,
+		.record = record,
+		.mapping = sample.mapping,
+		.has_call_chain = layout->has_call_chain,
+		.branches_are_calls =
+			record->event->attr.branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK,
+		.call_chain = record->sample.call_chain,
+		.branch_stack = record->sample.branch_stack,
+	};
+	if (!is_wanted(printer, &line))
+		return;
+
+	line_put_record_start(printer, layout, &context, record);
+	put_period_and_event(printer, &printer->out, layout, record->sample.period);
+	print_rest(printer, &line);
 }

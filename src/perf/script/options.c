@@ -1,10 +1,11 @@
 #include "perf/script/options.h"
 
+#include "base/path.h"
+
 static bool takes_file(const name_list *files, const char *path)
 {
-	const char *slash = strrchr(path, '/');
 	return !files->count || name_list_has(files, path) ||
-	       (slash && name_list_has(files, slash + 1));
+	       name_list_has(files, path + path_directory_length(path));
 }
 
 static bool names_address(const char *item, uint32_t range, uint64_t address)

@@ -16,20 +16,28 @@ void printer_fail(struct printer *printer, struct hwt_error *error)
 	printer->sink.failed = true;
 }
 
-struct piece *printer_piece(struct printer *printer, struct table *table,
-			    const struct mapping *mapping, uint64_t address, unsigned variant)
+void *printer_entry(struct printer *printer, struct table *table, uint64_t key0, uint64_t key1,
+		    size_t size)
 {
-	_Static_assert(sizeof(*mapping) >= 28, "the variants of two mappings must not meet");
-	uint64_t key = (uintptr_t)mapping + variant;
-	struct piece *piece = table_get(table, address, key);
-	if (piece)
-		return piece;
+	void *entry = table_get(table, key0, key1);
+	if (entry)
+		return entry;
 
-	piece = arena_alloc(&printer->arena, sizeof(*piece));
-	if (piece && table_put(table, address, key, piece))
-		return piece;
+	entry = arena_alloc(&printer->arena, size);
+	if (entry && table_put(table, key0, key1, entry))
+		return entry;
 	printer->out.failed = true;
 	return NULL;
+}
+
+/* The text that `table` keeps for an address. `variant`, below 28, tells its forms apart. */
+static struct piece *printer_piece(struct printer *printer, struct table *table,
+				   const struct mapping *mapping, uint64_t address,
+				   unsigned variant)
+{
+	_Static_assert(sizeof(*mapping) >= 28, "the variants of two mappings must not meet");
+	return printer_entry(printer, table, address, (uintptr_t)mapping + variant,
+			     sizeof(struct piece));
 }
 
 struct piece printer_keep_scratch(struct printer *printer)
@@ -48,8 +56,7 @@ void printer_write(struct printer *printer)
 {
 	struct text *out = &printer->out;
 
-	if (!printer->error &&
-	    (out->failed || printer->scratch.failed || printer->calls.out_of_memory))
+	if (!printer->error && (out->failed || printer->scratch.failed))
 		printer_fail(printer, error_no_memory());
 	if (printer->uses_stdout && out->size && !printer->error) {
 		if (fwrite(out->data, out->size, 1, stdout) != 1)
@@ -65,8 +72,6 @@ void printer_write(struct printer *printer)
 	}
 	out->size = 0;
 }
-
-/* Addresses with their symbols and files, alone and in call chains. */
 
 void line_end_name(struct text *text, uint32_t fields, size_t start)
 {
@@ -243,16 +248,14 @@ void line_print_call_chain(struct printer *printer, const struct line *line)
 	}
 }
 
-/* The fields that show the code at an address: its instruction, and its source. */
-
 struct instruction code_instruction(struct printer *printer, const struct mapping *mapping,
 				    uint64_t address, enum isa isa)
 {
 	struct bytes code = mapping ? mapping_code(mapping, address) : (struct bytes){0};
 	struct instruction instruction;
 
-	printer->code.decoder.predicated = 0;
-	return code.size && isa_decode(&printer->code.decoder, code, address, isa, &instruction)
+	printer->decoder.predicated = 0;
+	return code.size && isa_decode(&printer->decoder, code, address, isa, &instruction)
 		       ? instruction
 		       : (struct instruction){0};
 }
@@ -267,8 +270,7 @@ void code_put_disassembly(struct printer *printer, struct text *text, struct byt
 			  uint64_t address, enum isa isa)
 {
 	size_t start = text->size;
-	struct hwt_error *error =
-		disassemble(&printer->code.disassembler, code, address, isa, text);
+	struct hwt_error *error = disassemble(&printer->disassembler, code, address, isa, text);
 
 	if (error)
 		printer_fail(printer, error);
@@ -304,7 +306,7 @@ void code_print_instruction(struct printer *printer, uint32_t fields, const stru
 	/* A mapping has the code of one architecture, which has three instruction sets. */
 	unsigned variant = (fields & INSTRUCTION_FIELDS) / FIELD_INSN * 3 + isa % 3;
 	struct piece *piece =
-		printer_piece(printer, &printer->code.instructions, mapping, address, variant);
+		printer_piece(printer, &printer->instructions, mapping, address, variant);
 	if (piece && !piece->data) {
 		put_instruction(printer, fields, mapping, address, isa);
 		*piece = printer_keep_scratch(printer);
@@ -313,16 +315,11 @@ void code_print_instruction(struct printer *printer, uint32_t fields, const stru
 		text_append(&printer->out, piece->data, piece->size);
 }
 
-static const char *base_name(const char *path)
-{
-	const char *slash = strrchr(path, '/');
-	return slash ? slash + 1 : path;
-}
-
 static void put_source_line(struct printer *printer, const struct mapping *mapping,
 			    uint64_t address)
 {
-	struct lines *lines = &printer->code.lines;
+	struct lines *lines = &printer->lines;
+	const char *name = image_name(mapping->image);
 	struct source_line source = lines_find(lines, mapping, address);
 
 	if (source.file)
@@ -333,7 +330,7 @@ static void put_source_line(struct printer *printer, const struct mapping *mappi
 			    source.line);
 	else
 		text_printf(&printer->scratch, "%s[%" PRIx64 "]",
-			    base_name(image_name(mapping->image)),
+			    name + path_directory_length(name),
 			    lines_linked_address(lines, mapping, address));
 }
 
@@ -341,7 +338,7 @@ void code_print_source_line(struct printer *printer, const char *prefix,
 			    const struct mapping *mapping, uint64_t address)
 {
 	struct piece *piece =
-		mapping ? printer_piece(printer, &printer->code.source_lines, mapping, address, 0)
+		mapping ? printer_piece(printer, &printer->source_lines, mapping, address, 0)
 			: NULL;
 	if (piece && !piece->data) {
 		put_source_line(printer, mapping, address);
@@ -353,42 +350,20 @@ void code_print_source_line(struct printer *printer, const char *prefix,
 	}
 }
 
-/* NULL when memory runs out. */
-static struct source_line *last_shown(struct printer *printer, int32_t tid)
-{
-	struct source_line *source = table_get(&printer->code.last_shown, tid, 0);
-	if (source)
-		return source;
-
-	source = arena_alloc(&printer->arena, sizeof(*source));
-	if (source && table_put(&printer->code.last_shown, tid, 0, source))
-		return source;
-	printer->out.failed = true;
-	return NULL;
-}
-
 void code_print_source(struct printer *printer, int32_t tid, const struct mapping *mapping,
 		       uint64_t address)
 {
-	struct source_line *last = mapping ? last_shown(printer, tid) : NULL;
+	struct source_line *last =
+		mapping ? printer_entry(printer, &printer->last_shown, tid, 0, sizeof(*last))
+			: NULL;
 	if (!last)
 		return;
 
-	struct source_line source = lines_find(&printer->code.lines, mapping, address);
-	struct bytes text = source_files_line(&printer->code.files, source);
+	struct source_line source = lines_find(&printer->lines, mapping, address);
+	struct bytes text = source_files_line(&printer->files, source);
 	if (!text.data || (last->line == source.line && !strcmp(last->file, source.file)))
 		return;
 	*last = source;
 	text_printf(&printer->out, "|%-8u %.*s\n", source.line, (int)MIN(text.size, INT32_MAX),
 		    text.data);
-}
-
-void code_cache_free(struct code_cache *cache)
-{
-	table_free(&cache->instructions);
-	table_free(&cache->source_lines);
-	table_free(&cache->last_shown);
-	source_files_free(&cache->files);
-	lines_free(&cache->lines);
-	disassembler_free(&cache->disassembler);
 }

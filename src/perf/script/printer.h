@@ -11,12 +11,21 @@
 #pragma once
 
 #include "arch/disassemble.h"
+#include "base/arena.h"
+#include "base/table.h"
 #include "base/text.h"
 #include "image/dwarf/source_files.h"
-#include "perf/script/calls.h"
 #include "perf/script/options.h"
 #include "perf/synthesized.h"
 
+enum {
+	PIECE_SLACK = 96,
+	PRINTER_WRITE_SIZE = 128 * 1024,
+	/* The columns for each level of calls. */
+	CALL_INDENT = 4,
+};
+
+/* What the lines of one event look like. */
 struct line_layout {
 	/* 0 hides the event. */
 	uint32_t fields;
@@ -53,10 +62,6 @@ struct piece {
 	size_t size;
 };
 
-enum {
-	PIECE_SLACK = 96
-};
-
 struct block_pieces {
 	/* As the source of a branch, and as its target. NULL until needed. */
 	struct piece from, to;
@@ -79,17 +84,6 @@ struct line {
 	struct bytes call_chain, branch_stack;
 };
 
-struct code_cache {
-	/* Pieces, as printer_piece() keeps them. */
-	struct table instructions, source_lines;
-	/* The source line that each thread showed last. */
-	struct table last_shown;
-	struct lines lines;
-	struct source_files files;
-	struct disassembler disassembler;
-	struct instruction_decoder decoder;
-};
-
 struct printer {
 	struct sink sink;
 	struct session *session;
@@ -110,39 +104,40 @@ struct printer {
 	uint64_t time_origin;
 
 	struct line_start starts[SYNTHESIZED_EVENTS];
-	/* The text of addresses with their symbols, by address, and by mapping and fields. */
-	struct table places;
-	struct code_cache code;
-	struct call_view calls;
-	/* By block id. */
-	block_pieces_t blocks;
-	/* The same for callindent's names. */
-	block_pieces_t call_names;
+	/* Of struct piece, by address and mapping. */
+	struct table places, instructions, source_lines;
+	/* By block id: the halves of a branch's line, and the names that callindent shows. */
+	block_pieces_t blocks, call_names;
+	/* Of struct call_name, by address and mapping. */
+	struct table callees;
+	/* By thread: the source line that it showed last, and its struct graph_state. */
+	struct table last_shown, graph_states;
+	/* Of the callindent field. It changes rarely, so that the next field lines up. */
+	size_t call_width;
+
+	struct lines lines;
+	struct source_files files;
+	struct disassembler disassembler;
+	struct instruction_decoder decoder;
+	/* Holds the entries of all the tables. */
 	struct arena arena;
 	struct text scratch;
 	/* That of the recorded sample at hand, if it had to be put together. */
 	struct text call_chain;
 };
 
-/* script.c */
+/* printer.c. Any `mapping` can be NULL. */
 
 /* Ends the decode. Only the first error is kept. */
 void printer_fail(struct printer *printer, struct hwt_error *error);
-/*
- * The piece that `table` keeps for an address, whose data is NULL at first. `variant` is below 28.
- * NULL when memory runs out.
- */
-struct piece *printer_piece(struct printer *printer, struct table *table,
-			    const struct mapping *mapping, uint64_t address, unsigned variant);
+/* Finds the entry of one of the printer's tables, or adds a zeroed one. NULL without memory. */
+void *printer_entry(struct printer *printer, struct table *table, uint64_t key0, uint64_t key1,
+		    size_t size);
 /* Moves the scratch text to where it stays. Empty when memory runs out. */
 struct piece printer_keep_scratch(struct printer *printer);
 
 /* Writes the text out once there is enough of it. */
 void printer_write(struct printer *printer);
-
-enum {
-	PRINTER_WRITE_SIZE = 128 * 1024
-};
 
 static inline void printer_write_if_full(struct printer *printer)
 {
@@ -150,20 +145,11 @@ static inline void printer_write_if_full(struct printer *printer)
 		printer_write(printer);
 }
 
-/* line.c */
-
-/* The fields before the flags. The text can be read PIECE_SLACK bytes past its end. */
-struct piece line_start(struct printer *printer, const struct sample *sample);
-/* The time for a line that is about to be printed. */
-uint64_t line_shown_time(struct printer *printer, uint64_t time);
-void line_print_sample(struct printer *printer, const struct sample *sample);
-void line_print_recorded(struct printer *printer, const struct record *record, moment_t moment);
-
-/* The fields before the text of a record that is no sample. */
-void line_put_record_start(struct printer *printer, const struct line_layout *layout,
-			   const struct context *context, const struct record *record);
-
-/* places.c */
+static inline const struct mapping *sample_mapping_at(const struct printer *printer,
+						      const struct sample *sample, uint64_t address)
+{
+	return history_mapping(printer->session->history, sample->context->task.space, address);
+}
 
 /*
  * For the name that was just added, from `start` on. The guard of a terminal cannot tell a name's
@@ -189,8 +175,6 @@ const struct mapping *line_sided_mapping(const struct printer *printer, space_t 
 					 uint64_t address, unsigned cpu_mode);
 void line_print_call_chain(struct printer *printer, const struct line *line);
 
-/* code_fields.c. Any `mapping` can be NULL. */
-
 /* Its size is 0 if there is none. */
 struct instruction code_instruction(struct printer *printer, const struct mapping *mapping,
 				    uint64_t address, enum isa isa);
@@ -205,12 +189,40 @@ void code_print_source_line(struct printer *printer, const char *prefix,
 /* The line of source text, unless it is the one that the thread showed last. */
 void code_print_source(struct printer *printer, int32_t tid, const struct mapping *mapping,
 		       uint64_t address);
-void code_cache_free(struct code_cache *cache);
+
+/* words.c */
+
+/* The flags field, with the spaces around it. */
+void put_flags(struct text *text, uint32_t flags);
+/* The synth field, also of a sample that `inject` wrote. */
+void put_payload(struct text *text, const struct line *line, const struct recording *recording);
+
+/* calls.c. These need samples that have their depth. */
+
+/* The callindent field: the function that a branch enters or leaves, indented by its depth. */
+void calls_print_indented(struct printer *printer, const struct sample *sample);
+/* The parts of that: a function's name, and the field's width for text of this length. */
+void calls_put_name(struct printer *printer, struct text *text, const struct mapping *mapping,
+		    uint64_t address);
+size_t calls_fit(struct printer *printer, size_t length);
+/* Whether the sample is a call of a function that --graph-function names, or lies below one. */
+bool calls_is_in_graph(struct printer *printer, const struct sample *sample);
 
 /* branch_stack.c */
 
 void branch_stack_print(struct printer *printer, const struct line *line);
 void branch_stack_print_code(struct printer *printer, const struct line *line);
+
+/* line.c */
+
+/* The fields before the flags. The text can be read PIECE_SLACK bytes past its end. */
+struct piece line_start(struct printer *printer, const struct sample *sample);
+void line_print_sample(struct sink *sink, const struct sample *sample);
+void line_print_recorded(struct sink *sink, const struct record *record, moment_t moment);
+
+/* The fields before the text of a record that is no sample. */
+void line_put_record_start(struct printer *printer, const struct line_layout *layout,
+			   const struct context *context, const struct record *record);
 
 /* branches.c */
 

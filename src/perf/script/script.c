@@ -9,25 +9,31 @@
 #include "perf/script/printer.h"
 #include "perf/sequence.h"
 
+/* Works out the layouts, by looking at the events in the order in which perf does. */
 struct planner {
+	const struct script_options *options;
 	struct fields fields;
 	bool fitted[CLASS_COUNT];
 	int name_width;
-	bool hides_time, hides_call_chains, is_for_terminal, pads_files;
-	/* What --itrace adds to the samples of recorded events. */
-	uint64_t added;
+	bool hides_time;
 	/* Some event so far has call chains. */
 	bool has_call_chains;
 };
 
-static bool is_dummy(const struct perf_event_attr *attr)
+/* --itrace can add to the samples of recorded events. */
+static struct event as_shown(const struct itrace *itrace, struct event event)
 {
-	return attr->type == PERF_TYPE_SOFTWARE && attr->config == PERF_COUNT_SW_DUMMY;
+	if (itrace->add_call_chains)
+		event.attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
+	if (itrace->add_last_branches)
+		event.attr.sample_type |= PERF_SAMPLE_BRANCH_STACK;
+	return event;
 }
 
 static bool shows_call_chain(const struct planner *planner, const struct event *event)
 {
-	return !planner->hides_call_chains && (event->attr.sample_type & PERF_SAMPLE_CALLCHAIN);
+	return !planner->options->hide_call_chains &&
+	       (event->attr.sample_type & PERF_SAMPLE_CALLCHAIN);
 }
 
 /* In perf the first event of a class decides which fields the whole class can show. */
@@ -42,7 +48,7 @@ static struct hwt_error *consider(struct planner *planner, const struct event *e
 	planner->has_call_chains |= shows_call_chain(planner, event);
 	if (class == PERF_TYPE_TRACEPOINT && !choice->chosen && shows_call_chain(planner, event))
 		choice->shown |= FIELD_IP | FIELD_SYM | FIELD_SYMOFF | FIELD_DSO;
-	if (!first || is_dummy(&event->attr))
+	if (!first || (class == PERF_TYPE_SOFTWARE && event->attr.config == PERF_COUNT_SW_DUMMY))
 		return NULL;
 	if (planner->hides_time && !(choice->demanded & FIELD_TIME))
 		choice->shown &= ~FIELD_TIME;
@@ -67,9 +73,9 @@ static struct line_layout lay_out(const struct planner *planner, const struct ev
 
 	if (fields && planner->fields.flags)
 		fields |= FIELD_FLAGS;
-	if ((fields & FIELD_DSO) && planner->pads_files)
+	if ((fields & FIELD_DSO) && planner->options->pads_files)
 		fields |= FIELD_PADDED_DSO;
-	if (fields && planner->is_for_terminal)
+	if (fields && planner->options->is_for_terminal)
 		fields |= FIELD_PLAIN_NAMES;
 	if (is_branch && !choice->chosen && (attr->sample_type & PERF_SAMPLE_ADDR))
 		fields |= FIELD_ADDR;
@@ -104,14 +110,6 @@ static void drop_threads(struct fields *fields)
 	}
 }
 
-static struct event as_shown(const struct planner *planner, const struct event *recorded)
-{
-	struct event event = *recorded;
-
-	event.attr.sample_type |= planner->added;
-	return event;
-}
-
 static struct hwt_error *consider_all(struct planner *planner, const struct session *session,
 				      const struct synthesized_events *synthesized)
 {
@@ -121,7 +119,8 @@ static struct hwt_error *consider_all(struct planner *planner, const struct sess
 	if (!recording->events.count)
 		drop_threads(&planner->fields);
 	for (size_t i = 0; !error && i < recording->events.count; i++) {
-		struct event event = as_shown(planner, &recording->events.items[i]);
+		struct event event =
+			as_shown(&planner->options->itrace, recording->events.items[i]);
 		error = consider(planner, &event);
 	}
 	planner->hides_time = session->decoder->time_is_optional;
@@ -136,14 +135,7 @@ static struct hwt_error *line_layouts_init(struct line_layouts *layouts,
 					   const struct script_options *options)
 {
 	const struct recording *recording = session->recording;
-	struct planner planner = {
-		.fields = options->fields,
-		.hides_call_chains = options->hide_call_chains,
-		.is_for_terminal = options->is_for_terminal,
-		.pads_files = options->pads_files,
-		.added = (options->itrace.add_call_chains ? PERF_SAMPLE_CALLCHAIN : 0) |
-			 (options->itrace.add_last_branches ? PERF_SAMPLE_BRANCH_STACK : 0),
-	};
+	struct planner planner = {.options = options, .fields = options->fields};
 
 	*layouts = (struct line_layouts){
 		.recorded = calloc(recording->events.count + 1, sizeof(struct line_layout))};
@@ -157,7 +149,7 @@ static struct hwt_error *line_layouts_init(struct line_layouts *layouts,
 
 	layouts->name_width = planner.name_width;
 	for (size_t i = 0; i < recording->events.count; i++) {
-		struct event event = as_shown(&planner, &recording->events.items[i]);
+		struct event event = as_shown(&options->itrace, recording->events.items[i]);
 		layouts->recorded[i] = lay_out(&planner, &event);
 	}
 	for (size_t i = 0; i < SYNTHESIZED_EVENTS; i++)
@@ -165,13 +157,6 @@ static struct hwt_error *line_layouts_init(struct line_layouts *layouts,
 			layouts->synthesized[i] = lay_out(&planner, &layouts->events.events[i]);
 	return NULL;
 }
-
-static void line_layouts_free(struct line_layouts *layouts)
-{
-	free(layouts->recorded);
-}
-
-/* --show-mmap-events and its kin: the sideband's records, as lines among the samples. */
 
 struct thread_id {
 	int32_t pid, tid;
@@ -210,12 +195,6 @@ static struct context context_of(const struct printer *printer, const struct rec
 	return context;
 }
 
-static struct symbol symbol_at(const struct printer *printer, space_t space, uint64_t address)
-{
-	const struct mapping *mapping = history_mapping(printer->session->history, space, address);
-	return mapping ? mapping_symbol(mapping, address) : (struct symbol){0};
-}
-
 static void put_record_text(struct printer *printer, const struct record *record, space_t space)
 {
 	struct text *text = &printer->out;
@@ -223,11 +202,16 @@ static void put_record_text(struct printer *printer, const struct record *record
 	size_t size = 0;
 	FILE *stream = open_memstream(&data, &size);
 
-	if (stream && record->type == PERF_RECORD_TEXT_POKE)
-		record_text_print_poke(record, symbol_at(printer, space, record->text_poke.address),
-				       stream);
-	else if (stream)
+	if (stream && record->type == PERF_RECORD_TEXT_POKE) {
+		uint64_t address = record->text_poke.address;
+		const struct mapping *mapping =
+			history_mapping(printer->session->history, space, address);
+		record_text_print_poke(
+			record, mapping ? mapping_symbol(mapping, address) : (struct symbol){0},
+			stream);
+	} else if (stream) {
 		record_text_print(record, printer->options->is_for_terminal, stream);
+	}
 	if (stream && !fclose(stream))
 		text_append(text, data, size);
 	else
@@ -276,20 +260,6 @@ static void sideband_print_before_samples(struct printer *printer)
 	sideband_print_up_to(printer, end);
 }
 
-static void sideband_print_among_samples(struct printer *printer, moment_t moment)
-{
-	if (!sample_rules_of(printer->session)->decodes_last)
-		sideband_print_up_to(printer, moment + 1);
-}
-
-static void take_sample(struct sink *sink, const struct sample *sample)
-{
-	struct printer *printer = (struct printer *)sink;
-
-	line_print_sample(printer, sample);
-	printer_write_if_full(printer);
-}
-
 static void take_fault(struct sink *sink, const struct fault_report *report)
 {
 	struct printer *printer = (struct printer *)sink;
@@ -314,7 +284,8 @@ static void take_record(struct sink *sink, moment_t index)
 	struct printer *printer = (struct printer *)sink;
 	const struct recording *recording = printer->session->recording;
 	if (recording_record_type(recording, index) != PERF_RECORD_SAMPLE) {
-		sideband_print_among_samples(printer, index);
+		if (!sample_rules_of(printer->session)->decodes_last)
+			sideband_print_up_to(printer, index + 1);
 		return;
 	}
 
@@ -325,16 +296,7 @@ static void take_record(struct sink *sink, moment_t index)
 	moment_t moment = deferred_chains_join(recording, &record, index, &printer->call_chain);
 	printer->out.failed |= printer->call_chain.failed;
 	if (record.event)
-		line_print_recorded(printer, &record, moment);
-	printer_write_if_full(printer);
-}
-
-static void take_other_sample(struct sink *sink, const struct record *record, moment_t moment)
-{
-	struct printer *printer = (struct printer *)sink;
-
-	line_print_recorded(printer, record, moment);
-	printer_write_if_full(printer);
+		line_print_recorded(sink, &record, moment);
 }
 
 static void printer_free(struct printer *printer)
@@ -342,43 +304,36 @@ static void printer_free(struct printer *printer)
 	for (size_t i = 0; i < SYNTHESIZED_EVENTS; i++)
 		text_free(&printer->starts[i].text);
 	dlfilter_close(printer->plugin);
-	line_layouts_free(&printer->layouts);
+	free(printer->layouts.recorded);
 	text_free(&printer->out);
 	text_free(&printer->call_chain);
 	text_free(&printer->scratch);
 	table_free(&printer->places);
-	code_cache_free(&printer->code);
-	call_view_free(&printer->calls);
+	table_free(&printer->instructions);
+	table_free(&printer->source_lines);
+	table_free(&printer->callees);
+	table_free(&printer->last_shown);
+	table_free(&printer->graph_states);
+	source_files_free(&printer->files);
+	lines_free(&printer->lines);
+	disassembler_free(&printer->disassembler);
 	vector_free(&printer->blocks);
 	vector_free(&printer->call_names);
 	arena_free(&printer->arena);
-}
-
-static struct hwt_error *print_all(struct printer *printer)
-{
-	struct session *session = printer->session;
-
-	sideband_print_before_samples(printer);
-	struct hwt_error *error = sequence_run(session, &printer->options->itrace, &printer->sink);
-	if (!error)
-		sideband_print_up_to(printer, session->recording->sideband.count);
-	return error;
 }
 
 struct hwt_error *script_print(struct session *session, const struct script_options *options,
 			       int fd)
 {
 	struct printer printer = {
-		.sink = {.sample = take_sample,
-
+		.sink = {.sample = line_print_sample,
 			 .fault = take_fault,
-			 .other_sample = take_other_sample,
+			 .other_sample = line_print_recorded,
 			 .record = take_record},
 		.session = session,
 		.options = options,
 		.fd = fd,
 		.uses_stdout = options->plugin.path || options->is_for_terminal,
-		.calls.history = session->history,
 		.filters = !selection_takes_all(options->selection) ||
 			   !place_filter_takes_all(&options->places),
 	};
@@ -398,8 +353,12 @@ struct hwt_error *script_print(struct session *session, const struct script_opti
 	}
 	if (!printer.plugin && can_print_branch_runs(&printer))
 		printer.sink.branch_run = print_branch_run;
+	if (!error) {
+		sideband_print_before_samples(&printer);
+		error = sequence_run(session, &options->itrace, &printer.sink);
+	}
 	if (!error)
-		error = print_all(&printer);
+		sideband_print_up_to(&printer, session->recording->sideband.count);
 	printer_write(&printer);
 	if (error)
 		error_free(printer.error);

@@ -1,9 +1,7 @@
-#include "perf/script/words.h"
-
 #include <inttypes.h>
 
 #include "perf/sample_raw.h"
-#include "perf/synthesized.h"
+#include "perf/script/printer.h"
 
 enum {
 	FLAGS_WIDTH = 21,
@@ -142,8 +140,18 @@ static void put_control_flow_event(struct text *text, const struct sample *sampl
 	}
 }
 
-void put_payload(struct text *text, const struct sample *sample, const struct recording *recording)
+void put_payload(struct text *text, const struct line *line, const struct recording *recording)
 {
+	const struct record *record = line->record;
+	const struct sample *sample = line->sample;
+	struct sample_detail details[SAMPLE_MAX_DETAILS];
+	struct sample injected;
+	if (record) {
+		injected = sample_of_raw(synthesized_event_kind(&record->event->attr),
+					 record->sample.raw, details);
+		sample = &injected;
+	}
+
 	uint64_t value = sample->payload;
 	size_t start = text->size;
 
@@ -152,7 +160,9 @@ void put_payload(struct text *text, const struct sample *sample, const struct re
 		put_ptwrite(text, sample);
 		break;
 	case EVENT_CBR:
-		put_cbr(text, core_speed_of(value, recording));
+		/* An injected file no longer has the clock rates, so the sample brings its own. */
+		put_cbr(text, record ? core_speed_of_raw(record->sample.raw)
+				     : core_speed_of(value, recording));
 		break;
 	case EVENT_PSB:
 		text_printf(text, " psb offs: %#" PRIx64, value);
@@ -183,21 +193,4 @@ void put_payload(struct text *text, const struct sample *sample, const struct re
 		return;
 	}
 	text_pad(text, start, PAYLOAD_WIDTH);
-}
-
-void put_recorded_payload(struct text *text, const struct record *record,
-			  const struct recording *recording)
-{
-	enum event_kind kind = synthesized_event_kind(&record->event->attr);
-	struct sample_detail details[SAMPLE_MAX_DETAILS];
-	struct sample sample = sample_of_raw(kind, record->sample.raw, details);
-	size_t start = text->size;
-
-	/* An injected file no longer has the clock rates, so the sample brings its own. */
-	if (kind == EVENT_CBR) {
-		put_cbr(text, core_speed_of_raw(record->sample.raw));
-		text_pad(text, start, PAYLOAD_WIDTH);
-	} else {
-		put_payload(text, &sample, recording);
-	}
 }

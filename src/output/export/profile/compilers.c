@@ -20,7 +20,7 @@ static const struct line_form section_lines[] = {
 	[ADDRESS_RANGES] = {"", "-", ":", "\n"},
 };
 
-void address_counts_settle(struct address_counts *counts)
+static void address_counts_settle(struct address_counts *counts)
 {
 	for (size_t i = 0; i < ADDRESS_LISTS; i++)
 		profile_counts_settle(&counts->lists[i]);
@@ -57,17 +57,17 @@ static void write_section(const struct address_counts *counts, enum address_list
 	write_lines(&counts->lists[list], &section_lines[list], out);
 }
 
-void address_counts_write(const struct address_counts *counts, enum address_format format,
+void address_counts_write(const struct address_counts *counts, enum profile_format format,
 			  struct text *out)
 {
-	if (format == ADDRESSES_FOR_BOLT) {
+	if (format == PROFILE_FOR_BOLT) {
 		for (size_t i = 0; i < ADDRESS_LISTS; i++)
 			write_lines(&counts->lists[i], &bolt_lines[i], out);
 		return;
 	}
 	write_section(counts, ADDRESS_RANGES, out);
 	/* Single addresses are for profiles without ranges. */
-	if (format == ADDRESSES_FOR_AUTOFDO)
+	if (format == PROFILE_FOR_AUTOFDO)
 		text_puts(out, "0\n");
 	write_section(counts, ADDRESS_BRANCHES, out);
 }
@@ -166,12 +166,12 @@ static struct hwt_error *read_section(struct parser *parser, enum address_list l
 }
 
 /* Only AutoFDO's has more after an empty second section. */
-static struct hwt_error *read_sections(struct parser *parser, enum address_format *format)
+static struct hwt_error *read_sections(struct parser *parser, enum profile_format *format)
 {
 	struct hwt_error *error = read_section(parser, ADDRESS_RANGES);
 	bool has_third = parser->reader.left > strlen("0\n") && skip(&parser->reader, "0\n");
 
-	*format = has_third ? ADDRESSES_FOR_AUTOFDO : ADDRESSES_FOR_LLVM;
+	*format = has_third ? PROFILE_FOR_AUTOFDO : PROFILE_FOR_LLVM;
 	parser->line += has_third;
 	return error ? error : read_section(parser, ADDRESS_BRANCHES);
 }
@@ -190,12 +190,12 @@ bool is_address_text(struct bytes text)
 	return is_bolt(text) || read_length(&reader, &length);
 }
 
-struct hwt_error *address_counts_read(struct bytes text, enum address_format *format,
+struct hwt_error *address_counts_read(struct bytes text, enum profile_format *format,
 				      struct address_counts *counts)
 {
 	struct parser parser = {reader_of(text), 1, counts};
 
-	*format = ADDRESSES_FOR_BOLT;
+	*format = PROFILE_FOR_BOLT;
 	struct hwt_error *error =
 		is_bolt(text) ? read_bolt(&parser) : read_sections(&parser, format);
 	address_counts_settle(counts);
@@ -219,6 +219,7 @@ struct addressing {
 	uint64_t outside;
 };
 
+/* Turns an offset in the file into the tool's address. False if the tool has no use for it. */
 static bool place(const struct addressing *addressing, bool can_be_outside, uint64_t *offset)
 {
 	uint64_t address = addressing->outside;
@@ -228,31 +229,17 @@ static bool place(const struct addressing *addressing, bool can_be_outside, uint
 	return inside || can_be_outside;
 }
 
-/* Turns offsets into the tool's addresses. False if it has no use for the count. */
-static bool translate(const struct addressing *addressing, struct profile_count *count)
-{
-	return place(addressing, addressing->takes_entries, &count->from) &&
-	       place(addressing, addressing->takes_exits, &count->to);
-}
-
 static bool add_list(const struct addressing *addressing, const profile_counts_t *list,
 		     profile_counts_t *translated)
 {
 	vector_for_each(item, list) {
 		struct profile_count count = *item;
-		if (translate(addressing, &count) && !vector_push(translated, count))
+		if (place(addressing, addressing->takes_entries, &count.from) &&
+		    place(addressing, addressing->takes_exits, &count.to) &&
+		    !vector_push(translated, count))
 			return false;
 	}
 	return true;
-}
-
-static bool add_branches(const struct addressing *addressing, const struct profile *profile,
-			 struct address_counts *counts)
-{
-	profile_counts_t *branches = &counts->lists[ADDRESS_BRANCHES];
-
-	return add_list(addressing, &profile->lists[PROFILE_JUMPS], branches) &&
-	       add_list(addressing, &profile->lists[PROFILE_RETURNS], branches);
 }
 
 /* BOLT learns that a call's block went on to the next from a range marked as returned to. */
@@ -268,59 +255,41 @@ static bool add_landings(const struct binary_file *binary, const profile_counts_
 	return true;
 }
 
-/* Consumes the counts, which are not whole if memory ran out. */
-static struct hwt_error *write_counts(struct address_counts *counts, bool is_whole,
-				      enum address_format format, struct text *out)
+static struct addressing addressing_for(enum profile_format format,
+					const struct binary_file *binary)
 {
-	address_counts_settle(counts);
-	address_counts_write(counts, format, out);
-	address_counts_free(counts);
-	return is_whole ? NULL : error_no_memory();
-}
-
-struct hwt_error *profile_write_bolt(const struct profile *profile,
-				     const struct binary_file *binary, struct text *out)
-{
-	const struct addressing inside = {.binary = binary};
-	const struct addressing anywhere = {binary, .takes_entries = true, .takes_exits = true};
-	struct address_counts counts = {0};
-	profile_counts_t *ranges = &counts.lists[ADDRESS_RANGES];
-
-	bool is_whole = add_branches(&anywhere, profile, &counts) &&
-			add_list(&inside, &profile->lists[PROFILE_RANGES], ranges) &&
-			add_list(&inside, &profile->lists[PROFILE_FALLS], ranges) &&
-			add_landings(binary, &profile->lists[PROFILE_RETURNS],
-				     &counts.lists[ADDRESS_LANDINGS]);
-	return write_counts(&counts, is_whole, ADDRESSES_FOR_BOLT, out);
-}
-
-static struct hwt_error *write_sections(const struct addressing *addressing,
-					const struct profile *profile, enum address_format format,
-					struct text *out)
-{
-	struct address_counts counts = {0};
-
-	bool is_whole = add_branches(addressing, profile, &counts) &&
-			add_list(addressing, &profile->lists[PROFILE_RANGES],
-				 &counts.lists[ADDRESS_RANGES]);
-	return write_counts(&counts, is_whole, format, out);
-}
-
-struct hwt_error *profile_write_llvm(const struct profile *profile,
-				     const struct binary_file *binary, struct text *out)
-{
-	const struct addressing addressing = {
+	if (format == PROFILE_FOR_BOLT)
+		return (struct addressing){binary, .takes_entries = true, .takes_exits = true};
+	if (format == PROFILE_FOR_AUTOFDO)
+		return (struct addressing){binary, .base = binary_file_first_segment(binary, 0)};
+	return (struct addressing){
 		.binary = binary,
 		.base = binary_file_first_segment(binary, PF_X) & -(uint64_t)LLVM_PAGE_SIZE,
 		.takes_entries = true,
 		.outside = LLVM_OUTSIDE,
 	};
-	return write_sections(&addressing, profile, ADDRESSES_FOR_LLVM, out);
 }
 
-struct hwt_error *profile_write_autofdo(const struct profile *profile,
-					const struct binary_file *binary, struct text *out)
+struct hwt_error *profile_write_addresses(const struct profile *profile,
+					  const struct binary_file *binary,
+					  enum profile_format format, struct text *out)
 {
-	const struct addressing addressing = {binary, .base = binary_file_first_segment(binary, 0)};
-	return write_sections(&addressing, profile, ADDRESSES_FOR_AUTOFDO, out);
+	const struct addressing usual = addressing_for(format, binary), inside = {.binary = binary};
+	const profile_counts_t *lists = profile->lists;
+	struct address_counts counts = {0};
+	profile_counts_t *branches = &counts.lists[ADDRESS_BRANCHES];
+	profile_counts_t *ranges = &counts.lists[ADDRESS_RANGES];
+	bool for_bolt = format == PROFILE_FOR_BOLT;
+
+	bool is_whole = add_list(&usual, &lists[PROFILE_JUMPS], branches) &&
+			add_list(&usual, &lists[PROFILE_RETURNS], branches) &&
+			add_list(for_bolt ? &inside : &usual, &lists[PROFILE_RANGES], ranges);
+	if (is_whole && for_bolt)
+		is_whole = add_list(&inside, &lists[PROFILE_FALLS], ranges) &&
+			   add_landings(binary, &lists[PROFILE_RETURNS],
+					&counts.lists[ADDRESS_LANDINGS]);
+	address_counts_settle(&counts);
+	address_counts_write(&counts, format, out);
+	address_counts_free(&counts);
+	return is_whole ? NULL : error_no_memory();
 }

@@ -5,6 +5,7 @@
 
 #include "analysis/profile/edges.h"
 #include "base/output_file.h"
+#include "base/path.h"
 #include "image/locate/locate.h"
 #include "image/locate/stand_in_id.h"
 #include "input/jitdump.h"
@@ -16,8 +17,7 @@ enum {
 
 static const char *base_name(const char *path)
 {
-	const char *slash = strrchr(path, '/');
-	return slash ? slash + 1 : path;
+	return path + path_directory_length(path);
 }
 
 /* Ends a message with the busiest binaries, for the user to choose from. */
@@ -127,7 +127,7 @@ static void warn_of_losses(const struct loss_counts *losses, bool is_coverage,
 /* A binary, and what is to be made of its profile. */
 struct job {
 	const struct export_request *request;
-	profile_writer *write;
+	enum profile_format format;
 	/* NULL in a merge. */
 	const struct session *session;
 	/* The user named a file that is here, and it is open. */
@@ -154,14 +154,17 @@ static void warn_of_flaws(const struct job *job)
 static struct hwt_error *save(const struct job *job, const struct profiles *profiles)
 {
 	struct text out = {0};
-	struct hwt_error *error = job->write(job->profile, &job->binary, &out);
+	bool is_coverage = job->format == PROFILE_FOR_LCOV;
+	struct hwt_error *error = is_coverage ? profile_write_lcov(job->profile, &job->binary, &out)
+					      : profile_write_addresses(job->profile, &job->binary,
+									job->format, &out);
 
 	warn_of_flaws(job);
 	if (!error)
 		error = out.failed ? error_no_memory()
 				   : output_file_save(job->request->path, 0, out.data, out.size);
 	if (!error)
-		warn_of_losses(&profiles->losses, job->write == profile_write_lcov, job->request);
+		warn_of_losses(&profiles->losses, is_coverage, job->request);
 	text_free(&out);
 	return error;
 }
@@ -357,10 +360,10 @@ static bool is_only_counted(const struct profiles *profiles, const char *given)
 	return false;
 }
 
-struct hwt_error *export_profile(const struct profiles *profiles, profile_writer *write,
+struct hwt_error *export_profile(const struct profiles *profiles, enum profile_format format,
 				 const struct export_request *request)
 {
-	struct job job = {.request = request, .write = write, .binary.path = ""};
+	struct job job = {.request = request, .format = format, .binary.path = ""};
 
 	job.is_here = request->binary && !is_only_counted(profiles, request->binary);
 	struct hwt_error *error =
@@ -373,10 +376,11 @@ struct hwt_error *export_profile(const struct profiles *profiles, profile_writer
 }
 
 static struct hwt_error *export_session(struct session *session,
-					const struct export_request *request, profile_writer *write)
+					const struct export_request *request,
+					enum profile_format format)
 {
 	struct job job = {
-		.request = request, .write = write, .session = session, .binary.path = ""};
+		.request = request, .format = format, .session = session, .binary.path = ""};
 	struct profiles profiles = {0};
 	const struct image *any = history_image(session->history, 0);
 
@@ -398,20 +402,20 @@ static struct hwt_error *export_session(struct session *session,
 
 struct hwt_error *export_bolt(struct session *session, const struct export_request *request)
 {
-	return export_session(session, request, profile_write_bolt);
+	return export_session(session, request, PROFILE_FOR_BOLT);
 }
 
 struct hwt_error *export_llvm(struct session *session, const struct export_request *request)
 {
-	return export_session(session, request, profile_write_llvm);
+	return export_session(session, request, PROFILE_FOR_LLVM);
 }
 
 struct hwt_error *export_autofdo(struct session *session, const struct export_request *request)
 {
-	return export_session(session, request, profile_write_autofdo);
+	return export_session(session, request, PROFILE_FOR_AUTOFDO);
 }
 
 struct hwt_error *export_lcov(struct session *session, const struct export_request *request)
 {
-	return export_session(session, request, profile_write_lcov);
+	return export_session(session, request, PROFILE_FOR_LCOV);
 }

@@ -5,7 +5,8 @@
 #include "output/export/profile/writers.h"
 
 /* Writes the profile of the request's binary, or of the default, and warns of what was lost. */
-MUST_CHECK struct hwt_error *export_profile(const struct profiles *profiles, profile_writer *write,
+MUST_CHECK struct hwt_error *export_profile(const struct profiles *profiles,
+					    enum profile_format format,
 					    const struct export_request *request);
 
 struct hwt_error *export_bolt(struct session *session, const struct export_request *request);

@@ -5,17 +5,19 @@
 #include "base/text.h"
 #include "image/binary_file.h"
 
-/* Appends the whole file to `out`. The profile is settled, and is of this binary. */
-typedef struct hwt_error *profile_writer(const struct profile *profile,
-					 const struct binary_file *binary, struct text *out);
-
-profile_writer profile_write_bolt, profile_write_llvm, profile_write_autofdo, profile_write_lcov;
-
-enum address_format {
-	ADDRESSES_FOR_BOLT,
-	ADDRESSES_FOR_LLVM,
-	ADDRESSES_FOR_AUTOFDO,
+enum profile_format {
+	PROFILE_FOR_BOLT,
+	PROFILE_FOR_LLVM,
+	PROFILE_FOR_AUTOFDO,
+	PROFILE_FOR_LCOV,
 };
+
+/* Both append the whole file to `out`. The profile is settled, and is of this binary. */
+MUST_CHECK struct hwt_error *profile_write_addresses(const struct profile *profile,
+						     const struct binary_file *binary,
+						     enum profile_format format, struct text *out);
+MUST_CHECK struct hwt_error *profile_write_lcov(const struct profile *profile,
+						const struct binary_file *binary, struct text *out);
 
 enum address_list {
 	ADDRESS_BRANCHES,
@@ -30,19 +32,17 @@ struct address_counts {
 	profile_counts_t lists[ADDRESS_LISTS];
 };
 
-void address_counts_settle(struct address_counts *counts);
-
 /* Both are settled. False when memory runs out. */
 MUST_CHECK bool address_counts_add(struct address_counts *sum, const struct address_counts *more);
 
-void address_counts_write(const struct address_counts *counts, enum address_format format,
+void address_counts_write(const struct address_counts *counts, enum profile_format format,
 			  struct text *out);
 
 /* By its first line. */
 bool is_address_text(struct bytes text);
 
 /* Fills empty counts and settles them. They need freeing even if this fails. */
-MUST_CHECK struct hwt_error *address_counts_read(struct bytes text, enum address_format *format,
+MUST_CHECK struct hwt_error *address_counts_read(struct bytes text, enum profile_format *format,
 						 struct address_counts *counts);
 
 void address_counts_free(struct address_counts *counts);
