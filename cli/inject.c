@@ -1,3 +1,4 @@
+/* `hwtrace inject`: its options, which follow those of `perf inject`. */
 #include "perf/inject.h"
 
 #include <stdio.h>

@@ -1,3 +1,4 @@
+/* `hwtrace merge`: its options, its list of files, and what --strict checks of the sum. */
 #include "output/counts/merge.h"
 
 #include <unistd.h>

@@ -1,4 +1,7 @@
-/* A bar with the time left, on standard error, for a decode that takes long. */
+/*
+ * A bar with the time left, on standard error, for a decode that takes long. After progress_start()
+ * the session redraws it as it goes. Call progress_clear() when the decode ends.
+ */
 #pragma once
 
 #include "decode/session.h"

@@ -1,3 +1,4 @@
+/* `hwtrace report`: its options, and which of them go together. */
 #include "output/report/report.h"
 
 #include <string.h>

@@ -1,3 +1,4 @@
+/* `hwtrace script`: its options, which follow those of `perf script`. */
 #include <stdio.h>
 #include <unistd.h>
 

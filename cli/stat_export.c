@@ -1,3 +1,4 @@
+/* `hwtrace stat` and `hwtrace export`: the commands that can take a shard for `merge` to add up. */
 #include <unistd.h>
 
 #include "base/nearest.h"

@@ -8,13 +8,11 @@
 #include "base/text.h"
 #include "decode/session.h"
 
-/* What a reader must know before trusting the figures. Each note is one line. */
-
+/* Takes a line that the reader of a call tree must know before trusting its figures. */
 typedef void note_taker(const char *line);
 
-/* That the times are missing, or are an emulator's. */
+/* One notes that times are missing or emulated, and the other each kind of loss. */
 void note_measure(const struct call_tree *tree, note_taker *take);
-
 void note_losses(const struct call_tree *tree, note_taker *take);
 
 /* Adds indented lines that are safe for a terminal, or none if there are no gaps. */

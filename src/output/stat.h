@@ -1,4 +1,7 @@
-/* `stat`: a recording's counts, for people or as JSON. */
+/*
+ * `stat`: prints a recording's counts, for people or as JSON. The statistics come from
+ * counts_gather(), or from a merge.
+ */
 #pragma once
 
 #include <stdio.h>

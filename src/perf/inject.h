@@ -1,4 +1,7 @@
-/* `inject`: a perf.data in which samples take the place of the trace. */
+/*
+ * `inject`: writes a perf.data in which samples take the place of the trace, for tools that cannot
+ * decode one. Open a session with sequence_decode_options(), and call inject_write().
+ */
 #pragma once
 
 #include "decode/session.h"

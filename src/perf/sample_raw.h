@@ -1,4 +1,7 @@
-/* What perf's files and plugins have of a sample from a trace, beyond the sample's own fields. */
+/*
+ * The PERF_SAMPLE_RAW bytes that perf gives to power events, PTWRITE and the like. `inject` and
+ * plugins get them from sample_raw_of(), and `script` reads them back with sample_of_raw().
+ */
 #pragma once
 
 #include "perf/sample.h"

@@ -27,7 +27,7 @@ static void write_string(struct text *out, const char *string)
 	text_append(out, string, strlen(string) + 1);
 }
 
-/* Keeps a short way back as short as one ahead. */
+/* Moves the sign to the lowest bit, so that a small negative distance is a short varint too. */
 static uint64_t zigzag(uint64_t distance)
 {
 	return distance << 1 ^ -(distance >> 63);
@@ -200,7 +200,7 @@ static struct hwt_error *read_version(struct reader *reader)
 	return version && byte == '\n' ? NULL : error_damaged();
 }
 
-/* Takes it off the end. */
+/* Also takes the checksum off the end of what is left to read. */
 static bool verify_checksum(struct reader *reader, struct bytes whole)
 {
 	const size_t size = sizeof(uint64_t);

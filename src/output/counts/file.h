@@ -1,4 +1,7 @@
-/* The counts file: statistics, and the profiles of all binaries. docs/formats.md has its layout. */
+/*
+ * The counts file, which holds statistics and the profiles of all binaries. `export` writes one
+ * with counts_file_save(), and `merge` reads it back. docs/formats.md has its layout.
+ */
 #pragma once
 
 #include "analysis/profile/profile.h"
@@ -6,7 +9,7 @@
 
 bool is_counts_file(struct bytes bytes);
 
-/* Both are settled. */
+/* Both must have been through statistics_settle() and profiles_settle(). */
 MUST_CHECK struct hwt_error *counts_file_save(const char *path, const struct statistics *statistics,
 					      const struct profiles *profiles);
 

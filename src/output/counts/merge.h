@@ -1,4 +1,7 @@
-/* Adds up the files that `stat` and `export` write, one at a time. */
+/*
+ * Adds up the files that `stat` and `export` write. Set the first members of a struct merge, give
+ * each file to merge_file(), write the sum with merge_save(), and call merge_free().
+ */
 #pragma once
 
 #include "output/counts/file.h"
@@ -15,7 +18,7 @@ struct merge_format {
 	enum profile_format profile;
 };
 
-/* Zeroed but for the first three members, it is ready. */
+/* The caller sets the first three members, and zeroes the rest. */
 struct merge {
 	/* If it is NULL, the first file decides. */
 	const struct merge_format *format;

@@ -157,7 +157,7 @@ static void field_count(struct json_fields fields, const char *key, uint64_t *co
 	}
 }
 
-/* In these three, null stands for 0, NULL and no id. */
+/* Null stands for 0. */
 static void field_optional_count(struct json_fields fields, const char *key, uint64_t *count)
 {
 	if (!field_null(fields, key, !*count))
@@ -213,12 +213,6 @@ static void field_name(struct json_fields fields, const char *key, const char **
 	const char *held = json_string_value(get(fields, key));
 	if (fields.document->is_exact && held && *name && strcmp(held, *name) != 0)
 		put_twin(fields, key, bytes_json(*name));
-}
-
-static void field_optional_name(struct json_fields fields, const char *key, const char **name)
-{
-	if (!field_null(fields, key, !*name))
-		field_name(fields, key, name);
 }
 
 /* One of a list of words. Where a word comes twice, the last is read. */
@@ -386,15 +380,6 @@ static bool describe_threads(struct json_fields fields, struct statistics *stati
 	return true;
 }
 
-static void describe_attempt(struct json_fields fields, struct image_attempt *attempt)
-{
-	unsigned state = attempt->outcome;
-
-	field_name(fields, "path", &attempt->path);
-	field_choice(fields, "state", states, STATE_UNMAPPED, &state);
-	attempt->outcome = state;
-}
-
 static bool describe_attempts(struct json_fields fields, struct image_report *report)
 {
 	struct json_fields array = field_array(fields, "looked_at", &report->attempt_count);
@@ -407,8 +392,13 @@ static bool describe_attempts(struct json_fields fields, struct image_report *re
 		return false;
 	if (!fields_are_read(fields))
 		memcpy(attempts, report->attempts, size);
-	for (size_t i = 0; i < report->attempt_count; i++)
-		describe_attempt(field_item(array, i), &attempts[i]);
+	for (size_t i = 0; i < report->attempt_count; i++) {
+		struct json_fields item = field_item(array, i);
+		unsigned state = attempts[i].outcome;
+		field_name(item, "path", &attempts[i].path);
+		field_choice(item, "state", states, STATE_UNMAPPED, &state);
+		attempts[i].outcome = state;
+	}
 	report->attempts = attempts;
 	return true;
 }
@@ -417,7 +407,8 @@ static bool describe_code(struct json_fields fields, struct missing_code *code)
 {
 	unsigned state = code->name ? code->report.state : STATE_UNMAPPED;
 
-	field_optional_name(fields, "name", &code->name);
+	if (!field_null(fields, "name", !code->name))
+		field_name(fields, "name", &code->name);
 	field_build_id(fields, "build_id", &code->build_id);
 	field_choice(fields, "state", states, ARRAY_SIZE(states), &state);
 	code->report.state = state == STATE_UNMAPPED ? IMAGE_NOT_FOUND : state;

@@ -1,4 +1,7 @@
-/* The formats of `export`. A new one is a file in this folder, and a row in export.c. */
+/*
+ * The table of `export`'s formats. Find one with export_format_at(), and call its `write` with an
+ * open session. A new format is a file in this folder, a line in formats.h and a row in export.c.
+ */
 #pragma once
 
 #include "output/export/formats.h"

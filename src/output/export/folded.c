@@ -1,3 +1,4 @@
+/* Folded stacks, for flame graphs: a line for each path of calls, as "thread;main;parse 1200". */
 #include "base/output_file.h"
 #include "output/export/formats.h"
 #include "output/loss_summary.h"
@@ -7,7 +8,7 @@ enum {
 	FLUSH_SIZE = 1 << 16
 };
 
-struct folder {
+struct folded_stacks {
 	struct output_file file;
 	bool weighs_time;
 	uint32_t max_depth;
@@ -16,12 +17,12 @@ struct folder {
 	VECTOR(size_t) ends;
 };
 
-static bool set_frame(struct folder *folder, size_t depth, const char *name)
+static bool set_frame(struct folded_stacks *stacks, size_t depth, const char *name)
 {
-	struct text *path = &folder->path;
+	struct text *path = &stacks->path;
 
-	folder->ends.count = depth;
-	path->size = depth ? folder->ends.items[depth - 1] : 0;
+	stacks->ends.count = depth;
+	path->size = depth ? stacks->ends.items[depth - 1] : 0;
 	if (depth)
 		text_puts(path, ";");
 
@@ -30,43 +31,43 @@ static bool set_frame(struct folder *folder, size_t depth, const char *name)
 	for (size_t i = start; i < path->size; i++)
 		if (path->data[i] == ';')
 			path->data[i] = ':';
-	return !path->failed && vector_push(&folder->ends, path->size);
+	return !path->failed && vector_push(&stacks->ends, path->size);
 }
 
-static struct hwt_error *flush(struct folder *folder)
+static struct hwt_error *flush(struct folded_stacks *stacks)
 {
-	size_t size = folder->lines.size;
+	size_t size = stacks->lines.size;
 
-	folder->lines.size = 0;
-	return folder->lines.failed ? error_no_memory()
-				    : output_file_write(&folder->file, folder->lines.data, size);
+	stacks->lines.size = 0;
+	return stacks->lines.failed ? error_no_memory()
+				    : output_file_write(&stacks->file, stacks->lines.data, size);
 }
 
-static struct hwt_error *write_line(struct folder *folder, struct clocks spent)
+static struct hwt_error *write_line(struct folded_stacks *stacks, struct clocks spent)
 {
-	uint64_t weight = folder->weighs_time ? spent.ns : spent.instructions;
+	uint64_t weight = stacks->weighs_time ? spent.ns : spent.instructions;
 	if (!weight)
 		return NULL;
 
-	text_append(&folder->lines, folder->path.data, folder->path.size);
-	text_puts(&folder->lines, " ");
-	text_decimal(&folder->lines, weight, 0, ' ');
-	text_puts(&folder->lines, "\n");
-	return folder->lines.size >= FLUSH_SIZE ? flush(folder) : NULL;
+	text_append(&stacks->lines, stacks->path.data, stacks->path.size);
+	text_puts(&stacks->lines, " ");
+	text_decimal(&stacks->lines, weight, 0, ' ');
+	text_puts(&stacks->lines, "\n");
+	return stacks->lines.size >= FLUSH_SIZE ? flush(stacks) : NULL;
 }
 
-static struct hwt_error *write_thread(struct folder *folder, const struct thread_figures *thread)
+static struct hwt_error *write_thread(struct folded_stacks *stacks,
+				      const struct thread_figures *thread)
 {
 	struct hwt_error *error = NULL;
 	size_t depth = 0;
 
 	for (const struct call_node *node = &thread->root; node && !error;) {
-		/* A caller that turned up late has pushed paths past the depth that they were cut
-		 * at. */
-		bool is_deepest = depth && depth == folder->max_depth;
+		/* A caller that was found late can have pushed a path below the depth limit. */
+		bool is_deepest = depth && depth == stacks->max_depth;
 		struct clocks weight = is_deepest ? node->figures.total : node->figures.self;
 		const char *name = depth ? node->function->name : thread->thread->context.task.comm;
-		error = set_frame(folder, depth, name) ? write_line(folder, weight)
+		error = set_frame(stacks, depth, name) ? write_line(stacks, weight)
 						       : error_no_memory();
 		node = (is_deepest ? call_node_skip : call_node_next)(node, &depth);
 	}
@@ -76,19 +77,19 @@ static struct hwt_error *write_thread(struct folder *folder, const struct thread
 static struct hwt_error *write_tree(const struct call_tree *tree, const char *path,
 				    bool weighs_time)
 {
-	struct folder folder = {.weighs_time = weighs_time, .max_depth = tree->max_depth};
-	struct hwt_error *error = output_file_open(&folder.file, path, 0);
+	struct folded_stacks stacks = {.weighs_time = weighs_time, .max_depth = tree->max_depth};
+	struct hwt_error *error = output_file_open(&stacks.file, path, 0);
 
 	for (size_t i = 0; !error && i < tree->threads.count; i++)
-		error = write_thread(&folder, tree->threads.items[i]);
+		error = write_thread(&stacks, tree->threads.items[i]);
 	if (!error)
-		error = flush(&folder);
+		error = flush(&stacks);
 	if (!error)
-		error = output_file_commit(&folder.file);
-	output_file_close(&folder.file);
-	text_free(&folder.lines);
-	text_free(&folder.path);
-	vector_free(&folder.ends);
+		error = output_file_commit(&stacks.file);
+	output_file_close(&stacks.file);
+	text_free(&stacks.lines);
+	text_free(&stacks.path);
+	vector_free(&stacks.ends);
 	return error;
 }
 

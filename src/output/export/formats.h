@@ -1,15 +1,18 @@
-/* The formats of `export` that keep every call. */
+/*
+ * What each format of `export` is given. A format is one function, which decodes the session and
+ * writes the request's file. Callers reach it through the table in export.h.
+ */
 #pragma once
 
 #include "analysis/counts.h"
 
-/* A format refuses those that it has no use for, by their bits in its row. */
+/* A format's row in the table has the bits of the options that it accepts. */
 enum export_option {
 	EXPORT_BINARY = 1 << 0,
 	EXPORT_WEIGHT = 1 << 1,
 	EXPORT_MIN_DURATION = 1 << 2,
 	EXPORT_MAX_DEPTH = 1 << 3,
-	/* The session has it. */
+	/* The shard itself is in the session, not in the request. */
 	EXPORT_SHARD = 1 << 4,
 };
 

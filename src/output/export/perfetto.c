@@ -230,7 +230,7 @@ static void write_defaults(struct perfetto *out, uint32_t thread)
 	advance(out, protobuf_close_large(packet.start, at));
 }
 
-/* Not before it has something to show. False when memory runs out. */
+/* A thread's sequence begins only once it has something to show. */
 static void begin_sequence(struct perfetto *out, uint32_t thread)
 {
 	struct sequence *sequence = &out->sequences[thread];
@@ -358,7 +358,7 @@ static void write_event(struct perfetto *out, uint64_t track, uint64_t position,
 	advance(out, protobuf_close_large(packet.start, at));
 }
 
-/* They have a track of their own, as a call can end within a gap. */
+/* Gaps have a track of their own, as a call can end within a gap. */
 static void mark_gap(struct call_timeline *timeline, uint32_t thread, const struct call_gap *gap)
 {
 	struct perfetto *out = (struct perfetto *)timeline;

@@ -1,4 +1,8 @@
-/* Writes the wire format of protocol buffers, into room that the caller has made. */
+/*
+ * Writes the wire format of protocol buffers, into room that the caller has made. Each function
+ * returns the end of what it wrote. A nested message goes between protobuf_open() and
+ * protobuf_close(), which fills in its length.
+ */
 #pragma once
 
 #include <stdint.h>
@@ -13,7 +17,6 @@ enum {
 	PROTOBUF_LARGE = 4,
 };
 
-/* Each function returns the end of what it wrote. */
 static ALWAYS_INLINE char *protobuf_varint(char *at, uint64_t value)
 {
 	for (; value > 0x7f; value >>= 7)

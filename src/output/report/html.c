@@ -1,3 +1,4 @@
+/* The report as one page that needs nothing else: page.html, with its style, code and data. */
 #include <inttypes.h>
 
 #include "analysis/stacks/call_tree.h"
@@ -26,7 +27,7 @@ static unsigned halvings_to(uint64_t part, uint64_t whole)
 	return part ? 63 - __builtin_clzll(whole / part | 1) : MOST_HALVINGS;
 }
 
-/* By the measure in which it is wider. A callee's is never less than its caller's. */
+/* In halvings of time or of instructions, whichever are fewer. Callees are never wider. */
 static unsigned narrowness(const struct call_node *node, const struct call_node *root)
 {
 	struct clocks part = node->figures.total, whole = root->figures.total;
@@ -34,19 +35,16 @@ static unsigned narrowness(const struct call_node *node, const struct call_node 
 		   halvings_to(part.instructions, whole.instructions));
 }
 
-static void count_frames(const struct call_node *root, uint64_t *by_narrowness)
-{
-	size_t depth = 0;
-	for (const struct call_node *node = root; (node = call_node_next(node, &depth));)
-		by_narrowness[narrowness(node, root)]++;
-}
-
 /* Leaves out nothing unless there are more frames than a browser handles with ease. */
 static struct flame_cut flame_choose_cut(const struct call_tree *tree)
 {
 	uint64_t frames[MOST_HALVINGS + 1] = {0}, kept = 0;
-	vector_for_each(thread, &tree->threads)
-		count_frames(&(*thread)->root, frames);
+	vector_for_each(thread, &tree->threads) {
+		const struct call_node *root = &(*thread)->root;
+		size_t depth = 0;
+		for (const struct call_node *node = root; (node = call_node_next(node, &depth));)
+			frames[narrowness(node, root)]++;
+	}
 
 	struct flame_cut cut = {0};
 	for (; cut.halvings <= MOST_HALVINGS; cut.halvings++) {

@@ -1,4 +1,7 @@
-/* `hwtrace report`: where the time went, as a table for people or for programs. */
+/*
+ * `report`: where the time went. Both functions decode an open session. report_print() prints a
+ * table, JSON or CSV as the request asks, and report_html_write() makes a page for a browser.
+ */
 #pragma once
 
 #include "output/report/rows.h"

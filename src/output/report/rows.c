@@ -42,16 +42,6 @@ static struct row function_row(const struct report *report, const struct functio
 	return row;
 }
 
-static struct row thread_row(const struct report *report, const struct thread_figures *thread)
-{
-	const struct task *task = &thread->thread->context.task;
-	struct row row = make_row(report, task->comm, &thread->figures);
-
-	row.values[VALUE_PID] = task->pid;
-	row.values[VALUE_TID] = task->tid;
-	return row;
-}
-
 /* `text` begins with '<' or '['. */
 static const char *skip_brackets(const char *text)
 {
@@ -129,7 +119,10 @@ static bool add_paths(struct report *report, const struct call_node *root,
 static bool add_threads(struct report *report)
 {
 	vector_for_each(thread, &report->tree.threads) {
-		struct row row = thread_row(report, *thread);
+		const struct task *task = &(*thread)->thread->context.task;
+		struct row row = make_row(report, task->comm, &(*thread)->figures);
+		row.values[VALUE_PID] = task->pid;
+		row.values[VALUE_TID] = task->tid;
 		if (report->request->as_tree) {
 			row.values[VALUE_DEPTH] = row.values[VALUE_SELF_INSTRUCTIONS] = 0;
 			row.values[VALUE_SELF_NS] = report->tree.is_timed ? 0 : NO_VALUE;

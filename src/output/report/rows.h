@@ -1,4 +1,7 @@
-/* A report's rows, chosen and in order, for any format to print. */
+/*
+ * A report's rows, chosen and in order. report_build() decodes the session and makes the rows that
+ * a request asks for. A format then prints those values that report_has_value() allows.
+ */
 #pragma once
 
 #include "analysis/profile/line_counts.h"

@@ -130,14 +130,9 @@ static struct short_text format_number(const struct layout *layout, const struct
 	return result;
 }
 
-static bool is_partial(const struct row *row)
-{
-	return row->values[VALUE_GUESSED] > 0 || row->values[VALUE_UNFINISHED] > 0;
-}
-
 static const char *mark_of(const struct row *row)
 {
-	if (!row->binary || !is_partial(row))
+	if (!row->binary || (row->values[VALUE_GUESSED] <= 0 && row->values[VALUE_UNFINISHED] <= 0))
 		return " ";
 	return row->values[VALUE_GUESSED] ? "?" : "+";
 }
@@ -300,7 +295,7 @@ static void fit(struct layout *layout)
 	narrow(layout, &layout->name_width, 1);
 }
 
-/* Without a row, the titles. */
+/* Prints the titles if `row` is NULL. */
 static void print_row(struct layout *layout, const struct row *row)
 {
 	const struct report *report = layout->report;

@@ -1,4 +1,7 @@
-/* The ways in which a report is printed. Each gives false when memory runs out. */
+/*
+ * The report as text for people. report.c calls one of the first two functions once the rows are
+ * built. The others are helpers that JSON, CSV and the page share with them.
+ */
 #pragma once
 
 #include "base/text.h"

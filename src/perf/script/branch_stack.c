@@ -5,9 +5,9 @@
 
 enum {
 	/* perf takes a longer way between two branches for a sign that some are missing. */
-	MAX_STRETCH = 16368,
+	MAX_RANGE = 16368,
 	/* How far it looks past the last branch if the sample lies before that. */
-	BLIND_STRETCH = 128,
+	BLIND_RANGE = 128,
 	JUMP_WIDTH = 30,
 };
 
@@ -113,7 +113,7 @@ struct listing {
 	struct printer *printer;
 	const struct line *line;
 	uint32_t fields;
-	/* Of the stretch that is being listed. */
+	/* Of the range that is being listed. */
 	const struct mapping *mapping;
 	enum isa isa;
 	const char *symbol;
@@ -127,10 +127,10 @@ static bool crosses_kernel_boundary(const struct listing *listing, uint64_t star
 }
 
 /* False if the code from `start` to `end` cannot be listed. */
-static bool enter_stretch(struct listing *listing, uint64_t start, uint64_t end)
+static bool enter_range(struct listing *listing, uint64_t start, uint64_t end)
 {
 	listing->mapping = sample_mapping_at(listing->printer, listing->line->sample, start);
-	if (!end || !listing->mapping || end - start > MAX_STRETCH ||
+	if (!end || !listing->mapping || end - start > MAX_RANGE ||
 	    crosses_kernel_boundary(listing, start, end))
 		return false;
 	listing->isa = image_isa(listing->mapping->image, listing->line->sample->isa);
@@ -223,7 +223,7 @@ static void list_jump(struct listing *listing, const struct branch *branch, unsi
 	list_source(listing, branch->from);
 }
 
-static void list_stretch(struct listing *listing, uint64_t address, const struct branch *branch)
+static void list_range(struct listing *listing, uint64_t address, const struct branch *branch)
 {
 	unsigned instructions = 1;
 
@@ -249,13 +249,13 @@ static bool always_branches(struct instruction instruction)
 }
 
 /* From the latest branch's target to the sample. */
-static void list_last_stretch(struct listing *listing, uint64_t address)
+static void list_last_range(struct listing *listing, uint64_t address)
 {
-	uint64_t ip = listing->line->sample->ip, end = ip < address ? address + BLIND_STRETCH : ip;
-	bool readable = enter_stretch(listing, address, end);
+	uint64_t ip = listing->line->sample->ip, end = ip < address ? address + BLIND_RANGE : ip;
+	bool readable = enter_range(listing, address, end);
 
 	list_symbol(listing, address);
-	if (!readable && enter_stretch(listing, ip, ip)) {
+	if (!readable && enter_range(listing, ip, ip)) {
 		list_plain(listing, ip);
 		list_source(listing, ip);
 	}
@@ -281,7 +281,7 @@ void branch_stack_print_code(struct printer *printer, const struct line *line)
 
 	text_puts(&printer->out, "\n");
 	struct branch branch = branch_at(line, --left);
-	if (enter_stretch(&listing, branch.from, branch.from))
+	if (enter_range(&listing, branch.from, branch.from))
 		list_jump(&listing, &branch, 0);
 	while (left) {
 		uint64_t start = branch.to;
@@ -289,9 +289,9 @@ void branch_stack_print_code(struct printer *printer, const struct line *line)
 		/* Where only user code is recorded, the return from the kernel still is. */
 		if (left && crosses_kernel_boundary(&listing, start, branch.from))
 			branch = branch_at(line, --left);
-		if (enter_stretch(&listing, start, branch.from))
-			list_stretch(&listing, start, &branch);
+		if (enter_range(&listing, start, branch.from))
+			list_range(&listing, start, &branch);
 	}
 	if (branch.from != line->sample->ip && !branch.aborted)
-		list_last_stretch(&listing, branch.to);
+		list_last_range(&listing, branch.to);
 }

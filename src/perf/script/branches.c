@@ -1,12 +1,13 @@
 /*
- * The hot loop of `script`. A branch's line is three copies: the start that the run shares, a piece
- * kept with the block that it leaves, and a piece kept with the block that it enters.
+ * The hot loop of `script`. A branch's line is three copies: the start, which a whole run of
+ * branches shares, a text cached with the block that it leaves, and a text cached with the block
+ * that it enters.
  */
 #include "perf/script/printer.h"
 
 enum {
-	/* The steps that are sifted for taken ones at a time. */
-	SIFT_SIZE = 256,
+	/* How many steps are searched for taken branches at a time. */
+	BATCH_SIZE = 256,
 	COPY_SIZE = 32,
 };
 
@@ -17,14 +18,14 @@ struct edge {
 /* Stands for the source of a branch that the filter leaves out. */
 static const char filtered_out[1];
 
-static struct piece keep_with_slack(struct printer *printer)
+static struct cached_text keep_with_slack(struct printer *printer)
 {
 	struct text *scratch = &printer->scratch;
 	size_t size = scratch->size;
 
-	text_pad(scratch, 0, MAX(size + COPY_SIZE, PIECE_SLACK));
-	struct piece piece = printer_keep_scratch(printer);
-	return (struct piece){scratch->failed ? NULL : piece.data, size};
+	text_pad(scratch, 0, MAX(size + COPY_SIZE, TEXT_SLACK));
+	struct cached_text cached = printer_keep_scratch(printer);
+	return (struct cached_text){scratch->failed ? NULL : cached.data, size};
 }
 
 static bool shows_branches_from(const struct printer *printer, const struct block *block,
@@ -35,13 +36,14 @@ static bool shows_branches_from(const struct printer *printer, const struct bloc
 				  block_last_address(block));
 }
 
-static struct piece make_source(struct printer *printer, const struct block *block, uint32_t filter)
+static struct cached_text make_source(struct printer *printer, const struct block *block,
+				      uint32_t filter)
 {
 	uint32_t fields = printer->layouts.synthesized[SAMPLE_BRANCH].fields;
 	struct text *text = &printer->scratch;
 
 	if (!shows_branches_from(printer, block, filter))
-		return (struct piece){filtered_out, 0};
+		return (struct cached_text){filtered_out, 0};
 	if (fields & FIELD_FLAGS)
 		put_flags(text, sample_flags(block));
 	if (fields & FIELD_CALLINDENT)
@@ -55,7 +57,7 @@ static struct piece make_source(struct printer *printer, const struct block *blo
 	return keep_with_slack(printer);
 }
 
-static struct piece make_target(struct printer *printer, const struct block *block)
+static struct cached_text make_target(struct printer *printer, const struct block *block)
 {
 	uint32_t fields = printer->layouts.synthesized[SAMPLE_BRANCH].fields;
 
@@ -66,11 +68,11 @@ static struct piece make_target(struct printer *printer, const struct block *blo
 }
 
 /* False when memory runs out. */
-static bool make_pieces(struct printer *printer, struct edge edge, uint32_t filter)
+static bool make_texts(struct printer *printer, struct edge edge, uint32_t filter)
 {
 	const struct graph *graph = printer->session->graph;
-	struct piece *from = &printer->blocks.items[edge.from].from;
-	struct piece *to = &printer->blocks.items[edge.to].to;
+	struct cached_text *from = &printer->blocks.items[edge.from].from;
+	struct cached_text *to = &printer->blocks.items[edge.to].to;
 
 	if (!from->data)
 		*from = make_source(printer, graph_block(graph, edge.from), filter);
@@ -80,49 +82,49 @@ static bool make_pieces(struct printer *printer, struct edge edge, uint32_t filt
 }
 
 /* Copies a fixed amount whatever the size, which beats a branch that is hard to predict. */
-static ALWAYS_INLINE char *copy(char *out, struct piece piece, size_t usual_size)
+static ALWAYS_INLINE char *copy(char *out, struct cached_text cached, size_t usual_size)
 {
-	memcpy(out, piece.data, usual_size);
-	for (size_t i = usual_size; unlikely(i < piece.size); i += COPY_SIZE)
-		memcpy(out + i, piece.data + i, COPY_SIZE);
-	return out + piece.size;
+	memcpy(out, cached.data, usual_size);
+	for (size_t i = usual_size; unlikely(i < cached.size); i += COPY_SIZE)
+		memcpy(out + i, cached.data + i, COPY_SIZE);
+	return out + cached.size;
 }
 
-static void print_edges(struct printer *printer, struct piece start, const struct edge *edges,
+static void print_edges(struct printer *printer, struct cached_text start, const struct edge *edges,
 			size_t count, uint32_t filter)
 {
-	const struct block_pieces *blocks = printer->blocks.items;
+	const struct block_texts *blocks = printer->blocks.items;
 	struct text out = printer->out;
 
 	for (size_t i = 0; i < count; i++) {
-		const struct piece *from = &blocks[edges[i].from].from,
-				   *to = &blocks[edges[i].to].to;
+		const struct cached_text *from = &blocks[edges[i].from].from,
+					 *to = &blocks[edges[i].to].to;
 		if (from->data == filtered_out)
 			continue;
 		if (unlikely(!from->data || !to->data)) {
-			if (!make_pieces(printer, edges[i], filter))
+			if (!make_texts(printer, edges[i], filter))
 				break;
 			i--;
 			continue;
 		}
-		if (!text_reserve(&out, start.size + from->size + to->size + PIECE_SLACK))
+		if (!text_reserve(&out, start.size + from->size + to->size + TEXT_SLACK))
 			break;
 		char *end = copy(out.data + out.size, start, 64);
-		end = copy(end, *from, PIECE_SLACK);
-		out.size = copy(end, *to, PIECE_SLACK) - out.data;
+		end = copy(end, *from, TEXT_SLACK);
+		out.size = copy(end, *to, TEXT_SLACK) - out.data;
 	}
 	out.failed |= printer->out.failed;
 	printer->out = out;
 }
 
 /* Of the function that a call enters or a return leaves. NULL when memory runs out. */
-static const struct piece *call_name(struct printer *printer, struct call_edge edge)
+static const struct cached_text *call_name(struct printer *printer, struct call_edge edge)
 {
 	const struct graph *graph = printer->session->graph;
 	const struct block *from = graph_block(graph, edge.from), *to = graph_block(graph, edge.to);
 	bool enters = block_flags(from) & BRANCH_CALL;
-	struct piece *name = enters ? &printer->call_names.items[edge.to].to
-				    : &printer->call_names.items[edge.from].from;
+	struct cached_text *name = enters ? &printer->call_names.items[edge.to].to
+					  : &printer->call_names.items[edge.from].from;
 
 	if (unlikely(!name->data)) {
 		calls_put_name(printer, &printer->scratch, (enters ? to : from)->mapping,
@@ -134,40 +136,41 @@ static const struct piece *call_name(struct printer *printer, struct call_edge e
 
 static ALWAYS_INLINE char *put_spaces(char *out, size_t count)
 {
-	memset(out, ' ', PIECE_SLACK);
-	if (unlikely(count > PIECE_SLACK))
+	memset(out, ' ', TEXT_SLACK);
+	if (unlikely(count > TEXT_SLACK))
 		memset(out, ' ', count);
 	return out + count;
 }
 
-static void print_call(struct printer *printer, struct piece start, struct piece source,
+static void print_call(struct printer *printer, struct cached_text start, struct cached_text source,
 		       struct call_edge edge)
 {
-	const struct piece *name = call_name(printer, edge);
+	const struct cached_text *name = call_name(printer, edge);
 	if (!name)
 		return;
 
 	struct text *out = &printer->out;
 	size_t indent = name->size ? (size_t)CALL_INDENT * edge.level : 0;
 	size_t width = calls_fit(printer, indent + name->size);
-	if (!text_reserve(out, start.size + source.size + width + PIECE_SLACK))
+	if (!text_reserve(out, start.size + source.size + width + TEXT_SLACK))
 		return;
 
-	char *end = copy(copy(out->data + out->size, start, 64), source, PIECE_SLACK);
+	char *end = copy(copy(out->data + out->size, start, 64), source, TEXT_SLACK);
 	end = copy(put_spaces(end, indent), *name, COPY_SIZE);
 	end = put_spaces(end, width - indent - name->size);
 	*end++ = '\n';
 	out->size = end - out->data;
 }
 
-static void print_calls(struct printer *printer, struct piece start, const struct branch_run *run)
+static void print_calls(struct printer *printer, struct cached_text start,
+			const struct branch_run *run)
 {
 	const struct graph *graph = printer->session->graph;
 
 	printer->out.failed |= !vector_extend_to(&printer->call_names, graph_block_count(graph));
 	for (size_t i = 0; i < run->call_count && !printer->out.failed; i++) {
 		struct call_edge edge = run->calls[i];
-		struct piece *source = &printer->blocks.items[edge.from].from;
+		struct cached_text *source = &printer->blocks.items[edge.from].from;
 		if (unlikely(!source->data))
 			*source = make_source(printer, graph_block(graph, edge.from), run->filter);
 		if (source->data && source->data != filtered_out)
@@ -176,8 +179,8 @@ static void print_calls(struct printer *printer, struct piece start, const struc
 	}
 }
 
-/* Without a branch of its own, as whether a step is taken is just what cannot be predicted. */
-static size_t sift(uint32_t *block, const step_t *steps, size_t count, struct edge *edges)
+/* The loop has no `if`, because whether a step is taken is just what the CPU cannot predict. */
+static size_t collect_taken(uint32_t *block, const step_t *steps, size_t count, struct edge *edges)
 {
 	uint32_t from = *block;
 	size_t taken = 0;
@@ -225,7 +228,7 @@ void print_branch_run(struct sink *sink, const struct branch_run *run)
 
 	struct sample sample = {
 		.kind = SAMPLE_BRANCH, .context = run->context, .time = run->time, .period = 1};
-	struct piece start = line_start(printer, &sample);
+	struct cached_text start = line_start(printer, &sample);
 	printer->out.failed |=
 		!vector_extend_to(&printer->blocks, graph_block_count(printer->session->graph));
 	if (printer->layouts.synthesized[SAMPLE_BRANCH].fields & FIELD_CALLINDENT) {
@@ -234,10 +237,10 @@ void print_branch_run(struct sink *sink, const struct branch_run *run)
 	}
 
 	uint32_t block = run->first_block;
-	for (size_t done = 0; done < run->count && !printer->out.failed; done += SIFT_SIZE) {
-		struct edge edges[SIFT_SIZE];
-		size_t taken =
-			sift(&block, run->steps + done, MIN(run->count - done, SIFT_SIZE), edges);
+	for (size_t done = 0; done < run->count && !printer->out.failed; done += BATCH_SIZE) {
+		struct edge edges[BATCH_SIZE];
+		size_t taken = collect_taken(&block, run->steps + done,
+					     MIN(run->count - done, BATCH_SIZE), edges);
 		print_edges(printer, start, edges, taken, run->filter);
 		printer_write_if_full(printer);
 	}

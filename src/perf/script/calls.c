@@ -1,3 +1,4 @@
+/* The callindent field and --graph-function, which both follow the depth of calls. */
 #include "perf/script/printer.h"
 
 enum {

@@ -68,7 +68,7 @@ struct dlfilter_services {
 };
 
 /* 0 keeps the sample, more drops it, and less is an error. */
-typedef int dlfilter_judge_fn(void *data, const struct dlfilter_sample *sample, void *context);
+typedef int dlfilter_event_fn(void *data, const struct dlfilter_sample *sample, void *context);
 typedef int dlfilter_start_fn(void **data, void *context);
 typedef int dlfilter_stop_fn(void *data, void *context);
 typedef const char *dlfilter_describe_fn(const char **at_length);
@@ -78,7 +78,7 @@ struct dlfilter {
 	const struct dlfilter_options *options;
 	struct session *session;
 	void *library, *data;
-	dlfilter_judge_fn *early, *late;
+	dlfilter_event_fn *early, *late;
 
 	/* NULL outside a call of `early` or `late`. */
 	const struct dlfilter_subject *subject;
@@ -121,17 +121,6 @@ static const struct mapping *mapping_at(const struct dlfilter *filter, uint64_t 
 			       filter->subject->sample->context->task.space, address);
 }
 
-static void name_symbol(struct dlfilter_place *place, struct symbol symbol)
-{
-	if (!symbol.name)
-		return;
-	place->symbol = symbol.name;
-	place->symbol_offset = symbol.offset;
-	place->symbol_start = place->position - symbol.offset;
-	place->symbol_end = place->symbol_start + symbol.size;
-	place->symbol_binding = symbol.binding;
-}
-
 static struct dlfilter_place resolve(struct dlfilter *filter, uint64_t address)
 {
 	const struct mapping *mapping = mapping_at(filter, address);
@@ -145,7 +134,14 @@ static struct dlfilter_place resolve(struct dlfilter *filter, uint64_t address)
 
 	place.position = place.in_kernel ? address : mapping_offset(mapping, address);
 	place.file = image_name(mapping->image);
-	name_symbol(&place, mapping_symbol(mapping, address));
+	struct symbol symbol = mapping_symbol(mapping, address);
+	if (symbol.name) {
+		place.symbol = symbol.name;
+		place.symbol_offset = symbol.offset;
+		place.symbol_start = place.position - symbol.offset;
+		place.symbol_end = place.symbol_start + symbol.size;
+		place.symbol_binding = symbol.binding;
+	}
 	const struct binary_facts *facts = facts_of(filter, mapping->image);
 	if (facts) {
 		place.is_64_bit = facts->is_64_bit;
@@ -367,7 +363,7 @@ static void describe_synthesized(struct dlfilter_sample *shown, const struct sam
 	shown->call_chain = sample->call_chain;
 }
 
-struct hwt_error *dlfilter_judge(struct dlfilter *filter, const struct dlfilter_subject *subject,
+struct hwt_error *dlfilter_apply(struct dlfilter *filter, const struct dlfilter_subject *subject,
 				 bool *keep)
 {
 	const struct sample *sample = subject->sample;

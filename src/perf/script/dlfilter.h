@@ -1,4 +1,7 @@
-/* --dlfilter: a plugin, written for perf, that sees each sample and can drop it. */
+/*
+ * --dlfilter: a plugin, written for perf, that sees each sample and can drop it. dlfilter_open()
+ * loads and starts it, dlfilter_apply() shows it a sample, and dlfilter_close() stops it.
+ */
 #pragma once
 
 #include <stdio.h>
@@ -33,7 +36,7 @@ MUST_CHECK struct hwt_error *dlfilter_open(const struct dlfilter_options *option
 					   struct session *session, struct dlfilter **opened);
 
 /* Calls its filter_event_early(), and then filter_event() if the sample is still selected. */
-MUST_CHECK struct hwt_error *dlfilter_judge(struct dlfilter *filter,
+MUST_CHECK struct hwt_error *dlfilter_apply(struct dlfilter *filter,
 					    const struct dlfilter_subject *subject, bool *keep);
 
 /* Stops and unloads it. Takes NULL too. */

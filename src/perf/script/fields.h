@@ -1,4 +1,7 @@
-/* perf script's -F option: which fields each class of event shows. */
+/*
+ * perf script's -F option: which fields each class of event shows. Start from fields_default(),
+ * apply each argument with fields_parse(), and once the events are known, call fields_fit().
+ */
 #pragma once
 
 #include <linux/perf_event.h>

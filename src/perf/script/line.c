@@ -1,3 +1,4 @@
+/* Decides whether a sample is shown, and puts its line together in perf's order of fields. */
 #include <inttypes.h>
 
 #include "perf/perf_stacks.h"
@@ -36,7 +37,7 @@ static bool plugin_takes(struct printer *printer, const struct line *line, bool 
 	printer_write(printer);
 	bool keep = false;
 	struct hwt_error *error =
-		printer->error ? NULL : dlfilter_judge(printer->plugin, &subject, &keep);
+		printer->error ? NULL : dlfilter_apply(printer->plugin, &subject, &keep);
 	if (error)
 		printer_fail(printer, error);
 	return keep;
@@ -159,7 +160,7 @@ static bool move_time(const struct printer *printer, struct line_start *start, u
 	return true;
 }
 
-struct piece line_start(struct printer *printer, const struct sample *sample)
+struct cached_text line_start(struct printer *printer, const struct sample *sample)
 {
 	size_t index = synthesized_index(sample);
 	const struct line_layout *layout = &printer->layouts.synthesized[index];
@@ -169,7 +170,7 @@ struct piece line_start(struct printer *printer, const struct sample *sample)
 	uint64_t time = layout->fields & FIELD_TIME ? line_shown_time(printer, sample->time) : 0;
 
 	if (same_thread && start->period == sample->period && move_time(printer, start, time))
-		return (struct piece){text->data, text->size};
+		return (struct cached_text){text->data, text->size};
 
 	if (!same_thread) {
 		text->size = 0;
@@ -189,9 +190,9 @@ struct piece line_start(struct printer *printer, const struct sample *sample)
 	start->time = time;
 	start->period = sample->period;
 
-	text_reserve(text, PIECE_SLACK);
+	text_reserve(text, TEXT_SLACK);
 	printer->out.failed |= text->failed;
-	return (struct piece){text->data, text->size};
+	return (struct cached_text){text->data, text->size};
 }
 
 static void print_ip(struct printer *printer, const struct line *line)
@@ -335,7 +336,7 @@ void line_print_sample(struct sink *sink, const struct sample *sample)
 	if (!is_wanted(printer, &line))
 		return;
 
-	struct piece start = line_start(printer, sample);
+	struct cached_text start = line_start(printer, sample);
 	if (start.data)
 		text_append(&printer->out, start.data, start.size);
 	print_rest(printer, &line);

@@ -1,4 +1,8 @@
-/* The files, symbols and addresses whose samples the user wants to see. */
+/*
+ * What the user asks of `script`. The command line fills in a struct script_options for
+ * script_print(). Its place filter, from --dsos and --symbols, is asked about each sample's address
+ * with place_filter_takes().
+ */
 #pragma once
 
 #include "decode/selection.h"

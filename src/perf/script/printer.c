@@ -1,3 +1,7 @@
+/*
+ * The printer's output and caches, and the fields that describe an address: its symbol and file,
+ * alone or in a call chain, its instruction and its source line.
+ */
 #include "perf/script/printer.h"
 
 #include <errno.h>
@@ -31,25 +35,25 @@ void *printer_entry(struct printer *printer, struct table *table, uint64_t key0,
 }
 
 /* The text that `table` keeps for an address. `variant`, below 28, tells its forms apart. */
-static struct piece *printer_piece(struct printer *printer, struct table *table,
-				   const struct mapping *mapping, uint64_t address,
-				   unsigned variant)
+static struct cached_text *cached_text_at(struct printer *printer, struct table *table,
+					  const struct mapping *mapping, uint64_t address,
+					  unsigned variant)
 {
 	_Static_assert(sizeof(*mapping) >= 28, "the variants of two mappings must not meet");
 	return printer_entry(printer, table, address, (uintptr_t)mapping + variant,
-			     sizeof(struct piece));
+			     sizeof(struct cached_text));
 }
 
-struct piece printer_keep_scratch(struct printer *printer)
+struct cached_text printer_keep_scratch(struct printer *printer)
 {
 	struct text *scratch = &printer->scratch;
-	struct piece piece = {
+	struct cached_text cached = {
 		arena_string(&printer->arena, scratch->size ? scratch->data : "", scratch->size),
 		scratch->size};
 
 	scratch->size = 0;
-	printer->out.failed |= !piece.data;
-	return piece.data ? piece : (struct piece){0};
+	printer->out.failed |= !cached.data;
+	return cached.data ? cached : (struct cached_text){0};
 }
 
 void printer_write(struct printer *printer)
@@ -147,16 +151,16 @@ void line_print_place(struct printer *printer, uint32_t fields, const struct map
 {
 	unsigned variant = (fields & FIELD_SYMOFF ? 1 : 0) + (fields & FIELD_DSO ? 2 : 0) +
 			   (fields & FIELD_DSOFF ? 4 : 0);
-	struct piece *piece = fields & FIELD_SYM ? printer_piece(printer, &printer->places, mapping,
-								 address, variant)
-						 : NULL;
+	struct cached_text *cached = fields & FIELD_SYM ? cached_text_at(printer, &printer->places,
+									 mapping, address, variant)
+							: NULL;
 
-	if (piece && !piece->data) {
+	if (cached && !cached->data) {
 		line_put_place(&printer->scratch, fields, mapping, address);
-		*piece = printer_keep_scratch(printer);
+		*cached = printer_keep_scratch(printer);
 	}
-	if (piece && piece->data)
-		text_append(&printer->out, piece->data, piece->size);
+	if (cached && cached->data)
+		text_append(&printer->out, cached->data, cached->size);
 	else
 		line_put_place(&printer->out, fields, mapping, address);
 }
@@ -305,14 +309,14 @@ void code_print_instruction(struct printer *printer, uint32_t fields, const stru
 {
 	/* A mapping has the code of one architecture, which has three instruction sets. */
 	unsigned variant = (fields & INSTRUCTION_FIELDS) / FIELD_INSN * 3 + isa % 3;
-	struct piece *piece =
-		printer_piece(printer, &printer->instructions, mapping, address, variant);
-	if (piece && !piece->data) {
+	struct cached_text *cached =
+		cached_text_at(printer, &printer->instructions, mapping, address, variant);
+	if (cached && !cached->data) {
 		put_instruction(printer, fields, mapping, address, isa);
-		*piece = printer_keep_scratch(printer);
+		*cached = printer_keep_scratch(printer);
 	}
-	if (piece && piece->size)
-		text_append(&printer->out, piece->data, piece->size);
+	if (cached && cached->size)
+		text_append(&printer->out, cached->data, cached->size);
 }
 
 static void put_source_line(struct printer *printer, const struct mapping *mapping,
@@ -337,16 +341,16 @@ static void put_source_line(struct printer *printer, const struct mapping *mappi
 void code_print_source_line(struct printer *printer, const char *prefix,
 			    const struct mapping *mapping, uint64_t address)
 {
-	struct piece *piece =
-		mapping ? printer_piece(printer, &printer->source_lines, mapping, address, 0)
+	struct cached_text *cached =
+		mapping ? cached_text_at(printer, &printer->source_lines, mapping, address, 0)
 			: NULL;
-	if (piece && !piece->data) {
+	if (cached && !cached->data) {
 		put_source_line(printer, mapping, address);
-		*piece = printer_keep_scratch(printer);
+		*cached = printer_keep_scratch(printer);
 	}
-	if (piece && piece->size) {
+	if (cached && cached->size) {
 		text_puts(&printer->out, prefix);
-		text_append(&printer->out, piece->data, piece->size);
+		text_append(&printer->out, cached->data, cached->size);
 	}
 }
 

@@ -1,12 +1,10 @@
 /*
- * The state of `script`, shared by these files:
+ * The state of `script`, private to this folder. script.c sets up a struct printer and feeds it
+ * samples. line.c puts a sample's line together from the fields that printer.c, words.c, calls.c
+ * and branch_stack.c print. branches.c is a faster way for whole runs of branches.
  *
- *   script.c       takes samples and records, and sends the text on its way;
- *   line.c         puts one sample's line together, from the fields that the next three print;
- *   places.c       addresses, symbols and call chains;
- *   code_fields.c  instructions and source lines;
- *   branch_stack.c last branches;
- *   branches.c     prints runs of branches from pieces that it keeps for each block.
+ * All of them append to `out`. When memory runs out they set its `failed`, and printer_write()
+ * turns that into the error.
  */
 #pragma once
 
@@ -19,7 +17,8 @@
 #include "perf/synthesized.h"
 
 enum {
-	PIECE_SLACK = 96,
+	/* How far branches.c may read past the end of a text, as it copies fixed amounts. */
+	TEXT_SLACK = 96,
 	PRINTER_WRITE_SIZE = 128 * 1024,
 	/* The columns for each level of calls. */
 	CALL_INDENT = 4,
@@ -56,18 +55,18 @@ struct line_start {
 	size_t thread_size, time_end;
 };
 
-/* A piece of a line. It can be read up to PIECE_SLACK bytes past its end. */
-struct piece {
+/* Part of a line, formatted once and copied many times. `data` is NULL until then. */
+struct cached_text {
 	const char *data;
 	size_t size;
 };
 
-struct block_pieces {
+struct block_texts {
 	/* As the source of a branch, and as its target. NULL until needed. */
-	struct piece from, to;
+	struct cached_text from, to;
 };
 
-typedef VECTOR(struct block_pieces) block_pieces_t;
+typedef VECTOR(struct block_texts) block_texts_t;
 
 /* A sample on its way to being printed, whether it was recorded or made from the trace. */
 struct line {
@@ -90,7 +89,7 @@ struct printer {
 	const struct script_options *options;
 	struct line_layouts layouts;
 	int fd;
-	/* A plugin prints there too, and the program guards a terminal there. */
+	/* The text goes through `stdout`, which a plugin shares and where a terminal is guarded. */
 	bool uses_stdout;
 	struct text out;
 	struct hwt_error *error;
@@ -98,16 +97,16 @@ struct printer {
 	bool filters;
 	/* NULL without --dlfilter. */
 	struct dlfilter *plugin;
-	/* The first of the sideband that has not had its turn. */
+	/* The first of the sideband's records that is still to be printed or skipped. */
 	moment_t next_record;
 	/* What relative times count from. 0 before the first. */
 	uint64_t time_origin;
 
 	struct line_start starts[SYNTHESIZED_EVENTS];
-	/* Of struct piece, by address and mapping. */
+	/* Of struct cached_text, by address and mapping. */
 	struct table places, instructions, source_lines;
 	/* By block id: the halves of a branch's line, and the names that callindent shows. */
-	block_pieces_t blocks, call_names;
+	block_texts_t blocks, call_names;
 	/* Of struct call_name, by address and mapping. */
 	struct table callees;
 	/* By thread: the source line that it showed last, and its struct graph_state. */
@@ -122,7 +121,7 @@ struct printer {
 	/* Holds the entries of all the tables. */
 	struct arena arena;
 	struct text scratch;
-	/* That of the recorded sample at hand, if it had to be put together. */
+	/* The call chain of the current recorded sample, if it had deferred frames to join. */
 	struct text call_chain;
 };
 
@@ -134,7 +133,7 @@ void printer_fail(struct printer *printer, struct hwt_error *error);
 void *printer_entry(struct printer *printer, struct table *table, uint64_t key0, uint64_t key1,
 		    size_t size);
 /* Moves the scratch text to where it stays. Empty when memory runs out. */
-struct piece printer_keep_scratch(struct printer *printer);
+struct cached_text printer_keep_scratch(struct printer *printer);
 
 /* Writes the text out once there is enough of it. */
 void printer_write(struct printer *printer);
@@ -215,8 +214,8 @@ void branch_stack_print_code(struct printer *printer, const struct line *line);
 
 /* line.c */
 
-/* The fields before the flags. The text can be read PIECE_SLACK bytes past its end. */
-struct piece line_start(struct printer *printer, const struct sample *sample);
+/* The fields before the flags. The text can be read TEXT_SLACK bytes past its end. */
+struct cached_text line_start(struct printer *printer, const struct sample *sample);
 void line_print_sample(struct sink *sink, const struct sample *sample);
 void line_print_recorded(struct sink *sink, const struct record *record, moment_t moment);
 
@@ -226,6 +225,6 @@ void line_put_record_start(struct printer *printer, const struct line_layout *la
 
 /* branches.c */
 
-/* Whether the options let a line be made of such pieces. */
+/* Whether the options let a line be made of the texts that are kept for each block. */
 bool can_print_branch_runs(const struct printer *printer);
 void print_branch_run(struct sink *sink, const struct branch_run *run);

@@ -1,4 +1,7 @@
-/* `script`: the samples of a recording as text, in the words and columns of `perf script`. */
+/*
+ * `script`: the samples of a recording as text, in the words and columns of `perf script`. Open a
+ * session with sequence_decode_options(), fill in the options, and call script_print().
+ */
 #pragma once
 
 #include "decode/session.h"

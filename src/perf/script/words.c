@@ -1,3 +1,4 @@
+/* perf's words for a branch's flags and for the payload of an event. */
 #include <inttypes.h>
 
 #include "perf/sample_raw.h"

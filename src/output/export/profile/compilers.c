@@ -1,4 +1,4 @@
-/* What BOLT, llvm-profgen and AutoFDO want of a profile, and by which addresses. */
+/* Writes and reads the text of BOLT, llvm-profgen and AutoFDO, each in its own addresses. */
 #include <inttypes.h>
 
 #include "output/export/profile/writers.h"

@@ -65,10 +65,8 @@ static struct hwt_error *refuse_other_build(const struct profiles *profiles,
 static struct hwt_error *explain_absence(const struct profiles *profiles,
 					 const struct binary_file *binary)
 {
-	if (!profiles->all.count)
-		return error_nothing_ran();
-
-	struct hwt_error *error = refuse_other_build(profiles, binary);
+	struct hwt_error *error =
+		profiles->all.count ? refuse_other_build(profiles, binary) : error_nothing_ran();
 	if (error)
 		return error;
 	return error_wrap(offer_binaries(profiles, "it did not run"), "the profile of %s is empty",
@@ -237,7 +235,7 @@ static bool is_called(const char *recorded, const char *given)
 	       (*given != '/' && !strcmp(base_name(recorded), base_name(given)));
 }
 
-/* Such a file can be an unstripped copy. */
+/* It goes by build id, so that an unstripped copy counts too. */
 static bool is_build_of(const char *path, const struct image *image)
 {
 	struct binary_file file;

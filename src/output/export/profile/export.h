@@ -1,4 +1,8 @@
-/* The formats of `export` that count: they choose a binary, and hand its profile to a writer. */
+/*
+ * The formats of `export` that hold the counts of one binary. Each chooses the binary, opens it,
+ * and hands its profile to a function of writers.h. The table of formats calls those that take a
+ * session, and `merge` calls export_profile() with counts that it has added up.
+ */
 #pragma once
 
 #include "output/export/formats.h"

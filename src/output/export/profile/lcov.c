@@ -5,7 +5,7 @@
 
 #include "analysis/profile/coverage.h"
 
-/* Items in a row. */
+/* Consecutive items of the coverage. */
 struct slice {
 	const struct covered *begin, *end;
 };
@@ -20,8 +20,7 @@ static void write_name(struct text *out, const char *name, const char *separator
 	}
 }
 
-/* Ends a line. A name must be unique in its file, which those of overloads and lambdas may not be.
- */
+/* A name must be unique in its file, so overloads and lambdas get their line number too. */
 static void write_function_name(struct text *out, struct slice all, const struct covered *item)
 {
 	write_name(out, item->name, ",");

@@ -1,4 +1,7 @@
-/* The formats that are made of one binary's profile. None of them needs the recording. */
+/*
+ * Turns one binary's profile into the text that a compiler or lcov reads. profile_write_addresses()
+ * and profile_write_lcov() need only the profile and the binary, not the recording.
+ */
 #pragma once
 
 #include "analysis/profile/profile.h"
@@ -27,21 +30,24 @@ enum address_list {
 	ADDRESS_LISTS,
 };
 
-/* In a tool's own addresses. A zeroed one is empty. */
+/*
+ * A compiler's text, as numbers in its own addresses. Each pair of addresses comes once and in
+ * order, so `merge` can read the texts of some parts, add them and write the text of the whole.
+ */
 struct address_counts {
 	profile_counts_t lists[ADDRESS_LISTS];
 };
 
-/* Both are settled. False when memory runs out. */
+/* Both are sorted, as they are once read. False when memory runs out. */
 MUST_CHECK bool address_counts_add(struct address_counts *sum, const struct address_counts *more);
 
 void address_counts_write(const struct address_counts *counts, enum profile_format format,
 			  struct text *out);
 
-/* By its first line. */
+/* Whether it is a compiler's text, to judge by its first line. */
 bool is_address_text(struct bytes text);
 
-/* Fills empty counts and settles them. They need freeing even if this fails. */
+/* Fills empty counts and sorts them. They need freeing even if this fails. */
 MUST_CHECK struct hwt_error *address_counts_read(struct bytes text, enum profile_format *format,
 						 struct address_counts *counts);
 
