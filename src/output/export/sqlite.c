@@ -1,4 +1,7 @@
-/* The database of calls. docs/formats.md has its schema, and a break raises user_version. */
+/*
+ * An SQLite database of calls. docs/formats.md has its schema. A change that would break its
+ * readers must raise user_version.
+ */
 #include <errno.h>
 #include <sqlite3.h>
 #include <stdio.h>
@@ -12,9 +15,7 @@
 #include "output/export/formats.h"
 #include "output/plain_text.h"
 
-/* A new SQLite database in an output file. The library is loaded only when one is opened. */
-
-/* Each is a member of struct sqlite_file, without its prefix. */
+/* The library is loaded only when it is needed. Each function is a member of struct sqlite_file. */
 #define SQLITE_FUNCTIONS(X)                                                                        \
 	X(vfs_find)                                                                                \
 	X(vfs_register)                                                                            \
@@ -52,7 +53,6 @@ struct sqlite_file {
  * SQLite opens files by name, and an output file has none until it is whole. So SQLite gets a file
  * system of one file, which needs no journal, lock or sync, as nobody else can see it.
  */
-
 struct handle {
 	sqlite3_file base;
 	struct sqlite_file *file;

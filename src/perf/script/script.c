@@ -15,6 +15,7 @@ struct planner {
 	struct fields fields;
 	bool fitted[CLASS_COUNT];
 	int name_width;
+	/* The trace's samples show their time only if -F asks for it. */
 	bool hides_time;
 	/* Some event so far has call chains. */
 	bool has_call_chains;
@@ -37,7 +38,8 @@ static bool shows_call_chain(const struct planner *planner, const struct event *
 }
 
 /* In perf the first event of a class decides which fields the whole class can show. */
-static struct hwt_error *consider(struct planner *planner, const struct event *event)
+static struct hwt_error *consider(struct planner *planner, const struct event *event,
+				  bool is_synthesized)
 {
 	unsigned class = fields_class_of(&event->attr);
 	struct field_choice *choice = &planner->fields.classes[class];
@@ -50,9 +52,15 @@ static struct hwt_error *consider(struct planner *planner, const struct event *e
 		choice->shown |= FIELD_IP | FIELD_SYM | FIELD_SYMOFF | FIELD_DSO;
 	if (!first || (class == PERF_TYPE_SOFTWARE && event->attr.config == PERF_COUNT_SW_DUMMY))
 		return NULL;
-	if (planner->hides_time && !(choice->demanded & FIELD_TIME))
+	if (is_synthesized && planner->hides_time && !(choice->demanded & FIELD_TIME))
 		choice->shown &= ~FIELD_TIME;
-	return fields_fit(choice, event->attr.sample_type, event->name);
+
+	struct hwt_error *error = fields_fit(choice, event->attr.sample_type, event->name);
+	/* Once there are call chains, perf gives the trace's classes ip and sym, whatever -F says.
+	 */
+	if (is_synthesized && planner->has_call_chains)
+		choice->shown |= (FIELD_IP | FIELD_SYM) & ~choice->refused;
+	return error;
 }
 
 static bool is_page_fault(const struct perf_event_attr *attr)
@@ -88,19 +96,6 @@ static struct line_layout lay_out(const struct planner *planner, const struct ev
 	};
 }
 
-/* Once there are call chains, perf gives the trace's classes ip and sym, whatever -F says. */
-static struct hwt_error *consider_synthesized(struct planner *planner, const struct event *event)
-{
-	unsigned class = fields_class_of(&event->attr);
-	struct field_choice *choice = &planner->fields.classes[class];
-	bool first = !planner->fitted[class];
-	struct hwt_error *error = consider(planner, event);
-
-	if (first && planner->has_call_chains)
-		choice->shown |= (FIELD_IP | FIELD_SYM) & ~choice->refused;
-	return error;
-}
-
 /* A bare trace has no threads, so by default its lines name none. */
 static void drop_threads(struct fields *fields)
 {
@@ -110,32 +105,13 @@ static void drop_threads(struct fields *fields)
 	}
 }
 
-static struct hwt_error *consider_all(struct planner *planner, const struct session *session,
-				      const struct synthesized_events *synthesized)
-{
-	const struct recording *recording = session->recording;
-	struct hwt_error *error = NULL;
-
-	if (!recording->events.count)
-		drop_threads(&planner->fields);
-	for (size_t i = 0; !error && i < recording->events.count; i++) {
-		struct event event =
-			as_shown(&planner->options->itrace, recording->events.items[i]);
-		error = consider(planner, &event);
-	}
-	planner->hides_time = session->decoder->time_is_optional;
-	for (size_t i = 0; !error && i < SYNTHESIZED_EVENTS; i++)
-		if (synthesized->events[i].name)
-			error = consider_synthesized(planner, &synthesized->events[i]);
-	return error;
-}
-
 static struct hwt_error *line_layouts_init(struct line_layouts *layouts,
 					   const struct session *session,
 					   const struct script_options *options)
 {
 	const struct recording *recording = session->recording;
-	struct planner planner = {.options = options, .fields = options->fields};
+	struct planner planner = {options, options->fields,
+				  .hides_time = session->decoder->time_is_optional};
 
 	*layouts = (struct line_layouts){
 		.recorded = calloc(recording->events.count + 1, sizeof(struct line_layout))};
@@ -143,7 +119,16 @@ static struct hwt_error *line_layouts_init(struct line_layouts *layouts,
 		return error_no_memory();
 	synthesized_events_init(&layouts->events, session, &options->itrace);
 
-	struct hwt_error *error = consider_all(&planner, session, &layouts->events);
+	struct hwt_error *error = NULL;
+	if (!recording->events.count)
+		drop_threads(&planner.fields);
+	for (size_t i = 0; !error && i < recording->events.count; i++) {
+		struct event event = as_shown(&options->itrace, recording->events.items[i]);
+		error = consider(&planner, &event, false);
+	}
+	for (size_t i = 0; !error && i < SYNTHESIZED_EVENTS; i++)
+		if (layouts->events.events[i].name)
+			error = consider(&planner, &layouts->events.events[i], true);
 	if (error)
 		return error;
 
