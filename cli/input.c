@@ -21,7 +21,7 @@ struct input input_default(const struct global_options *global)
 {
 	return (struct input){
 		.path = "perf.data",
-		.work.jobs = usable_cpus(),
+		.selection.work.jobs = usable_cpus(),
 		.search.build_id_directory = global->build_id_directory,
 		.has_default_cache = global->is_default_directory,
 	};
@@ -258,7 +258,7 @@ const struct cli_option selection_options[] = {
 const struct cli_option time_options[] = {
 	{"time", 0, "RANGES",
 	 "START,STOP in seconds, with spaces between ranges;\nor shares of the trace, as 10%/2 or 0%-10%,90%-100%",
-	 take_string, offsetof(struct input, time)},
+	 take_string, offsetof(struct input, selection.times)},
 	{0},
 };
 
@@ -273,6 +273,24 @@ static struct hwt_error *take_jobs(void *target, const char *argument)
 	struct hwt_error *error = take_u32(target, argument);
 	return error || *(uint32_t *)target ? error : error_new(HWT_ERROR_USAGE, "the least is 1");
 }
+
+static struct hwt_error *take_shard(void *target, const char *argument)
+{
+	uint64_t numbers[2];
+	struct hwt_error *error = parse_numbers(argument, 2, UINT32_MAX, numbers);
+	if (error)
+		return error;
+
+	if (!numbers[0] || numbers[0] > numbers[1])
+		return error_new(HWT_ERROR_USAGE, "shards are counted from 1: K goes from 1 to N");
+	*(struct shard *)target = (struct shard){numbers[0] - 1, numbers[1]};
+	return NULL;
+}
+
+const struct cli_option shard_options[] = {
+	{"shard", 0, "K/N", "only part K of N, counted from 1, for hwtrace merge", take_shard, 0},
+	{0},
+};
 
 const struct cli_option work_options[] = {
 	{"jobs", 'j', "N", "decode on so many threads (default: all CPUs)", take_jobs,

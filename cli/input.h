@@ -31,10 +31,6 @@ struct input {
 	const char *buffer;
 	struct raw_trace raw;
 	struct selection selection;
-	const char *time;
-	struct work_options work;
-	/* The seconds in `time` count from the first sample. */
-	bool time_is_relative;
 	bool strict;
 	/* The command's own output has put the summary on the terminal. */
 	bool has_shown_gaps;
@@ -53,7 +49,7 @@ struct input {
 };
 
 extern const struct cli_option input_options[], code_options[], selection_options[], time_options[],
-	gap_options[], work_options[];
+	gap_options[], work_options[], shard_options[];
 
 /* Takes a name_list. */
 struct hwt_error *take_names(void *target, const char *argument);
@@ -65,8 +61,13 @@ struct hwt_error *take_image(void *target, const char *argument);
 struct option_group raw_options(struct input *input);
 
 #define INPUT_GROUPS(input) {"Input", input_options, input}, raw_options(input)
+/* Only the commands that count can take a shard. */
+#define SHARD_GROUP(input)                                                                         \
+	{                                                                                          \
+		"Sharing the work among machines", shard_options, &(input)->selection.work.shard   \
+	}
 #define DECODE_GROUPS(input)                                                                       \
-	INPUT_GROUPS(input), {"Threads", work_options, &(input)->work},                            \
+	INPUT_GROUPS(input), {"Threads", work_options, &(input)->selection.work},                  \
 		{"Choosing times", time_options, input},                                           \
 		{"Choosing threads", selection_options, &(input)->selection},                      \
 		{"Gaps", gap_options, input},                                                      \

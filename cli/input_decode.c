@@ -23,13 +23,14 @@ static void warn_of_times_outside(const struct input *input)
 	    vector_last(&session->windows)->first <= span.last)
 		return;
 
-	if (input->time_is_relative)
+	if (input->selection.times_are_relative)
 		span = (struct window){0, span.last - span.first};
 	fprintf(stderr,
 		"hwtrace: warning: --time %s has a range outside the trace, which spans %" PRIu64
 		".%09" PRIu64 ",%" PRIu64 ".%09" PRIu64 "%s\n",
-		input->time, span.first / second, span.first % second, span.last / second,
-		span.last % second, input->time_is_relative ? " with --reltime" : "");
+		input->selection.times, span.first / second, span.first % second,
+		span.last / second, span.last % second,
+		input->selection.times_are_relative ? " with --reltime" : "");
 }
 
 struct hwt_error *input_select(struct input *input)
@@ -43,18 +44,15 @@ struct hwt_error *input_select(struct input *input)
 	if (!(input->prints_as_it_goes || input->session.inputs.options.log.to_stdout) ||
 	    !isatty(STDOUT_FILENO))
 		progress_start(&input->bar, &input->session);
-	if (input->time && input->work.shard.count)
+	if (input->selection.times && input->selection.work.shard.count)
 		return error_new(HWT_ERROR_USAGE, "--shard does not go with --time");
 
-	input->selection.times = input->time;
-	input->selection.times_are_relative = input->time_is_relative;
-	input->selection.work = input->work;
 	struct hwt_error *error = session_select(&input->session, &input->selection);
-	if (!input->time)
+	if (!input->selection.times)
 		return error;
 	if (!error)
 		warn_of_times_outside(input);
-	return error_wrap(error, "--time %s", input->time);
+	return error_wrap(error, "--time %s", input->selection.times);
 }
 
 static struct hwt_error *print_gaps(const struct losses *losses)
@@ -105,7 +103,8 @@ static struct hwt_error *sum_up_gaps(const struct input *input)
 static bool is_no_trace(const struct input *input)
 {
 	return !input->session.has_flow && input->raw.kind != TRACE_NONE &&
-	       input->session.progress && !input->time && input->work.shard.count <= 1;
+	       input->session.progress && !input->selection.times &&
+	       input->selection.work.shard.count <= 1;
 }
 
 struct hwt_error *input_finish(struct input *input, struct hwt_error *error)

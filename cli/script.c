@@ -206,7 +206,7 @@ static struct hwt_error *print_samples(struct input *input, struct script_argume
 	decode.need = arguments->no_itrace ? TRACE_UNWANTED : TRACE_OR_ITS_SAMPLES;
 	options->is_for_terminal = isatty(STDOUT_FILENO);
 	input->prints_as_it_goes = true;
-	input->time_is_relative = options->relative_times;
+	input->selection.times_are_relative = options->relative_times;
 
 	struct hwt_error *error = input_open_session(input, &decode);
 	if (!error && arguments->header)

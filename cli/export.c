@@ -1,82 +1,9 @@
-/* `hwtrace stat` and `hwtrace export`: the commands that can take a shard for `merge` to add up. */
-#include <unistd.h>
-
+/* `hwtrace export`. */
+#include "output/export/export.h"
 #include "base/nearest.h"
 #include "base/text.h"
-#include "decode/shard.h"
 #include "input.h"
-#include "output/export/export.h"
-#include "output/stat.h"
 #include "perf/error_limits.h"
-
-/* --shard, which only the commands that count can take. */
-#define SHARD_GROUP(input)                                                                         \
-	{                                                                                          \
-		"Sharing the work among machines", shard_options, &(input)->work.shard             \
-	}
-
-static struct hwt_error *take_shard(void *target, const char *argument)
-{
-	uint64_t numbers[2];
-	struct hwt_error *error = parse_numbers(argument, 2, UINT32_MAX, numbers);
-	if (error)
-		return error;
-
-	if (!numbers[0] || numbers[0] > numbers[1])
-		return error_new(HWT_ERROR_USAGE, "shards are counted from 1: K goes from 1 to N");
-	*(struct shard *)target = (struct shard){numbers[0] - 1, numbers[1]};
-	return NULL;
-}
-
-static const struct cli_option shard_options[] = {
-	{"shard", 0, "K/N", "only part K of N, counted from 1, for hwtrace merge", take_shard, 0},
-	{0},
-};
-
-static const struct cli_option stat_options[] = {
-	{"json", 0, NULL, "print one JSON object", take_flag, 0},
-	{0},
-};
-
-static struct hwt_error *print_counts(struct input *input, bool json)
-{
-	struct hwt_error *error = input_open_session(input, &(struct decode_options){0});
-	if (error)
-		return error;
-
-	struct statistics statistics = {0};
-	struct error_limits limits = error_limits_of(&input->session);
-	error = counts_gather(&statistics, &input->session, &limits.filter, NULL);
-	if (!error)
-		error = (json ? stat_print_json : stat_print)(&statistics, stdout);
-	input->has_shown_gaps = !json && isatty(STDOUT_FILENO) && isatty(STDERR_FILENO);
-	statistics_free(&statistics);
-	error_limits_free(&limits);
-	return error;
-}
-
-static struct hwt_error *run_stat(int argc, char **argv, const struct global_options *global)
-{
-	struct input input = input_default(global);
-	bool json = false;
-	const struct option_group groups[] = {
-		{"Output", stat_options, &json}, SHARD_GROUP(&input), DECODE_GROUPS(&input)};
-	const struct usage usage = {
-		.synopsis = "stat [OPTIONS]",
-		.description = "Decodes a recording and counts what ran, and what was lost.",
-		.examples = "  hwtrace stat\n"
-			    "  hwtrace stat -i run.data --symfs sysroot --json\n",
-		.groups = groups,
-		.group_count = ARRAY_SIZE(groups),
-	};
-
-	struct hwt_error *error = options_parse(&usage, argc, argv);
-	if (!error)
-		error = print_counts(&input, json);
-	return input_finish(&input, error);
-}
-
-const struct command stat_command = {"stat", "count instructions, branches and losses", run_stat};
 
 struct export_arguments {
 	const struct export_format *format;
@@ -165,7 +92,7 @@ static struct hwt_error *check_arguments(const struct input *input,
 					 const struct export_arguments *arguments)
 {
 	unsigned unused = arguments->request.given & ~arguments->format->options;
-	if (input->work.shard.count && !(arguments->format->options & EXPORT_SHARD))
+	if (input->selection.work.shard.count && !(arguments->format->options & EXPORT_SHARD))
 		return error_new(
 			HWT_ERROR_USAGE,
 			"the format %s cannot take --shard: its calls need the whole trace",
@@ -201,7 +128,7 @@ static struct hwt_error *export(struct input *input, const struct export_argumen
 	return error;
 }
 
-static struct hwt_error *run_export(int argc, char **argv, const struct global_options *global)
+static struct hwt_error *run(int argc, char **argv, const struct global_options *global)
 {
 	struct input input = input_default(global);
 	struct export_arguments arguments = {.request.warn = input_warn};
@@ -233,5 +160,4 @@ static struct hwt_error *run_export(int argc, char **argv, const struct global_o
 	return error;
 }
 
-const struct command export_command = {"export", "write a timeline, a profile or coverage",
-				       run_export};
+const struct command export_command = {"export", "write a timeline, a profile or coverage", run};
