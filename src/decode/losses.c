@@ -5,8 +5,8 @@
 #include "base/digest.h"
 #include "base/text.h"
 #include "image/image_set.h"
+#include "image/locate/identity.h"
 #include "image/locate/locate.h"
-#include "image/locate/stand_in_id.h"
 #include "input/perf/queues.h"
 
 static const char *copy_string(struct arena *arena, const char *string)

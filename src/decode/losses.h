@@ -7,8 +7,8 @@
  */
 #pragma once
 
-#include "base/arena.h"
 #include "base/build_id.h"
+#include "base/memory.h"
 #include "base/table.h"
 #include "decode/selection.h"
 

@@ -2,7 +2,7 @@
 
 #include <pthread.h>
 
-#include "base/pages.h"
+#include "base/memory.h"
 
 /*
  * The index finds a block by its place. Blocks are met near one another, so neighbours in the code

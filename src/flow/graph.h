@@ -8,9 +8,9 @@
  */
 #pragma once
 
-#include "base/arena.h"
 #include "base/error.h"
 #include "base/limits.h"
+#include "base/memory.h"
 #include "base/vector.h"
 #include "flow/block.h"
 #include "process/history.h"

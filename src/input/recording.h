@@ -8,8 +8,8 @@
 
 #include <time.h>
 
-#include "base/arena.h"
 #include "base/error.h"
+#include "base/memory.h"
 #include "base/pager.h"
 #include "base/timebase.h"
 #include "base/vector.h"

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "base/arena.h"
+#include "base/memory.h"
 #include "base/table.h"
 #include "base/vector.h"
 #include "image/image.h"

@@ -11,7 +11,7 @@
 #include "base/nearest.h"
 #include "base/text.h"
 #include "image/kernel/kallsyms.h"
-#include "image/symbols/symbol_list.h"
+#include "image/symbols/symbol_elf.h"
 
 /* Address filters as the user writes them: ACTION PLACE [/ PLACE] [@FILE], one after another. */
 

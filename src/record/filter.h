@@ -7,8 +7,8 @@
 
 #include <stdint.h>
 
-#include "base/arena.h"
 #include "base/error.h"
+#include "base/memory.h"
 #include "base/vector.h"
 
 enum filter_action {

@@ -9,9 +9,8 @@
 #include "base/output_file.h"
 #include "base/path.h"
 #include "base/thread.h"
-#include "image/locate/binary_traits.h"
+#include "image/locate/identity.h"
 #include "image/locate/locate.h"
-#include "image/locate/stand_in_id.h"
 
 enum {
 	/* A file of this size is copied in about a millisecond. */

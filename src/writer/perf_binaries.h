@@ -6,8 +6,8 @@
  */
 #pragma once
 
-#include "base/arena.h"
 #include "base/build_id.h"
+#include "base/memory.h"
 #include "base/reader.h"
 #include "base/table.h"
 #include "base/text.h"

@@ -9,8 +9,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "base/arena.h"
 #include "base/compiler.h"
+#include "base/memory.h"
 
 enum {
 	/* Each doubling has 64 buckets, so a bucket's durations differ by less than 1.6%. */

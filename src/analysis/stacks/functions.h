@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "base/arena.h"
+#include "base/memory.h"
 #include "base/table.h"
 #include "base/vector.h"
 #include "flow/block.h"

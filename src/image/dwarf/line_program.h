@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "base/arena.h"
+#include "base/memory.h"
 #include "image/dwarf/dwarf_file.h"
 #include "image/elf_file.h"
 

@@ -6,7 +6,7 @@
 
 #include <elfutils/libdw.h>
 
-#include "base/arena.h"
+#include "base/memory.h"
 #include "base/table.h"
 #include "image/image.h"
 

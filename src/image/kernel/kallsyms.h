@@ -5,7 +5,7 @@
 #pragma once
 
 #include "image/image_data.h"
-#include "image/symbols/symbol_list.h"
+#include "image/symbols/symbol_elf.h"
 
 #define RUNNING_DIRECTORY "/proc"
 #define RUNNING_KALLSYMS RUNNING_DIRECTORY "/kallsyms"

@@ -13,7 +13,7 @@
 
 #include "base/library.h"
 #include "base/thread.h"
-#include "image/locate/stand_in_id.h"
+#include "image/locate/identity.h"
 
 struct client_library {
 	__typeof__(debuginfod_begin) *begin;

@@ -9,9 +9,8 @@
 
 #include "base/file.h"
 #include "base/path.h"
-#include "image/locate/binary_traits.h"
 #include "image/locate/debuginfod.h"
-#include "image/locate/stand_in_id.h"
+#include "image/locate/identity.h"
 
 #define DEBUG_ROOT "/usr/lib/debug"
 

@@ -7,8 +7,8 @@
  */
 #pragma once
 
-#include "base/arena.h"
 #include "base/compiler.h"
+#include "base/memory.h"
 
 struct symbol_entry {
 	uint64_t start, end;

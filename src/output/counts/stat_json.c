@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "base/arena.h"
 #include "base/build_id.h"
+#include "base/memory.h"
 #include "image/locate/locate.h"
 #include "output/plain_text.h"
 

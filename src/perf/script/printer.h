@@ -8,8 +8,8 @@
  */
 #pragma once
 
-#include "arch/disassemble.h"
-#include "base/arena.h"
+#include "arch/arch.h"
+#include "base/memory.h"
 #include "base/table.h"
 #include "base/text.h"
 #include "image/dwarf/source_files.h"

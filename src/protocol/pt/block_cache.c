@@ -1,6 +1,6 @@
 #include "protocol/pt/block_cache.h"
 
-#include "base/pages.h"
+#include "base/memory.h"
 
 /* Room costs only addresses until it is used, and a table that is outgrown is planned anew. */
 enum {

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "base/arena.h"
+#include "base/memory.h"
 #include "base/table.h"
 #include "record/hardware/plan.h"
 #include "record/hardware/procfs.h"

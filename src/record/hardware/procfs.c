@@ -12,7 +12,7 @@
 #include "base/file.h"
 #include "base/output_file.h"
 #include "base/path.h"
-#include "image/kernel/kcore_excerpt.h"
+#include "image/kernel/running_kernel.h"
 
 static const char kernel_name[] = "[kernel.kallsyms]";
 

@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "base/arena.h"
+#include "base/memory.h"
 #include "unit.h"
 
 static void check_filled(const uint8_t *object, size_t size, uint8_t value)

@@ -6,8 +6,8 @@
 #include "analysis/profile/edges.h"
 #include "base/output_file.h"
 #include "base/path.h"
+#include "image/locate/identity.h"
 #include "image/locate/locate.h"
-#include "image/locate/stand_in_id.h"
 #include "input/jitdump.h"
 #include "output/loss_summary.h"
 

@@ -1,4 +1,0 @@
-/* Superseded by arch/arch.h. */
-#pragma once
-
-#include "arch/arch.h"
