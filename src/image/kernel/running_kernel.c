@@ -367,7 +367,7 @@ static struct bytes read_contents(const char *path, struct text *room)
 	return (struct bytes){(const uint8_t *)room->data, room->size};
 }
 
-static struct build_id build_id_at(const char *notes)
+struct build_id running_build_id(const char *notes)
 {
 	struct text room = {0};
 	struct build_id id = build_id_in_notes(reader_of(read_contents(notes, &room)));
@@ -415,7 +415,7 @@ static bool is_replaced(const struct image *module)
 			 (int)strcspn(name, "]"), name))
 		return false;
 
-	struct build_id running = build_id_at(notes);
+	struct build_id running = running_build_id(notes);
 	return running.size && !build_id_matches(&module->build_id, &running);
 }
 
@@ -473,7 +473,7 @@ static void compare_with_running(struct image_set *set)
 	if (recording_is_emulated(set->recording) || (!set->kernel && !set->unidentified_vdso))
 		return;
 
-	struct build_id running = build_id_at("/sys/kernel/notes");
+	struct build_id running = running_build_id("/sys/kernel/notes");
 	if (set->kernel)
 		compare_kernel(set, &running);
 	if (set->unidentified_vdso && has_our_vdso(set, &running))

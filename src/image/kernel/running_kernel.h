@@ -30,3 +30,6 @@ typedef VECTOR(struct mapping) kcore_segments_t;
  * False when memory runs out.
  */
 MUST_CHECK bool kcore_adopt(struct image_set *set, kcore_segments_t *segments);
+
+/* From the file of ELF notes that sysfs has for the kernel or a module. Empty if there is none. */
+struct build_id running_build_id(const char *notes);

@@ -2,7 +2,6 @@
 
 #include <ctype.h>
 #include <dirent.h>
-#include <elf.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -55,32 +54,6 @@ static struct hwt_error *kernel_code_read(struct kernel_code *code)
 	return NULL;
 }
 
-/* The file holds bare ELF notes. */
-static struct build_id read_notes(const char *path)
-{
-	struct build_id id = {0};
-	FILE *file = fopen(path, "re");
-	if (!file)
-		return id;
-	uint8_t notes[4096];
-	struct reader reader =
-		reader_of((struct bytes){notes, fread(notes, 1, sizeof(notes), file)});
-	fclose(file);
-	while (reader.left && !id.size) {
-		uint64_t name_size = read_u32(&reader);
-		uint64_t size = read_u32(&reader);
-		uint32_t type = read_u32(&reader);
-		struct bytes name = read_bytes(&reader, (name_size + 3) & ~UINT64_C(3));
-		struct bytes contents = read_bytes(&reader, (size + 3) & ~UINT64_C(3));
-		if (!reader.overrun && type == NT_GNU_BUILD_ID && name_size == sizeof("GNU") &&
-		    memcmp(name.data, "GNU", name_size) == 0) {
-			id.size = (uint8_t)MIN(size, BUILD_ID_MAX_SIZE);
-			memcpy(id.bytes, contents.data, id.size);
-		}
-	}
-	return id;
-}
-
 /* A module's name has underscores where its file's may have dashes. */
 static bool is_file_of(const char *path, const char *module)
 {
@@ -129,7 +102,7 @@ static void describe_module(char *line, struct perf_writer *writer, const struct
 		.path = path,
 	};
 	perf_write_kernel_mmap(writer, at, &mapping);
-	struct build_id id = read_notes(notes);
+	struct build_id id = running_build_id(notes);
 	perf_writer_kernel_binary(writer, path, &id);
 }
 
@@ -165,7 +138,7 @@ struct hwt_error *procfs_describe_kernel(struct perf_writer *writer, const struc
 		.path = name,
 	};
 	perf_write_kernel_mmap(writer, &at, &mapping);
-	struct build_id id = read_notes("/sys/kernel/notes");
+	struct build_id id = running_build_id("/sys/kernel/notes");
 	perf_writer_kernel_binary(writer, kernel_name, &id);
 	describe_modules(writer, &at);
 	return NULL;
