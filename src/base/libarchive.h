@@ -19,7 +19,8 @@
 	X(read_support_filter_bzip2) X(read_support_filter_xz) X(read_support_filter_zstd) \
 	X(read_support_format_empty) X(read_support_format_raw) X(read_support_format_tar) \
 	X(read_support_format_zip_streamable) X(write_close) X(write_data) X(write_header) \
-	X(write_new) X(write_open) X(write_set_bytes_per_block) X(write_set_format_gnutar)
+	X(write_new) X(write_open) X(write_set_bytes_per_block) X(write_set_format_gnutar) \
+	X(entry_set_mtime)
 /* clang-format on */
 
 struct libarchive {

@@ -99,6 +99,14 @@ def test_every_command_reads_it(hwtrace, home, program, scratch):
     assert "hwtrace archive" in info and str(scratch) not in info
 
 
+def test_it_keeps_the_date_of_the_recording(hwtrace, home):
+    Probes().write(home / "perf.data")
+    os.utime(home / "perf.data", (1_600_000_000, 1_600_000_000))
+    hwtrace("archive", "-o", "a")
+    header = hwtrace("script", "--header-only", "-i", "a")
+    assert re.search(r"captured on    : \w+ Sep 1[34] .* 2020\n", header)
+
+
 def test_messages_name_the_archive(hwtrace, home, scratch):
     recording = Probes()
     recording.mmap2(PID, f"/no/jit-{PID}.dump", 0x1000, 0x1000)

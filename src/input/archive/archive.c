@@ -230,7 +230,7 @@ static struct hwt_error *extract_file(struct extractor *extractor, struct archiv
 				       : error_os("cannot unpack it");
 	error = copy_contents(extractor, name, size, fd);
 
-	/* A recording's time tells whether it is of this boot. Our own archives store none. */
+	/* A recording's time tells whether it is of this boot. Archives of 0.1.0 store none. */
 	struct timespec time = {.tv_sec = extractor->library.entry_mtime(entry)};
 	if (time.tv_sec)
 		futimens(fd, (struct timespec[]){time, time});

@@ -25,6 +25,8 @@
 /* Writes a tar file under Zstandard. The first error sticks, and is reported at the end. */
 
 struct tar_writer {
+	/* Every member bears the time of the recording, which its header does not have. */
+	time_t written_at;
 	struct output_file file;
 	struct libarchive library;
 	struct archive *tar;
@@ -106,6 +108,7 @@ static void tar_writer_add(struct tar_writer *writer, const char *name, struct b
 
 	library->entry_copy_pathname(entry, name);
 	library->entry_set_mode(entry, AE_IFREG | 0600);
+	library->entry_set_mtime(entry, writer->written_at, 0);
 	library->entry_set_size(entry, (la_int64_t)contents.size);
 	check(writer, library->write_header(writer->tar, entry));
 	library->entry_free(entry);
@@ -442,6 +445,7 @@ struct hwt_error *archive_pack(const struct pack_request *request, image_list *l
 	struct packer packer = {.request = request};
 
 	tar_writer_open(&packer.tar, request->output);
+	packer.tar.written_at = request->recording->origin.written_at;
 	tar_writer_fail(&packer.tar, archive_check_mappings(request->recording));
 	add(&packer, ARCHIVE_MANIFEST, (struct bytes){(const uint8_t *)manifest, strlen(manifest)});
 	if (request->recording->snapshot_settings.count)
