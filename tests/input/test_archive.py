@@ -1,5 +1,6 @@
 """`archive`: one file that decodes alike anywhere, and whose paths never lead out of it."""
 
+import os
 import re
 import shutil
 import subprocess
