@@ -9,9 +9,9 @@ struct counter {
 	struct table threads;
 	size_t unlimited_faults;
 
-	/* Of this stream: what threads have been given, and the branches that were no steps since.
-	 */
+	/* How much of this stream has been credited to threads. */
 	struct flow_counts credited;
+	/* The branches since then that came as marks, and so are not among the steps. */
 	uint64_t marked_branches;
 };
 
@@ -46,8 +46,10 @@ static bool credit(struct counter *counter, struct cursor *cursor)
 	struct counted_thread *thread = find_thread(counter, &cursor->context.task);
 	if (!thread)
 		return false;
-	/* A time that nothing ran in can be long after the thread has moved on and changed its
-	 * name. */
+	/*
+	 * A thread gets the name under which it last ran. The stream's own time will not do, as it
+	 * can go on long after the thread has moved to another CPU and changed its name.
+	 */
 	if (cursor->ran_at >= thread->named_at) {
 		thread->comm = cursor->context.task.comm;
 		thread->named_at = cursor->ran_at;

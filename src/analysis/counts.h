@@ -7,14 +7,19 @@
 #include "analysis/statistics.h"
 #include "decode/cursor.h"
 
-/* Says which visits to missing code are listed as errors, and counted in `listed_missing_code`. */
+/* Says which faults are listed as errors. TOTAL_LISTED_MISSING_CODE counts only those. */
 struct error_filter {
-	/* It is shown each once. `*limit` is how many to that file it admits, or 0 for all. */
+	/*
+	 * Is called once for each fault, and says whether to list it. It sets `*limit` to the most
+	 * that it lists for that fault's file, or to 0 if it lists all.
+	 */
 	bool (*admits)(struct error_filter *filter, const struct mark *fault, uint32_t *limit);
 };
 
-/* Fills empty statistics, which need freeing even if this fails. A listener shares the pass. It and
- * the filter can be NULL. */
+/*
+ * Fills empty statistics, which need freeing even if this fails. The listener hears the flow in the
+ * same pass. It and the filter can be NULL.
+ */
 MUST_CHECK struct hwt_error *counts_gather(struct statistics *statistics, struct session *session,
 					   struct error_filter *filter,
 					   struct run_listener *listener);

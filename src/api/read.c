@@ -1,3 +1,7 @@
+/*
+ * The public functions that use an open trace: selecting from it, reading and counting its events,
+ * and looking up symbols and lines. hwtrace.h says how each is called.
+ */
 #include "analysis/counts.h"
 #include "api/trace.h"
 

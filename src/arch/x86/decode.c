@@ -420,7 +420,7 @@ static bool decode_vector(struct bytes code, enum isa isa, const struct prefixes
 	return !reader.overrun;
 }
 
-/* Like x86_decode(), for at most INSTRUCTION_MAX_SIZE bytes that Zydis has refused. */
+/* Decodes an instruction that Zydis has refused, from at most INSTRUCTION_MAX_SIZE bytes. */
 static bool x86_decode_newer(struct bytes code, enum isa isa, struct instruction *instruction)
 {
 	struct prefixes prefixes = find_prefixes(code, isa);

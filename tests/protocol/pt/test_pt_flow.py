@@ -486,7 +486,7 @@ PAUSES = """
 
 @pytest.mark.parametrize("padding", [0, 1, 7, 8, 40])
 def test_pauses_are_the_same_in_the_hot_loop(script, assemble, padding):
-    """Early turns take the careful code, and trace `outside` so that a stride leads there."""
+    """Early turns take the careful code, and trace `outside` so that the cache leads there."""
     code, pad, far = assemble(PAUSES), pt.PAD * padding, 0x7fff_f000_0000
 
     def pause(left_for, resumed_at):
