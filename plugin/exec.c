@@ -8,11 +8,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 #include <sys/syscall.h>
-#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "plugin.h"
@@ -165,20 +162,6 @@ static void announce(const char *path, enum untraced_cause cause)
 	feed_note(&message.note, strlen(message.path) + 1);
 }
 
-/* Such a program is left to run natively, as under QEMU it would not get its rights. */
-static bool gains_rights(const char *path)
-{
-	struct stat file;
-	struct statvfs mount;
-
-	if (prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1 || stat(path, &file) != 0 ||
-	    (statvfs(path, &mount) == 0 && mount.f_flag & ST_NOSUID))
-		return false;
-	return (file.st_mode & S_ISUID && file.st_uid != geteuid()) ||
-	       (file.st_mode & S_ISGID && file.st_mode & S_IXGRP && file.st_gid != getegid()) ||
-	       (geteuid() != 0 && getxattr(path, "security.capability", NULL, 0) > 0);
-}
-
 /* QEMU needs a thread, which a process cannot have once its children get a new PID namespace. */
 static bool can_make_threads(int proc)
 {
@@ -296,7 +279,8 @@ follow_program(const char *path, const uint64_t arguments[CALL_ARGUMENTS], uint6
 		return UNTRACED_NOT_READABLE;
 	if (status != PROGRAM_FOUND || !*plugin.channel->emulators.of[program.guest].qemu)
 		return UNTRACED_NO_EMULATOR;
-	if (gains_rights(program.elf))
+	/* It is left to run natively, as under QEMU it would not get its rights. */
+	if (program_gains_rights(&program))
 		return UNTRACED_SET_ID;
 
 	announce(path, UNTRACED_NOT_STARTED);

@@ -85,6 +85,10 @@ def test_a_program_that_gains_rights_keeps_them(emulate, jail):
     assert recording.result.stdout == "65534\n"
     assert_untraced(recording, program, "gains rights when it starts")
 
+    refused = recording.hwtrace.run("record", "--emulate", "--", program, "-u")
+    assert (refused.status, refused.stdout) == (1, "") and "--no-new-privs" in refused.stderr
+    assert emulate("setpriv", "--no-new-privs", program, "-u").result.stdout == "0\n"
+
 
 def test_a_program_that_cannot_be_read(emulate, jail):
     os.chmod(f"{jail}/threads", 0o711)

@@ -5,7 +5,10 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 static bool i386_cannot_fault(const uint8_t *code, size_t size)
@@ -230,4 +233,18 @@ enum program_status program_identify(const char *path, struct program *program)
 		if (!take_script_line(program, program->lines[depth] + 2))
 			return PROGRAM_NOT_EXECUTABLE;
 	}
+}
+
+bool program_gains_rights(const struct program *program)
+{
+	const char *path = program->elf;
+	struct stat file;
+	struct statvfs mount;
+
+	if (prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1 || stat(path, &file) != 0 ||
+	    (statvfs(path, &mount) == 0 && mount.f_flag & ST_NOSUID))
+		return false;
+	return (file.st_mode & S_ISUID && file.st_uid != geteuid()) ||
+	       (file.st_mode & S_ISGID && file.st_mode & S_IXGRP && file.st_gid != getegid()) ||
+	       (geteuid() != 0 && getxattr(path, "security.capability", NULL, 0) > 0);
 }

@@ -126,3 +126,6 @@ struct program {
 
 /* Follows any `#!` lines to an ELF file, as the kernel would. */
 enum program_status program_identify(const char *path, struct program *program);
+
+/* Whether execve() would give it another user, another group or capabilities. QEMU does not. */
+bool program_gains_rights(const struct program *program);

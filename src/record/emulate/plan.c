@@ -110,7 +110,13 @@ static struct hwt_error *find_program(struct emulation_plan *plan)
 
 	switch (program_identify(plan->program_path, &plan->program)) {
 	case PROGRAM_FOUND:
-		return NULL;
+		if (!program_gains_rights(program))
+			return NULL;
+		return error_new(
+			HWT_ERROR_UNSUPPORTED,
+			"%s gains rights when it starts, and under emulation it cannot: "
+			"to record it without them, run hwtrace under setpriv --no-new-privs",
+			program->elf);
 	case PROGRAM_UNREADABLE:
 		return error_os("cannot run %s", program->elf);
 	case PROGRAM_NOT_EXECUTABLE:
