@@ -164,6 +164,11 @@ enum hwt_gap {
 	HWT_GAP_LOST = 1,
 	HWT_GAP_MISSING_CODE = 2,
 	HWT_GAP_DAMAGE = 3,
+	/*
+	 * The recording tells of a loss apart from the path, such as an untraced program or lost
+	 * sideband. These come last, one for each kind of loss, and have no known thread.
+	 */
+	HWT_GAP_UNPLACED = 4,
 };
 
 /* A thread on one CPU, with what it had mapped just then. It lives as long as the trace. */

@@ -61,7 +61,9 @@ struct event_reader {
 	struct stream_merge merge;
 	/* By block. */
 	VECTOR(struct block_exit) exits;
-	bool out_of_memory, has_failed;
+	/* Stands for a thread that is not known. */
+	const struct hwt_thread *nobody;
+	bool out_of_memory, has_failed, has_ended;
 	size_t count;
 	struct hwt_event events[MOST_EVENTS];
 };
@@ -220,6 +222,24 @@ static void advance(struct event_reader *reader, struct stream *stream)
 	}
 }
 
+/* The losses that no mark in the flow has told of. A full buffer always has its mark. */
+static void add_unplaced_gaps(struct event_reader *reader)
+{
+	struct loss_counts all = session_count_losses(reader->session);
+	const uint64_t *met = reader->session->losses.counts.of;
+	struct hwt_event gap = {HWT_GAP, .value = HWT_GAP_UNPLACED, .thread = reader->nobody};
+
+	for (size_t i = 0; i < reader->merge.stream_count; i++) {
+		const struct stream *stream = stream_merge_at(&reader->merge, i);
+		gap.time = MAX(gap.time, stream->cursor.time.ns);
+	}
+	/* The cursors find replaced code by themselves, with no mark. */
+	for (enum loss loss = 0; loss < LOSS_GAP_KINDS; loss++)
+		if (loss != LOSS_TRUNCATION &&
+		    all.of[loss] > (loss == LOSS_UNSURE_CODE ? 0 : met[loss]))
+			reader->events[reader->count++] = gap;
+}
+
 struct hwt_error *event_reader_next(struct event_reader *reader, const struct hwt_event **events,
 				    size_t *count)
 {
@@ -230,6 +250,10 @@ struct hwt_error *event_reader_next(struct event_reader *reader, const struct hw
 	while (!reader->has_failed && !reader->out_of_memory && reader->count < ENOUGH_EVENTS &&
 	       (stream = stream_merge_turn(merge)))
 		advance(reader, stream);
+	if (!reader->count && !reader->has_ended && (reader->kinds & HWT_GAP)) {
+		reader->has_ended = true;
+		add_unplaced_gaps(reader);
+	}
 
 	struct hwt_error *error = reader->out_of_memory ? error_no_memory() : NULL;
 	if (reader->has_failed)
@@ -250,11 +274,14 @@ struct hwt_error *event_reader_new(struct session *session, struct known_threads
 	reader->session = session;
 	reader->threads = threads;
 	reader->kinds = kinds;
+	if (!(reader->nobody = known_threads_get(threads, &nobody)))
+		return error_no_memory();
+
 	struct hwt_error *error =
 		stream_merge_open(&reader->merge, session, sizeof(struct stream), cursor_open);
 	for (size_t i = 0; i < reader->merge.stream_count; i++) {
 		struct stream *stream = stream_merge_at(&reader->merge, i);
-		take_context(reader, stream, &nobody);
+		stream->thread = reader->nobody;
 		stream_merge_wait(&reader->merge, &stream->cursor, 0);
 	}
 	return error;

@@ -116,8 +116,8 @@ static struct hwt_error *count_session(struct session *session, struct hwt_count
 
 	counts->instructions = statistics.totals[TOTAL_INSTRUCTIONS];
 	counts->branches = statistics.totals[TOTAL_BRANCHES];
-	counts->gaps =
-		loss_counts_errors(losses) + losses->of[LOSS_TRUNCATION] + loss_counts_rare(losses);
+	counts->gaps = loss_counts_errors(losses) + losses->of[LOSS_TRUNCATION] +
+		       !!losses->of[LOSS_RECORDS] + loss_counts_rare(losses);
 	counts->first_time = statistics.first_ns;
 	counts->last_time = statistics.last_ns;
 	statistics_free(&statistics);

@@ -11,7 +11,8 @@ import pytest
 from kit import asm, etm_random, pt, pt_random
 from kit.etm_recording import Config as EtmConfig
 from kit.known_answer import KnownAnswer, address_hash
-from kit.pt_recording import Config, one_thread
+from kit.perfdata import Record, u64
+from kit.pt_recording import PID, Config, one_thread
 from kit.script import assert_same_lines
 from kit.tools import ROOT, hwtrace_path
 
@@ -19,7 +20,7 @@ from kit.tools import ROOT, hwtrace_path
 Kind = enum.IntFlag("Kind", "JUMP CALL RETURN BEGIN END GAP INSTRUCTION PTWRITE")
 BRANCHES = Kind.JUMP | Kind.CALL | Kind.RETURN
 CONDITIONAL, SYSTEM = 1, 2
-OVERFLOW, MISSING_CODE, DAMAGE = 0, 2, 3
+OVERFLOW, MISSING_CODE, DAMAGE, UNPLACED = 0, 2, 3, 4
 OS, FORMAT, UNSUPPORTED, USAGE = 1, 2, 3, 4
 ETM4 = 1
 both_tracers = pytest.mark.parametrize("target", ["x86_64", "aarch64"])
@@ -101,6 +102,20 @@ def test_each_kind_of_event(assemble, read, in_memory):
     assert [event.value for event in events if event.kind == Kind.GAP] == [
         OVERFLOW, MISSING_CODE, DAMAGE]
     assert events[0].time == 1000
+
+
+@pytest.mark.parametrize("kind, body", [(Record.LOST, u64(1, 5)), (Record.THROTTLE, u64(0, 1, 1))],
+                         ids=["lost", "throttle"])
+def test_a_loss_that_only_the_sideband_tells(assemble, home, probe, read, kind, body):
+    code = assemble("main: syscall")
+    recording = one_thread(code, [pt.begin(code.main, pt.tsc(1000)) + pt.pgd()])
+    recording.sideband(kind, body, PID)
+    recording.write(home / "perf.data")
+
+    begin, end, gap = read("path=perf.data", "open")
+    assert (gap.kind, gap.value, gap.tid, gap.time) == (Kind.GAP, UNPLACED, -1, end.time)
+    assert read("path=perf.data", "open", f"kinds={Kind.BEGIN:d}") == [begin]
+    assert probe("path=perf.data", "open", "count") == ["1 0 1 1000 1000"]
 
 
 @pytest.mark.parametrize("case", ["pt-small", "etm-small"])
