@@ -147,6 +147,7 @@ def test_a_relative_link_to_the_shared_file(hwtrace, home):
     assert_shared_is_used(hwtrace)
     assert_shared_is_used(hwtrace, "--binary", "bin/p")
     hwtrace("archive", "-o", "packed")
+    (home / "dwz/shared").unlink()
     assert_shared_is_used(hwtrace, "-i", "packed")
 
 
@@ -373,6 +374,23 @@ def test_a_package_of_split_units(hwtrace, home, version):
     for split in splits:
         split.unlink()
     assert hwtrace(*LCOV) == expected
+    hwtrace("archive", "-o", "packed")
+    (home / "p.dwp").unlink()
+    assert hwtrace(*LCOV, "-i", "packed") == expected
+
+
+def test_an_archive_holds_split_units_of_one_name(hwtrace, home):
+    for folder, source in ("a", OTHER), ("b", INLINER):
+        (home / folder).mkdir()
+        (home / folder / "x.c").write_text(source.replace("volatile", "static volatile"))
+        binutil(home / folder, "gcc", "-g", "-O2", "-gsplit-dwarf", "-c", "x.c")
+    record_start(home, compile_in(home, {}, "a/x.o", "b/x.o"))
+    expected = hwtrace(*LCOV)
+    assert "FNDA:0,other" in expected and "FNDA:1,_start" in expected
+    hwtrace("archive", "-o", "packed")
+    for folder in "ab":
+        shutil.rmtree(home / folder)
+    assert hwtrace(*LCOV, "-i", "packed") == expected
 
 
 @pytest.mark.parametrize("options", [(), ("--binary", "./p")])

@@ -239,8 +239,7 @@ static struct hwt_error *open_blank(struct shared_dwarf *shared)
 	return dwarf_file_open(&shared->blank, &shared->blank_elf);
 }
 
-/* False if there is none. */
-static bool read_link(Dwarf *dwarf, struct shared_link *link)
+bool shared_link_read(Dwarf *dwarf, struct shared_link *link)
 {
 	const void *id;
 	ssize_t size = dwelf_dwarf_gnu_debugaltlink(dwarf, &link->path, &id);
@@ -268,7 +267,7 @@ struct hwt_error *shared_dwarf_attach(struct shared_dwarf *shared, Dwarf *dwarf,
 				      struct image *image, const struct symbol_files *files)
 {
 	struct shared_link link = {0};
-	if (!read_link(dwarf, &link))
+	if (!shared_link_read(dwarf, &link))
 		return NULL;
 	struct hwt_error *error = open_blank(shared);
 	if (error)

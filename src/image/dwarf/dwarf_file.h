@@ -78,6 +78,9 @@ struct shared_dwarf {
 	struct dwarf_file blank;
 };
 
+/* Reads which shared file `dwarf` names. False if it names none. */
+bool shared_link_read(Dwarf *dwarf, struct shared_link *link);
+
 /*
  * Gives `dwarf`, of which nothing may have been read yet, the shared file that it names. Without
  * that file the image gets a flaw, and the lines can still be read. It needs the image's lock.

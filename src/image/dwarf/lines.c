@@ -320,6 +320,11 @@ struct hwt_error *lines_split_unit(struct lines *lines, struct image *image, Dwa
 	return error;
 }
 
+struct bytes lines_shared_file(struct lines *lines, struct image *image)
+{
+	return binary_of(lines, image)->shared.mapped;
+}
+
 struct Dwarf *lines_dwarf(struct lines *lines, struct image *image)
 {
 	struct binary *binary = binary_of(lines, image);

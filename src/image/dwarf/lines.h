@@ -45,8 +45,11 @@ bool lines_for_each_row(struct lines *lines, struct image *image, line_row_visit
 /* libdw's handle, for more than lines. NULL if the image has no line table. */
 struct Dwarf *lines_dwarf(struct lines *lines, struct image *image);
 
-/* These three are for an image that has that handle. */
+/* These four are for an image that has that handle. */
 const struct live_code *lines_live_code(struct lines *lines, struct image *image);
+
+/* The file that dwz has split off. It is empty if there is none, or it was not found. */
+struct bytes lines_shared_file(struct lines *lines, struct image *image);
 
 /* The whole path of the source file that has this number in a unit, or NULL. */
 const char *lines_file(struct lines *lines, struct image *image, Dwarf_Die *unit, uint64_t number);

@@ -124,7 +124,8 @@ static struct hwt_error *narrow_package(struct split_unit *split, const char *pa
 
 static struct hwt_error *find_unit(struct split_unit *split, const char *path, uint64_t id)
 {
-	struct hwt_error *error = file_map(path, &split->mapped);
+	split->path = strdup(path);
+	struct hwt_error *error = split->path ? file_map(path, &split->mapped) : error_no_memory();
 	if (error)
 		return error;
 	if (!elf_file_open(&split->elf, split->mapped))
@@ -285,4 +286,6 @@ void split_unit_close(struct split_unit *split)
 	dwarf_file_close(&split->file);
 	elf_file_close(&split->elf);
 	file_unmap(&split->mapped);
+	free(split->path);
+	split->path = NULL;
 }

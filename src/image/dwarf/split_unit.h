@@ -19,6 +19,8 @@ struct split_unit {
 	Dwarf_Half version;
 	uint8_t address_size, offset_size;
 
+	/* Where the file was found. */
+	char *path;
 	struct bytes mapped;
 	struct elf_file elf;
 	struct dwarf_file file;

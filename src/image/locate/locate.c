@@ -494,7 +494,7 @@ static void propose_linked(struct candidates *list, const struct image *image,
 			image->name, link);
 }
 
-/* An archive holds no shared files, so each place in it stands for one on this machine too. */
+/* An archive can lack a shared file, so each place in it stands for one on this machine too. */
 static void propose_outside_archive(struct candidates *list, const char *root)
 {
 	for (size_t i = 0, count = list->paths.count; i < count; i++)

@@ -5,6 +5,7 @@
 #include "output/archive/pack.h"
 
 #include <dirent.h>
+#include <dwarf.h>
 #include <elfutils/libdwelf.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -17,6 +18,9 @@
 #include "base/path.h"
 #include "base/reader.h"
 #include "base/text.h"
+#include "image/dwarf/lines.h"
+#include "image/dwarf/split_unit.h"
+#include "image/image_data.h"
 #include "image/locate/locate.h"
 #include "input/archive/archive.h"
 #include "input/inflate.h"
@@ -306,6 +310,56 @@ static void place_debug_file(struct packer *packer, const struct image *image, s
 		add_by_path(packer, path, debug);
 }
 
+/* It goes beside the binary or, if another has its name there, where it was compiled. */
+static void add_split_file(struct packer *packer, const struct image *image, const char *found)
+{
+	const char *root = image_root(image);
+	struct bytes contents = {0};
+	char path[PATH_MAX];
+
+	tar_writer_fail(&packer->tar, file_map(found, &contents));
+	if (!path_format(path, "%.*s%s", path_directory_length(image->name), image->name,
+			 found + path_directory_length(found)) ||
+	    !add_by_path(packer, path, contents))
+		add_by_path(packer, found + (path_is_under(found, root) ? strlen(root) : 0),
+			    contents);
+	file_unmap(&contents);
+}
+
+static void add_split_files(struct packer *packer, struct lines *lines, struct image *image)
+{
+	const char *last = "";
+	Dwarf_Die unit;
+	uint8_t type;
+
+	for (Dwarf_CU *at = NULL;
+	     !dwarf_get_units(lines_dwarf(lines, image), at, &at, NULL, &type, &unit, NULL);) {
+		if (type != DW_UT_skeleton)
+			continue;
+
+		struct split_unit *split;
+		struct hwt_error *error = lines_split_unit(lines, image, &unit, &split);
+		/* A .dwp file serves many units. */
+		if (!error && strcmp(split->path, last) != 0)
+			add_split_file(packer, image, last = split->path);
+		error_free(error);
+	}
+}
+
+/* The files to which the debug information refers: that of dwz, and those of -gsplit-dwarf. */
+static void add_linked_files(struct packer *packer, struct image *image)
+{
+	struct lines lines = {0};
+	struct shared_link link;
+	Dwarf *dwarf = lines_dwarf(&lines, image);
+
+	if (dwarf && shared_link_read(dwarf, &link) && lines_shared_file(&lines, image).size)
+		add_by_id(packer, &link.build_id, "debug", lines_shared_file(&lines, image));
+	if (dwarf)
+		add_split_files(packer, &lines, image);
+	lines_free(&lines);
+}
+
 static void add_debug_file(struct packer *packer, struct image *image)
 {
 	struct symbol_files files;
@@ -317,6 +371,7 @@ static void add_debug_file(struct packer *packer, struct image *image)
 	if (debug.data && !are_equal(debug, image->bytes))
 		place_debug_file(packer, image, debug);
 	symbol_files_close(&files);
+	add_linked_files(packer, image);
 }
 
 /* `perf record -d` names data files too. They can be private, and decoding needs none of them. */
