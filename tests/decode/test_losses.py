@@ -103,6 +103,18 @@ def test_fragment_that_never_synchronises(hwtrace, code, config, packets, expect
     assert losses(hwtrace, recording) == expected
 
 
+@pytest.mark.parametrize("config", [Config(), TRBE], ids=["framed", "trbe"])
+@pytest.mark.parametrize("start, flags, expected", [
+    pytest.param(etm.atoms("EENE") * 9, 0, {"unsynchronised": 1}, id="trace"),
+    pytest.param(etm.atoms("EENE") * 9, COLLISION, {"collisions": 1}, id="after-a-wrap"),
+    pytest.param(etm.IGNORE * 40, 0, {}, id="padding")])
+def test_bytes_before_a_fragments_first_sync(hwtrace, code, config, start, flags, expected):
+    recording = one_thread(code, run(code), config)
+    recording.fragment([start, *run(code)], flags=flags)
+    assert losses(hwtrace, recording) == expected
+    assert hwtrace.json("stat", "--json")["instructions"] == 10
+
+
 def test_frames_that_name_no_source_or_an_unknown_one(hwtrace, code):
     recording = one_thread(code, run(code))
     recording.buffer((b"\x42" * 64, 0), (etm.frames([(0x33, b"".join(run(code)))]), 0))
@@ -256,6 +268,18 @@ def test_trace_of_a_guest_is_missing_code(hwtrace, assemble, code):
         recording.write(hwtrace.home / "perf.data")
         assert "visits to missing code: 1" in hwtrace.run("stat").stdout
         assert hwtrace.run("script", "--strict").status == 3
+
+
+@pytest.mark.parametrize("between, instructions", [
+    pytest.param(b"", 0, id="the-guest-returns-to-it"),
+    pytest.param(etm.address_with_context(0x1000, el=2, vmid=PID), 2, id="the-host-does"),
+    pytest.param(etm.TRACE_ON, 2, id="after-an-untraced-kernel")])
+def test_user_code_of_an_arm_guest_is_not_the_hosts(hwtrace, code, between, instructions):
+    packets = [etm.sync(), etm.address_with_context(code.top, el=1, vmid=PID), etm.atoms("E"),
+               between, etm.address_with_context(code.top, vmid=PID), etm.atoms("N")]
+    one_thread(code, packets, Config(thread_id="vmid")).write(hwtrace.home / "perf.data")
+    for cut in (), CUT_EVERYWHERE:
+        assert hwtrace.json("stat", "--json", *cut)["instructions"] == instructions
 
 
 def test_a_profile_says_that_trace_was_lost(hwtrace, code):

@@ -204,7 +204,7 @@ static void sign(const struct flow_writer *flow, struct signature *signature)
 	const struct etm_parser *parser = &cursor->parser;
 	SIGN(signature, path->fragment - path->stream->fragments.items, path->place, path->tracing,
 	     path->moment, path->next_record_ns, path->tid, path->tid_is_traced, path->in_guest,
-	     path->context_is_stale);
+	     path->guest_goes_on, path->context_is_stale);
 	SIGN(signature, cursor->unframer.position, cursor->end - cursor->next,
 	     cursor->unframer.current_id, parser->addresses[0], parser->addresses[1],
 	     parser->addresses[2], parser->timestamp, cursor->last_stamp, parser->is_64_bit);

@@ -175,8 +175,11 @@ void etm_path_context(struct etm_path *path, int level, const uint32_t *context_
 			     : field == THREAD_ID_IN_CONTEXT_ID ? context_id
 								: NULL;
 	int32_t tid = id ? (int32_t)*id : path->tid;
-	bool in_guest = field == THREAD_ID_IN_VMID && level == GUEST_KERNEL_LEVEL;
+	bool in_guest =
+		field == THREAD_ID_IN_VMID && (level == GUEST_KERNEL_LEVEL ||
+					       (level < GUEST_KERNEL_LEVEL && path->guest_goes_on));
 
+	path->guest_goes_on = in_guest;
 	etm_path_mark_clock_break(path);
 	if (tid == path->tid && in_guest == path->in_guest && (!id || path->tid_is_traced))
 		return;
@@ -414,7 +417,7 @@ void etm_path_break(struct etm_path *path)
 	else if (path->tracing)
 		flow_branch(flow, etm_path_address(path), 0, BRANCH | BRANCH_TRACE_END,
 			    graph_nowhere(flow->graph));
-	path->tracing = false;
+	path->tracing = path->guest_goes_on = false;
 	path->place = ETM_LOST;
 }
 

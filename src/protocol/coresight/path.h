@@ -71,6 +71,8 @@ struct etm_path {
 	/* As the trace last told. They take hold at the target of any branch under way. */
 	int32_t tid;
 	bool in_guest;
+	/* The trace has not broken off since, so any user code that follows is the guest's too. */
+	bool guest_goes_on;
 	/* Whatever was asked for, Linux traces no ids for a recorder in a PID namespace. */
 	bool tid_is_traced;
 	bool context_is_stale;

@@ -69,6 +69,25 @@ static bool etm_never_synchronizes(const struct etm_fragment *fragment)
 	return has_trace;
 }
 
+/* Whether anything but fill comes before the fragment's first A-sync. */
+static bool begins_with_unsynced_trace(const struct etm_fragment *fragment)
+{
+	struct unframer unframer = unframer_of(fragment);
+	uint8_t bytes[64];
+	size_t zeros = 0;
+
+	for (size_t size; (size = unframe(&unframer, bytes, sizeof(bytes)));) {
+		for (size_t i = 0; i < size; i++) {
+			if (bytes[i] == 0x80 && zeros >= LEGACY_SYNC_ZEROS)
+				return false;
+			if (!is_fill(bytes[i]))
+				return true;
+			zeros = bytes[i] ? 0 : zeros + 1;
+		}
+	}
+	return false;
+}
+
 /*
  * Cuts the buffers of a perf.data at the kernel's AUX records. perf copies out whatever a ring
  * holds, and only those records tell where the hardware was stopped and started again.
@@ -423,6 +442,20 @@ static void address_share(const struct recording *recording, const struct trace_
 	}
 }
 
+/* A trace unit syncs as Linux starts it. Only a buffer that wrapped or filled begins elsewhere. */
+static bool must_begin_with_sync(const struct recording *recording,
+				 const struct etm_fragment *fragment)
+{
+	const uint64_t excuses = PERF_AUX_FLAG_TRUNCATED | PERF_AUX_FLAG_OVERWRITE |
+				 PERF_AUX_FLAG_PARTIAL | PERF_AUX_FLAG_COLLISION;
+	struct record record;
+
+	if (recording->snapshots || fragment->record >= recording->sideband.count)
+		return false;
+	recording_record(recording, fragment->record, &record);
+	return !(record.aux.flags & excuses);
+}
+
 /* Gives the cut's bytes to the source with this id, or for unframed ones, to their only source. */
 static bool add_share(struct sorter *sorter, const struct etm_cut *cut, uint8_t id)
 {
@@ -445,7 +478,9 @@ static bool add_share(struct sorter *sorter, const struct etm_cut *cut, uint8_t 
 	/* The AUX record names the thread of one CPU, and a sink can have the trace of several. */
 	if (recording->per_cpu && source->cpu != cut->cpu)
 		share.fragment.tid = -1;
-	sorter->losses[LOSS_UNSYNCED] += etm_never_synchronizes(&share.fragment);
+	sorter->losses[LOSS_UNSYNCED] += (must_begin_with_sync(recording, &share.fragment) &&
+					  begins_with_unsynced_trace(&share.fragment)) ||
+					 etm_never_synchronizes(&share.fragment);
 	address_share(recording, cut->queue, &share);
 	return vector_push(&sorter->shares, share);
 }
