@@ -223,7 +223,14 @@ static struct hwt_error *read_clipped(struct cursor *cursor, struct batch *batch
 		for (enum cursor_item item; (item = cursor_peek(&clip->whole));)
 			(item == CURSOR_STEPS ? take_step : take_mark)(clip);
 	batch->is_warm_up = clip->whole.batch.is_warm_up;
-	return flow_end_batch(&clip->flow);
+
+	/* The reader sees only the outer cursor, so an error must not stay with the inner one. */
+	struct hwt_error *error = flow_end_batch(&clip->flow);
+	if (!error) {
+		error = clip->whole.error;
+		clip->whole.error = NULL;
+	}
+	return error;
 }
 
 void cursor_open(struct cursor *cursor, struct session *session, size_t stream)

@@ -5,6 +5,7 @@
  *	t100    a timestamp                                     e50  an estimate
  *	B       the trace begins                                m    missing code
  *	o       an overflow                                     l    a stretch without a sync point
+ *	!       decoding fails, at the start of a batch
  *	|       the batch ends                                  w    the same, and it was a warm-up
  */
 #include <inttypes.h>
@@ -33,7 +34,8 @@ static void play_word(struct player *player, struct flow_writer *flow, char lett
 	else if (letter == 'B')
 		flow_branch(flow, 0, player->block->address, BRANCH_TRACE_BEGIN, player->block);
 	else if (letter == 'c')
-		flow_set_context(flow, &(struct context){.task = {1, (int32_t)number, "name"}});
+		flow_set_context(
+			flow, &(struct context){.task = {.tid = (int32_t)number, .comm = "name"}});
 	else if (letter == 'l')
 		flow_loss(flow, LOSS_UNSYNCED);
 	else if (letter == 'o' || letter == 'm')
@@ -53,6 +55,8 @@ static struct hwt_error *next_batch(struct decoder *decoder, size_t stream, stru
 	const char **next = &player->scripts[stream];
 	char letter = 0;
 
+	if (**next == '!')
+		return error_new(HWT_ERROR_FORMAT, "it fails");
 	CHECK(flow_begin_batch(&player->flows[stream], batch));
 	while (**next && (letter = *(*next)++) != '|' && letter != 'w')
 		play_word(player, &player->flows[stream], letter,
@@ -206,6 +210,20 @@ TEST(a_window_has_both_its_ends)
 
 	set_window(player, 110, 120);
 	tear_down(read_merged(player), "7@110 7@120 ");
+}
+
+TEST(an_error_comes_through_a_window)
+{
+	struct player *player = set_up("t100 c7 B s |!", NULL);
+	struct cursor cursor;
+
+	set_window(player, 100, 200);
+	cursor_open(&cursor, &player->session, 0);
+	say_steps(player, &cursor, NULL);
+	CHECK(cursor.error);
+	CHECK_STRING(cursor.error->message, "it fails");
+	error_free(cursor_close(&cursor));
+	tear_down(player, "7@100 ");
 }
 
 TEST(a_filter_leaves_out_other_threads_and_their_losses)
