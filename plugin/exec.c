@@ -172,9 +172,12 @@ static bool can_make_threads(int proc)
 		own.st_ino == childrens.st_ino);
 }
 
+/* A program that has just changed its user can still have capabilities, which the exec will drop.
+ */
 static bool may_use(int folder, const char *path, int mode)
 {
-	return faccessat(folder, path, mode, AT_EACCESS) == 0;
+	return faccessat(folder, path, mode, AT_EACCESS) == 0 &&
+	       faccessat(folder, path, mode, 0) == 0;
 }
 
 static bool is_within_reach(const struct emulator *emulator)

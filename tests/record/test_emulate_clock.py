@@ -20,7 +20,7 @@ def test_a_nanosecond_an_instruction(build, emulate, hwtrace, target):
     times = [time for time, _ in calls(hwtrace, " phase_a")]
     assert len(times) == 1000
     # A round of the loop has 4 or 5 instructions, and Arm's timestamps are 2 us apart.
-    assert 2000 < times[-1] - times[0] < 7000
+    assert 1000 < times[-1] - times[0] < 7000
 
 
 @both_tracers

@@ -10,6 +10,9 @@ from pathlib import Path
 
 import pytest
 
+from kit import emulated
+from kit.tools import Tool
+
 NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 NEW_PROC = ["unshare", "--pid", "--fork", "--mount-proc"]
 
@@ -53,6 +56,19 @@ def test_another_root(emulate, jail, way):
     """The second program is started inside, by a path from the current folder."""
     recording = emulate(*way, jail, "/forks", "threads")
     assert [entered(recording, name) for name in ("in_child", "work")] == [3, 1000]
+    assert_whole(recording)
+
+
+def test_another_user_who_cannot_reach_hwtrace(hwtrace, home, jail):
+    """setpriv keeps root's capabilities until the exec, so up to then it can read anything."""
+    private = home / "private"
+    private.mkdir(mode=0o700)
+    for file in [hwtrace.path, *hwtrace.path.parent.glob("hwtrace-qemu-*.so")]:
+        shutil.copy(file, private)
+    if (hwtrace.path.parent / "qemu").is_dir():
+        shutil.copytree(hwtrace.path.parent / "qemu", private / "qemu")
+    recording = emulated.record(Tool(private / "hwtrace", home), *NOBODY, f"{jail}/threads")
+    assert entered(recording, "work") == 1000
     assert_whole(recording)
 
 
