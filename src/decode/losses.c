@@ -337,6 +337,7 @@ void losses_count_sideband(struct loss_counts *counts, const struct recording *r
 			   const windows_t *windows)
 {
 	counts->of[LOSS_UNTRACED] += recording->untraced;
+	counts->of[LOSS_UNSURE_CODE] += recording->unsure_jitdumps;
 	for (moment_t i = 0; i < recording->sideband.count; i++) {
 		uint32_t type = recording_record_type(recording, i);
 		uint64_t ns = recording->sideband.items[i].time;

@@ -82,11 +82,13 @@ static bool add_arrivals(struct importer *importer, moment_t moment, const struc
 static struct hwt_error *warn_of_flaws(struct recording *recording, const struct jitdump *dump)
 {
 	struct hwt_error *error = NULL;
+	bool has_wrong_clock = dump->reuses_addresses && !stamps_are_exact(recording, dump);
 
+	recording->unsure_jitdumps += dump->flaw || has_wrong_clock;
 	if (dump->flaw)
 		error = opening_warn(recording, "%s %s, so some JIT code may be missing or stale",
 				     dump->path, dump->flaw);
-	if (!error && dump->reuses_addresses && !stamps_are_exact(recording, dump))
+	if (!error && has_wrong_clock)
 		error = opening_warn(
 			recording,
 			"%s reuses addresses, and its clock is not the recording's, so JIT code may be of the wrong version",

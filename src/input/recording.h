@@ -190,6 +190,8 @@ struct recording {
 	bool is_partial;
 	/* Programs or threads that the recorder knows to have run without being traced. */
 	uint64_t untraced;
+	/* Those that are damaged or on another clock, and so can give the wrong version of code. */
+	uint64_t unsure_jitdumps;
 	/* What was odd about the input without making it useless, a line each. */
 	VECTOR(const char *) warnings;
 

@@ -58,6 +58,7 @@ def test_both_kinds_of_timestamp(hwtrace, home, two_runs, counter):
     path, warnings = places(hwtrace, "--symfs", home)
     assert path == FIRST_PATH + SECOND_PATH
     assert ("clock is not the recording's" in warnings) != counter
+    assert hwtrace.json("stat", "--json", "--symfs", home).get("unsure_code", 0) == (not counter)
 
 
 def test_code_that_runs_before_its_record(hwtrace, home, two_runs):
@@ -73,6 +74,7 @@ def test_a_damaged_dump_gives_what_it_has(hwtrace, home, two_runs, tail, flaw):
     write_dump(home, load(1000, "first", FIRST), tail)
     path, warnings = places(hwtrace, "--symfs", home)
     assert path == 2 * FIRST_PATH and flaw in warnings
+    assert hwtrace.run("stat", "--strict", "--symfs", home).status == 3
 
 
 def test_a_missing_dump_is_named(hwtrace, home, two_runs):

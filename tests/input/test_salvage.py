@@ -310,4 +310,7 @@ def test_a_wild_cycle_count_is_not_believed(hwtrace, assemble):
     maker = Pt(assemble)
     stretches = [maker.stretch(number) for number in range(4)]
     stretches[1] += pt.cbr(10) + pt.cyc(1 << 40)
-    assert hops(decoded(hwtrace, two_streams(maker, stretches))) == list(range(10, 50))
+    contents = two_streams(maker, stretches)
+    assert hops(decoded(hwtrace, contents)) == list(range(10, 50))
+    result = run_on(hwtrace, contents, "stat", "--strict")
+    assert result.status == 3 and "damaged timestamps: 1 " in result.stderr

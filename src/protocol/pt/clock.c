@@ -221,7 +221,7 @@ static void take_tsc(struct pt_clock *clock, uint64_t payload, const struct pt_c
 	uint64_t near = clock->now ? clock->now : cursor->segment->buffer->reference;
 	uint64_t tsc = pt_widen_tsc(payload, near);
 	clock->last_tsc = believable_tsc(clock, tsc, cursor);
-	clock->tsc_is_refuted = clock->last_tsc != tsc;
+	clock->is_refuted = clock->last_tsc != tsc;
 	/* It can slip behind an MTC, and a guest's has an offset. */
 	clock->now = MAX(clock->now, clock->last_tsc);
 	clock->crystal.aligned = false;
@@ -272,10 +272,11 @@ static void take_cbr(struct pt_clock *clock, uint8_t bus_ratio)
 bool pt_clock_update(struct pt_clock *clock, const struct pt_packet *packet, bool after_cyc,
 		     const struct pt_cursor *cursor)
 {
+	clock->is_refuted = false;
 	switch (packet->type) {
 	case PT_CYC:
-		return !is_wild(clock, packet->payload, cursor) &&
-		       pt_clock_take_cyc(clock, packet->payload);
+		clock->is_refuted = is_wild(clock, packet->payload, cursor);
+		return !clock->is_refuted && pt_clock_take_cyc(clock, packet->payload);
 	case PT_CBR:
 		take_cbr(clock, packet->payload);
 		return false;
@@ -290,6 +291,7 @@ bool pt_clock_update(struct pt_clock *clock, const struct pt_packet *packet, boo
 			return false;
 		uint64_t time = advance_crystal(&clock->crystal, clock->config, packet->payload);
 		if (time > clock->now && is_wild(clock, time - clock->now, cursor)) {
+			clock->is_refuted = true;
 			clock->crystal.aligned = false;
 			return false;
 		}

@@ -39,8 +39,8 @@ struct pt_clock {
 	/* 0 until there is a TSC packet. It never goes back. */
 	uint64_t now;
 	uint64_t last_tsc;
-	/* The last TSC packet cannot be true, so `last_tsc` is not what it said. */
-	bool tsc_is_refuted;
+	/* The last packet cannot be true, so it was not believed. */
+	bool is_refuted;
 	struct pt_crystal crystal;
 
 	bool has_seen_cyc;

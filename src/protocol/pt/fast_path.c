@@ -217,6 +217,7 @@ static ALWAYS_INLINE unsigned read_timing(struct pt_walker *walker, const uint8_
 		walker->cursor.next = data + size;
 		is_reading =
 			pt_clock_update(&walker->clock, &mtc, walker->after_cyc, &walker->cursor);
+		pt_report_refuted_time(walker);
 	} else {
 		return 0;
 	}

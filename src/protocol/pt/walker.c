@@ -211,9 +211,7 @@ static void take_timing(struct pt_walker *walker, const struct pt_packet *packet
 {
 	if (pt_clock_update(&walker->clock, packet, after_cyc, &walker->cursor))
 		pt_report_clock_reading(walker);
-	if (packet->type == PT_TSC && unlikely(walker->clock.tsc_is_refuted) &&
-	    walker->setup->timed)
-		flow_loss(&walker->flow, LOSS_BAD_TIME);
+	pt_report_refuted_time(walker);
 
 	if (unlikely(walker->setup->inputs.options.cycle_marks))
 		pt_cycles_update(&walker->cycles, &walker->clock, packet, walker->enabled,

@@ -226,6 +226,13 @@ static inline void pt_drop_events(struct pt_walker *walker)
 	walker->events.claim_fup = walker->events.located = false;
 }
 
+/* After each timing packet that the clock has been given. */
+static inline void pt_report_refuted_time(struct pt_walker *walker)
+{
+	if (unlikely(walker->clock.is_refuted) && walker->setup->timed)
+		flow_loss(&walker->flow, LOSS_BAD_TIME);
+}
+
 /* walker.c */
 
 void pt_walker_init(struct pt_walker *walker, const struct pt_setup *setup,
