@@ -172,7 +172,8 @@ static bool can_make_threads(int proc)
 		own.st_ino == childrens.st_ino);
 }
 
-/* A program that has just changed its user can still have capabilities, which the exec will drop.
+/*
+ * A program that has just changed its user can still have capabilities, which the exec will drop.
  */
 static bool may_use(int folder, const char *path, int mode)
 {

@@ -48,7 +48,7 @@ struct kept_fault {
 	enum fault fault;
 	int32_t cpu, tid;
 	uint64_t ip, file_offset;
-	/* If only so many visits to its file are listed, which an earlier shard may have used up.
+	/* How many visits to its file are listed, or 0 for all. Earlier shards count toward that.
 	 */
 	uint32_t limit;
 	/* Then also: that file's place in the history. */

@@ -134,7 +134,8 @@ struct arch {
 	struct plt_shape plt;
 	/* The size of an entry then, from a section's sh_entsize and sh_addralign. */
 	uint64_t (*plt_entry_size)(uint64_t stated_size, uint64_t alignment);
-	/* There can be .plt.sec and .plt.got too, and entries are in the order of their GOT slots.
+	/*
+	 * There can be .plt.sec and .plt.got too, and entries are in the order of their GOT slots.
 	 */
 	bool has_split_plt;
 	/* The type of a PLT relocation whose addend is the resolver of an indirect function. */
@@ -152,7 +153,8 @@ struct arch {
 	/* The kernel has entry code below the start of its text. */
 	bool has_entry_code_below_text;
 
-	/* perf's CPUID is these fields of /proc/cpuinfo with commas between, or this file's line.
+	/*
+	 * perf's CPUID is these fields of /proc/cpuinfo with commas between, or this file's line.
 	 */
 	const char *cpu_id_fields[4], *cpu_id_file;
 };

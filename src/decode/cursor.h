@@ -65,9 +65,9 @@ struct cursor {
 	uint64_t stamp_ns, earlier_ns;
 	/* If time is sparse, cursor_open_whole() interpolates it with this. */
 	struct range_clock clock;
-	/* cursor_next() keeps these: when the thread last ran, in merge order, and all the times.
-	 */
+	/* The merge order at which the thread last ran. Only cursor_next() keeps this up. */
 	uint64_t ran_at;
+	/* The earliest and the latest time that cursor_next() has passed. */
 	struct window span;
 
 	struct session *session;
@@ -179,7 +179,7 @@ struct run {
 /* False at the end. `*run` starts zeroed. */
 bool cursor_next(struct cursor *cursor, struct run *run);
 
-/* An own struct begins with this one. It hears each run, and NULL at the end of each stream. */
+/* A reader embeds this as its first member. It hears each run, and NULL at a stream's end. */
 struct run_listener {
 	void (*hear)(struct run_listener *listener, const struct cursor *cursor,
 		     const struct run *run);

@@ -33,7 +33,8 @@ struct absent_file {
 struct losses {
 	struct loss_counts counts;
 	VECTOR(struct missing_code *) code;
-	/* While the path is lost in one file, it can enter these others that are missing, unseen.
+	/*
+	 * While the path is lost in one file, it can enter these others that are missing, unseen.
 	 */
 	VECTOR(struct absent_file) absent;
 	/* The missing code, and the names of the files that have been listed or entered. */

@@ -18,7 +18,8 @@
 struct raw_trace {
 	/* TRACE_NONE unless the input is bare trace bytes. */
 	enum trace_kind kind;
-	/* As placed_code_add_image() takes them, for a snapshot too. In an overlap the later wins.
+	/*
+	 * As placed_code_add_image() takes them, for a snapshot too. In an overlap the later wins.
 	 */
 	VECTOR(const char *) images;
 	/* Names PREFIX.addr and PREFIX.dump, or is NULL. */

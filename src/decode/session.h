@@ -32,7 +32,8 @@ struct session {
 	/* Its lists and its text are the caller's. */
 	struct selection selection;
 	windows_t windows;
-	/* When the trace and each stream begin. They are found once windows or a reader need them.
+	/*
+	 * When the trace and each stream begin. They are found once windows or a reader need them.
 	 */
 	struct window span;
 	uint64_t *first_times;

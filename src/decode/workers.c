@@ -8,14 +8,16 @@ enum {
 	USUAL_CHUNK_SIZE = 256 << 10,
 	/* With more slots than this, chunks are shorter, so that their flow still fits. */
 	ROOMY_SLOTS = 12,
-	/* The memory for the flow in all slots. A chunk that outgrows its share is left to the
-	 * reader. */
+	/*
+	 * The memory for the flow in all slots. A chunk that outgrows its share is left to the
+	 * reader.
+	 */
 	FLOW_BUDGET = 48 << 20,
 	MAX_SLOTS = 32,
 	MAX_BATCHES = 256,
 };
 
-struct chunk {
+struct stream_chunk {
 	enum {
 		CHUNK_FREE,
 		CHUNK_RUNNING,
@@ -33,7 +35,7 @@ struct chunk {
 	size_t count, given;
 };
 
-struct lane {
+struct stream_lane {
 	/* The shard's bytes. Chunk `n` begins at the first sync point past `n` chunk sizes. */
 	uint64_t start, end, chunks;
 	/* It ends at a seam, and not with the stream. */
@@ -43,7 +45,7 @@ struct lane {
 
 	/* Only the reading thread uses the rest. */
 	struct flow_writer *walker;
-	struct chunk *playing;
+	struct stream_chunk *playing;
 	/* What is added to a walker's count of instructions to give the stream's. */
 	uint64_t offset;
 	bool is_warming_up, has_ended;
@@ -60,7 +62,7 @@ struct workers {
 	const struct chunk_ops *ops;
 	struct graph *graph;
 	uint64_t chunk_size;
-	struct lane *lanes;
+	struct stream_lane *lanes;
 	struct worker *threads;
 	size_t thread_count;
 	struct shard_edges edges;
@@ -68,14 +70,15 @@ struct workers {
 	/* Guards the states of the slots, the lanes' counts of chunks, and the rest of this. */
 	pthread_mutex_t lock;
 	pthread_cond_t has_work, has_result;
-	struct chunk *slots;
+	struct stream_chunk *slots;
 	size_t slot_count;
 	/* The stream that the reader was last in. */
 	size_t focus;
 	bool is_closing;
 };
 
-static uint64_t seam_before(const struct workers *workers, const struct lane *lane, uint64_t index)
+static uint64_t seam_before(const struct workers *workers, const struct stream_lane *lane,
+			    uint64_t index)
 {
 	if (index < lane->chunks)
 		return lane->start + index * workers->chunk_size;
@@ -108,9 +111,10 @@ static size_t batch_memory(const struct batch *batch)
 	return batch->steps.capacity * sizeof(step_t) + batch->marks.capacity * sizeof(struct mark);
 }
 
-static void decode_chunk(const struct workers *workers, struct graph *graph, struct chunk *chunk)
+static void decode_chunk(const struct workers *workers, struct graph *graph,
+			 struct stream_chunk *chunk)
 {
-	const struct lane *lane = &workers->lanes[chunk->stream];
+	const struct stream_lane *lane = &workers->lanes[chunk->stream];
 	struct flow_writer *walker =
 		open_at(workers, graph, chunk->stream, seam_before(workers, lane, chunk->index),
 			chunk->batches);
@@ -140,9 +144,9 @@ static void decode_chunk(const struct workers *workers, struct graph *graph, str
 		batch_free(&chunk->batches[i]);
 }
 
-static struct chunk *find_slot(struct workers *workers,
-			       bool (*fits)(const struct chunk *, size_t, uint64_t), size_t stream,
-			       uint64_t index)
+static struct stream_chunk *find_slot(struct workers *workers,
+				      bool (*fits)(const struct stream_chunk *, size_t, uint64_t),
+				      size_t stream, uint64_t index)
 {
 	for (size_t i = 0; i < workers->slot_count; i++)
 		if (fits(&workers->slots[i], stream, index))
@@ -150,26 +154,26 @@ static struct chunk *find_slot(struct workers *workers,
 	return NULL;
 }
 
-static bool holds(const struct chunk *chunk, size_t stream, uint64_t index)
+static bool holds(const struct stream_chunk *chunk, size_t stream, uint64_t index)
 {
 	return chunk->state != CHUNK_FREE && chunk->stream == stream && chunk->index == index;
 }
 
-static bool is_free(const struct chunk *chunk, size_t stream, uint64_t index)
+static bool is_free(const struct stream_chunk *chunk, size_t stream, uint64_t index)
 {
 	(void)stream, (void)index;
 	return chunk->state == CHUNK_FREE;
 }
 
 /* Takes on the next chunk of the stream that is being read, or else of one after it. */
-static struct chunk *claim(struct workers *workers)
+static struct stream_chunk *claim(struct workers *workers)
 {
-	struct chunk *chunk = find_slot(workers, is_free, 0, 0);
+	struct stream_chunk *chunk = find_slot(workers, is_free, 0, 0);
 	size_t count = workers->decoder->stream_count;
 
 	for (size_t i = 0; chunk && i < count; i++) {
 		size_t stream = (workers->focus + i) % count;
-		struct lane *lane = &workers->lanes[stream];
+		struct stream_lane *lane = &workers->lanes[stream];
 		if (lane->claimed >= lane->chunks)
 			continue;
 		chunk->state = CHUNK_RUNNING;
@@ -183,7 +187,7 @@ static struct chunk *claim(struct workers *workers)
 /* With the lock held. False if there is nothing to do. */
 static bool work(struct workers *workers, struct graph *graph)
 {
-	struct chunk *chunk = claim(workers);
+	struct stream_chunk *chunk = claim(workers);
 	if (!chunk)
 		return false;
 
@@ -208,7 +212,7 @@ static void *run_worker(void *argument)
 	return NULL;
 }
 
-static void release(struct workers *workers, struct chunk *chunk)
+static void release(struct workers *workers, struct stream_chunk *chunk)
 {
 	if (chunk->walker)
 		workers->ops->close(chunk->walker);
@@ -220,12 +224,12 @@ static void release(struct workers *workers, struct chunk *chunk)
 }
 
 /* Comes to the stream's next chunk. Returns it once its worker is done, or NULL if it has none. */
-static struct chunk *enter_chunk(struct workers *workers, size_t stream)
+static struct stream_chunk *enter_chunk(struct workers *workers, size_t stream)
 {
-	struct lane *lane = &workers->lanes[stream];
+	struct stream_lane *lane = &workers->lanes[stream];
 
 	pthread_mutex_lock(&workers->lock);
-	struct chunk *chunk = find_slot(workers, holds, stream, lane->entered++);
+	struct stream_chunk *chunk = find_slot(workers, holds, stream, lane->entered++);
 	/* Where sync points are far apart, the reader has passed chunks that none need take on. */
 	uint64_t passed = (lane->walker->synced_at - MIN(lane->start, lane->walker->synced_at)) /
 			  workers->chunk_size;
@@ -238,7 +242,7 @@ static struct chunk *enter_chunk(struct workers *workers, size_t stream)
 	return chunk;
 }
 
-static bool goes_on_from(const struct workers *workers, const struct chunk *chunk,
+static bool goes_on_from(const struct workers *workers, const struct stream_chunk *chunk,
 			 const struct flow_writer *walker)
 {
 	struct signature signature;
@@ -247,7 +251,7 @@ static bool goes_on_from(const struct workers *workers, const struct chunk *chun
 	return chunk->walker && !memcmp(&signature, &chunk->signature, sizeof(signature));
 }
 
-static void adopt(struct workers *workers, struct lane *lane, struct chunk *chunk)
+static void adopt(struct workers *workers, struct stream_lane *lane, struct stream_chunk *chunk)
 {
 	lane->offset += flow_instructions(lane->walker) - chunk->instructions;
 	workers->ops->close(lane->walker);
@@ -259,8 +263,8 @@ static void adopt(struct workers *workers, struct lane *lane, struct chunk *chun
 
 static void cross_seam(struct workers *workers, size_t stream)
 {
-	struct lane *lane = &workers->lanes[stream];
-	struct chunk *chunk = enter_chunk(workers, stream);
+	struct stream_lane *lane = &workers->lanes[stream];
+	struct stream_chunk *chunk = enter_chunk(workers, stream);
 
 	lane->walker->seam = seam_before(workers, lane, lane->entered);
 	if (chunk && goes_on_from(workers, chunk, lane->walker))
@@ -271,7 +275,7 @@ static void cross_seam(struct workers *workers, size_t stream)
 
 static struct hwt_error *begin_lane(struct workers *workers, size_t stream)
 {
-	struct lane *lane = &workers->lanes[stream];
+	struct stream_lane *lane = &workers->lanes[stream];
 
 	lane->walker =
 		shard_open_walker(workers->decoder, stream, lane->start, workers->chunk_size / 8);
@@ -285,7 +289,7 @@ static struct hwt_error *begin_lane(struct workers *workers, size_t stream)
 
 static void end_warm_up(struct workers *workers, size_t stream)
 {
-	struct lane *lane = &workers->lanes[stream];
+	struct stream_lane *lane = &workers->lanes[stream];
 
 	workers->edges.begin = shard_digest(workers->ops, lane->walker);
 	lane->is_warming_up = false;
@@ -295,13 +299,13 @@ static void end_warm_up(struct workers *workers, size_t stream)
 /* Chunks past the end can have been taken on, as the last sync point may lie well before it. */
 static void end_lane(struct workers *workers, size_t stream)
 {
-	struct lane *lane = &workers->lanes[stream];
+	struct stream_lane *lane = &workers->lanes[stream];
 
 	pthread_mutex_lock(&workers->lock);
 	lane->claimed = lane->chunks;
 	pthread_mutex_unlock(&workers->lock);
 	while (lane->entered < lane->chunks) {
-		struct chunk *chunk = enter_chunk(workers, stream);
+		struct stream_chunk *chunk = enter_chunk(workers, stream);
 		if (chunk)
 			release(workers, chunk);
 	}
@@ -310,9 +314,9 @@ static void end_lane(struct workers *workers, size_t stream)
 	lane->has_ended = true;
 }
 
-static void play(struct workers *workers, struct lane *lane, struct batch *batch)
+static void play(struct workers *workers, struct stream_lane *lane, struct batch *batch)
 {
-	struct chunk *chunk = lane->playing;
+	struct stream_chunk *chunk = lane->playing;
 
 	if (chunk->given == chunk->count) {
 		release(workers, chunk);
@@ -335,7 +339,7 @@ static void shift_counts(struct batch *batch, uint64_t offset)
 /* Can leave the batch empty though the stream goes on, as it does at the end of a chunk. */
 static struct hwt_error *advance(struct workers *workers, size_t stream, struct batch *batch)
 {
-	struct lane *lane = &workers->lanes[stream];
+	struct stream_lane *lane = &workers->lanes[stream];
 	struct hwt_error *error = NULL;
 
 	if (!lane->walker)
@@ -384,7 +388,7 @@ static uint64_t lay_lanes(struct workers *workers, struct shard shard)
 	for (size_t i = 0; i < workers->decoder->stream_count; i++) {
 		struct shard_part part = shard_next_part(&span, workers->decoder, i);
 		uint64_t size = MAX(part.end - part.start, 1);
-		workers->lanes[i] = (struct lane){
+		workers->lanes[i] = (struct stream_lane){
 			.start = part.start,
 			.end = part.end,
 			.chunks = part.exists ? (size - 1) / workers->chunk_size + 1 : 0,
@@ -398,7 +402,7 @@ static uint64_t lay_lanes(struct workers *workers, struct shard shard)
 
 void workers_narrow(const struct workers *workers, size_t stream, uint64_t *start, uint64_t *end)
 {
-	const struct lane *lane = &workers->lanes[stream];
+	const struct stream_lane *lane = &workers->lanes[stream];
 
 	if (!lane->chunks) {
 		*end = *start;
@@ -455,7 +459,7 @@ struct workers *workers_new(const struct decoder *decoder, struct graph *graph,
 		.ops = decoder->chunk_ops,
 		.graph = graph,
 		.chunk_size = chunk_size_for(options),
-		.lanes = calloc(decoder->stream_count + 1, sizeof(struct lane)),
+		.lanes = calloc(decoder->stream_count + 1, sizeof(struct stream_lane)),
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.has_work = PTHREAD_COND_INITIALIZER,
 		.has_result = PTHREAD_COND_INITIALIZER,

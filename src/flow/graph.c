@@ -349,8 +349,10 @@ static enum fast_kind fast_kind_of(const struct block *block)
 
 static bool goes_on_after(const struct block *block)
 {
-	/* Such a trace can say "not taken" of any branch, as code before the block may predicate
-	 * it. */
+	/*
+	 * Such a trace can say "not taken" of any branch, as code before the block may predicate
+	 * it.
+	 */
 	if (arch_of_isa(block->isa)->traces_every_branch)
 		return instruction_is_direct(block->kind) || block->kind == INSN_INDIRECT_CALL;
 	return block->conditional || block->kind == INSN_CALL || block->kind == INSN_INDIRECT_CALL;

@@ -8,7 +8,7 @@
 #include "input/perf/sideband.h"
 
 /* A record on its way into the sideband. */
-struct arrival {
+struct jit_load {
 	/* The recorded one that it precedes. */
 	moment_t before;
 	size_t number;
@@ -18,7 +18,7 @@ struct arrival {
 struct importer {
 	struct recording *recording;
 	const char *symfs;
-	VECTOR(struct arrival) arrivals;
+	VECTOR(struct jit_load) arrivals;
 	/* The dumps that have been met, by pid and then in turn. */
 	struct table dumps;
 };
@@ -44,9 +44,9 @@ static bool add_arrival(struct importer *importer, moment_t mmap, struct jit_rec
 {
 	struct recording *recording = importer->recording;
 	struct jit_record *copy = arena_alloc(&recording->arena, sizeof(*copy));
-	struct arrival arrival = {mmap + 1,
-				  importer->arrivals.count,
-				  {recording->sideband.items[mmap].time, (const uint8_t *)copy}};
+	struct jit_load arrival = {mmap + 1,
+				   importer->arrivals.count,
+				   {recording->sideband.items[mmap].time, (const uint8_t *)copy}};
 	if (!copy)
 		return false;
 
@@ -148,7 +148,7 @@ static struct hwt_error *import_dump(struct importer *importer, moment_t moment,
 
 static int compare_arrivals(const void *left, const void *right)
 {
-	const struct arrival *a = left, *b = right;
+	const struct jit_load *a = left, *b = right;
 	if (a->before != b->before)
 		return COMPARE(a->before, b->before);
 	return a->entry.time != b->entry.time ? COMPARE(a->entry.time, b->entry.time)
@@ -180,7 +180,7 @@ static struct hwt_error *merge_arrivals(struct importer *importer)
 	struct sideband_entry *entries = recording->sideband.items;
 	recording->sideband.count += count;
 	for (; count; count--) {
-		const struct arrival *arrival = &importer->arrivals.items[count - 1];
+		const struct jit_load *arrival = &importer->arrivals.items[count - 1];
 		memmove(entries + arrival->before + count, entries + arrival->before,
 			(end - arrival->before) * sizeof(*entries));
 		end = arrival->before;

@@ -31,7 +31,8 @@ struct sample_record {
 	size_t counter_count;
 	/* 64-bit entries, with PERF_CONTEXT_* markers among them. */
 	struct bytes call_chain;
-	/* If the kernel put off the user's frames: the last entry, by which to find them. Else 0.
+	/*
+	 * If the kernel put off the user's frames: the last entry, by which to find them. Else 0.
 	 */
 	uint64_t cookie;
 	/* Entries of struct perf_branch_entry. */

@@ -12,7 +12,7 @@ enum {
 _Static_assert(LIMIT_STACK_ENTRIES + OVERSHOOT_IN_KERNEL <= BRANCH_RING_MAX_SIZE,
 	       "rings too small");
 
-struct frame {
+struct perf_frame {
 	uint64_t return_address;
 	/* The callee is not traced. */
 	bool ends_trace;
@@ -21,7 +21,7 @@ struct frame {
 struct thread_stacks {
 	int32_t tid, cpu;
 	trace_number_t trace;
-	VECTOR(struct frame) frames;
+	VECTOR(struct perf_frame) frames;
 	struct branch_ring ring;
 	/* Where an exception that ended the trace will return to. Only on Arm. */
 	uint64_t resumes_at;
@@ -180,7 +180,7 @@ static struct thread_stacks *follow_thread(struct perf_stacks *stacks, trace_num
 
 /* A call of the next instruction only fetches its own address, and never returns. */
 static void enter(struct perf_stacks *stacks, struct thread_stacks *thread, uint64_t target,
-		  struct frame frame)
+		  struct perf_frame frame)
 {
 	if (!target || target == frame.return_address)
 		return;
@@ -229,7 +229,7 @@ static void take_call_or_return(struct perf_stacks *stacks, struct thread_stacks
 		thread->resumes_at = branch->return_address;
 	if (branch->flags & BRANCH_CALL)
 		enter(stacks, thread, branch->to,
-		      (struct frame){branch->return_address, ends_trace});
+		      (struct perf_frame){branch->return_address, ends_trace});
 	else if (branch->flags & BRANCH_TRACE_BEGIN)
 		begin_trace(thread, branch->to);
 	else if ((branch->flags & BRANCH_RETURN) && branch->from)
@@ -280,7 +280,7 @@ static void take_call_edge(struct perf_stacks *stacks, struct thread_stacks *thr
 	uint32_t flags = stack_flags(from);
 
 	if (flags & BRANCH_CALL)
-		enter(stacks, thread, target, (struct frame){block_end(from), false});
+		enter(stacks, thread, target, (struct perf_frame){block_end(from), false});
 	else if (flags & BRANCH_RETURN)
 		return_to(thread, target);
 	edge->level = thread->frames.count + !!(flags & BRANCH_RETURN);

@@ -21,7 +21,7 @@ const struct sample_rules *sample_rules_of(const struct session *session)
 void sampler_init(struct sampler *sampler, struct sampling *shared, const struct itrace *itrace,
 		  struct sink *sink)
 {
-	sampler->rules = sample_rules_of(sampler->cursor.session);
+	sampler->rules = protocol_of(sampler->cursor.session->recording->kind)->samples;
 	sampler->shared = shared;
 	sampler->itrace = itrace;
 	sampler->sink = sink;

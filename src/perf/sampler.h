@@ -69,8 +69,7 @@ struct sampler {
 	/* The time of the last sample. */
 	struct trace_time now;
 	uint64_t limit;
-	/* Nothing has been played since the stream got the turn. The rules clear it, if they care.
-	 */
+	/* Set each time that the merge comes back to this stream. Rules that read it clear it. */
 	bool has_new_turn;
 
 	/* NULL if nothing needs them. */

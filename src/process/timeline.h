@@ -33,7 +33,7 @@ static inline size_t timeline_count_changes(const struct timeline *timeline, mom
 static inline uint32_t timeline_at(const struct timeline *timeline, moment_t moment,
 				   uint32_t initial)
 {
-	size_t count = timeline_count_changes(timeline, moment);
+	size_t count = timeline->changes.items ? timeline_count_changes(timeline, moment) : 0;
 	return count ? timeline->changes.items[count - 1].value : initial;
 }
 

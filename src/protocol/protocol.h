@@ -102,7 +102,8 @@ struct protocol {
 	enum trace_kind kind;
 	/* The instruction set of code whose file does not tell. It defaults to the first. */
 	enum isa native_isa;
-	/* "Intel PT" and the like. NULL for TRACE_NONE and for a kind that we have never heard of.
+	/*
+	 * "Intel PT" and the like. NULL for TRACE_NONE and for a kind that we have never heard of.
 	 */
 	const char *name;
 	/* Reads a perf.data's AUXTRACE_INFO, with the help of input/perf/trace_setup.h. */

@@ -192,7 +192,11 @@ static void await_exit(struct workload *workload, int timeout_ms)
 			return;
 }
 
-void workload_end(struct workload *workload)
+/*
+ * Ends a command that still runs with SIGTERM, and waits for it. One that has been interrupted
+ * first gets a second to end by itself. A further interruption ends the wait.
+ */
+static void workload_end(struct workload *workload)
 {
 	if (workload->gate >= 0) {
 		/* It has never run. */

@@ -60,11 +60,5 @@ MUST_CHECK struct hwt_error *workload_release(struct workload *workload);
 /* The set of workload_event that has happened since the last call. It does not block. */
 unsigned workload_events(struct workload *workload);
 
-/*
- * Ends a command that still runs with SIGTERM, and waits for it. One that has been interrupted
- * first gets a second to end by itself. A further interruption ends the wait.
- */
-void workload_end(struct workload *workload);
-
 /* Ends the command, and restores the signals. `wait_status` stays. */
 void workload_close(struct workload *workload);

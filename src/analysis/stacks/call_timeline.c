@@ -6,7 +6,7 @@ struct late_caller {
 	const struct function *function;
 };
 
-struct lane {
+struct thread_lane {
 	/* By run, and then from the inside out. */
 	VECTOR(struct late_caller) late_callers;
 	size_t next_late_caller;
@@ -38,12 +38,12 @@ static void run_out_of_memory(struct call_observer *observer)
 }
 
 /* NULL once the pass has failed. */
-static struct lane *lane_of(struct call_observer *observer, const struct call_thread *thread)
+static struct thread_lane *lane_of(struct call_observer *observer, const struct call_thread *thread)
 {
 	struct call_timeline *timeline = timeline_of(observer);
 
 	while (unlikely(thread->index >= timeline->lanes.count) && !timeline->error)
-		if (!vector_push(&timeline->lanes, (struct lane){0}))
+		if (!vector_push(&timeline->lanes, (struct thread_lane){0}))
 			run_out_of_memory(observer);
 	if (likely(!timeline->error))
 		return &timeline->lanes.items[thread->index];
@@ -58,7 +58,7 @@ static uint64_t duration(const struct call_timeline *timeline, struct clocks sta
 }
 
 /* For the entry of an outermost frame. */
-static bool begins_run(struct lane *lane)
+static bool begins_run(struct thread_lane *lane)
 {
 	lane->run += !lane->run_goes_on;
 	return !lane->run_goes_on;
@@ -68,7 +68,7 @@ static void survey_enter(struct call_observer *observer, struct call_thread *thr
 			 struct frame *frame, bool is_resumed)
 {
 	struct call_timeline *timeline = timeline_of(observer);
-	struct lane *lane = thread->frames.count == 1 ? lane_of(observer, thread) : NULL;
+	struct thread_lane *lane = thread->frames.count == 1 ? lane_of(observer, thread) : NULL;
 
 	(void)is_resumed;
 	if (lane && begins_run(lane))
@@ -80,7 +80,7 @@ static void survey_leave(struct call_observer *observer, struct call_thread *thr
 			 struct frame *frame, enum call_end how)
 {
 	struct pass *pass = (struct pass *)observer;
-	struct lane *lane = thread->frames.count == 1 ? lane_of(observer, thread) : NULL;
+	struct thread_lane *lane = thread->frames.count == 1 ? lane_of(observer, thread) : NULL;
 	if (!lane)
 		return;
 
@@ -91,7 +91,7 @@ static void survey_leave(struct call_observer *observer, struct call_thread *thr
 static void survey_enclose(struct call_observer *observer, struct call_thread *thread,
 			   struct frame *frame)
 {
-	struct lane *lane = lane_of(observer, thread);
+	struct thread_lane *lane = lane_of(observer, thread);
 
 	if (lane &&
 	    !vector_push(&lane->late_callers, (struct late_caller){lane->run, frame->function}))
@@ -133,7 +133,8 @@ struct hwt_error *call_timeline_survey(struct call_timeline *timeline, struct se
 }
 
 /* All of these are known to be long enough. */
-static void begin_open_spans(struct call_timeline *timeline, struct lane *lane, uint32_t thread)
+static void begin_open_spans(struct call_timeline *timeline, struct thread_lane *lane,
+			     uint32_t thread)
 {
 	for (; lane->begun < lane->open.count; lane->begun++) {
 		struct call_span *span = &lane->open.items[lane->begun];
@@ -145,7 +146,7 @@ static void begin_open_spans(struct call_timeline *timeline, struct lane *lane, 
 	}
 }
 
-static ALWAYS_INLINE void open_span(struct call_observer *observer, struct lane *lane,
+static ALWAYS_INLINE void open_span(struct call_observer *observer, struct thread_lane *lane,
 				    const struct function *function, struct clocks start,
 				    bool is_guessed, bool is_resumed)
 {
@@ -156,7 +157,7 @@ static ALWAYS_INLINE void open_span(struct call_observer *observer, struct lane 
 		run_out_of_memory(observer);
 }
 
-static void open_late_callers(struct call_observer *observer, struct lane *lane,
+static void open_late_callers(struct call_observer *observer, struct thread_lane *lane,
 			      struct clocks start)
 {
 	const struct late_caller *callers = lane->late_callers.items;
@@ -172,7 +173,7 @@ static void open_late_callers(struct call_observer *observer, struct lane *lane,
 static void enter(struct call_observer *observer, struct call_thread *thread, struct frame *frame,
 		  bool is_resumed)
 {
-	struct lane *lane = lane_of(observer, thread);
+	struct thread_lane *lane = lane_of(observer, thread);
 	if (!lane)
 		return;
 
@@ -185,7 +186,7 @@ static void leave(struct call_observer *observer, struct call_thread *thread, st
 		  enum call_end how)
 {
 	struct call_timeline *timeline = timeline_of(observer);
-	struct lane *lane = lane_of(observer, thread);
+	struct thread_lane *lane = lane_of(observer, thread);
 
 	(void)frame;
 	if (!lane || !lane->open.count)

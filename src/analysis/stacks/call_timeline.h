@@ -42,7 +42,7 @@ struct call_timeline {
 	/* On the axis. */
 	uint64_t first_position;
 	uint64_t span_count;
-	VECTOR(struct lane) lanes;
+	VECTOR(struct thread_lane) lanes;
 };
 
 /* In nanoseconds, or in instructions. */

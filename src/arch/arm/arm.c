@@ -1,4 +1,5 @@
-/* The rows of AArch64 and AArch32 in the table of architectures, with all they need but decoding.
+/*
+ * The rows of AArch64 and AArch32 in the table of architectures, with all they need but decoding.
  */
 #include <capstone/capstone.h>
 #include <elf.h>

@@ -74,7 +74,8 @@ struct extractor {
 
 static bool is_zip(struct bytes start)
 {
-	/* A raw trace can begin with anything, so the upper bytes of version and method count too.
+	/*
+	 * A raw trace can begin with anything, so the upper bytes of version and method count too.
 	 */
 	return start.size >= 30 && !memcmp(start.data, "PK\3\4", 4) && !start.data[9];
 }
@@ -311,7 +312,8 @@ struct hwt_error *extract_all(struct inflater *input, uint64_t packed_size, cons
 	if (error || (error = libarchive_load(&extractor.library)))
 		return error;
 
-	/* libarchive converts names to the thread's character set, and drops those that it cannot.
+	/*
+	 * libarchive converts names to the thread's character set, and drops those that it cannot.
 	 */
 	locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", 0), earlier = uselocale(utf8);
 	extractor.archive = extractor.library.read_new();

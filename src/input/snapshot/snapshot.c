@@ -21,7 +21,7 @@ struct snapshot_request {
 };
 
 /* An entry is one of these letters, a text and a NUL. */
-enum entry_kind {
+enum index_entry {
 	ENTRY_SNAPSHOT = 'S',
 	ENTRY_BUFFER = 'B',
 	ENTRY_TIMESTAMP_HZ = 'T',
@@ -81,7 +81,7 @@ static struct hwt_error *packed_snapshot_read(struct recording *recording,
 	return error || request->path ? error : refuse(recording);
 }
 
-static bool note(struct recording *recording, enum entry_kind kind, const char *text)
+static bool note(struct recording *recording, enum index_entry kind, const char *text)
 {
 	const char *entry = text ? opening_format(recording, "%c%s", kind, text) : NULL;
 	return entry && vector_push(&recording->snapshot_settings, entry);

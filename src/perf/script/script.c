@@ -56,7 +56,8 @@ static struct hwt_error *consider(struct planner *planner, const struct event *e
 		choice->shown &= ~FIELD_TIME;
 
 	struct hwt_error *error = fields_fit(choice, event->attr.sample_type, event->name);
-	/* Once there are call chains, perf gives the trace's classes ip and sym, whatever -F says.
+	/*
+	 * Once there are call chains, perf gives the trace's classes ip and sym, whatever -F says.
 	 */
 	if (is_synthesized && planner->has_call_chains)
 		choice->shown |= (FIELD_IP | FIELD_SYM) & ~choice->refused;

@@ -20,22 +20,22 @@ enum {
 #define ID_BITS UINT64_C(0x0001000100010001)
 #define TWO_FULL_SYNCS UINT64_C(0x7fffffff7fffffff)
 
-struct frame {
+struct formatter_frame {
 	uint64_t low, high;
 };
 
-static inline struct frame frame_at(const uint8_t *bytes)
+static inline struct formatter_frame frame_at(const uint8_t *bytes)
 {
-	return (struct frame){load_le(bytes, 8), load_le(bytes + 8, 8)};
+	return (struct formatter_frame){load_le(bytes, 8), load_le(bytes + 8, 8)};
 }
 
-static inline bool has_ids(struct frame frame)
+static inline bool has_ids(struct formatter_frame frame)
 {
 	return (frame.low | frame.high) & ID_BITS;
 }
 
 /* Linux writes this over a frame where the trace before it was lost. */
-static inline bool is_barrier(struct frame frame)
+static inline bool is_barrier(struct formatter_frame frame)
 {
 	return frame.low == TWO_FULL_SYNCS && frame.high == TWO_FULL_SYNCS;
 }
@@ -52,18 +52,18 @@ static inline unsigned gather(uint64_t word)
 }
 
 /* Bit n is set if byte 2n is an id. */
-static inline unsigned id_places(struct frame frame)
+static inline unsigned id_places(struct formatter_frame frame)
 {
 	return gather(frame.low) | gather(frame.high) << 4;
 }
 
-static inline uint8_t id_at(struct frame frame, unsigned place)
+static inline uint8_t id_at(struct formatter_frame frame, unsigned place)
 {
 	return (place < 4 ? frame.low : frame.high) >> (place % 4 * 16 + 1) & 0x7f;
 }
 
 /* Writes 16 bytes. Those of them that are data have their true value. */
-static inline void store_data(struct frame frame, uint8_t *out)
+static inline void store_data(struct formatter_frame frame, uint8_t *out)
 {
 	uint64_t low = htole64(frame.low | spread(frame.high >> 56));
 	uint64_t high = htole64(frame.high | spread(frame.high >> 60));
@@ -71,8 +71,8 @@ static inline void store_data(struct frame frame, uint8_t *out)
 	memcpy(out + sizeof(low), &high, sizeof(high));
 }
 
-static ALWAYS_INLINE uint8_t *unpack_mixed(struct frame frame, uint8_t wanted, uint8_t *current,
-					   uint8_t *out)
+static ALWAYS_INLINE uint8_t *unpack_mixed(struct formatter_frame frame, uint8_t wanted,
+					   uint8_t *current, uint8_t *out)
 {
 	uint8_t data[FRAME_ROOM] = {0};
 	store_data(frame, data);
@@ -96,7 +96,7 @@ static ALWAYS_INLINE uint8_t *unpack_mixed(struct frame frame, uint8_t wanted, u
 }
 
 /* Returns the end of the wanted source's bytes. */
-static ALWAYS_INLINE uint8_t *unpack(struct frame frame, uint8_t wanted, uint8_t *current,
+static ALWAYS_INLINE uint8_t *unpack(struct formatter_frame frame, uint8_t wanted, uint8_t *current,
 				     uint8_t *out)
 {
 	if (likely(!has_ids(frame))) {
@@ -154,7 +154,7 @@ static bool port_resynchronize(struct unframer *port, uint32_t recent, bool betw
 }
 
 /* A frame with syncs or a footer in it, or before it, two bytes at a time. */
-static bool port_collect(struct unframer *port, struct frame *frame)
+static bool port_collect(struct unframer *port, struct formatter_frame *frame)
 {
 	uint8_t bytes[FRAME_SIZE];
 	uint32_t recent = 0;
@@ -177,13 +177,13 @@ static bool port_collect(struct unframer *port, struct frame *frame)
 }
 
 /* Each kind of sync begins with 0xff in an even byte, where no frame has it. */
-static inline bool has_syncs(struct frame frame)
+static inline bool has_syncs(struct formatter_frame frame)
 {
 	const uint64_t even = 0xff * ID_BITS;
 	return (((frame.low & even) + ID_BITS) | ((frame.high & even) + ID_BITS)) & ID_BITS << 8;
 }
 
-static ALWAYS_INLINE bool port_next(struct unframer *port, struct frame *frame)
+static ALWAYS_INLINE bool port_next(struct unframer *port, struct formatter_frame *frame)
 {
 	/* A capture can begin anywhere in a frame, unless its probe has taken the syncs out. */
 	if (unlikely(!port->position) && !port_find_sync(port, 0))
@@ -205,7 +205,8 @@ static ALWAYS_INLINE bool port_next(struct unframer *port, struct frame *frame)
 static size_t unframe_port(struct unframer *unframer, uint8_t *out, size_t room)
 {
 	uint8_t *next = out;
-	for (struct frame frame; next <= out + room - FRAME_ROOM && port_next(unframer, &frame);)
+	for (struct formatter_frame frame;
+	     next <= out + room - FRAME_ROOM && port_next(unframer, &frame);)
 		next = unpack(frame, unframer->fragment->trace_id, &unframer->current_id, next);
 	return next - out;
 }
@@ -296,7 +297,7 @@ uint64_t unframed_size(const struct etm_fragment *fragment)
 	return total;
 }
 
-static inline void note_ids(struct frame frame, struct frame_survey *survey)
+static inline void note_ids(struct formatter_frame frame, struct frame_survey *survey)
 {
 	for (unsigned places = id_places(frame); places; places &= places - 1) {
 		uint8_t id = id_at(frame, __builtin_ctz(places));
@@ -314,7 +315,7 @@ static size_t survey_memory(const struct etm_fragment *fragment, struct frame_su
 	for (size_t position = 0; bytes.size - position >= FRAME_SIZE;) {
 		for (size_t end = stride_end(fragment, position); position < end;
 		     position += FRAME_SIZE) {
-			struct frame frame = frame_at(bytes.data + position);
+			struct formatter_frame frame = frame_at(bytes.data + position);
 			if (likely(!has_ids(frame)))
 				continue;
 			if (is_barrier(frame))
@@ -332,7 +333,7 @@ size_t frames_survey(const struct etm_fragment *fragment, struct frame_survey *s
 		return survey_memory(fragment, survey);
 
 	struct unframer port = unframer_of(fragment);
-	for (struct frame frame; port_next(&port, &frame);)
+	for (struct formatter_frame frame; port_next(&port, &frame);)
 		note_ids(frame, survey);
 	return fragment->bytes.size;
 }

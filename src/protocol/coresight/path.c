@@ -44,7 +44,7 @@ static struct block *etm_path_find(struct etm_path *path, uint64_t address, enum
 	return flow_find(&path->flow, address, isa);
 }
 
-void etm_path_adopt_context(struct etm_path *path)
+static void adopt_context(struct etm_path *path)
 {
 	if (!path->context_is_stale)
 		return;
@@ -276,7 +276,7 @@ static void visit(struct etm_path *path, struct block *block)
 		return;
 
 	path->has_visited = true;
-	etm_path_adopt_context(path);
+	adopt_context(path);
 	flow_move(&path->flow, block);
 
 	struct mark *mark = flow_mark(&path->flow, MARK_EVENT);
@@ -295,7 +295,7 @@ void etm_path_go_to(struct etm_path *path, uint64_t address, enum isa isa)
 
 	if (path->place == ETM_AWAITING_TARGET)
 		report_awaited(path, block);
-	etm_path_adopt_context(path);
+	adopt_context(path);
 	if (path->tracing)
 		flow_move(&path->flow, block);
 	else
@@ -434,7 +434,7 @@ void etm_path_fault(struct etm_path *path, enum fault fault)
 	    (fault != FAULT_NO_CODE && fault != FAULT_MISMATCH))
 		etm_path_break(path);
 	if (!flow->context.task.comm)
-		etm_path_adopt_context(path);
+		adopt_context(path);
 
 	struct mark *mark = flow_mark(flow, MARK_FAULT);
 	mark->subkind = fault;

@@ -137,8 +137,7 @@ void etm_path_timestamp(struct etm_path *path, uint64_t stamp);
 /* `level` is -1 if unknown, and either id is NULL if the trace leaves it as it was. */
 void etm_path_context(struct etm_path *path, int level, const uint32_t *context_id,
 		      const uint32_t *vmid);
-/* The address space of the trace's latest context, which etm_path_adopt_context() marks. */
+/* The address space of the trace's latest context, even if the flow does not have it yet. */
 space_t etm_path_space(const struct etm_path *path);
-void etm_path_adopt_context(struct etm_path *path);
 /* Where the time is too coarse to tell the mappings by, looks for a moment that has the address. */
 bool etm_path_seek_mapping(struct etm_path *path, uint64_t address);

@@ -18,7 +18,8 @@ enum {
 
 static bool is_fill(uint8_t byte)
 {
-	/* Zeros and the end of an A-sync, the null id, a frame sync, and Ignore and Event packets.
+	/*
+	 * Zeros and the end of an A-sync, the null id, a frame sync, and Ignore and Event packets.
 	 */
 	return byte == 0x00 || byte == 0x80 || byte == 0x01 || byte == 0xff || byte >> 4 == 0x7;
 }
@@ -117,17 +118,17 @@ enum {
 };
 
 /* The part of a ring that an AUX record describes. */
-struct span {
+struct ring_span {
 	uint64_t start, end;
 	moment_t record;
 	enum etm_framing framing;
 };
 
 /* What the AUX records say of one queue. */
-struct ring {
+struct aux_ring {
 	const struct trace_queue *queue;
 	/* By rising end. None is empty. */
-	VECTOR(struct span) spans;
+	VECTOR(struct ring_span) spans;
 	/* For bytes that no record describes. */
 	enum etm_framing framing;
 	moment_t latest_record;
@@ -136,21 +137,21 @@ struct ring {
 struct cutter {
 	const struct recording *recording;
 	/* One for each queue. */
-	struct ring *rings;
+	struct aux_ring *rings;
 	uint64_t announced, found;
 	struct etm_cuts *cuts;
 };
 
-static struct ring *ring_of(const struct cutter *cutter, const struct record *aux)
+static struct aux_ring *ring_of(const struct cutter *cutter, const struct record *aux)
 {
 	const struct trace_queue *queue = perf_queue_of_aux(cutter->recording, aux);
 	return queue ? &cutter->rings[queue - cutter->recording->queues.items] : NULL;
 }
 
-static struct span span_of(const struct record *record, moment_t index)
+static struct ring_span span_of(const struct record *record, moment_t index)
 {
 	uint64_t offset = record->aux.offset, size = record->aux.size;
-	struct span span = {
+	struct ring_span span = {
 		.start = offset,
 		.end = offset + MIN(size, UINT64_MAX - offset),
 		.record = index,
@@ -169,10 +170,10 @@ static bool collect_spans(struct cutter *cutter)
 	struct record record;
 	for (moment_t i = 0; recording_find(cutter->recording, 1U << PERF_RECORD_AUX, &i, &record);
 	     i++) {
-		struct span span = span_of(&record, i);
+		struct ring_span span = span_of(&record, i);
 		cutter->announced += span.end - span.start;
 
-		struct ring *ring = ring_of(cutter, &record);
+		struct aux_ring *ring = ring_of(cutter, &record);
 		if (!ring)
 			continue;
 		/* An empty record need not have the flag, so it counts only if it is alone. */
@@ -186,25 +187,25 @@ static bool collect_spans(struct cutter *cutter)
 
 static int compare_spans(const void *left, const void *right)
 {
-	const struct span *a = left, *b = right;
+	const struct ring_span *a = left, *b = right;
 	return a->end != b->end ? COMPARE(a->end, b->end) : COMPARE(a->record, b->record);
 }
 
 /* The first span that ends after `offset`, or NULL. */
-static const struct span *span_after(const struct ring *ring, uint64_t offset)
+static const struct ring_span *span_after(const struct aux_ring *ring, uint64_t offset)
 {
 	size_t low = vector_count_leading(item, &ring->spans, item->end <= offset);
 
 	return low < ring->spans.count ? &ring->spans.items[low] : NULL;
 }
 
-static struct trace_buffer without_padding(struct pager *pager, const struct ring *ring,
+static struct trace_buffer without_padding(struct pager *pager, const struct aux_ring *ring,
 					   struct trace_buffer buffer)
 {
 	struct bytes bytes = buffer.bytes;
 	for (size_t cut = 0; cut < MIN(AUXTRACE_ALIGNMENT, bytes.size); cut++) {
 		uint64_t end = buffer.ring_offset + bytes.size - cut;
-		const struct span *span = span_after(ring, end - 1);
+		const struct ring_span *span = span_after(ring, end - 1);
 		if (span && span->end == end) {
 			buffer.bytes.size -= cut;
 			break;
@@ -246,7 +247,7 @@ static size_t repeated_bytes(struct pager *pager, const struct trace_buffer *bef
 		       : 0;
 }
 
-static void describe(const struct recording *recording, const struct span *span,
+static void describe(const struct recording *recording, const struct ring_span *span,
 		     struct etm_cut *cut)
 {
 	struct record record;
@@ -261,8 +262,8 @@ static void describe(const struct recording *recording, const struct span *span,
 }
 
 /* Cuts from `from` to the next edge of a span, and returns where that is in the buffer. */
-static size_t next_cut(struct cutter *cutter, struct ring *ring, const struct trace_buffer *buffer,
-		       size_t from, struct etm_cut *cut)
+static size_t next_cut(struct cutter *cutter, struct aux_ring *ring,
+		       const struct trace_buffer *buffer, size_t from, struct etm_cut *cut)
 {
 	const struct trace_queue *queue = ring->queue;
 	*cut = (struct etm_cut){.queue = queue, .cpu = queue->cpu};
@@ -272,7 +273,7 @@ static size_t next_cut(struct cutter *cutter, struct ring *ring, const struct tr
 
 	uint64_t offset = buffer->ring_offset + from;
 	size_t size = buffer->bytes.size - from, partial_frame = 0;
-	const struct span *span = span_after(ring, offset);
+	const struct ring_span *span = span_after(ring, offset);
 	if (span && span->start <= offset) {
 		size = MIN(size, span->end - offset);
 		partial_frame = (span->start - offset) % FRAME_SIZE;
@@ -292,7 +293,7 @@ static size_t next_cut(struct cutter *cutter, struct ring *ring, const struct tr
 }
 
 /* A file can be cut before a ring's first AUX record. Only a TRBE writes no frames. */
-static void guess_lost_framing(const struct recording *recording, struct ring *ring)
+static void guess_lost_framing(const struct recording *recording, struct aux_ring *ring)
 {
 	if (!recording->is_partial || ring->spans.count || !ring->queue->buffers.count)
 		return;
@@ -302,7 +303,7 @@ static void guess_lost_framing(const struct recording *recording, struct ring *r
 		ring->framing = FRAMING_NONE;
 }
 
-static bool cut_ring(struct cutter *cutter, struct ring *ring)
+static bool cut_ring(struct cutter *cutter, struct aux_ring *ring)
 {
 	guess_lost_framing(cutter->recording, ring);
 	vector_sort(&ring->spans, compare_spans);
@@ -338,14 +339,14 @@ static struct hwt_error *etm_cut_buffers(const struct recording *recording, stru
 	size_t count = recording->queues.count;
 
 	struct cutter cutter = {.recording = recording,
-				.rings = calloc(count + 1, sizeof(struct ring)),
+				.rings = calloc(count + 1, sizeof(struct aux_ring)),
 				.cuts = cuts};
 	if (!cutter.rings)
 		return error_no_memory();
 
 	for (size_t i = 0; i < count; i++)
-		cutter.rings[i] = (struct ring){.queue = &recording->queues.items[i],
-						.framing = FRAMING_MEMORY};
+		cutter.rings[i] = (struct aux_ring){.queue = &recording->queues.items[i],
+						    .framing = FRAMING_MEMORY};
 	bool done = collect_spans(&cutter);
 	for (size_t i = 0; i < count; i++) {
 		done = done && cut_ring(&cutter, &cutter.rings[i]);

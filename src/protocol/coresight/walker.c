@@ -476,7 +476,8 @@ static void take(struct etm_walker *walker, const struct etm_packet *packet)
 		break;
 	case ETM_TRACE_INFO:
 		path->has_visited = false;
-		/* A return just before the sync was predicted, unless its address is still to come.
+		/*
+		 * A return just before the sync was predicted, unless its address is still to come.
 		 */
 		walker->returns.is_leftover =
 			path->place == ETM_AWAITING_TARGET && !path->awaited.is_exception;

@@ -7,7 +7,8 @@
 
 struct pt_sampler {
 	struct sampler sampler;
-	/* The latest timestamp. It becomes the samples' time at the next point that can have one.
+	/*
+	 * The latest timestamp. It becomes the samples' time at the next point that can have one.
 	 */
 	struct trace_time marked;
 	/* The block whose last instruction ended the trace, or NULL. */

@@ -446,7 +446,8 @@ uint64_t pt_count_unsynced(const struct recording *recording, const struct trace
 	for (size_t first = 0, end; first < segments->count; first = end) {
 		for (end = first + 1; end < segments->count && segments->items[end].continues;)
 			end++;
-		/* What follows a lost buffer begins anywhere too, and that loss has its own report.
+		/*
+		 * What follows a lost buffer begins anywhere too, and that loss has its own report.
 		 */
 		count += is_unsynced(recording, &segments->items[first], &segments->items[end - 1],
 				     first || !recording->trace_event);
