@@ -72,6 +72,27 @@ struct elf_section elf_file_section(const struct elf_file *file, const char *nam
 	}
 }
 
+void elf_file_write_section_header(const struct elf_file *file, const struct elf_section *section,
+				   void *contents)
+{
+	GElf_Shdr wide = section->header;
+	Elf32_Shdr narrow = {wide.sh_name,	wide.sh_type,	wide.sh_flags, wide.sh_addr,
+			     wide.sh_offset,	wide.sh_size,	wide.sh_link,  wide.sh_info,
+			     wide.sh_addralign, wide.sh_entsize};
+	bool is_wide = gelf_getclass(file->elf) == ELFCLASS64;
+	Elf_Data data = {.d_buf = is_wide ? (void *)&wide : &narrow,
+			 .d_size = is_wide ? sizeof(wide) : sizeof(narrow),
+			 .d_type = ELF_T_SHDR,
+			 .d_version = EV_CURRENT};
+
+	/* libelf has read the header from this place, so it lies within the bytes. */
+	if (section->handle &&
+	    gelf_xlatetof(file->elf, &data, &data, file->header.e_ident[EI_DATA]))
+		memcpy((char *)contents + file->header.e_shoff +
+			       elf_ndxscn(section->handle) * data.d_size,
+		       data.d_buf, data.d_size);
+}
+
 bool elf_file_offset_of(const struct elf_file *file, uint64_t address, uint64_t *offset)
 {
 	const GElf_Phdr *holder = NULL;

@@ -72,6 +72,15 @@ struct elf_section elf_file_section_at(const struct elf_file *file, size_t index
 /* Never NULL. */
 const char *elf_file_section_name(const struct elf_file *file, const struct elf_section *section);
 
+/*
+ * Writes a section's changed header into `contents`, which are the file's bytes or a copy of them.
+ * They must then be opened anew. Never use gelf_update_shdr() for this: libelf notes where each
+ * section is as it opens a file, and if one has moved by the time it is read in the way of libdw
+ * 0.192 (but not 0.188), elf_end() takes the old place for an allocation and frees it.
+ */
+void elf_file_write_section_header(const struct elf_file *file, const struct elf_section *section,
+				   void *contents);
+
 /* False if no segment holds the address. */
 bool elf_file_offset_of(const struct elf_file *file, uint64_t address, uint64_t *offset);
 

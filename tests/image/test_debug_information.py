@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from kit import pt
-from kit.asm import X86
+from kit import etm, pt
+from kit.asm import A64, X86
 from kit.clients import client
 from kit.pt_recording import PID, PtRecording
 
@@ -225,6 +225,21 @@ def test_sections_in_zstd(hwtrace, home, command):
     assert ("p.c:1" if command == SRCLINE else "DA:1,1") in result.stdout and not result.stderr
 
 
+@pytest.mark.parametrize("flags", [
+    ["-mbig-endian"], ["-mabi=ilp32"], ["-mabi=ilp32", "-mbig-endian"],
+], ids=["big", "32", "big-32"])
+def test_sections_in_zstd_in_each_kind_of_elf(hwtrace, home, flags):
+    """Their headers are rewritten, in the file's own class and byte order."""
+    (home / "p.s").write_text("nop\nb . + 8\n" + "nop\n" * 300)
+    subprocess.run([f"{A64}-gcc", "-g", "-nostdlib", "-static", "-o", "p", "p.s", *flags,
+                    "-Wl,-Ttext=0x8000,-e0,--build-id=none,--compress-debug-sections=zstd"],
+                   cwd=home, check=True)
+    assert re.search(r"\.debug_line .* C ", binutil(home, "readelf", "-SW", "p"))
+    (home / "trace").write_bytes(etm.begin(0x8000) + etm.atoms("E"))
+    assert source_lines(hwtrace, "--raw", "etm4", "-i", "trace", "--image", "p") == [
+        "p.s:1", "p.s:2"]
+
+
 @pytest.mark.parametrize("method", ["zlib", "zstd"])
 def test_a_damaged_compressed_section(hwtrace, home, method):
     program = compressed(home, method)
@@ -362,11 +377,11 @@ def test_a_split_unit_is_found(hwtrace, home, version, place):
         assert records(result.stdout, "FN", "FNDA", "DA") == expected and not result.stderr
 
 
-@VERSIONS
-def test_a_package_of_split_units(hwtrace, home, version):
+@pytest.mark.parametrize("flags", ["-gdwarf-4", "-gdwarf-5", "-gdwarf-4 -fdebug-types-section"])
+def test_a_package_of_split_units(hwtrace, home, flags):
     sources = {"a.c": INLINER.replace("_start", "other").replace("unused", "spare")
-               .replace("volatile", "static volatile"), "p.c": INLINER}
-    record_start(home, compile_in(home, sources, version, "-gsplit-dwarf"))
+               .replace("volatile", "static volatile"), "p.c": INLINER + "struct s { int i; } s;\n"}
+    record_start(home, compile_in(home, sources, *flags.split(), "-gsplit-dwarf"))
     expected = hwtrace(*LCOV)
     assert "FNDA:0,spare" in expected and "FNDA:1,_start" in expected
     splits = sorted(home.glob("*.dwo"))

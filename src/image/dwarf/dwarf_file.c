@@ -40,48 +40,67 @@ static bool has_compressed_sections(const struct elf_file *file)
 	return false;
 }
 
+static bool is_in_zstd(const struct elf_section *section, GElf_Chdr *header)
+{
+	return section->header.sh_flags & SHF_COMPRESSED && gelf_getchdr(section->handle, header) &&
+	       header->ch_type == WITH_ZSTD;
+}
+
 /* The inflated size of a needed section in zstd, and 0 for any other. */
 static uint64_t size_in_zstd(const struct elf_file *elf, const struct elf_section *section)
 {
 	GElf_Chdr header;
 
-	return section->header.sh_flags & SHF_COMPRESSED &&
-			       is_needed(elf_file_section_name(elf, section)) &&
-			       gelf_getchdr(section->handle, &header) && header.ch_type == WITH_ZSTD
+	return is_needed(elf_file_section_name(elf, section)) && is_in_zstd(section, &header)
 		       ? header.ch_size
 		       : 0;
 }
 
-/*
- * elfutils reads zstd only from 0.189 on, and only if it was built to. So such a section is
- * inflated to `offset` in the copy, whose section header is then pointed there.
- */
-static struct hwt_error *inflate_zstd(struct dwarf_file *file, const struct elf_file *elf,
-				      size_t index, uint64_t offset)
+static struct hwt_error *inflate_zstd(const struct elf_file *elf, const struct elf_section *section,
+				      void *to, uint64_t size)
 {
-	struct elf_section packed = elf_file_section_at(elf, index);
-	const Elf_Data *data = elf_getdata(packed.handle, NULL);
+	const Elf_Data *data = elf_getdata(section->handle, NULL);
 	size_t skipped = gelf_fsize(elf->elf, ELF_T_CHDR, 1, EV_CURRENT);
-	uint64_t size = size_in_zstd(elf, &packed);
-	size_t result =
-		ZSTD_decompress((char *)file->copy + offset, size,
-				(const char *)data->d_buf + skipped, data->d_size - skipped);
+	size_t result = ZSTD_decompress(to, size, (const char *)data->d_buf + skipped,
+					data->d_size - skipped);
 
-	GElf_Shdr header = packed.header;
-	header.sh_flags &= ~(uint64_t)SHF_COMPRESSED;
-	header.sh_offset = offset;
-	header.sh_size = size;
-	if (result == size && gelf_update_shdr(elf_getscn(file->copied_file.elf, index), &header))
+	if (result == size)
 		return NULL;
 	return error_new(HWT_ERROR_FORMAT, "%s cannot be inflated (%s)",
-			 elf_file_section_name(elf, &packed),
+			 elf_file_section_name(elf, section),
 			 ZSTD_isError(result) ? ZSTD_getErrorName(result) : "its size is wrong");
 }
 
-/* With room at the end for the sections in zstd. */
-static struct hwt_error *make_writable_copy(struct dwarf_file *file, const struct elf_file *elf,
-					    struct bytes contents)
+/*
+ * elfutils reads zstd only from 0.189 on, only if it was built to, and then to any size. So it is
+ * shown none: the needed sections are inflated from `end` on in the copy, and the others emptied.
+ */
+static struct hwt_error *replace_zstd(const struct elf_file *elf, char *copy, uint64_t end)
 {
+	elf_file_for_each_section(section, elf) {
+		GElf_Chdr header;
+		if (!is_in_zstd(&section, &header))
+			continue;
+
+		uint64_t size = size_in_zstd(elf, &section);
+		struct hwt_error *error =
+			size ? inflate_zstd(elf, &section, copy + end, size) : NULL;
+		if (error)
+			return error;
+		section.header.sh_flags &= ~(uint64_t)SHF_COMPRESSED;
+		section.header.sh_offset = end;
+		section.header.sh_size = size;
+		elf_file_write_section_header(elf, &section, copy);
+		end += size;
+	}
+	return NULL;
+}
+
+/* The copy is writable, and has no section in zstd. */
+static struct hwt_error *open_copy(struct dwarf_file *file, const struct elf_file *elf)
+{
+	struct bytes contents = {0};
+	contents.data = (const uint8_t *)elf_rawfile(elf->elf, &contents.size);
 	uint64_t limit = limit_of_expansion(LIMIT_BINARY_MIB, LIMIT_BINARY_RATIO, contents.size);
 	uint64_t room = 0;
 
@@ -96,42 +115,34 @@ static struct hwt_error *make_writable_copy(struct dwarf_file *file, const struc
 		return error_no_memory();
 
 	memcpy(file->copy, contents.data, contents.size);
+	struct hwt_error *error = replace_zstd(elf, file->copy, contents.size);
+	if (error)
+		return error;
 	return elf_file_open(&file->copied_file, (struct bytes){file->copy, contents.size + room})
 		       ? NULL
 		       : error_no_memory();
 }
 
 /* libdw passes over a section that it cannot inflate, as if the file had none. */
-static struct hwt_error *inflate_needed_sections(struct dwarf_file *file,
-						 const struct elf_file *elf)
+static struct hwt_error *inflate_needed_sections(const struct elf_file *copy)
 {
-	struct bytes contents = {0};
-	contents.data = (const uint8_t *)elf_rawfile(elf->elf, &contents.size);
+	elf_file_for_each_section(section, copy) {
+		const char *name = elf_file_section_name(copy, &section);
 
-	struct hwt_error *error = make_writable_copy(file, elf, contents);
-	struct elf_section section;
-	for (size_t i = 1, end = contents.size;
-	     !error && (section = elf_file_section_at(elf, i)).handle; i++) {
-		const char *name = elf_file_section_name(elf, &section);
-		uint64_t size = size_in_zstd(elf, &section);
-
-		if (size)
-			error = inflate_zstd(file, elf, i, end);
-		else if (section.header.sh_flags & SHF_COMPRESSED && is_needed(name) &&
-			 elf_compress(elf_getscn(file->copied_file.elf, i), 0, 0) < 0)
-			error = error_new(HWT_ERROR_FORMAT, "%s cannot be inflated (%s)", name,
-					  elf_errmsg(-1));
-		end += size;
+		if (section.header.sh_flags & SHF_COMPRESSED && is_needed(name) &&
+		    elf_compress(section.handle, 0, 0) < 0)
+			return error_new(HWT_ERROR_FORMAT, "%s cannot be inflated (%s)", name,
+					 elf_errmsg(-1));
 	}
-	return error;
+	return NULL;
 }
 
 struct hwt_error *dwarf_file_open(struct dwarf_file *file, const struct elf_file *elf)
 {
 	*file = (struct dwarf_file){0};
 	if (has_compressed_sections(elf)) {
-		struct hwt_error *error = inflate_needed_sections(file, elf);
-		if (error)
+		struct hwt_error *error = open_copy(file, elf);
+		if (error || (error = inflate_needed_sections(&file->copied_file)))
 			return error;
 		elf = &file->copied_file;
 	}

@@ -64,44 +64,45 @@ static uint64_t find_row(const struct unit_index *index, uint64_t id)
 	return 0;
 }
 
-static void narrow_section(const struct elf_file *file, const char *name, uint64_t offset,
-			   uint64_t size)
-{
-	struct elf_section section = elf_file_section(file, name);
-
-	section.header.sh_offset += offset;
-	section.header.sh_size = size;
-	if (section.handle)
-		gelf_update_shdr(section.handle, &section.header);
-}
-
 /*
- * Points the section headers at one unit's parts, so that the file reads as that unit's .dwo. Its
- * bytes must be writable, and no section may have been read yet. False if the unit is not in it.
+ * Points the section headers in the file's `contents` at one unit's parts, so that they open as
+ * that unit's .dwo. False if the unit is not in it.
  */
-static bool dwarf_package_narrow(const struct elf_file *file, uint64_t unit_id)
+static bool dwarf_package_narrow(const struct elf_file *file, void *contents, uint64_t unit_id)
 {
-	/* By their DW_SECT_* numbers. */
-	static const char *const names[] = {
-		[1] = ".debug_info.dwo",
-		[3] = ".debug_abbrev.dwo",
-		[6] = ".debug_str_offsets.dwo",
-		[8] = ".debug_rnglists.dwo",
+	/* By their DW_SECT_* numbers. All are looked up before the first header changes. */
+	struct elf_section parts[] = {
+		[1] = elf_file_section(file, ".debug_info.dwo"),
+		[3] = elf_file_section(file, ".debug_abbrev.dwo"),
+		[6] = elf_file_section(file, ".debug_str_offsets.dwo"),
+		[8] = elf_file_section(file, ".debug_rnglists.dwo"),
+	};
+	/*
+	 * With an index, an old libdw finds no units, and a new one applies it a second time. Type
+	 * units cannot be read with this unit's abbreviations.
+	 */
+	struct elf_section hidden[] = {
+		elf_file_section(file, INDEX_SECTION),
+		elf_file_section(file, ".debug_tu_index"),
+		elf_file_section(file, ".debug_types.dwo"),
 	};
 	struct unit_index index = read_index(file);
 	uint64_t row = find_row(&index, unit_id);
 
 	for (uint64_t column = 0; row && column < index.columns; column++) {
-		uint64_t section = item_of(index.sections, column, 4);
+		uint64_t number = item_of(index.sections, column, 4);
 		uint64_t cell = (row - 1) * index.columns + column;
-		if (section < ARRAY_SIZE(names) && names[section])
-			narrow_section(file, names[section], item_of(index.offsets, cell, 4),
-				       item_of(index.sizes, cell, 4));
+		if (number >= ARRAY_SIZE(parts))
+			continue;
+		parts[number].header.sh_offset += item_of(index.offsets, cell, 4);
+		parts[number].header.sh_size = item_of(index.sizes, cell, 4);
+		elf_file_write_section_header(file, &parts[number], contents);
 	}
-	/* With an index, an old libdw finds no units, and a new one applies it a second time. */
-	struct elf_section section = elf_file_section(file, INDEX_SECTION);
-	section.header.sh_name = 0;
-	return row && gelf_update_shdr(section.handle, &section.header);
+	for (size_t i = 0; i < ARRAY_SIZE(hidden); i++) {
+		hidden[i].header.sh_name = 0;
+		elf_file_write_section_header(file, &hidden[i], contents);
+	}
+	return row;
 }
 
 /* What ties a skeleton to its split unit. */
@@ -115,9 +116,13 @@ static uint64_t id_of(Dwarf_Die *unit)
 /* The mapping is private, so only the page with the section headers is copied. */
 static struct hwt_error *narrow_package(struct split_unit *split, const char *path, uint64_t id)
 {
-	if (mprotect((void *)split->mapped.data, split->mapped.size, PROT_READ | PROT_WRITE) < 0)
+	void *contents = (void *)split->mapped.data;
+
+	if (mprotect(contents, split->mapped.size, PROT_READ | PROT_WRITE) < 0)
 		return error_os("%s", path);
-	return dwarf_package_narrow(&split->elf, id)
+	bool has_unit = dwarf_package_narrow(&split->elf, contents, id);
+	elf_file_close(&split->elf);
+	return has_unit && elf_file_open(&split->elf, split->mapped)
 		       ? NULL
 		       : error_new(HWT_ERROR_FORMAT, "%s does not have it", path);
 }
