@@ -112,9 +112,10 @@ def test_a_file_without_its_end(run):
     assert result.status == 0 and "fw has no end record" in result.stderr
 
 
-FIRMWARE = """.type first, %function; first: nop
+# Without .rept, whose code is given to one line by binutils 2.40 and to the next by 2.44.
+FIRMWARE = f""".type first, %function; first: nop
 b second; nop; .size first, 12
-.type second, %function; second: .rept 7; nop; b . + 8; nop; .endr; .size second, 84
+.type second, %function; second: {"nop; b . + 8; nop; " * 7}.size second, 84
 """
 WHERE = ("script", "--buffer", "ETB", "-C", "1", "--itrace=i1i", "-F", "ip,sym,dso,srcline")
 NAMED = ("80000 first (fw.elf) fw.s:1 80004 first (fw.elf) fw.s:2 "
