@@ -158,8 +158,9 @@ def test_reading_agrees_with_stat(build, emulate, probe, read, target):
 def test_a_window(build, emulate, hwtrace, probe, read, target):
     recording = emulate(build("requests", target))
     opened, stat = (f"path={recording.path}", "open"), recording.stat
-    third = (stat["last_ns"] - stat["first_ns"]) // 3
-    first, last = stat["first_ns"] + third, stat["last_ns"] - third
+    # One slow system call can take most of the time, so the thirds are those of the branches.
+    times = re.findall(r"(\d+)\.(\d+):", hwtrace("script", "--itrace=b", "--ns", "-F", "time"))
+    first, last = (int("".join(times[len(times) * part // 3])) for part in (1, 2))
     window = (f"first={first}", f"last={last}", f"kinds={BRANCHES:d}")
 
     text = hwtrace("script", "--itrace=b", "-F", "ip,addr", "--time",

@@ -71,7 +71,7 @@ def test_self_instructions_are_those_that_script_lists(hwtrace, served):
 
 def test_every_view_adds_up_to_the_whole(hwtrace, served):
     assert_views_add_up(hwtrace)
-    assert_views_add_up(hwtrace, "--time", "10%-20%,60%-99%")
+    assert_views_add_up(hwtrace, "--time", "10%-20%,60%-100%")
     report = hwtrace.json("report", "--json")
     assert sum(row["self_ns"] for row in report["rows"]) == report["ns"] == folded(hwtrace).total()
 
@@ -116,9 +116,10 @@ def self_times(hwtrace, *options):
 
 
 def test_the_time_between_windows_is_no_functions(hwtrace, served):
+    """Each window holds an end of the trace, as one slow system call could fill any other."""
     early, late = (self_times(hwtrace, "--time", window) for window in ("0%-10%", "90%-100%"))
     assert self_times(hwtrace, "--time", "0%-10%,90%-100%") == early + late
-    assert rows(hwtrace, "--time", "10%/2,10%/3") == rows(hwtrace, "--time", "10%-30%")
+    assert rows(hwtrace, "--time", "10%/1,10%/2") == rows(hwtrace, "--time", "0%-20%")
 
 
 @pytest.mark.parametrize("case", ["pt-percpu", "etm-switch"])
