@@ -14,9 +14,24 @@ from bench.measure import Failure
 from kit.containers import data_section
 from kit.corpus import Corpus
 from kit.perfdata import Record
-from kit.tools import Tool, hwtrace_path
+from kit.releases import RELEASES
+from kit.tools import ROOT, Tool, hwtrace_path
 
 PAGE = 4096
+
+
+def release_path(corpus: Corpus) -> Path:
+    """The program of the first release, which is built from Git's history when first needed."""
+    folder = corpus.unpacked / "release"
+    if not (folder / "build/hwtrace").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        script = ('git -C "$0" archive "$1" | tar -x && cmake -S . -B build -G Ninja'
+                  " && ninja -C build hwtrace hwtrace-qemu")
+        done = subprocess.run(["sh", "-c", script, ROOT, RELEASES[0].commit], cwd=folder,
+                              capture_output=True, text=True)
+        if done.returncode:
+            raise Failure(f"the release cannot be built: {done.stderr.strip()}")
+    return folder / "build/hwtrace"
 
 
 class Case(Protocol):
@@ -89,6 +104,7 @@ class Emulated:
     arguments: tuple[str, ...]
     path: Path | None = None
     event: str = "intel_pt//u"
+    by_release: bool = False
 
     def command(self) -> list[str]:
         """gcc knows where its own parts are, and leaves other names as they are."""
@@ -97,11 +113,11 @@ class Emulated:
         return [str(self.path or found), *self.arguments]
 
     def trace_file(self, corpus: Corpus) -> Path:
-        folder = corpus.unpacked / self.name
+        folder = corpus.unpacked / f"{self.name}{'-by-release' * self.by_release}"
         if not (folder / "perf.data").exists():
             folder.mkdir(parents=True, exist_ok=True)
-            result = Tool(hwtrace_path(), folder).run("record", "--emulate", "-e", self.event, "--",
-                                                      *self.command())
+            recorder = Tool(release_path(corpus) if self.by_release else hwtrace_path(), folder)
+            result = recorder.run("record", "--emulate", "-e", self.event, "--", *self.command())
             if result.status:
                 (folder / "perf.data").unlink(missing_ok=True)
                 raise Failure(f"{self.name} cannot be recorded: {result.stderr.strip()}")

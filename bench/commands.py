@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
-from bench.cases import Case, Emulated
+from bench.cases import Case, Emulated, release_path
 from bench.line_table import copy_with_lines
 from bench.measure import Run, Timing
 from kit import asm
@@ -42,6 +42,14 @@ class Hwtrace:
         return [Run(f"hwtrace `{self.arguments}`", workspace.tool(hwtrace_path()),
                     (*words, *case.options(workspace.corpus)), cpus=self.cpus, piped=self.piped,
                     prints_counts=words[0] == "stat" and "--json" in words)]
+
+
+@dataclass(frozen=True)
+class Released(Hwtrace):
+    def runs(self, workspace: Workspace, case: Case) -> list[Run]:
+        return [replace(run, name=f"release `{self.arguments}`",
+                        tool=workspace.tool(release_path(workspace.corpus)))
+                for run in super().runs(workspace, case)]
 
 
 @dataclass(frozen=True)

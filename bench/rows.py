@@ -1,11 +1,11 @@
 """What is measured, against what, and the target."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bench.cases import Case, Emulated, Made, PageDump, Snapshot
 from bench.commands import (Command, Hwtrace, Library, Perf, PerfByBuildId, Puller, Qemu, Recorder,
-                            WithLines)
+                            Released, WithLines)
 from kit import asm
 from kit.corpus import corpus_path
 from kit.tools import ROOT, hwtrace_path
@@ -114,6 +114,12 @@ def threads_row(case: Case, work: str, times: float) -> Row:
                Faster(times), wall_time=True)
 
 
+def release_row(case: Case, work: str, times: float) -> Row:
+    if isinstance(case, Emulated):
+        case = replace(case, by_release=True)
+    return Row(f"release-{work.split()[0]}", case, Hwtrace(work), Released(work), Faster(times))
+
+
 def pipe_row(case: Case) -> Row:
     """The peer writes to /dev/null, which spares a run of minutes and can only flatter it."""
     return Row("pipe", case, Hwtrace(SCRIPT, cpus=2, piped=True), Perf(SCRIPT), Faster(10),
@@ -135,6 +141,11 @@ ROWS = [
         script_row(case, 30), stat_row(case, 8),
         Row("stat-libipt", case, STAT, LIBIPT, Faster(4)))),
     script_row(PYTHON_CYC, 8), stat_row(PYTHON_CYC, 4),
+    release_row(PYTHON_CYC, "stat --json", 2), release_row(PYTHON_CYC, f"{SCRIPT} --ns", 2),
+    release_row(PYTHON_CYC, "report", 1.4),
+    # Equal programs differ by a tenth here, so this is "no slower".
+    *(release_row(case, work, 0.9) for case in (*LARGE, CC1)
+      for work in ("stat --json", SCRIPT, "report")),
     *(threads_row(case, work, 1.6) for case in LARGE for work in COUNTING),
     *(threads_row(case, COUNTING[0], 1) for case in (PYTHON, CC1)),
     *map(pipe_row, LARGE), pipe_row(CC1),
