@@ -55,6 +55,8 @@ static struct hwt_error *digest_stream(struct session *session, size_t stream,
 	uint64_t instructions = 0;
 
 	while (!(error = session_next_batch(session, stream, &batch)) && !batch_is_empty(&batch)) {
+		REQUIRE(!batch.times.base ||
+			batch_mark_times(&batch, session->graph, &session->decoder->timebase));
 		add_batch(digest, &batch);
 		instructions = batch.instructions;
 	}
@@ -91,7 +93,7 @@ struct hwt_error *check_cuts(struct session *session, uint32_t jobs)
 static struct flow_digest digest_walk(const struct chunk_ops *ops, struct flow_writer *walker)
 {
 	struct flow_digest digest = {.start = flow_instructions(walker)};
-	struct batch batch = {0};
+	struct batch batch = {.needs_time_marks = true};
 
 	do {
 		REQUIRE(!ops->walk(walker, &batch));

@@ -55,6 +55,10 @@ static void read_batch(struct cursor *cursor, struct batch *batch)
 {
 	if (!cursor->error && !cursor->has_ended)
 		cursor->error = cursor->read(cursor, batch);
+	if (batch->times.base && !cursor->takes_step_times && !cursor->error &&
+	    !cursor->has_ended &&
+	    !batch_mark_times(batch, cursor->graph, &cursor->session->decoder->timebase))
+		cursor->error = error_no_memory();
 	if (cursor->error || cursor->has_ended)
 		batch->steps.count = batch->marks.count = 0;
 	cursor->has_ended = batch_is_empty(batch);
@@ -127,6 +131,7 @@ static void pass_warm_up(struct cursor *cursor)
 	}
 	cursor->warm_up_instructions = cursor->batch.instructions;
 	cursor->batch.taken = 0;
+	cursor->span.last = 0;
 }
 
 bool cursor_fill(struct cursor *cursor)
@@ -220,6 +225,22 @@ void cursor_take_mark(struct cursor *cursor, const struct mark *mark)
 	}
 }
 
+void cursor_pass_step_times(struct cursor *cursor, size_t count)
+{
+	struct step_times times = cursor_step_times(cursor);
+
+	while (count && !times.offsets[count - 1])
+		count--;
+	if (!count)
+		return;
+
+	cursor->time.order = times.base + times.offsets[count - 1];
+	cursor->stamp_ns = timebase_ns(&cursor->session->decoder->timebase, cursor->time.order);
+	cursor->time.ns = MAX(cursor->time.ns, cursor->stamp_ns);
+	cursor->watch.ns = MAX(cursor->watch.ns, cursor->stamp_ns);
+	cursor->span.last = MAX(cursor->span.last, cursor->stamp_ns);
+}
+
 void cursor_assume_time(struct cursor *cursor)
 {
 	uint64_t ns = 0;
@@ -268,16 +289,17 @@ void cursor_read_time_ahead(struct cursor *cursor)
 }
 
 /*
- * Of many ticks in a row, only the last that has steps after it matters to a run. This goes there,
- * and returns where the row ends. With cycle-accurate trace that is most of a batch.
+ * Of many times in a row, only the last that has steps after it matters to a run. This goes there,
+ * and returns where the row ends.
  */
-static const struct mark *skip_ticks(struct cursor *cursor)
+static const struct mark *skip_plain_times(struct cursor *cursor)
 {
 	const struct mark *first = cursor->mark, *mark = first;
 
 	if (cursor->watch.is_alert || cursor->is_sparse)
 		return cursor->mark;
-	for (uint64_t ns = cursor->time.ns; mark != cursor->marks_end && mark_is_tick(mark, ns);)
+	for (uint64_t ns = cursor->time.ns;
+	     mark != cursor->marks_end && mark_is_plain_time(mark, ns);)
 		ns = mark++->time.ns;
 	if (mark == first)
 		return mark;
@@ -292,6 +314,7 @@ static const struct mark *skip_ticks(struct cursor *cursor)
 
 bool cursor_next(struct cursor *cursor, struct run *run)
 {
+	cursor->takes_step_times = true;
 	if (run->mark)
 		cursor_pass_mark(cursor);
 	if (!cursor_peek(cursor) && !cursor_fill(cursor))
@@ -310,7 +333,7 @@ bool cursor_next(struct cursor *cursor, struct run *run)
 			cursor->span.first = MIN(cursor->span.first, cursor->stamp_ns);
 			cursor->span.last = MAX(cursor->span.last, cursor->stamp_ns);
 			if (cursor->mark > row_end)
-				row_end = skip_ticks(cursor);
+				row_end = skip_plain_times(cursor);
 		}
 	}
 	run->count = cursor->steps - run->steps;

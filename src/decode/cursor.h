@@ -28,7 +28,7 @@
 enum cursor_item {
 	/* The batch is used up. */
 	CURSOR_EMPTY,
-	/* Steps in a row, all in one thread and at one time. */
+	/* Steps in a row, all in one thread, and at one time unless the reader takes step times. */
 	CURSOR_STEPS,
 	/* A reading of the clock. Passing it brings the cursor's times up to date. */
 	CURSOR_TIME,
@@ -76,6 +76,9 @@ struct cursor {
 	/* Once it is set, the flow seems to end. cursor_close() returns it. */
 	struct hwt_error *error;
 
+	/* Set by a reader that asks cursor_step_times(). Others get an item for each time. */
+	bool takes_step_times;
+
 	/* The rest is the cursor's own. */
 	struct hwt_error *(*read)(struct cursor *cursor, struct batch *batch);
 	struct clip *clip;
@@ -121,6 +124,17 @@ static inline size_t cursor_step_count(const struct cursor *cursor)
 	return cursor->steps_end - cursor->steps;
 }
 
+/* The times of the next steps, as struct step_times has them. Its `base` is 0 if there are none. */
+static inline struct step_times cursor_step_times(const struct cursor *cursor)
+{
+	struct step_times times = cursor->batch.times;
+
+	if (times.base)
+		times.offsets += cursor->steps - cursor->batch.steps.items;
+	return times;
+}
+
+void cursor_pass_step_times(struct cursor *cursor, size_t count);
 void cursor_watch_steps(struct cursor *cursor, const step_t *steps, size_t count);
 void cursor_watch_mark(struct cursor *cursor, const struct mark *mark);
 void cursor_take_mark(struct cursor *cursor, const struct mark *mark);
@@ -130,21 +144,23 @@ static ALWAYS_INLINE void cursor_pass_steps(struct cursor *cursor, size_t count)
 {
 	if (unlikely(cursor->watch.is_alert))
 		cursor_watch_steps(cursor, cursor->steps, count);
+	if (cursor->batch.times.base)
+		cursor_pass_step_times(cursor, count);
 	cursor->steps += count;
 	cursor->block = graph_block(cursor->graph, step_block_id(cursor->steps[-1]));
 	cursor->ran = 0;
 }
 
 /* Most marks are plain readings of the clock, which are no earlier than the last one, `ns`. */
-static ALWAYS_INLINE bool mark_is_tick(const struct mark *mark, uint64_t ns)
+static ALWAYS_INLINE bool mark_is_plain_time(const struct mark *mark, uint64_t ns)
 {
 	return mark->kind == MARK_TIME && likely(mark->time.ns >= ns);
 }
 
 /* False if the mark needs more care. */
-static ALWAYS_INLINE bool cursor_take_tick(struct cursor *cursor, const struct mark *mark)
+static ALWAYS_INLINE bool cursor_take_plain_time(struct cursor *cursor, const struct mark *mark)
 {
-	if (!mark_is_tick(mark, cursor->time.ns) ||
+	if (!mark_is_plain_time(mark, cursor->time.ns) ||
 	    unlikely(cursor->watch.is_alert | cursor->is_sparse))
 		return false;
 	cursor->time = mark->time;
@@ -159,7 +175,7 @@ static ALWAYS_INLINE void cursor_pass_mark(struct cursor *cursor)
 	const struct batch *batch = &cursor->batch;
 	const struct mark *mark = cursor->mark;
 
-	if (!cursor_take_tick(cursor, mark))
+	if (!cursor_take_plain_time(cursor, mark))
 		cursor_take_mark(cursor, mark);
 	cursor->mark = ++mark;
 	cursor->steps_end = batch->steps.items +

@@ -133,7 +133,7 @@ static struct hwt_error *find_span(struct session *session)
 		return error_no_memory();
 
 	struct decoder *decoder;
-	struct batch batch = {0};
+	struct batch batch = {.needs_time_marks = true};
 	struct hwt_error *error = decoder_open(&session->inputs, &decoder);
 	if (error)
 		return error;
@@ -273,6 +273,7 @@ static struct hwt_error *next_batch_near_window(struct session *session, size_t 
 		batch->steps.count = batch->marks.count = 0;
 		return NULL;
 	}
+	batch->needs_time_marks = true;
 	batch->follows_seek =
 		next >= progress->windows_sought &&
 		decoder->ops->seek(decoder, stream, session->windows.items[next].first);

@@ -108,7 +108,9 @@ static struct flow_writer *open_at(const struct workers *workers, struct graph *
 
 static size_t batch_memory(const struct batch *batch)
 {
-	return batch->steps.capacity * sizeof(step_t) + batch->marks.capacity * sizeof(struct mark);
+	return batch->steps.capacity * sizeof(step_t) +
+	       batch->marks.capacity * sizeof(struct mark) +
+	       (batch->times.offsets ? batch->steps.capacity * sizeof(uint32_t) : 0);
 }
 
 static void decode_chunk(const struct workers *workers, struct graph *graph,
@@ -367,7 +369,7 @@ struct hwt_error *workers_next_batch(struct workers *workers, size_t stream, str
 {
 	struct hwt_error *error = NULL;
 
-	batch->steps.count = batch->marks.count = 0;
+	batch->steps.count = batch->marks.count = batch->times.base = 0;
 	while (!error && batch_is_empty(batch) && !workers->lanes[stream].has_ended)
 		error = advance(workers, stream, batch);
 	batch->is_warm_up = workers->lanes[stream].is_warming_up && !batch_is_empty(batch);

@@ -40,6 +40,41 @@ void batch_free(struct batch *batch)
 {
 	vector_free(&batch->steps);
 	vector_free(&batch->marks);
+	free(batch->times.offsets);
+	batch->times = (struct step_times){0};
+}
+
+bool batch_mark_times(struct batch *batch, const struct graph *graph,
+		      const struct timebase *timebase)
+{
+	const uint32_t *offsets = batch->times.offsets;
+	size_t kept = batch->marks.count, added = 0;
+
+	for (size_t step = 0; step < batch->steps.count; step++)
+		added += offsets[step] != 0;
+	if (!vector_reserve(&batch->marks, added))
+		return false;
+
+	/* From the end down, so that each mark moves once. */
+	struct mark *marks = batch->marks.items;
+	batch->marks.count += added;
+	for (size_t step = batch->steps.count; added && step--;) {
+		if (!offsets[step])
+			continue;
+		for (; kept && marks[kept - 1].position > step; kept--)
+			marks[kept - 1 + added] = marks[kept - 1];
+
+		const struct block *block =
+			graph_block(graph, step_block_id(batch->steps.items[step - 1]));
+		uint64_t order = batch->times.base + offsets[step];
+		marks[kept + --added] =
+			(struct mark){.position = step,
+				      .kind = MARK_TIME,
+				      .ran = block->instructions - 1,
+				      .time = {order, timebase_ns(timebase, order)}};
+	}
+	batch->times.base = 0;
+	return true;
 }
 
 bool batch_append(struct batch *to, const struct batch *from)

@@ -10,6 +10,7 @@
 
 #include "base/vector.h"
 #include "flow/block.h"
+#include "flow/graph.h"
 #include "flow/loss.h"
 #include "process/history.h"
 
@@ -219,9 +220,25 @@ struct mark {
 	};
 };
 
+/*
+ * Cycle-accurate trace has a new time for nearly every branch, and a mark for each would cost more
+ * than the walk. So such a time is only a number beside its step: the merge order less `base`, or 0
+ * if the step has none. It stands for a MARK_TIME just before the last instruction of the block
+ * that the step leaves. These numbers rise until the next mark, and the first step after a mark has
+ * none.
+ */
+struct step_times {
+	/* For as many steps as a batch can hold. It is valid only while `base` is not 0. */
+	uint32_t *offsets;
+	uint64_t base;
+};
+
 struct batch {
 	VECTOR(step_t) steps;
 	VECTOR(struct mark) marks;
+	struct step_times times;
+	/* Set by the reader: every time is to be a mark. */
+	bool needs_time_marks;
 	/* Of its steps. They are counted where they are made, while that CPU's cache has them. */
 	uint32_t taken;
 	/* In this stream, up to the end of the batch. */
@@ -266,7 +283,11 @@ static inline bool batch_is_empty(const struct batch *batch)
 	return !batch->steps.count && !batch->marks.count;
 }
 
-/* False when memory runs out. */
+/* Turns the times of its steps into marks. False when memory runs out, as for the next. */
+bool batch_mark_times(struct batch *batch, const struct graph *graph,
+		      const struct timebase *timebase);
+
+/* Neither has times of steps. */
 bool batch_append(struct batch *to, const struct batch *from);
 
 /* Among the steps from `begin` to before `end`. */

@@ -12,7 +12,21 @@ bool flow_begin_batch(struct flow_writer *flow, struct batch *batch)
 	flow->full_steps = BATCH_STEPS;
 	flow->full_marks = BATCH_MARKS;
 	batch->steps.count = batch->marks.count = 0;
+	batch->times.base = 0;
 	return vector_reserve(&batch->steps, BATCH_STEPS + BATCH_SLACK);
+}
+
+uint32_t *flow_step_times(struct flow_writer *flow, uint64_t order)
+{
+	const size_t size = (BATCH_STEPS + BATCH_SLACK) * sizeof(uint32_t);
+	struct step_times *times = &flow->batch->times;
+
+	if (times->base || order <= 1 || flow->batch->needs_time_marks)
+		return times->base ? times->offsets : NULL;
+	if (!times->offsets && !(times->offsets = malloc(size)))
+		return NULL;
+	times->base = order - 1;
+	return memset(times->offsets, 0, size);
 }
 
 void flow_make_room_for(struct flow_writer *flow, size_t streams)

@@ -112,6 +112,9 @@ static inline struct mark *flow_mark(struct flow_writer *flow, enum mark_kind ki
 	return mark;
 }
 
+/* The batch's offsets for the times of steps from `order` on. NULL if times have to be marks. */
+uint32_t *flow_step_times(struct flow_writer *flow, uint64_t order);
+
 static inline void flow_loss(struct flow_writer *flow, enum loss loss)
 {
 	flow_mark(flow, MARK_LOSS)->subkind = loss;

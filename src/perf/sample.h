@@ -91,10 +91,13 @@ struct call_edge {
 	uint32_t level;
 };
 
-/* Many branch samples at once: those of the taken steps, all in one context at one time. */
+/* Many branch samples at once: those of the taken steps, all in one context. */
 struct branch_run {
 	const struct context *context;
 	uint64_t time;
+	/* If the sink takes them: the times of steps, which count where they are later than that.
+	 */
+	struct step_times times;
 	/* The block that the first step leaves. */
 	uint32_t first_block;
 	const step_t *steps;
@@ -124,6 +127,8 @@ struct sink {
 	void (*other_sample)(struct sink *sink, const struct record *record, moment_t moment);
 	/* It shows times rounded down to a multiple of this, or 0 if it shows none. */
 	uint64_t time_grain;
+	/* Its runs can have many times. */
+	bool takes_step_times;
 	/* It needs the `depth` of samples. */
 	bool tracks_stacks;
 	/* While the samples come: the stacks of their threads. */

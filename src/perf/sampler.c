@@ -277,6 +277,7 @@ void sampler_give_run(struct sampler *sampler, const step_t *steps, size_t count
 	struct branch_run run = {
 		.context = &sampler->cursor.context,
 		.time = sampler->now.ns,
+		.times = cursor_step_times(&sampler->cursor),
 		.first_block = sampler->cursor.block->id,
 		.steps = steps,
 		.count = count,

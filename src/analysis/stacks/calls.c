@@ -183,16 +183,21 @@ static const struct arrival *find_arrival(struct follower *follower, uint32_t id
 	return NULL;
 }
 
+static ALWAYS_INLINE void set_time(const struct follower *follower, struct stack *stack,
+				   uint64_t ns, uint64_t window_start)
+{
+	if (ns > stack->thread.trace_ns && follower->is_timed) {
+		stack->thread.trace_ns = ns;
+		if (!follower->counts_system_calls)
+			stack->thread.now.ns = ns;
+		stack->window_start = window_start;
+	}
+}
+
 static void bring_up_to_time(const struct follower *follower, const struct stream *stream)
 {
-	struct stack *stack = stream->stack;
-
-	if (stream->cursor.stamp_ns > stack->thread.trace_ns && follower->is_timed) {
-		stack->thread.trace_ns = stream->cursor.stamp_ns;
-		if (!follower->counts_system_calls)
-			stack->thread.now.ns = stream->cursor.stamp_ns;
-		stack->window_start = cursor_window_start(&stream->cursor);
-	}
+	set_time(follower, stream->stack, stream->cursor.stamp_ns,
+		 cursor_window_start(&stream->cursor));
 }
 
 static void take_branch(struct stack *stack, const struct arrival *arrival, uint32_t flags,
@@ -269,22 +274,30 @@ struct stretch {
 	progress_t length;
 	/* After each of the steps that can change the stack. */
 	progress_t *end, crossings[STRETCH_STEPS];
+	/* If steps have times: the latest offset by each of those, or 0. */
+	uint32_t times[STRETCH_STEPS];
 };
 
 /*
  * Finds the steps that can change the stack. Doing that in a pass of its own needs no branch that
  * would be hard to predict. It stops before a new block, so that functions are numbered as met.
  */
-static NEVER_INLINE void survey(struct stretch *stretch, const struct block_summary *known,
-				struct block_summary from, struct block_summary to,
-				const step_t *steps, size_t count)
+static ALWAYS_INLINE void survey_with(struct stretch *stretch, const struct block_summary *known,
+				      struct block_summary from, struct block_summary to,
+				      const step_t *steps, size_t count, const uint32_t *times)
 {
 	const step_t *stop = steps + count;
+	uint32_t time = 0;
 	progress_t progress = 0, *end = stretch->crossings;
 
 	do {
 		progress += ONE_STEP + from.instructions;
 		*end = progress;
+		if (times) {
+			time = MAX(time, *times);
+			times++;
+			stretch->times[end - stretch->crossings] = time;
+		}
 		end += step_can_change_stack(from, to);
 		from = to;
 	} while (++steps < stop && likely((to = known[step_block_id(*steps)]).key));
@@ -292,9 +305,22 @@ static NEVER_INLINE void survey(struct stretch *stretch, const struct block_summ
 	stretch->end = end;
 }
 
-static void take_crossings(struct stream *stream, const struct stretch *stretch,
-			   const struct arrival *arrivals, const step_t *steps)
+static NEVER_INLINE void survey(struct stretch *stretch, const struct block_summary *known,
+				struct block_summary from, struct block_summary to,
+				const step_t *steps, size_t count, const uint32_t *times)
 {
+	if (times)
+		survey_with(stretch, known, from, to, steps, count, times);
+	else
+		survey_with(stretch, known, from, to, steps, count, NULL);
+}
+
+static ALWAYS_INLINE void take_crossings(const struct follower *follower, struct stream *stream,
+					 const struct stretch *stretch, const step_t *steps,
+					 uint64_t time_base)
+{
+	const struct arrival *arrivals = follower->info.arrivals.items;
+	const struct timebase *timebase = &follower->session->decoder->timebase;
 	struct stack *stack = stream->stack;
 	uint64_t start = stack->thread.now.instructions - stream->cursor.ran;
 
@@ -304,6 +330,11 @@ static void take_crossings(struct stream *stream, const struct stretch *stretch,
 						  : stream->cursor.block->id;
 		step_t step = steps[count - 1];
 
+		if (time_base && likely(stretch->times[at - stretch->crossings])) {
+			uint64_t ns = timebase_ns(
+				timebase, time_base + stretch->times[at - stretch->crossings]);
+			set_time(follower, stack, ns, ns);
+		}
 		stack->thread.now.instructions = start + *at % ONE_STEP;
 		take_step(stack, &arrivals[from], &arrivals[step_block_id(step)],
 			  step_is_taken(step));
@@ -322,8 +353,14 @@ static size_t follow_stretch(struct follower *follower, struct stream *stream, c
 
 	if (!from.key || !to.key)
 		return 0;
-	survey(&stretch, info->summaries.items, from, to, steps, MIN(count, STRETCH_STEPS));
-	take_crossings(stream, &stretch, info->arrivals.items, steps);
+
+	struct step_times times = cursor_step_times(&stream->cursor);
+	survey(&stretch, info->summaries.items, from, to, steps, MIN(count, STRETCH_STEPS),
+	       times.base ? times.offsets : NULL);
+	if (times.base)
+		take_crossings(follower, stream, &stretch, steps, times.base);
+	else
+		take_crossings(follower, stream, &stretch, steps, 0);
 	return stretch.length / ONE_STEP;
 }
 
@@ -340,6 +377,8 @@ static void follow_steps(struct follower *follower, struct stream *stream)
 			return;
 		}
 		cursor_pass_steps(cursor, taken);
+		if (cursor_step_times(cursor).base)
+			bring_up_to_time(follower, stream);
 	} while (cursor_step_count(cursor));
 }
 
@@ -587,8 +626,11 @@ struct hwt_error *calls_follow(struct calls *calls, struct session *session,
 		stream_merge_open(merge, session, sizeof(struct stream), cursor_open);
 	struct stream *stream;
 
-	for (size_t i = 0; i < merge->stream_count; i++)
-		stream_merge_wait(merge, stream_merge_at(merge, i), 0);
+	for (size_t i = 0; i < merge->stream_count; i++) {
+		stream = stream_merge_at(merge, i);
+		stream->cursor.takes_step_times = true;
+		stream_merge_wait(merge, &stream->cursor, 0);
+	}
 	while ((stream = stream_merge_turn(merge)) && take_turn(&follower, stream))
 		continue;
 	vector_for_each(thread, &calls->threads) {

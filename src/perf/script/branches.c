@@ -3,6 +3,8 @@
  * branches shares, a text cached with the block that it leaves, and a text cached with the block
  * that it enters.
  */
+#include <endian.h>
+
 #include "perf/script/printer.h"
 
 enum {
@@ -90,9 +92,66 @@ static ALWAYS_INLINE char *copy(char *out, struct cached_text cached, size_t usu
 	return out + cached.size;
 }
 
-static void print_edges(struct printer *printer, struct cached_text start, const struct edge *edges,
-			size_t count, uint32_t filter)
+/* The start of the lines in a run whose steps have times. */
+struct timed_start {
+	struct sample sample;
+	const struct timebase *timebase;
+	uint64_t base;
+	/* The text holds up to this time, but for the last eight digits of nanoseconds. */
+	uint64_t until;
+	struct cached_text text;
+	/* Where those digits are, or 0 if they are not shown. */
+	size_t digits_at;
+};
+
+enum {
+	EIGHT_DIGITS = 100000000
+};
+
+/* In the order of memory. Each multiplication divides all the lanes of a word at once. */
+static ALWAYS_INLINE uint64_t eight_digits(uint32_t number)
 {
+	uint64_t fours = number / 10000 | (uint64_t)(number % 10000) << 32;
+	uint64_t hundreds = (fours * 10486 >> 20) & 0x0000007f0000007f;
+	uint64_t twos = hundreds | (fours - 100 * hundreds) << 16;
+	uint64_t tens = (twos * 103 >> 10) & 0x000f000f000f000f;
+
+	return htole64((tens | (twos - 10 * tens) << 8) | 0x3030303030303030);
+}
+
+static NEVER_INLINE void renew_start(struct printer *printer, struct timed_start *start,
+				     uint64_t ns)
+{
+	bool shows_time = printer->layouts.synthesized[SAMPLE_BRANCH].fields & FIELD_TIME;
+	uint64_t grain = printer->options->nanoseconds ? EIGHT_DIGITS : 1000;
+
+	start->sample.time = ns;
+	start->text = line_start(printer, &start->sample);
+	start->until = shows_time ? add_saturating(ns - ns % grain, grain) : UINT64_MAX;
+	if (shows_time && printer->options->nanoseconds)
+		start->digits_at = printer->starts[SAMPLE_BRANCH].time_end - 8;
+}
+
+/*
+ * The digits are written over the copy, as a copy that followed a change of its source would have
+ * to wait for that.
+ */
+static ALWAYS_INLINE char *copy_timed_start(char *out, const struct timed_start *start, uint64_t ns)
+{
+	char *end = copy(out, start->text, 64);
+
+	if (start->digits_at)
+		memcpy(out + start->digits_at,
+		       &(uint64_t){eight_digits(ns - (start->until - EIGHT_DIGITS))}, 8);
+	return end;
+}
+
+/* `times` has an offset for each edge, or is NULL. */
+static ALWAYS_INLINE void print_edges(struct printer *printer, struct timed_start *start,
+				      const struct edge *edges, const uint32_t *times, size_t count,
+				      uint32_t filter)
+{
+	const struct cached_text text = start->text;
 	const struct block_texts *blocks = printer->blocks.items;
 	struct text out = printer->out;
 
@@ -107,9 +166,17 @@ static void print_edges(struct printer *printer, struct cached_text start, const
 			i--;
 			continue;
 		}
-		if (!text_reserve(&out, start.size + from->size + to->size + TEXT_SLACK))
+		uint64_t ns = times && times[i]
+				      ? timebase_ns(start->timebase, start->base + times[i])
+				      : 0;
+		ns = MAX(ns, start->sample.time);
+		if (times && unlikely(ns >= start->until))
+			renew_start(printer, start, ns);
+		if (!text_reserve(&out, (times ? start->text.size : text.size) + from->size +
+						to->size + TEXT_SLACK))
 			break;
-		char *end = copy(out.data + out.size, start, 64);
+		char *end = times ? copy_timed_start(out.data + out.size, start, ns)
+				  : copy(out.data + out.size, text, 64);
 		end = copy(end, *from, TEXT_SLACK);
 		out.size = copy(end, *to, TEXT_SLACK) - out.data;
 	}
@@ -194,6 +261,19 @@ static size_t collect_taken(uint32_t *block, const step_t *steps, size_t count, 
 	return taken;
 }
 
+/* The latest offset by each taken step. */
+static void collect_times(uint32_t *latest, const step_t *steps, const uint32_t *offsets,
+			  size_t count, uint32_t *times)
+{
+	uint32_t time = *latest;
+
+	for (size_t i = 0; i < count; i++) {
+		*times = time = MAX(time, offsets[i]);
+		times += step_is_taken(steps[i]);
+	}
+	*latest = time;
+}
+
 bool can_print_branch_runs(const struct printer *printer)
 {
 	const struct line_layout *layout = &printer->layouts.synthesized[SAMPLE_BRANCH];
@@ -226,22 +306,37 @@ void print_branch_run(struct sink *sink, const struct branch_run *run)
 	if (printer->options->relative_times && !printer->time_origin && !shows_any(printer, run))
 		return;
 
-	struct sample sample = {
-		.kind = SAMPLE_BRANCH, .context = run->context, .time = run->time, .period = 1};
-	struct cached_text start = line_start(printer, &sample);
+	struct timed_start start = {.sample = {.kind = SAMPLE_BRANCH,
+					       .context = run->context,
+					       .time = run->time,
+					       .period = 1},
+				    .timebase = &printer->session->decoder->timebase,
+				    .base = run->times.base};
+	if (start.base)
+		renew_start(printer, &start, run->time);
+	else
+		start.text = line_start(printer, &start.sample);
 	printer->out.failed |=
 		!vector_extend_to(&printer->blocks, graph_block_count(printer->session->graph));
 	if (printer->layouts.synthesized[SAMPLE_BRANCH].fields & FIELD_CALLINDENT) {
-		print_calls(printer, start, run);
+		print_calls(printer, start.text, run);
 		return;
 	}
 
-	uint32_t block = run->first_block;
+	uint32_t block = run->first_block, latest = 0;
 	for (size_t done = 0; done < run->count && !printer->out.failed; done += BATCH_SIZE) {
 		struct edge edges[BATCH_SIZE];
-		size_t taken = collect_taken(&block, run->steps + done,
-					     MIN(run->count - done, BATCH_SIZE), edges);
-		print_edges(printer, start, edges, taken, run->filter);
+		uint32_t times[BATCH_SIZE];
+		size_t count = MIN(run->count - done, BATCH_SIZE);
+		size_t taken = collect_taken(&block, run->steps + done, count, edges);
+
+		if (start.base) {
+			collect_times(&latest, run->steps + done, run->times.offsets + done, count,
+				      times);
+			print_edges(printer, &start, edges, times, taken, run->filter);
+		} else {
+			print_edges(printer, &start, edges, NULL, taken, run->filter);
+		}
 		printer_write_if_full(printer);
 	}
 }

@@ -337,8 +337,10 @@ struct hwt_error *script_print(struct session *session, const struct script_opti
 		error = dlfilter_open(&options->plugin, session, &printer.plugin);
 		printer.sink.time_grain = 1;
 	}
-	if (!printer.plugin && can_print_branch_runs(&printer))
+	if (!printer.plugin && can_print_branch_runs(&printer)) {
 		printer.sink.branch_run = print_branch_run;
+		printer.sink.takes_step_times = !options->relative_times;
+	}
 	if (!error) {
 		sideband_print_before_samples(&printer);
 		error = sequence_run(session, &options->itrace, &printer.sink);

@@ -65,6 +65,9 @@ void pt_clock_forget(struct pt_clock *clock)
 static uint64_t crystal_to_tsc(const struct pt_config *config, uint64_t ticks)
 {
 	uint64_t numerator = config->tsc_ctc_numerator, denominator = config->tsc_ctc_denominator;
+
+	if (likely(ticks <= UINT32_MAX))
+		return ticks * numerator / denominator;
 	return ticks / denominator * numerator + ticks % denominator * numerator / denominator;
 }
 
@@ -145,17 +148,21 @@ static void skim_cycles(struct pt_cursor *ahead, uint64_t *cycles, bool *after_c
 }
 
 /* Counts the cycles up to the next MTC that has a CYC before it, within this buffer as in perf. */
-static bool measure_ahead(const struct pt_clock *clock, struct pt_cursor ahead,
+static bool measure_ahead(const struct pt_clock *clock, struct pt_cursor ahead, bool after_cyc,
 			  struct measurement *result)
 {
 	struct pt_crystal crystal = clock->crystal;
 	struct pt_packet packet;
 
-	*result = (struct measurement){.end = clock->now};
-	for (bool after_cyc = true;; after_cyc = packet.type == PT_CYC) {
+	for (;; after_cyc = packet.type == PT_CYC) {
 		skim_cycles(&ahead, &result->cycles, &after_cyc);
-		if (!pt_cursor_read(&ahead, &packet))
+		if (!ahead.item_size && ahead.end - ahead.next > 2 &&
+		    *ahead.next == PT_MTC_HEADER) {
+			packet = (struct pt_packet){.type = PT_MTC, .payload = ahead.next[1]};
+			ahead.next += 2;
+		} else if (!pt_cursor_read(&ahead, &packet)) {
 			return false;
+		}
 		if (packet.type == PT_CYC) {
 			result->cycles += packet.payload;
 		} else if (packet.type == PT_MTC) {
@@ -175,10 +182,11 @@ static bool measure_ahead(const struct pt_clock *clock, struct pt_cursor ahead,
 	}
 }
 
-static void calibrate(struct pt_clock *clock, const struct pt_cursor *cursor)
+void pt_clock_calibrate(struct pt_clock *clock, const struct pt_cursor *cursor, uint64_t cycles,
+			bool has_moved)
 {
-	struct measurement measured;
-	if (!measure_ahead(clock, *cursor, &measured))
+	struct measurement measured = {.end = clock->now, .cycles = cycles};
+	if (!measure_ahead(clock, *cursor, !has_moved, &measured))
 		return;
 
 	double rate = (double)(measured.end - clock->now) / (double)measured.cycles;
@@ -245,6 +253,14 @@ static void take_tma(struct pt_clock *clock, uint16_t crystal_bits, uint16_t fas
 	};
 }
 
+double pt_clock_rate(const struct pt_clock *clock)
+{
+	if (!clock->cycle_base || (!clock->calibrated && !clock->bus_ratio))
+		return 0;
+	return clock->calibrated ? clock->ticks_a_cycle
+				 : nominal_ticks_a_cycle(clock, clock->bus_ratio);
+}
+
 bool pt_clock_take_cyc(struct pt_clock *clock, uint64_t cycles)
 {
 	clock->has_seen_cyc = true;
@@ -252,9 +268,7 @@ bool pt_clock_take_cyc(struct pt_clock *clock, uint64_t cycles)
 	if (!clock->cycle_base || (!clock->calibrated && !clock->bus_ratio))
 		return false;
 
-	double rate = clock->calibrated ? clock->ticks_a_cycle
-					: nominal_ticks_a_cycle(clock, clock->bus_ratio);
-	double time = (double)clock->cycle_base + (double)clock->cycles * rate;
+	double time = (double)clock->cycle_base + (double)clock->cycles * pt_clock_rate(clock);
 	if (time < 0x1p64)
 		clock->now = MAX(clock->now, (uint64_t)time);
 	return true;
@@ -267,6 +281,26 @@ static void take_cbr(struct pt_clock *clock, uint8_t bus_ratio)
 		return;
 	clock->bus_ratio = bus_ratio;
 	restart_cycles(clock);
+}
+
+bool pt_clock_take_usual_mtc(struct pt_clock *clock, uint64_t cycles, uint8_t mtc)
+{
+	struct pt_crystal crystal = clock->crystal;
+	uint64_t time = advance_crystal(&crystal, clock->config, mtc);
+	if (!crystal.aligned || time > clock->now + PT_CLOCK_LEAP)
+		return false;
+
+	pt_clock_take_cyc(clock, cycles);
+	clock->crystal = crystal;
+	clock->now = MAX(clock->now, time);
+	clock->calibrated = false;
+	restart_cycles(clock);
+	return true;
+}
+
+double pt_clock_slowest_rate(const struct pt_clock *clock)
+{
+	return slowest_credible_rate * nominal_ticks_a_cycle(clock, 1);
 }
 
 bool pt_clock_update(struct pt_clock *clock, const struct pt_packet *packet, bool after_cyc,
@@ -306,7 +340,7 @@ bool pt_clock_update(struct pt_clock *clock, const struct pt_packet *packet, boo
 		restart_cycles(clock);
 		clock->calibrated = false;
 		if (packet->type == PT_MTC)
-			calibrate(clock, cursor);
+			pt_clock_calibrate(clock, cursor, 0, false);
 	}
 	return true;
 }

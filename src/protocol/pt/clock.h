@@ -68,6 +68,25 @@ bool pt_clock_update(struct pt_clock *clock, const struct pt_packet *packet, boo
 /* The same for a CYC of less than PT_CLOCK_LEAP. */
 bool pt_clock_take_cyc(struct pt_clock *clock, uint64_t cycles);
 
+/*
+ * Takes a short CYC and the MTC after it, unless that needs care. The clock is then good for
+ * nothing until pt_clock_calibrate().
+ */
+bool pt_clock_take_usual_mtc(struct pt_clock *clock, uint64_t cycles, uint8_t mtc);
+
+/*
+ * Measures the rate of cycles from the last MTC to the next. If `cursor` has moved on since that
+ * MTC, it was over TNTs, TIPs and short CYCs with so many cycles, and the last was no CYC.
+ */
+void pt_clock_calibrate(struct pt_clock *clock, const struct pt_cursor *cursor, uint64_t cycles,
+			bool has_moved);
+
+/* No calibration gives more ticks a cycle, if the bus ratio and the nominal ratio are known. */
+double pt_clock_slowest_rate(const struct pt_clock *clock);
+
+/* The ticks in a cycle, or 0 if a CYC tells no time just now. */
+double pt_clock_rate(const struct pt_clock *clock);
+
 /* A guess at the ticks that some instructions take, at two cycles each. */
 uint64_t pt_clock_estimate(const struct pt_clock *clock, uint64_t instructions);
 

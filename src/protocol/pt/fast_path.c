@@ -19,6 +19,8 @@ struct fast_path {
 	bool compresses_returns;
 	step_t *out, *out_limit;
 	uint64_t instructions;
+	/* The batch's offsets, from the first time that was marked. Until then NULL. */
+	uint32_t *step_times;
 };
 
 /* Up to 7 bytes. The hardware pads often, by amounts that a loop over them would mispredict. */
@@ -143,6 +145,170 @@ static NEVER_INLINE void run_packets(struct fast_path *state, struct pt_walker *
 	*state = fast;
 }
 
+/* Takes a short TNT or a TIP, and follows as much of it as is usual. False if none of it is. */
+static ALWAYS_INLINE bool follow_packet(struct fast_path *fast, struct pt_walker *walker)
+{
+	const step_t *start = fast->out;
+	uint8_t header = *fast->next;
+
+	if (header & 1)
+		return likely(pt_is_tip(header)) && follow_recent_tip(fast, walker);
+	if (unlikely(header <= 2))
+		return false;
+	fast->tnt = pt_tnt_bits(header);
+	fast->next++;
+	if (likely(follow_bits(fast, walker) || fast->out != start))
+		return true;
+	fast->tnt = PT_TNT_EMPTY;
+	return false;
+}
+
+/* The time up to which nothing has to be done but to note it beside its step. */
+static ALWAYS_INLINE uint64_t end_of_step_times(const struct pt_walker *walker)
+{
+	return MIN(walker->timing.next_record, walker->flow.batch->times.base + UINT32_MAX);
+}
+
+/* A CYC and the packet that it stamps, which has been followed but has no time yet. */
+struct reading {
+	/* Since the clock's base. */
+	uint64_t cycles;
+	/* How the walk stood before the packet. */
+	const struct cache_entry *entry;
+	const step_t *out;
+	uint64_t instructions;
+};
+
+struct readings {
+	size_t count;
+	struct reading items[64];
+};
+
+/*
+ * As run_packets(), for packets that can have a CYC before them, up to a count of cycles. A CYC is
+ * taken only together with its packet.
+ */
+static NEVER_INLINE void run_counted_packets(struct fast_path *state, struct pt_walker *walker,
+					     struct readings *readings, uint64_t most_cycles)
+{
+	struct fast_path fast = *state;
+	struct reading *reading = readings->items;
+	uint64_t cycles = walker->clock.cycles;
+
+	/* The longest CYC here has two bytes. */
+	fast.limit -= 2;
+	while (likely(fast.out < fast.out_limit && fast.next < fast.limit &&
+		      reading < readings->items + ARRAY_SIZE(readings->items))) {
+		uint64_t count = 0;
+		unsigned size = pt_peek_cyc(fast.next, &count);
+		const uint8_t *start = fast.next;
+
+		cycles += count;
+		*reading =
+			(struct reading){cycles, entry_ahead(&fast), fast.out, fast.instructions};
+		fast.next += size;
+		if (unlikely(cycles >= most_cycles || !follow_packet(&fast, walker))) {
+			fast.next = start;
+			break;
+		}
+		reading += size != 0;
+		if (unlikely(fast.tnt != PT_TNT_EMPTY))
+			break;
+	}
+	fast.limit += 2;
+	*state = fast;
+	readings->count = reading - readings->items;
+}
+
+/* Does for each reading what pt_clock_take_cyc() and pt_report_time() would have done. */
+static ALWAYS_INLINE void time_readings(struct pt_walker *walker, const struct readings *readings)
+{
+	const struct batch *batch = walker->flow.batch;
+	const struct reading *last = &readings->items[readings->count - 1];
+	struct pt_timing *timing = &walker->timing;
+	struct pt_clock *clock = &walker->clock;
+	double rate = pt_clock_rate(clock), base = (double)clock->cycle_base;
+	uint64_t now = clock->now, reported = timing->reported;
+
+	for (const struct reading *reading = readings->items; reading <= last; reading++) {
+		uint64_t ticks = (int64_t)(base + (double)(int64_t)reading->cycles * rate);
+		size_t step = reading->out + reading->entry->jump_count - batch->steps.items;
+
+		now = MAX(now, ticks);
+		batch->times.offsets[step] = now != reported ? now - batch->times.base : 0;
+		reported = now;
+	}
+	clock->cycles = last->cycles;
+	clock->now = timing->reported = now;
+	timing->read_at = timing->reported_at = last->instructions;
+	timing->is_stale = false;
+}
+
+/* The count of cycles below which the time surely needs only to be noted, at this rate or less. */
+static ALWAYS_INLINE uint64_t most_cycles_at(const struct pt_walker *walker, double rate)
+{
+	/* Below this a conversion is one instruction, and it rounds by less than the margin. */
+	const uint64_t most = UINT64_C(1) << 62, margin = 2048;
+	uint64_t end = MIN(end_of_step_times(walker), most);
+
+	if (walker->clock.now >= end || walker->clock.now + margin >= end)
+		return 0;
+	return (int64_t)MIN((double)(int64_t)(end - margin - walker->clock.cycle_base) / rate,
+			    0x1p32);
+}
+
+/* Takes a CYC and an MTC, if another CYC follows them, as the time of the next packet is then that.
+ */
+static ALWAYS_INLINE bool take_usual_mtc(struct fast_path *fast, struct pt_walker *walker)
+{
+	uint64_t cycles, more;
+	unsigned size = fast->tnt == PT_TNT_EMPTY && fast->next + 4 < fast->limit
+				? pt_peek_cyc(fast->next, &cycles)
+				: 0;
+	const uint8_t *mtc = fast->next + size;
+
+	if (!size || *mtc != PT_MTC_HEADER || !pt_peek_cyc(mtc + 2, &more) ||
+	    !pt_clock_take_usual_mtc(&walker->clock, cycles, mtc[1]))
+		return false;
+	fast->next = mtc + 2;
+	walker->timing.is_stale = true;
+	walker->timing.read_at = fast->instructions;
+	return true;
+}
+
+/*
+ * Follows cycle-accurate trace in two stages. The rate of cycles is measured from one MTC to the
+ * next, which would mean reading every packet twice. So it first walks up to that MTC, keeping only
+ * counts of cycles, and then turns them all into times.
+ */
+static NEVER_INLINE void run_timed_packets(struct fast_path *fast, struct pt_walker *walker)
+{
+	struct pt_clock *clock = &walker->clock;
+	struct readings readings;
+	double rate = pt_clock_rate(clock);
+
+	if (!(rate > 0) || !clock->bus_ratio || !clock->config->nominal_ratio ||
+	    fast->tnt != PT_TNT_EMPTY || clock->now != walker->timing.reported ||
+	    clock->now <= walker->flow.batch->times.base || clock->cycle_base > clock->now ||
+	    clock->cycles > UINT32_MAX)
+		return;
+
+	run_counted_packets(fast, walker, &readings, most_cycles_at(walker, rate));
+	if (readings.count)
+		time_readings(walker, &readings);
+	while (take_usual_mtc(fast, walker)) {
+		run_counted_packets(fast, walker, &readings,
+				    most_cycles_at(walker, pt_clock_slowest_rate(clock)));
+		walker->cursor.next = fast->next;
+		pt_clock_calibrate(clock, &walker->cursor,
+				   readings.count ? readings.items[readings.count - 1].cycles : 0,
+				   readings.count);
+		if (!readings.count)
+			return;
+		time_readings(walker, &readings);
+	}
+}
+
 /* Goes on until the entry ahead is planned, and ends in a branch that the trace decides. */
 static ALWAYS_INLINE bool reach_decisive_entry(struct fast_path *fast, struct pt_walker *walker)
 {
@@ -238,17 +404,33 @@ static ALWAYS_INLINE bool packet_fits(const struct fast_path *fast, const struct
 }
 
 /* The time belongs to the last instruction of the entry ahead, which must be taken next. */
-static ALWAYS_INLINE void report_time_ahead(const struct fast_path *fast, struct pt_walker *walker)
+static ALWAYS_INLINE void report_time_ahead(struct fast_path *fast, struct pt_walker *walker)
 {
 	const struct cache_entry *entry = entry_ahead(fast);
 	struct flow_writer *flow = &walker->flow;
+	struct pt_timing *timing = &walker->timing;
+	size_t position = fast->out + entry->jump_count - flow->batch->steps.items;
+	uint64_t now = walker->clock.now;
+	bool is_new = timing->is_stale && now != timing->reported;
 
-	flow->batch->steps.count = fast->out + entry->jump_count - flow->batch->steps.items;
+	if (fast->step_times && is_new && now > MAX(timing->reported, flow->batch->times.base) &&
+	    now < end_of_step_times(walker)) {
+		fast->step_times[position] = now - flow->batch->times.base;
+		timing->reported = now;
+		timing->reported_at = timing->read_at;
+		timing->is_stale = false;
+		return;
+	}
+
+	flow->batch->steps.count = position;
 	flow->instructions =
 		fast->instructions + entry->instructions - entry->last_block_instructions;
 	flow->ran = entry->last_block_instructions - 1;
 	pt_report_time(walker);
 	flow->ran = 0;
+	if (is_new && walker->clock.has_seen_cyc && walker->setup->timed &&
+	    !walker->setup->inputs.options.clock_marks)
+		fast->step_times = flow_step_times(flow, now);
 }
 
 /* Takes timing packets, and follows the packet that they stamp. False if that needs care. */
@@ -271,9 +453,12 @@ static ALWAYS_INLINE bool follow_clock(struct fast_path *fast, struct pt_walker 
 	    (walker->setup->timed && walker->clock.now >= walker->timing.next_record))
 		return false;
 	report_time_ahead(fast, walker);
-	if (fast->tnt == PT_TNT_EMPTY)
-		return follow_tip(fast, walker);
-	return follow_bits(fast, walker) || clear_the_way(fast, walker);
+	if (fast->tnt == PT_TNT_EMPTY ? !follow_tip(fast, walker)
+				      : !follow_bits(fast, walker) && !clear_the_way(fast, walker))
+		return false;
+	if (fast->step_times)
+		run_timed_packets(fast, walker);
+	return true;
 }
 
 /* Takes any padding and an IP packet of this kind. Gives its address, or 0 for anything else. */

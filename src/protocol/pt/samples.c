@@ -31,6 +31,10 @@ static void take_gap(struct sampler *sampler)
 static void init(struct sampler *sampler)
 {
 	take_gap(sampler);
+	/* Whatever else is sampled or kept needs to stop at each time. */
+	sampler->cursor.takes_step_times =
+		(sampler->sink->takes_step_times || !sampler->branch_filter) && !sampler->stacks &&
+		!itrace_has_period(sampler->itrace) && !sampler->counts_cycles;
 	period_init(&sampler->period, sampler->itrace, &sampler->cursor.session->decoder->timebase);
 }
 
@@ -235,10 +239,73 @@ static bool soon_takes_branch(const step_t *steps, size_t count)
 	return false;
 }
 
+/* Takes the latest time among the first `count` steps, if they have any. */
+static void take_step_time(struct sampler *sampler, struct step_times times, size_t count)
+{
+	while (count && !times.offsets[count - 1])
+		count--;
+	if (!count)
+		return;
+
+	uint64_t order = times.base + times.offsets[count - 1];
+	own(sampler)->marked = (struct trace_time){
+		order, timebase_ns(&sampler->cursor.session->decoder->timebase, order)};
+}
+
+/* How many steps come before one whose time has reached the limit. */
+static size_t steps_in_turn(const struct sampler *sampler, struct step_times times, size_t count)
+{
+	uint64_t limit = sampler->limit - MIN(sampler->limit, times.base);
+	size_t step = 0;
+
+	if (limit > UINT32_MAX)
+		return count;
+	while (step < count && times.offsets[step] < MAX(limit, 1))
+		step++;
+	return step;
+}
+
+static bool play_timed_steps(struct sampler *sampler)
+{
+	const struct cursor *cursor = &sampler->cursor;
+	const struct trace_time *marked = &own(sampler)->marked;
+
+	for (size_t left; (left = cursor_step_count(cursor));) {
+		struct step_times times = cursor_step_times(cursor);
+		bool is_in_turn = MAX(marked->order, sampler->now.order) < sampler->limit;
+		size_t count = is_in_turn ? sampler_run_length(sampler, cursor->steps,
+							       steps_in_turn(sampler, times, left))
+					  : 0;
+
+		if (!count) {
+			take_step_time(sampler, times, 1);
+			if (!play_step(sampler, *cursor->steps))
+				return false;
+			continue;
+		}
+
+		/* The samples' time moves only at taken branches. */
+		size_t sampled = count;
+		while (sampled && !step_is_taken(cursor->steps[sampled - 1]))
+			sampled--;
+		if (sampled) {
+			arrive(sampler);
+			sampler_give_run(sampler, cursor->steps, count);
+			take_step_time(sampler, times, sampled);
+			arrive(sampler);
+		}
+		take_step_time(sampler, times, count);
+		sampler_pass_steps(sampler, count);
+	}
+	return true;
+}
+
 static bool play_steps(struct sampler *sampler)
 {
 	const struct cursor *cursor = &sampler->cursor;
 
+	if (cursor_step_times(cursor).base)
+		return play_timed_steps(sampler);
 	expect_block(sampler, cursor->steps_end[-1]);
 	for (size_t left; (left = cursor_step_count(cursor));) {
 		/* A taken branch is a point of arrival, so the steps around it can go together. */

@@ -4,7 +4,7 @@ import pytest
 
 from kit.perfdata import Clock
 from kit.pt_random import RandomProgram, random_run
-from kit.pt_recording import Config, one_thread
+from kit.pt_recording import PID, Config, one_thread
 from kit.script import assert_same_lines, lines
 
 CONFIGS = {
@@ -59,3 +59,27 @@ def test_text_is_that_of_perf(hwtrace, perf612, case, itrace):
     ours, theirs = (tool("script", "--ns", f"--itrace={itrace}e") for tool in (hwtrace, perf612))
     assert theirs
     assert_same_lines(ours.splitlines(True), theirs.splitlines(True))
+
+
+@pytest.mark.parametrize("command", [
+    "script --itrace=be --ns", "script --itrace=be", "script --itrace=be --ns --reltime",
+    "report --json", "export --format perfetto -o out", "stat --json"])
+@pytest.mark.parametrize("mtc_period", [0, 4])
+def test_times_beside_steps_are_those_of_marks(hwtrace, assemble, command, mtc_period):
+    """
+    Cycle-accurate times are kept beside their steps. With a window the decoder makes a mark of each
+    as it goes, and with a filter the cursor makes those marks afterwards.
+    """
+    config = Config(cyc=True, mtc=True, mtc_period=mtc_period, clock=Clock(894784853, 31, 12345))
+    program = RandomProgram(7)
+    code = assemble(program.source, BASES[0])
+    run = random_run(program, code, 7, config, length=20000)
+    one_thread(code, [run.trace], config).write(hwtrace.home / "perf.data")
+
+    def outcome(*options):
+        text = hwtrace(*command.split(), *options)
+        return text or (hwtrace.home / "out").read_bytes()
+
+    # pytest would take minutes to show how they differ.
+    plain = outcome()
+    assert [outcome("--time", "0%-100%") == plain, outcome("--pid", PID) == plain] == [True, True]

@@ -5,6 +5,7 @@
  *	t100    a timestamp                                     e50  an estimate
  *	B       the trace begins                                m    missing code
  *	o       an overflow                                     l    a stretch without a sync point
+ *	s105    the same as s, with that time beside it
  *	!       decoding fails, at the start of a batch
  *	|       the batch ends                                  w    the same, and it was a warm-up
  */
@@ -29,6 +30,10 @@ struct player {
 
 static void play_word(struct player *player, struct flow_writer *flow, char letter, uint64_t number)
 {
+	if (letter == 's' && number) {
+		uint32_t *offsets = flow_step_times(flow, 100);
+		offsets[flow->batch->steps.count] = number - flow->batch->times.base;
+	}
 	if (letter == 's')
 		flow_step(flow, player->block, true);
 	else if (letter == 'B')
@@ -85,9 +90,9 @@ static struct player *set_up(const char *first, const char *second)
 	CHECK(player);
 
 	struct session *session = &player->session;
-	*player = (struct player){
-		.decoder = {&ops, .stream_count = second ? 2 : 1, .has_fine_time = true},
-		.scripts = {first, second}};
+	*player = (struct player){.decoder = {&ops, .stream_count = second ? 2 : 1,
+					      .has_fine_time = true, .timebase = TIMEBASE_NS},
+				  .scripts = {first, second}};
 	*session = (struct session){.recording = &player->recording,
 				    .decoder = &player->decoder,
 				    .first_times = calloc(2, sizeof(uint64_t))};
@@ -193,6 +198,15 @@ TEST(a_run_goes_through_times_but_not_through_a_change_of_thread)
 	tear_down(read_runs(set_up("t100 c7 B s t101 s t102 s t103 c8 s t104 s t105 t106 t107",
 				   NULL)),
 		  "3 2 = 50i 5b in 100-107, last at 104");
+}
+
+TEST(times_beside_steps_reach_both_kinds_of_reader)
+{
+	static const char script[] = "t100 c7 B s s103 s t104 s s109 c8 s s110 s";
+
+	tear_down(read_merged(set_up(script, NULL)),
+		  "7@100 7@103 7@103 7@104 7@109 8@109 8@110 8@110 ");
+	tear_down(read_runs(set_up(script, NULL)), "5 3 = 80i 8b in 100-110, last at 110");
 }
 
 TEST(a_warm_up_gives_the_place_and_counts_for_nothing)
