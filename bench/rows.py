@@ -98,6 +98,7 @@ SCRIPT = "script --itrace=b"
 INJECT = "inject --itrace=i1000il64 -o injected.data"
 LCOV = "export --format lcov -o profile"
 LARGE = (PT_LARGE, ETM_LARGE)
+COARSE: tuple[Case, ...] = (*LARGE, CC1)
 COUNTING = ["stat --json", "export --format bolt -o profile"]
 
 
@@ -144,7 +145,7 @@ ROWS = [
     release_row(PYTHON_CYC, "stat --json", 2), release_row(PYTHON_CYC, f"{SCRIPT} --ns", 2),
     release_row(PYTHON_CYC, "report", 1.4),
     # Equal programs differ by a tenth here, so this is "no slower".
-    *(release_row(case, work, 0.9) for case in (*LARGE, CC1)
+    *(release_row(case, work, 0.9) for case in COARSE
       for work in ("stat --json", SCRIPT, "report")),
     *(threads_row(case, work, 1.6) for case in LARGE for work in COUNTING),
     *(threads_row(case, COUNTING[0], 1) for case in (PYTHON, CC1)),
