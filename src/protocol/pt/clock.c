@@ -286,8 +286,11 @@ static void take_cbr(struct pt_clock *clock, uint8_t bus_ratio)
 bool pt_clock_take_usual_mtc(struct pt_clock *clock, uint64_t cycles, uint8_t mtc)
 {
 	struct pt_crystal crystal = clock->crystal;
+	if (!crystal.aligned)
+		return false;
+
 	uint64_t time = advance_crystal(&crystal, clock->config, mtc);
-	if (!crystal.aligned || time > clock->now + PT_CLOCK_LEAP)
+	if (time > clock->now + PT_CLOCK_LEAP)
 		return false;
 
 	pt_clock_take_cyc(clock, cycles);
