@@ -253,9 +253,14 @@ static void take_tma(struct pt_clock *clock, uint16_t crystal_bits, uint16_t fas
 	};
 }
 
+static bool can_time_cycles(const struct pt_clock *clock)
+{
+	return clock->cycle_base && (clock->calibrated || clock->bus_ratio);
+}
+
 double pt_clock_rate(const struct pt_clock *clock)
 {
-	if (!clock->cycle_base || (!clock->calibrated && !clock->bus_ratio))
+	if (!can_time_cycles(clock))
 		return 0;
 	return clock->calibrated ? clock->ticks_a_cycle
 				 : nominal_ticks_a_cycle(clock, clock->bus_ratio);
@@ -265,7 +270,7 @@ bool pt_clock_take_cyc(struct pt_clock *clock, uint64_t cycles)
 {
 	clock->has_seen_cyc = true;
 	clock->cycles += cycles;
-	if (!clock->cycle_base || (!clock->calibrated && !clock->bus_ratio))
+	if (!can_time_cycles(clock))
 		return false;
 
 	double time = (double)clock->cycle_base + (double)clock->cycles * pt_clock_rate(clock);
