@@ -123,7 +123,7 @@ static void warn_of_losses(const struct loss_counts *losses, bool is_coverage,
 }
 
 /* A binary, and what is to be made of its profile. */
-struct job {
+struct profile_export {
 	const struct export_request *request;
 	enum profile_format format;
 	/* NULL in a merge. */
@@ -135,34 +135,35 @@ struct job {
 };
 
 /* The flaws of a recording's own images are told with its gaps. */
-static void warn_of_flaws(const struct job *job)
+static void warn_of_flaws(const struct profile_export *export)
 {
-	if (job->binary.is_borrowed || !job->binary.image)
+	if (export->binary.is_borrowed || !export->binary.image)
 		return;
 
-	struct image_report report = image_report(job->binary.image->symbol_owner);
+	struct image_report report = image_report(export->binary.image->symbol_owner);
 	for (size_t i = 0; i < report.flaw_count; i++) {
 		struct text flaw = {0};
-		loss_summary_flaw(job->binary.image, report.flaws[i], &flaw);
-		job->request->warn(flaw.failed ? report.flaws[i] : flaw.data);
+		loss_summary_flaw(export->binary.image, report.flaws[i], &flaw);
+		export->request->warn(flaw.failed ? report.flaws[i] : flaw.data);
 		text_free(&flaw);
 	}
 }
 
-static struct hwt_error *save(const struct job *job, const struct profiles *profiles)
+static struct hwt_error *save(const struct profile_export *export, const struct profiles *profiles)
 {
 	struct text out = {0};
-	bool is_coverage = job->format == PROFILE_FOR_LCOV;
-	struct hwt_error *error = is_coverage ? profile_write_lcov(job->profile, &job->binary, &out)
-					      : profile_write_addresses(job->profile, &job->binary,
-									job->format, &out);
+	bool is_coverage = export->format == PROFILE_FOR_LCOV;
+	struct hwt_error *error =
+		is_coverage ? profile_write_lcov(export->profile, &export->binary, &out)
+			    : profile_write_addresses(export->profile, &export->binary,
+						      export->format, &out);
 
-	warn_of_flaws(job);
+	warn_of_flaws(export);
 	if (!error)
 		error = out.failed ? error_no_memory()
-				   : output_file_save(job->request->path, 0, out.data, out.size);
+				   : output_file_save(export->request->path, 0, out.data, out.size);
 	if (!error)
-		warn_of_losses(&profiles->losses, is_coverage, job->request);
+		warn_of_losses(&profiles->losses, is_coverage, export->request);
 	text_free(&out);
 	return error;
 }
@@ -205,27 +206,29 @@ static struct image *image_of(const struct session *session, const struct profil
 }
 
 /* For a file that the user named. False if it did not run. */
-static bool find_own_profile(struct job *job, const struct profiles *profiles)
+static bool find_own_profile(struct profile_export *export, const struct profiles *profiles)
 {
-	job->profile = find_profile(profiles, &job->binary);
-	if (job->profile && job->session)
-		job->binary.image->symbol_owner->original = image_of(job->session, job->profile);
-	return job->profile;
+	export->profile = find_profile(profiles, &export->binary);
+	if (export->profile && export->session)
+		export->binary.image->symbol_owner->original =
+			image_of(export->session, export->profile);
+	return export->profile;
 }
 
 /* The counts can be from another machine, whose copy of the file is not here. */
-static struct hwt_error *open_binary_of(struct job *job, const struct profile *profile)
+static struct hwt_error *open_binary_of(struct profile_export *export,
+					const struct profile *profile)
 {
-	struct image *image = job->session ? image_of(job->session, profile) : NULL;
+	struct image *image = export->session ? image_of(export->session, profile) : NULL;
 	bool has_copy = profile->file && access(profile->file, R_OK) == 0;
 
-	job->profile = profile;
+	export->profile = profile;
 	if (image)
-		return binary_file_borrow(&job->binary, image);
-	return error_wrap(open_build(&job->binary, has_copy ? profile->file : profile->path,
+		return binary_file_borrow(&export->binary, image);
+	return error_wrap(open_build(&export->binary, has_copy ? profile->file : profile->path,
 				     &profile->build_id),
-			  job->request->binary ? "--binary must name a copy that is here"
-					       : "name the binary with --binary");
+			  export->request->binary ? "--binary must name a copy that is here"
+						  : "name the binary with --binary");
 }
 
 /* A file that is not here can be named by its recorded path, or by the last part of that. */
@@ -263,9 +266,9 @@ static bool is_only_recorded(const struct session *session, const char *given)
 }
 
 /* Without --binary, it is the only binary or the only program that ran. */
-static struct hwt_error *choose(struct job *job, const struct profiles *profiles)
+static struct hwt_error *choose(struct profile_export *export, const struct profiles *profiles)
 {
-	const char *given = job->request->binary;
+	const char *given = export->request->binary;
 	const struct profile *chosen = NULL;
 	size_t candidates = 0;
 
@@ -280,25 +283,26 @@ static struct hwt_error *choose(struct job *job, const struct profiles *profiles
 	}
 	if (candidates != 1)
 		return offer_binaries(profiles, "choose a binary with --binary");
-	return chosen->lists[PROFILE_RANGES].count ? open_binary_of(job, chosen)
+	return chosen->lists[PROFILE_RANGES].count ? open_binary_of(export, chosen)
 						   : error_not_found(chosen);
 }
 
-static struct hwt_error *export_whole(struct job *job, const struct profiles *profiles)
+static struct hwt_error *export_whole(struct profile_export *export,
+				      const struct profiles *profiles)
 {
 	struct hwt_error *error = NULL;
 
-	if (!job->is_here)
-		error = choose(job, profiles);
+	if (!export->is_here)
+		error = choose(export, profiles);
 	else
-		find_own_profile(job, profiles);
+		find_own_profile(export, profiles);
 	if (error)
 		return error;
-	if (!job->profile)
-		return explain_absence(profiles, &job->binary);
+	if (!export->profile)
+		return explain_absence(profiles, &export->binary);
 
-	error = check_profile(job->profile, &job->binary);
-	return error ? error : save(job, profiles);
+	error = check_profile(export->profile, &export->binary);
+	return error ? error : save(export, profiles);
 }
 
 /* The program, or what has the given name. NULL unless there is exactly one. */
@@ -318,9 +322,9 @@ static struct image *only_mapped(const struct history *history, const char *give
 }
 
 /* All shards must choose alike, so they cannot go by what ran. */
-static struct hwt_error *choose_for_shard(struct job *job, struct profiles *profiles)
+static struct hwt_error *choose_for_shard(struct profile_export *export, struct profiles *profiles)
 {
-	struct image *image = only_mapped(job->session->history, job->request->binary);
+	struct image *image = only_mapped(export->session->history, export->request->binary);
 	if (!image)
 		return error_new(
 			HWT_ERROR_USAGE,
@@ -330,24 +334,24 @@ static struct hwt_error *choose_for_shard(struct job *job, struct profiles *prof
 	const struct profile *profile = edges_profile_of(profiles, image);
 	if (!profile)
 		return error_no_memory();
-	return is_missing ? error_not_found(profile) : open_binary_of(job, profile);
+	return is_missing ? error_not_found(profile) : open_binary_of(export, profile);
 }
 
 /* It is no error that a binary did not run in one shard. */
-static struct hwt_error *export_shard(struct job *job, struct profiles *profiles)
+static struct hwt_error *export_shard(struct profile_export *export, struct profiles *profiles)
 {
 	static const struct profile empty;
 	struct hwt_error *error = NULL;
 
-	if (!job->is_here)
-		error = choose_for_shard(job, profiles);
-	else if (!find_own_profile(job, profiles))
-		error = refuse_other_build(profiles, &job->binary);
+	if (!export->is_here)
+		error = choose_for_shard(export, profiles);
+	else if (!find_own_profile(export, profiles))
+		error = refuse_other_build(profiles, &export->binary);
 	else
-		error = check_profile(job->profile, &job->binary);
-	if (!job->profile)
-		job->profile = &empty;
-	return error ? error : save(job, profiles);
+		error = check_profile(export->profile, &export->binary);
+	if (!export->profile)
+		export->profile = &empty;
+	return error ? error : save(export, profiles);
 }
 
 static bool is_only_counted(const struct profiles *profiles, const char *given)
@@ -361,15 +365,15 @@ static bool is_only_counted(const struct profiles *profiles, const char *given)
 struct hwt_error *export_profile(const struct profiles *profiles, enum profile_format format,
 				 const struct export_request *request)
 {
-	struct job job = {.request = request, .format = format, .binary.path = ""};
+	struct profile_export export = {.request = request, .format = format, .binary.path = ""};
 
-	job.is_here = request->binary && !is_only_counted(profiles, request->binary);
+	export.is_here = request->binary && !is_only_counted(profiles, request->binary);
 	struct hwt_error *error =
-		job.is_here ? binary_file_open(&job.binary, request->binary) : NULL;
+		export.is_here ? binary_file_open(&export.binary, request->binary) : NULL;
 
 	if (!error)
-		error = export_whole(&job, profiles);
-	binary_file_close(&job.binary);
+		error = export_whole(&export, profiles);
+	binary_file_close(&export.binary);
 	return error;
 }
 
@@ -377,23 +381,23 @@ static struct hwt_error *export_session(struct session *session,
 					const struct export_request *request,
 					enum profile_format format)
 {
-	struct job job = {
+	struct profile_export export = {
 		.request = request, .format = format, .session = session, .binary.path = ""};
 	struct profiles profiles = {0};
 	const struct image *any = history_image(session->history, 0);
 
-	job.is_here = request->binary && !is_only_recorded(session, request->binary);
+	export.is_here = request->binary && !is_only_recorded(session, request->binary);
 	struct hwt_error *error =
-		job.is_here ? binary_file_open(&job.binary, request->binary) : NULL;
-	if (!error && job.is_here && any)
-		binary_file_use_cache(&job.binary, &any->search);
+		export.is_here ? binary_file_open(&export.binary, request->binary) : NULL;
+	if (!error && export.is_here && any)
+		binary_file_use_cache(&export.binary, &any->search);
 
 	if (!error)
 		error = edges_count(session, &profiles, NULL, NULL);
 	if (!error)
-		error = session->selection.work.shard.count > 1 ? export_shard(&job, &profiles)
-								: export_whole(&job, &profiles);
-	binary_file_close(&job.binary);
+		error = session->selection.work.shard.count > 1 ? export_shard(&export, &profiles)
+								: export_whole(&export, &profiles);
+	binary_file_close(&export.binary);
 	profiles_free(&profiles);
 	return error;
 }
