@@ -69,9 +69,11 @@ struct hwt_error *session_open(struct session *session, const struct recording *
 static void end_pass(struct session *session)
 {
 	workers_free(session->workers);
+	pool_free(session->pool);
 	free(session->progress);
 	loss_log_free(&session->losses);
 	session->workers = NULL;
+	session->pool = NULL;
 	session->progress = NULL;
 	session->meter.done = session->meter.total = 0;
 }
@@ -221,9 +223,11 @@ static struct hwt_error *share_work(struct session *session)
 
 	if (!can_cut(session) && work->shard.count)
 		return error_new(HWT_ERROR_USAGE, "this decode cannot be cut into shards");
+	if (work->jobs > 1 && !(session->pool = pool_new(session->graph, work->jobs)))
+		return error_no_memory();
 	if (!can_cut(session) || (work->jobs <= 1 && !work->shard.count && !work->chunk_size))
 		return NULL;
-	session->workers = workers_new(session->decoder, session->graph, work);
+	session->workers = workers_new(session->decoder, session->graph, session->pool, work);
 	return session->workers ? NULL : error_no_memory();
 }
 

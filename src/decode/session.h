@@ -40,6 +40,8 @@ struct session {
 
 	/* The rest is of one pass. This is by stream, and NULL until a batch has been asked for. */
 	struct stream_progress *progress;
+	/* NULL on one thread. A reader can give it jobs too, which it finishes within the pass. */
+	struct pool *pool;
 	/* NULL if the decoder's own walkers do the work. */
 	struct workers *workers;
 	struct loss_log losses;

@@ -1,6 +1,5 @@
 #include "decode/workers.h"
 
-#include "base/thread.h"
 #include "protocol/chunks.h"
 
 enum {
@@ -18,11 +17,9 @@ enum {
 };
 
 struct stream_chunk {
-	enum {
-		CHUNK_FREE,
-		CHUNK_RUNNING,
-		CHUNK_DONE
-	} state;
+	struct job job;
+	const struct workers *workers;
+	bool is_in_use;
 	size_t stream;
 	uint64_t index;
 	/* NULL if the work failed. */
@@ -43,18 +40,11 @@ struct stream_lane {
 	/* The chunks that the reader has come to, and that it or a worker has taken on. */
 	uint64_t entered, claimed;
 
-	/* Only the reading thread uses the rest. */
 	struct flow_writer *walker;
 	struct stream_chunk *playing;
 	/* What is added to a walker's count of instructions to give the stream's. */
 	uint64_t offset;
 	bool is_warming_up, has_ended;
-};
-
-struct worker {
-	pthread_t thread;
-	struct workers *workers;
-	struct graph *graph;
 };
 
 struct workers {
@@ -63,18 +53,14 @@ struct workers {
 	struct graph *graph;
 	uint64_t chunk_size;
 	struct stream_lane *lanes;
-	struct worker *threads;
-	size_t thread_count;
 	struct shard_edges edges;
 
-	/* Guards the states of the slots, the lanes' counts of chunks, and the rest of this. */
-	pthread_mutex_t lock;
-	pthread_cond_t has_work, has_result;
+	/* NULL on one thread, which has no slots. */
+	struct pool *pool;
 	struct stream_chunk *slots;
 	size_t slot_count;
 	/* The stream that the reader was last in. */
 	size_t focus;
-	bool is_closing;
 };
 
 static uint64_t seam_before(const struct workers *workers, const struct stream_lane *lane,
@@ -113,14 +99,16 @@ static size_t batch_memory(const struct batch *batch)
 	       (batch->times.offsets ? batch->steps.capacity * sizeof(uint32_t) : 0);
 }
 
-static void decode_chunk(const struct workers *workers, struct graph *graph,
-			 struct stream_chunk *chunk)
+static void decode_chunk(struct job *job, struct graph *graph, size_t thread)
 {
+	struct stream_chunk *chunk = (struct stream_chunk *)job;
+	const struct workers *workers = chunk->workers;
 	const struct stream_lane *lane = &workers->lanes[chunk->stream];
 	struct flow_writer *walker =
 		open_at(workers, graph, chunk->stream, seam_before(workers, lane, chunk->index),
 			chunk->batches);
 
+	(void)thread;
 	chunk->walker = walker;
 	chunk->count = chunk->given = 0;
 	if (!walker)
@@ -146,101 +134,73 @@ static void decode_chunk(const struct workers *workers, struct graph *graph,
 		batch_free(&chunk->batches[i]);
 }
 
-static struct stream_chunk *find_slot(struct workers *workers,
-				      bool (*fits)(const struct stream_chunk *, size_t, uint64_t),
-				      size_t stream, uint64_t index)
+static struct stream_chunk *find_chunk(struct workers *workers, size_t stream, uint64_t index)
 {
-	for (size_t i = 0; i < workers->slot_count; i++)
-		if (fits(&workers->slots[i], stream, index))
-			return &workers->slots[i];
-	return NULL;
-}
-
-static bool holds(const struct stream_chunk *chunk, size_t stream, uint64_t index)
-{
-	return chunk->state != CHUNK_FREE && chunk->stream == stream && chunk->index == index;
-}
-
-static bool is_free(const struct stream_chunk *chunk, size_t stream, uint64_t index)
-{
-	(void)stream, (void)index;
-	return chunk->state == CHUNK_FREE;
-}
-
-/* Takes on the next chunk of the stream that is being read, or else of one after it. */
-static struct stream_chunk *claim(struct workers *workers)
-{
-	struct stream_chunk *chunk = find_slot(workers, is_free, 0, 0);
-	size_t count = workers->decoder->stream_count;
-
-	for (size_t i = 0; chunk && i < count; i++) {
-		size_t stream = (workers->focus + i) % count;
-		struct stream_lane *lane = &workers->lanes[stream];
-		if (lane->claimed >= lane->chunks)
-			continue;
-		chunk->state = CHUNK_RUNNING;
-		chunk->stream = stream;
-		chunk->index = lane->claimed++;
-		return chunk;
+	for (size_t i = 0; i < workers->slot_count; i++) {
+		struct stream_chunk *chunk = &workers->slots[i];
+		if (chunk->is_in_use && chunk->stream == stream && chunk->index == index)
+			return chunk;
 	}
 	return NULL;
 }
 
-/* With the lock held. False if there is nothing to do. */
-static bool work(struct workers *workers, struct graph *graph)
+/* Gives a slot the next chunk of the stream that is being read, or else of one after it. */
+static bool claim(struct workers *workers, struct stream_chunk *chunk)
 {
-	struct stream_chunk *chunk = claim(workers);
-	if (!chunk)
-		return false;
+	size_t count = workers->decoder->stream_count;
 
-	pthread_mutex_unlock(&workers->lock);
-	decode_chunk(workers, graph, chunk);
-	pthread_mutex_lock(&workers->lock);
-	chunk->state = CHUNK_DONE;
-	pthread_cond_signal(&workers->has_result);
-	return true;
+	for (size_t i = 0; i < count; i++) {
+		size_t stream = (workers->focus + i) % count;
+		struct stream_lane *lane = &workers->lanes[stream];
+		if (lane->claimed >= lane->chunks)
+			continue;
+		chunk->job.run = decode_chunk;
+		chunk->workers = workers;
+		chunk->is_in_use = true;
+		chunk->stream = stream;
+		chunk->index = lane->claimed++;
+		pool_submit(workers->pool, &chunk->job);
+		return true;
+	}
+	return false;
 }
 
-static void *run_worker(void *argument)
+static void fill_slots(struct workers *workers)
 {
-	struct worker *worker = argument;
-	struct workers *workers = worker->workers;
-
-	pthread_mutex_lock(&workers->lock);
-	while (!workers->is_closing)
-		if (!work(workers, worker->graph))
-			pthread_cond_wait(&workers->has_work, &workers->lock);
-	pthread_mutex_unlock(&workers->lock);
-	return NULL;
+	for (size_t i = 0; i < workers->slot_count; i++)
+		if (!workers->slots[i].is_in_use && !claim(workers, &workers->slots[i]))
+			return;
 }
 
 static void release(struct workers *workers, struct stream_chunk *chunk)
 {
+	pool_cancel(workers->pool, &chunk->job);
 	if (chunk->walker)
 		workers->ops->close(chunk->walker);
 	chunk->walker = NULL;
-	pthread_mutex_lock(&workers->lock);
-	chunk->state = CHUNK_FREE;
-	pthread_cond_signal(&workers->has_work);
-	pthread_mutex_unlock(&workers->lock);
+	chunk->is_in_use = false;
 }
 
 /* Comes to the stream's next chunk. Returns it once its worker is done, or NULL if it has none. */
 static struct stream_chunk *enter_chunk(struct workers *workers, size_t stream)
 {
 	struct stream_lane *lane = &workers->lanes[stream];
+	struct stream_chunk *chunk = find_chunk(workers, stream, lane->entered++);
 
-	pthread_mutex_lock(&workers->lock);
-	struct stream_chunk *chunk = find_slot(workers, holds, stream, lane->entered++);
 	/* Where sync points are far apart, the reader has passed chunks that none need take on. */
 	uint64_t passed = (lane->walker->synced_at - MIN(lane->start, lane->walker->synced_at)) /
 			  workers->chunk_size;
 	lane->claimed = MAX(lane->claimed, MAX(lane->entered, passed));
 	workers->focus = stream;
-	while (chunk && chunk->state != CHUNK_DONE)
-		if (!work(workers, workers->graph))
-			pthread_cond_wait(&workers->has_result, &workers->lock);
-	pthread_mutex_unlock(&workers->lock);
+	/* The reader's own walker does it for less, as it needs no warm-up and no memory. */
+	if (chunk && pool_reader_works(workers->pool) &&
+	    pool_withdraw(workers->pool, &chunk->job)) {
+		release(workers, chunk);
+		chunk = NULL;
+	}
+	fill_slots(workers);
+	if (chunk)
+		pool_finish(workers->pool, &chunk->job);
 	return chunk;
 }
 
@@ -303,14 +263,10 @@ static void end_lane(struct workers *workers, size_t stream)
 {
 	struct stream_lane *lane = &workers->lanes[stream];
 
-	pthread_mutex_lock(&workers->lock);
-	lane->claimed = lane->chunks;
-	pthread_mutex_unlock(&workers->lock);
-	while (lane->entered < lane->chunks) {
-		struct stream_chunk *chunk = enter_chunk(workers, stream);
-		if (chunk)
-			release(workers, chunk);
-	}
+	lane->entered = lane->claimed = lane->chunks;
+	for (size_t i = 0; i < workers->slot_count; i++)
+		if (workers->slots[i].is_in_use && workers->slots[i].stream == stream)
+			release(workers, &workers->slots[i]);
 	workers->ops->close(lane->walker);
 	lane->walker = NULL;
 	lane->has_ended = true;
@@ -322,6 +278,7 @@ static void play(struct workers *workers, struct stream_lane *lane, struct batch
 
 	if (chunk->given == chunk->count) {
 		release(workers, chunk);
+		fill_slots(workers);
 		lane->playing = NULL;
 		return;
 	}
@@ -429,27 +386,7 @@ static uint64_t chunk_size_for(const struct work_options *options)
 	return (uint64_t)USUAL_CHUNK_SIZE * ROOMY_SLOTS / MAX(slots, ROOMY_SLOTS);
 }
 
-/* A thread that cannot be started is no error, as the reader then does its work. */
-static void start_threads(struct workers *workers, size_t count)
-{
-	workers->slot_count = slots_for(count);
-	workers->slots = calloc(workers->slot_count, sizeof(*workers->slots));
-	workers->threads = calloc(count, sizeof(*workers->threads));
-	if (!workers->slots || !workers->threads) {
-		workers->slot_count = 0;
-		return;
-	}
-	for (; workers->thread_count < count; workers->thread_count++) {
-		struct worker *worker = &workers->threads[workers->thread_count];
-		*worker = (struct worker){.workers = workers, .graph = graph_share(workers->graph)};
-		if (!worker->graph || !thread_start(&worker->thread, run_worker, worker)) {
-			graph_free(worker->graph);
-			break;
-		}
-	}
-}
-
-struct workers *workers_new(const struct decoder *decoder, struct graph *graph,
+struct workers *workers_new(const struct decoder *decoder, struct graph *graph, struct pool *pool,
 			    const struct work_options *options)
 {
 	struct workers *workers = malloc(sizeof(*workers));
@@ -462,31 +399,19 @@ struct workers *workers_new(const struct decoder *decoder, struct graph *graph,
 		.graph = graph,
 		.chunk_size = chunk_size_for(options),
 		.lanes = calloc(decoder->stream_count + 1, sizeof(struct stream_lane)),
-		.lock = PTHREAD_MUTEX_INITIALIZER,
-		.has_work = PTHREAD_COND_INITIALIZER,
-		.has_result = PTHREAD_COND_INITIALIZER,
+		.pool = pool,
 	};
 	if (!workers->lanes) {
 		free(workers);
 		return NULL;
 	}
 	uint64_t chunks = lay_lanes(workers, options->shard);
-	if (options->jobs > 1 && chunks > 1)
-		start_threads(workers, MIN(MIN(options->jobs, chunks), MAX_SLOTS) - 1);
-	return workers;
-}
+	size_t slots = pool && chunks > 1 ? slots_for(MIN(pool_size(pool), chunks) - 1) : 0;
 
-static void stop_threads(struct workers *workers)
-{
-	pthread_mutex_lock(&workers->lock);
-	workers->is_closing = true;
-	pthread_cond_broadcast(&workers->has_work);
-	pthread_mutex_unlock(&workers->lock);
-	for (size_t i = 0; i < workers->thread_count; i++) {
-		pthread_join(workers->threads[i].thread, NULL);
-		graph_free(workers->threads[i].graph);
-	}
-	free(workers->threads);
+	/* Without slots, the reader does all the work. */
+	workers->slots = slots ? calloc(slots, sizeof(*workers->slots)) : NULL;
+	workers->slot_count = workers->slots ? slots : 0;
+	return workers;
 }
 
 void workers_free(struct workers *workers)
@@ -494,7 +419,8 @@ void workers_free(struct workers *workers)
 	if (!workers)
 		return;
 
-	stop_threads(workers);
+	for (size_t i = 0; i < workers->slot_count; i++)
+		pool_withdraw(workers->pool, &workers->slots[i].job);
 	for (size_t i = 0; i < workers->slot_count; i++) {
 		release(workers, &workers->slots[i]);
 		for (size_t j = 0; j < MAX_BATCHES; j++)

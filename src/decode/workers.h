@@ -10,6 +10,7 @@
  */
 #pragma once
 
+#include "decode/pool.h"
 #include "decode/shard.h"
 
 struct work_options {
@@ -23,8 +24,8 @@ struct work_options {
 
 struct workers;
 
-/* The decoder has chunk_ops, and outlives them. NULL when memory runs out. */
-struct workers *workers_new(const struct decoder *decoder, struct graph *graph,
+/* The decoder has chunk_ops. It outlives them, as does any pool. NULL when memory runs out. */
+struct workers *workers_new(const struct decoder *decoder, struct graph *graph, struct pool *pool,
 			    const struct work_options *options);
 
 /* For one thread only. An empty batch is the end. */
