@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "decode/range_clock.h"
 #include "flow/flow.h"
 
 enum sample_kind {
@@ -16,7 +17,9 @@ enum sample_kind {
 };
 
 enum {
-	SAMPLE_MAX_DETAILS = 16
+	SAMPLE_MAX_DETAILS = 16,
+	/* Of a run that a sink is given, so that its text stays in the CPU's cache. */
+	BRANCH_RUN_MAX_STEPS = TUNED(512, 16),
 };
 
 /* The flags of a block's last instruction. On Arm, perf calls any jump by a register a return. */
@@ -98,6 +101,11 @@ struct branch_run {
 	/* If the sink takes them: the times of steps, which count where they are later than that.
 	 */
 	struct step_times times;
+	/*
+	 * Or else NULL or a sparse clock that runs in nanoseconds, as it stands before the first
+	 * step. A branch has its time once the block that it leads to has run.
+	 */
+	const struct range_clock *clock;
 	/* The block that the first step leaves. */
 	uint32_t first_block;
 	const step_t *steps;
@@ -125,6 +133,8 @@ struct sink {
 	void (*record)(struct sink *sink, moment_t record);
 	/* Another event's sample that was in the trace. The record has no bytes. Optional. */
 	void (*other_sample)(struct sink *sink, const struct record *record, moment_t moment);
+	/* Comes before the samples of each batch, which can have new blocks. Optional. */
+	void (*begin_batch)(struct sink *sink);
 	/* It shows times rounded down to a multiple of this, or 0 if it shows none. */
 	uint64_t time_grain;
 	/* Its runs can have many times. */

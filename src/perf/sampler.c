@@ -256,8 +256,10 @@ size_t sampler_run_length(const struct sampler *sampler, const step_t *steps, si
 {
 	if (sampler->counts_cycles)
 		return 0;
-	if (!sampler->branch_filter || sink_takes_runs(sampler))
+	if (!sampler->branch_filter)
 		return count;
+	if (sink_takes_runs(sampler))
+		return MIN(count, BRANCH_RUN_MAX_STEPS);
 	/* The search below would start afresh after each of their samples. */
 	if (sampler->itrace->instructions || (sampler->branch_filter & BRANCH))
 		return 0;
@@ -272,12 +274,14 @@ size_t sampler_run_length(const struct sampler *sampler, const step_t *steps, si
 	return count;
 }
 
-void sampler_give_run(struct sampler *sampler, const step_t *steps, size_t count)
+void sampler_give_run(struct sampler *sampler, const step_t *steps, size_t count,
+		      const struct range_clock *clock)
 {
 	struct branch_run run = {
 		.context = &sampler->cursor.context,
 		.time = sampler->now.ns,
 		.times = cursor_step_times(&sampler->cursor),
+		.clock = clock,
 		.first_block = sampler->cursor.block->id,
 		.steps = steps,
 		.count = count,
@@ -347,6 +351,8 @@ void sampler_run(struct sampler *sampler, uint64_t limit)
 		sampler->finished = !cursor_fill(cursor);
 		if (!cursor->error && !block_info_cover(&shared->block_info))
 			cursor->error = error_no_memory();
+		if (sampler->sink->begin_batch)
+			sampler->sink->begin_batch(sampler->sink);
 		if (cursor_follows_seek(cursor))
 			sampler->rules->take_gap(sampler);
 	}

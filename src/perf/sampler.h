@@ -122,8 +122,10 @@ struct sample sampler_sample(const struct sampler *sampler, enum sample_kind kin
 bool sampler_give(struct sampler *sampler, struct sample *sample);
 /* Gives an instruction's sample as one of cycles, if those are wanted and known. */
 void sampler_give_cycles(struct sampler *sampler, struct sample sample);
-/* How many of the next steps can go in a run, and the giving of so many. */
+/* How many of the next steps can go in a run. */
 size_t sampler_run_length(const struct sampler *sampler, const step_t *steps, size_t count);
-void sampler_give_run(struct sampler *sampler, const step_t *steps, size_t count);
+/* `clock` is as a run has it. */
+void sampler_give_run(struct sampler *sampler, const step_t *steps, size_t count,
+		      const struct range_clock *clock);
 void sampler_give_event(struct sampler *sampler, const struct mark *mark);
 void sampler_report_fault(struct sampler *sampler, const struct mark *mark, uint64_t ns);

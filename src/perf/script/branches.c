@@ -8,8 +8,6 @@
 #include "perf/script/printer.h"
 
 enum {
-	/* How many steps are searched for taken branches at a time. */
-	BATCH_SIZE = 256,
 	COPY_SIZE = 32,
 };
 
@@ -20,14 +18,18 @@ struct edge {
 /* Stands for the source of a branch that the filter leaves out. */
 static const char filtered_out[1];
 
-static struct cached_text keep_with_slack(struct printer *printer)
+/* Moves the scratch text into the slot. None when memory runs out. */
+static struct cached_text keep_with_slack(struct printer *printer, struct text_slot *slot)
 {
-	struct text *scratch = &printer->scratch;
-	size_t size = scratch->size;
+	struct cached_text text = {printer->scratch.data, printer->scratch.size};
 
-	text_pad(scratch, 0, MAX(size + COPY_SIZE, TEXT_SLACK));
-	struct cached_text cached = printer_keep_scratch(printer);
-	return (struct cached_text){scratch->failed ? NULL : cached.data, size};
+	printer->scratch.size = 0;
+	if (printer->scratch.failed)
+		return (struct cached_text){0};
+	text = text_cache_fill(&printer->shared->cache, slot, text,
+			       MAX(text.size + COPY_SIZE, TEXT_SLACK));
+	printer->out.failed |= !text.data;
+	return text;
 }
 
 static bool shows_branches_from(const struct printer *printer, const struct block *block,
@@ -38,14 +40,17 @@ static bool shows_branches_from(const struct printer *printer, const struct bloc
 				  block_last_address(block));
 }
 
-static struct cached_text make_source(struct printer *printer, const struct block *block,
-				      uint32_t filter)
+static NEVER_INLINE struct cached_text make_source(struct printer *printer, uint32_t id,
+						   uint32_t filter)
 {
-	uint32_t fields = printer->layouts.synthesized[SAMPLE_BRANCH].fields;
+	const struct block *block = graph_block(printer->session->graph, id);
+	struct text_slot *slot = &printer->shared->cache.blocks.items[id].from;
+	uint32_t fields = branches_fields(printer);
 	struct text *text = &printer->scratch;
 
 	if (!shows_branches_from(printer, block, filter))
-		return (struct cached_text){filtered_out, 0};
+		return text_cache_point(&printer->shared->cache, slot,
+					(struct cached_text){filtered_out, 0});
 	if (fields & FIELD_FLAGS)
 		put_flags(text, sample_flags(block));
 	if (fields & FIELD_CALLINDENT)
@@ -56,31 +61,26 @@ static struct cached_text make_source(struct printer *printer, const struct bloc
 	}
 	if (fields & FIELD_ADDR)
 		text_puts(text, " => ");
-	return keep_with_slack(printer);
+	return keep_with_slack(printer, slot);
 }
 
-static struct cached_text make_target(struct printer *printer, const struct block *block)
+static NEVER_INLINE struct cached_text make_target(struct printer *printer, uint32_t id)
 {
-	uint32_t fields = printer->layouts.synthesized[SAMPLE_BRANCH].fields;
+	const struct block *block = graph_block(printer->session->graph, id);
+	uint32_t fields = branches_fields(printer);
 
 	if (fields & FIELD_ADDR)
 		line_put_place(&printer->scratch, fields, block->mapping, block->address);
 	text_puts(&printer->scratch, "\n");
-	return keep_with_slack(printer);
+	return keep_with_slack(printer, &printer->shared->cache.blocks.items[id].to);
 }
 
-/* False when memory runs out. */
-static bool make_texts(struct printer *printer, struct edge edge, uint32_t filter)
+static ALWAYS_INLINE bool make_room(const struct printer *printer, struct text *out, size_t size)
 {
-	const struct graph *graph = printer->session->graph;
-	struct cached_text *from = &printer->blocks.items[edge.from].from;
-	struct cached_text *to = &printer->blocks.items[edge.to].to;
-
-	if (!from->data)
-		*from = make_source(printer, graph_block(graph, edge.from), filter);
-	if (!to->data)
-		*to = make_target(printer, graph_block(graph, edge.to));
-	return from->data && to->data;
+	if (likely(out->capacity - out->size > size))
+		return true;
+	out->failed |= out->size + size > printer->out_limit;
+	return !out->failed && text_grow(out, size);
 }
 
 /* Copies a fixed amount whatever the size, which beats a branch that is hard to predict. */
@@ -122,7 +122,7 @@ static ALWAYS_INLINE uint64_t eight_digits(uint32_t number)
 static NEVER_INLINE void renew_start(struct printer *printer, struct timed_start *start,
 				     uint64_t ns)
 {
-	bool shows_time = printer->layouts.synthesized[SAMPLE_BRANCH].fields & FIELD_TIME;
+	bool shows_time = branches_fields(printer) & FIELD_TIME;
 	uint64_t grain = printer->options->nanoseconds ? EIGHT_DIGITS : 1000;
 
 	start->sample.time = ns;
@@ -152,53 +152,76 @@ static ALWAYS_INLINE void print_edges(struct printer *printer, struct timed_star
 				      uint32_t filter)
 {
 	const struct cached_text text = start->text;
-	const struct block_texts *blocks = printer->blocks.items;
+	const struct block_texts *blocks = printer->shared->cache.blocks.items;
 	struct text out = printer->out;
 
 	for (size_t i = 0; i < count; i++) {
-		const struct cached_text *from = &blocks[edges[i].from].from,
-					 *to = &blocks[edges[i].to].to;
-		if (from->data == filtered_out)
+		struct cached_text from = text_slot_get(&blocks[edges[i].from].from);
+		if (unlikely(!from.data) &&
+		    !(from = make_source(printer, edges[i].from, filter)).data)
+			break;
+		if (from.data == filtered_out)
 			continue;
-		if (unlikely(!from->data || !to->data)) {
-			if (!make_texts(printer, edges[i], filter))
-				break;
-			i--;
-			continue;
-		}
+		struct cached_text to = text_slot_get(&blocks[edges[i].to].to);
+		if (unlikely(!to.data) && !(to = make_target(printer, edges[i].to)).data)
+			break;
+
 		uint64_t ns = times && times[i]
 				      ? timebase_ns(start->timebase, start->base + times[i])
 				      : 0;
 		ns = MAX(ns, start->sample.time);
 		if (times && unlikely(ns >= start->until))
 			renew_start(printer, start, ns);
-		if (!text_reserve(&out, (times ? start->text.size : text.size) + from->size +
-						to->size + TEXT_SLACK))
+		if (!make_room(printer, &out,
+			       (times ? start->text.size : text.size) + from.size + to.size +
+				       TEXT_SLACK))
 			break;
 		char *end = times ? copy_timed_start(out.data + out.size, start, ns)
 				  : copy(out.data + out.size, text, 64);
-		end = copy(end, *from, TEXT_SLACK);
-		out.size = copy(end, *to, TEXT_SLACK) - out.data;
+		end = copy(end, from, TEXT_SLACK);
+		out.size = copy(end, to, TEXT_SLACK) - out.data;
 	}
 	out.failed |= printer->out.failed;
 	printer->out = out;
 }
 
-/* Of the function that a call enters or a return leaves. NULL when memory runs out. */
-static const struct cached_text *call_name(struct printer *printer, struct call_edge edge)
+/* Of the function that a call enters or a return leaves. None when memory runs out. */
+static ALWAYS_INLINE struct cached_text call_name(struct printer *printer, struct call_edge edge)
 {
 	const struct graph *graph = printer->session->graph;
 	const struct block *from = graph_block(graph, edge.from), *to = graph_block(graph, edge.to);
+	struct block_texts *names = printer->shared->cache.call_names.items;
 	bool enters = block_flags(from) & BRANCH_CALL;
-	struct cached_text *name = enters ? &printer->call_names.items[edge.to].to
-					  : &printer->call_names.items[edge.from].from;
+	struct text_slot *slot = enters ? &names[edge.to].to : &names[edge.from].from;
+	struct cached_text name = text_slot_get(slot);
 
-	if (unlikely(!name->data)) {
-		calls_put_name(printer, &printer->scratch, (enters ? to : from)->mapping,
-			       enters ? to->address : block_last_address(from));
-		*name = keep_with_slack(printer);
-	}
-	return name->data ? name : NULL;
+	if (likely(name.data))
+		return name;
+	calls_put_name(printer, &printer->scratch, (enters ? to : from)->mapping,
+		       enters ? to->address : block_last_address(from));
+	return keep_with_slack(printer, slot);
+}
+
+/* The parts of a call's or a return's line, after its start. */
+struct call_line {
+	struct cached_text source, name;
+	size_t indent, width;
+};
+
+/* Moves the carry on. False if the call has no line. */
+static ALWAYS_INLINE bool lay_out_call(struct printer *printer, struct call_edge edge,
+				       uint32_t filter, struct call_line *line)
+{
+	line->source = text_slot_get(&printer->shared->cache.blocks.items[edge.from].from);
+	if (unlikely(!line->source.data))
+		line->source = make_source(printer, edge.from, filter);
+	if (!line->source.data || line->source.data == filtered_out)
+		return false;
+
+	line->name = call_name(printer, edge);
+	line->indent = line->name.size ? (size_t)CALL_INDENT * edge.level : 0;
+	line->width = calls_fit(printer, line->indent + line->name.size);
+	return line->name.data;
 }
 
 static ALWAYS_INLINE char *put_spaces(char *out, size_t count)
@@ -209,82 +232,78 @@ static ALWAYS_INLINE char *put_spaces(char *out, size_t count)
 	return out + count;
 }
 
-static void print_call(struct printer *printer, struct cached_text start, struct cached_text source,
-		       struct call_edge edge)
-{
-	const struct cached_text *name = call_name(printer, edge);
-	if (!name)
-		return;
-
-	struct text *out = &printer->out;
-	size_t indent = name->size ? (size_t)CALL_INDENT * edge.level : 0;
-	size_t width = calls_fit(printer, indent + name->size);
-	if (!text_reserve(out, start.size + source.size + width + TEXT_SLACK))
-		return;
-
-	char *end = copy(copy(out->data + out->size, start, 64), source, TEXT_SLACK);
-	end = copy(put_spaces(end, indent), *name, COPY_SIZE);
-	end = put_spaces(end, width - indent - name->size);
-	*end++ = '\n';
-	out->size = end - out->data;
-}
-
 static void print_calls(struct printer *printer, struct cached_text start,
 			const struct branch_run *run)
 {
-	const struct graph *graph = printer->session->graph;
+	struct text *out = &printer->out;
 
-	printer->out.failed |= !vector_extend_to(&printer->call_names, graph_block_count(graph));
-	for (size_t i = 0; i < run->call_count && !printer->out.failed; i++) {
-		struct call_edge edge = run->calls[i];
-		struct cached_text *source = &printer->blocks.items[edge.from].from;
-		if (unlikely(!source->data))
-			*source = make_source(printer, graph_block(graph, edge.from), run->filter);
-		if (source->data && source->data != filtered_out)
-			print_call(printer, start, *source, edge);
-		printer_write_if_full(printer);
+	for (size_t i = 0; i < run->call_count; i++) {
+		struct call_line line;
+		if (!lay_out_call(printer, run->calls[i], run->filter, &line))
+			continue;
+		if (!make_room(printer, out,
+			       start.size + line.source.size + line.width + TEXT_SLACK))
+			return;
+
+		char *end = copy(copy(out->data + out->size, start, 64), line.source, TEXT_SLACK);
+		end = copy(put_spaces(end, line.indent), line.name, COPY_SIZE);
+		end = put_spaces(end, line.width - line.indent - line.name.size);
+		*end++ = '\n';
+		out->size = end - out->data;
 	}
 }
 
 /* The loop has no `if`, because whether a step is taken is just what the CPU cannot predict. */
-static size_t collect_taken(uint32_t *block, const step_t *steps, size_t count, struct edge *edges)
+static size_t collect_taken(const struct branch_run *run, struct edge *edges)
 {
-	uint32_t from = *block;
+	uint32_t from = run->first_block;
 	size_t taken = 0;
 
-	for (size_t i = 0; i < count; i++) {
-		edges[taken] = (struct edge){from, step_block_id(steps[i])};
-		taken += step_is_taken(steps[i]);
-		from = step_block_id(steps[i]);
+	for (const step_t *step = run->steps, *end = step + run->count; step < end; step++) {
+		step_t next = *step;
+		edges[taken] = (struct edge){from, step_block_id(next)};
+		taken += step_is_taken(next);
+		from = step_block_id(next);
 	}
-	*block = from;
 	return taken;
 }
 
 /* The latest offset by each taken step. */
-static void collect_times(uint32_t *latest, const step_t *steps, const uint32_t *offsets,
-			  size_t count, uint32_t *times)
+static void collect_times(const struct branch_run *run, uint32_t *restrict times)
 {
-	uint32_t time = *latest;
+	uint32_t time = 0;
 
-	for (size_t i = 0; i < count; i++) {
-		*times = time = MAX(time, offsets[i]);
-		times += step_is_taken(steps[i]);
+	for (size_t i = 0; i < run->count; i++) {
+		*times = time = MAX(time, run->times.offsets[i]);
+		times += step_is_taken(run->steps[i]);
 	}
-	*latest = time;
 }
 
-bool can_print_branch_runs(const struct printer *printer)
+/* The same from a sparse clock, as offsets from where that stands. */
+static void collect_clock_times(const struct graph *graph, const struct branch_run *run,
+				uint32_t *restrict times)
 {
-	const struct line_layout *layout = &printer->layouts.synthesized[SAMPLE_BRANCH];
+	uint64_t instructions = 0;
+
+	for (size_t i = 0; i < run->count; i++) {
+		struct range_clock clock = *run->clock;
+		instructions += graph_block(graph, step_block_id(run->steps[i]))->instructions;
+		range_clock_pass(&clock, instructions);
+		*times = clock.order - run->clock->order;
+		times += step_is_taken(run->steps[i]);
+	}
+}
+
+bool branches_can_be_printed(const struct printer *printer)
+{
 	const uint32_t unshared = INSTRUCTION_FIELDS | SOURCE_FIELDS | FIELD_IPC |
-				  (layout->fields & FIELD_CALLINDENT ? FIELD_IP | FIELD_ADDR : 0) |
+				  (branches_are_indented(printer) ? FIELD_IP | FIELD_ADDR : 0) |
 				  (printer->options->delta_times ? FIELD_TIME : 0);
 
-	return !(layout->fields & unshared) && !printer->options->graph_functions;
+	return !(branches_fields(printer) & unshared) && !printer->options->graph_functions;
 }
 
-static bool shows_any(const struct printer *printer, const struct branch_run *run)
+bool branches_have_line(const struct printer *printer, const struct branch_run *run)
 {
 	uint32_t block = run->first_block;
 
@@ -296,47 +315,50 @@ static bool shows_any(const struct printer *printer, const struct branch_run *ru
 	return false;
 }
 
-void print_branch_run(struct sink *sink, const struct branch_run *run)
+void branches_print(struct printer *printer, const struct branch_run *run)
 {
-	struct printer *printer = (struct printer *)sink;
-	if (!printer->layouts.synthesized[SAMPLE_BRANCH].fields ||
-	    (printer->filters && !selection_takes(printer->options->selection, run->context)))
-		return;
-	/* Only a line that is printed can be the one that times count from. */
-	if (printer->options->relative_times && !printer->time_origin && !shows_any(printer, run))
-		return;
+	static const struct timebase nanoseconds = {.mult = 1};
+	struct timed_start start = {
+		.sample = {.kind = SAMPLE_BRANCH,
+			   .context = run->context,
+			   .time = run->time,
+			   .period = 1},
+		.timebase = run->clock ? &nanoseconds : &printer->session->decoder->timebase,
+		.base = run->clock ? run->clock->order : run->times.base,
+	};
+	bool has_times = run->clock || run->times.base;
 
-	struct timed_start start = {.sample = {.kind = SAMPLE_BRANCH,
-					       .context = run->context,
-					       .time = run->time,
-					       .period = 1},
-				    .timebase = &printer->session->decoder->timebase,
-				    .base = run->times.base};
-	if (start.base)
+	if (has_times)
 		renew_start(printer, &start, run->time);
 	else
 		start.text = line_start(printer, &start.sample);
-	printer->out.failed |=
-		!vector_extend_to(&printer->blocks, graph_block_count(printer->session->graph));
-	if (printer->layouts.synthesized[SAMPLE_BRANCH].fields & FIELD_CALLINDENT) {
+	if (printer->out.failed)
+		return;
+	if (branches_are_indented(printer)) {
 		print_calls(printer, start.text, run);
 		return;
 	}
 
-	uint32_t block = run->first_block, latest = 0;
-	for (size_t done = 0; done < run->count && !printer->out.failed; done += BATCH_SIZE) {
-		struct edge edges[BATCH_SIZE];
-		uint32_t times[BATCH_SIZE];
-		size_t count = MIN(run->count - done, BATCH_SIZE);
-		size_t taken = collect_taken(&block, run->steps + done, count, edges);
-
-		if (start.base) {
-			collect_times(&latest, run->steps + done, run->times.offsets + done, count,
-				      times);
-			print_edges(printer, &start, edges, times, taken, run->filter);
-		} else {
-			print_edges(printer, &start, edges, NULL, taken, run->filter);
-		}
-		printer_write_if_full(printer);
+	struct edge edges[BRANCH_RUN_MAX_STEPS];
+	uint32_t times[BRANCH_RUN_MAX_STEPS];
+	size_t taken = collect_taken(run, edges);
+	if (!has_times) {
+		print_edges(printer, &start, edges, NULL, taken, run->filter);
+		return;
 	}
+	if (run->clock)
+		collect_clock_times(printer->session->graph, run, times);
+	else
+		collect_times(run, times);
+	print_edges(printer, &start, edges, times, taken, run->filter);
+}
+
+void branches_pass(struct printer *printer, const struct branch_run *run)
+{
+	struct call_line line;
+
+	if (branches_fields(printer) & FIELD_TIME)
+		line_shown_time(printer, run->time);
+	for (size_t i = 0; branches_are_indented(printer) && i < run->call_count; i++)
+		lay_out_call(printer, run->calls[i], run->filter, &line);
 }

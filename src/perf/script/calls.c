@@ -5,13 +5,13 @@ enum {
 	/* The field grows in these steps, and shrinks once a name falls short by this much. */
 	WIDTH_STEP = 32,
 	WIDTH_SLACK = 52,
+	ADDRESS_WIDTH = 16,
 };
 
 struct call_name {
 	/* NULL if there is no symbol. */
 	const char *text;
 	size_t length;
-	bool is_known;
 };
 
 struct callee {
@@ -28,14 +28,19 @@ struct graph_state {
 static struct call_name name_at(struct printer *printer, const struct mapping *mapping,
 				uint64_t address)
 {
-	struct call_name *name = printer_entry(printer, &printer->callees, address,
-					       (uintptr_t)mapping, sizeof(*name));
-
-	if (name && !name->is_known) {
-		const char *text = mapping ? mapping_symbol(mapping, address).name : NULL;
-		*name = (struct call_name){text, text ? strlen(text) : 0, true};
+	struct text_key key = text_key_at(mapping, address, VARIANT_CALLEE);
+	struct cached_text cached = text_cache_find(&printer->shared->cache, key);
+	struct call_name name;
+	if (cached.data) {
+		memcpy(&name, cached.data, sizeof(name));
+		return name;
 	}
-	return name ? *name : (struct call_name){0};
+
+	name.text = mapping ? mapping_symbol(mapping, address).name : NULL;
+	name.length = name.text ? strlen(name.text) : 0;
+	text_cache_add(&printer->shared->cache, key,
+		       (struct cached_text){(const char *)&name, sizeof(name)});
+	return name;
 }
 
 static struct callee find_callee(struct printer *printer, const struct sample *sample)
@@ -59,7 +64,7 @@ static void put_callee(struct text *text, struct callee callee)
 	if (callee.name.text)
 		text_append(text, callee.name.text, callee.name.length);
 	else if (callee.address)
-		text_hex(text, callee.address, 16);
+		text_hex(text, callee.address, ADDRESS_WIDTH);
 }
 
 void calls_put_name(struct printer *printer, struct text *text, const struct mapping *mapping,
@@ -70,10 +75,17 @@ void calls_put_name(struct printer *printer, struct text *text, const struct map
 
 size_t calls_fit(struct printer *printer, size_t length)
 {
-	if (length > printer->call_width || (length && length + WIDTH_SLACK < printer->call_width))
-		printer->call_width =
-			(length + CALL_INDENT + WIDTH_STEP - 1) / WIDTH_STEP * WIDTH_STEP;
-	return printer->call_width;
+	size_t *width = &printer->carry.call_width;
+
+	if (length > *width || (length && length + WIDTH_SLACK < *width))
+		*width = (length + CALL_INDENT + WIDTH_STEP - 1) / WIDTH_STEP * WIDTH_STEP;
+	return *width;
+}
+
+/* A return lines up with its call. */
+static size_t indent_of(const struct sample *sample, struct callee callee)
+{
+	return callee.address ? CALL_INDENT * (sample->depth + sample->leaves_frame) : 0;
 }
 
 void calls_print_indented(struct printer *printer, const struct sample *sample)
@@ -82,11 +94,17 @@ void calls_print_indented(struct printer *printer, const struct sample *sample)
 	struct callee callee = find_callee(printer, sample);
 	size_t start = text->size;
 
-	/* A return lines up with its call. */
-	if (callee.address)
-		text_pad(text, start, CALL_INDENT * (sample->depth + sample->leaves_frame));
+	text_pad(text, start, indent_of(sample, callee));
 	put_callee(text, callee);
 	text_pad(text, start, calls_fit(printer, text->size - start));
+}
+
+void calls_pass(struct printer *printer, const struct sample *sample)
+{
+	struct callee callee = find_callee(printer, sample);
+	size_t length = callee.name.text ? callee.name.length : callee.address ? ADDRESS_WIDTH : 0;
+
+	calls_fit(printer, indent_of(sample, callee) + length);
 }
 
 static bool is_listed(const char *list, struct call_name name)

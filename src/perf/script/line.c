@@ -1,47 +1,7 @@
-/* Decides whether a sample is shown, and puts its line together in perf's order of fields. */
+/* Puts a sample's line together in perf's order of fields. */
 #include <inttypes.h>
 
-#include "perf/perf_stacks.h"
 #include "perf/script/printer.h"
-#include "protocol/protocols.h"
-
-static struct bytes instruction_of(struct printer *printer, const struct sample *sample)
-{
-	const struct mapping *mapping = sample_mapping_at(printer, sample, sample->ip);
-	size_t size =
-		sample->ip ? code_instruction(printer, mapping, sample->ip, sample->isa).size : 0;
-
-	return size ? (struct bytes){mapping_code(mapping, sample->ip).data, size}
-		    : (struct bytes){0};
-}
-
-/* `selected` is what the other options say of the line. */
-static bool plugin_takes(struct printer *printer, const struct line *line, bool selected)
-{
-	const struct sample *sample = line->sample;
-	const struct dlfilter_subject subject = {
-		.sample = sample,
-		.event = line->record ? line->record->event
-				      : &printer->layouts.events.events[synthesized_index(sample)],
-		.record = line->record,
-		.id = line->record ? line->record->id
-				   : synthesized_id(&printer->layouts.events,
-						    printer->session->recording,
-						    synthesized_index(sample)),
-		.instruction = instruction_of(printer, sample),
-		.address_has_symbol = line->layout->addr_has_symbol,
-		.filtered = !selected,
-	};
-
-	/* What the plugin prints comes after the lines before. */
-	printer_write(printer);
-	bool keep = false;
-	struct hwt_error *error =
-		printer->error ? NULL : dlfilter_apply(printer->plugin, &subject, &keep);
-	if (error)
-		printer_fail(printer, error);
-	return keep;
-}
 
 static void put_thread(struct text *text, const struct line_layout *layout,
 		       const struct context *context)
@@ -86,15 +46,14 @@ static void put_misc(struct text *text, uint32_t type, unsigned misc)
 	text_pad(text, start, 6);
 }
 
-/* The time for a line that is about to be printed. */
-static uint64_t line_shown_time(struct printer *printer, uint64_t time)
+uint64_t line_shown_time(struct printer *printer, uint64_t time)
 {
 	const struct script_options *options = printer->options;
 	if (!options->relative_times && !options->delta_times)
 		return time;
 
-	uint64_t origin = printer->time_origin ? printer->time_origin : time;
-	printer->time_origin = options->delta_times ? time : origin;
+	uint64_t origin = printer->carry.time_origin ? printer->carry.time_origin : time;
+	printer->carry.time_origin = options->delta_times ? time : origin;
 	return time - origin;
 }
 
@@ -117,7 +76,7 @@ static void put_period_and_event(const struct printer *printer, struct text *tex
 	}
 	if (layout->fields & FIELD_EVENT) {
 		size_t length = strlen(layout->name);
-		text_pad(text, text->size, printer->layouts.name_width - length);
+		text_pad(text, text->size, printer->shared->layouts.name_width - length);
 		text_append(text, layout->name, length);
 		text_puts(text, ": ");
 	}
@@ -163,7 +122,7 @@ static bool move_time(const struct printer *printer, struct line_start *start, u
 struct cached_text line_start(struct printer *printer, const struct sample *sample)
 {
 	size_t index = synthesized_index(sample);
-	const struct line_layout *layout = &printer->layouts.synthesized[index];
+	const struct line_layout *layout = &printer->shared->layouts.synthesized[index];
 	struct line_start *start = &printer->starts[index];
 	struct text *text = &start->text;
 	bool same_thread = context_equals(&start->context, sample->context);
@@ -300,94 +259,30 @@ static void print_rest(struct printer *printer, const struct line *line)
 	text_puts(&printer->out, "\n");
 	if (fields & FIELD_SRCCODE)
 		code_print_source(printer, sample->context->task.tid, line->mapping, sample->ip);
-	printer_write_if_full(printer);
 }
 
-static bool is_wanted(struct printer *printer, const struct line *line)
+void line_print(struct printer *printer, struct line *line)
 {
-	const struct script_options *options = printer->options;
-	bool selected = !printer->filters ||
-			(selection_takes(options->selection, line->sample->context) &&
-			 place_filter_takes(&options->places, line->mapping, line->sample->ip));
+	if (!line->mapping && (line->layout->fields & MAPPING_FIELDS))
+		line->mapping = sample_mapping_at(printer, line->sample, line->sample->ip);
 
-	if (selected && options->graph_functions)
-		selected = calls_is_in_graph(printer, line->sample);
-	if (printer->plugin)
-		selected = plugin_takes(printer, line, selected);
-	return selected && line->layout->fields;
-}
-
-void line_print_sample(struct sink *sink, const struct sample *sample)
-{
-	struct printer *printer = (struct printer *)sink;
-	const struct line_layout *layout = &printer->layouts.synthesized[synthesized_index(sample)];
-	struct line line = {
-		.layout = layout,
-		.sample = sample,
-		.mapping = sample->mapping,
-		.has_call_chain = layout->has_call_chain && sample->call_chain,
-		.call_chain = {(const uint8_t *)sample->call_chain,
-			       sample->call_chain_size * sizeof(uint64_t)},
-		.branch_stack = {(const uint8_t *)sample->branch_stack,
-				 sample->branch_stack_size * sizeof(struct branch_entry)},
-	};
-	if (!line.mapping && (printer->filters || (line.layout->fields & MAPPING_FIELDS)))
-		line.mapping = sample_mapping_at(printer, sample, sample->ip);
-	if (!is_wanted(printer, &line))
-		return;
-
-	struct cached_text start = line_start(printer, sample);
+	struct cached_text start = line_start(printer, line->sample);
 	if (start.data)
 		text_append(&printer->out, start.data, start.size);
-	print_rest(printer, &line);
+	print_rest(printer, line);
 }
 
-/* A recorded sample does not say. The kernel's code is that of the recording machine. */
-static enum isa guess_isa(const struct recording *recording, const struct mapping *mapping)
+void line_pass(struct printer *printer, const struct line *line)
 {
-	enum isa native = protocol_of(recording->kind)->native_isa;
-	return mapping ? image_isa(mapping->image, native) : native;
+	if (line->layout->fields & FIELD_TIME)
+		line_shown_time(printer, line->sample->time);
+	if (line->layout->is_branch && (line->layout->fields & FIELD_CALLINDENT))
+		calls_pass(printer, line->sample);
 }
 
-void line_print_recorded(struct sink *sink, const struct record *record, moment_t moment)
+void line_print_recorded(struct printer *printer, const struct line *line)
 {
-	struct printer *printer = (struct printer *)sink;
-	const struct session *session = printer->session;
-	const struct line_layout *layout =
-		&printer->layouts.recorded[record->event - session->recording->events.items];
-	unsigned cpu_mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
-	if (cpu_mode == PERF_RECORD_MISC_GUEST_KERNEL || cpu_mode == PERF_RECORD_MISC_GUEST_USER)
-		return;
-
-	struct context context = {history_task(session->history, record->pid, record->tid, moment),
-				  record->cpu};
-	context.task.pid = record->pid;
-	struct sample sample = {
-		.context = &context,
-		.ip = record->sample.ip,
-		.target = record->sample.address,
-		.depth = perf_stacks_depth(printer->sink.stacks, &context),
-		.mapping = line_sided_mapping(printer, context.task.space, record->sample.ip,
-					      cpu_mode),
-	};
-	if (printer->plugin || (layout->fields & (INSTRUCTION_FIELDS | BRANCH_CODE_FIELDS)))
-		sample.isa = guess_isa(session->recording, sample.mapping);
-
-	const struct line line = {
-		.layout = layout,
-		.sample = &sample,
-		.record = record,
-		.mapping = sample.mapping,
-		.has_call_chain = layout->has_call_chain,
-		.branches_are_calls =
-			record->event->attr.branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK,
-		.call_chain = record->sample.call_chain,
-		.branch_stack = record->sample.branch_stack,
-	};
-	if (!is_wanted(printer, &line))
-		return;
-
-	line_put_record_start(printer, layout, &context, record);
-	put_period_and_event(printer, &printer->out, layout, record->sample.period);
-	print_rest(printer, &line);
+	line_put_record_start(printer, line->layout, line->sample->context, line->record);
+	put_period_and_event(printer, &printer->out, line->layout, line->record->sample.period);
+	print_rest(printer, line);
 }

@@ -1,23 +1,61 @@
 /*
- * The printer's output and caches, and the fields that describe an address: its symbol and file,
+ * The printer's state, and the fields that describe an address: its symbol and file,
  * alone or in a call chain, its instruction and its source line.
  */
 #include "perf/script/printer.h"
 
-#include <errno.h>
 #include <inttypes.h>
-#include <unistd.h>
 
 #include "base/path.h"
 #include "input/perf/format.h"
 
+struct printer printer_like(const struct printer *printer)
+{
+	return (struct printer){.session = printer->session,
+				.options = printer->options,
+				.shared = printer->shared,
+				.out_limit = printer->out_limit};
+}
+
+void printer_free(struct printer *printer)
+{
+	for (size_t i = 0; i < SYNTHESIZED_EVENTS; i++)
+		text_free(&printer->starts[i].text);
+	error_free(printer->error);
+	text_free(&printer->out);
+	text_free(&printer->scratch);
+	table_free(&printer->last_shown);
+	table_free(&printer->graph_states);
+	source_files_free(&printer->files);
+	lines_free(&printer->lines);
+	arena_free(&printer->arena);
+}
+
 void printer_fail(struct printer *printer, struct hwt_error *error)
 {
-	if (printer->error)
+	if (printer->error) {
 		error_free(error);
-	else
-		printer->error = error;
-	printer->sink.failed = true;
+		return;
+	}
+
+	size_t size = printer->out.size;
+	while (size && printer->out.data[size - 1] != '\n')
+		size--;
+	printer->error = error;
+	printer->size_at_error = size;
+}
+
+void printer_take_back(struct printer *printer, size_t size)
+{
+	error_free(printer->error);
+	printer->error = NULL;
+	printer->out.size = size;
+	printer->out.failed = false;
+	text_free(&printer->scratch);
+	for (size_t i = 0; i < SYNTHESIZED_EVENTS; i++) {
+		text_free(&printer->starts[i].text);
+		printer->starts[i] = (struct line_start){0};
+	}
 }
 
 void *printer_entry(struct printer *printer, struct table *table, uint64_t key0, uint64_t key1,
@@ -34,47 +72,17 @@ void *printer_entry(struct printer *printer, struct table *table, uint64_t key0,
 	return NULL;
 }
 
-/* The text that `table` keeps for an address. `variant`, below 28, tells its forms apart. */
-static struct cached_text *cached_text_at(struct printer *printer, struct table *table,
-					  const struct mapping *mapping, uint64_t address,
-					  unsigned variant)
+/* Moves the scratch text into the cache, unless it may be wrong. */
+static struct cached_text keep_scratch(struct printer *printer, struct text_key key)
 {
-	_Static_assert(sizeof(*mapping) >= 28, "the variants of two mappings must not meet");
-	return printer_entry(printer, table, address, (uintptr_t)mapping + variant,
-			     sizeof(struct cached_text));
-}
+	struct cached_text text = {printer->scratch.data, printer->scratch.size};
 
-struct cached_text printer_keep_scratch(struct printer *printer)
-{
-	struct text *scratch = &printer->scratch;
-	struct cached_text cached = {
-		arena_string(&printer->arena, scratch->size ? scratch->data : "", scratch->size),
-		scratch->size};
-
-	scratch->size = 0;
-	printer->out.failed |= !cached.data;
-	return cached.data ? cached : (struct cached_text){0};
-}
-
-void printer_write(struct printer *printer)
-{
-	struct text *out = &printer->out;
-
-	if (!printer->error && (out->failed || printer->scratch.failed))
-		printer_fail(printer, error_no_memory());
-	if (printer->uses_stdout && out->size && !printer->error) {
-		if (fwrite(out->data, out->size, 1, stdout) != 1)
-			printer_fail(printer, error_os("cannot write the output"));
-		out->size = 0;
-	}
-	for (size_t done = 0; !printer->error && done < out->size;) {
-		ssize_t written = write(printer->fd, out->data + done, out->size - done);
-		if (written >= 0)
-			done += written;
-		else if (errno != EINTR)
-			printer_fail(printer, error_os("cannot write the output"));
-	}
-	out->size = 0;
+	printer->scratch.size = 0;
+	if (printer_has_failed(printer))
+		return (struct cached_text){0};
+	text = text_cache_add(&printer->shared->cache, key, text);
+	printer->out.failed |= !text.data;
+	return text;
 }
 
 void line_end_name(struct text *text, uint32_t fields, size_t start)
@@ -149,20 +157,21 @@ void line_put_place(struct text *text, uint32_t fields, const struct mapping *ma
 void line_print_place(struct printer *printer, uint32_t fields, const struct mapping *mapping,
 		      uint64_t address)
 {
+	if (!(fields & FIELD_SYM)) {
+		line_put_place(&printer->out, fields, mapping, address);
+		return;
+	}
+
 	unsigned variant = (fields & FIELD_SYMOFF ? 1 : 0) + (fields & FIELD_DSO ? 2 : 0) +
 			   (fields & FIELD_DSOFF ? 4 : 0);
-	struct cached_text *cached = fields & FIELD_SYM ? cached_text_at(printer, &printer->places,
-									 mapping, address, variant)
-							: NULL;
-
-	if (cached && !cached->data) {
+	struct text_key key = text_key_at(mapping, address, VARIANT_PLACE + variant);
+	struct cached_text cached = text_cache_find(&printer->shared->cache, key);
+	if (!cached.data) {
 		line_put_place(&printer->scratch, fields, mapping, address);
-		*cached = printer_keep_scratch(printer);
+		cached = keep_scratch(printer, key);
 	}
-	if (cached && cached->data)
-		text_append(&printer->out, cached->data, cached->size);
-	else
-		line_put_place(&printer->out, fields, mapping, address);
+	if (cached.size)
+		text_append(&printer->out, cached.data, cached.size);
 }
 
 const struct mapping *line_sided_mapping(const struct printer *printer, space_t space,
@@ -273,9 +282,12 @@ void code_put_bytes(struct text *text, struct bytes code)
 void code_put_disassembly(struct printer *printer, struct text *text, struct bytes code,
 			  uint64_t address, enum isa isa)
 {
+	struct printer_shared *shared = printer->shared;
 	size_t start = text->size;
-	struct hwt_error *error = disassemble(&printer->disassembler, code, address, isa, text);
 
+	pthread_mutex_lock(&shared->disassembler_lock);
+	struct hwt_error *error = disassemble(&shared->disassembler, code, address, isa, text);
+	pthread_mutex_unlock(&shared->disassembler_lock);
 	if (error)
 		printer_fail(printer, error);
 	else if (text->size == start)
@@ -309,14 +321,14 @@ void code_print_instruction(struct printer *printer, uint32_t fields, const stru
 {
 	/* A mapping has the code of one architecture, which has three instruction sets. */
 	unsigned variant = (fields & INSTRUCTION_FIELDS) / FIELD_INSN * 3 + isa % 3;
-	struct cached_text *cached =
-		cached_text_at(printer, &printer->instructions, mapping, address, variant);
-	if (cached && !cached->data) {
+	struct text_key key = text_key_at(mapping, address, VARIANT_INSTRUCTION + variant);
+	struct cached_text cached = text_cache_find(&printer->shared->cache, key);
+	if (!cached.data) {
 		put_instruction(printer, fields, mapping, address, isa);
-		*cached = printer_keep_scratch(printer);
+		cached = keep_scratch(printer, key);
 	}
-	if (cached && cached->size)
-		text_append(&printer->out, cached->data, cached->size);
+	if (cached.size)
+		text_append(&printer->out, cached.data, cached.size);
 }
 
 static void put_source_line(struct printer *printer, const struct mapping *mapping,
@@ -341,16 +353,18 @@ static void put_source_line(struct printer *printer, const struct mapping *mappi
 void code_print_source_line(struct printer *printer, const char *prefix,
 			    const struct mapping *mapping, uint64_t address)
 {
-	struct cached_text *cached =
-		mapping ? cached_text_at(printer, &printer->source_lines, mapping, address, 0)
-			: NULL;
-	if (cached && !cached->data) {
+	if (!mapping)
+		return;
+
+	struct text_key key = text_key_at(mapping, address, VARIANT_SOURCE_LINE);
+	struct cached_text cached = text_cache_find(&printer->shared->cache, key);
+	if (!cached.data) {
 		put_source_line(printer, mapping, address);
-		*cached = printer_keep_scratch(printer);
+		cached = keep_scratch(printer, key);
 	}
-	if (cached && cached->size) {
+	if (cached.size) {
 		text_puts(&printer->out, prefix);
-		text_append(&printer->out, cached->data, cached->size);
+		text_append(&printer->out, cached.data, cached.size);
 	}
 }
 

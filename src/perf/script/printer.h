@@ -1,10 +1,11 @@
 /*
- * The state of `script`, private to this folder. script.c sets up a struct printer and feeds it
- * samples. line.c puts a sample's line together from the fields that printer.c, words.c, calls.c
- * and branch_stack.c print. branches.c is a faster way for whole runs of branches.
+ * What turns samples into text, private to this folder. script.c decides which samples are shown.
+ * line.c puts a sample's line together from the fields that printer.c, words.c, calls.c and
+ * branch_stack.c print. branches.c is a faster way for whole runs of branches.
  *
- * All of them append to `out`. When memory runs out they set its `failed`, and printer_write()
- * turns that into the error.
+ * Each thread has a printer of its own, and all of them share the texts that they cache. They
+ * append to `out`. When memory runs out they set its `failed`, and output_take() turns that into
+ * the error.
  */
 #pragma once
 
@@ -13,36 +14,14 @@
 #include "base/table.h"
 #include "base/text.h"
 #include "image/dwarf/source_files.h"
-#include "perf/script/options.h"
-#include "perf/synthesized.h"
+#include "perf/script/layouts.h"
+#include "perf/script/text_cache.h"
 
 enum {
 	/* How far branches.c may read past the end of a text, as it copies fixed amounts. */
 	TEXT_SLACK = 96,
-	PRINTER_WRITE_SIZE = 128 * 1024,
 	/* The columns for each level of calls. */
 	CALL_INDENT = 4,
-};
-
-/* What the lines of one event look like. */
-struct line_layout {
-	/* 0 hides the event. */
-	uint32_t fields;
-	const char *name;
-	/* Its lines have the form "from => to". */
-	bool is_branch;
-	/* Its addr field is a place in the code or the data, so it has a symbol. */
-	bool addr_has_symbol;
-	bool has_call_chain;
-};
-
-struct line_layouts {
-	/* By synthesized_index(). */
-	struct line_layout synthesized[SYNTHESIZED_EVENTS];
-	/* As the recording's events. */
-	struct line_layout *recorded;
-	int name_width;
-	struct synthesized_events events;
 };
 
 /* The start of a line, which is the same for many in a row. */
@@ -55,26 +34,13 @@ struct line_start {
 	size_t thread_size, time_end;
 };
 
-/* Part of a line, formatted once and copied many times. `data` is NULL until then. */
-struct cached_text {
-	const char *data;
-	size_t size;
-};
-
-struct block_texts {
-	/* As the source of a branch, and as its target. NULL until needed. */
-	struct cached_text from, to;
-};
-
-typedef VECTOR(struct block_texts) block_texts_t;
-
 /* A sample on its way to being printed, whether it was recorded or made from the trace. */
 struct line {
 	const struct line_layout *layout;
 	const struct sample *sample;
 	/* NULL for a sample that was made from the trace. */
 	const struct record *record;
-	/* Of the sample's ip. NULL if there is none, or if no field needs it. */
+	/* Of the sample's ip. NULL if there is none, or if nothing has needed it yet. */
 	const struct mapping *mapping;
 	bool has_call_chain;
 	/* The branch stack holds the user's part of the call chain. */
@@ -83,66 +49,83 @@ struct line {
 	struct bytes call_chain, branch_stack;
 };
 
-struct printer {
-	struct sink sink;
-	struct session *session;
-	const struct script_options *options;
-	struct line_layouts layouts;
-	int fd;
-	/* The text goes through `stdout`, which a plugin shares and where a terminal is guarded. */
-	bool uses_stdout;
-	struct text out;
-	struct hwt_error *error;
-	/* The options leave some threads or places out. */
-	bool filters;
-	/* NULL without --dlfilter. */
-	struct dlfilter *plugin;
-	/* The first of the sideband's records that is still to be printed or skipped. */
-	moment_t next_record;
+/* What a line takes over from those before it. A job gets it from the reader, with each piece. */
+struct line_carry {
 	/* What relative times count from. 0 before the first. */
 	uint64_t time_origin;
-
-	struct line_start starts[SYNTHESIZED_EVENTS];
-	/* Of struct cached_text, by address and mapping. */
-	struct table places, instructions, source_lines;
-	/* By block id: the halves of a branch's line, and the names that callindent shows. */
-	block_texts_t blocks, call_names;
-	/* Of struct call_name, by address and mapping. */
-	struct table callees;
-	/* By thread: the source line that it showed last, and its struct graph_state. */
-	struct table last_shown, graph_states;
 	/* Of the callindent field. It changes rarely, so that the next field lines up. */
 	size_t call_width;
+};
 
+struct printer_shared {
+	struct line_layouts layouts;
+	struct text_cache cache;
+	/* Its library sets up tables of its own on first use, without a lock. */
+	struct disassembler disassembler;
+	pthread_mutex_t disassembler_lock;
+};
+
+struct printer {
+	struct session *session;
+	const struct script_options *options;
+	struct printer_shared *shared;
+
+	struct text out;
+	/* A run of branches fails rather than let `out` grow past this. */
+	size_t out_limit;
+	struct hwt_error *error;
+	/* The size of the whole lines that `out` had by then. */
+	size_t size_at_error;
+
+	struct line_carry carry;
+	struct line_start starts[SYNTHESIZED_EVENTS];
+	struct instruction_decoder decoder;
+	struct text scratch;
+
+	/* Only the reader's printer uses the rest. */
 	struct lines lines;
 	struct source_files files;
-	struct disassembler disassembler;
-	struct instruction_decoder decoder;
-	/* Holds the entries of all the tables. */
+	/* By thread: the source line that it showed last, and its struct graph_state. */
+	struct table last_shown, graph_states;
+	/* Holds the entries of those. */
 	struct arena arena;
-	struct text scratch;
-	/* The call chain of the current recorded sample, if it had deferred frames to join. */
-	struct text call_chain;
 };
+
+/* The first of the variants that each kind of cached text has at one address. */
+enum text_variant {
+	VARIANT_PLACE = 0,
+	VARIANT_INSTRUCTION = VARIANT_PLACE + 8,
+	VARIANT_SOURCE_LINE = VARIANT_INSTRUCTION + 24,
+	VARIANT_CALLEE,
+	VARIANTS,
+};
+
+static inline struct text_key text_key_at(const struct mapping *mapping, uint64_t address,
+					  unsigned variant)
+{
+	_Static_assert(sizeof(*mapping) >= VARIANTS, "the variants of two mappings must not meet");
+	return (struct text_key){address, (uintptr_t)mapping + variant};
+}
 
 /* printer.c. Any `mapping` can be NULL. */
 
-/* Ends the decode. Only the first error is kept. */
+/* One for another thread. */
+struct printer printer_like(const struct printer *printer);
+void printer_free(struct printer *printer);
+
+/* Only the first error is kept. */
 void printer_fail(struct printer *printer, struct hwt_error *error);
+
+static inline bool printer_has_failed(const struct printer *printer)
+{
+	return printer->error || printer->out.failed || printer->scratch.failed;
+}
+
+/* Forgets that it has failed, and all but the first `size` bytes of its text. */
+void printer_take_back(struct printer *printer, size_t size);
 /* Finds the entry of one of the printer's tables, or adds a zeroed one. NULL without memory. */
 void *printer_entry(struct printer *printer, struct table *table, uint64_t key0, uint64_t key1,
 		    size_t size);
-/* Moves the scratch text to where it stays. Empty when memory runs out. */
-struct cached_text printer_keep_scratch(struct printer *printer);
-
-/* Writes the text out once there is enough of it. */
-void printer_write(struct printer *printer);
-
-static inline void printer_write_if_full(struct printer *printer)
-{
-	if (printer->out.size >= PRINTER_WRITE_SIZE)
-		printer_write(printer);
-}
 
 static inline const struct mapping *sample_mapping_at(const struct printer *printer,
 						      const struct sample *sample, uint64_t address)
@@ -204,6 +187,8 @@ void calls_print_indented(struct printer *printer, const struct sample *sample);
 void calls_put_name(struct printer *printer, struct text *text, const struct mapping *mapping,
 		    uint64_t address);
 size_t calls_fit(struct printer *printer, size_t length);
+/* Moves the carry on as calls_print_indented() would. */
+void calls_pass(struct printer *printer, const struct sample *sample);
 /* Whether the sample is a call of a function that --graph-function names, or lies below one. */
 bool calls_is_in_graph(struct printer *printer, const struct sample *sample);
 
@@ -216,8 +201,31 @@ void branch_stack_print_code(struct printer *printer, const struct line *line);
 
 /* The fields before the flags. The text can be read TEXT_SLACK bytes past its end. */
 struct cached_text line_start(struct printer *printer, const struct sample *sample);
-void line_print_sample(struct sink *sink, const struct sample *sample);
-void line_print_recorded(struct sink *sink, const struct record *record, moment_t moment);
+/* The time for a line that is about to be printed. It moves the carry on. */
+uint64_t line_shown_time(struct printer *printer, uint64_t time);
+
+static inline struct line line_of_sample(const struct printer *printer, const struct sample *sample)
+{
+	const struct line_layout *layout =
+		&printer->shared->layouts.synthesized[synthesized_index(sample)];
+
+	return (struct line){
+		.layout = layout,
+		.sample = sample,
+		.mapping = sample->mapping,
+		.has_call_chain = layout->has_call_chain && sample->call_chain,
+		.call_chain = {(const uint8_t *)sample->call_chain,
+			       sample->call_chain_size * sizeof(uint64_t)},
+		.branch_stack = {(const uint8_t *)sample->branch_stack,
+				 sample->branch_stack_size * sizeof(struct branch_entry)},
+	};
+}
+
+/* These are for a sample from the trace. The second only moves the carry on, as the first would. */
+void line_print(struct printer *printer, struct line *line);
+void line_pass(struct printer *printer, const struct line *line);
+
+void line_print_recorded(struct printer *printer, const struct line *line);
 
 /* The fields before the text of a record that is no sample. */
 void line_put_record_start(struct printer *printer, const struct line_layout *layout,
@@ -226,5 +234,22 @@ void line_put_record_start(struct printer *printer, const struct line_layout *la
 /* branches.c */
 
 /* Whether the options let a line be made of the texts that are kept for each block. */
-bool can_print_branch_runs(const struct printer *printer);
-void print_branch_run(struct sink *sink, const struct branch_run *run);
+bool branches_can_be_printed(const struct printer *printer);
+
+static inline uint32_t branches_fields(const struct printer *printer)
+{
+	return printer->shared->layouts.synthesized[SAMPLE_BRANCH].fields;
+}
+
+/* If so, the lines of a run are those of its calls, and not of its steps. */
+static inline bool branches_are_indented(const struct printer *printer)
+{
+	return branches_fields(printer) & FIELD_CALLINDENT;
+}
+
+/* Whether the run has a branch in the places that the options take. */
+bool branches_have_line(const struct printer *printer, const struct branch_run *run);
+
+/* The cache has room for the run's blocks. The second only moves the carry on. */
+void branches_print(struct printer *printer, const struct branch_run *run);
+void branches_pass(struct printer *printer, const struct branch_run *run);

@@ -6,142 +6,225 @@
 #include "output/describe/record_text.h"
 #include "perf/perf_stacks.h"
 #include "perf/sampler.h"
-#include "perf/script/printer.h"
+#include "perf/script/text_jobs.h"
 #include "perf/sequence.h"
+#include "protocol/protocols.h"
 
-/* Works out the layouts, by looking at the events in the order in which perf does. */
-struct planner {
-	const struct script_options *options;
-	struct fields fields;
-	bool fitted[CLASS_COUNT];
-	int name_width;
-	/* The trace's samples show their time only if -F asks for it. */
-	bool hides_time;
-	/* Some event so far has call chains. */
-	bool has_call_chains;
+struct script {
+	struct sink sink;
+	/* The reader's. */
+	struct printer printer;
+	struct printer_shared shared;
+	struct output output;
+	/* NULL while the reader makes all the text. */
+	struct text_jobs *jobs;
+	/* The options leave some threads or places out. */
+	bool filters;
+	/* NULL without --dlfilter. */
+	struct dlfilter *plugin;
+	/* The first of the sideband's records that is still to be printed or skipped. */
+	moment_t next_record;
+	/* The call chain of the current recorded sample, if it had deferred frames to join. */
+	struct text call_chain;
 };
 
-/* --itrace can add to the samples of recorded events. */
-static struct event as_shown(const struct itrace *itrace, struct event event)
+static void write_all(struct script *script)
 {
-	if (itrace->add_call_chains)
-		event.attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
-	if (itrace->add_last_branches)
-		event.attr.sample_type |= PERF_SAMPLE_BRANCH_STACK;
-	return event;
+	if (script->jobs)
+		text_jobs_write_all(script->jobs);
+	output_take(&script->output, &script->printer);
+	script->sink.failed = script->output.error;
 }
 
-static bool shows_call_chain(const struct planner *planner, const struct event *event)
+/*
+ * Jobs begin only after the first write, which so comes no later than on one thread. They are no
+ * use with a plugin, as what that prints must come after the lines before.
+ */
+static NEVER_INLINE void pass_text_on(struct script *script)
 {
-	return !planner->options->hide_call_chains &&
-	       (event->attr.sample_type & PERF_SAMPLE_CALLCHAIN);
+	struct printer *printer = &script->printer;
+
+	if (script->jobs && !printer_has_failed(printer)) {
+		text_jobs_add_text(script->jobs);
+		return;
+	}
+	write_all(script);
+	if (!script->jobs && printer->session->pool && !script->plugin)
+		script->jobs = text_jobs_new(printer, &script->output);
 }
 
-/* In perf the first event of a class decides which fields the whole class can show. */
-static struct hwt_error *consider(struct planner *planner, const struct event *event,
-				  bool is_synthesized)
+static void end_lines(struct script *script)
 {
-	unsigned class = fields_class_of(&event->attr);
-	struct field_choice *choice = &planner->fields.classes[class];
-	bool first = !planner->fitted[class];
-
-	planner->fitted[class] = true;
-	planner->name_width = MAX(planner->name_width, (int)strlen(event->name));
-	planner->has_call_chains |= shows_call_chain(planner, event);
-	if (class == PERF_TYPE_TRACEPOINT && !choice->chosen && shows_call_chain(planner, event))
-		choice->shown |= FIELD_IP | FIELD_SYM | FIELD_SYMOFF | FIELD_DSO;
-	if (!first || (class == PERF_TYPE_SOFTWARE && event->attr.config == PERF_COUNT_SW_DUMMY))
-		return NULL;
-	if (is_synthesized && planner->hides_time && !(choice->demanded & FIELD_TIME))
-		choice->shown &= ~FIELD_TIME;
-
-	struct hwt_error *error = fields_fit(choice, event->attr.sample_type, event->name);
-	/*
-	 * Once there are call chains, perf gives the trace's classes ip and sym, whatever -F says.
-	 */
-	if (is_synthesized && planner->has_call_chains)
-		choice->shown |= (FIELD_IP | FIELD_SYM) & ~choice->refused;
-	return error;
+	if (script->printer.out.size >= OUTPUT_WRITE_SIZE || printer_has_failed(&script->printer))
+		pass_text_on(script);
+	script->sink.failed = script->output.error;
 }
 
-static bool is_page_fault(const struct perf_event_attr *attr)
+static struct bytes instruction_of(struct printer *printer, const struct sample *sample)
 {
-	return attr->type == PERF_TYPE_SOFTWARE && (attr->config == PERF_COUNT_SW_PAGE_FAULTS ||
-						    attr->config == PERF_COUNT_SW_PAGE_FAULTS_MIN ||
-						    attr->config == PERF_COUNT_SW_PAGE_FAULTS_MAJ);
+	const struct mapping *mapping = sample_mapping_at(printer, sample, sample->ip);
+	size_t size =
+		sample->ip ? code_instruction(printer, mapping, sample->ip, sample->isa).size : 0;
+
+	return size ? (struct bytes){mapping_code(mapping, sample->ip).data, size}
+		    : (struct bytes){0};
 }
 
-static struct line_layout lay_out(const struct planner *planner, const struct event *event)
+/* `selected` is what the other options say of the line. */
+static bool plugin_takes(struct script *script, const struct line *line, bool selected)
 {
-	const struct perf_event_attr *attr = &event->attr;
-	const struct field_choice *choice = &planner->fields.classes[fields_class_of(attr)];
-	bool is_branch = attr->type == PERF_TYPE_HARDWARE &&
-			 attr->config == PERF_COUNT_HW_BRANCH_INSTRUCTIONS &&
-			 attr->sample_period == 1;
-	uint32_t fields = choice->shown;
-
-	if (fields && planner->fields.flags)
-		fields |= FIELD_FLAGS;
-	if ((fields & FIELD_DSO) && planner->options->pads_files)
-		fields |= FIELD_PADDED_DSO;
-	if (fields && planner->options->is_for_terminal)
-		fields |= FIELD_PLAIN_NAMES;
-	if (is_branch && !choice->chosen && (attr->sample_type & PERF_SAMPLE_ADDR))
-		fields |= FIELD_ADDR;
-	return (struct line_layout){
-		.fields = fields,
-		.name = event->name,
-		.is_branch = is_branch,
-		.addr_has_symbol = is_branch || is_page_fault(attr),
-		.has_call_chain = shows_call_chain(planner, event),
+	struct printer *printer = &script->printer;
+	const struct synthesized_events *events = &script->shared.layouts.events;
+	const struct sample *sample = line->sample;
+	const struct dlfilter_subject subject = {
+		.sample = sample,
+		.event = line->record ? line->record->event
+				      : &events->events[synthesized_index(sample)],
+		.record = line->record,
+		.id = line->record ? line->record->id
+				   : synthesized_id(events, printer->session->recording,
+						    synthesized_index(sample)),
+		.instruction = instruction_of(printer, sample),
+		.address_has_symbol = line->layout->addr_has_symbol,
+		.filtered = !selected,
 	};
+
+	/* What the plugin prints comes after the lines before. */
+	write_all(script);
+	bool keep = false;
+	if (!script->output.error)
+		script->output.error = dlfilter_apply(script->plugin, &subject, &keep);
+	script->sink.failed = script->output.error;
+	return keep;
 }
 
-/* A bare trace has no threads, so by default its lines name none. */
-static void drop_threads(struct fields *fields)
+static bool is_wanted(struct script *script, const struct line *line)
 {
-	for (size_t i = 0; i < CLASS_COUNT; i++) {
-		struct field_choice *choice = &fields->classes[i];
-		choice->shown &= choice->demanded | ~(uint32_t)(FIELD_COMM | FIELD_TID);
-	}
+	struct printer *printer = &script->printer;
+	const struct script_options *options = printer->options;
+	bool selected = !script->filters ||
+			(selection_takes(options->selection, line->sample->context) &&
+			 place_filter_takes(&options->places, line->mapping, line->sample->ip));
+
+	if (selected && options->graph_functions)
+		selected = calls_is_in_graph(printer, line->sample);
+	if (script->plugin)
+		selected = plugin_takes(script, line, selected);
+	return selected && line->layout->fields;
 }
 
-static struct hwt_error *line_layouts_init(struct line_layouts *layouts,
-					   const struct session *session,
-					   const struct script_options *options)
+static void take_sample(struct sink *sink, const struct sample *sample)
 {
-	const struct recording *recording = session->recording;
-	struct planner planner = {options, options->fields,
-				  .hides_time = session->decoder->time_is_optional};
+	struct script *script = (struct script *)sink;
+	struct printer *printer = &script->printer;
+	struct line line = line_of_sample(printer, sample);
 
-	*layouts = (struct line_layouts){
-		.recorded = calloc(recording->events.count + 1, sizeof(struct line_layout))};
-	if (!layouts->recorded)
-		return error_no_memory();
-	synthesized_events_init(&layouts->events, session, &options->itrace);
+	if (!line.mapping && script->filters)
+		line.mapping = sample_mapping_at(printer, sample, sample->ip);
+	if (!is_wanted(script, &line))
+		return;
+	/* One thread reads debug information, and a line of source depends on the one before. */
+	if (script->jobs && !(line.layout->fields & SOURCE_FIELDS))
+		text_jobs_add_line(script->jobs, &line);
+	else
+		line_print(printer, &line);
+	end_lines(script);
+}
 
-	struct hwt_error *error = NULL;
-	if (!recording->events.count)
-		drop_threads(&planner.fields);
-	for (size_t i = 0; !error && i < recording->events.count; i++) {
-		struct event event = as_shown(&options->itrace, recording->events.items[i]);
-		error = consider(&planner, &event, false);
-	}
-	for (size_t i = 0; !error && i < SYNTHESIZED_EVENTS; i++)
-		if (layouts->events.events[i].name)
-			error = consider(&planner, &layouts->events.events[i], true);
-	if (error)
-		return error;
+static void take_branch_run(struct sink *sink, const struct branch_run *run)
+{
+	struct script *script = (struct script *)sink;
+	struct printer *printer = &script->printer;
+	if (!branches_fields(printer) || printer->out.failed ||
+	    (script->filters && !selection_takes(printer->options->selection, run->context)))
+		return;
+	/* Only a line that is printed can be the one that times count from. */
+	if (printer->options->relative_times && !printer->carry.time_origin &&
+	    !branches_have_line(printer, run))
+		return;
 
-	layouts->name_width = planner.name_width;
-	for (size_t i = 0; i < recording->events.count; i++) {
-		struct event event = as_shown(&options->itrace, recording->events.items[i]);
-		layouts->recorded[i] = lay_out(&planner, &event);
-	}
-	for (size_t i = 0; i < SYNTHESIZED_EVENTS; i++)
-		if (layouts->events.events[i].name)
-			layouts->synthesized[i] = lay_out(&planner, &layouts->events.events[i]);
-	return NULL;
+	if (script->jobs)
+		text_jobs_add_run(script->jobs, run);
+	else
+		branches_print(printer, run);
+	end_lines(script);
+}
+
+/* The arrays may move, so no job may be running. They grow by half, which makes that rare. */
+static void cover_blocks(struct script *script)
+{
+	struct text_cache *cache = &script->shared.cache;
+	size_t count = graph_block_count(script->printer.session->graph);
+	if (count <= cache->blocks.count)
+		return;
+
+	if (script->jobs)
+		text_jobs_write_all(script->jobs);
+	count += count / 2;
+	script->printer.out.failed |= !vector_extend_to(&cache->blocks, count) ||
+				      (branches_are_indented(&script->printer) &&
+				       !vector_extend_to(&cache->call_names, count));
+}
+
+static void begin_batch(struct sink *sink)
+{
+	struct script *script = (struct script *)sink;
+
+	if (sink->branch_run)
+		cover_blocks(script);
+	if (script->jobs)
+		text_jobs_write_done(script->jobs);
+	end_lines(script);
+}
+
+/* A recorded sample does not say. The kernel's code is that of the recording machine. */
+static enum isa guess_isa(const struct recording *recording, const struct mapping *mapping)
+{
+	enum isa native = protocol_of(recording->kind)->native_isa;
+	return mapping ? image_isa(mapping->image, native) : native;
+}
+
+static void take_recorded(struct sink *sink, const struct record *record, moment_t moment)
+{
+	struct script *script = (struct script *)sink;
+	struct printer *printer = &script->printer;
+	const struct session *session = printer->session;
+	const struct line_layout *layout =
+		&printer->shared->layouts
+			 .recorded[record->event - session->recording->events.items];
+	unsigned cpu_mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
+	if (cpu_mode == PERF_RECORD_MISC_GUEST_KERNEL || cpu_mode == PERF_RECORD_MISC_GUEST_USER)
+		return;
+
+	struct context context = {history_task(session->history, record->pid, record->tid, moment),
+				  record->cpu};
+	context.task.pid = record->pid;
+	struct sample sample = {
+		.context = &context,
+		.ip = record->sample.ip,
+		.target = record->sample.address,
+		.depth = perf_stacks_depth(script->sink.stacks, &context),
+		.mapping = line_sided_mapping(printer, context.task.space, record->sample.ip,
+					      cpu_mode),
+	};
+	if (script->plugin || (layout->fields & (INSTRUCTION_FIELDS | BRANCH_CODE_FIELDS)))
+		sample.isa = guess_isa(session->recording, sample.mapping);
+
+	const struct line line = {
+		.layout = layout,
+		.sample = &sample,
+		.record = record,
+		.mapping = sample.mapping,
+		.has_call_chain = layout->has_call_chain,
+		.branches_are_calls =
+			record->event->attr.branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK,
+		.call_chain = record->sample.call_chain,
+		.branch_stack = record->sample.branch_stack,
+	};
+	if (!is_wanted(script, &line))
+		return;
+	line_print_recorded(printer, &line);
+	end_lines(script);
 }
 
 struct thread_id {
@@ -205,8 +288,9 @@ static void put_record_text(struct printer *printer, const struct record *record
 	free(data);
 }
 
-static void print_record(struct printer *printer, moment_t moment)
+static void print_record(struct script *script, moment_t moment)
 {
+	struct printer *printer = &script->printer;
 	const struct recording *recording = printer->session->recording;
 	uint32_t type = recording_record_type(recording, moment);
 	if (type >= 32 || !(printer->options->shown_records & 1U << type) ||
@@ -220,22 +304,23 @@ static void print_record(struct printer *printer, moment_t moment)
 	if (!selection_takes_cpu(printer->options->selection, context.cpu))
 		return;
 
-	line_put_record_start(printer, &printer->layouts.recorded[event - recording->events.items],
+	line_put_record_start(printer,
+			      &script->shared.layouts.recorded[event - recording->events.items],
 			      &context, &record);
 	put_record_text(printer, &record, context.task.space);
-	printer_write_if_full(printer);
+	end_lines(script);
 }
 
-static void sideband_print_up_to(struct printer *printer, moment_t end)
+static void sideband_print_up_to(struct script *script, moment_t end)
 {
-	for (; printer->next_record < end && !printer->error; printer->next_record++)
-		if (printer->options->shown_records)
-			print_record(printer, printer->next_record);
+	for (; script->next_record < end && !script->output.error; script->next_record++)
+		if (script->printer.options->shown_records)
+			print_record(script, script->next_record);
 }
 
-static void sideband_print_before_samples(struct printer *printer)
+static void sideband_print_before_samples(struct script *script)
 {
-	const struct session *session = printer->session;
+	const struct session *session = script->printer.session;
 	bool stops_at_exit = session->decoder->time_is_optional && !session->recording->per_cpu;
 	moment_t end = 0;
 
@@ -243,12 +328,13 @@ static void sideband_print_before_samples(struct printer *printer)
 	       !(stops_at_exit &&
 		 recording_record_type(session->recording, end) == PERF_RECORD_EXIT))
 		end++;
-	sideband_print_up_to(printer, end);
+	sideband_print_up_to(script, end);
 }
 
 static void take_fault(struct sink *sink, const struct fault_report *report)
 {
-	struct printer *printer = (struct printer *)sink;
+	struct script *script = (struct script *)sink;
+	struct printer *printer = &script->printer;
 	struct text *out = &printer->out;
 	if (!selection_takes_cpu(printer->options->selection, report->cpu))
 		return;
@@ -262,96 +348,87 @@ static void take_fault(struct sink *sink, const struct fault_report *report)
 	text_printf(out, " cpu %d pid %d tid %d ip %#" PRIx64 " code %d: %s\n", report->cpu,
 		    report->pid, report->tid, report->ip, report->fault,
 		    fault_message(report->fault));
-	printer_write_if_full(printer);
+	end_lines(script);
 }
 
 static void take_record(struct sink *sink, moment_t index)
 {
-	struct printer *printer = (struct printer *)sink;
+	struct script *script = (struct script *)sink;
+	struct printer *printer = &script->printer;
 	const struct recording *recording = printer->session->recording;
 	if (recording_record_type(recording, index) != PERF_RECORD_SAMPLE) {
 		if (!sample_rules_of(printer->session)->decodes_last)
-			sideband_print_up_to(printer, index + 1);
+			sideband_print_up_to(script, index + 1);
 		return;
 	}
 
 	struct record record;
 	recording_record(recording, index, &record);
-	perf_stacks_add_to_record(printer->sink.stacks, &record);
+	perf_stacks_add_to_record(script->sink.stacks, &record);
 	/* An exec can lie between a sample and its frames, which are then the new program's. */
-	moment_t moment = deferred_chains_join(recording, &record, index, &printer->call_chain);
-	printer->out.failed |= printer->call_chain.failed;
+	moment_t moment = deferred_chains_join(recording, &record, index, &script->call_chain);
+	printer->out.failed |= script->call_chain.failed;
 	if (record.event)
-		line_print_recorded(sink, &record, moment);
+		take_recorded(sink, &record, moment);
 }
 
-static void printer_free(struct printer *printer)
+static void script_free(struct script *script)
 {
-	for (size_t i = 0; i < SYNTHESIZED_EVENTS; i++)
-		text_free(&printer->starts[i].text);
-	dlfilter_close(printer->plugin);
-	free(printer->layouts.recorded);
-	text_free(&printer->out);
-	text_free(&printer->call_chain);
-	text_free(&printer->scratch);
-	table_free(&printer->places);
-	table_free(&printer->instructions);
-	table_free(&printer->source_lines);
-	table_free(&printer->callees);
-	table_free(&printer->last_shown);
-	table_free(&printer->graph_states);
-	source_files_free(&printer->files);
-	lines_free(&printer->lines);
-	disassembler_free(&printer->disassembler);
-	vector_free(&printer->blocks);
-	vector_free(&printer->call_names);
-	arena_free(&printer->arena);
+	text_jobs_free(script->jobs);
+	dlfilter_close(script->plugin);
+	printer_free(&script->printer);
+	text_free(&script->call_chain);
+	line_layouts_free(&script->shared.layouts);
+	text_cache_free(&script->shared.cache);
+	disassembler_free(&script->shared.disassembler);
+	pthread_mutex_destroy(&script->shared.disassembler_lock);
 }
 
 struct hwt_error *script_print(struct session *session, const struct script_options *options,
 			       int fd)
 {
-	struct printer printer = {
-		.sink = {.sample = line_print_sample,
+	struct script script = {
+		.sink = {.sample = take_sample,
 			 .fault = take_fault,
-			 .other_sample = line_print_recorded,
-			 .record = take_record},
-		.session = session,
-		.options = options,
-		.fd = fd,
-		.uses_stdout = options->plugin.path || options->is_for_terminal,
+			 .other_sample = take_recorded,
+			 .record = take_record,
+			 .begin_batch = begin_batch},
+		.printer = {session, options, &script.shared, .out_limit = SIZE_MAX},
+		.shared = {.cache = TEXT_CACHE_EMPTY,
+			   .disassembler_lock = PTHREAD_MUTEX_INITIALIZER},
+		.output = {fd, .uses_stdout = options->plugin.path || options->is_for_terminal},
 		.filters = !selection_takes_all(options->selection) ||
 			   !place_filter_takes_all(&options->places),
 	};
-	struct hwt_error *error = line_layouts_init(&printer.layouts, session, options);
+	struct hwt_error *error = line_layouts_init(&script.shared.layouts, session, options);
 
-	if (printer.layouts.synthesized[SAMPLE_BRANCH].fields & FIELD_TIME)
-		printer.sink.time_grain =
+	if (branches_fields(&script.printer) & FIELD_TIME)
+		script.sink.time_grain =
 			options->nanoseconds || options->relative_times || options->delta_times
 				? 1
 				: 1000;
-	printer.sink.tracks_stacks =
+	script.sink.tracks_stacks =
 		options->graph_functions ||
 		(options->fields.classes[PERF_TYPE_HARDWARE].shown & FIELD_CALLINDENT);
 	if (!error && options->plugin.path) {
-		error = dlfilter_open(&options->plugin, session, &printer.plugin);
-		printer.sink.time_grain = 1;
+		error = dlfilter_open(&options->plugin, session, &script.plugin);
+		script.sink.time_grain = 1;
 	}
-	if (!printer.plugin && can_print_branch_runs(&printer)) {
-		printer.sink.branch_run = print_branch_run;
-		printer.sink.takes_step_times = !options->relative_times;
+	if (!script.plugin && branches_can_be_printed(&script.printer)) {
+		script.sink.branch_run = take_branch_run;
+		script.sink.takes_step_times = !options->relative_times;
 	}
 	if (!error) {
-		sideband_print_before_samples(&printer);
-		error = sequence_run(session, &options->itrace, &printer.sink);
+		sideband_print_before_samples(&script);
+		error = sequence_run(session, &options->itrace, &script.sink);
 	}
 	if (!error)
-		sideband_print_up_to(&printer, session->recording->sideband.count);
-	printer_write(&printer);
+		sideband_print_up_to(&script, session->recording->sideband.count);
+	write_all(&script);
 	if (error)
-		error_free(printer.error);
+		error_free(script.output.error);
 	else
-		error = printer.error;
-	printer_free(&printer);
+		error = script.output.error;
+	script_free(&script);
 	return error;
 }

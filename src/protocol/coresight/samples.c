@@ -272,13 +272,27 @@ static bool play_range(struct sampler *sampler, unsigned count)
 	return true;
 }
 
+/* Where each range has a time of its own to show, a sink can work those out from the clock. */
+static const struct range_clock *clock_for_sink(const struct sampler *sampler)
+{
+	const struct range_clock *clock = &sampler->cursor.clock;
+	bool is_taken = sampler->sink->takes_step_times && sampler->sink->time_grain == 1 &&
+			!sampler->sink->tracks_stacks;
+
+	return is_taken && sampler->cursor.order_is_time && clock->state == CLOCK_RUNNING &&
+			       clock->order < clock->next_stamp
+		       ? clock
+		       : NULL;
+}
+
 /* How many instructions can go by with no sample of one, and no change that the sink would show. */
 static uint64_t bulk_allowance(struct sampler *sampler)
 {
 	const struct etm_sampler *etm = own(sampler);
 	uint64_t order = last_order_in_turn(sampler), grain = sampler->sink->time_grain;
 
-	if (sampler->branch_filter && grain && sampler->cursor.order_is_time)
+	if (sampler->branch_filter && grain && sampler->cursor.order_is_time &&
+	    !clock_for_sink(sampler))
 		order = MIN(order, sampler->now.ns - sampler->now.ns % grain + grain);
 	if (sampler->cursor.order_is_time)
 		order = MIN(order,
@@ -301,7 +315,7 @@ static size_t play_in_bulk(struct sampler *sampler, const step_t *steps, size_t 
 	if (!played)
 		return 0;
 
-	sampler_give_run(sampler, steps, played);
+	sampler_give_run(sampler, steps, played, clock_for_sink(sampler));
 	if (samples_by_time(sampler))
 		sampler->period.since_sample += instructions;
 	else if (sampler->itrace->instructions)

@@ -218,7 +218,7 @@ static size_t play_in_bulk(struct sampler *sampler, const step_t *steps, size_t 
 	if (!count)
 		return 0;
 
-	sampler_give_run(sampler, steps, count);
+	sampler_give_run(sampler, steps, count, NULL);
 	/* A sample is next. Its last branches are gathered while its blocks come. */
 	if (count < most) {
 		expect_block(sampler, steps[count - 1]);
@@ -256,9 +256,14 @@ static void take_step_time(struct sampler *sampler, struct step_times times, siz
 static size_t steps_in_turn(const struct sampler *sampler, struct step_times times, size_t count)
 {
 	uint64_t limit = sampler->limit - MIN(sampler->limit, times.base);
-	size_t step = 0;
+	size_t step = 0, timed = count;
 
 	if (limit > UINT32_MAX)
+		return count;
+	/* The times rise, so the last one mostly settles it. */
+	while (timed && !times.offsets[timed - 1])
+		timed--;
+	if (!timed || times.offsets[timed - 1] < limit)
 		return count;
 	while (step < count && times.offsets[step] < MAX(limit, 1))
 		step++;
@@ -290,7 +295,7 @@ static bool play_timed_steps(struct sampler *sampler)
 			sampled--;
 		if (sampled) {
 			arrive(sampler);
-			sampler_give_run(sampler, cursor->steps, count);
+			sampler_give_run(sampler, cursor->steps, count, NULL);
 			take_step_time(sampler, times, sampled);
 			arrive(sampler);
 		}
