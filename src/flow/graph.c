@@ -1,13 +1,13 @@
 #include "flow/graph.h"
 
-#include <pthread.h>
+#include <sched.h>
 
 #include "base/memory.h"
 
 /*
  * The index finds a block by its place. Blocks are met near one another, so neighbours in the code
- * are kept neighbours here, and an entry is just an id: most look-ups then stay in the cache. One
- * thread at a time adds blocks, while any number look them up.
+ * are kept neighbours here, and an entry is just an id: most look-ups then stay in the cache. Any
+ * number of threads look blocks up and add them at once. Only its growth stops those that add.
  */
 struct block_index {
 	/* The smaller one before it, which another thread may still be looking in. */
@@ -28,6 +28,9 @@ enum {
 	BLOCK_NEIGHBOURHOOD = 128,
 	FIRST_INDEX_SIZE = TUNED(1 << 15, 1 << 7),
 	INDEX_GROWTH = 4,
+	/* A thread takes so many ids, and so many bytes for sizes, from the store at a time. */
+	IDS_A_SHARE = TUNED(256, 4),
+	SIZES_A_SHARE = TUNED(8 << 10, BLOCK_MAX_INSTRUCTIONS),
 	CACHE_LINE = 64,
 	SLAB_SIZE = BLOCKS_A_SLAB * CACHE_LINE,
 };
@@ -57,9 +60,10 @@ static inline struct block *block_index_find(const struct block_index *index,
 	}
 }
 
-static inline void block_index_put(struct block_index *index, size_t slot, uint32_t id)
+/* False if another thread has just filled the slot. */
+static inline bool block_index_put(struct block_index *index, size_t slot, uint32_t id)
 {
-	atomic_store_explicit(&index->slots[slot], id + 1, memory_order_release);
+	return atomic_compare_exchange_strong(&index->slots[slot], &(uint32_t){0}, id + 1);
 }
 
 static size_t index_bytes(size_t slots)
@@ -67,7 +71,7 @@ static size_t index_bytes(size_t slots)
 	return sizeof(struct block_index) + slots * sizeof(uint32_t);
 }
 
-/* A larger one with the first `count` blocks. It owns `index`, if any. NULL on failure. */
+/* A larger one with the blocks among the first `count` ids. It owns `index`. NULL on failure. */
 static struct block_index *block_index_grow(struct block_index *index, struct block *const *slabs,
 					    size_t count)
 {
@@ -78,12 +82,17 @@ static struct block_index *block_index_grow(struct block_index *index, struct bl
 
 	larger->outgrown = index;
 	larger->mask = size - 1;
-	for (size_t id = 0, slot; id < count; id++) {
+	for (size_t id = 0; id < count; id++) {
 		const struct block *block = slab_block(slabs, id);
-		block_index_find(larger, slabs,
-				 (struct block_place){block->mapping, block->address, block->isa},
-				 &slot);
-		block_index_put(larger, slot, id);
+		if (block->id != id)
+			continue;
+
+		size_t i = block_place_hash(
+			(struct block_place){block->mapping, block->address, block->isa});
+		while (atomic_load_explicit(&larger->slots[i & larger->mask], memory_order_relaxed))
+			i++;
+		atomic_store_explicit(&larger->slots[i & larger->mask], id + 1,
+				      memory_order_relaxed);
 	}
 	return larger;
 }
@@ -99,58 +108,103 @@ static void block_index_free(struct block_index *index)
 
 _Static_assert(sizeof(struct block) <= CACHE_LINE, "a block should fit a cache line");
 
+_Static_assert(BLOCKS_A_SLAB % IDS_A_SHARE == 0, "a share of ids should lie in one slab");
+
 struct block_store {
 	const struct history *history;
-	/* Held while anything here changes. Finding and decoding a block need none. */
+	/* Held while anything here changes, which is once for many blocks. */
 	pthread_mutex_t lock;
+	/* The ids that have been given out. */
 	_Atomic size_t count;
 	struct block_index *_Atomic index;
+	/* A list of all that share the store. */
+	struct graph *graphs;
 	struct arena arena;
 	/* All blocks of an instruction set with a fixed size share one list of sizes. */
 	uint8_t fixed_sizes[ISA_COUNT][BLOCK_MAX_INSTRUCTIONS];
 	struct block *slabs[MAX_SLABS];
 };
 
-static bool make_room(struct block_store *store)
+static bool grow_index(struct block_store *store)
 {
-	size_t count = store->count;
+	for (struct graph *graph = store->graphs; graph; graph = graph->next)
+		pthread_mutex_lock(&graph->adding);
 
-	if (count == LIMIT_BLOCKS)
-		return false;
-	if (!store->index || count + 1 > store->index->mask / 4) {
-		struct block_index *larger = block_index_grow(store->index, store->slabs, count);
-		if (!larger)
-			return false;
+	struct block_index *larger = block_index_grow(store->index, store->slabs, store->count);
+	if (larger)
 		store->index = larger;
-	}
-
-	struct block **slab = &store->slabs[count / BLOCKS_A_SLAB];
-	if (!*slab)
-		*slab = pages_new(SLAB_SIZE);
-	return *slab;
+	for (struct graph *graph = store->graphs; graph; graph = graph->next)
+		pthread_mutex_unlock(&graph->adding);
+	return larger;
 }
 
-/* With the lock held. NULL when memory runs out, or at the limit. */
+/* With the store's lock held. */
+static bool give_ids(struct block_store *store, struct graph *graph)
+{
+	size_t first = store->count, end = MIN(first + IDS_A_SHARE, LIMIT_BLOCKS);
+	if (first == end)
+		return false;
+	if ((!store->index || end > store->index->mask / 4) && !grow_index(store))
+		return false;
+
+	struct block **slab = &store->slabs[first / BLOCKS_A_SLAB];
+	if (!*slab && !(*slab = pages_new(SLAB_SIZE)))
+		return false;
+	/* Threads that all faulted on a new huge page would each clear one. */
+	slab_block(store->slabs, first)->id = 0;
+	graph->next_id = first;
+	graph->end_id = end;
+	store->count = end;
+	return true;
+}
+
+static bool take_ids(struct graph *graph)
+{
+	pthread_mutex_lock(&graph->store->lock);
+	bool has_ids = give_ids(graph->store, graph);
+	pthread_mutex_unlock(&graph->store->lock);
+	return has_ids;
+}
+
+/* NULL when memory runs out, or at the limit. */
 static ALWAYS_INLINE struct block *intern(struct graph *graph, struct block_place place)
 {
-	struct block_store *store = graph->store;
-	if (!make_room(store)) {
+	if (unlikely(graph->next_id == graph->end_id) && !take_ids(graph)) {
 		graph->out_of_memory = true;
 		return NULL;
 	}
 
-	size_t slot;
-	struct block *block = block_index_find(store->index, store->slabs, place, &slot);
-	if (block)
-		return block;
-
-	uint32_t id = store->count;
-	block = graph_block(graph, id);
-	*block = (struct block){
-		.address = place.address, .mapping = place.mapping, .isa = place.isa, .id = id};
-	atomic_store_explicit(&store->count, id + 1, memory_order_release);
-	block_index_put(store->index, slot, id);
+	pthread_mutex_lock(&graph->adding);
+	struct block_index *index = graph->store->index;
+	struct block *block;
+	for (size_t slot; !(block = block_index_find(index, graph->slabs, place, &slot));) {
+		block = graph_block(graph, graph->next_id);
+		*block = (struct block){.address = place.address,
+					.mapping = place.mapping,
+					.isa = place.isa,
+					.id = graph->next_id};
+		if (block_index_put(index, slot, graph->next_id)) {
+			graph->next_id++;
+			break;
+		}
+		/* That keeps it out of a larger index. */
+		block->id = 0;
+	}
+	pthread_mutex_unlock(&graph->adding);
 	return block;
+}
+
+static void leave_store(struct graph *graph)
+{
+	struct block_store *store = graph->store;
+	struct graph **link = &store->graphs;
+
+	pthread_mutex_lock(&store->lock);
+	while (*link != graph)
+		link = &(*link)->next;
+	*link = graph->next;
+	pthread_mutex_unlock(&store->lock);
+	pthread_mutex_destroy(&graph->adding);
 }
 
 static struct graph *open_store(struct block_store *store)
@@ -161,11 +215,16 @@ static struct graph *open_store(struct block_store *store)
 
 	graph->store = store;
 	graph->slabs = store->slabs;
+	pthread_mutex_init(&graph->adding, NULL);
 	pthread_mutex_lock(&store->lock);
-	struct block *nowhere = intern(graph, (struct block_place){0});
+	graph->next = store->graphs;
+	store->graphs = graph;
 	pthread_mutex_unlock(&store->lock);
+
+	struct block *nowhere =
+		store->count ? graph_nowhere(graph) : intern(graph, (struct block_place){0});
 	if (!nowhere) {
-		pages_free(graph, sizeof(*graph));
+		graph_free(graph);
 		return NULL;
 	}
 	/* A look-up of address 0 would match this zeroed entry, so it must have a block. */
@@ -213,7 +272,11 @@ struct graph *graph_share(const struct graph *graph)
 
 void graph_free(struct graph *graph)
 {
-	if (graph && graph->owns_store)
+	if (!graph)
+		return;
+
+	leave_store(graph);
+	if (graph->owns_store)
 		free_store(graph->store);
 	pages_free(graph, sizeof(*graph));
 }
@@ -241,12 +304,8 @@ void graph_remember(struct graph *graph, struct recent_target *recent, space_t s
 	struct block_place place = {history_mapping(store->history, space, address), address, isa};
 	struct block *block = block_index_find(store->index, store->slabs, place, &(size_t){0});
 
-	if (!block) {
-		pthread_mutex_lock(&store->lock);
+	if (!block)
 		block = intern(graph, place);
-		pthread_mutex_unlock(&store->lock);
-	}
-
 	if (!block)
 		block = graph_nowhere(graph);
 	*recent = (struct recent_target){address, space, block, step_to(block, true), isa};
@@ -368,25 +427,31 @@ static bool leads_to_watched(const struct graph *graph, const struct block *bloc
 }
 
 /* NULL when memory runs out. */
-static const uint8_t *keep_sizes(struct block_store *store, enum isa isa,
+static const uint8_t *keep_sizes(struct graph *graph, enum isa isa,
 				 const struct instruction_run *run)
 {
-	if (arch_of_isa(isa)->fixed_size)
+	struct block_store *store = graph->store;
+
+	if (!run->count || arch_of_isa(isa)->fixed_size)
 		return store->fixed_sizes[isa];
-	return (uint8_t *)arena_string(&store->arena, (const char *)run->sizes, run->count);
+	if (run->count > graph->sizes_left) {
+		pthread_mutex_lock(&store->lock);
+		graph->sizes = arena_alloc(&store->arena, SIZES_A_SHARE);
+		pthread_mutex_unlock(&store->lock);
+		graph->sizes_left = graph->sizes ? SIZES_A_SHARE : 0;
+		if (!graph->sizes)
+			return NULL;
+	}
+	graph->sizes_left -= run->count;
+	return memcpy(graph->sizes + graph->sizes_left, run->sizes, run->count);
 }
 
-/* With the lock held. Other threads may be looking at the block's place, so that is left alone. */
+/* Other threads may be looking at the block's place, so that is left alone. */
 static enum fast_kind complete(struct graph *graph, struct block *block,
 			       const struct instruction_run *run)
 {
 	if (!run->count)
 		return FAST_CAREFUL;
-	block->sizes = keep_sizes(graph->store, block->isa, run);
-	if (!block->sizes) {
-		graph->out_of_memory = true;
-		return FAST_CAREFUL;
-	}
 	block->instructions = run->count;
 	block->size = run->size;
 	block->kind = run->last.kind;
@@ -409,11 +474,20 @@ void graph_read_new(struct graph *graph, space_t space, struct block *block)
 
 	if (block->mapping)
 		decode_block(graph, space, block, &run);
-	pthread_mutex_lock(&graph->store->lock);
-	if (!block_is_read(block))
+
+	const uint8_t *kept = keep_sizes(graph, block->isa, &run), *none = NULL;
+	if (!kept) {
+		graph->out_of_memory = true;
+		kept = graph->store->fixed_sizes[block->isa];
+		run.count = 0;
+	}
+	/* Of threads that have decoded the same block, the first to give it sizes completes it. */
+	if (__atomic_compare_exchange_n(&block->sizes, &none, kept, false, __ATOMIC_RELAXED,
+					__ATOMIC_RELAXED))
 		atomic_store_explicit(&block->fast_kind, complete(graph, block, &run),
 				      memory_order_release);
-	pthread_mutex_unlock(&graph->store->lock);
+	while (!block_is_read(block))
+		sched_yield();
 }
 
 static bool leads_to_packet(const struct block *block)

@@ -1,12 +1,15 @@
 /*
  * The graph of basic blocks, which grows as the trace reaches new code. A decoder finds the block
  * at an address with graph_target(), and calls graph_read() before it walks the block, so each
- * instruction is decoded once. Other threads reach the same blocks through graph_share().
+ * instruction is decoded once. Other threads reach the same blocks through graph_share(), and
+ * add to them without waiting for one another, as each has ids and memory of its own.
  *
  * A block belongs to a mapping, so its links stay true for as long as it can be reached. Any way
  * out of a mapping is looked up in the address space of the moment.
  */
 #pragma once
+
+#include <pthread.h>
 
 #include "base/error.h"
 #include "base/limits.h"
@@ -48,6 +51,14 @@ struct graph {
 	struct block_store *store;
 	struct block *const *slabs;
 	bool owns_store;
+	/* The next that shares the store. */
+	struct graph *next;
+	/* Held while this thread adds a block. Another takes it only to grow the index. */
+	pthread_mutex_t adding;
+	/* What it has taken from the store and not yet used. */
+	uint32_t next_id, end_id;
+	uint8_t *sizes;
+	size_t sizes_left;
 	struct instruction_decoder decoder;
 	/*
 	 * Once set, new addresses all give the unreadable block at address 0. That spares the
@@ -66,7 +77,10 @@ static inline struct block *graph_block(const struct graph *graph, uint32_t id)
 	return slab_block(graph->slabs, id);
 }
 
-/* It is above the id of any block that the caller knows. Ids depend on how threads interleave. */
+/*
+ * It is above the id of any block that the caller knows. Ids depend on how threads interleave, and
+ * some below it have no block yet, so look only at blocks that flow has led to.
+ */
 size_t graph_block_count(const struct graph *graph);
 
 /* NULL, or why `out_of_memory` was set, which may be the limit on blocks. */

@@ -11,14 +11,10 @@ _Static_assert(LENGTH_KNOWN / GROUP > BLOCK_MAX_INSTRUCTIONS, "a group's sum sho
 
 bool block_info_cover(struct block_info *block_info)
 {
-	size_t id = block_info->ends.count, count = graph_block_count(block_info->graph);
+	size_t count = graph_block_count(block_info->graph);
 
-	if (!vector_extend_to(&block_info->lengths, count) ||
-	    !vector_extend_to(&block_info->ends, count))
-		return false;
-	for (; id < count; id++)
-		block_info->ends.items[id].first = graph_block(block_info->graph, id)->address;
-	return true;
+	return vector_extend_to(&block_info->lengths, count) &&
+	       vector_extend_to(&block_info->ends, count);
 }
 
 void block_info_free(struct block_info *block_info)
@@ -33,6 +29,7 @@ static void block_info_fill(struct block_info *block_info, step_t step)
 	uint32_t id = step_block_id(step);
 	const struct block *block = graph_block(block_info->graph, id);
 
+	block_info->ends.items[id].first = block->address;
 	if (!block_is_read(block) || !block->instructions)
 		return;
 	block_info->ends.items[id].last = block_last_address(block);
@@ -158,10 +155,12 @@ void branch_ring_add_run(struct branch_ring *ring, struct block_info *block_info
 	for (const struct step_pair *pair = pairs; pair < pairs + count; pair++) {
 		/* NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): `count` of them are set. */
 		const uint64_t *from = &ends[step_block_id(pair->before)].last;
+		const uint64_t *to = &ends[step_block_id(pair->step)].first;
 		if (unlikely(!*from))
 			block_info_fill(block_info, pair->before);
-		*entry++ =
-			(struct branch_entry){*from, ends[step_block_id(pair->step)].first, flags};
+		if (unlikely(!*to))
+			block_info_fill(block_info, pair->step);
+		*entry++ = (struct branch_entry){*from, *to, flags};
 	}
 }
 
