@@ -113,6 +113,8 @@ struct image {
 	pthread_mutex_t lock;
 	struct arena arena;
 
+	/* The state and the bytes are settled. It can be read without the lock. */
+	_Atomic bool is_sought;
 	enum image_state state;
 	VECTOR(struct image_attempt) attempts;
 	struct bytes bytes;

@@ -20,9 +20,14 @@ static void load_bytes(struct image *image)
 /* After this, the state and the bytes never change, and can be read without the lock. */
 static void seek_bytes(struct image *image)
 {
+	if (atomic_load_explicit(&image->is_sought, memory_order_acquire))
+		return;
+
 	pthread_mutex_lock(&image->lock);
 	if (image->state == IMAGE_UNSOUGHT)
 		load_bytes(image);
+	atomic_store_explicit(&image->is_sought, image->state != IMAGE_UNSOUGHT,
+			      memory_order_release);
 	pthread_mutex_unlock(&image->lock);
 }
 
