@@ -87,6 +87,7 @@ target_link_libraries(hwtrace-low-limits PRIVATE commands)
 
 add_subdirectory(src/api)
 add_subdirectory(fuzz)
+add_subdirectory(tests/decode)
 add_subdirectory(tests/unit)
 add_subdirectory(plugin)
 add_subdirectory(packaging)

@@ -206,20 +206,24 @@ static struct hwt_error *export(struct trial *trial)
 	return error ? error : export_format_at(index)->write(&trial->session, &request);
 }
 
+static struct decode_options marks_wanted(const struct trial *trial)
+{
+	return (struct decode_options){.clock_marks = trial->header.variant & 1,
+				       .cycle_marks = trial->header.variant & 2};
+}
+
 static struct hwt_error *cut(struct trial *trial)
 {
 	/* Threads are dear, and which of them decodes what is up to chance. */
 	uint32_t jobs = trial->header.variant == UINT8_MAX ? 3 : 1;
-	struct hwt_error *error = open_session(
-		trial, (struct decode_options){.clock_marks = trial->header.variant % 2});
+	struct hwt_error *error = open_window(trial, marks_wanted(trial));
 
 	return error ? error : check_cuts(&trial->session, jobs);
 }
 
 static struct hwt_error *join(struct trial *trial)
 {
-	struct hwt_error *error = open_session(
-		trial, (struct decode_options){.clock_marks = trial->header.variant % 2});
+	struct hwt_error *error = open_session(trial, marks_wanted(trial));
 
 	return error ? error : check_seam(&trial->session, trial->header.variant);
 }

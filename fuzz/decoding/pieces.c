@@ -1,12 +1,11 @@
 /* The promise that threads rest on: where a stream is cut has no bearing on its flow. */
 #include "common.h"
+#include "decode/chunk.h"
 #include "decoding/decoding.h"
 
 /* Of a flow, whatever batches it came in. */
 struct flow_digest {
 	uint64_t value;
-	/* The walker's count of instructions where the flow begins. */
-	uint64_t start;
 };
 
 static void add_words(struct flow_digest *digest, const uint64_t *words, size_t size)
@@ -30,7 +29,7 @@ static void add_mark(struct flow_digest *digest, const struct mark *mark)
 	else
 		ADD(digest, mark->from, mark->to, mark->payload, mark->exact_ip, mark->at_branch);
 	if (mark->kind == MARK_CONTEXT)
-		ADD(digest, mark->instructions - digest->start);
+		ADD(digest, mark->instructions);
 }
 
 static void add_batch(struct flow_digest *digest, const struct batch *batch)
@@ -57,10 +56,14 @@ static struct hwt_error *digest_stream(struct session *session, size_t stream,
 	while (!(error = session_next_batch(session, stream, &batch)) && !batch_is_empty(&batch)) {
 		REQUIRE(!batch.times.base ||
 			batch_mark_times(&batch, session->graph, &session->decoder->timebase));
+		if (batch.follows_seek)
+			ADD(digest, MARK_GAP);
 		add_batch(digest, &batch);
 		instructions = batch.instructions;
 	}
-	ADD(digest, instructions);
+	/* After the last window, the flow ends in the middle of a batch. */
+	if (!session->windows.count)
+		ADD(digest, instructions);
 	batch_free(&batch);
 	return error;
 }
@@ -89,37 +92,65 @@ struct hwt_error *check_cuts(struct session *session, uint32_t jobs)
 	return NULL;
 }
 
-/* Up to the walker's seam, or else to the end. */
-static struct flow_digest digest_walk(const struct chunk_ops *ops, struct flow_writer *walker)
+/* Up to the walker's seam, or else to the end. `offset` is what the walker has not counted. */
+static void digest_walk(struct flow_digest *digest, const struct chunk_ops *ops,
+			struct flow_writer *walker, uint64_t offset)
 {
-	struct flow_digest digest = {.start = flow_instructions(walker)};
 	struct batch batch = {.needs_time_marks = true};
 
 	do {
 		REQUIRE(!ops->walk(walker, &batch));
-		add_batch(&digest, &batch);
+		batch_shift_counts(&batch, offset);
+		add_batch(digest, &batch);
 	} while (!batch_is_empty(&batch) && !flow_is_at_seam(walker));
-	ADD(&digest, flow_instructions(walker) - digest.start);
 	batch_free(&batch);
-	return digest;
 }
 
-static struct flow_writer *walk_to_seam(const struct decoder *decoder, uint64_t start,
-					uint64_t seam, struct signature *signature)
+/* What a worker and the reader do with a chunk, without the threads that leave it to chance. */
+static void digest_chunk(struct flow_digest *digest, struct stream_chunk *chunk,
+			 struct flow_writer **walker, uint64_t *offset)
 {
-	struct flow_writer *walker = decoder->chunk_ops->open(decoder, 0, start);
+	struct batch batch = {0};
 
-	REQUIRE(walker);
-	walker->seam = seam;
-	digest_walk(decoder->chunk_ops, walker);
-	*signature = (struct signature){0};
-	if (flow_is_at_seam(walker))
-		signature_take(signature, decoder->chunk_ops, walker);
-	walker->seam = UINT64_MAX;
-	return walker;
+	chunk_decode(&chunk->job, (*walker)->graph, 0);
+	(*walker)->seam = chunk->to;
+	if (chunk_join(chunk, walker, offset))
+		while (chunk_play(chunk, &batch, *offset))
+			add_batch(digest, &batch);
+	if (!flow_is_at_seam(*walker))
+		digest_walk(digest, chunk->decoder->chunk_ops, *walker, *offset);
+	batch_free(&batch);
+	chunk_drop(chunk);
 }
 
-/* What a worker and the reader do, without the threads that would leave it to chance. */
+/* With chunks from each of the seams on, up to one that is UINT64_MAX. */
+static uint64_t digest_with_seams(const struct session *session, const uint64_t *seams)
+{
+	const struct chunk_ops *ops = session->decoder->chunk_ops;
+	struct flow_writer *walker = ops->open(session->decoder, 0, 0);
+	struct stream_chunk *chunk = calloc(1, sizeof(*chunk));
+	struct flow_digest digest = {0};
+	uint64_t offset = 0;
+
+	REQUIRE(walker && chunk);
+	chunk->decoder = session->decoder;
+	chunk->most_memory = 1 << 16;
+	chunk->counts_cycles = session->inputs.options.cycle_marks;
+	chunk->needs_time_marks = true;
+	walker->seam = *seams;
+	digest_walk(&digest, ops, walker, 0);
+	for (; flow_is_at_seam(walker); seams++) {
+		chunk->from = seams[0];
+		chunk->to = seams[1];
+		digest_chunk(&digest, chunk, &walker, &offset);
+	}
+	ADD(&digest, flow_instructions(walker) + offset);
+	ops->close(walker);
+	chunk_free_batches(chunk);
+	free(chunk);
+	return digest.value;
+}
+
 struct hwt_error *check_seam(struct session *session, uint8_t share)
 {
 	const struct decoder *decoder = session->decoder;
@@ -127,14 +158,10 @@ struct hwt_error *check_seam(struct session *session, uint8_t share)
 	if (!decoder->stream_count || !ops->can_cut(decoder, 0))
 		return NULL;
 
-	uint64_t seam = ops->stream_size(decoder, 0) * share / (UINT8_MAX + 1);
-	struct signature of_reader, of_worker;
-	struct flow_writer *reader = walk_to_seam(decoder, 0, seam, &of_reader);
-	struct flow_writer *worker = walk_to_seam(decoder, seam, seam, &of_worker);
+	/* The second seam shows whether a walker that was joined is fit to go on from. */
+	uint64_t size = ops->stream_size(decoder, 0), seam = size * share / (UINT8_MAX + 1);
+	const uint64_t none[] = {UINT64_MAX}, two[] = {seam, (seam + size) / 2, UINT64_MAX};
 
-	if (of_reader.count && !memcmp(&of_reader, &of_worker, sizeof(of_reader)))
-		REQUIRE(digest_walk(ops, reader).value == digest_walk(ops, worker).value);
-	ops->close(reader);
-	ops->close(worker);
+	REQUIRE(digest_with_seams(session, two) == digest_with_seams(session, none));
 	return NULL;
 }

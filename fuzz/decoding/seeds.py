@@ -9,12 +9,12 @@ from kit import asm, etm, etm3, etm_random, etm_recording, pt, pt_random, pt_rec
 from kit.etm import Cause, Isa
 
 DUMP, SCRIPT, COUNT, REPORT, EXPORT, CUT, JOIN = 0, 1, 3, 4, 5, 6, 7
-MIDDLE, WITH_THREADS = 0x6a, 0xff
+MIDDLE, WITH_THREADS, WITH_CYCLES = 0x6a, 0xff, 2
 # Each is a use, its variant and a window of time.
 USES = [(DUMP, 0, 0), *((SCRIPT, variant, 0) for variant in range(16)), (SCRIPT, 16, MIDDLE),
         (COUNT, 0, 0), (COUNT, 7, 0), (COUNT, 0, MIDDLE), (REPORT, 0, 0), (REPORT, 2, MIDDLE),
         *((EXPORT, variant, 0) for variant in range(3)), (CUT, 0, 0), (CUT, WITH_THREADS, 0),
-        (JOIN, 100, 0), (JOIN, 161, 0)]
+        (CUT, WITH_THREADS, MIDDLE), (JOIN, 100, 0), (JOIN, 161, 0)]
 PROTOCOLS = ["etm3", "ptm", "etm4", "ete"]
 UNFRAMED, IN_MEMORY, THROUGH_PORT = range(3)
 
@@ -31,7 +31,8 @@ def with_uses(cases: list[Case]) -> Iterator[bytes]:
     """Each case is cut and joined, and has a share of the other uses."""
     others = itertools.cycle(USES)
     for case in cases:
-        for use in [(CUT, 0, 0), (JOIN, 128, 0), *itertools.islice(others, 11)]:
+        for use in [(CUT, 0, 0), (JOIN, 128, 0), (JOIN, 64 | WITH_CYCLES, 0),
+                    *itertools.islice(others, 11)]:
             yield as_input(use, case)
 
 
@@ -67,6 +68,7 @@ def rare_pt_packets(folder: Path) -> Case:
 
 def pt_cases(folder: Path) -> Iterator[Case]:
     configs = [pt_recording.Config(tsc=False), pt_recording.Config(return_compression=False),
+               pt_recording.Config(mtc=True, mtc_period=2),
                pt_recording.Config(cyc=True), pt_recording.Config(cyc=True, mtc=True, mtc_period=2)]
     for seed, config in enumerate(configs):
         program = pt_random.RandomProgram(seed, functions=5, size=10)

@@ -5,11 +5,19 @@
 #include "input/perf/injected.h"
 #include "protocol/protocols.h"
 
+/* A sparse clock lags by one reading, and a branch can take its time from the flow after it. */
+enum {
+	READINGS_TO_LEAVE = 3
+};
+
 struct stream_progress {
-	/* The last two readings of its clock, as a sparse one lags by one. */
-	uint64_t last_ns, settled_ns;
-	/* The windows that it has been sent to. */
-	size_t windows_sought;
+	/* The first window that it is not yet past, and the windows that it has been sent to. */
+	size_t window, windows_sought;
+	/* How many readings of its clock in a row lie beyond that window, and the least of them. */
+	unsigned readings_beyond;
+	uint64_t beyond_ns;
+	/* The workers take it to the windows. */
+	bool is_cut;
 	/* For the meter: the bytes that the pass is yet to read. */
 	uint64_t start, end;
 };
@@ -208,27 +216,44 @@ static struct hwt_error *set_windows(struct session *session)
 	return error;
 }
 
-/* Windows seek, cycles add up from the start, and the rest are not worth the trouble. */
+/* Quick decoding has too little to do, and the log is written as the packets are read. */
 static bool can_cut(const struct session *session)
 {
-	const struct decode_options *options = &session->inputs.options;
+	return session->decoder->chunk_ops && !session->inputs.options.quick && !session->log.lines;
+}
 
-	return session->decoder->chunk_ops && !session->windows.count && !options->cycle_marks &&
-	       !options->quick && !session->log.lines;
+/* The other streams seek between any two batches, which are the same as nothing cuts them. */
+static bool workers_seek_in(const struct session *session, size_t stream)
+{
+	return session->workers && session->decoder->chunk_ops->can_cut(session->decoder, stream);
+}
+
+static struct hwt_error *head_for(struct session *session, size_t stream, size_t window)
+{
+	return workers_head_for(session->workers, stream, session->windows.items[window].first,
+				session->windows.items[window].last);
 }
 
 static struct hwt_error *share_work(struct session *session)
 {
 	const struct work_options *work = &session->selection.work;
+	struct work_needs needs = {session->inputs.options.cycle_marks, session->windows.count};
 
-	if (!can_cut(session) && work->shard.count)
+	if (work->shard.count && (!can_cut(session) || needs.windows || needs.cycles))
 		return error_new(HWT_ERROR_USAGE, "this decode cannot be cut into shards");
 	if (work->jobs > 1 && !(session->pool = pool_new(session->graph, work->jobs)))
 		return error_no_memory();
-	if (!can_cut(session) || (work->jobs <= 1 && !work->shard.count && !work->chunk_size))
+	/* One thread must skip just what many would, so windows always take workers. */
+	if (!can_cut(session) ||
+	    (work->jobs <= 1 && !work->shard.count && !work->chunk_size && !needs.windows))
 		return NULL;
-	session->workers = workers_new(session->decoder, session->graph, session->pool, work);
-	return session->workers ? NULL : error_no_memory();
+	session->workers = workers_new(session->decoder, session->pool, work, needs);
+
+	struct hwt_error *error = session->workers ? NULL : error_no_memory();
+	for (size_t i = 0; !error && needs.windows && i < session->decoder->stream_count; i++)
+		if (workers_seek_in(session, i))
+			error = head_for(session, i, 0);
+	return error;
 }
 
 struct hwt_error *session_rewind(struct session *session)
@@ -255,45 +280,95 @@ struct hwt_error *session_select(struct session *session, const struct selection
 	return error ? error : session_rewind(session);
 }
 
-static void note_progress(struct stream_progress *progress, const struct batch *batch)
+/* A fine clock's estimates can run ahead of it. */
+static bool is_reading(const struct session *session, const struct mark *mark)
 {
+	return mark_has_time(mark) &&
+	       (mark->kind == MARK_TIME || session->decoder->has_sparse_time);
+}
+
+/*
+ * Time only goes forward, so only the next window needs looking at. The flow ends at the very mark
+ * that leaves the last one behind, as the end of a batch depends on how the stream was cut.
+ */
+static void pass_windows(const struct session *session, struct stream_progress *progress,
+			 struct batch *batch)
+{
+	const windows_t *windows = &session->windows;
+
 	vector_for_each(mark, &batch->marks) {
-		if (!mark_has_time(mark))
+		if (!is_reading(session, mark))
 			continue;
-		progress->settled_ns = MIN(progress->last_ns, mark->time.ns);
-		progress->last_ns = mark->time.ns;
+		if (mark->time.ns <= windows->items[progress->window].last) {
+			progress->readings_beyond = 0;
+			continue;
+		}
+		if (!progress->readings_beyond++ || mark->time.ns < progress->beyond_ns)
+			progress->beyond_ns = mark->time.ns;
+		if (progress->readings_beyond < READINGS_TO_LEAVE)
+			continue;
+
+		progress->readings_beyond = 0;
+		progress->window = windows_next(windows, progress->beyond_ns);
+		if (progress->window == windows->count) {
+			batch->steps.count = mark->position;
+			batch->marks.count = mark + 1 - batch->marks.items;
+			batch->taken = batch_count_taken(batch, 0, batch->steps.count);
+			return;
+		}
 	}
 }
 
-/* Time only goes forward, so only the next window needs looking at. */
-static struct hwt_error *next_batch_near_window(struct session *session, size_t stream,
-						struct batch *batch)
+static struct hwt_error *seek_with_workers(struct session *session, size_t stream,
+					   struct batch *batch)
+{
+	struct hwt_error *error = workers_next_batch(session->workers, stream, batch);
+
+	while (!error && workers_is_paused(session->workers, stream)) {
+		error = head_for(session, stream, session->progress[stream].window);
+		if (!error)
+			error = workers_next_batch(session->workers, stream, batch);
+	}
+	return error;
+}
+
+static struct hwt_error *seek_alone(struct session *session, size_t stream, struct batch *batch)
 {
 	struct decoder *decoder = session->decoder;
 	struct stream_progress *progress = &session->progress[stream];
-	size_t next = windows_next(&session->windows, progress->settled_ns);
 
-	if (next == session->windows.count) {
+	batch->follows_seek =
+		progress->window >= progress->windows_sought &&
+		decoder->ops->seek(decoder, stream, session->windows.items[progress->window].first);
+	progress->windows_sought = progress->window + 1;
+	return decoder->ops->next_batch(decoder, stream, batch);
+}
+
+static struct hwt_error *next_batch_near_window(struct session *session, size_t stream,
+						struct batch *batch)
+{
+	struct stream_progress *progress = &session->progress[stream];
+
+	if (progress->window == session->windows.count) {
 		batch->steps.count = batch->marks.count = 0;
 		return NULL;
 	}
 	batch->needs_time_marks = true;
-	batch->follows_seek =
-		next >= progress->windows_sought &&
-		decoder->ops->seek(decoder, stream, session->windows.items[next].first);
-	progress->windows_sought = MAX(progress->windows_sought, next + 1);
 
-	struct hwt_error *error = decoder->ops->next_batch(decoder, stream, batch);
-	note_progress(progress, batch);
+	struct hwt_error *error = progress->is_cut ? seek_with_workers(session, stream, batch)
+						   : seek_alone(session, stream, batch);
+	pass_windows(session, progress, batch);
+	if (progress->is_cut && progress->window == session->windows.count)
+		workers_end_stream(session->workers, stream);
 	return error;
 }
 
 static struct hwt_error *decode_batch(struct session *session, size_t stream, struct batch *batch)
 {
-	if (session->workers)
-		return workers_next_batch(session->workers, stream, batch);
 	if (session->windows.count)
 		return next_batch_near_window(session, stream, batch);
+	if (session->workers)
+		return workers_next_batch(session->workers, stream, batch);
 	return session->decoder->ops->next_batch(session->decoder, stream, batch);
 }
 
@@ -305,6 +380,7 @@ static bool begin_pass(struct session *session)
 	for (size_t i = 0; session->progress && decoder->chunk_ops && i < decoder->stream_count;
 	     i++) {
 		struct stream_progress *left = &session->progress[i];
+		left->is_cut = workers_seek_in(session, i);
 		left->end = decoder->chunk_ops->stream_size(decoder, i);
 		if (session->workers)
 			workers_narrow(session->workers, i, &left->start, &left->end);

@@ -1,250 +1,227 @@
 #include "decode/workers.h"
 
-#include "protocol/chunks.h"
+#include "decode/chunk.h"
 
 enum {
-	/* Much longer than the way between two sync points, which each chunk decodes twice. */
-	USUAL_CHUNK_SIZE = 256 << 10,
-	/* With more slots than this, chunks are shorter, so that their flow still fits. */
-	ROOMY_SLOTS = 12,
 	/*
-	 * The memory for the flow in all slots. A chunk that outgrows its share is left to the
-	 * reader.
+	 * Each chunk decodes the way between two sync points twice, so longer is better. But its
+	 * flow has to fit in memory, and only the first chunks tell how much a byte of trace makes.
 	 */
-	FLOW_BUDGET = 48 << 20,
-	MAX_SLOTS = 32,
-	MAX_BATCHES = 256,
-};
-
-struct stream_chunk {
-	struct job job;
-	const struct workers *workers;
-	bool is_in_use;
-	size_t stream;
-	uint64_t index;
-	/* NULL if the work failed. */
-	struct flow_writer *walker;
-	struct signature signature;
-	/* The walker's count at the seam. */
-	uint64_t instructions;
-	/* Their memory stays with the slot. */
-	struct batch batches[MAX_BATCHES];
-	size_t count, given;
+	LEAST_CHUNK_SIZE = 4 << 10,
+	FIRST_CHUNK_SIZE = 24 << 10,
+	MOST_CHUNK_SIZE = 256 << 10,
+	/* The memory for the flow in all slots, and in one. Fresh pages cost more than a warm-up.
+	 */
+	FLOW_BUDGET = 64 << 20,
+	MOST_SLOT_MEMORY = 6 << 20,
+	MAX_SLOTS = 40,
+	/* So many streams with work to give are compared for the next chunk. */
+	MOST_RIVALS = 64,
 };
 
 struct stream_lane {
-	/* The shard's bytes. Chunk `n` begins at the first sync point past `n` chunk sizes. */
-	uint64_t start, end, chunks;
-	/* It ends at a seam, and not with the stream. */
+	struct shard_part part;
+	/* Where the chunks end. It is a seam if `is_cut_short`, and else the stream's end. */
+	uint64_t stop;
 	bool is_cut_short;
-	/* The chunks that the reader has come to, and that it or a worker has taken on. */
+	/* The offsets up to which the reader has come, and it or a worker has taken the trace on.
+	 */
 	uint64_t entered, claimed;
 
+	/* The last time of the window that it heads for, and the first guess at where that is. */
+	uint64_t window_last, window_end;
+
 	struct flow_writer *walker;
-	struct stream_chunk *playing;
+	struct chunk_slot *playing;
 	/* What is added to a walker's count of instructions to give the stream's. */
 	uint64_t offset;
-	bool is_warming_up, has_ended;
+	bool has_begun, is_warming_up, has_skipped, is_paused, has_ended;
+};
+
+struct chunk_slot {
+	struct stream_chunk chunk;
+	bool is_in_use;
 };
 
 struct workers {
 	const struct decoder *decoder;
 	const struct chunk_ops *ops;
-	struct graph *graph;
+	struct work_needs needs;
 	uint64_t chunk_size;
+	bool has_fixed_size;
 	struct stream_lane *lanes;
 	struct shard_edges edges;
+	uint64_t joined_bytes;
 
 	/* NULL on one thread, which has no slots. */
 	struct pool *pool;
-	struct stream_chunk *slots;
+	struct chunk_slot *slots;
 	size_t slot_count;
 	/* The stream that the reader was last in. */
 	size_t focus;
 };
 
-static uint64_t seam_before(const struct workers *workers, const struct stream_lane *lane,
-			    uint64_t index)
+static uint64_t seam_at(const struct stream_lane *lane, uint64_t offset)
 {
-	if (index < lane->chunks)
-		return lane->start + index * workers->chunk_size;
-	return lane->is_cut_short ? lane->end : UINT64_MAX;
+	if (offset < lane->stop)
+		return offset;
+	return lane->is_cut_short ? lane->stop : UINT64_MAX;
 }
 
-/* A walker at the first sync point beyond an offset, or at the stream's end. NULL if that fails. */
-static struct flow_writer *open_at(const struct workers *workers, struct graph *graph,
-				   size_t stream, uint64_t offset, struct batch *scratch)
+/* Takes on the lane's next chunk, and returns the offset at which that ends. */
+static uint64_t claim(const struct workers *workers, struct stream_lane *lane)
 {
-	struct flow_writer *walker = workers->ops->open(workers->decoder, stream, offset);
-	struct hwt_error *error = NULL;
-	if (!walker)
-		return NULL;
-
-	walker->graph = graph;
-	walker->seam = offset;
-	while (offset && !(error = workers->ops->walk(walker, scratch)) &&
-	       !flow_is_at_seam(walker) && !batch_is_empty(scratch))
-		;
-	if (!error)
-		return walker;
-	error_free(error);
-	workers->ops->close(walker);
-	return NULL;
+	lane->claimed += MIN(workers->chunk_size, lane->stop - MIN(lane->claimed, lane->stop));
+	return lane->claimed;
 }
 
-static size_t batch_memory(const struct batch *batch)
+/*
+ * Of the streams that are being read, the one whose reader is closest to running out of chunks.
+ * Without any, the next one to be read. NULL if all the trace has been taken on.
+ */
+static struct stream_lane *neediest_lane(struct workers *workers)
 {
-	return batch->steps.capacity * sizeof(step_t) +
-	       batch->marks.capacity * sizeof(struct mark) +
-	       (batch->times.offsets ? batch->steps.capacity * sizeof(uint32_t) : 0);
-}
+	size_t count = workers->decoder->stream_count, rivals = 0;
+	struct stream_lane *best = NULL;
 
-static void decode_chunk(struct job *job, struct graph *graph, size_t thread)
-{
-	struct stream_chunk *chunk = (struct stream_chunk *)job;
-	const struct workers *workers = chunk->workers;
-	const struct stream_lane *lane = &workers->lanes[chunk->stream];
-	struct flow_writer *walker =
-		open_at(workers, graph, chunk->stream, seam_before(workers, lane, chunk->index),
-			chunk->batches);
-
-	(void)thread;
-	chunk->walker = walker;
-	chunk->count = chunk->given = 0;
-	if (!walker)
-		return;
-	signature_take(&chunk->signature, workers->ops, walker);
-	chunk->instructions = flow_instructions(walker);
-	walker->seam = seam_before(workers, lane, chunk->index + 1);
-
-	size_t memory = 0, share = FLOW_BUDGET / workers->slot_count;
-	while (chunk->count < MAX_BATCHES && memory < share && !flow_is_at_seam(walker)) {
-		struct hwt_error *error = workers->ops->walk(walker, &chunk->batches[chunk->count]);
-		if (error) {
-			/* The reader will meet it too, and report it. */
-			error_free(error);
-			workers->ops->close(walker);
-			chunk->walker = NULL;
-		}
-		if (error || batch_is_empty(&chunk->batches[chunk->count]))
-			return;
-		memory += batch_memory(&chunk->batches[chunk->count++]);
-	}
-	for (size_t i = chunk->count; memory >= share && i < MAX_BATCHES; i++)
-		batch_free(&chunk->batches[i]);
-}
-
-static struct stream_chunk *find_chunk(struct workers *workers, size_t stream, uint64_t index)
-{
-	for (size_t i = 0; i < workers->slot_count; i++) {
-		struct stream_chunk *chunk = &workers->slots[i];
-		if (chunk->is_in_use && chunk->stream == stream && chunk->index == index)
-			return chunk;
-	}
-	return NULL;
-}
-
-/* Gives a slot the next chunk of the stream that is being read, or else of one after it. */
-static bool claim(struct workers *workers, struct stream_chunk *chunk)
-{
-	size_t count = workers->decoder->stream_count;
-
-	for (size_t i = 0; i < count; i++) {
-		size_t stream = (workers->focus + i) % count;
-		struct stream_lane *lane = &workers->lanes[stream];
-		if (lane->claimed >= lane->chunks)
+	for (size_t i = 0; i < count && rivals < MOST_RIVALS; i++) {
+		struct stream_lane *lane = &workers->lanes[(workers->focus + i) % count];
+		if (lane->claimed >= lane->stop)
 			continue;
-		chunk->job.run = decode_chunk;
-		chunk->workers = workers;
-		chunk->is_in_use = true;
-		chunk->stream = stream;
-		chunk->index = lane->claimed++;
-		pool_submit(workers->pool, &chunk->job);
-		return true;
+		rivals++;
+		if (!best || (lane->has_begun &&
+			      (!best->has_begun ||
+			       lane->claimed - lane->entered < best->claimed - best->entered)))
+			best = lane;
 	}
-	return false;
+	return best;
+}
+
+static void submit(struct workers *workers, struct chunk_slot *slot, struct stream_lane *lane)
+{
+	struct stream_chunk *chunk = &slot->chunk;
+
+	slot->is_in_use = true;
+	chunk->job.run = chunk_decode;
+	chunk->decoder = workers->decoder;
+	chunk->stream = lane - workers->lanes;
+	chunk->from = lane->claimed;
+	chunk->to = seam_at(lane, claim(workers, lane));
+	chunk->most_memory = MIN(FLOW_BUDGET / workers->slot_count, MOST_SLOT_MEMORY);
+	chunk->counts_cycles = workers->needs.cycles;
+	chunk->needs_time_marks = workers->needs.windows;
+	pool_submit(workers->pool, &chunk->job);
 }
 
 static void fill_slots(struct workers *workers)
 {
-	for (size_t i = 0; i < workers->slot_count; i++)
-		if (!workers->slots[i].is_in_use && !claim(workers, &workers->slots[i]))
+	for (size_t i = 0; i < workers->slot_count; i++) {
+		if (workers->slots[i].is_in_use)
+			continue;
+
+		struct stream_lane *lane = neediest_lane(workers);
+		if (!lane)
 			return;
+		submit(workers, &workers->slots[i], lane);
+	}
 }
 
-static void release(struct workers *workers, struct stream_chunk *chunk)
+static void release(struct workers *workers, struct chunk_slot *slot)
 {
-	pool_cancel(workers->pool, &chunk->job);
-	if (chunk->walker)
-		workers->ops->close(chunk->walker);
-	chunk->walker = NULL;
-	chunk->is_in_use = false;
+	pool_cancel(workers->pool, &slot->chunk.job);
+	chunk_drop(&slot->chunk);
+	slot->is_in_use = false;
 }
 
-/* Comes to the stream's next chunk. Returns it once its worker is done, or NULL if it has none. */
-static struct stream_chunk *enter_chunk(struct workers *workers, size_t stream)
+/* The stream's earliest chunk that has a slot, or NULL. */
+static struct chunk_slot *first_slot(struct workers *workers, size_t stream)
+{
+	struct chunk_slot *first = NULL;
+
+	for (size_t i = 0; i < workers->slot_count; i++) {
+		struct chunk_slot *slot = &workers->slots[i];
+		if (slot->is_in_use && slot->chunk.stream == stream &&
+		    (!first || slot->chunk.from < first->chunk.from))
+			first = slot;
+	}
+	return first;
+}
+
+/* Comes to the stream's next chunk. Returns its slot, or NULL if it is the reader's own. */
+static struct chunk_slot *enter_chunk(struct workers *workers, size_t stream)
 {
 	struct stream_lane *lane = &workers->lanes[stream];
-	struct stream_chunk *chunk = find_chunk(workers, stream, lane->entered++);
+	struct chunk_slot *slot = first_slot(workers, stream);
+	uint64_t synced_at = lane->walker->synced_at;
 
-	/* Where sync points are far apart, the reader has passed chunks that none need take on. */
-	uint64_t passed = (lane->walker->synced_at - MIN(lane->start, lane->walker->synced_at)) /
-			  workers->chunk_size;
-	lane->claimed = MAX(lane->claimed, MAX(lane->entered, passed));
-	workers->focus = stream;
-	/* The reader's own walker does it for less, as it needs no warm-up and no memory. */
-	if (chunk && pool_reader_works(workers->pool) &&
-	    pool_withdraw(workers->pool, &chunk->job)) {
-		release(workers, chunk);
-		chunk = NULL;
+	if (slot && slot->chunk.from == lane->entered) {
+		lane->entered = MIN(slot->chunk.to, lane->stop);
+	} else {
+		lane->entered = slot ? slot->chunk.from : claim(workers, lane);
+		slot = NULL;
 	}
-	fill_slots(workers);
-	if (chunk)
-		pool_finish(workers->pool, &chunk->job);
-	return chunk;
+	lane->walker->seam = seam_at(lane, lane->entered);
+	/* Where sync points are far apart, the reader has passed chunks that none need take on. */
+	if (synced_at)
+		lane->claimed = MAX(lane->claimed, MIN(synced_at - 1, lane->stop));
+	return slot;
 }
 
-static bool goes_on_from(const struct workers *workers, const struct stream_chunk *chunk,
-			 const struct flow_writer *walker)
+/* Aims at two thirds of a slot's memory, as some stretches of trace make more flow than others. */
+static void adapt_chunk_size(struct workers *workers, const struct stream_chunk *chunk,
+			     uint64_t bytes)
 {
-	struct signature signature;
+	if (workers->has_fixed_size || !bytes || !chunk->memory)
+		return;
 
-	signature_take(&signature, workers->ops, walker);
-	return chunk->walker && !memcmp(&signature, &chunk->signature, sizeof(signature));
-}
-
-static void adopt(struct workers *workers, struct stream_lane *lane, struct stream_chunk *chunk)
-{
-	lane->offset += flow_instructions(lane->walker) - chunk->instructions;
-	workers->ops->close(lane->walker);
-	lane->walker = chunk->walker;
-	lane->walker->graph = workers->graph;
-	lane->playing = chunk;
-	chunk->walker = NULL;
+	uint64_t fitting = MIN(bytes, UINT32_MAX) * (chunk->most_memory * 2 / 3) / chunk->memory;
+	uint64_t size = MIN(fitting, workers->chunk_size + workers->chunk_size / 4);
+	workers->chunk_size = MIN(MAX(size, LEAST_CHUNK_SIZE), MOST_CHUNK_SIZE);
 }
 
 static void cross_seam(struct workers *workers, size_t stream)
 {
 	struct stream_lane *lane = &workers->lanes[stream];
-	struct stream_chunk *chunk = enter_chunk(workers, stream);
+	struct chunk_slot *slot = enter_chunk(workers, stream);
 
-	lane->walker->seam = seam_before(workers, lane, lane->entered);
-	if (chunk && goes_on_from(workers, chunk, lane->walker))
-		adopt(workers, lane, chunk);
-	else if (chunk)
-		release(workers, chunk);
+	workers->focus = stream;
+	/* The reader's own walker does it for less, as it needs no warm-up and no memory. */
+	if (slot && pool_reader_works(workers->pool) &&
+	    pool_withdraw(workers->pool, &slot->chunk.job)) {
+		release(workers, slot);
+		slot = NULL;
+	}
+	fill_slots(workers);
+	if (!slot)
+		return;
+
+	pool_finish(workers->pool, &slot->chunk.job);
+	if (!chunk_join(&slot->chunk, &lane->walker, &lane->offset)) {
+		release(workers, slot);
+		return;
+	}
+
+	uint64_t bytes = lane->walker->synced_at - slot->chunk.synced_at;
+	workers->joined_bytes += bytes;
+	adapt_chunk_size(workers, &slot->chunk, bytes);
+	lane->playing = slot;
 }
 
 static struct hwt_error *begin_lane(struct workers *workers, size_t stream)
 {
 	struct stream_lane *lane = &workers->lanes[stream];
+	/* Shards must agree on their edges, so this is no matter of the threads at hand. */
+	uint64_t lead = (workers->has_fixed_size ? workers->chunk_size : MOST_CHUNK_SIZE) / 8;
 
-	lane->walker =
-		shard_open_walker(workers->decoder, stream, lane->start, workers->chunk_size / 8);
+	if (!lane->walker)
+		lane->walker = shard_open_walker(workers->decoder, stream, lane->part.start, lead);
 	if (!lane->walker)
 		return error_no_memory();
-	lane->is_warming_up = lane->start > 0;
-	if (!lane->is_warming_up)
+	lane->has_begun = true;
+	lane->is_warming_up = lane->part.start > 0;
+	if (lane->has_skipped)
+		fill_slots(workers);
+	else if (!lane->is_warming_up)
 		cross_seam(workers, stream);
 	return NULL;
 }
@@ -259,78 +236,134 @@ static void end_warm_up(struct workers *workers, size_t stream)
 }
 
 /* Chunks past the end can have been taken on, as the last sync point may lie well before it. */
-static void end_lane(struct workers *workers, size_t stream)
+void workers_end_stream(struct workers *workers, size_t stream)
 {
 	struct stream_lane *lane = &workers->lanes[stream];
 
-	lane->entered = lane->claimed = lane->chunks;
-	for (size_t i = 0; i < workers->slot_count; i++)
-		if (workers->slots[i].is_in_use && workers->slots[i].stream == stream)
-			release(workers, &workers->slots[i]);
-	workers->ops->close(lane->walker);
+	lane->entered = lane->claimed = lane->stop;
+	for (struct chunk_slot *slot; (slot = first_slot(workers, stream));)
+		release(workers, slot);
+	if (lane->walker)
+		workers->ops->close(lane->walker);
 	lane->walker = NULL;
+	lane->playing = NULL;
+	lane->is_paused = false;
 	lane->has_ended = true;
 }
 
 static void play(struct workers *workers, struct stream_lane *lane, struct batch *batch)
 {
-	struct stream_chunk *chunk = lane->playing;
-
-	if (chunk->given == chunk->count) {
-		release(workers, chunk);
-		fill_slots(workers);
-		lane->playing = NULL;
+	if (chunk_play(&lane->playing->chunk, batch, lane->offset))
 		return;
-	}
-	struct batch spare = *batch;
-	*batch = chunk->batches[chunk->given];
-	chunk->batches[chunk->given++] = spare;
+	release(workers, lane->playing);
+	lane->playing = NULL;
+	fill_slots(workers);
 }
 
-static void shift_counts(struct batch *batch, uint64_t offset)
+static struct hwt_error *walk(struct workers *workers, size_t stream, struct batch *batch)
 {
-	batch->instructions += offset;
-	vector_for_each(mark, &batch->marks)
-		if (mark_has_instructions(mark))
-			mark->instructions += offset;
+	struct stream_lane *lane = &workers->lanes[stream];
+	struct hwt_error *error = workers->ops->walk(lane->walker, batch);
+
+	if (batch_is_empty(batch) && !flow_is_at_seam(lane->walker))
+		workers_end_stream(workers, stream);
+	batch_shift_counts(batch, lane->offset);
+	return error;
 }
 
 /* Can leave the batch empty though the stream goes on, as it does at the end of a chunk. */
 static struct hwt_error *advance(struct workers *workers, size_t stream, struct batch *batch)
 {
 	struct stream_lane *lane = &workers->lanes[stream];
-	struct hwt_error *error = NULL;
 
-	if (!lane->walker)
+	if (!lane->has_begun)
 		return begin_lane(workers, stream);
 	if (lane->playing) {
 		play(workers, lane, batch);
 	} else if (!flow_is_at_seam(lane->walker)) {
-		error = workers->ops->walk(lane->walker, batch);
-		if (batch_is_empty(batch) && !flow_is_at_seam(lane->walker))
-			end_lane(workers, stream);
+		return walk(workers, stream, batch);
 	} else if (lane->is_warming_up) {
 		if (shard_is_at_edge(lane->walker))
 			end_warm_up(workers, stream);
-	} else if (lane->entered < lane->chunks) {
+	} else if (lane->entered < lane->stop) {
 		cross_seam(workers, stream);
+	} else if (workers->needs.windows) {
+		lane->is_paused = true;
 	} else if (shard_is_at_edge(lane->walker)) {
 		workers->edges.end = shard_digest(workers->ops, lane->walker);
-		end_lane(workers, stream);
+		workers_end_stream(workers, stream);
 	}
-	shift_counts(batch, lane->offset);
-	return error;
+	return NULL;
 }
 
 struct hwt_error *workers_next_batch(struct workers *workers, size_t stream, struct batch *batch)
 {
+	struct stream_lane *lane = &workers->lanes[stream];
 	struct hwt_error *error = NULL;
 
 	batch->steps.count = batch->marks.count = batch->times.base = 0;
-	while (!error && batch_is_empty(batch) && !workers->lanes[stream].has_ended)
+	while (!error && batch_is_empty(batch) && !lane->has_ended && !lane->is_paused)
 		error = advance(workers, stream, batch);
-	batch->is_warm_up = workers->lanes[stream].is_warming_up && !batch_is_empty(batch);
+
+	bool has_flow = !batch_is_empty(batch);
+	batch->is_warm_up = lane->is_warming_up && has_flow;
+	batch->follows_seek = lane->has_skipped && has_flow;
+	lane->has_skipped &= !has_flow;
 	return error;
+}
+
+/* An offset a little before a time, or 0. */
+static struct hwt_error *locate(const struct workers *workers, size_t stream, uint64_t ns,
+				uint64_t *offset)
+{
+	struct flow_writer *scout = workers->ops->open(workers->decoder, stream, 0);
+	if (!scout)
+		return error_no_memory();
+
+	*offset = workers->ops->seek(scout, ns);
+	workers->ops->close(scout);
+	return NULL;
+}
+
+struct hwt_error *workers_head_for(struct workers *workers, size_t stream, uint64_t first_ns,
+				   uint64_t last_ns)
+{
+	struct stream_lane *lane = &workers->lanes[stream];
+
+	if (!lane->walker && !(lane->walker = workers->ops->open(workers->decoder, stream, 0)))
+		return error_no_memory();
+
+	uint64_t here = lane->walker->synced_at;
+	if (lane->is_paused && lane->window_last == last_ns) {
+		/* A guess that falls far short is made up for in ever longer strides. */
+		uint64_t size = workers->ops->stream_size(workers->decoder, stream);
+		lane->stop = here +
+			     MIN((here - MIN(lane->window_end, here)) / 2, size - MIN(here, size));
+	} else {
+		struct hwt_error *error = locate(workers, stream, last_ns, &lane->window_end);
+		if (error)
+			return error;
+
+		uint64_t landed = workers->ops->seek(lane->walker, first_ns);
+		lane->has_skipped |= landed != 0;
+		here = MAX(here, landed);
+		lane->window_last = last_ns;
+		lane->stop = lane->window_end = MAX(lane->window_end, here);
+	}
+	lane->entered = lane->claimed = here;
+	lane->is_cut_short = true;
+	lane->is_paused = false;
+	/* Only at the stream's very start can a worker stand where the reader does. */
+	if (here)
+		enter_chunk(workers, stream);
+	if (lane->has_begun)
+		fill_slots(workers);
+	return NULL;
+}
+
+bool workers_is_paused(const struct workers *workers, size_t stream)
+{
+	return workers->lanes[stream].is_paused;
 }
 
 struct shard_edges workers_edges(const struct workers *workers)
@@ -338,7 +371,12 @@ struct shard_edges workers_edges(const struct workers *workers)
 	return workers->edges;
 }
 
-/* Returns the count of chunks. */
+uint64_t workers_joined_bytes(const struct workers *workers)
+{
+	return workers->joined_bytes;
+}
+
+/* Returns about how many chunks there are. A stream that cannot be cut is one. */
 static uint64_t lay_lanes(struct workers *workers, struct shard shard)
 {
 	struct shard_span span = shard_span(shard, workers->decoder);
@@ -346,48 +384,44 @@ static uint64_t lay_lanes(struct workers *workers, struct shard shard)
 
 	for (size_t i = 0; i < workers->decoder->stream_count; i++) {
 		struct shard_part part = shard_next_part(&span, workers->decoder, i);
-		uint64_t size = MAX(part.end - part.start, 1);
-		workers->lanes[i] = (struct stream_lane){
-			.start = part.start,
-			.end = part.end,
-			.chunks = part.exists ? (size - 1) / workers->chunk_size + 1 : 0,
+		struct stream_lane *lane = &workers->lanes[i];
+
+		*lane = (struct stream_lane){
+			.part = part,
 			.is_cut_short = part.is_cut_short,
+			.entered = part.start,
+			.claimed = part.start,
 			.has_ended = !part.exists,
 		};
-		chunks += workers->lanes[i].chunks;
+		if (!part.exists)
+			continue;
+		/* With windows, nothing is taken on until it is known to be near one. */
+		lane->stop = workers->needs.windows ? 0 : MAX(part.end, 1);
+		chunks += (MAX(part.end - part.start, 1) - 1) / workers->chunk_size + 1;
 	}
 	return chunks;
 }
 
 void workers_narrow(const struct workers *workers, size_t stream, uint64_t *start, uint64_t *end)
 {
-	const struct stream_lane *lane = &workers->lanes[stream];
+	const struct shard_part *part = &workers->lanes[stream].part;
 
-	if (!lane->chunks) {
+	if (!part->exists) {
 		*end = *start;
-	} else if (lane->end) {
-		*start = lane->start;
-		*end = lane->end;
+	} else if (part->end) {
+		*start = part->start;
+		*end = part->end;
 	}
 }
 
-static size_t slots_for(size_t helpers)
+/* One for each thread, one that the reader plays, and some so that a slow chunk holds none up. */
+static size_t slots_for(size_t threads)
 {
-	return MIN(3 * helpers + 3, MAX_SLOTS);
+	return MIN(threads + threads / 2 + 2, MAX_SLOTS);
 }
 
-/* Shards are cut by bytes and not by chunks, so they need not agree on this size. */
-static uint64_t chunk_size_for(const struct work_options *options)
-{
-	size_t slots = slots_for(MAX(options->jobs, 1) - 1);
-
-	if (options->chunk_size)
-		return options->chunk_size;
-	return (uint64_t)USUAL_CHUNK_SIZE * ROOMY_SLOTS / MAX(slots, ROOMY_SLOTS);
-}
-
-struct workers *workers_new(const struct decoder *decoder, struct graph *graph, struct pool *pool,
-			    const struct work_options *options)
+struct workers *workers_new(const struct decoder *decoder, struct pool *pool,
+			    const struct work_options *options, struct work_needs needs)
 {
 	struct workers *workers = malloc(sizeof(*workers));
 	if (!workers)
@@ -396,8 +430,9 @@ struct workers *workers_new(const struct decoder *decoder, struct graph *graph, 
 	*workers = (struct workers){
 		.decoder = decoder,
 		.ops = decoder->chunk_ops,
-		.graph = graph,
-		.chunk_size = chunk_size_for(options),
+		.needs = needs,
+		.chunk_size = options->chunk_size ? options->chunk_size : FIRST_CHUNK_SIZE,
+		.has_fixed_size = options->chunk_size,
 		.lanes = calloc(decoder->stream_count + 1, sizeof(struct stream_lane)),
 		.pool = pool,
 	};
@@ -406,7 +441,7 @@ struct workers *workers_new(const struct decoder *decoder, struct graph *graph, 
 		return NULL;
 	}
 	uint64_t chunks = lay_lanes(workers, options->shard);
-	size_t slots = pool && chunks > 1 ? slots_for(MIN(pool_size(pool), chunks) - 1) : 0;
+	size_t slots = pool && chunks > 1 ? slots_for(MIN(pool_size(pool), chunks)) : 0;
 
 	/* Without slots, the reader does all the work. */
 	workers->slots = slots ? calloc(slots, sizeof(*workers->slots)) : NULL;
@@ -420,11 +455,10 @@ void workers_free(struct workers *workers)
 		return;
 
 	for (size_t i = 0; i < workers->slot_count; i++)
-		pool_withdraw(workers->pool, &workers->slots[i].job);
+		pool_withdraw(workers->pool, &workers->slots[i].chunk.job);
 	for (size_t i = 0; i < workers->slot_count; i++) {
 		release(workers, &workers->slots[i]);
-		for (size_t j = 0; j < MAX_BATCHES; j++)
-			batch_free(&workers->slots[i].batches[j]);
+		chunk_free_batches(&workers->slots[i].chunk);
 	}
 	for (size_t i = 0; i < workers->decoder->stream_count; i++)
 		if (workers->lanes[i].walker)

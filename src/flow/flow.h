@@ -101,7 +101,7 @@ enum mark_kind {
 	MARK_GAP,
 	/*
 	 * The payload is the cycles so far, and the flags are of enum cycles_flag. Only if asked
-	 * for. On Arm, `to` is the instructions so far.
+	 * for.
 	 */
 	MARK_CYCLES,
 	/* What follows ran in `context`. */
@@ -134,6 +134,8 @@ enum cycles_flag {
 	CYCLES_EXACT = 1 << 1,
 	/* It held here, at a place that has no sample with cycles. */
 	CYCLES_SETTLED = 1 << 2,
+	/* It follows the instructions that it covers, whose count is `to`. Only on Arm. */
+	CYCLES_LAG = 1 << 3,
 };
 
 enum other_detail {

@@ -10,7 +10,7 @@
 #include "flow/flow_writer.h"
 
 enum {
-	SIGNATURE_WORDS = 48
+	SIGNATURE_WORDS = 56
 };
 
 /* All of a walker's state that has a bearing on its flow. It starts zeroed. */
@@ -44,7 +44,17 @@ struct chunk_ops {
 	struct flow_writer *(*open)(const struct decoder *decoder, size_t stream, uint64_t offset);
 	/* An empty batch is the end, unless the walker is at its seam. */
 	struct hwt_error *(*walk)(struct flow_writer *walker, struct batch *batch);
+	/* As a decoder's seek(). Gives the offset that it has skipped to, or else 0. */
+	uint64_t (*seek)(struct flow_writer *walker, uint64_t ns);
 	void (*sign)(const struct flow_writer *walker, struct signature *signature);
+	/*
+	 * Cycles add up from the stream's start, so no signature has their count. A worker restarts
+	 * it at the seam. carry_cycles() then makes the count, and the marks in the batches since,
+	 * go on from those of an earlier walker with the same signature. False if it cannot.
+	 */
+	void (*restart_cycles)(struct flow_writer *walker);
+	bool (*carry_cycles)(struct flow_writer *walker, const struct flow_writer *earlier,
+			     struct batch *const *batches, size_t count);
 	void (*close)(struct flow_writer *walker);
 };
 

@@ -112,9 +112,9 @@ static struct hwt_error *jump(struct stream_state *state)
 	return error;
 }
 
-static bool seek(struct decoder *base, size_t stream, uint64_t ns)
+static uint64_t seek_walker(struct flow_writer *flow, uint64_t ns)
 {
-	struct stream_state *state = &((struct etm_decoder *)base)->states[stream];
+	struct stream_state *state = CONTAINER_OF(flow, struct stream_state, path.flow);
 	const struct etm_path *path = &state->path;
 	const struct etm_fragment *first = path->stream->fragments.items,
 				  *end = first + path->stream->fragments.count;
@@ -125,7 +125,14 @@ static bool seek(struct decoder *base, size_t stream, uint64_t ns)
 		place = state->walker->cursor.unframer;
 	if (place.fragment < end && etm_seek(&place, end, &path->setup->clock, ns))
 		state->sought = place;
-	return state->sought.fragment;
+	if (!state->sought.fragment)
+		return 0;
+	return MAX(state->sought.fragment->stream_offset + state->sought.position, 1);
+}
+
+static bool seek(struct decoder *base, size_t stream, uint64_t ns)
+{
+	return seek_walker(&((struct etm_decoder *)base)->states[stream].path.flow, ns);
 }
 
 static struct hwt_error *walk(struct flow_writer *flow, struct batch *batch)
@@ -208,8 +215,28 @@ static void sign(const struct flow_writer *flow, struct signature *signature)
 	SIGN(signature, cursor->unframer.position, cursor->end - cursor->next,
 	     cursor->unframer.current_id, parser->addresses[0], parser->addresses[1],
 	     parser->addresses[2], parser->timestamp, cursor->last_stamp, parser->is_64_bit);
+	if (path->setup->inputs.options.cycle_marks)
+		SIGN(signature, parser->cycle_threshold);
 	SIGN(signature, walker->synchronized, walker->knows_context, walker->is_64_bit,
 	     walker->last_was_thumb, walker->incomplete.type, walker->returns.count);
+}
+
+static void restart_cycles(struct flow_writer *flow)
+{
+	CONTAINER_OF(flow, struct etm_path, flow)->cycles = 0;
+}
+
+static bool carry_cycles(struct flow_writer *flow, const struct flow_writer *earlier,
+			 struct batch *const *batches, size_t count)
+{
+	uint64_t cycles = CONTAINER_OF(earlier, struct etm_path, flow)->cycles;
+
+	CONTAINER_OF(flow, struct etm_path, flow)->cycles += cycles;
+	for (size_t i = 0; i < count; i++)
+		vector_for_each(mark, &batches[i]->marks)
+			if (mark->kind == MARK_CYCLES)
+				mark->payload += cycles;
+	return true;
 }
 
 static void close_walker(struct flow_writer *flow)
@@ -220,8 +247,17 @@ static void close_walker(struct flow_writer *flow)
 	free(state);
 }
 
-static const struct chunk_ops chunk_ops = {stream_size, can_cut, open_walker,
-					   walk,	sign,	 close_walker};
+static const struct chunk_ops chunk_ops = {
+	.stream_size = stream_size,
+	.can_cut = can_cut,
+	.open = open_walker,
+	.walk = walk,
+	.seek = seek_walker,
+	.sign = sign,
+	.restart_cycles = restart_cycles,
+	.carry_cycles = carry_cycles,
+	.close = close_walker,
+};
 
 static uint64_t record_order(const struct decoder *base, moment_t record)
 {

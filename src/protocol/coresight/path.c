@@ -452,6 +452,7 @@ void etm_path_count_cycles(struct etm_path *path, uint32_t cycles)
 
 	struct mark *mark = flow_mark(&path->flow, MARK_CYCLES);
 	mark->payload = path->cycles += cycles;
+	mark->flags = CYCLES_LAG;
 	mark->to = flow_instructions(&path->flow);
 }
 

@@ -173,6 +173,7 @@ static void sign(const struct flow_writer *flow, struct signature *signature)
 {
 	const struct pt_walker *walker = CONTAINER_OF(flow, struct pt_walker, flow);
 	const struct pt_timing *timing = &walker->timing;
+	const struct pt_cycles *cycles = &walker->cycles;
 	uint64_t instructions = flow_instructions(flow);
 
 	SIGN(signature, walker->state, walker->last_ip, walker->enabled, walker->overflowed,
@@ -187,6 +188,9 @@ static void sign(const struct flow_writer *flow, struct signature *signature)
 	if (walker->setup->timed)
 		SIGN(signature, instructions - timing->read_at, instructions - timing->reported_at);
 	sign_clock(&walker->clock, signature);
+	if (walker->setup->inputs.options.cycle_marks)
+		SIGN(signature, cycles->counted, cycles->exact, cycles->is_stale,
+		     cycles->counted ? 0 : cycles->bus_ratio);
 }
 
 struct pt_stream {
@@ -215,16 +219,22 @@ static uint64_t record_order(const struct decoder *base, moment_t record)
 	return sideband_timeless_order(record + 1, 0);
 }
 
-static bool seek(struct decoder *base, size_t stream, uint64_t ns)
+static uint64_t seek_walker(struct flow_writer *flow, uint64_t ns)
 {
-	struct pt_walker *walker = &((struct pt_decoder *)base)->streams[stream].walker;
+	struct pt_walker *walker = CONTAINER_OF(flow, struct pt_walker, flow);
 
-	if (walker->state == PT_FINISHED || !pt_seek(&walker->cursor, &base->timebase, ns))
-		return false;
+	if (walker->state == PT_FINISHED ||
+	    !pt_seek(&walker->cursor, &walker->setup->inputs.recording->timebase, ns))
+		return 0;
 	walker->state = PT_SEEKING_PSB;
 	walker->switching = (struct pt_switching){0};
 	pt_clock_forget(&walker->clock);
-	return true;
+	return pt_cursor_stream_offset(&walker->cursor);
+}
+
+static bool seek(struct decoder *base, size_t stream, uint64_t ns)
+{
+	return seek_walker(&((struct pt_decoder *)base)->streams[stream].walker.flow, ns);
 }
 
 static void close_decoder(struct decoder *base)
@@ -281,13 +291,40 @@ static struct hwt_error *walk(struct flow_writer *flow, struct batch *batch)
 	return pt_walk(CONTAINER_OF(flow, struct pt_walker, flow), batch);
 }
 
-static void close_walker(struct flow_writer *flow)
+static void restart_cycles(struct flow_writer *flow)
 {
-	free(CONTAINER_OF(flow, struct pt_walker, flow));
+	pt_cycles_restart(&CONTAINER_OF(flow, struct pt_walker, flow)->cycles);
 }
 
-static const struct chunk_ops chunk_ops = {stream_size, can_cut, open_walker,
-					   walk,	sign,	 close_walker};
+static bool carry_cycles(struct flow_writer *flow, const struct flow_writer *earlier,
+			 struct batch *const *batches, size_t count)
+{
+	struct pt_walker *walker = CONTAINER_OF(flow, struct pt_walker, flow);
+
+	return pt_cycles_carry(&walker->cycles,
+			       &CONTAINER_OF(earlier, struct pt_walker, flow)->cycles,
+			       walker->clock.config, batches, count);
+}
+
+static void close_walker(struct flow_writer *flow)
+{
+	struct pt_walker *walker = CONTAINER_OF(flow, struct pt_walker, flow);
+
+	pt_cycles_free(&walker->cycles);
+	free(walker);
+}
+
+static const struct chunk_ops chunk_ops = {
+	.stream_size = stream_size,
+	.can_cut = can_cut,
+	.open = open_walker,
+	.walk = walk,
+	.seek = seek_walker,
+	.sign = sign,
+	.restart_cycles = restart_cycles,
+	.carry_cycles = carry_cycles,
+	.close = close_walker,
+};
 
 static uint32_t event_kinds(const struct pt_config *config)
 {

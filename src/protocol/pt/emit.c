@@ -181,6 +181,7 @@ static void mark_cycles(struct pt_walker *walker, enum cycles_flag if_exact)
 
 	struct mark *mark = flow_mark(&walker->flow, MARK_CYCLES);
 	mark->payload = cycles->total;
+	mark->from = cycles->journal.count;
 	mark->flags = (cycles->counted ? CYCLES_COUNTED : 0) | (cycles->exact ? if_exact : 0);
 	cycles->is_stale = cycles->exact = false;
 }

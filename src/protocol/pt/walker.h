@@ -15,6 +15,7 @@
 #include "protocol/decoder.h"
 #include "protocol/pt/block_cache.h"
 #include "protocol/pt/clock.h"
+#include "protocol/pt/cycles.h"
 #include "protocol/pt/switches.h"
 
 /*
