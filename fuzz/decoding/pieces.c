@@ -55,7 +55,8 @@ static struct hwt_error *digest_stream(struct session *session, size_t stream,
 
 	while (!(error = session_next_batch(session, stream, &batch)) && !batch_is_empty(&batch)) {
 		REQUIRE(!batch.times.base ||
-			batch_mark_times(&batch, session->graph, &session->decoder->timebase));
+			batch_mark_times(&batch, session->graph,
+					 decoder_step_clock(session->decoder)));
 		if (batch.follows_seek)
 			ADD(digest, MARK_GAP);
 		add_batch(digest, &batch);

@@ -22,6 +22,7 @@ void cursor_open_whole(struct cursor *cursor, struct session *session, size_t st
 		.graph = session->graph,
 		.stream = stream,
 		.read = read_session,
+		.step_clock = decoder_step_clock(session->decoder),
 		.is_whole = true,
 		.is_sparse = session->decoder->has_sparse_time,
 		.order_is_time = session->decoder->order_is_time,
@@ -51,14 +52,21 @@ struct hwt_error *cursor_close(struct cursor *cursor)
 	return cursor->error;
 }
 
+static void mark_times(struct cursor *cursor, struct batch *batch)
+{
+	if (batch->times.base && !cursor->error &&
+	    !batch_mark_times(batch, cursor->graph, cursor->step_clock))
+		cursor->error = error_no_memory();
+}
+
 static void read_batch(struct cursor *cursor, struct batch *batch)
 {
+	/* Sparse times are no quicker to work out together, so they may as well begin as marks. */
+	batch->needs_time_marks |= cursor->is_sparse && !cursor->takes_step_times;
 	if (!cursor->error && !cursor->has_ended)
 		cursor->error = cursor->read(cursor, batch);
-	if (batch->times.base && !cursor->takes_step_times && !cursor->error &&
-	    !cursor->has_ended &&
-	    !batch_mark_times(batch, cursor->graph, &cursor->session->decoder->timebase))
-		cursor->error = error_no_memory();
+	if (!cursor->takes_step_times && !cursor->has_ended)
+		mark_times(cursor, batch);
 	if (cursor->error || cursor->has_ended)
 		batch->steps.count = batch->marks.count = 0;
 	cursor->has_ended = batch_is_empty(batch);
@@ -78,6 +86,8 @@ static bool look_further(struct cursor *cursor)
 	struct batch more = {0};
 
 	read_batch(cursor, &more);
+	mark_times(cursor, &more);
+	mark_times(cursor, &cursor->ahead);
 	if (!batch_is_empty(&more) && !batch_append(&cursor->ahead, &more))
 		cursor->error = error_no_memory();
 	batch_free(&more);
@@ -225,20 +235,52 @@ void cursor_take_mark(struct cursor *cursor, const struct mark *mark)
 	}
 }
 
+static const uint32_t *next_offsets(const struct cursor *cursor)
+{
+	return cursor->batch.times.offsets + step_index(cursor);
+}
+
+/* The time of the last among so many next steps to have one. False if none has, below `limit`. */
+static bool find_step_time(const struct cursor *cursor, size_t *count, uint64_t limit,
+			   struct trace_time *time)
+{
+	const uint32_t *offsets = next_offsets(cursor);
+
+	while (*count && (!offsets[*count - 1] || offsets[*count - 1] >= limit))
+		--*count;
+	if (*count)
+		*time = step_clock_time(cursor->step_clock,
+					cursor->batch.times.base + offsets[*count - 1],
+					cursor->stamp_ns);
+	return *count;
+}
+
+uint64_t cursor_step_window_start(const struct cursor *cursor, size_t count)
+{
+	struct trace_time last, earlier;
+
+	if (!find_step_time(cursor, &count, UINT64_MAX, &last) || last.ns <= cursor->stamp_ns)
+		return cursor_window_start(cursor);
+	if (!cursor->is_sparse)
+		return last.ns;
+	if (find_step_time(cursor, &count, next_offsets(cursor)[count - 1], &earlier))
+		return earlier.ns;
+	return cursor->stamp_ns ? cursor->stamp_ns : last.ns;
+}
+
 void cursor_pass_step_times(struct cursor *cursor, size_t count)
 {
-	struct step_times times = cursor_step_times(cursor);
+	struct trace_time time;
 
-	while (count && !times.offsets[count - 1])
-		count--;
-	if (!count)
+	if (!find_step_time(cursor, &count, UINT64_MAX, &time))
 		return;
-
-	cursor->time.order = times.base + times.offsets[count - 1];
-	cursor->stamp_ns = timebase_ns(&cursor->session->decoder->timebase, cursor->time.order);
-	cursor->time.ns = MAX(cursor->time.ns, cursor->stamp_ns);
-	cursor->watch.ns = MAX(cursor->watch.ns, cursor->stamp_ns);
-	cursor->span.last = MAX(cursor->span.last, cursor->stamp_ns);
+	if (cursor->is_sparse)
+		cursor->earlier_ns = cursor_step_window_start(cursor, count);
+	cursor->time.order = time.order;
+	cursor->stamp_ns = time.ns;
+	cursor->time.ns = MAX(cursor->time.ns, time.ns);
+	cursor->watch.ns = MAX(cursor->watch.ns, time.ns);
+	cursor->span.last = MAX(cursor->span.last, time.ns);
 }
 
 void cursor_assume_time(struct cursor *cursor)

@@ -83,6 +83,7 @@ struct cursor {
 	struct hwt_error *(*read)(struct cursor *cursor, struct batch *batch);
 	struct clip *clip;
 	struct batch batch, ahead;
+	struct step_clock step_clock;
 	bool has_ahead, has_ended, is_whole, is_sparse, interpolates, order_is_time;
 	struct loss_watch watch;
 	/* Up to this batch, and in it up to the step `counted`. The warm-up's are left out. */
@@ -124,11 +125,16 @@ static inline size_t cursor_step_count(const struct cursor *cursor)
 	return cursor->steps_end - cursor->steps;
 }
 
-/* The times of the next steps, as struct step_times has them. Its `base` is 0 if there are none. */
+/*
+ * The times of the next steps, as struct step_times has them. The decoder's timebase converts them.
+ * Its `base` is 0 if there are none.
+ */
 static inline struct step_times cursor_step_times(const struct cursor *cursor)
 {
 	struct step_times times = cursor->batch.times;
 
+	if (cursor->step_clock.kind == STEP_CLOCK_ORDER_ONLY)
+		times.base = 0;
 	if (times.base)
 		times.offsets += cursor->steps - cursor->batch.steps.items;
 	return times;
@@ -223,6 +229,9 @@ static inline uint64_t cursor_window_start(const struct cursor *cursor)
 {
 	return cursor->is_sparse ? cursor->earlier_ns : cursor->stamp_ns;
 }
+
+/* What that will be after so many steps, which have times. It looks back through them. */
+uint64_t cursor_step_window_start(const struct cursor *cursor, size_t count);
 
 /* The rest is for cursor_open_whole(). This is the time that windows go by, or 0 if none yet. */
 static inline uint64_t cursor_ns(const struct cursor *cursor)

@@ -44,8 +44,7 @@ void batch_free(struct batch *batch)
 	batch->times = (struct step_times){0};
 }
 
-bool batch_mark_times(struct batch *batch, const struct graph *graph,
-		      const struct timebase *timebase)
+bool batch_mark_times(struct batch *batch, const struct graph *graph, struct step_clock clock)
 {
 	const uint32_t *offsets = batch->times.offsets;
 	size_t kept = batch->marks.count, added = 0;
@@ -66,12 +65,12 @@ bool batch_mark_times(struct batch *batch, const struct graph *graph,
 
 		const struct block *block =
 			graph_block(graph, step_block_id(batch->steps.items[step - 1]));
-		uint64_t order = batch->times.base + offsets[step];
-		marks[kept + --added] =
-			(struct mark){.position = step,
-				      .kind = MARK_TIME,
-				      .ran = block->instructions - 1,
-				      .time = {order, timebase_ns(timebase, order)}};
+		uint64_t ns = clock.kind == STEP_CLOCK_ORDER_ONLY ? marks[kept - 1].time.ns : 0;
+		marks[kept + --added] = (struct mark){
+			.position = step,
+			.kind = MARK_TIME,
+			.ran = clock.kind == STEP_CLOCK_FINE ? block->instructions - 1 : 0,
+			.time = step_clock_time(clock, batch->times.base + offsets[step], ns)};
 	}
 	batch->times.base = 0;
 	return true;

@@ -194,7 +194,8 @@ struct mark {
 				struct trace_time time;
 				struct context context;
 			};
-			/* In this stream so far. PT leaves it out of its times. */
+			/* In this stream so far. PT leaves it out of its times, as do the times of
+			 * steps. */
 			uint64_t instructions;
 		};
 		/* Branches, events and details. */
@@ -224,16 +225,42 @@ struct mark {
 
 /*
  * Cycle-accurate trace has a new time for nearly every branch, and a mark for each would cost more
- * than the walk. So such a time is only a number beside its step: the merge order less `base`, or 0
- * if the step has none. It stands for a MARK_TIME just before the last instruction of the block
- * that the step leaves. These numbers rise until the next mark, and the first step after a mark has
- * none.
+ * than the walk. So such a time is only a number beside its step: the clock's reading less `base`,
+ * or 0 if the step has none. It stands for a MARK_TIME just before the last instruction of the
+ * block that the step leaves. These numbers rise until the next mark, and the first step after a
+ * mark has none.
+ *
+ * Sparse time can come as often. Its MARK_TIME is before the block's first instruction, and its
+ * numbers can repeat. The last mark before them is always a MARK_TIME too, so a search for the
+ * first time after some event need only look at marks.
  */
 struct step_times {
-	/* For as many steps as a batch can hold. It is valid only while `base` is not 0. */
+	/* For all the steps of the batch. It is valid only while `base` is not 0. */
 	uint32_t *offsets;
 	uint64_t base;
 };
+
+/* What the readings in struct step_times mean. */
+struct step_clock {
+	enum {
+		/* A reading is the merge order, and converts to nanoseconds. */
+		STEP_CLOCK_FINE,
+		/* A reading converts to nanoseconds, which are the merge order. */
+		STEP_CLOCK_SPARSE,
+		/* A reading is the merge order, and the nanoseconds stay as they were. */
+		STEP_CLOCK_ORDER_ONLY,
+	} kind;
+	const struct timebase *timebase;
+};
+
+/* `ns` is that of the last MARK_TIME. */
+static inline struct trace_time step_clock_time(struct step_clock clock, uint64_t reading,
+						uint64_t ns)
+{
+	if (clock.kind != STEP_CLOCK_ORDER_ONLY)
+		ns = timebase_ns(clock.timebase, reading);
+	return (struct trace_time){clock.kind == STEP_CLOCK_SPARSE ? ns : reading, ns};
+}
 
 struct batch {
 	VECTOR(step_t) steps;
@@ -286,8 +313,7 @@ static inline bool batch_is_empty(const struct batch *batch)
 }
 
 /* Turns the times of its steps into marks. False when memory runs out, as for the next. */
-bool batch_mark_times(struct batch *batch, const struct graph *graph,
-		      const struct timebase *timebase);
+bool batch_mark_times(struct batch *batch, const struct graph *graph, struct step_clock clock);
 
 /* Neither has times of steps. */
 bool batch_append(struct batch *to, const struct batch *from);

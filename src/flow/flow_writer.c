@@ -16,16 +16,20 @@ bool flow_begin_batch(struct flow_writer *flow, struct batch *batch)
 	return vector_reserve(&batch->steps, BATCH_STEPS + BATCH_SLACK);
 }
 
-uint32_t *flow_step_times(struct flow_writer *flow, uint64_t order)
+enum {
+	TIMED_STEPS = BATCH_STEPS + BATCH_SLACK
+};
+
+uint32_t *flow_step_times(struct flow_writer *flow, uint64_t reading)
 {
-	const size_t size = (BATCH_STEPS + BATCH_SLACK) * sizeof(uint32_t);
+	const size_t size = TIMED_STEPS * sizeof(uint32_t);
 	struct step_times *times = &flow->batch->times;
 
-	if (times->base || order <= 1 || flow->batch->needs_time_marks)
+	if (times->base || reading <= 1 || flow->batch->needs_time_marks)
 		return times->base ? times->offsets : NULL;
 	if (!times->offsets && !(times->offsets = malloc(size)))
 		return NULL;
-	times->base = order - 1;
+	times->base = reading - 1;
 	return memset(times->offsets, 0, size);
 }
 
@@ -55,8 +59,24 @@ void flow_keep_together(struct flow_writer *flow)
 			       MOST_GROWTH * BATCH_MARKS);
 }
 
+/* Careful code can take a batch past the steps that can have times. Readers need not know. */
+static bool extend_step_times(struct batch *batch)
+{
+	uint32_t *offsets =
+		reallocarray(batch->times.offsets, batch->steps.count, sizeof(*offsets));
+	if (!offsets)
+		return false;
+
+	memset(offsets + TIMED_STEPS, 0, (batch->steps.count - TIMED_STEPS) * sizeof(*offsets));
+	batch->times.offsets = offsets;
+	return true;
+}
+
 struct hwt_error *flow_end_batch(struct flow_writer *flow)
 {
+	if (flow->batch->times.base && flow->batch->steps.count > TIMED_STEPS &&
+	    !extend_step_times(flow->batch))
+		flow->graph->out_of_memory = true;
 	flow->batch->instructions = flow_instructions(flow);
 	flow->batch->taken = batch_count_taken(flow->batch, 0, flow->batch->steps.count);
 	flow->batch->position = flow->synced_at;

@@ -112,8 +112,8 @@ static inline struct mark *flow_mark(struct flow_writer *flow, enum mark_kind ki
 	return mark;
 }
 
-/* The batch's offsets for the times of steps from `order` on. NULL if times have to be marks. */
-uint32_t *flow_step_times(struct flow_writer *flow, uint64_t order);
+/* The batch's offsets for the times of steps from `reading` on. NULL if times have to be marks. */
+uint32_t *flow_step_times(struct flow_writer *flow, uint64_t reading);
 
 static inline void flow_loss(struct flow_writer *flow, enum loss loss)
 {

@@ -92,3 +92,11 @@ struct decoder_inputs {
 	/* Takes a line for each packet, or is NULL. A batch then ends once it holds anything. */
 	FILE *log;
 };
+
+static inline struct step_clock decoder_step_clock(const struct decoder *decoder)
+{
+	return (struct step_clock){!decoder->has_sparse_time ? STEP_CLOCK_FINE
+				   : decoder->order_is_time  ? STEP_CLOCK_SPARSE
+							     : STEP_CLOCK_ORDER_ONLY,
+				   &decoder->timebase};
+}

@@ -333,7 +333,9 @@ static ALWAYS_INLINE void take_crossings(const struct follower *follower, struct
 		if (time_base && likely(stretch->times[at - stretch->crossings])) {
 			uint64_t ns = timebase_ns(
 				timebase, time_base + stretch->times[at - stretch->crossings]);
-			set_time(follower, stack, ns, ns);
+			bool lags = stream->cursor.is_sparse && ns > stack->thread.trace_ns;
+			set_time(follower, stack, ns,
+				 lags ? cursor_step_window_start(&stream->cursor, count) : ns);
 		}
 		stack->thread.now.instructions = start + *at % ONE_STEP;
 		take_step(stack, &arrivals[from], &arrivals[step_block_id(step)],

@@ -81,17 +81,6 @@ struct fragment_time etm_clock_resolve(const struct etm_clock *clock,
 	return time;
 }
 
-struct trace_time etm_clock_at(const struct etm_clock *clock, const struct fragment_time *fragment,
-			       uint64_t stamp)
-{
-	if (clock->converts) {
-		uint64_t ns = timebase_ns(&clock->timebase, stamp);
-		return (struct trace_time){ns, ns};
-	}
-	uint64_t mask = (UINT64_C(1) << clock->stamp_bits) - 1;
-	return (struct trace_time){fragment->start.order | (stamp & mask), fragment->start.ns};
-}
-
 uint64_t etm_clock_record_order(const struct etm_clock *clock, moment_t record)
 {
 	if (clock->converts)

@@ -42,8 +42,16 @@ struct etm_clock etm_clock_for(const struct recording *recording, bool trust_sta
 struct fragment_time etm_clock_resolve(const struct etm_clock *clock,
 				       const struct etm_fragment *fragment);
 
-struct trace_time etm_clock_at(const struct etm_clock *clock, const struct fragment_time *fragment,
-			       uint64_t stamp);
+static inline struct trace_time etm_clock_at(const struct etm_clock *clock,
+					     const struct fragment_time *fragment, uint64_t stamp)
+{
+	if (clock->converts) {
+		uint64_t ns = timebase_ns(&clock->timebase, stamp);
+		return (struct trace_time){ns, ns};
+	}
+	uint64_t mask = (UINT64_C(1) << clock->stamp_bits) - 1;
+	return (struct trace_time){fragment->start.order | (stamp & mask), fragment->start.ns};
+}
 
 /* Flow with a lower order comes before this sideband record. */
 uint64_t etm_clock_record_order(const struct etm_clock *clock, moment_t record);

@@ -151,9 +151,8 @@ static bool is_refuted(struct etm_cursor *cursor, uint64_t stamp)
 
 bool etm_cursor_vet_stamp(struct etm_cursor *cursor, struct etm_packet *packet)
 {
-	const uint64_t leap = 1 << 14;
-	bool is_damaged =
-		packet->value > cursor->last_stamp + leap && is_refuted(cursor, packet->value);
+	bool is_damaged = packet->value > cursor->last_stamp + ETM_STAMP_LEAP &&
+			  is_refuted(cursor, packet->value);
 
 	if (is_damaged) {
 		packet->value = cursor->last_stamp ? cursor->last_stamp : cursor->next_sync_stamp;

@@ -11,6 +11,8 @@ enum {
 	/* Bytes are unframed up to a multiple of this, so all cursors have like windows. */
 	ETM_STRIDE = TUNED(4096, 128),
 	ETM_WINDOW_SIZE = ETM_STRIDE + 256,
+	/* A timestamp that is further than this ahead of the last one may be damaged. */
+	ETM_STAMP_LEAP = 1 << 14,
 };
 
 struct etm_cursor {

@@ -2,12 +2,29 @@
  * The hot loop. Nearly all of a trace is atoms, and the plain addresses of indirect branches,
  * between blocks that were met before. This loop does just that, out of registers, and leaves all
  * else undone for the careful code to find.
+ *
+ * Under Linux a timestamp follows most packets of atoms, and with `cycacc` cycle counts do too. So
+ * the loop takes those as well, where they only move the clock on.
  */
 #include "protocol/coresight/walker.h"
 
 enum {
 	/* The greatest pattern of a single atom. */
-	ONE_E = 3
+	ONE_E = 3,
+	/* Time is dense once so many marks have come within so many steps. */
+	DENSE_MARKS = TUNED(8, 2),
+	DENSE_STEPS = 128,
+};
+
+/* The clock, for as long as the loop runs. */
+struct stamps {
+	/* The last timestamp, and its time. */
+	uint64_t last;
+	struct trace_time time;
+	/* The batch's, once the next timestamp can go beside its step. */
+	uint32_t *offsets;
+	/* The step that the last timestamp or mark stands before. */
+	size_t position;
 };
 
 struct fast_path {
@@ -18,6 +35,7 @@ struct fast_path {
 	uint64_t instructions;
 	struct graph *graph;
 	space_t space;
+	struct stamps *stamps;
 };
 
 /* What cannot change while the fast path runs. The usual mode gets a loop of its own. */
@@ -139,13 +157,177 @@ static ALWAYS_INLINE bool follow_atoms(struct fast_path *fast, struct etm_walker
 	return follow_last_atom(fast, walker, mode);
 }
 
+/* The number that struct step_times has for the last timestamp. */
+static ALWAYS_INLINE uint64_t reading_of(const struct stamps *stamps, const struct etm_path *path)
+{
+	return path->setup->clock.converts ? stamps->last : stamps->time.order;
+}
+
+static ALWAYS_INLINE void mark_stamp(const struct stamps *stamps, struct flow_writer *flow,
+				     uint64_t instructions)
+{
+	struct mark *mark = flow_mark(flow, MARK_TIME);
+
+	mark->position = stamps->position;
+	mark->time = stamps->time;
+	mark->instructions = instructions;
+}
+
+static bool is_dense(const struct batch *batch, size_t position)
+{
+	const size_t count = batch->marks.count;
+
+	return batch->times.base ||
+	       (count >= DENSE_MARKS &&
+		position - batch->marks.items[count - DENSE_MARKS].position <= DENSE_STEPS);
+}
+
+/* The last timestamp has a mark. Those after it need none, if there are many and nobody asks. */
+static ALWAYS_INLINE void offer_step_times(struct stamps *stamps, struct etm_path *path)
+{
+	const struct batch *batch = path->flow.batch;
+
+	if (!batch->needs_time_marks && !path->setup->inputs.options.cycle_marks &&
+	    is_dense(batch, stamps->position))
+		stamps->offsets = flow_step_times(&path->flow, reading_of(stamps, path));
+}
+
+/* It takes up to eight bytes of seven bits. Returns its size, or 0 if it has more. */
+static ALWAYS_INLINE unsigned read_stamp(const uint8_t *bytes, uint64_t *stamp)
+{
+	uint64_t bits = load_le(bytes, 8), ends = ~bits & UINT64_C(0x8080808080808080);
+	if (unlikely(!ends))
+		return 0;
+
+	unsigned size = __builtin_ctzll(ends) / 8 + 1;
+	uint64_t mask = (UINT64_C(1) << 7 * size) - 1;
+	bits = (bits & UINT64_C(0x007f007f007f007f)) | (bits >> 1 & UINT64_C(0x3f803f803f803f80));
+	bits = (bits & UINT64_C(0x00003fff00003fff)) | (bits >> 2 & UINT64_C(0x0fffc0000fffc000));
+	bits = (bits & UINT64_C(0x000000000fffffff)) | (bits >> 4 & UINT64_C(0x00fffffff0000000));
+	*stamp = (*stamp & ~mask) | (bits & mask);
+	return size;
+}
+
+/* A count of cycles has one or two bytes, but for the longest waits. Returns its size, or 0. */
+static ALWAYS_INLINE unsigned read_cycles(const uint8_t *bytes, uint32_t *cycles)
+{
+	unsigned longer = bytes[0] >> 7;
+
+	*cycles = (bytes[0] & 0x7f) | (-longer & bytes[1] << 7);
+	return unlikely(bytes[longer] & 0x80) ? 0 : 1 + longer;
+}
+
+/* False if it has to be a mark. */
+static ALWAYS_INLINE bool keep_beside_step(struct stamps *stamps, const struct stamps *next,
+					   const struct etm_path *path)
+{
+	uint64_t offset = reading_of(next, path) - path->flow.batch->times.base;
+
+	/* Readers tell that the time has moved on by the number alone. */
+	if (!stamps->offsets || offset - 1 >= UINT32_MAX ||
+	    next->time.order < stamps->time.order + (next->last != stamps->last))
+		return false;
+	stamps->offsets[next->position] = offset;
+	return true;
+}
+
+static ALWAYS_INLINE bool take_stamp(struct fast_path *fast, struct etm_walker *walker,
+				     size_t position)
+{
+	struct etm_path *path = walker->path;
+	struct stamps *stamps = fast->stamps, next = *stamps;
+	unsigned size = read_stamp(fast->next + 1, &next.last), cycles_size = 0;
+	uint32_t cycles;
+
+	/* A difference too great to be sure of, or one below 0, has to be vetted. */
+	if (unlikely(!size || next.last - stamps->last > ETM_STAMP_LEAP || !stamps->last ||
+		     position == stamps->position))
+		return false;
+	if (*fast->next == ETM_COUNTING_TIMESTAMP_HEADER &&
+	    !(cycles_size = read_cycles(fast->next + 1 + size, &cycles)))
+		return false;
+	next.time = etm_clock_at(&path->setup->clock, &path->time, next.last);
+	next.position = position;
+	if (unlikely(path->time.source == TIME_FROM_STAMPS && next.time.ns >= path->next_record_ns))
+		return false;
+
+	bool is_kept = keep_beside_step(stamps, &next, path);
+	*stamps = next;
+	if (!is_kept) {
+		mark_stamp(stamps, &path->flow, fast->instructions);
+		offer_step_times(stamps, path);
+	}
+	fast->next += 1 + size + cycles_size;
+	return true;
+}
+
+static ALWAYS_INLINE bool take_cycle_count(struct fast_path *fast, struct etm_walker *walker,
+					   size_t position)
+{
+	const struct etm_parser *parser = &walker->cursor.parser;
+	struct etm_path *path = walker->path;
+	const uint8_t *packet = fast->next;
+	/* The formats come in no order that a CPU could predict, so they get no branches. */
+	unsigned has_body = *packet <= ETM_LONG_CYCLES_HEADER;
+	unsigned is_long = *packet == ETM_LONG_CYCLES_HEADER, goes_on = is_long & packet[1] >> 7;
+
+	if (unlikely((*packet == ETM_UNKNOWN_CYCLES_HEADER) | (goes_on & packet[2] >> 7) |
+		     (is_long & etm_cycle_counts_commit(parser->source))))
+		return false;
+	fast->next += 1 + has_body + goes_on;
+	if (!path->setup->inputs.options.cycle_marks)
+		return true;
+
+	uint32_t cycles = has_body ? packet[1] & 0xf : *packet & 3;
+	if (is_long)
+		read_cycles(packet + 1, &cycles);
+
+	struct mark *mark = flow_mark(&path->flow, MARK_CYCLES);
+	mark->position = position;
+	mark->payload = path->cycles += cycles + parser->cycle_threshold;
+	mark->to = fast->instructions;
+	return true;
+}
+
+static ALWAYS_INLINE bool is_timestamp(uint8_t header)
+{
+	return (header | 1) == ETM_COUNTING_TIMESTAMP_HEADER;
+}
+
+static ALWAYS_INLINE bool is_cycle_count(uint8_t header)
+{
+	return header >= ETM_FIRST_CYCLES_HEADER && header <= ETM_LAST_CYCLES_HEADER;
+}
+
+/* The packet that fills a batch is left to the careful code, which then ends the batch. */
+static ALWAYS_INLINE bool take_timing(struct fast_path *fast, struct etm_walker *walker)
+{
+	const struct flow_writer *flow = &walker->path->flow;
+	size_t position = fast->out - flow->batch->steps.items;
+
+	if (unlikely(fast->next >= fast->limit || position >= MIN(flow->full_steps, BATCH_STEPS) ||
+		     flow->batch->marks.count + 1 >= flow->full_marks))
+		return false;
+	if (is_timestamp(*fast->next))
+		return take_stamp(fast, walker, position);
+	return is_cycle_count(*fast->next) && take_cycle_count(fast, walker, position);
+}
+
+static ALWAYS_INLINE bool load_packet(struct fast_path *fast, struct etm_walker *walker)
+{
+	while (unlikely(!load_atoms(fast)))
+		if (!take_timing(fast, walker))
+			return false;
+	return true;
+}
+
 static ALWAYS_INLINE void run_packets(struct fast_path *state, struct etm_walker *walker,
 				      struct mode mode)
 {
 	struct fast_path fast = *state;
 
-	if (fast.atoms != ETM_NO_ATOMS || load_atoms(&fast))
-		while (follow_atoms(&fast, walker, mode) && load_atoms(&fast))
+	if (fast.atoms != ETM_NO_ATOMS || load_packet(&fast, walker))
+		while (follow_atoms(&fast, walker, mode) && load_packet(&fast, walker))
 			;
 	*state = fast;
 }
@@ -158,6 +340,29 @@ static NEVER_INLINE void run_as_usual(struct fast_path *fast, struct etm_walker 
 static NEVER_INLINE void run_in_any_mode(struct fast_path *fast, struct etm_walker *walker)
 {
 	run_packets(fast, walker, (struct mode){walker->is_64_bit, walker->uses_return_stack});
+}
+
+/* With `last` at 0, all timestamps are left to the careful code. */
+static struct stamps load_stamps(const struct etm_walker *walker)
+{
+	const struct etm_cursor *cursor = &walker->cursor;
+	bool is_plain = walker->path->time.has_stamps && !walker->sync_under_way &&
+			cursor->parser.timestamp == cursor->last_stamp;
+
+	return (struct stamps){.last = is_plain ? cursor->last_stamp : 0, .position = SIZE_MAX};
+}
+
+/* The step that the last timestamp was kept for may not have come. */
+static void store_stamps(const struct stamps *stamps, struct etm_walker *walker)
+{
+	struct flow_writer *flow = &walker->path->flow;
+
+	if (stamps->last)
+		walker->cursor.parser.timestamp = walker->cursor.last_stamp = stamps->last;
+	if (stamps->offsets && stamps->offsets[flow->batch->steps.count]) {
+		stamps->offsets[flow->batch->steps.count] = 0;
+		mark_stamp(stamps, flow, flow->instructions);
+	}
 }
 
 /* False if something else has stopped the loop. */
@@ -177,6 +382,7 @@ void etm_fast_path(struct etm_walker *walker)
 	if (cursor->end - cursor->next < ETM_MAX_PACKET_SIZE ||
 	    flow->batch->steps.count >= BATCH_STEPS)
 		return;
+	struct stamps stamps = load_stamps(walker);
 	struct fast_path fast = {
 		.next = cursor->window + cursor->next,
 		.limit = cursor->window + cursor->end - ETM_MAX_PACKET_SIZE,
@@ -187,6 +393,7 @@ void etm_fast_path(struct etm_walker *walker)
 		.instructions = flow->instructions,
 		.graph = flow->graph,
 		.space = flow->space,
+		.stamps = &stamps,
 	};
 
 	do {
@@ -201,4 +408,5 @@ void etm_fast_path(struct etm_walker *walker)
 	flow->block = fast.block;
 	flow->instructions = fast.instructions;
 	flow->batch->steps.count = fast.out - steps;
+	store_stamps(&stamps, walker);
 }

@@ -25,8 +25,6 @@ const uint32_t etm_atom_patterns[64] = {
 enum {
 	CONFIG_CONDITIONS = 7 << 8,
 	CONFIG_DATA = 3 << 16,
-	IDR0_CYCLE_COUNTS = 1 << 7,
-	IDR0_COMMITS_APART = 1 << 29,
 	EXCEPTION_RESET = 0,
 	EXCEPTION_TRANSACTION_FAIL = 0x18,
 };
@@ -262,15 +260,15 @@ static void parse_cycle_count(struct parse *parse, uint8_t header)
 {
 	const struct etm_source *source = parse->parser->source;
 	struct etm_packet *packet = parse->packet;
-	bool commits = !(source->idr0 & IDR0_COMMITS_APART) || !(source->idr0 & IDR0_CYCLE_COUNTS);
+	bool commits = etm_cycle_counts_commit(source);
 	uint32_t count = 0;
 
 	packet->type = ETM_CYCLE_COUNT;
-	packet->has_cycles = header != 0x0f;
+	packet->has_cycles = header != ETM_UNKNOWN_CYCLES_HEADER;
 	if (header >= 0x10) {
 		count = (header >> 2 & 3) + 1;
 		packet->cycles = header & 3;
-	} else if (header < 0x0e) {
+	} else if (header < ETM_LONG_CYCLES_HEADER) {
 		uint8_t byte = read_u8(&parse->reader);
 		count = (byte >> 4) + (header & 1 ? source->idr8 - 15 : 1);
 		packet->cycles = byte & 0xf;

@@ -81,6 +81,11 @@ enum {
 	ETM_ASYNC_SIZE = 12,
 	ETM_NO_ATOMS = 1,
 
+	ETM_COUNTING_TIMESTAMP_HEADER = 0x03,
+	ETM_FIRST_CYCLES_HEADER = 0x0c,
+	ETM_LONG_CYCLES_HEADER = 0x0e,
+	ETM_UNKNOWN_CYCLES_HEADER = 0x0f,
+	ETM_LAST_CYCLES_HEADER = 0x1f,
 	ETM_MATCH_HEADER = 0x90,
 	ETM_SHORT_HEADER = 0x95,
 	ETM_32_BIT_HEADER = 0x9a,
@@ -101,6 +106,17 @@ struct etm_parser {
 static inline struct etm_parser etm_parser_for(const struct etm_source *source)
 {
 	return (struct etm_parser){.source = source};
+}
+
+/* Whether a cycle count also says how many elements it commits. */
+static inline bool etm_cycle_counts_commit(const struct etm_source *source)
+{
+	enum {
+		IDR0_CYCLE_COUNTS = 1 << 7,
+		IDR0_COMMITS_APART = 1 << 29
+	};
+
+	return ~source->idr0 & (IDR0_COMMITS_APART | IDR0_CYCLE_COUNTS);
 }
 
 /* The atoms of each header from ETM_FIRST_ATOM_HEADER on, in the form of a packet's. */

@@ -1,7 +1,7 @@
 /*
  * Turns one fragment of ETMv4 or ETE into flow. Call etm_walker_start(), and then etm_walk() for
  * each batch. walker.c knows what each packet means, and hands over to fast_path.c while nothing
- * but atoms and their addresses come.
+ * but atoms, their addresses, timestamps and cycle counts come.
  */
 #pragma once
 
