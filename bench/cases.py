@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from bench.dense_timing import densely_timed
 from bench.measure import Failure
 from kit.containers import data_section
 from kit.corpus import Corpus
@@ -94,6 +95,29 @@ class Made:
     def bare(self, corpus: Corpus) -> list[str]:
         trace = self.trace_file(corpus)
         return [self.hardware, *_one_stream(trace, root=f"{trace.parent}/symfs")]
+
+
+@dataclass(frozen=True)
+class DenselyTimed:
+    """The start of a made Arm case, with as many timestamps and cycle counts as hardware gives."""
+
+    name: str
+    source: str
+
+    def trace_file(self, corpus: Corpus) -> Path:
+        path = corpus.unpacked / f"{self.name}.data"
+        if not path.exists():
+            contents = (corpus.made(self.source) / "perf.data").read_bytes()
+            densely_timed(list(_records(contents))).write(path.with_suffix(".part"))
+            path.with_suffix(".part").rename(path)
+        return path
+
+    def options(self, corpus: Corpus) -> list[str]:
+        return ["-i", str(self.trace_file(corpus)),
+                "--symfs", str(corpus.made(self.source) / "symfs")]
+
+    def bare(self, corpus: Corpus) -> list[str]:
+        raise Failure(f"{self.name} has no bare form")
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from bench.cases import Case, Emulated, Made, PageDump, Snapshot
+from bench.cases import Case, DenselyTimed, Emulated, Made, PageDump, Snapshot
 from bench.commands import (Command, Hwtrace, Library, Perf, PerfByBuildId, Puller, Qemu, Recorder,
                             Released, WithLines)
 from kit import asm
@@ -78,6 +78,7 @@ class Row:
 PT_LARGE = Made("pt-large")
 RAW_MRUBY = PageDump("raw-mruby", "6/94/3")
 ETM_LARGE = Made("etm-large", "etm4/0x10/0x840/0x28000ea1/0x4100f403/0x488/0")
+ETM_DENSE = DenselyTimed("etm-dense", "etm-large")
 ETM_CC1, ETM_LWIP = Snapshot("etm4-cc1"), Snapshot("etm4-lwip")
 # Programs with a large footprint of code.
 PYTHON = Emulated("python3", ("-I", str(ROOT / "bench" / "workloads" / "interpret.py")))
@@ -144,6 +145,8 @@ ROWS = [
     script_row(PYTHON_CYC, 8), stat_row(PYTHON_CYC, 4),
     release_row(PYTHON_CYC, "stat --json", 2), release_row(PYTHON_CYC, f"{SCRIPT} --ns", 2),
     release_row(PYTHON_CYC, "report", 1.4),
+    release_row(ETM_DENSE, "stat --json", 2), release_row(ETM_DENSE, f"{SCRIPT} --ns", 1.2),
+    release_row(ETM_DENSE, "report", 1.4),
     # Equal programs differ by a tenth here, so this is "no slower".
     *(release_row(case, work, 0.9) for case in COARSE
       for work in ("stat --json", SCRIPT, "report")),
