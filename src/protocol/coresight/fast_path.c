@@ -282,9 +282,8 @@ static ALWAYS_INLINE bool take_cycle_count(struct fast_path *fast, struct etm_wa
 	if (is_long)
 		read_cycles(packet + 1, &cycles);
 
-	struct mark *mark = flow_mark(&path->flow, MARK_CYCLES);
+	struct mark *mark = etm_path_mark_cycles(path, cycles + parser->cycle_threshold);
 	mark->position = position;
-	mark->payload = path->cycles += cycles + parser->cycle_threshold;
 	mark->to = fast->instructions;
 	return true;
 }

@@ -445,17 +445,6 @@ void etm_path_fault(struct etm_path *path, enum fault fault)
 	path->place = ETM_LOST;
 }
 
-void etm_path_count_cycles(struct etm_path *path, uint32_t cycles)
-{
-	if (!path->setup->inputs.options.cycle_marks)
-		return;
-
-	struct mark *mark = flow_mark(&path->flow, MARK_CYCLES);
-	mark->payload = path->cycles += cycles;
-	mark->flags = CYCLES_LAG;
-	mark->to = flow_instructions(&path->flow);
-}
-
 void etm_path_transaction(struct etm_path *path, uint32_t flags)
 {
 	if (path->place == ETM_LOST)

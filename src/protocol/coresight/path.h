@@ -120,8 +120,16 @@ void etm_path_break(struct etm_path *path);
 /* Reports a fault at the current place, which is then lost. */
 void etm_path_fault(struct etm_path *path, enum fault fault);
 
-/* So many cycles have passed since the last count. */
-void etm_path_count_cycles(struct etm_path *path, uint32_t cycles);
+/* So many cycles have passed since the last count. The mark is at the flow's present place. */
+static inline struct mark *etm_path_mark_cycles(struct etm_path *path, uint32_t cycles)
+{
+	struct mark *mark = flow_mark(&path->flow, MARK_CYCLES);
+
+	mark->payload = path->cycles += cycles;
+	mark->flags = CYCLES_LAG;
+	mark->to = flow_instructions(&path->flow);
+	return mark;
+}
 
 void etm_path_transaction(struct etm_path *path, uint32_t flags);
 

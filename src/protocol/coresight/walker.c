@@ -529,8 +529,9 @@ static void take_complete(struct etm_walker *walker, const struct etm_packet *pa
 	} else {
 		take(walker, packet);
 	}
-	if (packet->type == ETM_CYCLE_COUNT && packet->has_cycles)
-		etm_path_count_cycles(walker->path, packet->cycles);
+	if (packet->type == ETM_CYCLE_COUNT && packet->has_cycles &&
+	    walker->path->setup->inputs.options.cycle_marks)
+		etm_path_mark_cycles(walker->path, packet->cycles);
 }
 
 /* Joins an exception or a Q with the context and the address that follow it. */

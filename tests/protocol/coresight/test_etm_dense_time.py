@@ -35,7 +35,8 @@ CONFIGS = {
 }
 COMMANDS = ["stat --json", "report --json", "report --function work",
             "export --format perfetto -o /dev/stdout",
-            "script --itrace=be --ns", "script --itrace=i97iy -F +ipc --ns"]
+            "script --itrace=be --ns", "script --itrace=i97iy -F +ipc --ns",
+            "script --itrace=y97i -F +ipc --ns -j1 --chunk-size 700"]
 
 
 class Trace:
