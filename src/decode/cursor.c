@@ -30,6 +30,31 @@ void cursor_open_whole(struct cursor *cursor, struct session *session, size_t st
 	};
 }
 
+void cursor_open_preview(struct cursor *cursor, struct session *session)
+{
+	cursor_open_whole(cursor, session, 0);
+	cursor->interpolates = false;
+	cursor->is_preview = true;
+}
+
+static void enter_batch(struct cursor *cursor)
+{
+	const struct batch *batch = &cursor->batch;
+
+	cursor->watch.is_lost &= !batch->follows_seek;
+	cursor->mark = batch->marks.items;
+	cursor->marks_end = batch->marks.count ? cursor->mark + batch->marks.count : cursor->mark;
+	cursor->steps = batch->steps.items;
+	cursor->steps_end =
+		cursor->steps + (batch->marks.count ? cursor->mark->position : batch->steps.count);
+}
+
+void cursor_preview(struct cursor *cursor, const struct batch *batch)
+{
+	cursor->batch = *batch;
+	enter_batch(cursor);
+}
+
 static void free_buffers(struct cursor *cursor)
 {
 	batch_free(&cursor->batch);
@@ -120,13 +145,7 @@ static bool take_next_batch(struct cursor *cursor)
 		free_buffers(cursor);
 		return false;
 	}
-
-	cursor->watch.is_lost &= !batch->follows_seek;
-	cursor->mark = batch->marks.items;
-	cursor->marks_end = batch->marks.count ? cursor->mark + batch->marks.count : cursor->mark;
-	cursor->steps = batch->steps.items;
-	cursor->steps_end =
-		cursor->steps + (batch->marks.count ? cursor->mark->position : batch->steps.count);
+	enter_batch(cursor);
 	return true;
 }
 
@@ -222,7 +241,8 @@ void cursor_take_mark(struct cursor *cursor, const struct mark *mark)
 		cursor->watch.ns = time_after(cursor->watch.ns, mark);
 	}
 	/* Behind a clip, the cursor that it reads through has seen the losses already. */
-	if (!cursor->clip && (cursor->watch.is_alert || mark_tells_of_loss(mark)))
+	if (!cursor->clip && !cursor->is_preview &&
+	    (cursor->watch.is_alert || mark_tells_of_loss(mark)))
 		cursor_watch_mark(cursor, mark);
 
 	cursor->ran = mark->ran;

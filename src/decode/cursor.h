@@ -78,13 +78,14 @@ struct cursor {
 
 	/* Set by a reader that asks cursor_step_times(). Others get an item for each time. */
 	bool takes_step_times;
+	/* Gives the next batch. A reader that reads ahead puts its own function around it. */
+	struct hwt_error *(*read)(struct cursor *cursor, struct batch *batch);
 
 	/* The rest is the cursor's own. */
-	struct hwt_error *(*read)(struct cursor *cursor, struct batch *batch);
 	struct clip *clip;
 	struct batch batch, ahead;
 	struct step_clock step_clock;
-	bool has_ahead, has_ended, is_whole, is_sparse, interpolates, order_is_time;
+	bool has_ahead, has_ended, is_whole, is_preview, is_sparse, interpolates, order_is_time;
 	struct loss_watch watch;
 	/* Up to this batch, and in it up to the step `counted`. The warm-up's are left out. */
 	uint64_t instructions, taken, warm_up_instructions;
@@ -99,6 +100,13 @@ void cursor_open(struct cursor *cursor, struct session *session, size_t stream);
  * follow what it does not show. It asks cursor_ns() and session_holds_time() what to show.
  */
 void cursor_open_whole(struct cursor *cursor, struct session *session, size_t stream);
+
+/*
+ * For a look at batches that a true cursor reads later, on any thread. It counts no losses, and
+ * needs no closing. cursor_preview() takes the place of cursor_fill().
+ */
+void cursor_open_preview(struct cursor *cursor, struct session *session);
+void cursor_preview(struct cursor *cursor, const struct batch *batch);
 
 MUST_CHECK struct hwt_error *cursor_close(struct cursor *cursor);
 

@@ -30,10 +30,12 @@ DETOURS = {
 
 
 def folded(hwtrace, path, *options):
-    hwtrace("export", "--format", "folded", "--weight", "instructions", "-i", path, "-o", "folded",
-            *options)
+    """On one thread, and with every call that can be followed in an excerpt."""
+    command = ("export", "--format", "folded", "--weight", "instructions", "-i", path, "-o", "-")
+    text = hwtrace(*command, *options, "--jobs", 1)
+    assert [hwtrace(*command, *options, "--jobs", 3, "--chunk-size", 10**6) == text] == [True]
     stacks = Counter()
-    for line in (hwtrace.home / "folded").read_text().splitlines():
+    for line in text.splitlines():
         frames, weight = line.rsplit(" ", 1)
         stacks[tuple(frames.split(";")[1:])] += int(weight)
     return stacks

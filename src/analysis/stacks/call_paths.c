@@ -62,7 +62,7 @@ struct call_node *call_node_child(struct call_nodes *nodes, struct call_node *pa
 {
 	struct call_node **link = &parent->first_child;
 
-	for (uint32_t bits = function->index; *link; link = &(*link)->by_bit[bits & 1], bits >>= 1)
+	for (uint32_t bits = function->id; *link; link = &(*link)->by_bit[bits & 1], bits >>= 1)
 		if ((*link)->function == function)
 			return *link;
 	return add_child(nodes, parent, function, link);
@@ -98,7 +98,8 @@ struct call_node *call_node_next(const struct call_node *node, size_t *depth)
 	return node->first_child;
 }
 
-bool call_node_merge(struct call_nodes *nodes, struct call_node *into, const struct call_node *root)
+bool call_node_merge(struct call_nodes *nodes, struct call_node *into, const struct call_node *root,
+		     size_t max_depth)
 {
 	size_t depth = 0, depth_into = 0;
 
@@ -106,6 +107,10 @@ bool call_node_merge(struct call_nodes *nodes, struct call_node *into, const str
 	     node = call_node_next(node, &depth)) {
 		for (; depth_into >= depth; depth_into--)
 			into = into->parent;
+		if (depth > max_depth) {
+			clocks_add(&into->figures.self, node->figures.self);
+			continue;
+		}
 		into = call_node_child(nodes, into, node->function);
 		if (!into)
 			return false;

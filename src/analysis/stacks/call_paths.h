@@ -22,7 +22,7 @@ struct call_node {
 	struct call_node *parent, *first_child, *next_sibling;
 	/*
 	 * Until they are put in order, siblings also form a search tree under the first of them.
-	 * Each level goes by one more bit of the function's index, so it is never deep.
+	 * Each level goes by one more bit of the function's id, so it is never deep.
 	 */
 	struct call_node *by_bit[2];
 	struct figures figures;
@@ -36,10 +36,12 @@ struct call_nodes {
 	size_t count;
 };
 
-static inline void clocks_add(struct clocks *sum, struct clocks more)
+static inline void figures_count_beginning(struct figures *figures, const struct frame *frame)
 {
-	sum->ns += more.ns;
-	sum->instructions += more.instructions;
+	if (unlikely(frame->is_guessed))
+		figures->guessed++;
+	else
+		figures->calls++;
 }
 
 void figures_add(struct figures *sum, const struct figures *more);
@@ -55,9 +57,12 @@ struct call_node *call_node_child(struct call_nodes *nodes, struct call_node *pa
 struct call_node *call_node_enclose(struct call_nodes *nodes, struct call_node *root,
 				    const struct function *function);
 
-/* Adds one root's paths to another's. False when memory runs out, as for the next. */
-bool call_node_merge(struct call_nodes *nodes, struct call_node *into,
-		     const struct call_node *root);
+/*
+ * Adds a root's paths under a node. Those deeper than `max_depth` below it count as their callers'
+ * own. False when memory runs out, as for the next.
+ */
+bool call_node_merge(struct call_nodes *nodes, struct call_node *into, const struct call_node *root,
+		     size_t max_depth);
 
 /* Works out the totals, and puts children in order, the heaviest first. None can then be added. */
 bool call_node_finish(struct call_node *root);

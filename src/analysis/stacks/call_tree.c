@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "analysis/stacks/call_sums.h"
 #include "base/limits.h"
 
 /* One thread's use of a function, or of a binary. */
@@ -45,8 +46,9 @@ struct builder {
 	uint64_t window_slack;
 	/* The trace is untimed or modelled, so each instruction adds one to a call's duration. */
 	bool counts_instructions;
+	/* Of the paths, or 0 if there are none. */
 	size_t max_depth;
-	/* By the function's index: the account that was last used, or NULL. */
+	/* By the function's id: the account that was last used, or NULL. */
 	VECTOR(struct account *) recent;
 	struct table function_accounts, binary_accounts, binaries;
 };
@@ -112,11 +114,11 @@ static struct account *open_account(struct builder *builder, struct table *accou
 static struct account *look_up_account(struct builder *builder, struct thread_state *thread,
 				       const struct function *function)
 {
-	if (builder->recent.count <= function->index &&
-	    !vector_extend_to(&builder->recent, function->index + (size_t)1))
+	if (builder->recent.count <= function->id &&
+	    !vector_extend_to(&builder->recent, function->id + (size_t)1))
 		return NULL;
 
-	struct account **recent = &builder->recent.items[function->index];
+	struct account **recent = &builder->recent.items[function->id];
 	struct account *account =
 		open_account(builder, &builder->function_accounts, thread, function);
 	if (account && !account->function) {
@@ -140,8 +142,8 @@ static ALWAYS_INLINE struct account *recent_account(const struct builder *builde
 						    const struct call_thread *thread,
 						    const struct function *function)
 {
-	struct account *account = likely(function->index < builder->recent.count)
-					  ? builder->recent.items[function->index]
+	struct account *account = likely(function->id < builder->recent.count)
+					  ? builder->recent.items[function->id]
 					  : NULL;
 	return likely(account && account->thread == thread->data) ? account : NULL;
 }
@@ -165,11 +167,6 @@ static struct account *account_of(const struct frame *frame)
 	return (struct account *)(uintptr_t)frame->notes[NOTE_ACCOUNT];
 }
 
-static struct clocks between(struct clocks start, struct clocks end)
-{
-	return (struct clocks){end.ns - start.ns, end.instructions - start.instructions};
-}
-
 static ALWAYS_INLINE void hold(struct account *account)
 {
 	account->open++;
@@ -190,7 +187,7 @@ static ALWAYS_INLINE void credit(struct account *account, struct clocks now)
 {
 	struct thread_state *state = account->thread;
 
-	clocks_add(&account->figures.self, between(state->credited, now));
+	clocks_add(&account->figures.self, clocks_between(state->credited, now));
 	state->credited = now;
 }
 
@@ -207,16 +204,9 @@ static void end_era(struct builder *builder, struct thread_state *state)
 			node->parent = &state->result.root;
 		return;
 	}
-	builder->observer.failed |= !call_node_merge(nodes, &state->result.root, &state->era_root);
+	builder->observer.failed |=
+		!call_node_merge(nodes, &state->result.root, &state->era_root, SIZE_MAX);
 	call_node_clear(nodes, &state->era_root);
-}
-
-static void count_beginning(struct figures *figures, const struct frame *frame)
-{
-	if (unlikely(frame->is_guessed))
-		figures->guessed++;
-	else
-		figures->calls++;
 }
 
 /* Most calls stay within a binary, and so leave its account alone. */
@@ -234,7 +224,7 @@ static ALWAYS_INLINE void open_frame(struct account *account, const struct call_
 		hold(account->binary);
 	hold(account);
 	if (likely(!is_resumed))
-		count_beginning(&account->figures, frame);
+		figures_count_beginning(&account->figures, frame);
 }
 
 static NEVER_INLINE void enter_with_care(struct builder *builder, struct call_thread *thread,
@@ -282,31 +272,35 @@ static void enclose(struct call_observer *observer, struct call_thread *thread, 
 	account->binary->figures.total = account->binary->earlier_total;
 }
 
-static void keep_slow_call(struct function_figures *function, const struct call_thread *thread,
-			   struct window window, uint64_t duration)
+/* Of equally slow calls, the earlier comes first. */
+static ALWAYS_INLINE bool is_among_slowest(const struct function_figures *function,
+					   uint64_t duration)
+{
+	return function->slowest_count < SLOWEST_CALLS ||
+	       duration > function->slowest[SLOWEST_CALLS - 1].duration;
+}
+
+static void keep_slow_call(struct function_figures *function, struct slow_call call)
 {
 	function->slowest_count += function->slowest_count < SLOWEST_CALLS;
 
 	size_t place = function->slowest_count - 1;
-	for (; place && function->slowest[place - 1].duration < duration; place--)
+	for (; place && function->slowest[place - 1].duration < call.duration; place--)
 		function->slowest[place] = function->slowest[place - 1];
-	function->slowest[place] =
-		(struct slow_call){duration, thread, window, thread->now.instructions};
+	function->slowest[place] = call;
 }
 
 static NEVER_INLINE void count_duration(struct builder *builder, const struct call_thread *thread,
 					const struct frame *frame, uint64_t duration)
 {
 	struct function_figures *function = account_of(frame)->function;
+	struct window window = {frame->window_start, thread->trace_ns + builder->window_slack};
 
-	if (unlikely(!durations_add(&function->durations, duration, &builder->tree->arena)))
+	if (unlikely(!durations_add(&function->durations, duration, 1, &builder->tree->arena)))
 		builder->observer.failed = true;
-	if (unlikely(function->durations.count <= SLOWEST_CALLS ||
-		     (duration && duration > function->slowest[SLOWEST_CALLS - 1].duration)))
-		keep_slow_call(function, thread,
-			       (struct window){frame->window_start,
-					       thread->trace_ns + builder->window_slack},
-			       duration);
+	if (unlikely(is_among_slowest(function, duration)))
+		keep_slow_call(function, (struct slow_call){duration, thread, window,
+							    thread->now.instructions});
 }
 
 static bool is_unfinished(const struct frame *frame, enum call_end end)
@@ -325,7 +319,7 @@ static ALWAYS_INLINE void count_ending(struct builder *builder, const struct cal
 	else if (unlikely(end == CALL_UNFINISHED))
 		account->figures.unfinished++;
 	else if (!duration && likely(durations->count >= SLOWEST_CALLS))
-		durations_add_zero(durations);
+		durations_add_zero(durations, 1);
 	else
 		count_duration(builder, thread, frame, duration);
 }
@@ -339,7 +333,7 @@ static ALWAYS_INLINE void close_frame(struct call_observer *observer, struct cal
 
 	struct builder *builder = (struct builder *)observer;
 	struct account *account = account_of(frame);
-	struct clocks spent = between(frame->start, thread->now);
+	struct clocks spent = clocks_between(frame->start, thread->now);
 
 	if (enters_binary(thread, frame)) {
 		release(account->binary, spent);
@@ -370,7 +364,7 @@ static void credit_path(const struct call_thread *thread)
 {
 	struct thread_state *state = thread->data;
 
-	clocks_add(&state->node->figures.self, between(state->credited, thread->now));
+	clocks_add(&state->node->figures.self, clocks_between(state->credited, thread->now));
 }
 
 static void enter_path(struct call_observer *observer, struct call_thread *thread,
@@ -388,7 +382,7 @@ static void enter_path(struct call_observer *observer, struct call_thread *threa
 	state->node = checked(builder,
 			      call_node_child(&builder->tree->nodes, state->node, frame->function));
 	if (state->node && !is_resumed)
-		count_beginning(&state->node->figures, frame);
+		figures_count_beginning(&state->node->figures, frame);
 }
 
 static void enclose_paths(struct call_observer *observer, struct call_thread *thread,
@@ -404,7 +398,7 @@ static void enclose_paths(struct call_observer *observer, struct call_thread *th
 	state->node = checked(builder, call_node_enclose(&builder->tree->nodes, &state->era_root,
 							 frame->function));
 	if (state->node)
-		count_beginning(&state->node->figures, frame);
+		figures_count_beginning(&state->node->figures, frame);
 }
 
 static void leave_path(struct call_observer *observer, struct call_thread *thread,
@@ -422,6 +416,123 @@ static void leave_path(struct call_observer *observer, struct call_thread *threa
 	}
 	(builder->counts_instructions ? leave_counting : leave)(observer, thread, frame, end);
 }
+
+/* An excerpt's sums are joined as if each of its calls had been entered and left. */
+
+static struct call_observer *make_digest(const struct call_observer *observer)
+{
+	const struct builder *builder = (const struct builder *)observer;
+
+	return call_sums_new(observer->digest_ops, builder->counts_instructions,
+			     builder->max_depth);
+}
+
+/* Only what no open frame is around adds to a total. */
+static void add_total(struct account *account, struct clocks total)
+{
+	hold(account);
+	release(account, total);
+}
+
+/* Each function has its recent account in this thread afterwards, unless the builder fails. */
+static void join_functions(struct builder *builder, struct call_thread *thread,
+			   const struct call_sums *sums, const struct excerpt_sums *excerpt)
+{
+	for (size_t i = excerpt->first.functions + 1; i < excerpt->end.functions; i++) {
+		const struct function_sum *sum = &sums->functions.items[i];
+		struct account *account = find_account(builder, thread, sum->function);
+		if (!account)
+			return;
+
+		account->figures.calls += sum->calls;
+		account->figures.guessed += sum->guessed;
+		clocks_add(&account->figures.self, sum->self);
+		add_total(account, sum->total);
+		if (sum->zeros)
+			durations_add_zero(&account->function->durations, sum->zeros);
+	}
+}
+
+static struct account *account_at(const struct builder *builder, const struct call_sums *sums,
+				  uint32_t place)
+{
+	return builder->recent.items[sums->functions.items[place].function->id];
+}
+
+static void join_durations(struct builder *builder, const struct call_thread *thread,
+			   const struct call_sums *sums, const struct excerpt_sums *excerpt,
+			   struct seam seam)
+{
+	for (size_t i = excerpt->first.tallies; i < excerpt->end.tallies; i++) {
+		const struct duration_tally *tally = &sums->tallies.items[i];
+		builder->observer.failed |= !durations_add(
+			&account_at(builder, sums, tally->function)->function->durations,
+			tally->duration, tally->count, &builder->tree->arena);
+	}
+	for (size_t i = excerpt->first.candidates; i < excerpt->end.candidates; i++) {
+		const struct slow_candidate *call = &sums->candidates.items[i];
+		struct function_figures *function =
+			account_at(builder, sums, call->function)->function;
+		struct window window = {call->window_start, call->trace_ns + builder->window_slack};
+
+		if (is_among_slowest(function, call->duration))
+			keep_slow_call(
+				function,
+				(struct slow_call){call->duration, thread, window,
+						   call->ended_at + seam.offset.instructions});
+	}
+}
+
+static void join_paths(struct builder *builder, struct call_thread *thread,
+		       const struct call_node *root, size_t depth)
+{
+	struct call_nodes *nodes = &builder->tree->nodes;
+	struct thread_state *state = thread->data;
+
+	credit_path(thread);
+	clocks_add(&state->node->figures.self, root->figures.self);
+	builder->observer.failed |= !call_node_merge(
+		nodes, state->node, root, builder->max_depth - MIN(depth, builder->max_depth));
+	for (; depth < MIN(thread->frames.count, builder->max_depth) && !builder->observer.failed;
+	     depth++)
+		state->node =
+			checked(builder, call_node_child(nodes, state->node,
+							 thread->frames.items[depth].function));
+}
+
+static void join(struct call_observer *observer, struct call_thread *thread,
+		 const struct call_observer *digest, size_t number, struct seam seam)
+{
+	struct builder *builder = (struct builder *)observer;
+	const struct call_sums *sums = (const struct call_sums *)digest;
+	const struct excerpt_sums *excerpt = &sums->excerpts.items[number];
+
+	join_functions(builder, thread, sums, excerpt);
+	if (observer->failed)
+		return;
+	for (size_t i = excerpt->first.binaries; i < excerpt->end.binaries; i++) {
+		const struct binary_sum *sum = &sums->binaries.items[i];
+		add_total(account_at(builder, sums, sum->function)->binary, sum->total);
+	}
+	join_durations(builder, thread, sums, excerpt, seam);
+	if (excerpt->root)
+		join_paths(builder, thread, excerpt->root, seam.depth);
+
+	struct account *base = account_of(&thread->frames.items[seam.depth - 1]);
+	credit(base, thread->now);
+	clocks_add(&base->figures.self, sums->functions.items[excerpt->first.functions].self);
+	base->thread->credited = excerpt->credited;
+	clocks_add(&base->thread->credited, seam.offset);
+
+	/* The digest has counted the beginnings of the frames that are left open. */
+	for (size_t i = seam.depth; i < thread->frames.count; i++) {
+		struct frame *frame = &thread->frames.items[i];
+		open_frame(builder->recent.items[frame->function->id], thread, frame, true);
+	}
+}
+
+static const struct digest_ops digest_ops = {make_digest, call_sums_begin, call_sums_end,
+					     join,	  call_sums_clear, call_sums_free};
 
 /* The threads' clocks have counted only system calls, which spares every step an addition. */
 static struct figures with_model(const struct call_tree *tree, struct figures figures)
@@ -472,7 +583,7 @@ static bool finish_paths(struct builder *builder, enum call_tree_detail detail)
 			apply_model_to_paths(tree, &(*thread)->root);
 		if (!call_node_finish(&(*thread)->root) ||
 		    (detail == CALL_TREE_MERGED_PATHS &&
-		     !call_node_merge(&tree->nodes, &tree->root, &(*thread)->root)))
+		     !call_node_merge(&tree->nodes, &tree->root, &(*thread)->root, SIZE_MAX)))
 			return false;
 	}
 	return !builder->observer.failed && call_node_finish(&tree->root);
@@ -543,9 +654,11 @@ struct hwt_error *call_tree_build(struct call_tree *tree, struct session *sessio
 		.enter = enter_path, .leave = leave_path, .enclose = enclose_paths};
 	struct builder builder = {.observer = detail == CALL_TREE_NO_PATHS ? plain : with_paths,
 				  .tree = tree,
-				  .max_depth = tree->max_depth ? tree->max_depth : SIZE_MAX,
 				  .window_slack = calls_window_slack(session)};
 
+	builder.observer.digest_ops = &digest_ops;
+	if (detail != CALL_TREE_NO_PATHS)
+		builder.max_depth = tree->max_depth ? tree->max_depth : SIZE_MAX;
 	call_tree_describe(tree, session);
 	if (call_tree_is_modelled(tree))
 		tree->calls.clock = CLOCK_OF_SYSTEM_CALLS;

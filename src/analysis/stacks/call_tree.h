@@ -9,10 +9,6 @@
 #include "analysis/stacks/calls.h"
 #include "analysis/stacks/durations.h"
 
-enum {
-	SLOWEST_CALLS = 5
-};
-
 struct slow_call {
 	/* In the tree's measure, and without the time that its coroutine was suspended. */
 	uint64_t duration;

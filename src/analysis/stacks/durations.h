@@ -18,6 +18,8 @@ enum {
 	DURATION_STEPS = 1 << DURATION_STEP_BITS,
 	DURATION_OCTAVES = 65 - DURATION_STEP_BITS,
 	HISTOGRAM_BARS = 20,
+	/* So many of a function's calls are kept one by one. */
+	SLOWEST_CALLS = 5,
 };
 
 struct duration_bucket {
@@ -33,19 +35,19 @@ struct durations {
 	struct duration_bucket *octaves[DURATION_OCTAVES];
 };
 
-static inline void durations_add_zero(struct durations *durations)
+static inline void durations_add_zero(struct durations *durations, uint64_t calls)
 {
-	durations->count++;
-	durations->zeros++;
+	durations->count += calls;
+	durations->zeros += calls;
 	durations->least = 0;
 }
 
 /* False when memory runs out. */
-static inline bool durations_add(struct durations *durations, uint64_t duration,
+static inline bool durations_add(struct durations *durations, uint64_t duration, uint64_t calls,
 				 struct arena *arena)
 {
 	if (!duration) {
-		durations_add_zero(durations);
+		durations_add_zero(durations, calls);
 		return true;
 	}
 
@@ -58,9 +60,10 @@ static inline bool durations_add(struct durations *durations, uint64_t duration,
 			return false;
 	}
 	struct duration_bucket *bucket = &(*octave)[(duration >> shift) % DURATION_STEPS];
-	bucket->count++;
+	bucket->count += calls;
 	bucket->longest = MAX(bucket->longest, duration);
-	durations->least = durations->count++ ? MIN(durations->least, duration) : duration;
+	durations->least = durations->count ? MIN(durations->least, duration) : duration;
+	durations->count += calls;
 	durations->longest = MAX(durations->longest, duration);
 	return true;
 }

@@ -4,26 +4,40 @@
  */
 #pragma once
 
+#include "analysis/stacks/arrivals.h"
 #include "analysis/stacks/observer.h"
 #include "base/limits.h"
 
-/* Where control has come to. */
-struct arrival {
-	const struct block *block;
-	uint64_t address;
-	/* By its symbol. */
+struct sighting {
 	const struct function *function;
-	bool is_entry;
-	/* Copies of the block's, for when it is left. */
-	uint8_t kind;
-	uint16_t size;
+	const struct block *block;
+};
+
+enum {
+	RECENT_NOTES = 256
+};
+
+/* What the stack of an excerpt (excerpts.h) leaves to the reader. */
+struct excerpt_notes {
+	/* The functions that it came to before the reader had met them, in order. */
+	VECTOR(struct sighting) sightings;
+	/* Where it took a jump for a tail call. No frame further out may be waiting for these. */
+	VECTOR(uint64_t) landings;
+	size_t first_landing;
+	/* By a hash, to keep most repeats out of the lists. */
+	const struct function *recent_sightings[RECENT_NOTES];
+	uint32_t recent_landings[RECENT_NOTES];
 };
 
 struct stack {
 	/* First, so that either leads to the other. */
 	struct call_thread thread;
 	struct call_observer *observer;
-	struct functions *functions;
+	struct arrivals *arrivals;
+	/* NULL unless it is an excerpt's. */
+	struct excerpt_notes *notes;
+	/* As calls_are_timed() and CLOCK_OF_SYSTEM_CALLS have it. */
+	bool is_timed, counts_system_calls;
 	/* What cursor_window_start() gave at `thread.trace_ns`. New frames get it. */
 	uint64_t window_start;
 	/* When the stack in use was begun or resumed. */
@@ -52,6 +66,16 @@ enum {
 	NOT_FOUND = 0,
 };
 
+static ALWAYS_INLINE void stack_set_time(struct stack *stack, uint64_t ns, uint64_t window_start)
+{
+	if (ns > stack->thread.trace_ns && stack->is_timed) {
+		stack->thread.trace_ns = ns;
+		if (!stack->counts_system_calls)
+			stack->thread.now.ns = ns;
+		stack->window_start = window_start;
+	}
+}
+
 static inline size_t depth_of(const struct stack *stack)
 {
 	return stack->thread.frames.count;
@@ -74,11 +98,16 @@ static inline void pop_to(struct stack *stack, size_t depth, enum call_end end)
 		pop(stack, end);
 }
 
+static inline bool leaves_note_in_caller(const struct function *function)
+{
+	return function->role == ROLE_SETS_JUMP || function->role == ROLE_RESUMES_UNWINDING;
+}
+
 static inline void note_in_caller(struct frame_links *caller, const struct frame *frame)
 {
 	if (frame->function->role == ROLE_SETS_JUMP)
 		caller->jump_address = frame->links.return_address;
-	else if (frame->function->role == ROLE_RESUMES_UNWINDING)
+	else
 		caller->is_cleaned_up = true;
 }
 
@@ -102,7 +131,7 @@ static ALWAYS_INLINE struct frame *add_frame(struct stack *stack, const struct f
 	frame->is_guessed = is_guessed;
 	memset(frame->notes, 0, sizeof(frame->notes));
 	frame->links = links;
-	if (unlikely(function->role != ROLE_NONE) && frames->count > 1)
+	if (unlikely(leaves_note_in_caller(function)) && frames->count > 1)
 		note_in_caller(&frame[-1].links, frame);
 	return frame;
 }

@@ -29,15 +29,13 @@ static struct function *add(struct functions *functions, const struct block *blo
 			    const char *name)
 {
 	struct function *function = arena_alloc(&functions->arena, sizeof(*function));
-	if (!function || !name || !vector_push(&functions->all, function) ||
+	uint32_t id = functions->by_place.count;
+	if (!function || !name ||
 	    !table_put(&functions->by_place, (uintptr_t)image_of(block), place, function))
 		return NULL;
 
-	*function = (struct function){.index = functions->all.count - 1,
-				      .name = name,
-				      .image = image_of(block),
-				      .mapping = block->mapping,
-				      .address = block->address};
+	*function =
+		(struct function){.id = id, .name = name, .image = image_of(block), .place = place};
 	return function;
 }
 
@@ -87,38 +85,53 @@ static enum role role_of(const char *name)
 static struct function *add_symbol(struct functions *functions, const struct block *block,
 				   struct symbol symbol)
 {
-	uint64_t address = block->address - symbol.offset;
-	struct function *function = add(functions, block, place_of(block, address), symbol.name);
-	if (!function || !table_put(&functions->by_name, (uintptr_t)function->image,
-				    hash_name(symbol.name, strlen(symbol.name)), function))
+	struct function *function =
+		add(functions, block, place_of(block, block->address - symbol.offset), symbol.name);
+	if (!function)
 		return NULL;
 
-	function->address = address;
 	function->has_symbol = true;
 	function->role = role_of(symbol.name);
 	return function;
 }
 
+bool functions_meet(struct functions *functions, const struct function *met,
+		    const struct block *block)
+{
+	struct function *function = (struct function *)met;
+
+	function->index = functions->all.count;
+	function->mapping = block->mapping;
+	function->address = block->address;
+	if (function->has_symbol)
+		function->address -= place_of(block, block->address) - function->place;
+	atomic_store_explicit(&function->is_met, true, memory_order_relaxed);
+	return vector_push(&functions->all, function) &&
+	       (!function->has_symbol ||
+		table_put(&functions->by_name, (uintptr_t)function->image,
+			  hash_name(function->name, strlen(function->name)), function));
+}
+
 /* A compiler moves a function's rare paths apart, under its name and ".cold". */
-static const struct function *find_owner_of_cold_part(const struct functions *functions,
-						      const struct block *block, const char *name)
+static const char *cold_suffix(const char *name)
 {
 	const char *suffix = strstr(name, " [clone .cold");
-	if (!suffix)
-		suffix = strstr(name, ".cold");
-	return suffix ? table_get(&functions->by_name, (uintptr_t)image_of(block),
-				  hash_name(name, suffix - name))
-		      : NULL;
+	return suffix ? suffix : strstr(name, ".cold");
 }
 
 const struct function *functions_holding(struct functions *functions, const struct block *block,
-					 bool *is_entry)
+					 bool is_reader, bool *is_entry)
 {
 	struct symbol symbol = block->mapping ? mapping_function(block->mapping, block->address)
 					      : (struct symbol){0};
-	const struct function *function =
-		symbol.name ? find_owner_of_cold_part(functions, block, symbol.name) : NULL;
+	const char *suffix = symbol.name ? cold_suffix(symbol.name) : NULL;
+	if (suffix && !is_reader)
+		return NULL;
 
+	const struct function *function =
+		suffix ? table_get(&functions->by_name, (uintptr_t)image_of(block),
+				   hash_name(symbol.name, suffix - symbol.name))
+		       : NULL;
 	*is_entry = symbol.name && !symbol.offset && !function;
 	if (function)
 		return function;
@@ -132,7 +145,7 @@ const struct function *functions_holding(struct functions *functions, const stru
 			   : add(functions, block, place, "[unknown]");
 }
 
-static const struct function *find_entered(struct functions *functions, const struct block *block)
+const struct function *functions_entered_at(struct functions *functions, const struct block *block)
 {
 	uint64_t place = place_of(block, block->address);
 	const struct function *function =
@@ -146,21 +159,8 @@ static const struct function *find_entered(struct functions *functions, const st
 				snprintf(name, sizeof(name), "%#" PRIx64, place)));
 }
 
-const struct function *functions_entered_at(struct functions *functions, const struct block *block)
-{
-	if (functions->entered.count <= block->id &&
-	    !vector_extend_to(&functions->entered, block->id + (size_t)1))
-		return NULL;
-
-	const struct function **function = &functions->entered.items[block->id];
-	if (!*function)
-		*function = find_entered(functions, block);
-	return *function;
-}
-
 void functions_free(struct functions *functions)
 {
-	vector_free(&functions->entered);
 	vector_free(&functions->all);
 	table_free(&functions->by_place);
 	table_free(&functions->by_name);

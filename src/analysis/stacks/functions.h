@@ -1,6 +1,9 @@
 /*
  * The functions that a trace runs in. Look one up by a block of its code. It is the same object
  * each time, with a small index by which outputs can keep their own tables.
+ *
+ * Threads that work ahead make functions in any order, one at a time. What depends on the order of
+ * the flow is filled in only when the reader meets a function.
  */
 #pragma once
 
@@ -30,34 +33,47 @@ enum role {
 };
 
 struct function {
-	/* From 0, in the order in which they were met. */
-	uint32_t index;
+	/* From 0, in the order in which they were made. */
+	uint32_t id;
+	bool has_symbol;
+	_Atomic bool is_met;
+	enum role role;
 	/* Without a symbol, the offset where it was entered, as "0x1a30", or else "[unknown]". */
 	const char *name;
 	/* NULL if nothing was mapped there. */
 	struct image *image;
+	/* The offset in the image at which it begins. */
+	uint64_t place;
+
+	/* From 0, in the order in which they were met. */
+	uint32_t index;
 	/* Where it begins in the first mapping that it was met in, as far as that is known. */
 	const struct mapping *mapping;
 	uint64_t address;
-	bool has_symbol;
-	enum role role;
 };
 
 /* A zeroed one is empty. Each look-up gives NULL when memory runs out. */
 struct functions {
-	VECTOR(struct function *) all;
-	struct table by_place, by_name;
-	/* By the block's id, as each call into a stripped library asks for it. */
-	VECTOR(const struct function *) entered;
+	struct table by_place;
 	struct arena arena;
+	/* Those that have been met, which only the reader uses. */
+	VECTOR(struct function *) all;
+	struct table by_name;
 };
 
-/* By the symbol of the block. Code without one gets its image's "[unknown]". */
+/*
+ * By the symbol of the block. Code without one gets its image's "[unknown]". A function's cold part
+ * is known by the functions that were met before, so it gives NULL to all but the reader.
+ */
 const struct function *functions_holding(struct functions *functions, const struct block *block,
-					 bool *is_entry);
+					 bool is_reader, bool *is_entry);
 
 /* For code without a symbol that is entered as a function. */
 const struct function *functions_entered_at(struct functions *functions, const struct block *block);
+
+/* The reader has come to a function for the first time, in that block. False without memory. */
+bool functions_meet(struct functions *functions, const struct function *function,
+		    const struct block *block);
 
 /* As `script` shows it. */
 static inline const char *function_binary(const struct function *function)

@@ -15,6 +15,17 @@ struct clocks {
 	uint64_t instructions;
 };
 
+static inline void clocks_add(struct clocks *sum, struct clocks more)
+{
+	sum->ns += more.ns;
+	sum->instructions += more.instructions;
+}
+
+static inline struct clocks clocks_between(struct clocks start, struct clocks end)
+{
+	return (struct clocks){end.ns - start.ns, end.instructions - start.instructions};
+}
+
 enum frame_origin {
 	ORIGIN_PLAIN,
 	/* An interrupt or a system call. */
@@ -103,6 +114,40 @@ struct call_observer {
 	/* Optional. */
 	void (*gap)(struct call_observer *observer, struct call_thread *thread,
 		    const struct call_gap *gap);
+	const struct digest_ops *digest_ops;
 	/* Set by the output to end the decode. */
 	bool failed;
+};
+
+enum {
+	/* An excerpt's stack begins with one frame, which stands for all of the thread's. */
+	EXCERPT_BASE = 1
+};
+
+/* Where an excerpt is joined to a thread's stack. */
+struct seam {
+	/* The frames beyond so many are those that the excerpt has left open. */
+	size_t depth;
+	/* What turns the excerpt's clocks into the thread's. */
+	struct clocks offset;
+};
+
+/*
+ * A digest is an observer that works on another thread, where it hears of the frames that are
+ * entered and left in some excerpts (excerpts.h). Those never end but by a return or a tail call.
+ * If it fails, the true observer hears of the frames itself.
+ */
+struct digest_ops {
+	/* NULL when memory runs out. It has these operations too. */
+	struct call_observer *(*make)(const struct call_observer *observer);
+	void (*begin)(struct call_observer *digest, struct call_thread *thread);
+	/* Returns the number by which it knows the excerpt. */
+	size_t (*end)(struct call_observer *digest, struct call_thread *thread);
+	/* Does all that the excerpt's callbacks would have. The thread's clocks are at its start.
+	 */
+	void (*join)(struct call_observer *observer, struct call_thread *thread,
+		     const struct call_observer *digest, size_t number, struct seam seam);
+	/* Forgets its excerpts. */
+	void (*clear)(struct call_observer *digest);
+	void (*free)(struct call_observer *digest);
 };

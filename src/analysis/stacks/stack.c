@@ -7,11 +7,34 @@ enum {
 	SYSTEM_CALL_SIZE = 4,
 };
 
+void stack_meet_new(struct stack *stack, const struct function *function, const struct block *block)
+{
+	struct excerpt_notes *notes = stack->notes;
+
+	if (!notes) {
+		stack->out_of_memory |=
+			!functions_meet(stack->arrivals->functions, function, block);
+	} else if (notes->recent_sightings[function->id % RECENT_NOTES] != function) {
+		notes->recent_sightings[function->id % RECENT_NOTES] = function;
+		stack->out_of_memory |=
+			!vector_push(&notes->sightings, (struct sighting){function, block});
+	}
+}
+
+static ALWAYS_INLINE const struct function *function_at(struct stack *stack,
+							const struct block *block)
+{
+	const struct function *function = arrivals_entered_at(stack->arrivals, block);
+
+	if (likely(function))
+		stack_meet(stack, function, block);
+	return function;
+}
+
 static const struct function *function_entered(struct stack *stack, const struct arrival *arrival)
 {
-	return likely(arrival->function->has_symbol)
-		       ? arrival->function
-		       : functions_entered_at(stack->functions, arrival->block);
+	return likely(arrival->function->has_symbol) ? arrival->function
+						     : function_at(stack, arrival->block);
 }
 
 static void begin_stack(struct stack *stack, const struct arrival *arrival,
@@ -162,7 +185,7 @@ static NEVER_INLINE void take_odd_call(struct stack *stack, const struct arrival
 		struct frame_links inner = {.return_address = links->inner_return,
 					    .inner_return = return_address};
 		links->inner_return = 0;
-		push(stack, functions_entered_at(stack->functions, arrival->block), inner, false);
+		push(stack, function_at(stack, arrival->block), inner, false);
 	} else {
 		links->inner_return = return_address;
 	}
@@ -312,6 +335,98 @@ void stack_return(struct stack *stack, const struct arrival *arrival)
 	fill_if_empty(stack, arrival);
 }
 
+void stack_begin_excerpt(struct stack *stack)
+{
+	static const struct function unknown_caller;
+
+	stack->thread.frames.count = 0;
+	add_frame(stack, &unknown_caller, (struct frame_links){0}, true);
+	stack->doubtful_depth = SIZE_MAX;
+	stack->notes->first_landing = stack->notes->landings.count;
+}
+
+static bool is_at_base(const struct stack *stack)
+{
+	return depth_of(stack) == EXCERPT_BASE;
+}
+
+bool stack_call_in_excerpt(struct stack *stack, const struct arrival *arrival,
+			   uint64_t return_address)
+{
+	if (unlikely(leaves_note_in_caller(arrival->function)) ||
+	    (unlikely(!arrival->is_entry) && is_at_base(stack) &&
+	     (arrival->function->has_symbol || is_retpoline(arrival, return_address))))
+		return false;
+	stack_call(stack, arrival, return_address);
+	return true;
+}
+
+/* take_odd_return() then looks no further than the top frame. */
+static bool ends_retpoline(const struct frame *frame, const struct arrival *arrival)
+{
+	return frame->links.inner_return && frame->links.return_address && arrival->is_entry &&
+	       arch_of_isa(arrival->block->isa)->is_retpoline_trap &&
+	       !leaves_note_in_caller(arrival->function);
+}
+
+bool stack_return_in_excerpt(struct stack *stack, const struct arrival *arrival)
+{
+	const struct frame *frame = top(stack);
+
+	if (unlikely(frame->function->role == ROLE_SWITCHES))
+		return false;
+	if (likely(returns_to(frame, arrival)))
+		pop(stack, CALL_RETURNED);
+	else if (ends_retpoline(frame, arrival))
+		take_odd_return(stack, arrival);
+	else
+		return false;
+	stack->doubtful_depth = MIN(stack->doubtful_depth, depth_of(stack));
+	return true;
+}
+
+static void note_landing(struct stack *stack, uint64_t address)
+{
+	struct excerpt_notes *notes = stack->notes;
+	uint32_t *recent = &notes->recent_landings[(address >> 4) % RECENT_NOTES];
+
+	if (*recent >= notes->first_landing && *recent < notes->landings.count &&
+	    notes->landings.items[*recent] == address)
+		return;
+	*recent = notes->landings.count;
+	stack->out_of_memory |= !vector_push(&notes->landings, address);
+}
+
+bool stack_jump_in_excerpt(struct stack *stack, const struct arrival *arrival, bool is_indirect)
+{
+	const struct frame *frame = top(stack);
+
+	if (arrival->function->role == ROLE_THUNK)
+		return true;
+	if (is_at_base(stack) || frame->function->role == ROLE_SWITCHES ||
+	    leaves_note_in_caller(arrival->function))
+		return false;
+	if (can_hold(frame, arrival))
+		return true;
+
+	/* In a stripped binary most tail calls through a pointer look like this. */
+	if (is_indirect && !arrival->is_entry && frame->function->role != ROLE_STUB) {
+		if (arrival->function->has_symbol || stack_awaits(stack, arrival->address))
+			return false;
+		note_landing(stack, arrival->address);
+	}
+	replace_top(stack, arrival);
+	return true;
+}
+
+bool stack_awaits(const struct stack *stack, uint64_t address)
+{
+	const struct arrival arrival = {.address = address};
+
+	return search(&stack->thread.frames, LIMIT_STACK_SEARCH, awaits, &arrival) != NOT_FOUND ||
+	       stack_can_resume(stack, &arrival);
+}
+
 static bool is_in_kernel(uint64_t address)
 {
 	return address >> 63;
@@ -392,6 +507,19 @@ void stack_return_from_trap(struct stack *stack, const struct arrival *arrival)
 		return_from_unseen_trap(stack, arrival);
 	}
 	fill_if_empty(stack, arrival);
+}
+
+void stack_branch(struct stack *stack, const struct arrival *arrival, uint32_t flags,
+		  uint64_t return_address, bool is_indirect)
+{
+	bool traps = flags & (BRANCH_SYSTEM | BRANCH_INTERRUPT | BRANCH_VM_ENTRY | BRANCH_VM_EXIT);
+
+	if ((flags & BRANCH_RETURN) || (flags & BRANCH_VM_EXIT))
+		(traps ? stack_return_from_trap : stack_return)(stack, arrival);
+	else if (flags & BRANCH_CALL)
+		(traps ? stack_trap : stack_call)(stack, arrival, return_address);
+	else
+		stack_jump(stack, arrival, is_indirect);
 }
 
 void stack_go_away(struct stack *stack, uint64_t address)

@@ -16,6 +16,30 @@ void stack_return(struct stack *stack, const struct arrival *arrival);
 void stack_return_from_trap(struct stack *stack, const struct arrival *arrival);
 /* To what may be another function. */
 void stack_jump(struct stack *stack, const struct arrival *arrival, bool is_indirect);
+/* Whichever of those the flags of enum branch_flag tell. */
+void stack_branch(struct stack *stack, const struct arrival *arrival, uint32_t flags,
+		  uint64_t return_address, bool is_indirect);
+
+/* An excerpt's stack has these instead. Each refuses what could depend on frames further out. */
+void stack_begin_excerpt(struct stack *stack);
+bool stack_call_in_excerpt(struct stack *stack, const struct arrival *arrival,
+			   uint64_t return_address);
+bool stack_return_in_excerpt(struct stack *stack, const struct arrival *arrival);
+bool stack_jump_in_excerpt(struct stack *stack, const struct arrival *arrival, bool is_indirect);
+
+/* Whether a jump to this address could go on in a frame, be it a suspended one. */
+bool stack_awaits(const struct stack *stack, uint64_t address);
+
+void stack_meet_new(struct stack *stack, const struct function *function,
+		    const struct block *block);
+
+/* Control has come to a function, in that block. */
+static ALWAYS_INLINE void stack_meet(struct stack *stack, const struct function *function,
+				     const struct block *block)
+{
+	if (unlikely(!atomic_load_explicit(&function->is_met, memory_order_relaxed)))
+		stack_meet_new(stack, function, block);
+}
 
 /* The trace stops, and would go on at `address` if nothing came between. That can be 0. */
 void stack_go_away(struct stack *stack, uint64_t address);
@@ -32,6 +56,7 @@ void stack_suspend(struct stack *stack);
 
 /* Goes on in the suspended stack that returns to this address. False if there is none. */
 bool stack_resume(struct stack *stack, const struct arrival *arrival);
+bool stack_can_resume(const struct stack *stack, const struct arrival *arrival);
 
 /* Ends all frames, suspended ones too. */
 void stack_clear(struct stack *stack, enum call_end end);

@@ -85,6 +85,14 @@ static void hand_over_shared_frames(struct stack *stack, frames_t *from, size_t 
 	from->count = depth;
 }
 
+bool stack_can_resume(const struct stack *stack, const struct arrival *arrival)
+{
+	vector_for_each(frames, &stack->suspended)
+		if (search(frames, MAX_SHARED_FRAMES, returns_to, arrival) != NOT_FOUND)
+			return true;
+	return false;
+}
+
 /* Of several that fit, the one that has waited longest is likeliest to be next. */
 bool stack_resume(struct stack *stack, const struct arrival *arrival)
 {

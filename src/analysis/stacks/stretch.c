@@ -1,0 +1,142 @@
+#include "analysis/stacks/stretch.h"
+
+static bool step_can_change_stack(struct block_summary from, struct block_summary to)
+{
+	return from.key != (to.key & ~SUMMARY_CALLS_OR_RETURNS);
+}
+
+/* It stops before a new block, whose function can depend on those that were met before it. */
+static ALWAYS_INLINE void survey(struct stretch *stretch, const _Atomic struct block_summary *known,
+				 struct block_summary from, struct block_summary to,
+				 const step_t *steps, size_t count, const uint32_t *times)
+{
+	const step_t *stop = steps + count;
+	uint32_t time = 0;
+	progress_t progress = 0, *end = stretch->crossings;
+
+	do {
+		progress += ONE_STEP + from.instructions;
+		*end = progress;
+		if (times) {
+			time = MAX(time, *times);
+			times++;
+			stretch->times[end - stretch->crossings] = time;
+		}
+		end += step_can_change_stack(from, to);
+		from = to;
+	} while (++steps < stop &&
+		 likely((to = summary_if_known(known, step_block_id(*steps))).key));
+	stretch->length = progress;
+	stretch->end = end;
+}
+
+bool stretch_survey(struct stretch *stretch, struct stack *stack, const struct cursor *cursor,
+		    size_t most)
+{
+	struct arrivals *arrivals = stack->arrivals;
+	const step_t *steps = cursor->steps;
+	size_t count = MIN(MIN(cursor_step_count(cursor), most), STRETCH_STEPS);
+
+	struct block_summary from = arrivals_summary(arrivals, cursor->block->id, !stack->notes);
+	if (!from.key)
+		return false;
+	stack_meet(stack, arrivals->items[cursor->block->id].function, cursor->block);
+
+	struct block_summary to = arrivals_summary(arrivals, step_block_id(*steps), !stack->notes);
+	if (!to.key)
+		return false;
+
+	struct step_times times = cursor_step_times(cursor);
+	if (times.base)
+		survey(stretch, arrivals->summaries, from, to, steps, count, times.offsets);
+	else
+		survey(stretch, arrivals->summaries, from, to, steps, count, NULL);
+	return true;
+}
+
+static ALWAYS_INLINE bool is_call(const struct arrival *from)
+{
+	return from->kind == INSN_CALL || from->kind == INSN_INDIRECT_CALL;
+}
+
+static ALWAYS_INLINE bool is_jump(const struct arrival *from)
+{
+	return from->kind == INSN_JUMP || from->kind == INSN_INDIRECT_JUMP;
+}
+
+static ALWAYS_INLINE void take_step(struct stack *stack, const struct arrival *from,
+				    const struct arrival *to, bool is_taken)
+{
+	if (unlikely(!is_taken))
+		stack_jump(stack, to, false);
+	else if (from->kind == INSN_RETURN)
+		stack_return(stack, to);
+	else if (is_call(from))
+		stack_call(stack, to, from->address + from->size);
+	else if (is_jump(from))
+		stack_jump(stack, to, from->kind == INSN_INDIRECT_JUMP);
+	else
+		stack_branch(stack, to, block_flags(from->block), from->address + from->size,
+			     instruction_is_indirect(from->kind));
+}
+
+static ALWAYS_INLINE bool take_step_in_excerpt(struct stack *stack, const struct arrival *from,
+					       const struct arrival *to, bool is_taken)
+{
+	if (unlikely(!is_taken))
+		return stack_jump_in_excerpt(stack, to, false);
+	if (from->kind == INSN_RETURN)
+		return stack_return_in_excerpt(stack, to);
+	if (is_call(from))
+		return stack_call_in_excerpt(stack, to, from->address + from->size);
+	return is_jump(from) && stack_jump_in_excerpt(stack, to, from->kind == INSN_INDIRECT_JUMP);
+}
+
+static ALWAYS_INLINE size_t take_crossings(const struct stretch *stretch, struct stack *stack,
+					   const struct cursor *cursor, uint64_t time_base,
+					   bool is_excerpt)
+{
+	const struct arrival *arrivals = stack->arrivals->items;
+	const struct timebase *timebase = &cursor->session->decoder->timebase;
+	const step_t *steps = cursor->steps;
+	uint64_t start = stack->thread.now.instructions - cursor->ran;
+
+	for (const progress_t *at = stretch->crossings, *end = stretch->end; at < end; at++) {
+		size_t count = *at / ONE_STEP;
+		step_t step = steps[count - 1];
+		const struct arrival *from =
+			&arrivals[likely(count > 1) ? step_block_id(steps[count - 2])
+						    : cursor->block->id];
+		const struct arrival *to = &arrivals[step_block_id(step)];
+
+		if (time_base && likely(stretch->times[at - stretch->crossings])) {
+			uint64_t ns = timebase_ns(
+				timebase, time_base + stretch->times[at - stretch->crossings]);
+			bool lags = cursor->is_sparse && ns > stack->thread.trace_ns;
+			stack_set_time(stack, ns,
+				       lags ? cursor_step_window_start(cursor, count) : ns);
+		}
+		stack->thread.now.instructions = start + *at % ONE_STEP;
+		stack_meet(stack, to->function, to->block);
+		if (!is_excerpt) {
+			take_step(stack, from, to, step_is_taken(step));
+		} else if (unlikely(!take_step_in_excerpt(stack, from, to, step_is_taken(step)))) {
+			stack->thread.now.instructions -= from->block->instructions;
+			return count - 1;
+		}
+	}
+	stack->thread.now.instructions = start + stretch->length % ONE_STEP;
+	return stretch_steps(stretch);
+}
+
+size_t stretch_follow(const struct stretch *stretch, struct stack *stack,
+		      const struct cursor *cursor)
+{
+	uint64_t base = cursor_step_times(cursor).base;
+
+	if (stack->notes)
+		return base ? take_crossings(stretch, stack, cursor, base, true)
+			    : take_crossings(stretch, stack, cursor, 0, true);
+	return base ? take_crossings(stretch, stack, cursor, base, false)
+		    : take_crossings(stretch, stack, cursor, 0, false);
+}
