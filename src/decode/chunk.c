@@ -132,6 +132,23 @@ void batch_shift_counts(struct batch *batch, uint64_t offset)
 	}
 }
 
+static void prefetch_marks(const struct batch *batch)
+{
+	enum {
+		CACHE_LINE = 64
+	};
+
+	for (size_t at = 0; at < batch->marks.count * sizeof(struct mark); at += CACHE_LINE)
+		__builtin_prefetch((const char *)batch->marks.items + at);
+}
+
+/* A cursor that stops at a mark looks up the block that the step before it has led to. */
+static void prefetch_marked_steps(const struct batch *batch)
+{
+	vector_for_each(mark, &batch->marks)
+		__builtin_prefetch(batch->steps.items + mark->position - (mark->position > 0));
+}
+
 bool chunk_play(struct stream_chunk *chunk, struct batch *batch, uint64_t offset)
 {
 	if (chunk->given == chunk->count)
@@ -144,10 +161,14 @@ bool chunk_play(struct stream_chunk *chunk, struct batch *batch, uint64_t offset
 	batch->needs_time_marks = spare.needs_time_marks;
 	next->batch = spare;
 	/* The marks are in another core's cache, so even a look at them is dear. */
-	if (next->has_counts)
+	if (chunk->given < chunk->count)
+		prefetch_marks(&next[1].batch);
+	if (next->has_counts) {
+		prefetch_marked_steps(batch);
 		batch_shift_counts(batch, offset);
-	else
+	} else {
 		batch->instructions += offset;
+	}
 	return true;
 }
 

@@ -59,6 +59,8 @@ struct workers {
 	size_t slot_count;
 	/* The stream that the reader was last in. */
 	size_t focus;
+	/* The chunks since one was left to the reader. */
+	size_t since_own;
 };
 
 static uint64_t seam_at(const struct stream_lane *lane, uint64_t offset)
@@ -113,6 +115,30 @@ static void submit(struct workers *workers, struct chunk_slot *slot, struct stre
 	pool_submit(workers->pool, &chunk->job);
 }
 
+static size_t count_ready(struct workers *workers)
+{
+	size_t ready = 0;
+
+	for (size_t i = 0; i < workers->slot_count; i++)
+		ready += workers->slots[i].is_in_use &&
+			 pool_is_done(workers->pool, &workers->slots[i].chunk.job);
+	return ready;
+}
+
+/*
+ * The reader's own walker does a chunk for less, as it needs no warm-up and no memory. So a reader
+ * that keeps up with the workers is left its share of the chunks.
+ */
+static void leave_some_to_reader(struct workers *workers, struct stream_lane *lane)
+{
+	if (!pool_reader_works(workers->pool) || ++workers->since_own < pool_size(workers->pool) ||
+	    !lane->has_begun || lane->stop - lane->claimed <= workers->chunk_size ||
+	    count_ready(workers) > 1)
+		return;
+	claim(workers, lane);
+	workers->since_own = 1;
+}
+
 static void fill_slots(struct workers *workers)
 {
 	for (size_t i = 0; i < workers->slot_count; i++) {
@@ -122,6 +148,7 @@ static void fill_slots(struct workers *workers)
 		struct stream_lane *lane = neediest_lane(workers);
 		if (!lane)
 			return;
+		leave_some_to_reader(workers, lane);
 		submit(workers, &workers->slots[i], lane);
 	}
 }
@@ -185,7 +212,6 @@ static void cross_seam(struct workers *workers, size_t stream)
 	struct chunk_slot *slot = enter_chunk(workers, stream);
 
 	workers->focus = stream;
-	/* The reader's own walker does it for less, as it needs no warm-up and no memory. */
 	if (slot && pool_reader_works(workers->pool) &&
 	    pool_withdraw(workers->pool, &slot->chunk.job)) {
 		release(workers, slot);
@@ -414,10 +440,10 @@ void workers_narrow(const struct workers *workers, size_t stream, uint64_t *star
 	}
 }
 
-/* One for each thread, one that the reader plays, and some so that a slow chunk holds none up. */
+/* One for each thread, and some more so that a slow chunk holds none of them up. */
 static size_t slots_for(size_t threads)
 {
-	return MIN(threads + threads / 2 + 2, MAX_SLOTS);
+	return MIN(threads + threads / 2 + 1, MAX_SLOTS);
 }
 
 struct workers *workers_new(const struct decoder *decoder, struct pool *pool,
