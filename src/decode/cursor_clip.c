@@ -151,6 +151,63 @@ static void take_step(struct clip *clip)
 	enter_block(clip, wanted);
 }
 
+/* Whether the clock stays on one side of every window's edge until the next mark. */
+static bool is_far_from_edges(const struct clip *clip)
+{
+	const struct cursor *whole = &clip->whole;
+	const windows_t *windows = &whole->session->windows;
+
+	if (!whole->interpolates)
+		return true;
+	if (whole->clock.state == CLOCK_ADRIFT)
+		return false;
+
+	uint64_t now = cursor_ns(whole);
+	bool runs = whole->clock.state == CLOCK_RUNNING && whole->order_is_time;
+	uint64_t then = runs ? whole->clock.next_stamp : now, least = MIN(now, then);
+	return !windows->count || (least && MAX(now, then) < windows_next_edge(windows, least));
+}
+
+/* Takes steps at once while nothing can change for them. False if they have to go one by one. */
+static bool take_run(struct clip *clip, size_t count)
+{
+	struct cursor *whole = &clip->whole;
+	struct flow_writer *flow = &clip->flow;
+	uint64_t ns = whole->interpolates ? or_first_time(clip, cursor_ns(whole)) : clip->ns;
+
+	if (whole->ran || clip->skipped || !is_far_from_edges(clip) ||
+	    clip->is_inside != is_wanted(clip, ns) ||
+	    (clip->owes_context && session_holds_time(whole->session, ns)) ||
+	    !vector_reserve(&flow->batch->steps, count))
+		return false;
+
+	const step_t *steps = whole->steps;
+	uint64_t instructions = whole->block->instructions;
+	for (size_t i = 0; (clip->is_inside || whole->interpolates) && i < count - 1; i++)
+		instructions += graph_block(whole->graph, step_block_id(steps[i]))->instructions;
+	if (whole->interpolates)
+		read_clock(clip, instructions);
+	cursor_pass_steps(whole, count);
+	if (!clip->is_inside)
+		return true;
+
+	memcpy(flow->batch->steps.items + flow->batch->steps.count, steps, count * sizeof(*steps));
+	flow->batch->steps.count += count;
+	flow->instructions += instructions;
+	flow->block = current_block(clip);
+	flow->ran = 0;
+	return true;
+}
+
+/* The last step before a mark can take its time from that mark. */
+static void take_steps(struct clip *clip)
+{
+	size_t count = cursor_step_count(&clip->whole);
+
+	if (count < 2 || !take_run(clip, MIN(count - 1, BATCH_STEPS)))
+		take_step(clip);
+}
+
 static struct mark *copy_mark(struct clip *clip, const struct mark *mark)
 {
 	struct mark *copy = flow_mark(&clip->flow, mark->kind), place = *copy;
@@ -221,7 +278,7 @@ static struct hwt_error *read_clipped(struct cursor *cursor, struct batch *batch
 		return error_no_memory();
 	while (batch_is_empty(batch) && cursor_fill(&clip->whole))
 		for (enum cursor_item item; (item = cursor_peek(&clip->whole));)
-			(item == CURSOR_STEPS ? take_step : take_mark)(clip);
+			(item == CURSOR_STEPS ? take_steps : take_mark)(clip);
 	batch->is_warm_up = clip->whole.batch.is_warm_up;
 
 	/* The reader sees only the outer cursor, so an error must not stay with the inner one. */
