@@ -92,6 +92,16 @@ def test_cycles_add_up_across_seams(hwtrace, recording, letters, time):
     assert text.count("IPC") > 100
 
 
+def test_steps_that_pass_at_once_keep_their_cycles(hwtrace, corpus):
+    """Samples of branches make the steps go one by one."""
+    at_once, singly = (
+        [line for line in hwtrace("script", f"--itrace={letters}", "-F", "event,period,ip,ipc",
+                                  *corpus.made_input("pt-small")).splitlines()
+         if "branches" not in line] for letters in ("i500iy500i", "i500iy500ib"))
+    assert [line.split() for line in at_once] == [line.split() for line in singly]
+    assert sum("IPC" in line for line in at_once) > 10
+
+
 @pytest.mark.parametrize("command", ["script --itrace=bi17ig4e --ns", "stat --json",
                                      "report --json"])
 def test_windows(hwtrace, recording, command):

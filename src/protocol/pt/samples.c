@@ -176,6 +176,7 @@ static size_t pass_by_count(struct sampler *sampler, const step_t *steps, size_t
 	size_t passed = block_info_fit(&sampler->shared->block_info, steps, count - 1,
 				       countdown - first - 1, &more);
 	period_pass(&sampler->period, first + more);
+	sampler->ipc.instructions += sampler->cursor.block->instructions + more;
 	return passed + 1;
 }
 
@@ -210,14 +211,25 @@ static ALWAYS_INLINE void expect_block(const struct sampler *sampler, step_t ste
 	__builtin_prefetch(graph_block(sampler->cursor.graph, step_block_id(step)));
 }
 
+/* With cycles, steps go together only if they have no samples and are counted on the way. */
+static size_t run_length(const struct sampler *sampler, const step_t *steps, size_t most)
+{
+	bool is_counted = itrace_has_period(sampler->itrace) && !sampler->period.in_ticks;
+
+	return is_counted && !sampler->branch_filter ? most
+						     : sampler_run_length(sampler, steps, most);
+}
+
 /* Returns how many of the steps it played. */
 static size_t play_in_bulk(struct sampler *sampler, const step_t *steps, size_t most)
 {
-	size_t count =
-		pass_unsampled_steps(sampler, steps, sampler_run_length(sampler, steps, most));
+	size_t count = pass_unsampled_steps(sampler, steps, run_length(sampler, steps, most));
 	if (!count)
 		return 0;
 
+	/* A count of cycles is exact only until the block at hand is left. */
+	if (step_is_taken(*steps))
+		ipc_arrive(&sampler->ipc);
 	sampler_give_run(sampler, steps, count, NULL);
 	/* A sample is next. Its last branches are gathered while its blocks come. */
 	if (count < most) {
