@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import scale
+from bench import scale, serial
 from bench.commands import Workspace
 from bench.measure import Failure
 from bench.rows import ROWS, Row
@@ -19,14 +19,15 @@ from kit.corpus import Corpus, corpus_path
 from kit.tools import hwtrace_path, reference_perf_path
 
 
-ALL_ROWS: list[Row | scale.Scale] = [*ROWS, *scale.SCALES]
+AnyRow = Row | serial.Share | scale.Scale
+ALL_ROWS: list[AnyRow] = [*ROWS, *serial.SHARES, *scale.SCALES]
 
 
-def label(row: Row | scale.Scale) -> str:
-    return row.label if isinstance(row, scale.Scale) else f"{row.case.name}/{row.name}"
+def label(row: AnyRow) -> str:
+    return f"{row.case.name}/{row.name}" if isinstance(row, Row) else row.label
 
 
-def choose_rows() -> list[Row | scale.Scale]:
+def choose_rows() -> list[AnyRow]:
     parser = argparse.ArgumentParser(
         prog="make bench", usage="make bench [BENCH_ARGS='FILTER ...']", description=__doc__,
         epilog="rows:\n" + "\n".join(f"  {label(row)}" for row in ALL_ROWS),
@@ -45,8 +46,8 @@ def processor() -> str:
     return model[1] if model else platform.machine()
 
 
-def run(workspace: Workspace, rows: list[Row | scale.Scale]) -> int:
-    results, scaled, problems = [], [], []
+def run(workspace: Workspace, rows: list[AnyRow]) -> int:
+    results, shares, scaled, problems = [], [], [], []
     for row in rows:
         print(label(row), file=sys.stderr, flush=True)
         try:
@@ -54,6 +55,9 @@ def run(workspace: Workspace, rows: list[Row | scale.Scale]) -> int:
                 measured = scale.measure_scale(workspace, row)
                 scaled += measured
                 misses = [miss for each in measured for miss in each.misses()]
+            elif isinstance(row, serial.Share):
+                shares.append(serial.measure_share(workspace, row))
+                misses = shares[-1].misses()
             else:
                 results.append(measure_row(workspace, row))
                 print(f"  {results[-1].summary()}", file=sys.stderr, flush=True)
@@ -65,6 +69,8 @@ def run(workspace: Workspace, rows: list[Row | scale.Scale]) -> int:
     if results:
         print(f"\nMedian user and system time on one CPU, unless marked; {processor()}.\n")
         print(markdown(results))
+    if shares:
+        print(f"\n{serial.markdown(shares)}")
     if scaled:
         print(f"\n{scale.markdown(scaled)}")
     print("\n".join(f"- {problem}" for problem in problems) or "Every row meets its target.")

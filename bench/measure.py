@@ -39,7 +39,7 @@ class Timing:
     counts: dict[str, int]
 
 
-def _remove_earlier_output(run: Run) -> None:
+def remove_earlier_output(run: Run) -> None:
     """Replacing a file costs the kernel time that is no part of either program's work."""
     if "-o" in run.arguments:
         (run.tool.home / run.arguments[run.arguments.index("-o") + 1]).unlink(missing_ok=True)
@@ -50,7 +50,7 @@ def execute(run: Run, *wrapper: str) -> Timing:
     allowed = os.sched_getaffinity(0)
     if len(allowed) < run.cpus:
         raise Failure(f"{run.name} needs {run.cpus} CPUs")
-    _remove_earlier_output(run)
+    remove_earlier_output(run)
 
     with open(output if run.prints_counts else os.devnull, "w") as out, open(errors, "w") as err:
         # The child inherits the mask, which keeps a program with threads to its share.

@@ -97,6 +97,7 @@ OPENCSD = Library("OpenCSD", "opencsd_count", "opencsd_c_api")
 
 SCRIPT = "script --itrace=b"
 INJECT = "inject --itrace=i1000il64 -o injected.data"
+IPC = "script --itrace=i10000i -F +ipc"
 LCOV = "export --format lcov -o profile"
 LARGE = (PT_LARGE, ETM_LARGE)
 COARSE: tuple[Case, ...] = (*LARGE, CC1)
@@ -111,9 +112,9 @@ def stat_row(case: Case, times: float) -> Row:
     return Row("stat-perf", case, STAT, Perf("script --itrace=e"), Faster(times))
 
 
-def threads_row(case: Case, work: str, times: float) -> Row:
-    return Row(f"threads-{work.split()[0]}", case, Hwtrace(f"{work} -j2", cpus=2), Hwtrace(work),
-               Faster(times), wall_time=True)
+def threads_row(case: Case, work: str, times: float, name: str = "") -> Row:
+    return Row(f"threads-{name or work.split()[0]}", case, Hwtrace(f"{work} -j2", cpus=2),
+               Hwtrace(work), Faster(times), wall_time=True)
 
 
 def release_row(case: Case, work: str, times: float) -> Row:
@@ -151,13 +152,19 @@ ROWS = [
     *(release_row(case, work, 0.9) for case in COARSE
       for work in ("stat --json", SCRIPT, "report")),
     *(threads_row(case, work, 1.6) for case in LARGE for work in COUNTING),
-    *(threads_row(case, COUNTING[0], 1) for case in (PYTHON, CC1)),
+    *(threads_row(case, COUNTING[0], 1.3) for case in (PYTHON, PYTHON_CYC, CC1)),
+    *(threads_row(case, work, 1.5) for case in (PT_LARGE, PYTHON_CYC)
+      for work in ("report", SCRIPT)),
+    *(threads_row(case, f"{SCRIPT} --time 10%-40%,60%-90%", 1.3, "time") for case in LARGE),
+    *(threads_row(case, IPC, 1.3, "ipc") for case in (PT_LARGE, PYTHON_CYC)),
     *map(pipe_row, LARGE), pipe_row(CC1),
     Row("call-trace-perf", PT_LARGE, Hwtrace("script --call-trace"), Perf("script --call-trace"),
         Faster(10)),
     Row("inject-perf", PT_LARGE, Hwtrace(INJECT), PerfByBuildId(INJECT), Faster(10)),
     *(Row("window", case, Hwtrace(f"{SCRIPT} --time 90%-91%"), Hwtrace(SCRIPT), Costs(0.05))
       for case in LARGE),
+    *(Row("window-threads", case, Hwtrace(f"{SCRIPT} --time 90%-91% -j16"),
+          Hwtrace(f"{SCRIPT} -j16"), Costs(0.05)) for case in LARGE),
     *(Row("report", case, Hwtrace("report"), STAT, Costs(4)) for case in LARGE),
     *(Row("perfetto", case, Hwtrace("export --format perfetto -o run.pftrace"), STAT, Costs(10))
       for case in LARGE),

@@ -51,20 +51,20 @@ class Result:
 
     def summary(self) -> str:
         name, seconds = self.peers[0]
-        return (f"{self.ratio_text}: {_duration(self.seconds)} "
-                f"against {_duration(seconds)} for {name}")
+        return (f"{self.ratio_text}: {duration(self.seconds)} "
+                f"against {duration(seconds)} for {name}")
 
     def cells(self) -> list[str]:
         clock = " (wall)" if self.row.wall_time else ""
         pipe = " to a pipe" if self.row.ours.piped else ""
         return [f"`{self.row.case.name}`", f"`{self.row.ours.arguments}`{pipe}",
-                _duration(self.seconds) + clock, f"{self.seconds * 1e9 / self.branches:.1f}",
+                duration(self.seconds) + clock, f"{self.seconds * 1e9 / self.branches:.1f}",
                 f"{self.peak / MIB:.0f}", f"{self.own_memory / MIB:.0f}", self.peers[0][0],
-                _duration(self.peers[0][1]) + clock, self.ratio_text, str(self.row.target),
+                duration(self.peers[0][1]) + clock, self.ratio_text, str(self.row.target),
                 "**no**" if self.misses() else "yes"]
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1000:.1f} ms"
 
 
@@ -105,6 +105,6 @@ def grid(rows: list[list[str]]) -> str:
 
 def markdown(results: Sequence[Result]) -> str:
     text = grid([HEADINGS, *(result.cells() for result in results)])
-    slower = [f"{name} on `{result.row.case.name}`, {_duration(seconds)}"
+    slower = [f"{name} on `{result.row.case.name}`, {duration(seconds)}"
               for result in results for name, seconds in result.peers[1:]]
     return text + (f"\nSlower versions: {'; '.join(slower)}.\n" if slower else "")

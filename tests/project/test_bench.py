@@ -13,6 +13,8 @@ from bench.large_inputs import PtLoop, many_threads
 from bench.measure import Failure, Timing, side_by_side
 from bench.rows import ETM_LARGE, LIBIPT, MIB, OPENCSD, STAT, Costs, Faster, Rate, Row
 from bench.scale import Scale, measure_scale
+from bench.serial import Result as SerialResult
+from bench.serial import Share, measure_share
 from bench.table import Result, markdown, measure_row
 from kit import asm
 from kit.tools import ROOT
@@ -99,6 +101,19 @@ def test_growth_is_not_taken_over_other_work(workspace):
 
     with pytest.raises(Failure, match="and 1 ran"):
         measure_scale(workspace, Scale("scale", make, miscounted, work=("stat --json",)))
+
+
+@pytest.mark.parametrize("serial, met, gain", [(0, True, 8), (0.14, True, 2.58), (1, False, 0.5)])
+def test_amdahls_gain_counts_the_work_that_threads_add(serial, met, gain):
+    share = Share("share", Made("case"), "report", 0.15)
+    result = SerialResult(share, alone=1, total=2, serial=serial, peak=MIB)
+    assert (not result.misses(), round(result.gain, 2)) == (met, gain)
+
+
+def test_a_decode_on_one_thread_is_serial(workspace, monkeypatch):
+    monkeypatch.setattr("bench.serial.RUNS", 1)
+    share = Share("share", Made("pt-small"), "script --itrace=qe")
+    assert measure_share(workspace, share).serial > 0.5
 
 
 def test_failed_command_is_not_timed(workspace):
