@@ -50,7 +50,7 @@ def real(request, tmp_path_factory, run_folder):
     "--call-ret-trace",
     "--itrace=b -F +callindent,+ipc",
     "--insn-trace=disasm",
-    "--itrace=i20ig8l8 -F +brstacksym,+brstackinsn",
+    "--itrace=i20ig8l8 -F +brstacksym,+dsoff",
     "--itrace=bi5i -F hw:+srcline,+srccode",
 ])
 def test_a_real_program(hwtrace, real, options):

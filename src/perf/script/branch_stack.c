@@ -71,14 +71,10 @@ static void put_branch_flags(struct text *text, const struct branch *branch)
 	text_puts(text, " ");
 }
 
-static void print_end(struct printer *printer, const struct line *line, uint64_t address)
+static void put_end(struct text *out, uint32_t fields, const struct mapping *mapping,
+		    uint64_t address)
 {
-	uint32_t fields = line->layout->fields;
 	bool plain = fields & FIELD_BRSTACK;
-	const struct mapping *mapping = plain && !(fields & FIELD_DSO)
-						? NULL
-						: sample_mapping_at(printer, line->sample, address);
-	struct text *out = &printer->out;
 
 	if (!plain && (fields & FIELD_BRSTACKSYM)) {
 		line_put_symbol(out, FIELD_SYMOFF, mapping, address);
@@ -90,6 +86,29 @@ static void print_end(struct printer *printer, const struct line *line, uint64_t
 	}
 	if (fields & FIELD_DSO)
 		line_put_file(out, fields, mapping, address);
+}
+
+static void print_end(struct printer *printer, const struct line *line, uint64_t address)
+{
+	uint32_t fields = line->layout->fields;
+	const struct mapping *mapping = (fields & (FIELD_BRSTACK | FIELD_DSO)) == FIELD_BRSTACK
+						? NULL
+						: sample_mapping_at(printer, line->sample, address);
+	if (!mapping) {
+		put_end(&printer->out, fields, NULL, address);
+		return;
+	}
+
+	unsigned variant = (fields & FIELD_BRSTACK ? 1 : 0) + (fields & FIELD_BRSTACKSYM ? 2 : 0) +
+			   (fields & FIELD_DSO ? 4 : 0) + (fields & FIELD_DSOFF ? 8 : 0);
+	struct text_key key = text_key_at(mapping, address, VARIANT_BRANCH_END + variant);
+	struct cached_text cached = text_cache_find(&printer->shared->cache, key);
+	if (!cached.data) {
+		put_end(&printer->scratch, fields, mapping, address);
+		cached = printer_keep_scratch(printer, key);
+	}
+	if (cached.size)
+		text_append(&printer->out, cached.data, cached.size);
 }
 
 void branch_stack_print(struct printer *printer, const struct line *line)

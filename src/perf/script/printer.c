@@ -72,8 +72,7 @@ void *printer_entry(struct printer *printer, struct table *table, uint64_t key0,
 	return NULL;
 }
 
-/* Moves the scratch text into the cache, unless it may be wrong. */
-static struct cached_text keep_scratch(struct printer *printer, struct text_key key)
+struct cached_text printer_keep_scratch(struct printer *printer, struct text_key key)
 {
 	struct cached_text text = {printer->scratch.data, printer->scratch.size};
 
@@ -157,18 +156,19 @@ void line_put_place(struct text *text, uint32_t fields, const struct mapping *ma
 void line_print_place(struct printer *printer, uint32_t fields, const struct mapping *mapping,
 		      uint64_t address)
 {
-	if (!(fields & FIELD_SYM)) {
+	/* The rest is quicker to format than to find, and takes no image's lock. */
+	if (!(fields & (FIELD_SYM | FIELD_DSOFF))) {
 		line_put_place(&printer->out, fields, mapping, address);
 		return;
 	}
 
 	unsigned variant = (fields & FIELD_SYMOFF ? 1 : 0) + (fields & FIELD_DSO ? 2 : 0) +
-			   (fields & FIELD_DSOFF ? 4 : 0);
+			   (fields & FIELD_DSOFF ? 4 : 0) + (fields & FIELD_SYM ? 8 : 0);
 	struct text_key key = text_key_at(mapping, address, VARIANT_PLACE + variant);
 	struct cached_text cached = text_cache_find(&printer->shared->cache, key);
 	if (!cached.data) {
 		line_put_place(&printer->scratch, fields, mapping, address);
-		cached = keep_scratch(printer, key);
+		cached = printer_keep_scratch(printer, key);
 	}
 	if (cached.size)
 		text_append(&printer->out, cached.data, cached.size);
@@ -325,7 +325,7 @@ void code_print_instruction(struct printer *printer, uint32_t fields, const stru
 	struct cached_text cached = text_cache_find(&printer->shared->cache, key);
 	if (!cached.data) {
 		put_instruction(printer, fields, mapping, address, isa);
-		cached = keep_scratch(printer, key);
+		cached = printer_keep_scratch(printer, key);
 	}
 	if (cached.size)
 		text_append(&printer->out, cached.data, cached.size);
@@ -360,7 +360,7 @@ void code_print_source_line(struct printer *printer, const char *prefix,
 	struct cached_text cached = text_cache_find(&printer->shared->cache, key);
 	if (!cached.data) {
 		put_source_line(printer, mapping, address);
-		cached = keep_scratch(printer, key);
+		cached = printer_keep_scratch(printer, key);
 	}
 	if (cached.size) {
 		text_puts(&printer->out, prefix);

@@ -94,17 +94,18 @@ struct printer {
 /* The first of the variants that each kind of cached text has at one address. */
 enum text_variant {
 	VARIANT_PLACE = 0,
-	VARIANT_INSTRUCTION = VARIANT_PLACE + 8,
+	VARIANT_BRANCH_END = VARIANT_PLACE + 16,
+	VARIANT_INSTRUCTION = VARIANT_BRANCH_END + 16,
 	VARIANT_SOURCE_LINE = VARIANT_INSTRUCTION + 24,
 	VARIANT_CALLEE,
-	VARIANTS,
+	/* Pointers have room for so many times themselves. */
+	VARIANTS = 64,
 };
 
 static inline struct text_key text_key_at(const struct mapping *mapping, uint64_t address,
 					  unsigned variant)
 {
-	_Static_assert(sizeof(*mapping) >= VARIANTS, "the variants of two mappings must not meet");
-	return (struct text_key){address, (uintptr_t)mapping + variant};
+	return (struct text_key){address, (uint64_t)(uintptr_t)mapping * VARIANTS + variant};
 }
 
 /* printer.c. Any `mapping` can be NULL. */
@@ -123,6 +124,9 @@ static inline bool printer_has_failed(const struct printer *printer)
 
 /* Forgets that it has failed, and all but the first `size` bytes of its text. */
 void printer_take_back(struct printer *printer, size_t size);
+/* Moves the scratch text into the cache. None if the printer has failed, as it may then be wrong.
+ */
+struct cached_text printer_keep_scratch(struct printer *printer, struct text_key key);
 /* Finds the entry of one of the printer's tables, or adds a zeroed one. NULL without memory. */
 void *printer_entry(struct printer *printer, struct table *table, uint64_t key0, uint64_t key1,
 		    size_t size);

@@ -123,8 +123,11 @@ static void take_sample(struct sink *sink, const struct sample *sample)
 		line.mapping = sample_mapping_at(printer, sample, sample->ip);
 	if (!is_wanted(script, &line))
 		return;
-	/* One thread reads debug information, and a line of source depends on the one before. */
-	if (script->jobs && !(line.layout->fields & SOURCE_FIELDS))
+	/*
+	 * One thread reads debug information, and a line of source depends on the one before. A
+	 * listing of code takes an image's lock for each instruction, so threads would only queue.
+	 */
+	if (script->jobs && !(line.layout->fields & (SOURCE_FIELDS | BRANCH_CODE_FIELDS)))
 		text_jobs_add_line(script->jobs, &line);
 	else
 		line_print(printer, &line);
