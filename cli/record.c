@@ -282,6 +282,7 @@ static void report_outcome(const struct record_request *request, const struct re
 
 enum {
 	MAX_ZSTD_LEVEL = 22,
+	USUAL_AUX_SAMPLE_SIZE = 4096,
 	/* As a shell reports a death by signal. */
 	EXIT_SIGNAL_BASE = 128,
 };
@@ -353,6 +354,31 @@ static struct hwt_error *take_snapshots(void *target, const char *argument)
 	return *size ? parse_size(size, size + strlen(size), 1, &request->snapshot_size) : NULL;
 }
 
+static struct hwt_error *take_aux_sample(void *target, const char *argument)
+{
+	*(uint64_t *)target = USUAL_AUX_SAMPLE_SIZE;
+	return argument ? parse_size(argument, argument + strlen(argument), 1, target) : NULL;
+}
+
+static struct hwt_error *take_period(void *target, const char *argument)
+{
+	struct hwt_error *error = parse_numbers(argument, 1, INT64_MAX, target);
+	return error || *(uint64_t *)target ? error
+					    : error_new(HWT_ERROR_USAGE, "it must be more than 0");
+}
+
+static struct hwt_error *take_frequency(void *target, const char *argument)
+{
+	*(uint64_t *)target = UINT64_MAX;
+	return strcmp(argument, "max") ? take_period(target, argument) : NULL;
+}
+
+static struct hwt_error *take_frame_pointers(void *target, const char *argument)
+{
+	(void)argument;
+	return take_string(target, "fp");
+}
+
 static struct hwt_error *take_level(void *target, const char *argument)
 {
 	uint64_t level = 1;
@@ -391,7 +417,23 @@ static const struct cli_option trace_options[] = {
 	 take_string, REQUEST(control)},
 	{"mmap-pages", 'm', "DATA[,AUX]", "the rings' sizes, in pages or with B, K, M or G",
 	 take_ring_sizes, ARGUMENT(request)},
-	{"aux-sample", 0, "[SIZE]", "not supported", refuse, 0},
+	{0},
+};
+
+static const struct cli_option sampling_options[] = {
+	{"count", 'c', "N", "take a sample of every Nth event", take_period,
+	 REQUEST(sampling.period)},
+	{"freq", 'F', "HZ", "take so many samples a second, or max (default: 4000)", take_frequency,
+	 REQUEST(sampling.frequency)},
+	{"stacks", 'g', NULL, "add call chains to them, as --call-graph fp", take_frame_pointers,
+	 REQUEST(sampling.call_graph)},
+	{"call-graph", 0, "MODE", "fp[,DEPTH], dwarf[,BYTES] or lbr", take_string,
+	 REQUEST(sampling.call_graph)},
+	{"aux-sample", 0, "[SIZE]",
+	 "keep only the trace before each sample of the\ntrace's group (default: 4096 bytes)",
+	 take_aux_sample, REQUEST(sampling.aux_size)},
+	{"switch-events", 0, NULL, "record context switches, also where the trace\nneeds none",
+	 take_flag, REQUEST(switch_events)},
 	{0},
 };
 
@@ -424,6 +466,7 @@ static const struct cli_option output_options[] = {
 static struct hwt_error *parse_arguments(int argc, char **argv, struct record_arguments *arguments)
 {
 	const struct option_group groups[] = {{"Trace", trace_options, arguments},
+					      {"Other events", sampling_options, arguments},
 					      {"Instead of the command", target_options, arguments},
 					      {"Output", output_options, arguments}};
 	const struct usage usage = {

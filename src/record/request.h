@@ -40,9 +40,20 @@ void untraced_add(struct untraced *untraced, struct perf_writer *writer, uint64_
 /* A clause for the closing line, if there are any. */
 void untraced_print(const struct untraced *untraced, FILE *out);
 
+/* How the events beside the trace are sampled. 0 or NULL where the option is not given. */
+struct sampling_request {
+	/* -c and -F, which is UINT64_MAX for "max". */
+	uint64_t period, frequency;
+	const char *call_graph;
+	/* --aux-sample, in bytes. */
+	uint64_t aux_size;
+};
+
 /* Each string is the argument of perf's option of that name, or NULL. */
 struct record_request {
 	const char *event, *filter, *kallsyms;
+	struct sampling_request sampling;
+	bool switch_events;
 	const char *output;
 	/* Ends in NULL. NULL itself if there is none. */
 	char *const *command;

@@ -275,7 +275,7 @@ def test_coresight_refusals(machine, options, message):
 
 
 @pytest.mark.parametrize("options, message", [
-    ("--aux-sample", "--aux-sample: this option of perf's is not supported"),
+    ("--aux-sample", "need an event beside the trace"),
     ("-e intel_pt//u -e cycles", "further -e events"),
     ("-e intel_pt//u,cycles", "further -e events"),
     ("-e {intel_pt//,cycles/aux-sample-size=8192/}:u", "further -e events"),

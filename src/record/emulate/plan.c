@@ -97,6 +97,12 @@ static const char *find_refused_option(const struct record_request *request)
 		return request->pids ? "-p" : "-t";
 	if (request->all_cpus || request->cpus)
 		return request->all_cpus ? "-a" : "-C";
+	if (request->sampling.period || request->sampling.frequency)
+		return request->sampling.period ? "-c" : "-F";
+	if (request->sampling.call_graph || request->sampling.aux_size)
+		return request->sampling.call_graph ? "--call-graph" : "--aux-sample";
+	if (request->switch_events)
+		return "--switch-events";
 	return request->kcore ? "--kcore" : NULL;
 }
 

@@ -278,7 +278,8 @@ static void plan_sideband(struct record_plan *plan)
 
 	attr->mmap = attr->mmap2 = attr->comm = attr->comm_exec = attr->task = 1;
 	attr->ksymbol = plan->spec.kernel && !text_changes;
-	attr->context_switch = plan->switches != SWITCH_NONE && !all_switches;
+	attr->context_switch =
+		(plan->switches != SWITCH_NONE || plan->request->switch_events) && !all_switches;
 	/* A task may map its code on one CPU, and then run it on a traced one. */
 	tracking->system_wide = plan->request->cpus && plan->spec.user;
 	if (plan->cpu_wide || (plan->ops->needs_early_switches && attr->context_switch))
@@ -290,6 +291,10 @@ static void plan_sideband(struct record_plan *plan)
 struct hwt_error *record_plan_make(const struct record_request *request, struct record_plan *plan)
 {
 	*plan = (struct record_plan){.request = request};
+	const struct sampling_request *sampling = &request->sampling;
+	if (sampling->period || sampling->frequency || sampling->call_graph || sampling->aux_size)
+		return error_new(HWT_ERROR_USAGE,
+				 "-c, -F, -g and --aux-sample need an event beside the trace");
 	machine_rights_gather(&plan->rights);
 	struct hwt_error *error = choose_event(plan);
 	if (error)
