@@ -42,7 +42,7 @@ static bool begins_alike(struct bytes a, struct bytes b)
 	       !strncasecmp((const char *)a.data, (const char *)b.data, size);
 }
 
-static void consider(struct nearest *nearest, struct bytes name)
+void nearest_consider_one(struct nearest *nearest, struct bytes name)
 {
 	struct bytes word = nearest->word;
 	if (!word.size || word.size > LONGEST_NAME || name.size > LONGEST_NAME)
@@ -66,7 +66,7 @@ void nearest_consider(struct nearest *nearest, const char *names)
 {
 	while (*(names += strspn(names, ", "))) {
 		size_t length = strcspn(names, ", ");
-		consider(nearest, (struct bytes){(const uint8_t *)names, length});
+		nearest_consider_one(nearest, (struct bytes){(const uint8_t *)names, length});
 		names += length;
 	}
 }

@@ -20,6 +20,7 @@ struct nearest nearest_to(const char *word, size_t length);
 
 /* One name, or several with commas or spaces between. They must outlive the search. */
 void nearest_consider(struct nearest *nearest, const char *names);
+void nearest_consider_one(struct nearest *nearest, struct bytes name);
 
 /* Consumes `error`, and ends its message with a question if a name came close. */
 MUST_CHECK struct hwt_error *nearest_suggest(const struct nearest *nearest,

@@ -361,6 +361,7 @@ def test_a_function_is_found_by_its_bare_name(hwtrace, build, emulate):
     assert found("keep") == ["keep(int)"]
     for name in ("int", "twic", "wice", "twice<long>"):
         assert "no function named" in hwtrace.run("report", "--function", name).stderr
+    assert "did you mean 'twice'?" in hwtrace.run("report", "--function", "twise").stderr
 
 
 def test_labels_and_versions_are_not_part_of_a_function(hwtrace, assemble):

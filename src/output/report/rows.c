@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "image/symbols/function_name.h"
+
 static int64_t to_value(uint64_t number)
 {
 	return (int64_t)MIN(number, INT64_MAX);
@@ -42,46 +44,12 @@ static struct row function_row(const struct report *report, const struct functio
 	return row;
 }
 
-/* `text` begins with '<' or '['. */
-static const char *skip_brackets(const char *text)
-{
-	for (unsigned depth = 0; *text;) {
-		depth += (*text == '<' || *text == '[') - (*text == '>' || *text == ']');
-		text++;
-		if (!depth)
-			break;
-	}
-	return text;
-}
-
-/* Whether it is only what a user leaves out: tags, arguments, parameters and a version. */
-static bool can_be_left_out(const char *rest)
-{
-	while (*rest == '<' || *rest == '[')
-		rest = skip_brackets(rest);
-	return !*rest || *rest == '(' || (*rest == '@' && strcmp(rest, "@plt") != 0);
-}
-
-static bool is_named(const char *name, const char *wanted)
-{
-	size_t length = strlen(wanted);
-
-	/* An instance of a template has its return type in front. */
-	while (strncmp(name, wanted, length) != 0 || !can_be_left_out(name + length)) {
-		while (*(name += strcspn(name, " <(")) == '<')
-			name = skip_brackets(name);
-		if (*name++ != ' ')
-			return false;
-	}
-	return true;
-}
-
 static bool add_functions(struct report *report)
 {
 	const char *wanted = report->request->function;
 
 	vector_for_each(function, &report->tree.functions)
-		if ((!wanted || is_named((*function)->function->name, wanted)) &&
+		if ((!wanted || function_name_match(wanted, (*function)->function->name)) &&
 		    !vector_push(&report->rows, function_row(report, *function)))
 			return false;
 	return true;
@@ -190,6 +158,21 @@ static void choose_rows(struct report *report)
 		vector_sort(&report->rows, compare_positions);
 }
 
+static struct hwt_error *no_such_function(const struct report *report)
+{
+	const char *wanted = report->request->function;
+	struct bytes word = function_name_base(wanted);
+	struct nearest nearest = nearest_to((const char *)word.data, word.size);
+
+	vector_for_each(function, &report->tree.functions)
+		nearest_consider_one(&nearest, function_name_base((*function)->function->name));
+	return nearest_suggest(
+		&nearest,
+		error_new(HWT_ERROR_FORMAT,
+			  "no function named %s ran (report --limit 0 lists all that did)",
+			  wanted));
+}
+
 static struct hwt_error *add_rows_of_calls(struct report *report, struct session *session)
 {
 	const struct report_request *request = report->request;
@@ -201,9 +184,7 @@ static struct hwt_error *add_rows_of_calls(struct report *report, struct session
 	if (!error && !add_rows(report))
 		error = error_no_memory();
 	if (!error && !report->rows.count)
-		error = error_new(HWT_ERROR_FORMAT,
-				  "no function named %s ran (report --limit 0 lists all that did)",
-				  request->function);
+		error = no_such_function(report);
 	return error;
 }
 

@@ -1,0 +1,159 @@
+#include "image/symbols/function_name.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#define OPERATOR_SIGNS "<>=!+-*/%&|^~,"
+
+static bool begins_with(const char *text, const char *start)
+{
+	return !strncmp(text, start, strlen(start));
+}
+
+static bool is_in_word(char letter)
+{
+	return isalnum((unsigned char)letter) || letter == '_' || letter == '$' || (letter & 0x80);
+}
+
+static bool opens_brackets(const char *text)
+{
+	return *text && strchr("<[({", *text);
+}
+
+/* The signs of an operator are part of its word, and no brackets. */
+static const char *skip_word(const char *text)
+{
+	const char *end = text;
+
+	while (is_in_word(*end))
+		end++;
+	if (end - text != strlen("operator") || !begins_with(text, "operator"))
+		return end;
+	if (begins_with(end, "()") || begins_with(end, "[]"))
+		return end + 2;
+
+	/* Template arguments follow `<` after a space, and any other sign at once. */
+	size_t signs = strspn(end, OPERATOR_SIGNS);
+	if (*end != '<')
+		signs = MIN(signs, strcspn(end, "<"));
+	return end + signs;
+}
+
+/* Passes a word, a pair of brackets with all that it holds, or else one character. */
+static const char *skip_part(const char *text)
+{
+	size_t depth = 0;
+
+	do {
+		if (is_in_word(*text)) {
+			text = skip_word(text);
+		} else if (begins_with(text, "->")) {
+			text += 2;
+		} else if (*text) {
+			depth += opens_brackets(text);
+			depth -= depth && strchr(">])}", *text);
+			text++;
+		}
+	} while (depth && *text);
+	return text;
+}
+
+/* What a compiler adds to the name of a copy or a piece of a function. */
+static bool is_clone_suffix(const char *text)
+{
+	static const char *const words[] = {".constprop",   ".isra", ".part",	    ".cold",
+					    ".lto_priv",    ".llvm", ".localalias", ".__uniq",
+					    ".specialized", ".abi0"};
+
+	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+		if (begins_with(text, words[i]) && !is_in_word(text[strlen(words[i])]))
+			return true;
+	return text[0] == '.' && isdigit((unsigned char)text[1]);
+}
+
+/* What is defined inside a function, as a lambda is, has that function's name as a scope. */
+static bool has_inner_name(const char *rest)
+{
+	for (; *rest; rest = skip_part(rest))
+		if (begins_with(rest, "::") || (*rest == '.' && !is_clone_suffix(rest)))
+			return true;
+		else if (*rest == '.' || *rest == '@')
+			return false;
+	return false;
+}
+
+/* Whether it is only what people leave off the end. */
+static bool can_be_left_out(const char *rest)
+{
+	if (!*rest || is_clone_suffix(rest))
+		return true;
+	if (*rest == '@')
+		return strcmp(rest, "@plt") != 0;
+	if (*rest == ' ' && !opens_brackets(rest + 1) && !begins_with(rest, " const"))
+		return false;
+	return (*rest == ' ' || opens_brackets(rest)) && !has_inner_name(rest);
+}
+
+/* Template arguments, tags and spaces can be missing anywhere. */
+static bool matches_from(const char *typed, const char *name)
+{
+	while (*typed) {
+		size_t length = is_in_word(*name) ? (size_t)(skip_word(name) - name) : 1;
+
+		if (*name && !strncmp(typed, name, length)) {
+			typed += length;
+			name += length;
+		} else if (*name == '<' || *name == '[' || *name == ' ') {
+			name = skip_part(name);
+		} else if (*typed == ' ') {
+			typed++;
+		} else {
+			return false;
+		}
+	}
+	return can_be_left_out(name);
+}
+
+/* Where the next name begins: after a return type, or after a scope of C++, Go or Java. */
+static const char *skip_separator(const char *text)
+{
+	if (begins_with(text, "::"))
+		return text + 2;
+	return *text == ' ' || *text == '/' || (*text == '.' && !is_clone_suffix(text)) ? text + 1
+											: text;
+}
+
+enum name_match function_name_match(const char *typed, const char *name)
+{
+	if (!strcmp(typed, name))
+		return NAME_MATCH_EXACT;
+	if (!*typed)
+		return NAME_NO_MATCH;
+	if (matches_from(typed, name))
+		return NAME_MATCH_WHOLE;
+
+	const char *base = (const char *)function_name_base(name).data;
+	for (const char *at = name; at < base; at = skip_part(at)) {
+		const char *next = skip_separator(at);
+		if (next != at && matches_from(typed, next))
+			return *at == ' ' ? NAME_MATCH_WHOLE : NAME_MATCH_INNER;
+	}
+	return NAME_NO_MATCH;
+}
+
+struct bytes function_name_base(const char *name)
+{
+	const char *base = name, *end = name + strlen(name);
+
+	for (const char *at = name; *at && *at != '@' && !is_clone_suffix(at); at = skip_part(at)) {
+		if (!is_in_word(*at))
+			continue;
+		base = at;
+		end = skip_word(at);
+		/* The rest of a conversion's name is a type. */
+		if (begins_with(at, "operator ") || (*end == '(' && !has_inner_name(end)) ||
+		    (*end == '<' && *skip_part(end) == '(' && !has_inner_name(end)))
+			break;
+	}
+	return (struct bytes){(const uint8_t *)base, end - base};
+}

@@ -1,0 +1,22 @@
+/*
+ * Functions' names as people type and read them. A compiler's name can have a return type, scopes,
+ * template arguments, parameters, a clone's suffix and a version, and a person gives few of those.
+ */
+#pragma once
+
+#include "base/nearest.h"
+
+/* Where one function is needed, a higher rank wins. */
+enum name_match {
+	NAME_NO_MATCH,
+	/* Scopes in front are left out too, as in `handle` for `app::Server::handle(int)`. */
+	NAME_MATCH_INNER,
+	/* All of its scopes are there, as in `handle` for `handle.constprop.0`. */
+	NAME_MATCH_WHOLE,
+	NAME_MATCH_EXACT,
+};
+
+enum name_match function_name_match(const char *typed, const char *name);
+
+/* The last identifier, as `handle`, which is the part to offer to someone who has mistyped. */
+struct bytes function_name_base(const char *name);
