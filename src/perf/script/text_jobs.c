@@ -3,9 +3,13 @@
 #include "decode/pool.h"
 
 enum {
-	/* The text that a job should make: worth waking a thread for, and within a core's cache. */
-	USUAL_TEXT_SIZE = TUNED(512 << 10, 4 << 10),
-	MAX_TEXT_SIZE = 2 * USUAL_TEXT_SIZE,
+	/*
+	 * The text that a job should make. Among few threads it should stay in a core's own cache.
+	 * Among many the reader is what counts, and each job costs it the waking of a thread.
+	 */
+	SMALL_TEXT_SIZE = TUNED(256 << 10, 2 << 10),
+	LARGE_TEXT_SIZE = 2 * SMALL_TEXT_SIZE,
+	MAX_TEXT_SIZE = 2 * LARGE_TEXT_SIZE,
 	/* Room for the pieces of a job. */
 	INPUT_SIZE = 192 << 10,
 	MAX_JOBS = 24,
@@ -159,19 +163,40 @@ static void print_rest(struct text_jobs *jobs, struct text_job *job)
 	printer->out = (struct text){0};
 }
 
+/*
+ * The pool could give a reader that waits a chunk to decode. That takes far longer than the wait,
+ * and the other threads would run out of text to make. So it makes later text instead, while there
+ * is any.
+ */
+static void await_first(struct text_jobs *jobs)
+{
+	struct pool *pool = jobs->pool;
+	struct job *first = &jobs->ring[jobs->written % jobs->ring_size].job;
+
+	for (size_t i = jobs->written;
+	     i < jobs->submitted && pool_reader_works(pool) && !pool_is_done(pool, first); i++) {
+		struct job *job = &jobs->ring[i % jobs->ring_size].job;
+		if (pool_withdraw(pool, job))
+			run_job(job, jobs->reader->session->graph, 0);
+	}
+	pool_finish(pool, first);
+}
+
 static void write_first(struct text_jobs *jobs)
 {
-	struct text_job *job = &jobs->ring[jobs->written++ % jobs->ring_size];
+	struct text_job *job = &jobs->ring[jobs->written % jobs->ring_size];
 	uint64_t start = jobs->output->size;
 
-	pool_finish(jobs->pool, &job->job);
+	await_first(jobs);
+	jobs->written++;
 	output_write(jobs->output, &job->text);
 	print_rest(jobs, job);
 	give_spare(jobs, job);
 
 	/* Lines can have any length, and filters leave any share out, so this job tells the next.
 	 */
-	uint64_t weight = job->weight * USUAL_TEXT_SIZE / (jobs->output->size - start + 1);
+	uint64_t wanted = pool_reader_works(jobs->pool) ? SMALL_TEXT_SIZE : LARGE_TEXT_SIZE;
+	uint64_t weight = job->weight * wanted / (jobs->output->size - start + 1);
 	jobs->full_weight = MIN(weight, 2 * MIN(jobs->full_weight, INPUT_SIZE)) + 1;
 	job->size = job->weight = 0;
 }
@@ -304,9 +329,9 @@ struct text_jobs *text_jobs_new(struct printer *reader, struct output *output)
 		.printers = calloc(pool_size(pool), sizeof(*jobs->printers)),
 		.reader = reader,
 		.output = output,
-		.ring_size = MIN(2 * pool_size(pool), MAX_JOBS),
+		.ring_size = MIN(4 * pool_size(pool), MAX_JOBS),
 		.open = jobs->ring,
-		.full_weight = USUAL_TEXT_SIZE / STEP_TEXT_SIZE / 4,
+		.full_weight = SMALL_TEXT_SIZE / STEP_TEXT_SIZE / 2,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};
 	bool has_memory = jobs->printers;
