@@ -223,7 +223,7 @@ static void flush(struct encoder *encoder)
 	deliver(etm_of(encoder));
 }
 
-static void turn(struct encoder *encoder, const struct turning *turning)
+static ALWAYS_INLINE void turn_once(struct encoder *encoder, const struct turning *turning)
 {
 	struct etm_encoder *etm = etm_of(encoder);
 
@@ -243,6 +243,14 @@ static void turn(struct encoder *encoder, const struct turning *turning)
 		/* Here a cut costs no branch its target. */
 		deliver(etm);
 		begin(encoder, turning->to);
+	}
+}
+
+static void turn(struct encoder *encoder, const struct timed_turning *turnings, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		encoder->now = MAX(encoder->now, turnings[i].ns);
+		turn_once(encoder, &turnings[i].turning);
 	}
 }
 

@@ -106,7 +106,7 @@ static void put_tsc(struct pt_encoder *pt)
 			    7);
 }
 
-static void put_mtc(struct pt_encoder *pt)
+static NEVER_INLINE void put_mtc(struct pt_encoder *pt)
 {
 	uint64_t interval = mtc_interval(pt), period = pt->base.now / interval;
 
@@ -123,7 +123,7 @@ static void put_mtc(struct pt_encoder *pt)
 }
 
 /* Comes before each packet that tells of a branch. */
-static void put_timing(struct pt_encoder *pt)
+static ALWAYS_INLINE void put_timing(struct pt_encoder *pt)
 {
 	uint64_t now = pt->base.now;
 
@@ -133,14 +133,14 @@ static void put_timing(struct pt_encoder *pt)
 		put_cycles(pt, now);
 }
 
-static void flush_bits(struct pt_encoder *pt)
+static ALWAYS_INLINE void flush_bits(struct pt_encoder *pt)
 {
 	if (pt->bits != NO_BITS)
 		encoder_put(&pt->base, pt->bits << 1, 1);
 	pt->bits = NO_BITS;
 }
 
-static void put_bit(struct pt_encoder *pt, bool bit)
+static ALWAYS_INLINE void put_bit(struct pt_encoder *pt, bool bit)
 {
 	if (pt->bits == NO_BITS)
 		put_timing(pt);
@@ -149,7 +149,7 @@ static void put_bit(struct pt_encoder *pt, bool bit)
 		flush_bits(pt);
 }
 
-static void put_ip(struct pt_encoder *pt, uint8_t header, uint64_t ip)
+static ALWAYS_INLINE void put_ip(struct pt_encoder *pt, uint8_t header, uint64_t ip)
 {
 	uint64_t changed = ip ^ pt->last_ip;
 	/* After a PSB, a whole address lets a decoder that has lost its way find it again. */
@@ -160,7 +160,7 @@ static void put_ip(struct pt_encoder *pt, uint8_t header, uint64_t ip)
 	pt->last_ip = ip;
 }
 
-static void put_timed_ip(struct pt_encoder *pt, uint8_t header, uint64_t ip)
+static ALWAYS_INLINE void put_timed_ip(struct pt_encoder *pt, uint8_t header, uint64_t ip)
 {
 	flush_bits(pt);
 	put_timing(pt);
@@ -217,7 +217,7 @@ static void begin(struct encoder *encoder, struct spot spot)
 	put_ip(pt, TIP_PGE, spot.address);
 }
 
-static void put_return(struct pt_encoder *pt, uint64_t target)
+static ALWAYS_INLINE void put_return(struct pt_encoder *pt, uint64_t target)
 {
 	if (pt->return_count && pt->returns[pt->return_top % RETURN_STACK_SIZE] == target) {
 		pt->return_top--;
@@ -230,7 +230,7 @@ static void put_return(struct pt_encoder *pt, uint64_t target)
 	put_timed_ip(pt, TIP, target);
 }
 
-static void turn(struct encoder *encoder, const struct turning *turning)
+static ALWAYS_INLINE void turn_once(struct encoder *encoder, const struct turning *turning)
 {
 	struct pt_encoder *pt = pt_of(encoder);
 
@@ -248,6 +248,14 @@ static void turn(struct encoder *encoder, const struct turning *turning)
 		return;
 	if (unlikely(encoder->out.size >= pt->next_psb))
 		put_psb(pt, &turning->to);
+}
+
+static void turn(struct encoder *encoder, const struct timed_turning *turnings, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		encoder->now = MAX(encoder->now, turnings[i].ns);
+		turn_once(encoder, &turnings[i].turning);
+	}
 }
 
 static void leave(struct encoder *encoder, const struct turning *turning)

@@ -119,6 +119,19 @@ static struct turning turning_of(const struct instruction *last, struct spot sta
 	};
 }
 
+static void find_exits(struct guest_block *block)
+{
+	struct turning *turning = &block->turning;
+
+	block->leads_anywhere = instruction_is_indirect(turning->kind);
+	block->leads_to_target = instruction_is_direct(turning->kind);
+	/* An Arm block that begins inside an IT block hides that its branch is conditional. */
+	block->leads_on = !block->leads_to_target || turning->conditional || block->is_compact;
+	turning->taken = !turning->conditional &&
+			 (block->leads_anywhere ||
+			  (block->leads_to_target && turning->to.address == turning->after));
+}
+
 /* Code that QEMU supplies in the kernel's stead is in no file, and a decoder could not read it. */
 static bool is_qemus_own(const struct description *description, const struct guest *guest)
 {
@@ -214,6 +227,7 @@ static bool add_block(struct catalog *catalog, const struct note *note)
 
 	struct instruction last = decode_last(catalog, block, &description);
 	block->turning = turning_of(&last, block->start, description.code.size);
+	find_exits(block);
 	block->is_hidden = !description.code.size || ((!mapping || !*mapping->path) &&
 						      is_qemus_own(&description, catalog->guest));
 	if (mapping) {

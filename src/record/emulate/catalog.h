@@ -14,7 +14,8 @@
 /* Instructions that QEMU runs in a row. Only the last can branch, but it need not. */
 struct guest_block {
 	struct spot start;
-	/* How the trace tells of the last instruction. `to` is where a direct branch leads. */
+	/* How the trace tells of the last instruction. `to` is where a direct branch leads, and
+	 * `taken` says that it counts as taken wherever it leads. */
 	struct turning turning;
 	uint64_t mapped_ns;
 	uint16_t instructions;
@@ -22,6 +23,8 @@ struct guest_block {
 	uint16_t cost;
 	/* The last instruction that can fault, counted from 1. A whole visit gets this far. */
 	uint16_t last_risk;
+	/* Where the last instruction can lead: to any address, to `to`, and to `after`. */
+	bool leads_anywhere, leads_to_target, leads_on;
 	/* It is traced, and no filter or handler begins here, so the fast path will do. */
 	bool is_ordinary;
 	/* It is in no file or memory of the program's, or an address filter leaves it out. */

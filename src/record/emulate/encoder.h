@@ -34,6 +34,12 @@ struct turning {
 	struct spot to;
 };
 
+struct timed_turning {
+	struct turning turning;
+	/* The encoder's time is at least this by then. */
+	uint64_t ns;
+};
+
 enum stop_cause {
 	/* The instruction before the address is a system call, and has run. */
 	STOP_SYSTEM_CALL,
@@ -60,9 +66,9 @@ struct encoder {
 struct encoder_ops {
 	/* Tracing begins at a spot. */
 	void (*begin)(struct encoder *encoder, struct spot spot);
-	/* A branch, or another instruction that the trace accounts for, has run. */
-	void (*turn)(struct encoder *encoder, const struct turning *turning);
-	/* The same, but the target is not traced. */
+	/* Branches, or other instructions that the trace accounts for, have run. */
+	void (*turn)(struct encoder *encoder, const struct timed_turning *turnings, size_t count);
+	/* One has, whose target is not traced. */
 	void (*leave)(struct encoder *encoder, const struct turning *turning);
 	/* Tracing stops, as the thread goes to the kernel. */
 	void (*stop)(struct encoder *encoder, struct spot spot, enum stop_cause cause);

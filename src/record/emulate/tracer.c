@@ -46,6 +46,12 @@ static void stop_at(struct tracer *tracer, struct spot spot, enum stop_cause cau
 	tracer->is_on = false;
 }
 
+static void turn(struct tracer *tracer, struct turning turning)
+{
+	if (tracer->is_on && turning.kind != INSN_PLAIN)
+		tracer->encoder->ops->turn(tracer->encoder, &(struct timed_turning){turning, 0}, 1);
+}
+
 static struct spot spot_after(const struct guest_block *block)
 {
 	return (struct spot){block->turning.after, block->start.isa};
@@ -57,17 +63,15 @@ static void push_signal(struct tracer *tracer, const struct guest_block *postpon
 }
 
 /* Whether the block's last instruction, or its lack of a branch, can lead to the address. */
-static bool can_lead_to(const struct guest_block *block, uint64_t address)
+static ALWAYS_INLINE bool can_lead_to(const struct guest_block *block, uint64_t address)
 {
 	const struct turning *turning = &block->turning;
+	unsigned ways = block->leads_anywhere +
+			(block->leads_to_target & (address == turning->to.address)) +
+			(block->leads_on & (address == turning->after));
 
-	if (instruction_is_indirect(turning->kind))
-		return true;
-	if (instruction_is_direct(turning->kind) && address == turning->to.address)
-		return true;
-	/* An Arm block that begins inside an IT block hides that its branch is conditional. */
-	return address == turning->after &&
-	       (!instruction_is_direct(turning->kind) || turning->conditional || block->is_compact);
+	/* A test of each way by itself would be mispredicted as often as the program's branch. */
+	return ways;
 }
 
 static bool leads_to(const struct tracer *tracer, const struct guest_block *next)
@@ -76,15 +80,11 @@ static bool leads_to(const struct tracer *tracer, const struct guest_block *next
 	       !(instruction_is_indirect(tracer->block->turning.kind) && is_handler(tracer, next));
 }
 
-static struct turning turning_to(const struct guest_block *block, struct spot next)
+static ALWAYS_INLINE struct turning turning_to(const struct guest_block *block, struct spot next)
 {
 	struct turning turning = block->turning;
-	bool is_sure =
-		!turning.conditional &&
-		(instruction_is_indirect(turning.kind) ||
-		 (instruction_is_direct(turning.kind) && turning.to.address == turning.after));
 
-	turning.taken = is_sure || next.address != turning.after;
+	turning.taken |= next.address != turning.after;
 	turning.to = next;
 	return turning;
 }
@@ -101,8 +101,7 @@ static void follow(struct tracer *tracer, const struct guest_block *next)
 			begin_at(tracer, next, next->start);
 	} else if (may_trace(tracer, next) || (!turning.taken && !block->stops_trace)) {
 		wait_for_mapping(tracer, next);
-		if (turning.kind != INSN_PLAIN)
-			encoder->ops->turn(encoder, &turning);
+		turn(tracer, turning);
 	} else if (turning.kind == INSN_PLAIN || turning.kind == INSN_WAIT) {
 		stop_at(tracer, next->start, STOP_INTERRUPT);
 	} else {
@@ -122,8 +121,7 @@ static const struct guest_block *break_after(struct tracer *tracer, const struct
 	}
 	turning.taken = instruction_is_direct(turning.kind);
 	turning.to = turning.taken ? turning.to : spot_after(block);
-	if (tracer->is_on && turning.kind != INSN_PLAIN)
-		tracer->encoder->ops->turn(tracer->encoder, &turning);
+	turn(tracer, turning);
 	stop_at(tracer, turning.to, STOP_INTERRUPT);
 	return NULL;
 }
@@ -185,44 +183,68 @@ static void take_any_visit(struct tracer *tracer, const struct guest_block *next
 	tracer->is_no_signal = false;
 }
 
-/* The fast path, for an ordinary branch. False if take_any_visit() is needed. */
-static ALWAYS_INLINE bool take_usual_visit(struct tracer *tracer, const struct guest_block *next)
+/* NULL if the plugin has not told of it. */
+static ALWAYS_INLINE const struct guest_block *block_of(const struct catalog *catalog,
+							struct visit visit)
 {
+	return visit.block < catalog->blocks.count ? catalog->blocks.items[visit.block] : NULL;
+}
+
+/*
+ * The fast path, for ordinary branches. It stops where take_any_visit() is needed, and returns how
+ * many visits it took. Nothing in the loop depends on which way the program went, so the CPU can
+ * run ahead and fetch many blocks at once.
+ */
+static size_t take_usual_visits(struct tracer *tracer, const struct visit *visits, size_t count,
+				uint64_t *now)
+{
+	struct timed_turning turnings[VISITS_A_CHUNK];
 	const struct guest_block *block = tracer->block;
-	struct encoder *encoder = tracer->encoder;
+	const uint64_t told = tracer->encoder->told;
+	uint32_t progress = tracer->progress;
+	uint64_t ns = *now;
+	size_t taken = 0;
 
-	if (!tracer->is_on || !block->is_ordinary || !next->is_ordinary ||
-	    tracer->progress != block->last_risk || next->mapped_ns >= encoder->told ||
-	    block->turning.kind == INSN_PLAIN || block->turning.kind > INSN_RETURN ||
-	    !can_lead_to(block, next->start.address))
-		return false;
+	if (!tracer->is_on || !block->is_ordinary)
+		return 0;
+	for (; taken < count; taken++) {
+		const struct guest_block *next = block_of(tracer->catalog, visits[taken]);
+		if (unlikely(!next || !next->is_ordinary || next->mapped_ns >= told ||
+			     progress != block->last_risk || block->turning.kind == INSN_PLAIN ||
+			     block->turning.kind > INSN_RETURN ||
+			     !can_lead_to(block, next->start.address)))
+			break;
 
-	struct turning turning = turning_to(block, next->start);
-	encoder->ops->turn(encoder, &turning);
-	return true;
+		turnings[taken] = (struct timed_turning){turning_to(block, next->start), ns};
+		ns += next->cost;
+		block = next;
+		progress = visits[taken].progress;
+	}
+	tracer->encoder->ops->turn(tracer->encoder, turnings, taken);
+	tracer->block = block;
+	tracer->progress = progress;
+	*now = ns;
+	return taken;
 }
 
 static void take_visits(struct tracer *tracer, const struct chunk *chunk)
 {
-	const struct catalog *catalog = tracer->catalog;
 	struct encoder *encoder = tracer->encoder;
-	uint32_t count = MIN(chunk->count, VISITS_A_CHUNK);
+	const size_t count = MIN(chunk->count, VISITS_A_CHUNK);
 	uint64_t now = chunk->start_ns;
 
-	for (uint32_t i = 0; i < count; i++) {
-		struct visit visit = chunk->visits[i];
-		const struct guest_block *next = visit.block < catalog->blocks.count
-							 ? catalog->blocks.items[visit.block]
-							 : NULL;
-		if (unlikely(!next))
-			continue;
+	for (size_t i = 0; i < count; i++) {
+		i += take_usual_visits(tracer, chunk->visits + i, count - i, &now);
 
+		const struct guest_block *next =
+			i < count ? block_of(tracer->catalog, chunk->visits[i]) : NULL;
+		if (!next)
+			continue;
 		encoder->now = MAX(encoder->now, now);
 		now += next->cost;
-		if (!take_usual_visit(tracer, next))
-			take_any_visit(tracer, next);
+		take_any_visit(tracer, next);
 		tracer->block = next;
-		tracer->progress = visit.progress;
+		tracer->progress = chunk->visits[i].progress;
 	}
 	encoder->now = MAX(encoder->now, now);
 }
@@ -254,8 +276,7 @@ static void stop_for_signal(struct tracer *tracer, uint64_t address, enum stop_c
 		enum isa isa =
 			address % 4 ? arch_of_isa(block->start.isa)->compact_isa : block->start.isa;
 		struct turning turning = turning_to(block, (struct spot){address, isa});
-		if (tracer->is_on && turning.kind != INSN_PLAIN)
-			tracer->encoder->ops->turn(tracer->encoder, &turning);
+		turn(tracer, turning);
 		stop_at(tracer, turning.to, cause);
 	} else {
 		return;
