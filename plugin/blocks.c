@@ -138,6 +138,7 @@ void blocks_translate(struct qemu_block *block)
 					.target_hint = find_target_hint(block)}};
 	meet_program(address);
 
+	uint64_t first_progress = 0;
 	for (size_t i = 0; i < count; i++) {
 		struct qemu_instruction *instruction = qemu_plugin_tb_get_insn(block, i);
 		size_t length = message.rest[i] = instruction_size(block, i);
@@ -145,16 +146,20 @@ void blocks_translate(struct qemu_block *block)
 		note->block.earlier_risk = note->block.last_risk;
 		if (!plugin.guest->cannot_fault(message.rest + size, length)) {
 			note->block.last_risk = i + 1;
-			qemu_plugin_register_vcpu_insn_exec_cb(instruction, feed_progress,
-							       QEMU_CALLBACK_READS_NO_REGISTERS,
-							       as_callback_data(i + 1));
+			if (!i)
+				first_progress = 1;
+			else
+				qemu_plugin_register_vcpu_insn_exec_cb(
+					instruction, feed_progress,
+					QEMU_CALLBACK_READS_NO_REGISTERS, as_callback_data(i + 1));
 		}
 		size += length;
 	}
 	note->block.cost = cost_of(message.rest + count, size - count, count);
 	qemu_plugin_register_vcpu_tb_exec_cb(
 		block, feed_visit, QEMU_CALLBACK_READS_NO_REGISTERS,
-		as_callback_data(note->block.id | (uint64_t)note->block.cost << VISIT_COST_SHIFT |
+		as_callback_data(note->block.id | first_progress << VISIT_PROGRESS_SHIFT |
+				 (uint64_t)note->block.cost << VISIT_COST_SHIFT |
 				 (uint64_t)faults_watch(address) << VISIT_INSPECT_SHIFT));
 	feed_note(note, size);
 }

@@ -32,6 +32,8 @@ static struct handler {
 	_Atomic uint64_t address;
 	_Atomic bool wants_info;
 } handlers[MOST_HANDLERS];
+/* A bit for each address that has had a handler, by its hash. It spares most blocks a search. */
+static _Atomic uint64_t handler_hashes;
 
 /* The frame of the last signal, until its handler returns. */
 static _Thread_local struct {
@@ -94,10 +96,16 @@ static void find_program_counter(const void *cpu_state)
 			pc_offset = at;
 }
 
+static uint64_t hash_bit(uint64_t address)
+{
+	return UINT64_C(1) << (address * UINT64_C(0x9e3779b97f4a7c15) >> 58);
+}
+
 void faults_note_handler(uint32_t signal, uint64_t address, uint64_t flags)
 {
 	if (plugin.guest->has_compact_isa)
 		address &= ~UINT64_C(1);
+	handler_hashes |= hash_bit(address);
 	handlers[signal % MOST_HANDLERS].address = address;
 	handlers[signal % MOST_HANDLERS].wants_info = flags & SA_SIGINFO;
 	feed_note(&(struct note){.kind = NOTE_HANDLER, .handler = {address, is_fault(signal)}}, 0);
@@ -105,7 +113,9 @@ void faults_note_handler(uint32_t signal, uint64_t address, uint64_t flags)
 
 bool faults_watch(uint64_t address)
 {
-	for (size_t i = 0; pc_offset && i < MOST_HANDLERS; i++)
+	bool may_be_handler = pc_offset && handler_hashes & hash_bit(address);
+
+	for (size_t i = 0; may_be_handler && i < MOST_HANDLERS; i++)
 		if (handlers[i].address == address)
 			return true;
 	return !has_begun;

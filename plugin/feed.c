@@ -240,7 +240,21 @@ void feed_leave_kernel(bool takes_time)
 	feed.chunk->hidden_ns = taken - MIN(taken, feed.now - entered);
 }
 
-static __attribute__((noinline)) void prepare_visit(uint64_t data, const void *cpu_state)
+static ALWAYS_INLINE void add_visit(uint64_t data)
+{
+	struct chunk *chunk = feed.chunk;
+	uint32_t count = chunk->count;
+
+	feed.visit = &chunk->visits[count];
+	*feed.visit = (struct visit){(uint32_t)data, data >> VISIT_PROGRESS_SHIFT & 1};
+	/* The recorder reads the chunk as it stands if the thread is killed. */
+	atomic_signal_fence(memory_order_release);
+	chunk->count = count + 1;
+	feed.now += (uint16_t)(data >> VISIT_COST_SHIFT);
+}
+
+/* It does all of the work, so that the usual visit calls nothing and saves no registers. */
+static NEVER_INLINE void visit_with_care(uint64_t data, const void *cpu_state)
 {
 	feed.cpu_state = cpu_state;
 	feed_meet_thread();
@@ -248,6 +262,7 @@ static __attribute__((noinline)) void prepare_visit(uint64_t data, const void *c
 		faults_inspect(cpu_state);
 	if (feed.visit == feed.last_visit || is_behind())
 		feed_end_chunk(CHUNK_GOES_ON, 0);
+	add_visit(data);
 }
 
 __attribute__((used)) void feed_visit_with_state(unsigned cpu, uint64_t data,
@@ -258,11 +273,9 @@ void feed_visit_with_state(unsigned cpu, uint64_t data, const void *cpu_state)
 	(void)cpu;
 	if (unlikely(feed.visit == feed.last_visit || !feed.cpu_state ||
 		     data >> VISIT_INSPECT_SHIFT || is_behind()))
-		prepare_visit(data, cpu_state);
-	feed.visit = &feed.chunk->visits[feed.chunk->count];
-	*feed.visit = (struct visit){(uint32_t)data, 0};
-	feed.chunk->count++;
-	feed.now += (uint16_t)(data >> VISIT_COST_SHIFT);
+		visit_with_care(data, cpu_state);
+	else
+		add_visit(data);
 }
 
 /* QEMU's generated code calls this, with its state's address in a register that C cannot name. */

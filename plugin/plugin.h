@@ -89,7 +89,9 @@ struct thread_id {
 
 /* The data of a block's callback: its id, with these above it. */
 enum {
-	VISIT_COST_SHIFT = 32,
+	/* Its first instruction can fault, so that is the visit's progress at once. */
+	VISIT_PROGRESS_SHIFT = 32,
+	VISIT_COST_SHIFT = 40,
 	/* faults_inspect() sees the thread's registers before the block runs. */
 	VISIT_INSPECT_SHIFT = 63,
 };
