@@ -272,6 +272,15 @@ static void launch_program(const struct program *program, const uint64_t argumen
 	free(envp);
 }
 
+static bool has_emulator(enum guest_id guest)
+{
+	if (&guests[guest] != plugin.guest) {
+		feed_note(&(struct note){.kind = NOTE_NEEDS_EMULATOR, .guest = guest}, 0);
+		feed_await_notes();
+	}
+	return *plugin.channel->emulators.of[guest].qemu;
+}
+
 /* Returns only if the program cannot run under QEMU. */
 static enum untraced_cause
 follow_program(const char *path, const uint64_t arguments[CALL_ARGUMENTS], uint64_t signal_mask)
@@ -281,7 +290,7 @@ follow_program(const char *path, const uint64_t arguments[CALL_ARGUMENTS], uint6
 
 	if (status == PROGRAM_UNREADABLE || status == PROGRAM_NOT_EXECUTABLE)
 		return UNTRACED_NOT_READABLE;
-	if (status != PROGRAM_FOUND || !*plugin.channel->emulators.of[program.guest].qemu)
+	if (status != PROGRAM_FOUND || !has_emulator(program.guest))
 		return UNTRACED_NO_EMULATOR;
 	/* It is left to run natively, as under QEMU it would not get its rights. */
 	if (program_gains_rights(&program))

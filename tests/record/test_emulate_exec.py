@@ -54,6 +54,12 @@ def test_execveat_of_a_descriptor(rerun, target):
     assert_child_is_traced(rerun("at_file", target=target))
 
 
+@pytest.mark.parametrize("first, second", [("x86_64", "i386"), ("aarch64", "arm")])
+def test_program_that_needs_another_emulator(rerun, build, first, second):
+    recording = rerun("another", build("paths", second).path, target=first)
+    assert "untraced" not in recording.result.stderr and recording.counts("main") == [2]
+
+
 @pytest.mark.parametrize("way", ["at_folder", "at_cwd"])
 def test_execveat_of_a_path(rerun, home, way):
     assert_child_is_traced(rerun(way, home / "reruns"))

@@ -19,7 +19,7 @@
 #include "record/request.h"
 
 enum {
-	CHANNEL_VERSION = 3,
+	CHANNEL_VERSION = 4,
 	CHANNEL_LANES = 4096,
 	CHUNKS_A_LANE = 256,
 	VISITS_A_CHUNK = 251,
@@ -89,6 +89,8 @@ enum note_kind {
 	/* The path follows. Unless NOTE_EXEC_FAILED or NOTE_EXEC comes, it runs untraced. */
 	NOTE_WILL_EXEC,
 	NOTE_EXEC_FAILED,
+	/* A program for another guest is to run, so the recorder looks for its emulator. */
+	NOTE_NEEDS_EMULATOR,
 	/* QEMU has refused an instruction or a system call. */
 	NOTE_ILLEGAL,
 	NOTE_LACKS_CALL,
@@ -146,6 +148,7 @@ struct note {
 		} illegal;
 		enum untraced_cause cause;
 		uint32_t call;
+		enum guest_id guest;
 	};
 };
 

@@ -153,7 +153,7 @@ struct hwt_error *emulation_plan(const struct record_request *request, struct em
 	struct hwt_error *error = find_program(plan);
 	if (error || (error = plan_event(plan)) || (error = plan_filters(plan)))
 		return error;
-	return qemu_find(plan->program.guest, plan->ops->emulation->guests, &plan->emulators);
+	return qemu_require_emulator(plan->program.guest, &plan->emulator);
 }
 
 void emulation_plan_free(struct emulation_plan *plan)

@@ -16,7 +16,7 @@ struct emulation_plan {
 	const struct record_request *request;
 	char program_path[PATH_MAX];
 	struct program program;
-	struct emulators emulators;
+	struct emulator emulator;
 
 	/* The event of -e, if any. Its protocol is always the one that suits the program. */
 	struct event_spec spec;
@@ -32,7 +32,7 @@ MUST_CHECK struct hwt_error *emulation_plan(const struct record_request *request
 /* The path of the QEMU that runs the command. */
 static inline const char *emulation_plan_qemu(const struct emulation_plan *plan)
 {
-	return plan->emulators.of[plan->program.guest].qemu;
+	return plan->emulator.qemu;
 }
 
 void emulation_plan_free(struct emulation_plan *plan);

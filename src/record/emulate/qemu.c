@@ -236,19 +236,14 @@ struct hwt_error *qemu_find_emulator(enum guest_id guest, struct emulator *emula
 	return error ? error : error_new(HWT_ERROR_UNSUPPORTED, "%s is not on PATH", name);
 }
 
-struct hwt_error *qemu_find(enum guest_id guest, unsigned wanted, struct emulators *emulators)
+struct hwt_error *qemu_require_emulator(enum guest_id guest, struct emulator *emulator)
 {
-	struct hwt_error *cause = qemu_find_emulator(guest, &emulators->of[guest]);
-	if (cause) {
-		struct hwt_error *error =
-			error_new(HWT_ERROR_UNSUPPORTED, "emulation needs QEMU, but %s; " QEMU_CURE,
-				  cause->message);
-		error_free(cause);
-		return error;
-	}
+	struct hwt_error *cause = qemu_find_emulator(guest, emulator);
+	if (!cause)
+		return NULL;
 
-	for (enum guest_id other = 0; other < GUESTS; other++)
-		if (other != guest && wanted >> other & 1)
-			error_free(qemu_find_emulator(other, &emulators->of[other]));
-	return NULL;
+	struct hwt_error *error = error_new(
+		HWT_ERROR_UNSUPPORTED, "emulation needs QEMU, but %s; " QEMU_CURE, cause->message);
+	error_free(cause);
+	return error;
 }

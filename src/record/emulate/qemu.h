@@ -22,9 +22,5 @@ bool find_on_path(const char *name, char path[PATH_MAX]);
  */
 MUST_CHECK struct hwt_error *qemu_find_emulator(enum guest_id guest, struct emulator *emulator);
 
-/*
- * Finds the emulator of `guest`, which must exist, and any of the guests whose bits are set in
- * `wanted`. Those are the ones whose programs the command can start and have traced.
- */
-MUST_CHECK struct hwt_error *qemu_find(enum guest_id guest, unsigned wanted,
-				       struct emulators *emulators);
+/* The same for a recording, which cannot do without it. The error also tells the cure. */
+MUST_CHECK struct hwt_error *qemu_require_emulator(enum guest_id guest, struct emulator *emulator);

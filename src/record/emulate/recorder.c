@@ -9,6 +9,7 @@
 #include "record/control.h"
 #include "record/emulate/channel.h"
 #include "record/emulate/data_file.h"
+#include "record/emulate/qemu.h"
 #include "record/workload.h"
 
 /*
@@ -145,6 +146,10 @@ typedef VECTOR(struct emulated_thread *) threads_t;
 struct recorder {
 	const struct emulation_plan *plan;
 	struct record_outcome *outcome;
+	struct emulators emulators;
+	/* A bit for each guest that the trace can be of, and whose emulator is still to be sought.
+	 */
+	unsigned untried_guests;
 	struct channel_end end;
 	struct workload workload;
 	struct control control;
@@ -271,9 +276,23 @@ static void note_lack(struct recorder *recorder, const struct note *note)
 		lack_note(&recorder->lack, note, thread->catalog->guest, thread->program_name);
 }
 
+/* A trial run takes as long as a short program does, and few commands need a second emulator. */
+static void seek_emulator(struct recorder *recorder, enum guest_id guest)
+{
+	if (!(recorder->untried_guests >> guest & 1))
+		return;
+	recorder->untried_guests &= ~(1U << guest);
+	error_free(qemu_find_emulator(guest, &recorder->emulators.of[guest]));
+	recorder->end.channel->emulators.of[guest] = recorder->emulators.of[guest];
+}
+
 /* False when memory runs out. */
 static bool take_note(struct recorder *recorder, const struct note *note)
 {
+	if (note->kind == NOTE_NEEDS_EMULATOR) {
+		seek_emulator(recorder, note->guest % GUESTS);
+		return true;
+	}
 	if (note->kind == NOTE_WILL_EXEC || note->kind == NOTE_EXEC_FAILED)
 		return execs_note(&recorder->execs, note);
 
@@ -526,7 +545,7 @@ static struct hwt_error *start_command(struct recorder *recorder)
 {
 	const struct emulation_plan *plan = recorder->plan;
 	const struct launch_request request = {
-		.emulator = &plan->emulators.of[plan->program.guest],
+		.emulator = &plan->emulator,
 		.program = &plan->program,
 		.argv = plan->request->command,
 		.envp = environ,
@@ -573,7 +592,7 @@ static struct hwt_error *record(struct recorder *recorder, const struct emulatio
 	if (!error)
 		error = data_file_open(&recorder->file, plan, &recorder->outcome->untraced);
 	if (!error)
-		error = channel_open(&recorder->end, &recorder->plan->emulators);
+		error = channel_open(&recorder->end, &recorder->emulators);
 	if (!error)
 		error = channel_post_warden(&recorder->end);
 	if (!error)
@@ -593,6 +612,8 @@ struct hwt_error *emulation_record(const struct emulation_plan *plan,
 {
 	struct recorder recorder = {.plan = plan, .outcome = outcome};
 
+	recorder.emulators.of[plan->program.guest] = plan->emulator;
+	recorder.untried_guests = plan->ops->emulation->guests & ~(1U << plan->program.guest);
 	*outcome = (struct record_outcome){0};
 	struct hwt_error *error = workload_open(&recorder.workload);
 	if (!error)
