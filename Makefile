@@ -21,13 +21,15 @@ FUZZ_MUTATIONS ?= $(if $(FUZZ_TARGETS),0,10000)
 AARCH64_TESTS := $(foreach subject,flow time errors random, \
 		tests/protocol/pt/test_pt_$(subject).py tests/protocol/coresight/test_etm_$(subject).py) \
 	tests/unit tests/input/test_input.py tests/decode/test_threads.py tests/api/test_library.py
+# The guests of `make test-vm`, by Debian's names.
+VM_ARCHITECTURES ?= amd64
 # Debian 12 and 13.
 DISTROS ?= bookworm trixie
 
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all emulators install uninstall deb test test-quick test-aarch64 test-distros lint format \
-	bench fuzz demo clean
+.PHONY: all emulators install uninstall deb test test-quick test-vm test-aarch64 test-distros lint \
+	format bench fuzz demo clean
 
 all:
 	@scripts/install-packages build
@@ -61,6 +63,13 @@ test-quick: emulators
 	@scripts/install-packages quick
 	@HWTRACE=$(abspath $(BUILD))/hwtrace PYTHONPATH=tests \
 		$(PYTHON) -m pytest -n $(JOBS) -p kit.quick $(PYTEST_ARGS)
+
+# Recording against a real kernel, in virtual machines. See tests/vm/guest.py.
+test-vm: all
+	@scripts/install-packages vm
+	@for guest in $(VM_ARCHITECTURES); do scripts/guest-kernel $$guest >/dev/null || exit; done
+	@perf=$$(scripts/reference-perf) && HWTRACE=$(abspath $(BUILD))/hwtrace HWTRACE_PERF=$$perf \
+		$(PYTHON) -m pytest -m vm $(PYTEST_ARGS)
 
 test-aarch64: emulators
 	@scripts/install-packages aarch64

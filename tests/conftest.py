@@ -26,6 +26,8 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "slow: its time goes to other programs or to large input")
     config.addinivalue_line("markers", "threads: is run under ThreadSanitizer as well")
     config.addinivalue_line("markers", "every_case: is so quick that a sample takes all its cases")
+    config.addinivalue_line("markers", "vm: runs in a virtual machine; set by its folder")
+    config.addinivalue_line("markers", "vm_short: is one of the few of those that CI runs")
     # A shell's background job ignores SIGINT, and so would each program that a test interrupts.
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
