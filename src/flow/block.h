@@ -27,6 +27,8 @@ enum fast_kind {
 	 * It leaves these to the careful path: the block is unread, unreadable or of a rare kind.
 	 */
 	FAST_UNREAD,
+	/* Still unread, and one thread is filling it in. */
+	FAST_BEING_READ,
 	FAST_CAREFUL,
 	/* A bit of the trace picks the link. Some traces have one for every direct branch. */
 	FAST_CONDITIONAL,
@@ -88,7 +90,7 @@ static inline enum fast_kind block_fast_kind(const struct block *block)
 /* Of a block that is not read yet, only the place is known. */
 static inline bool block_is_read(const struct block *block)
 {
-	return block_fast_kind(block) != FAST_UNREAD;
+	return block_fast_kind(block) > FAST_BEING_READ;
 }
 
 /* Whether a trace that leaves out unconditional direct branches has something for this block. */

@@ -432,7 +432,7 @@ static const uint8_t *keep_sizes(struct graph *graph, enum isa isa,
 {
 	struct block_store *store = graph->store;
 
-	if (!run->count || arch_of_isa(isa)->fixed_size)
+	if (arch_of_isa(isa)->fixed_size)
 		return store->fixed_sizes[isa];
 	if (run->count > graph->sizes_left) {
 		pthread_mutex_lock(&store->lock);
@@ -452,6 +452,11 @@ static enum fast_kind complete(struct graph *graph, struct block *block,
 {
 	if (!run->count)
 		return FAST_CAREFUL;
+	block->sizes = keep_sizes(graph, block->isa, run);
+	if (!block->sizes) {
+		graph->out_of_memory = true;
+		return FAST_CAREFUL;
+	}
 	block->instructions = run->count;
 	block->size = run->size;
 	block->kind = run->last.kind;
@@ -474,16 +479,9 @@ void graph_read_new(struct graph *graph, space_t space, struct block *block)
 
 	if (block->mapping)
 		decode_block(graph, space, block, &run);
-
-	const uint8_t *kept = keep_sizes(graph, block->isa, &run), *none = NULL;
-	if (!kept) {
-		graph->out_of_memory = true;
-		kept = graph->store->fixed_sizes[block->isa];
-		run.count = 0;
-	}
-	/* Of threads that have decoded the same block, the first to give it sizes completes it. */
-	if (__atomic_compare_exchange_n(&block->sizes, &none, kept, false, __ATOMIC_RELAXED,
-					__ATOMIC_RELAXED))
+	/* Of threads that have decoded the same block, the first completes it. */
+	if (atomic_compare_exchange_strong(&block->fast_kind, &(uint8_t){FAST_UNREAD},
+					   FAST_BEING_READ))
 		atomic_store_explicit(&block->fast_kind, complete(graph, block, &run),
 				      memory_order_release);
 	while (!block_is_read(block))
