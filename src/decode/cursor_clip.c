@@ -40,7 +40,8 @@ static bool is_wanted(const struct clip *clip, uint64_t ns)
 {
 	const struct session *session = clip->whole.session;
 	return session_holds_time(session, ns) &&
-	       selection_takes(&session->selection, &clip->whole.context);
+	       (selection_takes_all(&session->selection) ||
+		selection_takes(&session->selection, &clip->whole.context));
 }
 
 /*
@@ -202,9 +203,10 @@ static bool take_run(struct clip *clip, size_t count)
 /* The last step before a mark can take its time from that mark. */
 static void take_steps(struct clip *clip)
 {
+	const size_t worth_a_run = 4;
 	size_t count = cursor_step_count(&clip->whole);
 
-	if (count < 2 || !take_run(clip, MIN(count - 1, BATCH_STEPS)))
+	if (count < worth_a_run || !take_run(clip, MIN(count - 1, BATCH_STEPS)))
 		take_step(clip);
 }
 
