@@ -140,7 +140,7 @@ static uint64_t digest_with_seams(const struct session *session, const uint64_t 
 	chunk->needs_time_marks = true;
 	walker->seam = *seams;
 	digest_walk(&digest, ops, walker, 0);
-	for (; flow_is_at_seam(walker); seams++) {
+	for (; *seams != UINT64_MAX && flow_is_at_seam(walker); seams++) {
 		chunk->from = seams[0];
 		chunk->to = seams[1];
 		digest_chunk(&digest, chunk, &walker, &offset);
