@@ -22,7 +22,7 @@ CORES = 16
 # The runs are few, as a share moves much less with the machine's speed than a time does.
 RUNS = 3
 HEADINGS = ["Case", "Work", "One thread", f"CPU time on {CORES}", "Serial share",
-            f"Amdahl's gain on {CORES} cores", "Peak MiB", "Target", "Met"]
+            f"Amdahl's gain on {CORES} cores", "Less added work", "Peak MiB", "Target", "Met"]
 
 
 @dataclass(frozen=True)
@@ -49,8 +49,12 @@ class Result:
 
     @property
     def gain(self) -> float:
-        """Over one thread, so the work that many threads add counts against them."""
-        return self.alone / (self.total * (self.serial + (1 - self.serial) / CORES))
+        return 1 / (self.serial + (1 - self.serial) / CORES)
+
+    @property
+    def net_gain(self) -> float:
+        """Many threads do more in all than one: warm-ups, page faults and cache misses."""
+        return self.gain * min(self.alone / self.total, 1)
 
     def misses(self) -> list[str]:
         misses = []
@@ -63,7 +67,8 @@ class Result:
     def cells(self) -> list[str]:
         return [f"`{self.share.case.name}`", f"`{self.share.work}`", duration(self.alone),
                 duration(self.total), f"{self.serial:.0%}", f"{self.gain:.1f}x",
-                f"{self.peak / MIB:.0f}", f"under {self.share.most:.0%}" if self.share.most else "",
+                f"{self.net_gain:.1f}x", f"{self.peak / MIB:.0f}",
+                f"under {self.share.most:.0%}" if self.share.most else "",
                 "**no**" if self.misses() else "yes"]
 
 
@@ -108,12 +113,11 @@ def _main_and_all_seconds(run: Run) -> tuple[float, float]:
 
 def measure_share(workspace: Workspace, share: Share) -> Result:
     cpus = len(os.sched_getaffinity(0))
-    [one] = share.command(f"{share.work} -j1").runs(workspace, share.case)
-    [many] = share.command(f"{share.work} -j{CORES}", cpus).runs(workspace, share.case)
-    turns = [(execute(one).cpu, *_main_and_all_seconds(many)) for _ in range(RUNS)]
-    return Result(share, statistics.median(alone for alone, _, _ in turns),
-                  statistics.median(total for _, _, total in turns),
-                  statistics.median(min(main / total, 1) for _, main, total in turns),
+    [one] = share.command(f"{share.work} --jobs 1").runs(workspace, share.case)
+    [many] = share.command(f"{share.work} --jobs {CORES}", cpus).runs(workspace, share.case)
+    turns = [_main_and_all_seconds(many) for _ in range(RUNS)]
+    return Result(share, execute(one).cpu, statistics.median(total for _, total in turns),
+                  statistics.median(min(main / total, 1) for main, total in turns),
                   peak_bytes(many))
 
 

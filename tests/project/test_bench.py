@@ -107,7 +107,7 @@ def test_growth_is_not_taken_over_other_work(workspace):
 def test_amdahls_gain_counts_the_work_that_threads_add(serial, met, gain):
     share = Share("share", Made("case"), "report", 0.15)
     result = SerialResult(share, alone=1, total=2, serial=serial, peak=MIB)
-    assert (not result.misses(), round(result.gain, 2)) == (met, gain)
+    assert (not result.misses(), round(result.net_gain, 2)) == (met, gain)
 
 
 def test_a_decode_on_one_thread_is_serial(workspace, monkeypatch):
