@@ -370,9 +370,7 @@ static bool parse_mapping(char *line, struct written_mapping *mapping)
 	return true;
 }
 
-/* False if there are none, as for a thread that has ended. */
-static bool describe_mappings(struct live_task task, struct perf_writer *writer,
-			      const struct sample_id *at)
+bool procfs_visit_mappings(struct live_task task, mapping_visitor *visit, void *context)
 {
 	FILE *maps = open_task_file(task, "maps");
 	if (!maps)
@@ -382,12 +380,26 @@ static bool describe_mappings(struct live_task task, struct perf_writer *writer,
 	struct written_mapping mapping;
 	for (size_t capacity = 0; getline(&line, &capacity, maps) > 0;)
 		if (parse_mapping(line, &mapping)) {
-			perf_write_mmap2(writer, at, &mapping);
+			visit(context, task, &mapping);
 			any = true;
 		}
 	free(line);
 	fclose(maps);
 	return any;
+}
+
+struct describer {
+	struct perf_writer *writer;
+	const struct sample_id *at;
+};
+
+static void describe_mapping(void *context, struct live_task task,
+			     const struct written_mapping *mapping)
+{
+	const struct describer *describer = context;
+
+	(void)task;
+	perf_write_mmap2(describer->writer, describer->at, mapping);
 }
 
 static void describe_thread(struct perf_writer *writer, const struct sample_id *at)
@@ -411,7 +423,9 @@ void procfs_describe_tasks(const task_list *tasks, struct perf_writer *writer,
 			describe_thread(writer, &at);
 			has_mappings = false;
 		}
-		has_mappings = has_mappings || describe_mappings(*task, writer, &at);
+		has_mappings =
+			has_mappings || procfs_visit_mappings(*task, describe_mapping,
+							      &(struct describer){writer, &at});
 		at.tid = task->tid;
 		if (task->tid != task->pid)
 			describe_thread(writer, &at);

@@ -32,6 +32,12 @@ struct process_state {
 
 struct process_state procfs_state(int32_t pid);
 
+typedef void mapping_visitor(void *context, struct live_task task,
+			     const struct written_mapping *mapping);
+
+/* Visits the executable ones. False if there are none, as for a thread that has ended. */
+bool procfs_visit_mappings(struct live_task task, mapping_visitor *visit, void *context);
+
 /* Writes their names and executable mappings. `stamp` gives the form of the records' trailer. */
 void procfs_describe_tasks(const task_list *tasks, struct perf_writer *writer,
 			   const struct sample_id *stamp);
