@@ -15,6 +15,7 @@
 #include "base/vector.h"
 #include "input/jitdump.h"
 #include "input/perf_record.h"
+#include "input/trigger.h"
 
 /*
  * How an emulated trace's clock relates to the real one. That clock leaves the emulator's own work
@@ -185,6 +186,8 @@ struct recording {
 	/* Empty until recording_add_jit_code(). */
 	VECTOR(struct jitdump *) jitdumps;
 	struct emulation_log emulation_log;
+	/* In the order in which their snapshots were saved. */
+	VECTOR(struct trigger) triggers;
 
 	/* The file is cut, unfinished or damaged, so trace can end anywhere. A warning says so. */
 	bool is_partial;

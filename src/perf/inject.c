@@ -6,7 +6,7 @@
 #include "perf/sequence.h"
 #include "perf/synthesized.h"
 #include "writer/perf_bytes.h"
-#include "writer/perf_writer.h"
+#include "writer/perf_records.h"
 
 struct injector {
 	struct sink sink;
@@ -329,6 +329,10 @@ static struct hwt_error *write_file(struct injector *injector, struct session *s
 				 session->recording->path);
 
 	struct hwt_error *error = open_writer(injector, options->path);
+	vector_for_each(trigger, &session->recording->triggers)
+		if (!error &&
+		    !perf_write_trigger(injector->writer, injector->events.items->ids->id, trigger))
+			error = error_no_memory();
 	if (!error)
 		error = sequence_run(session, &options->itrace, &injector->sink);
 	if (error) {

@@ -70,6 +70,10 @@ struct record_request {
 	/* 0 for all of the ring. */
 	uint64_t snapshot_size;
 	const char *control;
+	/* What says when to trace and when to save. See record/capture.h. */
+	const char *trigger, *during, *delay;
+	/* 0 for no limit. */
+	uint64_t trigger_count, max_size;
 	/* hwtrace --buildid-dir: where copies of the binaries are kept. */
 	const char *build_id_directory;
 };

@@ -162,3 +162,17 @@ void perf_write_own(struct perf_writer *writer, uint64_t event_id, enum own_reco
 	add(&draft, &(uint64_t){0}, padded_size(payload.size) - payload.size);
 	finish(writer, &draft, TOOL_RECORD_EVENT_UPDATE, 0);
 }
+
+bool perf_write_trigger(struct perf_writer *writer, uint64_t event_id,
+			const struct trigger *trigger)
+{
+	struct text payload = {0};
+
+	trigger_put(trigger, &payload);
+	bool is_whole = !payload.failed;
+	if (is_whole)
+		perf_write_own(writer, event_id, OWN_RECORD_TRIGGER,
+			       (struct bytes){(const uint8_t *)payload.data, payload.size});
+	text_free(&payload);
+	return is_whole;
+}

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "input/perf/own_records.h"
+#include "input/trigger.h"
 #include "writer/perf_writer.h"
 
 /* What ends each record. It also names the thread that the record is about. */
@@ -60,3 +61,7 @@ enum {
 /* One of hwtrace's own records. `event_id` is that of any of the file's events. */
 void perf_write_own(struct perf_writer *writer, uint64_t event_id, enum own_record_kind kind,
 		    struct bytes payload);
+
+/* False when memory runs out. */
+MUST_CHECK bool perf_write_trigger(struct perf_writer *writer, uint64_t event_id,
+				   const struct trigger *trigger);

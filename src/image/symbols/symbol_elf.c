@@ -28,6 +28,7 @@ static bool list_entry(struct symbol_table *table, struct symbol_entry *entry,
 		.mangled_name = is_plt || !strcmp(mangled_name, name) ? NULL : mangled_name,
 		.is_global = entry->binding == STB_GLOBAL,
 		.is_code = true,
+		.is_indirect = entry->ifunc,
 	};
 	return is_listed(symbols, entry->start, name) || vector_push(&symbols->all, symbol);
 }

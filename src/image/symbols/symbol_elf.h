@@ -26,6 +26,8 @@ struct listed_symbol {
 	bool is_global;
 	/* False for the kernel's data. */
 	bool is_code;
+	/* It is the resolver of an indirect function. */
+	bool is_indirect;
 };
 
 /* A zeroed list is empty. */

@@ -316,6 +316,18 @@ static struct hwt_error *read_untraced(struct recording *recording, struct reade
 		       : NULL;
 }
 
+static struct hwt_error *read_trigger(struct recording *recording, struct reader body)
+{
+	struct trigger trigger = trigger_read(&body);
+
+	if (!*trigger.function)
+		return opening_warn(recording, "skipped the malformed record of a trigger");
+	trigger.function =
+		arena_string(&recording->arena, trigger.function, strlen(trigger.function));
+	return trigger.function && vector_push(&recording->triggers, trigger) ? NULL
+									      : error_no_memory();
+}
+
 /* Takes the body of an EVENT_UPDATE record, and passes over those that are not ours. */
 static struct hwt_error *own_record_read(struct recording *recording, struct reader body)
 {
@@ -331,6 +343,8 @@ static struct hwt_error *own_record_read(struct recording *recording, struct rea
 		return read_waits(&recording->emulation_log, body) ? NULL : error_no_memory();
 	case OWN_RECORD_CLOCKS:
 		return read_clocks(&recording->emulation_log, body) ? NULL : error_no_memory();
+	case OWN_RECORD_TRIGGER:
+		return read_trigger(recording, body);
 	default:
 		return opening_warn(recording,
 				    "skipped a record of a later hwtrace (version %" PRIu32

@@ -146,6 +146,12 @@ static void print_own_record(struct reader *body, FILE *out)
 	fprintf(out, " hwtrace: version %" PRIu32 ", kind %" PRIu32, version, kind);
 	if (version == OWN_RECORD_VERSION && kind == OWN_RECORD_UNTRACED)
 		fprintf(out, ", not traced: %s", read_string(body));
+	if (version == OWN_RECORD_VERSION && kind == OWN_RECORD_TRIGGER) {
+		struct trigger trigger = trigger_read(body);
+		fprintf(out,
+			", trigger: %s, time: %" PRIu64 ", duration: %" PRIu64 ", tid: %" PRId32,
+			trigger.function, trigger.time, trigger.duration, trigger.tid);
+	}
 }
 
 static void print_event_update(struct reader *body, FILE *out)
