@@ -175,7 +175,7 @@ ROWS = [
     Row("export-lcov", ITSELF, Hwtrace(LCOV), STAT, Costs(3)),
     *(Row("library", case, Puller("hwt_read()"), STAT, Costs(3)) for case in LARGE),
     Row("record", GZIP, Recorder("record --emulate"), Qemu(), Rate(100)),
-    # QEMU spends these runs on translating, which any plugin makes half as slow again.
+    # QEMU spends these runs on translating, which even an empty plugin slows.
     *(Row("record", case, Recorder("record --emulate"), Qemu(), Costs(4))
       for case in (PYTHON, CC1)),
 ]
