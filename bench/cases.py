@@ -158,22 +158,33 @@ class Emulated:
 class PageDump:
     """A raw Intel PT trace of the corpus, with its code as a page dump."""
 
-    name: str
+    folder: str
     cpu_model: str
+    # The trace is joined to itself, as a fuzzer decodes the same code over and over.
+    copies: int = 1
+
+    @property
+    def name(self) -> str:
+        return self.folder if self.copies == 1 else f"{self.folder}-x{self.copies}"
 
     def trace_file(self, corpus: Corpus) -> Path:
-        return corpus / f"pt/{self.name}/trace.pt"
+        trace = corpus / f"pt/{self.folder}/trace.pt"
+        if self.copies == 1:
+            return trace
+        joined = corpus.unpacked / f"{self.name}.pt"
+        if not joined.exists() or joined.stat().st_size != self.copies * trace.stat().st_size:
+            corpus.unpacked.mkdir(parents=True, exist_ok=True)
+            joined.write_bytes(trace.read_bytes() * self.copies)
+        return joined
 
     def options(self, corpus: Corpus) -> list[str]:
-        trace = self.trace_file(corpus)
-        return ["-i", str(trace), "--raw", "pt", "--pages", str(trace.with_name("pages")),
-                "--cpu-model", self.cpu_model]
+        return ["-i", str(self.trace_file(corpus)), "--raw", "pt", "--cpu-model", self.cpu_model,
+                "--pages", str((corpus / f"pt/{self.folder}/pages.dump").with_suffix(""))]
 
     def bare(self, corpus: Corpus) -> list[str]:
         """Joins neighbouring pages into one image, as libipt is slow to move between images."""
-        trace = self.trace_file(corpus)
-        dump = trace.with_name("pages.dump").read_bytes()
-        addresses = struct.iter_unpack("<Q", trace.with_name("pages.addr").read_bytes())
+        dump = (corpus / f"pt/{self.folder}/pages.dump").read_bytes()
+        addresses = struct.iter_unpack("<Q", (corpus / f"pt/{self.folder}/pages.addr").read_bytes())
         pages = {address: dump[i * PAGE:(i + 1) * PAGE] for i, (address,) in enumerate(addresses)}
 
         corpus.unpacked.mkdir(parents=True, exist_ok=True)
@@ -183,7 +194,7 @@ class PageDump:
                 while start + image.tell() in pages:
                     image.write(pages[start + image.tell()])
             images.append(f"{image.name}@{start:#x}")
-        return [self.cpu_model, str(trace), *images]
+        return [self.cpu_model, str(self.trace_file(corpus)), *images]
 
 
 @dataclass(frozen=True)

@@ -148,6 +148,7 @@ ROWS = [
     release_row(PYTHON_CYC, "report", 1.4),
     release_row(ETM_DENSE, "stat --json", 2), release_row(ETM_DENSE, f"{SCRIPT} --ns", 1.2),
     release_row(ETM_DENSE, "report", 1.4),
+    release_row(replace(RAW_MRUBY, copies=100), "stat --json", 1.6),
     # Equal programs differ by a tenth here, so this is "no slower".
     *(release_row(case, work, 0.9) for case in COARSE
       for work in ("stat --json", SCRIPT, "report")),
