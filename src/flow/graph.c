@@ -228,7 +228,8 @@ static struct graph *open_store(struct block_store *store)
 		return NULL;
 	}
 	/* A look-up of address 0 would match this zeroed entry, so it must have a block. */
-	graph->recent[0] = (struct recent_target){.block = nowhere, .step = step_to(nowhere, true)};
+	graph->recent[0] = graph->recent[1] =
+		(struct recent_target){.block = nowhere, .step = step_to(nowhere, true)};
 	return graph;
 }
 
@@ -308,6 +309,8 @@ void graph_remember(struct graph *graph, struct recent_target *recent, space_t s
 		block = intern(graph, place);
 	if (!block)
 		block = graph_nowhere(graph);
+	if (recent->block)
+		*graph_second_recent(graph, recent) = *recent;
 	*recent = (struct recent_target){address, space, block, step_to(block, true), isa};
 	/* The entry then matches no look-up, so no fast path gets there by itself. */
 	if (graph_watches(graph, address))

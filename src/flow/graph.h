@@ -111,6 +111,25 @@ static inline bool recent_target_is(const struct recent_target *recent, space_t 
 	return likely(recent->address == address && recent->space == space && recent->isa == isa);
 }
 
+/* An entry that has lost its place is kept in the one beside it, as two hot targets can collide. */
+static inline struct recent_target *graph_second_recent(struct graph *graph,
+							const struct recent_target *recent)
+{
+	return &graph->recent[(recent - graph->recent) ^ 1];
+}
+
+/* As the next, but NULL if that would take a look-up. */
+static ALWAYS_INLINE const struct recent_target *
+graph_find_recent(struct graph *graph, space_t space, uint64_t address, enum isa isa)
+{
+	const struct recent_target *recent = graph_recent(graph, address);
+
+	if (recent_target_is(recent, space, address, isa))
+		return recent;
+	recent = graph_second_recent(graph, recent);
+	return recent_target_is(recent, space, address, isa) ? recent : NULL;
+}
+
 /* The block that begins at an address, and the taken step to it. It may not have been read yet. */
 static inline const struct recent_target *graph_target(struct graph *graph, space_t space,
 						       uint64_t address, enum isa isa)
