@@ -183,13 +183,23 @@ static ALWAYS_INLINE bool cursor_take_plain_time(struct cursor *cursor, const st
 	return true;
 }
 
+/* As for a time. Under an address filter, most marks are branches. */
+static ALWAYS_INLINE bool cursor_take_plain_branch(struct cursor *cursor, const struct mark *mark)
+{
+	if (mark->kind != MARK_BRANCH || unlikely(cursor->watch.is_alert))
+		return false;
+	cursor->block = graph_block(cursor->graph, mark->block);
+	cursor->ran = 0;
+	return true;
+}
+
 /* Passes a mark, or a reading of the clock. */
 static ALWAYS_INLINE void cursor_pass_mark(struct cursor *cursor)
 {
 	const struct batch *batch = &cursor->batch;
 	const struct mark *mark = cursor->mark;
 
-	if (!cursor_take_plain_time(cursor, mark))
+	if (!cursor_take_plain_time(cursor, mark) && !cursor_take_plain_branch(cursor, mark))
 		cursor_take_mark(cursor, mark);
 	cursor->mark = ++mark;
 	cursor->steps_end = batch->steps.items +
