@@ -76,18 +76,33 @@ static double nominal_ticks_a_cycle(const struct pt_clock *clock, unsigned bus_r
 	return (double)clock->config->nominal_ratio / bus_ratio;
 }
 
-/* Returns the TSC at an MTC packet. */
-static uint64_t advance_crystal(struct pt_crystal *crystal, const struct pt_config *config,
-				uint8_t mtc)
+/* The crystal's ticks since its origin, at an MTC packet that comes next. */
+static uint64_t crystal_ticks_at(const struct pt_crystal *crystal, const struct pt_config *config,
+				 uint8_t mtc)
 {
 	/* Only the bits that both values have can be compared, and the step is at least one. */
 	unsigned bits = crystal->partial && config->mtc_period > 8 ? 16 - config->mtc_period : 8;
 	uint64_t periods = ((mtc - crystal->last_mtc - 1U) & ((1U << bits) - 1)) + 1;
 
-	crystal->ticks += periods << config->mtc_period;
+	return crystal->ticks + (periods << config->mtc_period);
+}
+
+static ALWAYS_INLINE uint64_t tsc_at_mtc(const struct pt_crystal *crystal,
+					 const struct pt_config *config, uint8_t mtc)
+{
+	return crystal->origin + crystal_to_tsc(config, crystal_ticks_at(crystal, config, mtc));
+}
+
+/* Returns the TSC at an MTC packet. */
+static ALWAYS_INLINE uint64_t advance_crystal(struct pt_crystal *crystal,
+					      const struct pt_config *config, uint8_t mtc)
+{
+	uint64_t tsc = tsc_at_mtc(crystal, config, mtc);
+
+	crystal->ticks = crystal_ticks_at(crystal, config, mtc);
 	crystal->last_mtc = mtc;
 	crystal->partial = false;
-	return crystal->origin + crystal_to_tsc(config, crystal->ticks);
+	return tsc;
 }
 
 static void restart_cycles(struct pt_clock *clock)
@@ -148,9 +163,10 @@ static void skim_cycles(struct pt_cursor *ahead, uint64_t *cycles, bool *after_c
 }
 
 /* Counts the cycles up to the next MTC that has a CYC before it, within this buffer as in perf. */
-static bool measure_ahead(const struct pt_clock *clock, struct pt_cursor ahead, bool after_cyc,
-			  struct measurement *result)
+static NEVER_INLINE bool measure_ahead(const struct pt_clock *clock, const struct pt_cursor *cursor,
+				       bool after_cyc, struct measurement *result)
 {
+	struct pt_cursor ahead = *cursor;
 	struct pt_crystal crystal = clock->crystal;
 	struct pt_packet packet;
 
@@ -182,11 +198,31 @@ static bool measure_ahead(const struct pt_clock *clock, struct pt_cursor ahead, 
 	}
 }
 
+/* The same if a short CYC and that MTC are next, as they are once the fast path has got there. */
+static bool measure_here(const struct pt_clock *clock, const struct pt_cursor *cursor,
+			 struct measurement *result)
+{
+	uint64_t cycles;
+	unsigned size = !cursor->item_size && cursor->end - cursor->next > PT_PEEK_SIZE
+				? pt_peek_cyc(cursor->next, &cycles)
+				: 0;
+	if (!size || cursor->next[size] != PT_MTC_HEADER)
+		return false;
+
+	uint64_t time = tsc_at_mtc(&clock->crystal, clock->config, cursor->next[size + 1]);
+	if (time < result->end || !(result->cycles + cycles))
+		return false;
+	result->end = time;
+	result->cycles += cycles;
+	return true;
+}
+
 void pt_clock_calibrate(struct pt_clock *clock, const struct pt_cursor *cursor, uint64_t cycles,
 			bool has_moved)
 {
 	struct measurement measured = {.end = clock->now, .cycles = cycles};
-	if (!measure_ahead(clock, *cursor, !has_moved, &measured))
+	if (!measure_here(clock, cursor, &measured) &&
+	    !measure_ahead(clock, cursor, !has_moved, &measured))
 		return;
 
 	double rate = (double)(measured.end - clock->now) / (double)measured.cycles;
@@ -290,16 +326,12 @@ static void take_cbr(struct pt_clock *clock, uint8_t bus_ratio)
 
 bool pt_clock_take_usual_mtc(struct pt_clock *clock, uint64_t cycles, uint8_t mtc)
 {
-	struct pt_crystal crystal = clock->crystal;
-	if (!crystal.aligned)
+	if (!clock->crystal.aligned ||
+	    tsc_at_mtc(&clock->crystal, clock->config, mtc) > clock->now + PT_CLOCK_LEAP)
 		return false;
 
-	uint64_t time = advance_crystal(&crystal, clock->config, mtc);
-	if (time > clock->now + PT_CLOCK_LEAP)
-		return false;
-
+	uint64_t time = advance_crystal(&clock->crystal, clock->config, mtc);
 	pt_clock_take_cyc(clock, cycles);
-	clock->crystal = crystal;
 	clock->now = MAX(clock->now, time);
 	clock->calibrated = false;
 	restart_cycles(clock);
