@@ -1,27 +1,5 @@
 #include "flow/flow.h"
 
-uint32_t block_flags(const struct block *block)
-{
-	static const uint32_t flags[INSN_KINDS] = {
-		[INSN_JUMP] = BRANCH,
-		[INSN_INDIRECT_JUMP] = BRANCH,
-		[INSN_FAR_JUMP] = BRANCH,
-		[INSN_CALL] = BRANCH | BRANCH_CALL,
-		[INSN_INDIRECT_CALL] = BRANCH | BRANCH_CALL,
-		[INSN_FAR_CALL] = BRANCH | BRANCH_CALL,
-		[INSN_RETURN] = BRANCH | BRANCH_RETURN,
-		[INSN_FAR_RETURN] = BRANCH | BRANCH_RETURN,
-		[INSN_SYSTEM_CALL] = BRANCH | BRANCH_CALL | BRANCH_SYSTEM,
-		[INSN_SYSTEM_RETURN] = BRANCH | BRANCH_RETURN | BRANCH_SYSTEM,
-		[INSN_INTERRUPT] = BRANCH | BRANCH_CALL | BRANCH_INTERRUPT,
-		[INSN_INTERRUPT_RETURN] = BRANCH | BRANCH_RETURN | BRANCH_INTERRUPT,
-		[INSN_VM_ENTRY] = BRANCH | BRANCH_CALL | BRANCH_VM_ENTRY,
-	};
-	bool is_conditional_jump = (block->kind == INSN_JUMP) & block->conditional;
-
-	return flags[block->kind] | (is_conditional_jump ? BRANCH_CONDITIONAL : 0);
-}
-
 const char *fault_message(enum fault fault)
 {
 	static const char *const messages[] = {

@@ -57,7 +57,7 @@ void block_cache_free(struct block_cache *latest)
 struct draft {
 	enum entry_kind kind;
 	step_t ways[2], jumps[ENTRY_JUMPS], way_back;
-	unsigned jump_count, instructions, last_block_instructions;
+	unsigned jump_count, instructions;
 	int depth_change;
 };
 
@@ -74,7 +74,6 @@ static bool has_room_for(const struct draft *draft, enum fast_kind fast_kind)
 static void add_block(struct draft *draft, const struct block *block, enum fast_kind fast_kind)
 {
 	draft->instructions += block->instructions;
-	draft->last_block_instructions = block->instructions;
 	if (fast_kind == FAST_CALL || fast_kind == FAST_INDIRECT_CALL) {
 		draft->way_back = step_to(block->next[false], true);
 		draft->depth_change = 1;
@@ -121,23 +120,23 @@ static void publish(struct cache_entry *entry, const struct draft *draft)
 	entry->depth_change = (int8_t)draft->depth_change;
 	entry->jump_count = draft->jump_count;
 	entry->instructions = draft->instructions;
-	entry->last_block_instructions = draft->last_block_instructions;
 	entry->way_back = draft->way_back;
 	memcpy(entry->jumps, draft->jumps, sizeof(entry->jumps));
+	memcpy(entry->ways, draft->ways, sizeof(entry->ways));
 	for (size_t i = 0; i < ARRAY_SIZE(entry->links); i++)
-		atomic_store_explicit(&entry->links[i], entry_place(draft->ways[i]),
+		atomic_store_explicit(&entry->links[i],
+				      MAX(entry_place(draft->ways[i]), draft->kind),
 				      memory_order_release);
-	atomic_store_explicit(&entry->kind, draft->kind, memory_order_release);
 }
 
 bool block_cache_plan(struct block_cache *table, const struct graph *graph, entry_place_t place)
 {
 	struct cache_entry *entry = entry_at(table->entries, place);
 	struct draft draft = draft_from(graph_block(graph, entry_block_id(place)));
-	uint8_t unplanned = ENTRY_UNPLANNED;
+	uint32_t unplanned = ENTRY_UNPLANNED;
 
 	if (!draft.instructions || !stays_within(&draft, table) ||
-	    !atomic_compare_exchange_strong(&entry->kind, &unplanned, ENTRY_IN_PLANNING))
+	    !atomic_compare_exchange_strong(&entry->links[false], &unplanned, ENTRY_IN_PLANNING))
 		return false;
 	publish(entry, &draft);
 	return true;

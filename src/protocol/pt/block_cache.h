@@ -29,18 +29,22 @@ enum entry_kind {
 /* Where a block's entry is in a table, in bytes. */
 typedef size_t entry_place_t;
 
-/* `links` and `kind` are set last. A thread that sees any of them set can read all the rest. */
+/* `links` are set last. A thread that sees either of them set can read all the rest. */
 struct cache_entry {
-	/* Of a conditional branch, the places for not taken and taken. Else 0. */
+	/*
+	 * Of a conditional branch, the places for not taken and taken. A link that leads nowhere is
+	 * the entry's kind instead, which is less than any place.
+	 */
 	_Alignas(32) _Atomic uint32_t links[2];
-	_Atomic uint8_t kind;
-	/* Of the return stack. */
-	int8_t depth_change;
-	uint8_t jump_count;
-	uint16_t instructions, last_block_instructions;
+	/* The same two ways as steps. */
+	step_t ways[2];
 	step_t jumps[ENTRY_JUMPS];
 	/* The way back from its one call, or 0. */
 	step_t way_back;
+	uint16_t instructions;
+	/* Of the return stack. */
+	int8_t depth_change;
+	uint8_t jump_count;
 };
 
 /* An entry for each block, in the order of their ids. All threads share it. */
@@ -61,9 +65,9 @@ static inline uint32_t entry_block_id(entry_place_t place)
 	return place / sizeof(struct cache_entry);
 }
 
-static inline step_t entry_step_to(entry_place_t place, bool taken)
+static inline bool link_is_place(entry_place_t link)
 {
-	return place / (sizeof(struct cache_entry) / 2) + taken;
+	return link >= sizeof(struct cache_entry);
 }
 
 static inline struct cache_entry *entry_at(struct cache_entry *entries, entry_place_t place)
@@ -82,7 +86,16 @@ static inline entry_place_t entry_link(struct cache_entry *entries, entry_place_
 
 static inline enum entry_kind entry_kind(const struct cache_entry *entry)
 {
-	return atomic_load_explicit(&entry->kind, memory_order_acquire);
+	uint32_t link = atomic_load_explicit(&entry->links[false], memory_order_acquire);
+
+	return link_is_place(link) ? ENTRY_CONDITIONAL : link;
+}
+
+static inline bool entry_takes_tip(const struct cache_entry *entry)
+{
+	uint32_t link = atomic_load_explicit(&entry->links[false], memory_order_acquire);
+
+	return link == ENTRY_RETURN || link == ENTRY_INDIRECT;
 }
 
 /*

@@ -474,6 +474,15 @@ void pt_report_branch(struct pt_walker *walker, uint64_t to, uint32_t flags)
 	report_branch(walker, block_last_address(block), to, block_flags(block) | flags, 1);
 }
 
+bool pt_pauses_are_plain(const struct pt_walker *walker)
+{
+	return !walker->setup->timed && !walker->setup->inputs.options.cycle_marks &&
+	       !walker->overflowed && !walker->events.claim_fup && !walker->events.located &&
+	       walker->clock.bus_ratio == walker->reported_bus_ratio &&
+	       !mode_flags(walker, &walker->mode) && !walker->reported_mode_flags &&
+	       !is_hidden(walker, &walker->mode) && !follows_switches(walker);
+}
+
 static void report_fault_at(struct pt_walker *walker, enum fault fault, const struct block *block)
 {
 	if (follows_switches(walker) && block->address >= walker->setup->kernel_start)

@@ -357,8 +357,11 @@ struct hwt_error *pt_walk(struct pt_walker *walker, struct batch *batch)
 	}
 	while (walker->state != PT_FINISHED && !flow_batch_is_full(flow) &&
 	       !flow->graph->out_of_memory) {
-		if (is_steady(walker) && pt_fast_path(walker))
-			continue;
+		if (is_steady(walker)) {
+			pt_fast_path(walker);
+			if (flow_batch_is_full(flow))
+				break;
+		}
 		if (walker->tnt != PT_TNT_EMPTY && walker->state == PT_IN_FLOW)
 			pt_follow_bit(walker);
 		else if (unlikely(walker->setup->inputs.log) && !flow_batch_is_empty(flow))

@@ -7,6 +7,7 @@
  *   states.c     knows what each other packet means in each state;
  *   follow.c     follows the code to the place that a packet speaks of;
  *   fast_path.c  does all that at speed, while nothing but ordinary branches happen;
+ *   hot_loop.c   is the inner loops of that;
  *   emit.c       writes branches, events and faults, each with its time and thread.
  */
 #pragma once
@@ -274,8 +275,8 @@ bool pt_leads_to(struct pt_walker *walker, uint64_t address);
 
 /* fast_path.c */
 
-/* Stops before any packet that needs the careful code. True if it ended by taking a pause. */
-bool pt_fast_path(struct pt_walker *walker);
+/* Stops before any packet that needs the careful code. */
+void pt_fast_path(struct pt_walker *walker);
 
 /* emit.c */
 
@@ -302,6 +303,8 @@ void pt_report_emulated_ptwrite(struct pt_walker *walker, uint64_t payload);
 void pt_report_async_branch(struct pt_walker *walker, uint64_t from, uint64_t to, uint32_t flags);
 /* The same for the branch that ends the current block. */
 void pt_report_branch(struct pt_walker *walker, uint64_t to, uint32_t flags);
+/* Whether a pause in a steady walk would come to two marks of branches, and change nothing else. */
+bool pt_pauses_are_plain(const struct pt_walker *walker);
 /* Reports a fault at the current place, and goes into the state that recovers from it. */
 void pt_report_fault(struct pt_walker *walker, enum fault fault);
 /* Finishes the current block with a return whose target was lost with the missing code. */

@@ -445,8 +445,9 @@ FILTERED = """
 """
 
 
-def filtered(code):
-    return Config(filter=f"filter {code.file_offset:#x}/{code.outside - code.inside:#x}@{code.elf}")
+def filtered(code, tsc=True):
+    size = code.outside - code.inside
+    return Config(tsc=tsc, filter=f"filter {code.file_offset:#x}/{size:#x}@{code.elf}")
 
 
 @pytest.mark.parametrize("with_address", [True, False])
@@ -484,8 +485,9 @@ PAUSES = """
 """
 
 
+@pytest.mark.parametrize("tsc", [True, False])
 @pytest.mark.parametrize("padding", [0, 1, 7, 8, 40])
-def test_pauses_are_the_same_in_the_hot_loop(script, assemble, padding):
+def test_pauses_are_the_same_in_the_hot_loop(script, assemble, padding, tsc):
     """Early turns take the careful code, and trace `outside` so that the cache leads there."""
     code, pad, far = assemble(PAUSES), pt.PAD * padding, 0x7fff_f000_0000
 
@@ -496,8 +498,8 @@ def test_pauses_are_the_same_in_the_hot_loop(script, assemble, padding):
     start = [pause(far, code.back), pt.tip(code.after), pause(code.outside, code.again),
              pt.tnt("N")]
     early, late = [*start, pt.tip(code.last)], [*start, pause(code.outside, code.last)]
-    packets = [pt.begin(code.inside, NOW), *early * 3, *late * 3, pt.pgd(far)]
-    assert script.path(code, packets, filtered(code))[-33:-3] == 3 * lines(f"""
+    packets = [pt.begin(code.inside, *[NOW] * tsc), *early * 3, *late * 3, pt.pgd(far)]
+    assert script.path(code, packets, filtered(code, tsc))[-33:-3] == 3 * lines(f"""
         call        inside > leaves
         call        leaves > stub
         tr end      stub > {far:x}
