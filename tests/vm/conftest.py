@@ -49,6 +49,10 @@ def shared_guest(tmp_path_factory, run_folder):
 
 
 @pytest.fixture
-def vm(shared_guest, home):
+def vm(shared_guest, home, run_folder):
     other = os.environ.get("HWTRACE_VM_KERNEL")
-    return Shell(shared_guest(pt_guest.boot, Kernel(Path(other).resolve()) if other else None), home)
+    kernel = Kernel(Path(other).resolve()) if other else None
+    # The guest takes seconds to fill a build-id cache, so the tests share one.
+    (run_folder / "build-ids").mkdir(exist_ok=True)
+    (home / ".debug").symlink_to(run_folder / "build-ids")
+    return Shell(shared_guest(pt_guest.boot, kernel), home)

@@ -132,7 +132,8 @@ class Guest:
 
         exported = "local,security_model=none,multidevs=remap"
         # The watchdogs would take a pause of the host for a hang.
-        arguments += " loglevel=5 panic=-1 nowatchdog rcupdate.rcu_cpu_stall_suppress=1"
+        arguments += " nowatchdog rcupdate.rcu_cpu_stall_suppress=1"
+        arguments += " loglevel=5 panic=-1 cryptomgr.notests init_on_alloc=0"
         self._qemu = subprocess.Popen(
             [*map(str, qemu), "-accel", "tcg,thread=single", "-nodefaults", "-nic", "none",
              "-display", "none", "-serial", "stdio", "-no-reboot",

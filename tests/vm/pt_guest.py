@@ -10,8 +10,9 @@ from pathlib import Path
 from vm.guest import HERE, Guest, Kernel, Shell, Unavailable, plugin_path
 
 QEMU = "qemu-system-x86_64"
-# A Skylake server, so that the kernel has its usual thunks and decoders know the model.
-_CPU = "max,vendor=GenuineIntel,family=6,model=85,la57=off"
+# A Skylake server, so that the kernel has its usual thunks and decoders know the model. The driver
+# asks for the crystal's ratio, without which MTC is of no use, only if CPUID has that leaf.
+_CPU = "max,vendor=GenuineIntel,family=6,model=85,level=0x15,la57=off"
 # The page that is set aside is BOARD_ADDRESS. Page table isolation is very slow under QEMU.
 _ARGUMENTS = "console=ttyS0 tsc=reliable no_timer_check pti=off memmap=4K$0x30000000"
 
