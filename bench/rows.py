@@ -101,6 +101,8 @@ IPC = "script --itrace=i10000i -F +ipc"
 LCOV = "export --format lcov -o profile"
 LARGE = (PT_LARGE, ETM_LARGE)
 COARSE: tuple[Case, ...] = (*LARGE, CC1)
+MUCH_CODE: tuple[Case, ...] = (PYTHON, PYTHON_CYC, CC1)
+LARGE_PT: tuple[Case, ...] = (PT_LARGE, PYTHON_CYC)
 COUNTING = ["stat --json", "export --format bolt -o profile"]
 
 
@@ -153,11 +155,10 @@ ROWS = [
     *(release_row(case, work, 0.9) for case in COARSE
       for work in ("stat --json", SCRIPT, "report")),
     *(threads_row(case, work, 1.6) for case in LARGE for work in COUNTING),
-    *(threads_row(case, COUNTING[0], 1.3) for case in (PYTHON, PYTHON_CYC, CC1)),
-    *(threads_row(case, work, 1.5) for case in (PT_LARGE, PYTHON_CYC)
-      for work in ("report", SCRIPT)),
+    *(threads_row(case, COUNTING[0], 1.3) for case in MUCH_CODE),
+    *(threads_row(case, work, 1.5) for case in LARGE_PT for work in ("report", SCRIPT)),
     *(threads_row(case, f"{SCRIPT} --time 10%-40%,60%-90%", 1.3, "time") for case in LARGE),
-    *(threads_row(case, IPC, 1.3, "ipc") for case in (PT_LARGE, PYTHON_CYC)),
+    *(threads_row(case, IPC, 1.3, "ipc") for case in LARGE_PT),
     *map(pipe_row, LARGE), pipe_row(CC1),
     Row("call-trace-perf", PT_LARGE, Hwtrace("script --call-trace"), Perf("script --call-trace"),
         Faster(10)),

@@ -76,7 +76,8 @@ def _shares() -> list[Share]:
     # The formats llvm, autofdo and counts are made from the very counts that bolt is.
     formats = ["perfetto", "sqlite --min-duration 10us", "folded", "bolt"]
     shares = []
-    for case in PT_LARGE, PYTHON_CYC, ETM_LARGE:
+    cases: list[Case] = [PT_LARGE, PYTHON_CYC, ETM_LARGE]
+    for case in cases:
         most = None if case is ETM_LARGE else 0.15
         shares += [Share("stat", case, "stat --json"), Share("script", case, SCRIPT, most),
                    Share("report", case, "report", most)]
