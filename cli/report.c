@@ -37,13 +37,13 @@ static struct hwt_error *take_sort(void *target, const char *argument)
 	/* In the order of enum report_sort. */
 	static const char *const keys[] = {"self",    "total", "self-insn", "total-insn",
 					   "calls",   "least", "median",    "p99",
-					   "longest", "name",  NULL};
+					   "longest", "name",  "waiting",   NULL};
 	struct report_arguments *arguments = target;
 
 	arguments->has_sort = true;
 	return find_word(keys, argument, &arguments->request.sort,
 			 "the keys are self, total, self-insn, total-insn, "
-			 "calls, least, median, p99, longest and name");
+			 "calls, least, median, p99, longest, name and waiting");
 }
 
 static struct hwt_error *take_group(void *target, const char *argument)
@@ -69,8 +69,8 @@ static struct hwt_error *take_limit(void *target, const char *argument)
 #define AT(member) offsetof(struct report_arguments, member)
 
 static const struct cli_option report_options[] = {
-	{"sort", 's', "KEY", "self (default), total, calls, p99, longest, name and more", take_sort,
-	 0},
+	{"sort", 's', "KEY", "self (default), total, waiting, calls, p99, longest and more",
+	 take_sort, 0},
 	{"group", 0, "KIND", "a row for each function, binary, thread or line", take_group,
 	 AT(request.group)},
 	{"tree", 0, NULL, "show who called whom", take_flag, AT(request.as_tree)},

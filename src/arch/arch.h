@@ -109,6 +109,8 @@ struct arch {
 					 uint64_t address, enum isa isa, struct text *text);
 	/* Whether `code` begins with the loop in which a retpoline traps a mispredicted return. */
 	bool (*is_retpoline_trap)(struct bytes code, enum isa isa);
+	/* A return from no trap to the next instruction is how code makes the CPU fetch anew. */
+	bool serializes_by_trap_return;
 	/* Whether `code` begins with a software interrupt that is a system call, and no trap. */
 	bool (*interrupts_for_system_call)(struct bytes code);
 	/* Whether four bytes begin an instruction that is undefined so as to stop a program. */

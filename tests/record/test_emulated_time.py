@@ -27,7 +27,8 @@ def waits(hwtrace, *options, kind="self"):
     """What each function has beyond a nanosecond an instruction, if anything."""
     found = Counter()
     for row in rows(hwtrace, *options):
-        found[row["name"]] += row[f"{kind}_ns"] - row[f"{kind}_instructions"]
+        assert row[f"{kind}_waiting_ns"] == row[f"{kind}_ns"] - row[f"{kind}_instructions"]
+        found[row["name"]] += row[f"{kind}_waiting_ns"]
     assert min(found.values()) >= 0
     return +found
 

@@ -13,6 +13,8 @@ void figures_add(struct figures *sum, const struct figures *more)
 	sum->unfinished += more->unfinished;
 	clocks_add(&sum->self, more->self);
 	clocks_add(&sum->total, more->total);
+	sum->self_waiting += more->self_waiting;
+	sum->total_waiting += more->total_waiting;
 }
 
 static uint64_t place_of(const struct function *function)
@@ -109,6 +111,7 @@ bool call_node_merge(struct call_nodes *nodes, struct call_node *into, const str
 			into = into->parent;
 		if (depth > max_depth) {
 			clocks_add(&into->figures.self, node->figures.self);
+			into->figures.self_waiting += node->figures.self_waiting;
 			continue;
 		}
 		into = call_node_child(nodes, into, node->function);
@@ -159,8 +162,10 @@ static bool finish_one(struct call_node *node, node_list_t *children)
 
 	children->count = 0;
 	node->figures.total = node->figures.self;
+	node->figures.total_waiting = node->figures.self_waiting;
 	for (struct call_node *child = node->first_child; child; child = child->next_sibling) {
 		clocks_add(&node->figures.total, child->figures.total);
+		node->figures.total_waiting += child->figures.total_waiting;
 		if (!vector_push(children, child))
 			return false;
 	}

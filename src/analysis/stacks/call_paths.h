@@ -14,6 +14,8 @@ struct figures {
 	uint64_t guessed, unfinished;
 	/* The total includes callees, and counts recursion once. */
 	struct clocks self, total;
+	/* The nanoseconds of those in which the thread waited, as absence_is_waiting() has it. */
+	uint64_t self_waiting, total_waiting;
 };
 
 struct call_node {

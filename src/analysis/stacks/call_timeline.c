@@ -226,7 +226,7 @@ struct hwt_error *call_timeline_survey(struct call_timeline *timeline, struct se
 	static const struct digest_ops ops = {survey_digest, begin_excerpt, end_excerpt,
 					      survey_join,   clear_list,    free_list};
 	struct pass pass = {
-		{survey_enter, survey_leave, survey_enclose, NULL, &ops, false}, timeline, 0};
+		{survey_enter, survey_leave, survey_enclose, .digest_ops = &ops}, timeline, 0};
 
 	timeline->is_timed = calls_are_timed(session);
 	timeline->first_position = UINT64_MAX;
@@ -369,7 +369,7 @@ struct hwt_error *call_timeline_follow(struct call_timeline *timeline, struct se
 {
 	static const struct digest_ops ops = {make_digest, begin_excerpt, end_excerpt,
 					      join,	   clear_list,	  free_list};
-	struct pass pass = {{enter, leave, enclose, gap, &ops, false}, timeline, 0};
+	struct pass pass = {{enter, leave, enclose, gap, .digest_ops = &ops}, timeline, 0};
 	/* The functions keep their indices. */
 	struct calls again = {.functions = timeline->calls.functions};
 

@@ -16,8 +16,9 @@ struct account {
 	uint64_t era;
 	struct figures figures;
 
-	/* The total as it was when that era began. */
+	/* The totals as they were when that era began. */
 	struct clocks earlier_total;
+	uint64_t earlier_waiting;
 	struct figures *sum;
 };
 
@@ -30,6 +31,7 @@ struct thread_state {
 	 */
 	uint64_t era;
 	struct call_node era_root;
+	uint64_t era_waiting;
 	struct call_node *node;
 	bool follows_tail_call;
 };
@@ -38,6 +40,8 @@ struct thread_state {
 enum {
 	NOTE_ACCOUNT,
 	NOTE_EARLIER_DURATION,
+	/* The time that it has waited, with the callees that have ended. */
+	NOTE_WAITING,
 };
 
 struct builder {
@@ -173,6 +177,7 @@ static ALWAYS_INLINE void hold(struct account *account)
 	if (unlikely(account->era != account->thread->era)) {
 		account->era = account->thread->era;
 		account->earlier_total = account->figures.total;
+		account->earlier_waiting = account->figures.total_waiting;
 	}
 }
 
@@ -196,6 +201,7 @@ static void end_era(struct builder *builder, struct thread_state *state)
 	struct call_nodes *nodes = &builder->tree->nodes;
 
 	state->era++;
+	state->era_waiting = 0;
 	if (!state->result.root.first_child) {
 		state->result.root.first_child = state->era_root.first_child;
 		state->era_root.first_child = NULL;
@@ -260,6 +266,12 @@ static void enter(struct call_observer *observer, struct call_thread *thread, st
 	credit(account_of(frame - 1), thread->now);
 }
 
+static void forget_era(struct account *account)
+{
+	account->figures.total = account->earlier_total;
+	account->figures.total_waiting = account->earlier_waiting;
+}
+
 static void enclose(struct call_observer *observer, struct call_thread *thread, struct frame *frame)
 {
 	struct account *account = find_account((struct builder *)observer, thread, frame->function);
@@ -268,8 +280,24 @@ static void enclose(struct call_observer *observer, struct call_thread *thread, 
 
 	open_frame(account, thread, frame, false);
 	/* What they ran in this era now turns out to have been recursion. */
-	account->figures.total = account->earlier_total;
-	account->binary->figures.total = account->binary->earlier_total;
+	forget_era(account);
+	forget_era(account->binary);
+	frame->notes[NOTE_WAITING] = account->thread->era_waiting;
+}
+
+static void absent(struct call_observer *observer, struct call_thread *thread, enum absence absence,
+		   uint64_t ns)
+{
+	if (observer->failed || !absence_is_waiting(absence))
+		return;
+
+	struct frame *frame = vector_last(&thread->frames);
+	struct thread_state *state = thread->data;
+	frame->notes[NOTE_WAITING] += ns;
+	account_of(frame)->figures.self_waiting += ns;
+	state->era_waiting += ns;
+	if (((struct builder *)observer)->max_depth)
+		state->node->figures.self_waiting += ns;
 }
 
 /* Of equally slow calls, the earlier comes first. */
@@ -324,6 +352,21 @@ static ALWAYS_INLINE void count_ending(struct builder *builder, const struct cal
 		count_duration(builder, thread, frame, duration);
 }
 
+/* Few frames wait, so this is no third clock that every call would pay for. */
+static ALWAYS_INLINE void pass_waiting_on(const struct call_thread *thread, struct frame *frame)
+{
+	struct account *account = account_of(frame);
+	uint64_t ns = frame->notes[NOTE_WAITING];
+
+	frame->notes[NOTE_WAITING] = 0;
+	if (account->open == 1)
+		account->figures.total_waiting += ns;
+	if (account->binary->open == 1 && enters_binary(thread, frame))
+		account->binary->figures.total_waiting += ns;
+	if (thread->frames.count > 1)
+		frame[-1].notes[NOTE_WAITING] += ns;
+}
+
 static ALWAYS_INLINE void close_frame(struct call_observer *observer, struct call_thread *thread,
 				      struct frame *frame, enum call_end end,
 				      bool counts_instructions)
@@ -335,6 +378,8 @@ static ALWAYS_INLINE void close_frame(struct call_observer *observer, struct cal
 	struct account *account = account_of(frame);
 	struct clocks spent = clocks_between(frame->start, thread->now);
 
+	if (unlikely(frame->notes[NOTE_WAITING]))
+		pass_waiting_on(thread, frame);
 	if (enters_binary(thread, frame)) {
 		release(account->binary, spent);
 		account->thread->follows_tail_call = end == CALL_REPLACED;
@@ -560,9 +605,12 @@ static void settle_accounts(struct builder *builder)
 
 		figures_add(account->sum, &own);
 		clocks_add(&builder->tree->whole, own.self);
+		builder->tree->waiting += own.self_waiting;
 		own.total = (struct clocks){0};
+		own.total_waiting = 0;
 		figures_add(account->binary->sum, &own);
 		own.total = own.self;
+		own.total_waiting = own.self_waiting;
 		figures_add(&account->thread->result.figures, &own);
 	}
 	table_for_each(entry, &builder->binary_accounts) {
@@ -656,6 +704,7 @@ struct hwt_error *call_tree_build(struct call_tree *tree, struct session *sessio
 				  .tree = tree,
 				  .window_slack = calls_window_slack(session)};
 
+	builder.observer.absent = absent;
 	builder.observer.digest_ops = &digest_ops;
 	if (detail != CALL_TREE_NO_PATHS)
 		builder.max_depth = tree->max_depth ? tree->max_depth : SIZE_MAX;

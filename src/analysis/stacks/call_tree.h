@@ -50,8 +50,9 @@ struct call_tree {
 	bool is_timed;
 	/* Its nanoseconds are then the model that MODELLED_TIME_NOTICE describes. */
 	bool is_emulated;
-	/* The sum of all self figures. */
+	/* The sum of all self figures, and the nanoseconds of it in which threads waited. */
 	struct clocks whole;
+	uint64_t waiting;
 	/* Functions and binaries are in order of name, and threads of pid and tid. */
 	VECTOR(struct function_figures *) functions;
 	VECTOR(struct binary_figures *) binaries;

@@ -78,6 +78,8 @@ struct stream {
 	struct stack *stack;
 	/* The stack does not know yet that its thread is at this block. */
 	bool has_arrived;
+	/* The thread before it has run up to this block, and has counted the call that led here. */
+	bool is_switching;
 	/* When the trace last began. The time can have moved on before any code is seen to run. */
 	uint64_t began_ns;
 };
@@ -132,9 +134,15 @@ static NEVER_INLINE void come_into_sight(struct follower *follower, struct strea
 					     stream->began_ns);
 		if (!stack->thread.now.instructions && !stack->thread.frames.count)
 			forks_inherit(&follower->forks, stack, arrival->address);
-		stack_come_back(stack, arrival);
+		struct arrival place = *arrival;
+		place.address = stream->is_switching
+					? block_address_of(place.block, stream->flow.cursor.ran)
+					: place.address;
+		place.is_entry &= !stream->is_switching;
+		stack_come_back(stack, &place);
 	}
 	stream->has_arrived = true;
+	stream->is_switching = false;
 }
 
 /* Only once code runs, as a trace can begin and end again without any. */
@@ -223,6 +231,18 @@ static bool has_execed(const struct follower *follower, const struct stack *stac
 	return is != was && (!is || is->image != was->image || old->comm != task->comm);
 }
 
+/* Each thread leaves a traced kernel's scheduler at the very place where it comes back. */
+static void switch_out(struct stream *stream)
+{
+	const struct cursor *cursor = &stream->flow.cursor;
+	uint64_t address = block_address_of(cursor->block, cursor->mark->ran);
+
+	stream->is_switching = is_in_kernel(address);
+	if (stream->is_switching)
+		bring_up_to_time(stream->stack, cursor);
+	stack_go_away(stream->stack, stream->is_switching ? address : 0, ABSENT_OFF_CPU);
+}
+
 static void take_context(struct follower *follower, struct stream *stream,
 			 const struct context *context)
 {
@@ -232,7 +252,7 @@ static void take_context(struct follower *follower, struct stream *stream,
 	if (!stack)
 		return;
 	if (stream->stack && stream->stack != stack && stream->has_arrived)
-		stack_go_away(stream->stack, 0);
+		switch_out(stream);
 	stream->has_arrived &= stream->stack == stack;
 	stream->stack = stack;
 	if (!selection_takes(&follower->session->selection, context)) {
@@ -264,6 +284,17 @@ static bool ends_at_return(const struct stream *stream, const struct mark *mark)
 	return (mark->flags & BRANCH_RETURN) && stream->flow.cursor.block->kind == INSN_RETURN;
 }
 
+/* A trace of one process that has the kernel too ends in the scheduler. */
+static enum absence absence_at(const struct block *block, const struct mark *mark)
+{
+	if (is_in_kernel(block->address))
+		return is_in_kernel(mark->from) && !(mark->flags & BRANCH_RETURN) ? ABSENT_OFF_CPU
+										  : ABSENT_UNTRACED;
+	if (is_system_call(block, mark))
+		return ABSENT_SYSTEM_CALL;
+	return mark->flags & (BRANCH_ASYNC | BRANCH_INTERRUPT) ? ABSENT_INTERRUPT : ABSENT_UNTRACED;
+}
+
 static void take_trace_end(struct follower *follower, struct stream *stream,
 			   const struct mark *mark)
 {
@@ -274,11 +305,12 @@ static void take_trace_end(struct follower *follower, struct stream *stream,
 	if (mark->to && !(mark->flags & (BRANCH_ASYNC | BRANCH_SYSTEM | BRANCH_INTERRUPT)) &&
 	    (arrival = find_arrival(follower, mark->block))) {
 		stack_branch(stream->stack, arrival, mark->flags, return_address, false);
-		stack_go_away(stream->stack, 0);
+		stack_go_away(stream->stack, 0, ABSENT_UNTRACED);
 	} else if (ends_at_return(stream, mark)) {
 		stack_return_away(stream->stack);
 	} else {
-		stack_go_away(stream->stack, return_address);
+		stack_go_away(stream->stack, return_address,
+			      absence_at(stream->flow.cursor.block, mark));
 		forks_note(&follower->forks, stream->stack);
 		if (follower->model.counts_system_calls)
 			emulated_time_stop(stream->stack, follower->session->recording,
@@ -311,14 +343,15 @@ static void take_branch_mark(struct follower *follower, struct stream *stream,
 				     stream->began_ns);
 	if (mark->flags & BRANCH_TRACE_BEGIN)
 		stream->began_ns = stream->flow.cursor.stamp_ns;
-	stream->has_arrived &= !(mark->flags & (BRANCH_TRACE_BEGIN | BRANCH_TRACE_END));
+	if (mark->flags & (BRANCH_TRACE_BEGIN | BRANCH_TRACE_END))
+		stream->has_arrived = stream->is_switching = false;
 }
 
 static void lose_sight(struct stream *stream)
 {
 	if (stream->has_arrived)
 		stack_lose(stream->stack);
-	stream->has_arrived = false;
+	stream->has_arrived = stream->is_switching = false;
 }
 
 static void take_fault(struct follower *follower, struct stream *stream, const struct mark *mark)
@@ -331,14 +364,16 @@ static void take_fault(struct follower *follower, struct stream *stream, const s
 	if (observer->gap && thread->frames.count)
 		observer->gap(observer, thread,
 			      &(struct call_gap){mark->subkind, thread->now, thread->now,
-						 mark->fault.ip});
+						 mark->fault.ip, ABSENT_LOST});
 }
 
 static void take_gap(struct stream *stream)
 {
 	lose_sight(stream);
-	if (stream->stack)
-		stream->stack->waits_since = 0;
+	if (!stream->stack)
+		return;
+	stream->stack->waits_since = 0;
+	stream->stack->absence = ABSENT_UNTRACED;
 }
 
 /* Runs the current block up to the next mark. */

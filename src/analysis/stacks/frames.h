@@ -49,7 +49,10 @@ struct stack {
 	const struct block *anchor;
 	/* While the thread is out of our sight. */
 	bool is_away;
+	enum absence absence;
 	struct clocks left_at;
+	/* The observer has heard of the absence up to this time. */
+	uint64_t absent_ns;
 	/* With CLOCK_OF_SYSTEM_CALLS: the trace's time at which it went away into one, or 0. */
 	uint64_t waits_since;
 	/* It is away, and may be calling and returning meanwhile. */
@@ -74,6 +77,11 @@ static ALWAYS_INLINE void stack_set_time(struct stack *stack, uint64_t ns, uint6
 			stack->thread.now.ns = ns;
 		stack->window_start = window_start;
 	}
+}
+
+static inline bool is_in_kernel(uint64_t address)
+{
+	return address >> 63;
 }
 
 static inline size_t depth_of(const struct stack *stack)

@@ -58,7 +58,7 @@ struct frame {
 	/* Its call was not seen, so it may have begun earlier. */
 	bool is_guessed;
 	/* The observer's own. They start at 0, and stay while the frame is suspended. */
-	uint64_t notes[2];
+	uint64_t notes[3];
 
 	struct frame_links links;
 };
@@ -91,12 +91,29 @@ enum call_end {
 	CALL_UNFINISHED,
 };
 
+/* Why a thread's time passes while none of its code is seen. */
+enum absence {
+	/* It runs outside an address filter, or while tracing is disabled. */
+	ABSENT_UNTRACED,
+	ABSENT_LOST,
+	/* It waits in the rest. These two are for a kernel that is not traced. */
+	ABSENT_SYSTEM_CALL,
+	ABSENT_INTERRUPT,
+	ABSENT_OFF_CPU,
+};
+
+static inline bool absence_is_waiting(enum absence absence)
+{
+	return absence >= ABSENT_SYSTEM_CALL;
+}
+
 struct call_gap {
 	/* 0 if tracing was simply off, as in a system call. */
 	enum fault fault;
 	/* For a fault both are its time. */
 	struct clocks start, end;
 	uint64_t ip;
+	enum absence absence;
 };
 
 /* An output's own struct begins with this one. */
@@ -114,6 +131,10 @@ struct call_observer {
 	/* Optional. */
 	void (*gap)(struct call_observer *observer, struct call_thread *thread,
 		    const struct call_gap *gap);
+	/* Optional. The thread's clock has moved on by `ns` under its top frame, with nothing seen.
+	 */
+	void (*absent)(struct call_observer *observer, struct call_thread *thread,
+		       enum absence absence, uint64_t ns);
 	const struct digest_ops *digest_ops;
 	/* Set by the output to end the decode. */
 	bool failed;

@@ -427,11 +427,6 @@ bool stack_awaits(const struct stack *stack, uint64_t address)
 	       stack_can_resume(stack, &arrival);
 }
 
-static bool is_in_kernel(uint64_t address)
-{
-	return address >> 63;
-}
-
 static bool is_restart(const struct frame *frame, const struct arrival *arrival)
 {
 	return frame->links.interrupted_at - arrival->address <= SYSTEM_CALL_SIZE;
@@ -514,6 +509,9 @@ void stack_branch(struct stack *stack, const struct arrival *arrival, uint32_t f
 {
 	bool traps = flags & (BRANCH_SYSTEM | BRANCH_INTERRUPT | BRANCH_VM_ENTRY | BRANCH_VM_EXIT);
 
+	if (traps && (flags & BRANCH_RETURN) && arrival->address == return_address &&
+	    arch_of_isa(arrival->block->isa)->serializes_by_trap_return)
+		return;
 	if ((flags & BRANCH_RETURN) || (flags & BRANCH_VM_EXIT))
 		(traps ? stack_return_from_trap : stack_return)(stack, arrival);
 	else if (flags & BRANCH_CALL)
@@ -522,18 +520,35 @@ void stack_branch(struct stack *stack, const struct arrival *arrival, uint32_t f
 		stack_jump(stack, arrival, is_indirect);
 }
 
-void stack_go_away(struct stack *stack, uint64_t address)
+void stack_go_away(struct stack *stack, uint64_t address, enum absence absence)
 {
 	if (depth_of(stack) && address)
 		top(stack)->links.interrupted_at = address;
-	if (!stack->is_away)
-		stack->left_at = stack->thread.now;
+	if (stack->is_away)
+		return;
 	stack->is_away = true;
+	stack->absence = absence;
+	stack->left_at = stack->thread.now;
+	stack->absent_ns = stack->thread.now.ns;
+}
+
+static enum absence absence_of(const struct stack *stack)
+{
+	return stack->is_lost ? ABSENT_LOST : stack->absence;
+}
+
+void stack_note_absence(struct stack *stack)
+{
+	uint64_t ns = stack->thread.now.ns - stack->absent_ns;
+
+	stack->absent_ns = stack->thread.now.ns;
+	if (stack->is_away && ns && depth_of(stack) && stack->observer->absent)
+		stack->observer->absent(stack->observer, &stack->thread, absence_of(stack), ns);
 }
 
 void stack_lose(struct stack *stack)
 {
-	stack_go_away(stack, 0);
+	stack_go_away(stack, 0, ABSENT_LOST);
 	stack->is_lost = true;
 }
 
@@ -550,7 +565,7 @@ void stack_return_away(struct stack *stack)
 
 	if (depth_of(stack))
 		pop(stack, CALL_RETURNED);
-	stack_go_away(stack, address);
+	stack_go_away(stack, address, ABSENT_UNTRACED);
 }
 
 bool stack_expects(struct stack *stack, const struct arrival *arrival)
@@ -566,8 +581,10 @@ bool stack_expects(struct stack *stack, const struct arrival *arrival)
 
 void stack_come_back(struct stack *stack, const struct arrival *arrival)
 {
-	struct call_gap gap = {0, stack->left_at, stack->thread.now, arrival->address};
+	struct call_gap gap = {0, stack->left_at, stack->thread.now, arrival->address,
+			       absence_of(stack)};
 
+	stack_note_absence(stack);
 	if (stack->is_away && stack->observer->gap)
 		stack->observer->gap(stack->observer, &stack->thread, &gap);
 	if (depth_of(stack))

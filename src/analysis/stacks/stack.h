@@ -42,7 +42,9 @@ static ALWAYS_INLINE void stack_meet(struct stack *stack, const struct function 
 }
 
 /* The trace stops, and would go on at `address` if nothing came between. That can be 0. */
-void stack_go_away(struct stack *stack, uint64_t address);
+void stack_go_away(struct stack *stack, uint64_t address, enum absence absence);
+/* Tells the observer of the time that has passed so far while the thread is away. */
+void stack_note_absence(struct stack *stack);
 /* Some of the thread's flow is missing here. */
 void stack_lose(struct stack *stack);
 /* The trace stops at a return, whose target is not known. */

@@ -114,6 +114,7 @@ bool stack_resume(struct stack *stack, const struct arrival *arrival)
 
 void stack_clear(struct stack *stack, enum call_end end)
 {
+	stack_note_absence(stack);
 	pop_to(stack, 0, end);
 	while (stack->suspended.count)
 		end_oldest(stack, end);

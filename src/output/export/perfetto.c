@@ -374,7 +374,8 @@ static void mark_gap(struct call_timeline *timeline, uint32_t thread, const stru
 	if (gap->fault) {
 		write_event(out, track, start, INSTANT, fault_message(gap->fault), gap->ip);
 	} else {
-		write_event(out, track, start, SLICE_BEGIN, "not traced", gap->ip);
+		write_event(out, track, start, SLICE_BEGIN,
+			    gap->absence == ABSENT_OFF_CPU ? "waiting" : "not traced", gap->ip);
 		write_event(out, track, call_timeline_position(timeline, gap->end), SLICE_END, NULL,
 			    0);
 	}

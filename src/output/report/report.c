@@ -24,6 +24,8 @@ static const char *const value_keys[ROW_VALUES] = {
 	[VALUE_PID] = "pid",
 	[VALUE_TID] = "tid",
 	[VALUE_LINE] = "line",
+	[VALUE_SELF_WAITING] = "self_waiting_ns",
+	[VALUE_TOTAL_WAITING] = "total_waiting_ns",
 };
 
 static bool has_binaries(const struct report *report)
@@ -106,7 +108,8 @@ static void print_json_summary(const struct report *report)
 	printf("  \"unit\": \"%s\",\n", tree->is_timed ? "ns" : "instructions");
 	printf("  \"instructions\": %" PRIu64 ",\n", tree->whole.instructions);
 	if (tree->is_timed)
-		printf("  \"ns\": %" PRIu64 ",\n", tree->whole.ns);
+		printf("  \"ns\": %" PRIu64 ",\n  \"waiting_ns\": %" PRIu64 ",\n", tree->whole.ns,
+		       tree->waiting);
 	printf("  \"emulated\": %s,\n", tree->is_emulated ? "true" : "false");
 	if (call_tree_is_modelled(tree))
 		puts("  \"times\": \"" MODELLED_TIME_NOTICE "\",");

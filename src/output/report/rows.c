@@ -17,8 +17,13 @@ static struct row make_row(const struct report *report, const char *name,
 	for (size_t i = 0; i < ROW_VALUES; i++)
 		row.values[i] = NO_VALUE;
 	if (report->tree.is_timed) {
-		row.values[VALUE_SELF_NS] = to_value(figures->self.ns);
-		row.values[VALUE_TOTAL_NS] = to_value(figures->total.ns);
+		bool is_apart = report->request->format == REPORT_TEXT;
+		row.values[VALUE_SELF_NS] =
+			to_value(figures->self.ns - (is_apart ? figures->self_waiting : 0));
+		row.values[VALUE_TOTAL_NS] =
+			to_value(figures->total.ns - (is_apart ? figures->total_waiting : 0));
+		row.values[VALUE_SELF_WAITING] = to_value(figures->self_waiting);
+		row.values[VALUE_TOTAL_WAITING] = to_value(figures->total_waiting);
 	}
 	row.values[VALUE_SELF_INSTRUCTIONS] = to_value(figures->self.instructions);
 	row.values[VALUE_TOTAL_INSTRUCTIONS] = to_value(figures->total.instructions);
@@ -93,7 +98,8 @@ static bool add_threads(struct report *report)
 		row.values[VALUE_TID] = task->tid;
 		if (report->request->as_tree) {
 			row.values[VALUE_DEPTH] = row.values[VALUE_SELF_INSTRUCTIONS] = 0;
-			row.values[VALUE_SELF_NS] = report->tree.is_timed ? 0 : NO_VALUE;
+			row.values[VALUE_SELF_NS] = row.values[VALUE_SELF_WAITING] =
+				report->tree.is_timed ? 0 : NO_VALUE;
 		}
 		if (!vector_push(&report->rows, row) ||
 		    !add_paths(report, &(*thread)->root, *thread))
@@ -134,6 +140,8 @@ static enum row_value value_to_sort_by(const struct report *report)
 {
 	enum report_sort sort = report->request->as_tree ? SORT_TOTAL : report->request->sort;
 
+	if (sort == SORT_WAITING)
+		return report_waiting_value(report);
 	if (sort > SORT_TOTAL || report_has_value(report, VALUE_SELF_NS))
 		return (enum row_value)sort;
 	return sort == SORT_SELF ? VALUE_SELF_INSTRUCTIONS : VALUE_TOTAL_INSTRUCTIONS;
@@ -222,6 +230,13 @@ struct hwt_error *report_build(struct report *report, struct session *session)
 	return error;
 }
 
+enum row_value report_waiting_value(const struct report *report)
+{
+	const struct report_request *request = report->request;
+	return request->as_tree || request->sort == SORT_TOTAL ? VALUE_TOTAL_WAITING
+							       : VALUE_SELF_WAITING;
+}
+
 bool report_has_value(const struct report *report, enum row_value value)
 {
 	const struct report_request *request = report->request;
@@ -231,6 +246,8 @@ bool report_has_value(const struct report *report, enum row_value value)
 		return true;
 	case VALUE_SELF_NS:
 	case VALUE_TOTAL_NS:
+	case VALUE_SELF_WAITING:
+	case VALUE_TOTAL_WAITING:
 		return report->tree.is_timed;
 	case VALUE_LEAST:
 	case VALUE_MEDIAN:

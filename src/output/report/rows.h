@@ -26,6 +26,7 @@ enum report_sort {
 	SORT_P99,
 	SORT_LONGEST,
 	SORT_NAME,
+	SORT_WAITING,
 };
 
 enum report_format {
@@ -47,7 +48,10 @@ struct report_request {
 	void (*warn)(const char *message);
 };
 
-/* The numbers of a row. Up to VALUE_LONGEST they are in the order of enum report_sort. */
+/*
+ * The numbers of a row. Up to VALUE_LONGEST they are in the order of enum report_sort. The first
+ * two include the waiting in JSON and CSV, and leave it out in text.
+ */
 enum row_value {
 	VALUE_SELF_NS,
 	VALUE_TOTAL_NS,
@@ -64,6 +68,8 @@ enum row_value {
 	VALUE_PID,
 	VALUE_TID,
 	VALUE_LINE,
+	VALUE_SELF_WAITING,
+	VALUE_TOTAL_WAITING,
 	ROW_VALUES,
 };
 
@@ -93,6 +99,9 @@ struct report {
 
 /* The report is zeroed but for its request, and needs freeing even if this fails. */
 MUST_CHECK struct hwt_error *report_build(struct report *report, struct session *session);
+
+/* VALUE_SELF_WAITING or VALUE_TOTAL_WAITING, whichever goes with the rows' share. */
+enum row_value report_waiting_value(const struct report *report);
 
 /* Whether rows of this report's kind have it. */
 bool report_has_value(const struct report *report, enum row_value value);

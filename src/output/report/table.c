@@ -81,6 +81,8 @@ static const struct column {
 	{"share", VALUE_SELF_INSTRUCTIONS, COLUMN_SHARE, 0},
 	{"self", VALUE_SELF_NS, COLUMN_TIME, 1},
 	{"total", VALUE_TOTAL_NS, COLUMN_TIME, 2},
+	{"waiting", VALUE_SELF_WAITING, COLUMN_TIME, 4},
+	{"waiting", VALUE_TOTAL_WAITING, COLUMN_TIME, 4},
 	{"self-insn", VALUE_SELF_INSTRUCTIONS, COLUMN_COUNT, 8},
 	{"total-insn", VALUE_TOTAL_INSTRUCTIONS, COLUMN_COUNT, 9},
 	{"calls", VALUE_CALLS, COLUMN_COUNT, 3},
@@ -107,7 +109,7 @@ static double share_of(const struct report *report, const struct row *row)
 	enum row_value total = tree->is_timed ? VALUE_TOTAL_NS : VALUE_TOTAL_INSTRUCTIONS;
 
 	return 100.0 * (double)row->values[report->request->as_tree ? total : self] /
-	       (double)MAX(call_tree_measure(tree, tree->whole), 1);
+	       (double)MAX(call_tree_measure(tree, tree->whole) - tree->waiting, 1);
 }
 
 static struct short_text format_number(const struct layout *layout, const struct column *column,
@@ -213,10 +215,17 @@ static const char *name_title(const struct report *report)
 	return titles[report->request->group];
 }
 
+static bool is_shown(const struct report *report, enum row_value value)
+{
+	if (value == VALUE_SELF_WAITING || value == VALUE_TOTAL_WAITING)
+		return report->tree.waiting && value == report_waiting_value(report);
+	return report_has_value(report, value);
+}
+
 static void measure_numbers(struct layout *layout)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(columns); i++) {
-		if (!report_has_value(layout->report, columns[i].value))
+		if (!is_shown(layout->report, columns[i].value))
 			continue;
 		layout->widths[i] = strlen(columns[i].title);
 		vector_for_each(row, &layout->report->rows) {
@@ -261,7 +270,9 @@ static unsigned expendability(const struct report *report, const struct column *
 {
 	enum report_sort sort = report->request->sort;
 
-	if (sort != SORT_SELF && sort != SORT_NAME && column->value == (enum row_value)sort)
+	if (sort == SORT_WAITING ? column->value == report_waiting_value(report)
+				 : sort != SORT_SELF && sort != SORT_NAME &&
+					   column->value == (enum row_value)sort)
 		return 0;
 	/* Without times, instructions take their place. */
 	if (!report->tree.is_timed && column->kind == COLUMN_COUNT && column->value != VALUE_CALLS)
@@ -329,7 +340,10 @@ static void print_summary(const struct report *report)
 	printf("\n%" PRIu64 " instructions", report->tree.whole.instructions);
 	if (report->tree.is_timed)
 		printf(" and %s of thread time", format_time(report->tree.whole.ns).text);
-	puts(" in all");
+	fputs(" in all", stdout);
+	if (report->tree.waiting)
+		printf(", of which %s is waiting", format_time(report->tree.waiting).text);
+	putchar('\n');
 	if (report->left_out)
 		printf("(%zu more rows: --limit 0 shows all)\n", report->left_out);
 	if (has_marks)
@@ -382,8 +396,13 @@ static void print_figures(const struct report *report, const struct row *row)
 	printf("  instructions  %" PRIu64 " self, %" PRIu64 " total\n", figures->self.instructions,
 	       figures->total.instructions);
 	if (report->tree.is_timed)
-		printf("  time          %s self, %s total\n", format_time(figures->self.ns).text,
-		       format_time(figures->total.ns).text);
+		printf("  time          %s self, %s total\n",
+		       format_time(row->values[VALUE_SELF_NS]).text,
+		       format_time(row->values[VALUE_TOTAL_NS]).text);
+	if (figures->total_waiting)
+		printf("  waiting       %s self, %s total\n",
+		       format_time(figures->self_waiting).text,
+		       format_time(figures->total_waiting).text);
 	if (row->function->durations.count)
 		printf("  a call        %s least, %s median, %s p99, %s longest\n",
 		       format_duration(report, row->values[VALUE_LEAST]).text,
