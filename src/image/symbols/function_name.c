@@ -150,10 +150,63 @@ struct bytes function_name_base(const char *name)
 			continue;
 		base = at;
 		end = skip_word(at);
+
+		const char *rest = end;
+		while (*rest == '<' || *rest == '[' || begins_with(rest, " <"))
+			rest = skip_part(rest);
 		/* The rest of a conversion's name is a type. */
-		if (begins_with(at, "operator ") || (*end == '(' && !has_inner_name(end)) ||
-		    (*end == '<' && *skip_part(end) == '(' && !has_inner_name(end)))
+		if (begins_with(at, "operator ") || (*rest == '(' && !has_inner_name(rest)))
 			break;
 	}
 	return (struct bytes){(const uint8_t *)base, end - base};
+}
+
+/* An instance of a template has one, and it ends at the last space before the function's name. */
+static const char *skip_return_type(const char *name)
+{
+	const char *base = (const char *)function_name_base(name).data, *start = name;
+
+	for (const char *at = name; at < base; at = skip_part(at))
+		if (*at == ' ' && at[1] != '<' && !begins_with(at, " const::"))
+			start = at + 1;
+	return start;
+}
+
+/* Rust writes a method of a trait as `<Type as Trait>::method`, and the type says the most. */
+static const char *put_type_of_impl(struct text *out, const char *name)
+{
+	const char *end = skip_part(name), *at = name + 1;
+
+	text_puts(out, "<");
+	for (const char *next; at < end - 1 && !begins_with(at, " as "); at = next) {
+		next = skip_part(at);
+		if (*at == '<')
+			text_puts(out, "<" NAME_ELLIPSIS ">");
+		else
+			text_append(out, at, next - at);
+	}
+	text_puts(out, at < end - 1 ? " as " NAME_ELLIPSIS ">" : ">");
+	return end;
+}
+
+void function_name_abridge(struct text *out, const char *name, enum name_detail detail)
+{
+	if (detail == NAME_IN_FULL) {
+		text_puts(out, name);
+		return;
+	}
+
+	const char *start = skip_return_type(name), *next;
+	for (const char *at = *start == '<' ? put_type_of_impl(out, start) : start; *at;
+	     at = next) {
+		next = skip_part(at);
+		bool is_parameters = *at == '(' && at > start && !strchr(":.", at[-1]);
+
+		if (*at == '<')
+			text_puts(out, "<" NAME_ELLIPSIS ">");
+		else if (is_parameters && detail == NAME_WITHOUT_PARAMETERS)
+			next += begins_with(next, " const") ? strlen(" const") : 0;
+		else if (!begins_with(at, "[abi:"))
+			text_append(out, at, next - at);
+	}
 }

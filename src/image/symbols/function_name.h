@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/nearest.h"
+#include "base/text.h"
 
 /* Where one function is needed, a higher rank wins. */
 enum name_match {
@@ -20,3 +21,14 @@ enum name_match function_name_match(const char *typed, const char *name);
 
 /* The last identifier, as `handle`, which is the part to offer to someone who has mistyped. */
 struct bytes function_name_base(const char *name);
+
+#define NAME_ELLIPSIS "\xe2\x80\xa6"
+
+enum name_detail {
+	NAME_IN_FULL,
+	/* As `std::map<…>::at(int const&)`. It has no return type and no tags either. */
+	NAME_WITHOUT_ARGUMENTS,
+	NAME_WITHOUT_PARAMETERS,
+};
+
+void function_name_abridge(struct text *out, const char *name, enum name_detail detail);

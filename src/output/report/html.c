@@ -4,9 +4,9 @@
 #include "analysis/stacks/call_tree.h"
 #include "base/output_file.h"
 #include "base/text.h"
+#include "output/human_text.h"
 #include "output/plain_text.h"
 #include "output/report/report.h"
-#include "output/report/table.h"
 
 /* Which frames the flame graph leaves out, so that a browser can cope with it. */
 struct flame_cut {

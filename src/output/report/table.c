@@ -6,55 +6,6 @@
 
 #include "output/plain_text.h"
 
-void print_line(struct text *line)
-{
-	while (line->size && line->data[line->size - 1] == ' ')
-		line->size--;
-	text_puts(line, "\n");
-	if (!line->failed)
-		fwrite(line->data, 1, line->size, stdout);
-	line->size = 0;
-}
-
-/* Each unit is a thousand of the one before. */
-static struct short_text format_scaled(uint64_t value, const char *const *units, size_t unit_count)
-{
-	struct short_text result;
-	double scaled = (double)value;
-	size_t unit = 0;
-
-	for (; scaled >= 999.5 && unit + 1 < unit_count; unit++)
-		scaled /= 1000;
-	snprintf(result.text, sizeof(result.text), "%.*f%s",
-		 unit ? (scaled < 99.95) + (scaled < 9.995) : 0, scaled, units[unit]);
-	return result;
-}
-
-/* To three digits, as "12.3us". */
-static struct short_text format_time(uint64_t ns)
-{
-	static const char *const units[] = {"ns", "us", "ms", "s"};
-	return format_scaled(ns, units, ARRAY_SIZE(units));
-}
-
-/* The same, as "12.3M". */
-static struct short_text format_count(uint64_t count)
-{
-	static const char *const units[] = {"", "k", "M", "G", "T"};
-	return format_scaled(count, units, ARRAY_SIZE(units));
-}
-
-struct short_text format_window(struct window window)
-{
-	const uint64_t second = 1000000000;
-	struct short_text result;
-
-	snprintf(result.text, sizeof(result.text),
-		 "%" PRIu64 ".%09" PRIu64 ",%" PRIu64 ".%09" PRIu64, window.first / second,
-		 window.first % second, window.last / second, window.last % second);
-	return result;
-}
-
 enum {
 	/* Names give up what they have beyond these before any number does. */
 	LEAST_NAME_WIDTH = 24,
@@ -139,13 +90,12 @@ static const char *mark_of(const struct row *row)
 	return row->values[VALUE_GUESSED] ? "?" : "+";
 }
 
-const char *short_file_name(const char *path)
+static bool is_of_function(const struct row *row)
 {
-	const char *slash = strrchr(path, '/');
-	return slash && slash[1] ? slash + 1 : path;
+	return row->binary && row->values[VALUE_LINE] == NO_VALUE;
 }
 
-static void set_name(struct text *cell, const struct row *row)
+static void set_name(struct text *cell, const struct row *row, size_t width)
 {
 	int64_t depth = MAX(row->values[VALUE_DEPTH], 0);
 
@@ -153,7 +103,10 @@ static void set_name(struct text *cell, const struct row *row)
 	text_pad(cell, 0, MIN(depth, MOST_INDENT));
 	if (depth > MOST_INDENT)
 		text_printf(cell, "[%" PRId64 "] ", depth);
-	plain_text_append(cell, row->name);
+	if (is_of_function(row))
+		put_function_name(cell, row->name, MAX(width, cell->size + 1) - cell->size);
+	else
+		plain_text_append(cell, row->name);
 	if (row->values[VALUE_LINE] > 0)
 		text_printf(cell, ":%" PRId64, row->values[VALUE_LINE]);
 }
@@ -164,44 +117,21 @@ static void set_cell(struct text *cell, const char *name)
 	plain_text_append(cell, name);
 }
 
-static bool begins_character(char byte)
-{
-	return (byte & 0xc0) != 0x80;
-}
-
-static size_t width_of(const struct text *cell)
-{
-	size_t width = 0;
-
-	for (size_t i = 0; i < cell->size; i++)
-		width += begins_character(cell->data[i]);
-	return width;
-}
-
-static size_t offset_of_character(const struct text *cell, size_t index)
-{
-	size_t offset = 0;
-
-	while (offset < cell->size && (!begins_character(cell->data[offset]) || index--))
-		offset++;
-	return offset;
-}
-
 /* What is too long loses its end, or if it is a path, its beginning. */
 static void put_cell(struct layout *layout, size_t width, bool is_path)
 {
 	const struct text *cell = &layout->cell;
-	size_t full = width_of(cell);
+	size_t full = text_width(cell);
 
 	if (!full || full <= width) {
 		text_append(layout->line, full ? cell->data : "", cell->size);
 		text_pad(layout->line, layout->line->size, width - full);
 	} else if (is_path) {
-		size_t start = offset_of_character(cell, full - width + 1);
+		size_t start = text_offset_of_character(cell, full - width + 1);
 		text_puts(layout->line, "~");
 		text_append(layout->line, cell->data + start, cell->size - start);
 	} else {
-		text_append(layout->line, cell->data, offset_of_character(cell, width - 1));
+		text_append(layout->line, cell->data, text_offset_of_character(cell, width - 1));
 		text_puts(layout->line, "~");
 	}
 }
@@ -239,12 +169,12 @@ static void measure_names(struct layout *layout)
 {
 	layout->name_width = strlen(name_title(layout->report));
 	vector_for_each(row, &layout->report->rows) {
-		set_name(&layout->cell, row);
-		layout->name_width = MAX(layout->name_width, width_of(&layout->cell));
+		set_name(&layout->cell, row, SIZE_MAX);
+		layout->name_width = MAX(layout->name_width, text_width(&layout->cell));
 		if (!row->binary)
 			continue;
 		set_cell(&layout->cell, short_file_name(row->binary));
-		layout->binary_width = MAX(layout->binary_width, width_of(&layout->cell));
+		layout->binary_width = MAX(layout->binary_width, text_width(&layout->cell));
 		layout->binary_width = MAX(layout->binary_width, strlen("binary"));
 	}
 }
@@ -319,7 +249,7 @@ static void print_row(struct layout *layout, const struct row *row)
 					: columns[i].title);
 	text_puts(layout->line, row ? mark_of(row) : " ");
 	if (row)
-		set_name(&layout->cell, row);
+		set_name(&layout->cell, row, layout->name_width);
 	else
 		set_cell(&layout->cell, name_title(report));
 	put_cell(layout, layout->name_width, group == GROUP_BINARY || group == GROUP_LINE);

@@ -1,4 +1,5 @@
 #include "image/symbols/function_name.h"
+#include "output/human_text.h"
 #include "unit.h"
 
 #define MAP_INDEX                                                                                  \
@@ -64,4 +65,29 @@ TEST(the_base_of_a_name_is_its_last_identifier)
 		CHECK(base.size == strlen(cases[i][1]) &&
 		      !memcmp(base.data, cases[i][1], base.size));
 	}
+}
+
+static void check_shown(const char *name, size_t width, const char *expected)
+{
+	struct text line = {0};
+
+	put_function_name(&line, name, width);
+	text_append(&line, "", 1);
+	CHECK_STRING(line.data, expected);
+	text_free(&line);
+}
+
+TEST(a_long_name_is_shortened_in_the_middle)
+{
+	check_shown("int twice<int>(int)", SIZE_MAX, "int twice<int>(int)");
+	check_shown(MAP_INDEX, SIZE_MAX, "std::map<…>::operator[](int const&)");
+	check_shown(MAP_INDEX, 24, "std::map<…>::operator[]");
+	check_shown(MAP_INDEX, 16, "std::…operator[]");
+	check_shown("std::vector<int> app::parse[abi:cxx11]<int>(char const*) const", 20,
+		    "app::parse<…>");
+	check_shown("run(int)::{lambda(int)#1}::operator()(int) const", 36,
+		    "run::{lambda(int)#1}::operator()");
+	check_shown("<alloc::vec::Vec<T,A> as core::ops::drop::Drop>::drop", 40,
+		    "<alloc::vec::Vec<…> as …>::drop");
+	check_shown("a\033[2J", SIZE_MAX, "a?[2J");
 }
