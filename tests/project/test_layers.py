@@ -24,8 +24,8 @@ LAYERS = [
     {"protocol"},
     {"decode"},
     {"analysis", "writer"},
-    {"output", "record", "api"},
-    {"perf"},
+    {"output", "record"},
+    {"perf", "api"},
     # The protocols plug in on top, beside the programs. Nothing includes them but their table.
     {"cli", "plugin", "protocol/pt", "protocol/coresight"},
 ]

@@ -1,6 +1,7 @@
 /*
  * The digest that a call tree keeps of excerpts (excerpts.h): what their calls add up to, by
- * function, by binary and by path. call_tree.c adds those sums to its own as it joins each excerpt.
+ * function, by binary and by path. call_accounts.c adds those sums to its own as it joins each
+ * excerpt.
  */
 #pragma once
 

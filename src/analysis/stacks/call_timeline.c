@@ -1,5 +1,7 @@
 #include "analysis/stacks/call_timeline.h"
 
+#include "analysis/stacks/call_events.h"
+
 /* A run lasts from where a thread's stack is begun or resumed until it is empty. */
 struct late_caller {
 	uint64_t run;
@@ -64,110 +66,20 @@ static bool begins_run(struct thread_lane *lane)
 	return !lane->run_goes_on;
 }
 
-/* The entry of a frame, or its end if it has no function. */
-struct call_event {
-	const struct function *function;
-	struct clocks when;
-	bool is_guessed;
-	enum call_end how;
-};
-
-/* The digest of excerpts lists their events, but for those of calls that are sure to be left out.
- */
-struct event_list {
-	struct call_observer observer;
-	bool is_timed;
-	uint64_t min_duration;
-	uint32_t max_depth;
-	VECTOR(struct call_event) events;
-	/* Where each excerpt's end. */
-	VECTOR(size_t) ends;
-};
-
-/* The slot of a frame's notes in a digest. */
-enum {
-	NOTE_FIRST_EVENT
-};
-
-static void list_entry(struct call_observer *digest, struct call_thread *thread,
-		       struct frame *frame, bool is_resumed)
-{
-	struct event_list *list = (struct event_list *)digest;
-
-	(void)is_resumed;
-	frame->notes[NOTE_FIRST_EVENT] = list->events.count;
-	digest->failed |=
-		!vector_push(&list->events, (struct call_event){.function = frame->function,
-								.when = thread->now,
-								.is_guessed = frame->is_guessed});
-}
-
-static void list_end(struct call_observer *digest, struct call_thread *thread, struct frame *frame,
-		     enum call_end how)
-{
-	struct event_list *list = (struct event_list *)digest;
-	struct clocks spent = clocks_between(frame->start, thread->now);
-
-	if ((list->is_timed ? spent.ns : spent.instructions) < list->min_duration ||
-	    (list->max_depth && thread->frames.count > list->max_depth))
-		list->events.count = frame->notes[NOTE_FIRST_EVENT];
-	else
-		digest->failed |= !vector_push(
-			&list->events, (struct call_event){.when = thread->now, .how = how});
-}
-
-static struct call_observer *new_list(const struct call_observer *observer, uint64_t min_duration)
+static struct call_observer *digest_from(const struct call_observer *observer,
+					 uint64_t min_duration)
 {
 	const struct call_timeline *timeline = ((const struct pass *)observer)->timeline;
-	struct event_list *list = malloc(sizeof(*list));
-	if (!list)
-		return NULL;
 
-	*list = (struct event_list){
-		.observer = {.enter = list_entry,
-			     .leave = list_end,
-			     .digest_ops = observer->digest_ops},
-		.is_timed = timeline->is_timed,
-		.min_duration = min_duration,
-		.max_depth = timeline->max_depth,
-	};
-	return &list->observer;
-}
-
-static void begin_excerpt(struct call_observer *digest, struct call_thread *thread)
-{
-	(void)digest, (void)thread;
-}
-
-static size_t end_excerpt(struct call_observer *digest, struct call_thread *thread)
-{
-	struct event_list *list = (struct event_list *)digest;
-
-	(void)thread;
-	digest->failed |= !vector_push(&list->ends, list->events.count);
-	return list->ends.count - 1;
-}
-
-static void clear_list(struct call_observer *digest)
-{
-	struct event_list *list = (struct event_list *)digest;
-
-	list->events.count = list->ends.count = 0;
-}
-
-static void free_list(struct call_observer *digest)
-{
-	struct event_list *list = (struct event_list *)digest;
-
-	vector_free(&list->events);
-	vector_free(&list->ends);
-	free(list);
+	return call_events_new(
+		observer->digest_ops,
+		(struct call_filter){min_duration, timeline->is_timed, timeline->max_depth, NULL});
 }
 
 /* The survey cares only for outermost frames, and an excerpt has none. */
 static struct call_observer *survey_digest(const struct call_observer *observer)
 {
-	return new_list(observer, UINT64_MAX);
+	return digest_from(observer, UINT64_MAX);
 }
 
 static void survey_join(struct call_observer *observer, struct call_thread *thread,
@@ -223,8 +135,7 @@ static struct hwt_error *take_error(struct call_timeline *timeline, struct hwt_e
 
 struct hwt_error *call_timeline_survey(struct call_timeline *timeline, struct session *session)
 {
-	static const struct digest_ops ops = {survey_digest, begin_excerpt, end_excerpt,
-					      survey_join,   clear_list,    free_list};
+	static const struct digest_ops ops = CALL_EVENTS_OPS(survey_digest, survey_join);
 	struct pass pass = {
 		{survey_enter, survey_leave, survey_enclose, .digest_ops = &ops}, timeline, 0};
 
@@ -326,19 +237,19 @@ static void leave(struct call_observer *observer, struct call_thread *thread, st
 
 static struct call_observer *make_digest(const struct call_observer *observer)
 {
-	return new_list(observer, ((const struct pass *)observer)->timeline->min_duration);
+	return digest_from(observer, ((const struct pass *)observer)->timeline->min_duration);
 }
 
 static void join(struct call_observer *observer, struct call_thread *thread,
 		 const struct call_observer *digest, size_t number, struct seam seam)
 {
-	const struct event_list *list = (const struct event_list *)digest;
+	size_t count;
+	const struct call_event *events = call_events_of(digest, number, &count);
 	struct call_timeline *timeline = timeline_of(observer);
 	struct thread_lane *lane = lane_of(observer, thread);
 
-	for (size_t i = number ? list->ends.items[number - 1] : 0;
-	     i < list->ends.items[number] && !timeline->error; i++) {
-		struct call_event event = list->events.items[i];
+	for (size_t i = 0; i < count && !timeline->error; i++) {
+		struct call_event event = events[i];
 
 		clocks_add(&event.when, seam.offset);
 		if (event.function)
@@ -367,8 +278,7 @@ static void gap(struct call_observer *observer, struct call_thread *thread,
 
 struct hwt_error *call_timeline_follow(struct call_timeline *timeline, struct session *session)
 {
-	static const struct digest_ops ops = {make_digest, begin_excerpt, end_excerpt,
-					      join,	   clear_list,	  free_list};
+	static const struct digest_ops ops = CALL_EVENTS_OPS(make_digest, join);
 	struct pass pass = {{enter, leave, enclose, gap, .digest_ops = &ops}, timeline, 0};
 	/* The functions keep their indices. */
 	struct calls again = {.functions = timeline->calls.functions};

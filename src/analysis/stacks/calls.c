@@ -154,25 +154,65 @@ static void arrive(struct follower *follower, struct stream *stream)
 		come_into_sight(follower, stream);
 }
 
+/* Whether the observer is to hear of the thread's flow so many instructions on. */
+static bool is_watched(const struct stack *stack, uint64_t more)
+{
+	return stack->thread.now.instructions + more > stack->thread.watch_from;
+}
+
+/* Tells the observer of the current block up to `end`. The stack has yet to count that. */
+static void watch_block(struct stack *stack, const struct cursor *cursor, unsigned end)
+{
+	if (end <= cursor->ran)
+		return;
+	stack->thread.now.instructions += end - cursor->ran;
+	stack->observer->run(stack->observer, &stack->thread, cursor->block, cursor->ran, end);
+	stack->thread.now.instructions -= end - cursor->ran;
+}
+
+static void watch_step(struct stack *stack, const struct cursor *cursor)
+{
+	struct step_times times = cursor_step_times(cursor);
+
+	if (times.base && *times.offsets)
+		stack_set_time(stack,
+			       timebase_ns(&cursor->session->decoder->timebase,
+					   times.base + *times.offsets),
+			       cursor_step_window_start(cursor, 1));
+	watch_block(stack, cursor, cursor->block->instructions);
+}
+
 /* Returns how many steps the stack has taken. 0 when memory runs out. */
 static size_t take_steps(struct stream *stream)
 {
 	struct excerpt_cursor *flow = &stream->flow;
+	struct stack *stack = stream->stack;
 	struct joined *joined = &stream->joined;
 	struct stretch stretch;
 
 	if (!joined->steps && unlikely(flow->steps_passed == flow->next_start))
-		*joined = excerpts_join(flow, stream->stack);
+		*joined = excerpts_join(flow, stack);
 	if (joined->steps) {
 		size_t count = MIN(joined->steps, cursor_step_count(&flow->cursor));
 		joined->steps -= count;
-		stream->stack->thread.now.instructions = joined->instructions;
+		stack->thread.now.instructions = joined->instructions;
 		return count;
 	}
-	return stretch_survey(&stretch, stream->stack, &flow->cursor,
-			      MIN(flow->next_start - flow->steps_passed, STRETCH_STEPS))
-		       ? stretch_follow(&stretch, stream->stack, &flow->cursor)
-		       : 0;
+
+	/* A stretch that reaches what is watched is halved, down to one step. */
+	for (size_t most = MIN(flow->next_start - flow->steps_passed, STRETCH_STEPS);;
+	     most = stretch_steps(&stretch) / 2) {
+		if (!stretch_survey(&stretch, stack, &flow->cursor,
+				    is_watched(stack, 0) ? 1 : most))
+			return 0;
+		if (likely(!is_watched(stack, stretch.length % ONE_STEP - flow->cursor.ran)))
+			break;
+		if (stretch_steps(&stretch) == 1) {
+			watch_step(stack, &flow->cursor);
+			break;
+		}
+	}
+	return stretch_follow(&stretch, stack, &flow->cursor);
 }
 
 static void follow_steps(struct follower *follower, struct stream *stream)
@@ -383,6 +423,9 @@ static ALWAYS_INLINE void run_to_mark(struct follower *follower, struct stream *
 
 	if (cursor->mark->ran > cursor->ran) {
 		arrive(follower, stream);
+		if (unlikely(is_watched(stream->stack, cursor->mark->ran - cursor->ran)) &&
+		    !stream->joined.steps)
+			watch_block(stream->stack, cursor, cursor->mark->ran);
 		stream->stack->thread.now.instructions += cursor->mark->ran - cursor->ran;
 	}
 }
@@ -446,7 +489,8 @@ struct hwt_error *calls_follow(struct calls *calls, struct session *session,
 		.calls = calls,
 		.session = session,
 		.arrivals = {session->graph, PTHREAD_MUTEX_INITIALIZER, &calls->functions},
-		.model = {.observer = observer,
+		.model = {.thread.watch_from = UINT64_MAX,
+			  .observer = observer,
 			  .arrivals = &follower.arrivals,
 			  .is_timed = calls_are_timed(session),
 			  .counts_system_calls = calls->clock == CLOCK_OF_SYSTEM_CALLS},

@@ -33,6 +33,22 @@ static inline bool calls_are_timed(const struct session *session)
 	return session->decoder->has_fine_time;
 }
 
+/* The one that reports go by. */
+static inline enum call_clock calls_clock_of_durations(const struct session *session)
+{
+	return calls_are_timed(session) && recording_is_emulated(session->recording)
+		       ? CLOCK_OF_SYSTEM_CALLS
+		       : CLOCK_OF_TRACE;
+}
+
+/* With that clock: in nanoseconds, which can be the model's, or if untimed in instructions. */
+static inline uint64_t calls_duration(const struct session *session, struct clocks spent)
+{
+	return calls_are_timed(session) && !recording_is_emulated(session->recording)
+		       ? spent.ns
+		       : spent.ns + spent.instructions;
+}
+
 /* `script` gives Arm's return the time of the range after it, which can be so much later. */
 static inline uint64_t calls_window_slack(const struct session *session)
 {

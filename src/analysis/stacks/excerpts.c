@@ -421,8 +421,10 @@ static bool assumptions_hold(const struct excerpt_job *job, const struct excerpt
 			     const struct stack *stack, const struct cursor *cursor)
 {
 	struct clock_state state = clock_state_of(stack, cursor);
+	uint64_t instructions = excerpt->end_instructions - excerpt->start.instructions;
 
-	if (memcmp(&state, &excerpt->assumed, sizeof(state)) != 0 || !depth_of(stack) ||
+	if (stack->thread.now.instructions + instructions > stack->thread.watch_from ||
+	    memcmp(&state, &excerpt->assumed, sizeof(state)) != 0 || !depth_of(stack) ||
 	    depth_of(stack) + (excerpt->end_step - excerpt->first_step) >= LIMIT_STACK_DEPTH)
 		return false;
 	for (size_t i = excerpt->first.landings; i < excerpt->end.landings; i++)

@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/path.h"
+
 #define UNKNOWN_PLACE UINT64_MAX
 
 static uint64_t hash_name(const char *name, size_t length)
@@ -157,6 +159,34 @@ const struct function *functions_entered_at(struct functions *functions, const s
 	return add(functions, block, place,
 		   arena_string(&functions->arena, name,
 				snprintf(name, sizeof(name), "%#" PRIx64, place)));
+}
+
+enum name_match function_is_named(const struct function *function, const char *typed)
+{
+	const char *at = strrchr(typed, '@'), *binary = function_binary(function);
+
+	/* A version and a PLT entry have that sign too. */
+	if (!at ||
+	    (strcmp(at + 1, binary) != 0 && strcmp(at + 1, path_last_part_anywhere(binary)) != 0))
+		return function_name_match(typed, function->name);
+
+	char *name = strndup(typed, at - typed);
+	enum name_match match = name ? function_name_match(name, function->name) : NAME_NO_MATCH;
+	free(name);
+	return match;
+}
+
+struct hwt_error *functions_none_named(const struct functions *functions, const char *typed)
+{
+	struct bytes word = function_name_base(typed);
+	struct nearest nearest = nearest_to((const char *)word.data, word.size);
+
+	vector_for_each(function, &functions->all)
+		nearest_consider_one(&nearest, function_name_base((*function)->name));
+	return nearest_suggest(
+		&nearest,
+		error_new(HWT_ERROR_FORMAT,
+			  "no function named %s ran (report --limit 0 lists all that did)", typed));
 }
 
 void functions_free(struct functions *functions)

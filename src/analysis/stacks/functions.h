@@ -11,6 +11,7 @@
 #include "base/table.h"
 #include "base/vector.h"
 #include "flow/block.h"
+#include "image/symbols/function_name.h"
 
 /* What a function's name tells of how it treats the stack. */
 enum role {
@@ -80,5 +81,12 @@ static inline const char *function_binary(const struct function *function)
 {
 	return function->image ? image_name(function->image) : "[unknown]";
 }
+
+/* How well it matches what a user has typed, which can end with `@` and the name of its file. */
+enum name_match function_is_named(const struct function *function, const char *typed);
+
+/* The error for a name that none has, with the nearest name. */
+MUST_CHECK struct hwt_error *functions_none_named(const struct functions *functions,
+						  const char *typed);
 
 void functions_free(struct functions *functions);

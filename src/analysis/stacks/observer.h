@@ -75,6 +75,9 @@ struct call_thread {
 	uint64_t trace_ns;
 	/* Outermost first. In a callback, the frame in question is the last. */
 	frames_t frames;
+	/* Set by the observer to hear of each block from this instruction on. UINT64_MAX at first.
+	 */
+	uint64_t watch_from;
 	/* The observer's own. NULL at first. */
 	void *data;
 };
@@ -135,6 +138,13 @@ struct call_observer {
 	 */
 	void (*absent)(struct call_observer *observer, struct call_thread *thread,
 		       enum absence absence, uint64_t ns);
+	/*
+	 * For a thread past its `watch_from`, which is slow. A block's instructions from `first` to
+	 * before `end` have just run under the top frame, and the stack has yet to follow any
+	 * branch.
+	 */
+	void (*run)(struct call_observer *observer, struct call_thread *thread,
+		    const struct block *block, unsigned first, unsigned end);
 	const struct digest_ops *digest_ops;
 	/* Set by the output to end the decode. */
 	bool failed;

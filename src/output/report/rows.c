@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "image/symbols/function_name.h"
-
 static int64_t to_value(uint64_t number)
 {
 	return (int64_t)MIN(number, INT64_MAX);
@@ -54,7 +52,7 @@ static bool add_functions(struct report *report)
 	const char *wanted = report->request->function;
 
 	vector_for_each(function, &report->tree.functions)
-		if ((!wanted || function_name_match(wanted, (*function)->function->name)) &&
+		if ((!wanted || function_is_named((*function)->function, wanted)) &&
 		    !vector_push(&report->rows, function_row(report, *function)))
 			return false;
 	return true;
@@ -166,21 +164,6 @@ static void choose_rows(struct report *report)
 		vector_sort(&report->rows, compare_positions);
 }
 
-static struct hwt_error *no_such_function(const struct report *report)
-{
-	const char *wanted = report->request->function;
-	struct bytes word = function_name_base(wanted);
-	struct nearest nearest = nearest_to((const char *)word.data, word.size);
-
-	vector_for_each(function, &report->tree.functions)
-		nearest_consider_one(&nearest, function_name_base((*function)->function->name));
-	return nearest_suggest(
-		&nearest,
-		error_new(HWT_ERROR_FORMAT,
-			  "no function named %s ran (report --limit 0 lists all that did)",
-			  wanted));
-}
-
 static struct hwt_error *add_rows_of_calls(struct report *report, struct session *session)
 {
 	const struct report_request *request = report->request;
@@ -192,7 +175,7 @@ static struct hwt_error *add_rows_of_calls(struct report *report, struct session
 	if (!error && !add_rows(report))
 		error = error_no_memory();
 	if (!error && !report->rows.count)
-		error = no_such_function(report);
+		error = functions_none_named(&report->tree.calls.functions, request->function);
 	return error;
 }
 

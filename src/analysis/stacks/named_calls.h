@@ -1,0 +1,48 @@
+/*
+ * The calls of the function that a user has named, one by one and numbered. Which function that is
+ * can be told only when all have been met, so every one that matches is listed, and
+ * named_calls_follow() chooses at the end.
+ */
+#pragma once
+
+#include "analysis/stacks/calls.h"
+
+/* The functions of one binary that have the very same name. Their calls are numbered together. */
+struct namesakes {
+	/* The first that was met. */
+	const struct function *function;
+	/* Those whose beginning was seen. */
+	uint64_t calls;
+	/* The listener's own. NULL at first. */
+	void *data;
+};
+
+struct named_call {
+	/* From 1, in the order in which calls_follow() meets their beginnings. */
+	uint64_t number;
+	const struct call_thread *thread;
+	/* By the thread's count. A coroutine's call has others' instructions in between. */
+	uint64_t first_instruction, end_instruction;
+	/* As calls_duration() has it. */
+	uint64_t duration;
+	/* If it is CALL_UNFINISHED, the duration is only of the part in the trace. */
+	enum call_end how;
+};
+
+/* A listener's own struct begins with this one. Set the first two members, and zero the rest. */
+struct named_calls {
+	/* As function_is_named() takes it. */
+	const char *name;
+	/* Hears each call as it ends. False when memory runs out. */
+	bool (*hear)(struct named_calls *named, struct namesakes *function,
+		     const struct named_call *call);
+
+	struct calls calls;
+	VECTOR(struct namesakes *) matches;
+};
+
+/* Fails with a list if several functions match equally well, and with a suggestion if none does. */
+MUST_CHECK struct hwt_error *named_calls_follow(struct named_calls *named, struct session *session,
+						struct namesakes **chosen);
+
+void named_calls_free(struct named_calls *named);
