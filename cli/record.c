@@ -30,15 +30,16 @@ struct record_arguments {
 
 static struct hwt_error *take_event(void *target, const char *argument)
 {
-	if (*(const char **)target)
-		return error_new(HWT_ERROR_USAGE,
-				 "further -e events are not supported: name one trace event");
-	return take_string(target, argument);
+	return event_list_add(target, argument);
 }
 
 static struct hwt_error *take_filter(void *target, const char *argument)
 {
-	struct text *filter = target;
+	struct record_arguments *arguments = target;
+	struct text *filter = &arguments->filter;
+
+	if (event_list_ends_in_tracepoint(&arguments->request.events))
+		return event_list_add_filter(&arguments->request.events, argument);
 	text_printf(filter, "%s%s", filter->size ? "," : "", argument);
 	return filter->failed ? error_no_memory() : NULL;
 }
@@ -133,11 +134,11 @@ static struct hwt_error *refuse(void *target, const char *argument)
 
 static const struct cli_option trace_options[] = {
 	{"event", 'e', "EVENT",
-	 "intel_pt/TERMS/uk or cs_etm/@SINK,TERMS/uk\n(default: this machine's, in user space)",
-	 take_event, REQUEST(event)},
+	 "intel_pt/TERMS/uk or cs_etm/@SINK,TERMS/uk\n(default: this machine's, in user space), and\nother events and {GROUPS} as in perf, such as cycles,\nsched:sched_switch or mem:0x1000:w",
+	 take_event, REQUEST(events)},
 	{"filter", 0, "FILTERS",
-	 "trace only some code, as in 'filter main @ ./app';\nalso start, stop and tracestop",
-	 take_filter, ARGUMENT(filter)},
+	 "trace only some code, as in 'filter main @ ./app';\nalso start, stop and tracestop. After a tracepoint,\nkeep only its samples that pass, as in 'count > 9'",
+	 take_filter, 0},
 	{"kallsyms", 0, "FILE", "the kernel's symbols, for --filter", take_string,
 	 REQUEST(kallsyms)},
 	{"emulate", 0, NULL, "run the command under QEMU: needs no trace hardware", take_flag,
@@ -286,7 +287,8 @@ static struct hwt_error *record_somehow(const struct record_arguments *arguments
 		return record_emulated(arguments, NULL, outcome);
 
 	struct hwt_error *obstacle = record_on_hardware(arguments, outcome);
-	if (!obstacle || obstacle->code != ERROR_NO_HARDWARE || arguments->request.event)
+	if (!obstacle || obstacle->code != ERROR_NO_HARDWARE ||
+	    arguments->request.events.specs.count)
 		return obstacle;
 	*outcome = (struct record_outcome){.wait_status = -1};
 	struct hwt_error *error = record_emulated(arguments, obstacle->message, outcome);
@@ -328,6 +330,7 @@ static struct hwt_error *run(int argc, char **argv, const struct global_options 
 	struct hwt_error *error = record(argc, argv, &arguments, &outcome);
 
 	text_free(&arguments.filter);
+	event_list_free(&arguments.request.events);
 	if (error) {
 		error_free(outcome.cut_short);
 		return error;

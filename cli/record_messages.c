@@ -251,17 +251,25 @@ void report_outcome(const struct record_request *request, const struct record_pl
 	if (request->snapshots)
 		fprintf(stderr, " in %" PRIu64 " snapshot%s", outcome->snapshots,
 			plural(outcome->snapshots));
+	if (outcome->samples)
+		fprintf(stderr, " and %" PRIu64 " sample%s", outcome->samples,
+			plural(outcome->samples));
 	fprintf(stderr, " to %s (%s)", request->output, size_text(outcome->file_bytes).text);
 	if (outcome->unverified.unread.count) {
 		fputs("; the code of ", stderr);
 		print_files(&outcome->unverified.unread);
 		fputs(" was out of reach, and is not kept", stderr);
 	}
+	if (outcome->throttles)
+		fprintf(stderr,
+			"; the kernel throttled an event %" PRIu64
+			" time%s, as it was sampled too often",
+			outcome->throttles, plural(outcome->throttles));
 	if (outcome->truncations || outcome->lost_records) {
 		print_losses(outcome);
 		if (plan)
 			print_cure(plan, outcome);
-	} else if (!outcome->cut_short && !outcome->untraced.count &&
+	} else if (!outcome->cut_short && !outcome->untraced.count && !outcome->throttles &&
 		   !outcome->unverified.unread.count) {
 		fputs("; nothing was lost", stderr);
 	}

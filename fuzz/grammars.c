@@ -6,6 +6,7 @@
 #include "cli.h"
 #include "common.h"
 #include "decode/selection.h"
+#include "input/perf/event_name.h"
 #include "perf/itrace.h"
 #include "perf/script/fields.h"
 #include "record/event_spec.h"
@@ -45,15 +46,40 @@ static void parse_filters(const char *text)
 	address_filters_free(&filters);
 }
 
+static void check_event(const struct event_list *list, const struct event_spec *spec)
+{
+	struct event_code code;
+
+	if (!*spec->text || spec->leader > (size_t)(spec - list->specs.items) ||
+	    list->specs.items[spec->leader].leader != spec->leader)
+		abort();
+	vector_for_each(term, &spec->terms)
+		if (!event_spec_term(spec, term->name))
+			abort();
+	if (!event_name_parse(spec->base, &code))
+		return;
+
+	/* The name that is printed for an event reads as the same event. */
+	struct perf_event_attr attr = {
+		.type = code.type, .config = code.config, .exclude_guest = 1};
+	struct event_name name = event_name_of(&attr);
+	if (event_name_parse(name.text, &code) &&
+	    (code.type != attr.type || code.config != attr.config))
+		abort();
+}
+
 static void parse_event(const char *text)
 {
-	struct event_spec spec = {0};
+	struct event_list list = {0};
+	const struct event_spec *trace;
 
-	if (fuzz_passed(event_spec_parse(text, &spec)))
-		vector_for_each(term, &spec.terms)
-			if (!event_spec_term(&spec, term->name))
-				abort();
-	event_spec_free(&spec);
+	if (fuzz_passed(event_list_add(&list, text))) {
+		vector_for_each(spec, &list.specs)
+			check_event(&list, spec);
+		fuzz_passed(event_list_add_filter(&list, text));
+		fuzz_passed(event_list_find_trace(&list, &trace));
+	}
+	event_list_free(&list);
 }
 
 static void parse_fields(const char *text)

@@ -82,7 +82,9 @@ def grammars_seeds(hwtrace: Tool) -> Iterator[bytes]:
         "f": ["filter main @/bin/prog", "start 0x1000, stop f #2 @a tracestop f #g / g #0 @b",
               "filter * @prog", "filter 0x1000 / 0x20"],
         "e": ["intel_pt/cyc,psb_period=2,config=0x10,name=pt/uk", "cs_etm/@tmc_etr0,timestamp/hHG",
-              "intel_pt//"],
+              "intel_pt//", "{intel_pt/aux-action=start-paused/,cycles/aux-sample-size=8192/pp}:uS",
+              "sched:sched_*/call-graph=fp,name='a,b/c'/k, L1-dcache-load-misses:P,r1a8,cs",
+              "mem:0x1000/8:rw/period=2/u,mem:16:x:k,cpu/event=0x3c,branch_type=any/"],
         "F": ["comm,pid,tid,cpu,time,ip,sym,symoff,dso,flags", "hw:+addr,-period", "synth:"],
         "C": ["0-3,8"],
     }

@@ -343,7 +343,7 @@ void losses_count_sideband(struct loss_counts *counts, const struct recording *r
 		uint64_t ns = recording->sideband.items[i].time;
 		if ((type != PERF_RECORD_AUX && type != PERF_RECORD_LOST &&
 		     type != PERF_RECORD_LOST_SAMPLES && type != PERF_RECORD_THROTTLE) ||
-		    (ns && !windows_hold(windows, ns)))
+		    (ns && !windows_hold(windows, ns)) || perf_aux_is_repeat(recording, i))
 			continue;
 
 		struct record record;

@@ -6,7 +6,6 @@
 
 /* Newer than some of the kernel headers that we build with. */
 enum {
-	READ_FORMAT_LOST = 1 << 4,
 	BRANCH_SAMPLE_COUNTERS = 1 << 19,
 	REGS_ABI_SIMD = 1 << 2,
 	/* The bits of each format that Linux 7.3 has given a meaning. */

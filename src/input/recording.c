@@ -62,6 +62,7 @@ static void perf_file_free(struct perf_file *file)
 	vector_free(&file->parts);
 	table_free(&file->ids);
 	table_free(&file->deferred_chains);
+	table_free(&file->repeated_alarms);
 	table_free(&file->queue_places);
 	table_free(&file->queue_owners);
 	free(file);

@@ -87,7 +87,7 @@ static bool add_event(struct injector *injector, const struct event *event,
 		ids[i] = (struct written_id){own ? read_u64(&reader) : spare_id, 0, -1, -1};
 
 	struct written_event *written = &injector->events.items[injector->events.count++];
-	*written = (struct written_event){event->attr, event->name, ids, count};
+	*written = (struct written_event){event->attr, event->name, ids, count, 0};
 	written->attr.sample_type |= PERF_SAMPLE_IDENTIFIER;
 	written->attr.sample_id_all = true;
 	forget_newer_requests(&written->attr);

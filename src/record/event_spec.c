@@ -2,15 +2,43 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <linux/hw_breakpoint.h>
 #include <string.h>
 
 #include "base/nearest.h"
 #include "record/recording_ops.h"
 
-static struct hwt_error *refuse_more_events(void)
+/* All that perf has, so that one that we lack is not taken for the name of a tracepoint. */
+#define MODIFIERS "ukhHGpPISDeWbR"
+#define TRACE_MODIFIERS "ukhHG"
+#define NAME_ENDS ",:/{} \t"
+
+enum {
+	MOST_PRECISION = 3
+};
+
+struct parser {
+	struct event_list *list;
+	const char *next;
+};
+
+static bool accept(struct parser *parser, char mark)
 {
-	return error_new(HWT_ERROR_USAGE,
-			 "further -e events and groups are not supported: name one trace event");
+	bool is_next = *parser->next == mark;
+	parser->next += is_next;
+	return is_next;
+}
+
+static void skip_spaces(struct parser *parser)
+{
+	parser->next += strspn(parser->next, " \t");
+}
+
+/* A copy of the next bytes. NULL when memory runs out. */
+static char *take(struct parser *parser, size_t length)
+{
+	parser->next += length;
+	return arena_string(&parser->list->strings, parser->next - length, length);
 }
 
 /* Cuts the spaces off both ends. */
@@ -22,15 +50,13 @@ static char *trim(char *text)
 	return text + strspn(text, " \t");
 }
 
-static struct hwt_error *parse_value(const char *text, struct event_term *term)
+/* Like strcspn(), but it passes over what is in single quotes. */
+static size_t span_until(const char *text, char mark)
 {
-	char *end;
-	errno = 0;
-	term->value = strtoull(text, &end, strncasecmp(text, "0x", 2) ? 10 : 16);
-	if (!isdigit((unsigned char)*text) || *end || errno)
-		return error_new(HWT_ERROR_USAGE, "%s needs a 64-bit number, not '%s'", term->name,
-				 text);
-	return NULL;
+	size_t length = 0;
+	for (bool is_quoted = false; text[length] && (is_quoted || text[length] != mark); length++)
+		is_quoted ^= text[length] == '\'';
+	return length;
 }
 
 static const char *unquote(char *text)
@@ -40,6 +66,35 @@ static const char *unquote(char *text)
 		return text;
 	text[length - 1] = '\0';
 	return text + 1;
+}
+
+static bool read_number(const char **text, uint64_t *value)
+{
+	char *end;
+	if (!isdigit((unsigned char)**text))
+		return false;
+	errno = 0;
+	*value = strtoull(*text, &end, strncasecmp(*text, "0x", 2) ? 10 : 16);
+	*text = end;
+	return !errno;
+}
+
+static bool takes_word(const char *term)
+{
+	return !strcmp(term, "name") || !strcmp(term, "call-graph") ||
+	       !strcmp(term, "aux-action") || !strcmp(term, "branch_type");
+}
+
+static struct hwt_error *parse_value(char *text, struct event_term *term)
+{
+	const char *rest = text;
+
+	if (takes_word(term->name))
+		term->word = unquote(text);
+	else if (!read_number(&rest, &term->value) || *rest)
+		return error_new(HWT_ERROR_USAGE, "%s needs a 64-bit number, not '%s'", term->name,
+				 text);
+	return NULL;
 }
 
 static struct hwt_error *parse_term(char *text, struct event_spec *spec)
@@ -54,101 +109,273 @@ static struct hwt_error *parse_term(char *text, struct event_spec *spec)
 		spec->sink = term.name + 1;
 		return NULL;
 	}
-	if (text && !strcmp(term.name, "name")) {
-		spec->name = unquote(trim(text));
-		return NULL;
-	}
-	if (!strcmp(term.name, "aux-sample-size"))
-		return error_new(HWT_ERROR_USAGE,
-				 "aux-sample-size, like --aux-sample, is not supported");
 
 	struct hwt_error *error = text ? parse_value(trim(text), &term) : NULL;
-	if (!error && !vector_push(&spec->terms, term))
+	if (error)
+		return error;
+	if (takes_word(term.name) && (!term.word || !*term.word))
+		return error_new(HWT_ERROR_USAGE, "%s needs a value", term.name);
+	if (!strcmp(term.name, "name"))
+		spec->name = term.word;
+	else if (!vector_push(&spec->terms, term))
 		return error_no_memory();
-	return error;
-}
-
-static struct hwt_error *parse_terms(char *text, struct event_spec *spec)
-{
-	struct hwt_error *error = NULL;
-	if (!*trim(text))
-		return NULL;
-	while (text && !error)
-		error = parse_term(strsep(&text, ","), spec);
-	return error;
-}
-
-static bool *modifier_flag(struct event_spec *spec, char letter)
-{
-	switch (letter) {
-	case 'u':
-		return &spec->user;
-	case 'k':
-		return &spec->kernel;
-	case 'h':
-		return &spec->hypervisor;
-	case 'H':
-		return &spec->host;
-	case 'G':
-		return &spec->guest;
-	default:
-		return NULL;
-	}
-}
-
-static struct hwt_error *parse_modifiers(const char *text, struct event_spec *spec)
-{
-	if (strchr(text, ','))
-		return refuse_more_events();
-	for (text += *text == ':'; *text; text++) {
-		bool *flag = modifier_flag(spec, *text);
-		if (!flag)
-			return error_new(HWT_ERROR_USAGE,
-					 "a trace takes the modifiers u, k, h, H and G, not '%c'",
-					 *text);
-		*flag = true;
-	}
-	spec->has_levels = spec->user || spec->kernel || spec->hypervisor;
-	if (!spec->has_levels)
-		spec->user = spec->kernel = spec->hypervisor = true;
 	return NULL;
 }
 
-static struct hwt_error *parse_event(char *text, struct event_spec *spec)
+struct hwt_error *event_spec_add_terms(struct event_spec *spec, char *text)
 {
-	if (*text == '{' || text[strcspn(text, ",/")] == ',')
-		return refuse_more_events();
+	struct hwt_error *error = NULL;
 
-	const char *pmu = strsep(&text, "/");
-	struct nearest nearest = nearest_to(pmu, strlen(pmu));
-	const struct protocol *protocol;
-	for (size_t i = 0; (protocol = recordable_protocol_at(i)); i++) {
-		if (!strcmp(pmu, protocol->recording->pmu))
-			spec->protocol = protocol;
-		else
-			nearest_consider(&nearest, protocol->recording->pmu);
+	for (bool more = *trim(text); more && !error;) {
+		size_t length = span_until(text, ',');
+		more = text[length];
+		text[length] = '\0';
+		error = parse_term(text, spec);
+		text += length + 1;
 	}
-
-	char *terms = strsep(&text, "/");
-	if (!spec->protocol || !terms)
-		return nearest_suggest(
-			&nearest,
-			error_new(HWT_ERROR_USAGE,
-				  "only intel_pt/TERMS/ and cs_etm/TERMS/ can be recorded"));
-	if (!text)
-		return error_new(HWT_ERROR_USAGE, "a '/' must end the terms");
-
-	struct hwt_error *error = parse_terms(terms, spec);
-	return error ? error : parse_modifiers(text, spec);
+	return error;
 }
 
-struct hwt_error *event_spec_parse(const char *text, struct event_spec *spec)
+/* The opening slash has been read. */
+static struct hwt_error *parse_terms(struct parser *parser, struct event_spec *spec)
 {
-	*spec = (struct event_spec){0};
-	char *copy = arena_string(&spec->strings, text, strlen(text));
-	if (!copy)
+	char *terms = take(parser, span_until(parser->next, '/'));
+	if (!terms)
 		return error_no_memory();
-	return error_wrap(parse_event(trim(copy), spec), "-e %s", text);
+	if (!accept(parser, '/'))
+		return error_new(HWT_ERROR_USAGE, "a '/' must end the terms");
+	return event_spec_add_terms(spec, terms);
+}
+
+static struct hwt_error *apply_modifier(struct event_spec *spec, char letter)
+{
+	static const char letters[] = "ukhHGPISDe";
+	bool *const flags[] = {&spec->user,	&spec->kernel,	     &spec->hypervisor,
+			       &spec->host,	&spec->guest,	     &spec->most_precise,
+			       &spec->not_idle, &spec->reads_counts, &spec->pinned,
+			       &spec->exclusive};
+	const char *found = strchr(letters, letter);
+
+	if (found)
+		*flags[found - letters] = true;
+	else if (letter != 'p')
+		return error_new(HWT_ERROR_USAGE,
+				 "the modifiers are u, k, h, H, G, p, P, I, S, D and e, not '%c'",
+				 letter);
+	else if (++spec->precision > MOST_PRECISION)
+		return error_new(HWT_ERROR_USAGE, "ppp is the most precise that there is");
+	return NULL;
+}
+
+/* They are for the events from `first` on. Those of a group add to its members' own. */
+static struct hwt_error *parse_modifiers(struct parser *parser, size_t first)
+{
+	struct event_spec *specs = parser->list->specs.items;
+	size_t end = parser->list->specs.count;
+
+	accept(parser, ':');
+	for (; isalpha((unsigned char)*parser->next); parser->next++) {
+		char letter = *parser->next;
+		if (first + 1 == end && specs[first].protocol && !strchr(TRACE_MODIFIERS, letter))
+			return error_new(HWT_ERROR_USAGE,
+					 "a trace takes the modifiers u, k, h, H and G, not '%c'",
+					 letter);
+		for (size_t i = first; i < end; i++) {
+			struct hwt_error *error = apply_modifier(&specs[i], letter);
+			if (error)
+				return error;
+		}
+	}
+	return NULL;
+}
+
+static bool is_word_of(const char *text, const char *letters)
+{
+	size_t length = strspn(text, letters);
+	return length && length == strcspn(text, NAME_ENDS);
+}
+
+/* What follows "mem". */
+static struct hwt_error *parse_breakpoint(struct parser *parser, struct event_spec *spec)
+{
+	spec->form = EVENT_BREAKPOINT;
+	bool is_sound = accept(parser, ':') && read_number(&parser->next, &spec->address);
+	if (is_sound && parser->next[0] == '/' && isdigit((unsigned char)parser->next[1]))
+		is_sound = accept(parser, '/') && read_number(&parser->next, &spec->length);
+	if (!is_sound)
+		return error_new(HWT_ERROR_USAGE, "a breakpoint is mem:ADDRESS[/LENGTH][:rwx]");
+
+	if (*parser->next != ':' || !is_word_of(parser->next + 1, "rwx")) {
+		spec->access = HW_BREAKPOINT_RW;
+		return NULL;
+	}
+	while (*++parser->next && strchr("rwx", *parser->next))
+		spec->access |= *parser->next == 'r'   ? HW_BREAKPOINT_R
+				: *parser->next == 'w' ? HW_BREAKPOINT_W
+						       : HW_BREAKPOINT_X;
+	return NULL;
+}
+
+static struct hwt_error *parse_tracepoint(struct parser *parser, struct event_spec *spec)
+{
+	spec->form = EVENT_TRACEPOINT;
+	accept(parser, ':');
+	spec->tracepoint = take(parser, strcspn(parser->next, NAME_ENDS));
+	if (!spec->tracepoint)
+		return error_no_memory();
+	return *spec->tracepoint ? NULL : error_new(HWT_ERROR_USAGE, "a tracepoint is SYSTEM:NAME");
+}
+
+static const struct protocol *protocol_of_pmu(const char *pmu)
+{
+	const struct protocol *protocol;
+
+	for (size_t i = 0; (protocol = recordable_protocol_at(i)); i++)
+		if (!strcmp(pmu, protocol->recording->pmu))
+			break;
+	return protocol;
+}
+
+/* All that comes before the terms. */
+static struct hwt_error *parse_head(struct parser *parser, struct event_spec *spec)
+{
+	spec->base = take(parser, strcspn(parser->next, NAME_ENDS));
+	if (!spec->base)
+		return error_no_memory();
+	if (!*spec->base)
+		return error_new(HWT_ERROR_USAGE, "an event has no name");
+	if (!strcmp(spec->base, "mem"))
+		return parse_breakpoint(parser, spec);
+	if (*parser->next == ':' && !is_word_of(parser->next + 1, MODIFIERS))
+		return parse_tracepoint(parser, spec);
+	if (*parser->next == '/')
+		spec->protocol = protocol_of_pmu(spec->base);
+	return NULL;
+}
+
+static struct hwt_error *parse_event(struct parser *parser, size_t leader)
+{
+	struct event_list *list = parser->list;
+	if (!vector_push(&list->specs, (struct event_spec){.leader = leader}))
+		return error_no_memory();
+
+	struct event_spec *spec = vector_last(&list->specs);
+	skip_spaces(parser);
+	const char *start = parser->next;
+	struct hwt_error *error = parse_head(parser, spec);
+	if (!error && accept(parser, '/'))
+		error = parse_terms(parser, spec);
+	if (error || (error = parse_modifiers(parser, list->specs.count - 1)))
+		return error;
+	spec->text = arena_string(&list->strings, start, parser->next - start);
+	skip_spaces(parser);
+	return spec->text ? NULL : error_no_memory();
+}
+
+static struct hwt_error *parse_event_or_group(struct parser *parser)
+{
+	size_t leader = parser->list->specs.count;
+	struct hwt_error *error;
+
+	skip_spaces(parser);
+	if (!accept(parser, '{'))
+		return parse_event(parser, leader);
+	do
+		error = parse_event(parser, leader);
+	while (!error && accept(parser, ','));
+	if (!error && !accept(parser, '}'))
+		error = error_new(HWT_ERROR_USAGE, "a '}' must end the group");
+	if (!error)
+		error = parse_modifiers(parser, leader);
+	skip_spaces(parser);
+	return error;
+}
+
+struct hwt_error *event_list_add(struct event_list *list, const char *argument)
+{
+	struct parser parser = {list, argument};
+	struct hwt_error *error;
+
+	list->latest = list->specs.count;
+	do
+		error = parse_event_or_group(&parser);
+	while (!error && accept(&parser, ','));
+	if (!error && *parser.next)
+		error = error_new(HWT_ERROR_USAGE, "'%s' cannot follow an event", parser.next);
+
+	for (size_t i = list->latest; i < list->specs.count; i++) {
+		struct event_spec *spec = &list->specs.items[i];
+		spec->has_levels = spec->user || spec->kernel || spec->hypervisor;
+		if (!spec->has_levels)
+			spec->user = spec->kernel = spec->hypervisor = true;
+	}
+	return error;
+}
+
+bool event_list_ends_in_tracepoint(const struct event_list *list)
+{
+	return list->specs.count && vector_last(&list->specs)->form == EVENT_TRACEPOINT;
+}
+
+/* An event must pass all its filters. */
+struct hwt_error *event_list_add_filter(struct event_list *list, const char *filter)
+{
+	struct text text = {0};
+	bool has_memory = true;
+
+	for (size_t i = list->latest; i < list->specs.count && has_memory; i++) {
+		struct event_spec *spec = &list->specs.items[i];
+		if (spec->form != EVENT_TRACEPOINT)
+			continue;
+		text.size = 0;
+		if (spec->filter)
+			text_printf(&text, "(%s) && (%s)", spec->filter, filter);
+		else
+			text_printf(&text, "%s", filter);
+		has_memory = !text.failed &&
+			     (spec->filter = arena_string(&list->strings, text.data, text.size));
+	}
+	text_free(&text);
+	return has_memory ? NULL : error_no_memory();
+}
+
+static struct hwt_error *lacks_trace(const struct event_list *list)
+{
+	const char *first = list->specs.count ? list->specs.items->base : "";
+	struct nearest nearest = nearest_to(first, strlen(first));
+	const struct protocol *protocol;
+
+	for (size_t i = 0; (protocol = recordable_protocol_at(i)); i++)
+		if (strcmp(first, protocol->recording->pmu) != 0)
+			nearest_consider(&nearest, protocol->recording->pmu);
+	return nearest_suggest(
+		&nearest,
+		error_new(HWT_ERROR_USAGE,
+			  "-e: one event must be a trace, intel_pt/TERMS/ or cs_etm/TERMS/"));
+}
+
+struct hwt_error *event_list_find_trace(const struct event_list *list,
+					const struct event_spec **trace)
+{
+	*trace = NULL;
+	vector_for_each(spec, &list->specs) {
+		if (!spec->protocol)
+			continue;
+		if (*trace)
+			return error_new(HWT_ERROR_USAGE,
+					 "-e %s: a recording has one trace, and that is %s",
+					 spec->text, (*trace)->text);
+		*trace = spec;
+	}
+	return *trace ? NULL : lacks_trace(list);
+}
+
+void event_list_free(struct event_list *list)
+{
+	vector_for_each(spec, &list->specs)
+		vector_free(&spec->terms);
+	vector_free(&list->specs);
+	arena_free(&list->strings);
 }
 
 const struct event_term *event_spec_term(const struct event_spec *spec, const char *name)
@@ -157,10 +384,4 @@ const struct event_term *event_spec_term(const struct event_spec *spec, const ch
 		if (!strcmp(spec->terms.items[i].name, name))
 			return &spec->terms.items[i];
 	return NULL;
-}
-
-void event_spec_free(struct event_spec *spec)
-{
-	vector_free(&spec->terms);
-	arena_free(&spec->strings);
 }

@@ -25,6 +25,7 @@ enum {
 	/* Far more than any kernel is built for. */
 	CPU_LIMIT = 1 << 16,
 	DEFAULT_MLOCK_KB = 516,
+	DEFAULT_MAX_SAMPLE_RATE = 100000,
 };
 
 static const char *root_of(const char *variable, const char *usual)
@@ -77,7 +78,7 @@ static int compare_cpus(const void *left, const void *right)
 	return COMPARE(*(const int *)left, *(const int *)right);
 }
 
-static bool contains(const cpu_list *cpus, int cpu)
+bool cpu_list_has(const cpu_list *cpus, int cpu)
 {
 	return cpus->count && bsearch(&cpu, cpus->items, cpus->count, sizeof(cpu), compare_cpus);
 }
@@ -87,7 +88,7 @@ static bool add_range(cpu_list *cpus, int first, int last)
 	size_t sorted = cpus->count;
 	for (int cpu = first; cpu <= last; cpu++) {
 		const cpu_list before = {.items = cpus->items, .count = sorted};
-		if (!contains(&before, cpu) && !vector_push(cpus, cpu))
+		if (!cpu_list_has(&before, cpu) && !vector_push(cpus, cpu))
 			return false;
 	}
 	vector_sort(cpus, compare_cpus);
@@ -132,14 +133,38 @@ struct hwt_error *cpu_list_online(cpu_list *cpus)
 	return add_range(cpus, 0, MAX(count, 1) - 1) ? NULL : error_no_memory();
 }
 
-static bool is_absent(int cpu)
+struct hwt_error *cpu_list_parse(const char *text, cpu_list *cpus)
+{
+	return parse(text, HWT_ERROR_FORMAT, cpus);
+}
+
+/* Empty if sysfs does not say. */
+static cpu_list present_cpus(void)
 {
 	char line[SYSFS_LINE_SIZE];
 	cpu_list present = {0};
 
 	if (sysfs_read_line("devices/system/cpu/present", line))
-		error_free(parse(line, HWT_ERROR_FORMAT, &present));
-	bool absent = present.count && !contains(&present, cpu);
+		error_free(cpu_list_parse(line, &present));
+	return present;
+}
+
+struct hwt_error *cpu_list_offline(const cpu_list *online, cpu_list *cpus)
+{
+	cpu_list present = present_cpus();
+	bool has_memory = true;
+
+	vector_for_each(cpu, &present)
+		has_memory &= cpu_list_has(online, *cpu) || vector_push(cpus, *cpu);
+	vector_free(&present);
+	return has_memory ? NULL : error_no_memory();
+}
+
+static bool is_absent(int cpu)
+{
+	cpu_list present = present_cpus();
+	bool absent = present.count && !cpu_list_has(&present, cpu);
+
 	vector_free(&present);
 	return absent;
 }
@@ -168,7 +193,7 @@ struct hwt_error *cpu_list_choose(const char *text, const cpu_list *online, cpu_
 
 	struct hwt_error *error = parse(text, HWT_ERROR_USAGE, cpus);
 	for (size_t i = 0; i < cpus->count && !error; i++)
-		if (!contains(online, cpus->items[i]))
+		if (!cpu_list_has(online, cpus->items[i]))
 			error = not_online(cpus->items[i], online);
 	return error_wrap(error, "-C %s", text);
 }
@@ -339,12 +364,15 @@ void machine_rights_gather(struct machine_facts *facts)
 	getrlimit(RLIMIT_MEMLOCK, &memlock);
 	*facts = (struct machine_facts){.paranoid = PARANOID_USER,
 					.mlock_kb = DEFAULT_MLOCK_KB,
+					.max_sample_rate = DEFAULT_MAX_SAMPLE_RATE,
 					.memlock_limit = memlock.rlim_cur};
 	facts->has_perf_events =
 		read_lines(proc, "sys/kernel/perf_event_paranoid", read_number, &facts->paranoid);
 	read_lines(proc, "version", read_version, &facts->kernel);
 	read_lines(proc, "sys/kernel/kptr_restrict", read_number, &facts->kptr_restrict);
 	read_lines(proc, "sys/kernel/perf_event_mlock_kb", read_number, &facts->mlock_kb);
+	read_lines(proc, "sys/kernel/perf_event_max_sample_rate", read_number,
+		   &facts->max_sample_rate);
 	read_lines(proc, "self/limits", read_limits, &facts->memlock_limit);
 	read_lines(proc, "self/status", read_status, &facts->capabilities);
 	read_lines(proc, "self/uid_map", read_uid_map, &facts->capabilities);

@@ -35,6 +35,14 @@ typedef VECTOR(int) cpu_list;
 
 MUST_CHECK struct hwt_error *cpu_list_online(cpu_list *cpus);
 
+/* The CPUs that are there and can come online. */
+MUST_CHECK struct hwt_error *cpu_list_offline(const cpu_list *online, cpu_list *cpus);
+
+/* For a list from sysfs. */
+MUST_CHECK struct hwt_error *cpu_list_parse(const char *text, cpu_list *cpus);
+
+bool cpu_list_has(const cpu_list *cpus, int cpu);
+
 /* The CPUs of -C's argument, each of which must be online. NULL stands for all that are. */
 MUST_CHECK struct hwt_error *cpu_list_choose(const char *text, const cpu_list *online,
 					     cpu_list *cpus);
@@ -69,7 +77,7 @@ struct machine_facts {
 
 	bool has_perf_events;
 	enum kernel_family kernel;
-	long paranoid, kptr_restrict, mlock_kb;
+	long paranoid, kptr_restrict, mlock_kb, max_sample_rate;
 	/* RLIMIT_MEMLOCK in bytes, UINT64_MAX if there is none. */
 	uint64_t memlock_limit;
 	/* A bit for each of ours that counts with the kernel: those of a user namespace do not. */

@@ -53,6 +53,17 @@ struct recording_ops {
 	bool uses_watermark;
 	/* In snapshot mode the AUX ring's head is only a place in it, and does not count laps. */
 	bool head_wraps;
+	/*
+	 * The driver can stop the trace only at the end of a page, so only whole pages may be given
+	 * back to it. With less than a page of room that ends inside the next one, Intel PT's takes
+	 * the page before, and the hardware goes on for a lap over trace that has not been read.
+	 */
+	bool stops_at_pages;
+	/* The driver can put the latest trace into the samples of other events. */
+	bool can_be_sampled;
+	/* AUXTRACE_INFO tells of each CPU's trace unit, which can be read only while that is
+	 * online. */
+	bool describes_each_cpu;
 };
 
 /* The protocols that can be recorded, in turn from 0, and then NULL. */

@@ -15,17 +15,30 @@ static const char *const causes[UNTRACED_CAUSES] = {
 	[UNTRACED_NOT_FOLLOWED] = "is new, and --per-thread follows nothing new",
 };
 
+static void add(struct untraced *untraced, struct perf_writer *writer, uint64_t event_id,
+		const char *text)
+{
+	if (untraced->count < UNTRACED_NAMED)
+		snprintf(untraced->named[untraced->count], sizeof(*untraced->named), "%s", text);
+	untraced->count++;
+	perf_write_own(writer, event_id, OWN_RECORD_UNTRACED,
+		       (struct bytes){(const uint8_t *)text, strlen(text) + 1});
+}
+
 void untraced_add(struct untraced *untraced, struct perf_writer *writer, uint64_t event_id,
 		  int32_t pid, const char *name, enum untraced_cause cause)
 {
 	char text[sizeof(*untraced->named)];
 
 	snprintf(text, sizeof(text), "%.160s (pid %" PRId32 ") %s", name, pid, causes[cause]);
-	if (untraced->count < UNTRACED_NAMED)
-		memcpy(untraced->named[untraced->count], text, sizeof(text));
-	untraced->count++;
-	perf_write_own(writer, event_id, OWN_RECORD_UNTRACED,
-		       (struct bytes){(const uint8_t *)text, strlen(text) + 1});
+	add(untraced, writer, event_id, text);
+}
+
+void untraced_add_cpu(struct untraced *untraced, struct perf_writer *writer, uint64_t event_id,
+		      const char *text)
+{
+	untraced->has_cpus = true;
+	add(untraced, writer, event_id, text);
 }
 
 void untraced_print(const struct untraced *untraced, FILE *out)
@@ -34,8 +47,12 @@ void untraced_print(const struct untraced *untraced, FILE *out)
 
 	if (!untraced->count)
 		return;
-	fprintf(out, "; %" PRIu64 " program%s or thread%s went untraced: ", untraced->count, plural,
-		plural);
+	if (untraced->has_cpus)
+		fprintf(out, "; something went untraced %" PRIu64 " time%s: ", untraced->count,
+			plural);
+	else
+		fprintf(out, "; %" PRIu64 " program%s or thread%s went untraced: ", untraced->count,
+			plural, plural);
 	for (size_t i = 0; i < MIN(untraced->count, UNTRACED_NAMED); i++)
 		fprintf(out, "%s%s", i ? "; " : "", untraced->named[i]);
 	if (untraced->count > UNTRACED_NAMED)

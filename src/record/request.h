@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "record/event_spec.h"
 #include "writer/binary_cache.h"
 
 enum untraced_cause {
@@ -27,6 +28,8 @@ enum {
 /* The programs and threads that ran during a recording and were not traced. It starts zeroed. */
 struct untraced {
 	uint64_t count;
+	/* Some of them are CPUs that came online. */
+	bool has_cpus;
 	/* The first few, each as a name, a pid and the cause. */
 	char named[UNTRACED_NAMED][256];
 };
@@ -36,6 +39,10 @@ struct perf_writer;
 /* Counts one, and stores it in the file. `event_id` is that of any of the file's events. */
 void untraced_add(struct untraced *untraced, struct perf_writer *writer, uint64_t event_id,
 		  int32_t pid, const char *name, enum untraced_cause cause);
+
+/* The same for a CPU. `text` says which, and for how long. */
+void untraced_add_cpu(struct untraced *untraced, struct perf_writer *writer, uint64_t event_id,
+		      const char *text);
 
 /* A clause for the closing line, if there are any. */
 void untraced_print(const struct untraced *untraced, FILE *out);
@@ -51,7 +58,8 @@ struct sampling_request {
 
 /* Each string is the argument of perf's option of that name, or NULL. */
 struct record_request {
-	const char *event, *filter, *kallsyms;
+	struct event_list events;
+	const char *filter, *kallsyms;
 	struct sampling_request sampling;
 	bool switch_events;
 	const char *output;
@@ -83,6 +91,8 @@ struct record_outcome {
 	uint64_t snapshots;
 	/* Times that the AUX ring was full, and sideband records that did not fit. */
 	uint64_t truncations, lost_records;
+	/* Samples of other events, and the times that the kernel held those back. */
+	uint64_t samples, throttles;
 	struct untraced untraced;
 	/* If the command failed: what the emulator lacked, or nothing. */
 	char lack[384];

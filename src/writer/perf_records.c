@@ -151,6 +151,14 @@ void perf_write_aux(struct perf_writer *writer, const struct sample_id *at, uint
 	send(writer, &draft, at, PERF_RECORD_AUX, 0);
 }
 
+void perf_write_lost(struct perf_writer *writer, const struct sample_id *at, uint64_t count)
+{
+	struct draft draft;
+	add_word(begin(&draft), at->id);
+	add_word(&draft, count);
+	send(writer, &draft, at, PERF_RECORD_LOST, 0);
+}
+
 void perf_write_own(struct perf_writer *writer, uint64_t event_id, enum own_record_kind kind,
 		    struct bytes payload)
 {

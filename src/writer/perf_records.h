@@ -54,6 +54,8 @@ void perf_write_itrace_start(struct perf_writer *writer, const struct sample_id 
 void perf_write_aux(struct perf_writer *writer, const struct sample_id *at, uint64_t offset,
 		    uint64_t size, uint64_t flags);
 
+void perf_write_lost(struct perf_writer *writer, const struct sample_id *at, uint64_t count);
+
 enum {
 	OWN_PAYLOAD_MAX = 4096
 };

@@ -18,10 +18,10 @@ enum {
 
 /* In the order of their numbers, which is their order in the file. */
 static const enum perf_feature features[] = {
-	FEATURE_BUILD_ID,   FEATURE_HOSTNAME,	FEATURE_OSRELEASE,    FEATURE_VERSION,
-	FEATURE_ARCH,	    FEATURE_NRCPUS,	FEATURE_CPUDESC,      FEATURE_CPUID,
-	FEATURE_CMDLINE,    FEATURE_EVENT_DESC, FEATURE_BRANCH_STACK, FEATURE_AUXTRACE,
-	FEATURE_DIR_FORMAT, FEATURE_COMPRESSED,
+	FEATURE_TRACING_DATA, FEATURE_BUILD_ID, FEATURE_HOSTNAME,   FEATURE_OSRELEASE,
+	FEATURE_VERSION,      FEATURE_ARCH,	FEATURE_NRCPUS,	    FEATURE_CPUDESC,
+	FEATURE_CPUID,	      FEATURE_CMDLINE,	FEATURE_EVENT_DESC, FEATURE_BRANCH_STACK,
+	FEATURE_GROUP_DESC,   FEATURE_AUXTRACE, FEATURE_DIR_FORMAT, FEATURE_COMPRESSED,
 };
 
 static bool has_branch_stacks(const struct perf_writer_options *options)
@@ -32,9 +32,21 @@ static bool has_branch_stacks(const struct perf_writer_options *options)
 	return false;
 }
 
+static uint32_t count_groups(const struct perf_writer_options *options)
+{
+	uint32_t count = 0;
+	for (size_t i = 0; i < options->event_count; i++)
+		count += options->events[i].members > 0;
+	return count;
+}
+
 static bool has_feature(const struct perf_writer *writer, enum perf_feature feature)
 {
 	switch (feature) {
+	case FEATURE_TRACING_DATA:
+		return writer->options.tracing_data.size;
+	case FEATURE_GROUP_DESC:
+		return count_groups(&writer->options);
 	case FEATURE_BUILD_ID:
 		return writer->binaries.all.count;
 	case FEATURE_CMDLINE:
@@ -85,6 +97,18 @@ static void put_event_descriptions(struct text *out, const struct perf_writer_op
 	}
 }
 
+static void put_groups(struct text *out, const struct perf_writer_options *options)
+{
+	put_u32(out, count_groups(options));
+	for (size_t i = 0; i < options->event_count; i++) {
+		if (!options->events[i].members)
+			continue;
+		put_string(out, "{anon_group}");
+		put_u32(out, i);
+		put_u32(out, 1 + options->events[i].members);
+	}
+}
+
 static void put_trace_index(struct text *out, const struct perf_writer *writer)
 {
 	put_u64(out, writer->index.count);
@@ -109,6 +133,12 @@ static void put_feature(struct text *out, const struct perf_writer *writer, cons
 {
 	const struct perf_writer_options *options = &writer->options;
 	switch (feature) {
+	case FEATURE_TRACING_DATA:
+		put_bytes(out, options->tracing_data.data, options->tracing_data.size);
+		break;
+	case FEATURE_GROUP_DESC:
+		put_groups(out, options);
+		break;
 	case FEATURE_BUILD_ID:
 		vector_for_each(binary, &writer->binaries.all)
 			binary_put_entry(out, binary);
@@ -273,8 +303,16 @@ static void put_feature_records(const struct perf_writer *writer, struct text *o
 {
 	struct host host = describe_host(&writer->options);
 	for (size_t i = 0; i < ARRAY_SIZE(features); i++)
-		if (has_feature(writer, features[i]))
+		if (features[i] != FEATURE_TRACING_DATA && has_feature(writer, features[i]))
 			put_feature_record(out, writer, &host, features[i]);
+
+	/* This can be too large for a record, so it lies behind one of its own. */
+	struct bytes formats = writer->options.tracing_data;
+	if (!formats.size)
+		return;
+	put_record_header(out, TOOL_RECORD_TRACING_DATA, 0, sizeof(uint64_t));
+	put_u64(out, padded_size(formats.size));
+	put_padded(out, formats.data, formats.size);
 }
 
 /* A data size of 0 is how perf too marks a file that was never finished. */

@@ -33,6 +33,8 @@ struct written_event {
 	const char *name;
 	const struct written_id *ids;
 	size_t id_count;
+	/* So many of the events that follow are in its group. */
+	size_t members;
 };
 
 /* What the pointers lead to must outlive the writer. */
@@ -45,6 +47,8 @@ struct perf_writer_options {
 	int compression;
 	const struct written_event *events;
 	size_t event_count;
+	/* The formats of the tracepoints among them. */
+	struct bytes tracing_data;
 	/* NULL for those of this machine. */
 	const char *architecture, *cpu_description, *cpu_id;
 	/* How many CPUs the records speak of, if that is not told by this machine or the rings. */

@@ -276,10 +276,7 @@ def test_coresight_refusals(machine, options, message):
 
 @pytest.mark.parametrize("options, message", [
     ("--aux-sample", "need an event beside the trace"),
-    ("-e intel_pt//u -e cycles", "further -e events"),
-    ("-e intel_pt//u,cycles", "further -e events"),
-    ("-e {intel_pt//,cycles/aux-sample-size=8192/}:u", "further -e events"),
-    ("-e cycles", "only intel_pt/TERMS/ and cs_etm/TERMS/"),
+    ("-e cycles", "one event must be a trace, intel_pt/TERMS/ or cs_etm/TERMS/"),
     ("-e intel_pt/cyc", "a '/' must end the terms"),
     ("-e intel_pt//p", "not 'p'"),
     ("-e intel_pt/cyc,,tsc/", "a term has no name"),

@@ -18,33 +18,64 @@ PRINTF_LIKE(2) static void append(struct event_name *name, const char *format, .
 	va_end(arguments);
 }
 
+/* Each entry has the name that perf prints, and then the others that it takes. */
+static const char *const hardware_names[] = {
+	"cycles cpu-cycles",
+	"instructions",
+	"cache-references",
+	"cache-misses",
+	"branches branch-instructions",
+	"branch-misses",
+	"bus-cycles",
+	"stalled-cycles-frontend idle-cycles-frontend",
+	"stalled-cycles-backend idle-cycles-backend",
+	"ref-cycles",
+};
+static const char *const software_names[] = {
+	"cpu-clock",
+	"task-clock",
+	"page-faults faults",
+	"context-switches cs",
+	"cpu-migrations migrations",
+	"minor-faults",
+	"major-faults",
+	"alignment-faults",
+	"emulation-faults",
+	"dummy",
+	"bpf-output",
+	"cgroup-switches",
+};
+static const char *const cache_names[] = {
+	"L1-dcache l1-d l1d L1-data",
+	"L1-icache l1-i l1i L1-instruction",
+	"LLC L2",
+	"dTLB d-tlb Data-TLB",
+	"iTLB i-tlb Instruction-TLB",
+	"branch branches bpu btb bpc",
+	"node",
+};
+static const char *const operation_names[] = {
+	"load loads read",
+	"store stores write",
+	"prefetch prefetches speculative-read speculative-load",
+};
+static const char *const result_names[] = {"refs Reference ops access", "misses miss"};
+
+static void append_first(struct event_name *name, const char *names)
+{
+	append(name, "%.*s", (int)strcspn(names, " "), names);
+}
+
 static const char *hardware_name(uint64_t config)
 {
-	static const char *const names[] = {
-		"cycles",
-		"instructions",
-		"cache-references",
-		"cache-misses",
-		"branches",
-		"branch-misses",
-		"bus-cycles",
-		"stalled-cycles-frontend",
-		"stalled-cycles-backend",
-		"ref-cycles",
-	};
 	/* On a hybrid CPU, the upper half says which kind of core counts. */
 	uint32_t counter = (uint32_t)config;
-	return counter < ARRAY_SIZE(names) ? names[counter] : "unknown-hardware";
+	return counter < ARRAY_SIZE(hardware_names) ? hardware_names[counter] : "unknown-hardware";
 }
 
 static const char *software_name(uint64_t config)
 {
-	static const char *const names[] = {
-		"cpu-clock",	    "task-clock",   "page-faults",  "context-switches",
-		"cpu-migrations",   "minor-faults", "major-faults", "alignment-faults",
-		"emulation-faults", "dummy",
-	};
-	return config < ARRAY_SIZE(names) ? names[config] : "unknown-software";
+	return config <= PERF_COUNT_SW_DUMMY ? software_names[config] : "unknown-software";
 }
 
 static bool cache_allows(uint8_t cache, uint8_t operation)
@@ -56,8 +87,6 @@ static bool cache_allows(uint8_t cache, uint8_t operation)
 
 static void append_cache(struct event_name *name, uint64_t config)
 {
-	static const char *const caches[] = {"L1-dcache", "L1-icache", "LLC", "dTLB",
-					     "iTLB",	  "branch",    "node"};
 	static const char *const counts[][2] = {
 		{"loads", "load-misses"},
 		{"stores", "store-misses"},
@@ -65,7 +94,7 @@ static void append_cache(struct event_name *name, uint64_t config)
 	};
 	uint8_t cache = config & 0xff, operation = config >> 8 & 0xff, result = config >> 16 & 0xff;
 
-	if (cache >= ARRAY_SIZE(caches))
+	if (cache >= ARRAY_SIZE(cache_names))
 		append(name, "unknown-ext-hardware-cache-type");
 	else if (operation >= ARRAY_SIZE(counts))
 		append(name, "unknown-ext-hardware-cache-op");
@@ -74,7 +103,8 @@ static void append_cache(struct event_name *name, uint64_t config)
 	else if (!cache_allows(cache, operation))
 		append(name, "invalid-cache");
 	else
-		append(name, "%s-%s", caches[cache], counts[operation][result]);
+		append(name, "%.*s-%s", (int)strcspn(cache_names[cache], " "), cache_names[cache],
+		       counts[operation][result]);
 }
 
 /* Letters appear only where the event departs from what the shorter name would select. */
@@ -100,10 +130,10 @@ struct event_name event_name_of(const struct perf_event_attr *attr)
 	struct event_name name = {""};
 	switch (attr->type) {
 	case PERF_TYPE_HARDWARE:
-		append(&name, "%s", hardware_name(attr->config));
+		append_first(&name, hardware_name(attr->config));
 		break;
 	case PERF_TYPE_SOFTWARE:
-		append(&name, "%s", software_name(attr->config));
+		append_first(&name, software_name(attr->config));
 		break;
 	case PERF_TYPE_HW_CACHE:
 		append_cache(&name, attr->config);
@@ -125,4 +155,68 @@ struct event_name event_name_of(const struct perf_event_attr *attr)
 	}
 	append_modifiers(&name, attr);
 	return name;
+}
+
+/* Moves past a name from the table, which must end at a dash or the end. Gives its row, or -1. */
+static int take_name(const char **text, const char *const *table, size_t rows)
+{
+	for (size_t row = 0; row < rows; row++) {
+		for (const char *name = table[row]; *name; name += *name == ' ') {
+			size_t length = strcspn(name, " ");
+			if (!strncmp(*text, name, length) && strchr("-", (*text)[length])) {
+				*text += length;
+				return (int)row;
+			}
+			name += length;
+		}
+	}
+	return -1;
+}
+
+static bool parse_whole(const char *name, const char *const *table, size_t rows, uint64_t *config)
+{
+	int row = take_name(&name, table, rows);
+	*config = (uint64_t)row;
+	return row >= 0 && !*name;
+}
+
+/* A cache, and then an operation and a result in any order. Reads and accesses go without saying.
+ */
+static bool parse_cache(const char *name, uint64_t *config)
+{
+	int cache = take_name(&name, cache_names, ARRAY_SIZE(cache_names));
+	int operation = -1, result = -1;
+
+	while (cache >= 0 && *name++) {
+		const char *start = name;
+		if (operation < 0)
+			operation = take_name(&name, operation_names, ARRAY_SIZE(operation_names));
+		if (name == start && result < 0)
+			result = take_name(&name, result_names, ARRAY_SIZE(result_names));
+		if (name == start)
+			return false;
+	}
+	*config = (uint64_t)cache | MAX(operation, 0) << 8 | MAX(result, 0) << 16;
+	return cache >= 0 && cache_allows((uint8_t)cache, (uint8_t)MAX(operation, 0));
+}
+
+bool event_name_parse(const char *name, struct event_code *code)
+{
+	if (parse_whole(name, hardware_names, ARRAY_SIZE(hardware_names), &code->config))
+		code->type = PERF_TYPE_HARDWARE;
+	else if (parse_whole(name, software_names, ARRAY_SIZE(software_names), &code->config))
+		code->type = PERF_TYPE_SOFTWARE;
+	else if (parse_cache(name, &code->config))
+		code->type = PERF_TYPE_HW_CACHE;
+	else
+		return false;
+	return true;
+}
+
+void event_name_suggest(struct nearest *nearest)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(hardware_names); i++)
+		nearest_consider(nearest, hardware_names[i]);
+	for (size_t i = 0; i < ARRAY_SIZE(software_names); i++)
+		nearest_consider(nearest, software_names[i]);
 }

@@ -52,6 +52,8 @@ struct perf_file {
 	struct table queue_owners;
 	/* From a cookie and a thread to the record with the user's part of a call chain. */
 	struct table deferred_chains;
+	/* The places in the sideband of the AUX records that tell nothing new. */
+	struct table repeated_alarms;
 	struct unknown_records unknown;
 	/* Of the records that have been copied out of the file. */
 	size_t gathered_size;

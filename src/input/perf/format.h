@@ -25,6 +25,11 @@ enum {
 	KERNEL_RECORD_LAST = KERNEL_RECORD_CALLCHAIN_DEFERRED,
 };
 
+/* A bit of `read_format` that is as new. */
+enum {
+	READ_FORMAT_LOST = 1 << 4
+};
+
 /* In a call chain: the user's frames come in a later record, which the next entry identifies. */
 #define CONTEXT_USER_DEFERRED ((uint64_t)-640)
 
@@ -78,6 +83,7 @@ enum perf_feature {
 	FEATURE_EVENT_DESC = 12,
 	FEATURE_BRANCH_STACK = 15,
 	FEATURE_PMU_MAPPINGS = 16,
+	FEATURE_GROUP_DESC = 17,
 	FEATURE_AUXTRACE = 18,
 	FEATURE_SAMPLE_TIME = 21,
 	FEATURE_DIR_FORMAT = 24,

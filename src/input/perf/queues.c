@@ -126,6 +126,50 @@ static bool index_queues(struct recording *recording)
 	return true;
 }
 
+static int32_t owner_of(const struct recording *recording, const struct record *aux)
+{
+	return recording->per_cpu ? aux->cpu : aux->tid;
+}
+
+/* Few recordings have any, and this parses no record. */
+static bool has_empty_aux(const struct recording *recording)
+{
+	const size_t size_offset = PERF_RECORD_HEADER_SIZE + sizeof(uint64_t);
+
+	for (moment_t i = 0; i < recording->sideband.count; i++)
+		if (recording_record_type(recording, i) == PERF_RECORD_AUX &&
+		    !load_le(recording->sideband.items[i].record + size_offset, sizeof(uint64_t)))
+			return true;
+	return false;
+}
+
+static bool find_repeated_alarms(struct recording *recording)
+{
+	struct table standing_flags = {0};
+	struct record aux;
+	bool has_memory = true;
+
+	for (moment_t i = 0;
+	     has_memory && recording_find(recording, 1U << PERF_RECORD_AUX, &i, &aux); i++) {
+		int32_t owner = owner_of(recording, &aux);
+		uint64_t *standing = table_get(&standing_flags, owner, 0);
+		if (!standing)
+			standing = arena_alloc(&recording->arena, sizeof(*standing));
+		has_memory = standing && table_put(&standing_flags, owner, 0, standing);
+		if (has_memory && !perf_aux_news(standing, aux.aux.size, aux.aux.flags) &&
+		    !aux.aux.size)
+			has_memory =
+				table_put(&recording->perf_file->repeated_alarms, i, 0, standing);
+	}
+	table_free(&standing_flags);
+	return has_memory;
+}
+
+bool perf_aux_is_repeat(const struct recording *recording, moment_t index)
+{
+	return recording->perf_file && table_get(&recording->perf_file->repeated_alarms, index, 0);
+}
+
 struct hwt_error *perf_queues_finish(struct recording *recording)
 {
 	for (moment_t i = 0; recording->aux_samples && i < recording->sideband.count; i++) {
@@ -137,12 +181,9 @@ struct hwt_error *perf_queues_finish(struct recording *recording)
 	}
 	table_free(&recording->perf_file->queue_places);
 	vector_sort(&recording->queues, compare_queues);
+	if (has_empty_aux(recording) && !find_repeated_alarms(recording))
+		return error_no_memory();
 	return index_queues(recording) ? NULL : error_no_memory();
-}
-
-static int32_t owner_of(const struct recording *recording, const struct record *aux)
-{
-	return recording->per_cpu ? aux->cpu : aux->tid;
 }
 
 const struct trace_queue *perf_queue_of_aux(const struct recording *recording,

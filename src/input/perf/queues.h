@@ -29,3 +29,18 @@ const struct trace_queue *perf_queue_of_aux(const struct recording *recording,
 
 /* Whether an AUX record announces bytes that the file ought to have, and has not. */
 bool perf_queues_lack(const struct recording *recording, const struct record *aux);
+
+/*
+ * The flags of an AUX record that tell of something new. While a ring stays full, each try to start
+ * its trace adds an empty record that says so again. `standing` is the ring's own, and starts as 0.
+ */
+static inline uint64_t perf_aux_news(uint64_t *standing, uint64_t size, uint64_t flags)
+{
+	uint64_t known = size ? 0 : *standing;
+
+	*standing = known | flags;
+	return flags & ~known;
+}
+
+/* Whether the record at that place is such an empty one, whose loss has been told of already. */
+bool perf_aux_is_repeat(const struct recording *recording, moment_t index);

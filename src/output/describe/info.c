@@ -5,6 +5,7 @@
 #include "base/facts.h"
 #include "base/table.h"
 #include "input/perf/file.h"
+#include "input/perf/queues.h"
 #include "output/describe/record_text.h"
 #include "process/history.h"
 #include "protocol/protocols.h"
@@ -247,7 +248,7 @@ static void print_queues(const struct recording *recording, FILE *out)
 	fprintf(out, "  %7s %27" PRIu64 " %14" PRIu64 "\n", "total", buffers, bytes);
 }
 
-static void count_record(const struct record *record, struct record_counts *counts)
+static void count_record(const struct record *record, bool is_repeat, struct record_counts *counts)
 {
 	counts->by_type[record->type]++;
 	if (record->time && (!counts->first_time || record->time < counts->first_time))
@@ -258,7 +259,7 @@ static void count_record(const struct record *record, struct record_counts *coun
 		counts->lost_records += record->lost;
 	} else if (record->type == PERF_RECORD_LOST_SAMPLES) {
 		counts->lost_samples += record->lost;
-	} else if (record->type == PERF_RECORD_AUX) {
+	} else if (record->type == PERF_RECORD_AUX && !is_repeat) {
 		counts->collisions += !!(record->aux.flags & PERF_AUX_FLAG_COLLISION);
 		counts->overruns += !!(record->aux.flags & PERF_AUX_FLAG_TRUNCATED);
 		counts->partial += !!(record->aux.flags & PERF_AUX_FLAG_PARTIAL);
@@ -302,7 +303,7 @@ static void print_sideband(const struct recording *recording, FILE *out)
 	for (moment_t i = 0; i < recording->sideband.count; i++) {
 		struct record record;
 		recording_record(recording, i, &record);
-		count_record(&record, &counts);
+		count_record(&record, perf_aux_is_repeat(recording, i), &counts);
 	}
 
 	fputs("\nSideband\n", out);

@@ -345,4 +345,5 @@ const struct recording_ops etm_recording_ops = {
 	.frame_size = 16,
 	/* A HW_ID record says by its CPU whose trace id it gives. */
 	.needs_cpu_in_records = true,
+	.describes_each_cpu = true,
 };

@@ -96,6 +96,9 @@ static struct hwt_error *settle_config(struct record_plan *plan)
 		return error_new(HWT_ERROR_USAGE, "@%s: only cs_etm has sinks", plan->spec.sink);
 
 	set_defaults(pmu);
+	/* A sample holds little, and is decoded only from its first sync point on. */
+	if (sampling_takes_trace(plan->request))
+		pmu_set(pmu, "psb_period", 0);
 	struct hwt_error *error = pmu_choose_terms(pmu, &plan->spec);
 	for (size_t i = 0; i < ARRAY_SIZE(pt_terms) && !error; i++)
 		error = check_term(pmu, &pt_terms[i]);
@@ -245,4 +248,6 @@ const struct recording_ops pt_recording_ops = {
 	.needs_early_switches = true,
 	.uses_watermark = true,
 	.head_wraps = true,
+	.stops_at_pages = true,
+	.can_be_sampled = true,
 };

@@ -110,7 +110,7 @@ struct hwt_error *data_file_open(struct data_file *file, const struct emulation_
 				 struct untraced *untraced)
 {
 	const struct record_request *request = plan->request;
-	const char *name = plan->spec.name ? plan->spec.name : request->event;
+	const char *name = plan->spec.name ? plan->spec.name : plan->spec.text;
 
 	*file = (struct data_file){.plan = plan,
 				   .ops = plan->ops->emulation,
@@ -118,7 +118,7 @@ struct hwt_error *data_file_open(struct data_file *file, const struct emulation_
 				   .untraced = untraced};
 	snprintf(file->usual_event, sizeof(file->usual_event), "%s//u", plan->ops->pmu);
 	file->event = (struct written_event){trace_attr(file, plan->config),
-					     name ? name : file->usual_event, &file->id, 1};
+					     name ? name : file->usual_event, &file->id, 1, 0};
 	const struct perf_writer_options options = {
 		.path = request->output,
 		.keep_old = true,

@@ -55,13 +55,16 @@ static const struct protocol *protocol_for(enum guest_id guest)
 
 static struct hwt_error *plan_event(struct emulation_plan *plan)
 {
-	const char *event = plan->request->event;
+	const struct event_list *events = &plan->request->events;
+	const struct event_spec *trace;
+	struct hwt_error *error = NULL;
 
 	plan->spec.protocol = protocol_for(plan->program.guest);
 	plan->ops = plan->spec.protocol->recording;
-	struct hwt_error *error = event ? event_spec_parse(event, &plan->spec) : NULL;
-	if (event && !error)
+	if (events->specs.count && !(error = event_list_find_trace(events, &trace))) {
+		plan->spec = *trace;
 		error = check_event(plan);
+	}
 
 	for (const struct emulated_term *term = plan->ops->emulation->terms; term->name; term++) {
 		const struct event_term *given = event_spec_term(&plan->spec, term->name);
@@ -97,13 +100,34 @@ static const char *find_refused_option(const struct record_request *request)
 		return request->pids ? "-p" : "-t";
 	if (request->all_cpus || request->cpus)
 		return request->all_cpus ? "-a" : "-C";
-	if (request->sampling.period || request->sampling.frequency)
-		return request->sampling.period ? "-c" : "-F";
-	if (request->sampling.call_graph || request->sampling.aux_size)
-		return request->sampling.call_graph ? "--call-graph" : "--aux-sample";
-	if (request->switch_events)
-		return "--switch-events";
 	return request->kcore ? "--kcore" : NULL;
+}
+
+/* The kernel would count and sample the emulator, and switch its threads, by another clock. */
+static struct hwt_error *refuse_other_events(const struct record_request *request)
+{
+	const struct sampling_request *sampling = &request->sampling;
+	const char *option = sampling->period	    ? "-c"
+			     : sampling->frequency  ? "-F"
+			     : sampling->call_graph ? "-g or --call-graph"
+			     : sampling->aux_size   ? "--aux-sample"
+						    : NULL;
+
+	vector_for_each(spec, &request->events.specs)
+		if (!spec->protocol)
+			return error_new(HWT_ERROR_USAGE,
+					 "-e %s needs trace hardware: emulation has no events "
+					 "beside the trace",
+					 spec->text);
+	if (option)
+		return error_new(
+			HWT_ERROR_USAGE,
+			"%s needs trace hardware: emulation has no events beside the trace",
+			option);
+	if (request->switch_events)
+		return error_new(HWT_ERROR_USAGE, "--switch-events needs trace hardware: under "
+						  "emulation, no thread leaves its CPU");
+	return NULL;
 }
 
 static struct hwt_error *find_program(struct emulation_plan *plan)
@@ -150,14 +174,14 @@ struct hwt_error *emulation_plan(const struct record_request *request, struct em
 	if (!request->command)
 		return error_new(HWT_ERROR_USAGE, "emulation needs a command to run");
 
-	struct hwt_error *error = find_program(plan);
-	if (error || (error = plan_event(plan)) || (error = plan_filters(plan)))
+	struct hwt_error *error = refuse_other_events(request);
+	if (error || (error = find_program(plan)) || (error = plan_event(plan)) ||
+	    (error = plan_filters(plan)))
 		return error;
 	return qemu_require_emulator(plan->program.guest, &plan->emulator);
 }
 
 void emulation_plan_free(struct emulation_plan *plan)
 {
-	event_spec_free(&plan->spec);
 	address_filters_free(&plan->filters);
 }

@@ -1,5 +1,6 @@
 #include "record/hardware/census.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 
 struct counted_process {
@@ -118,6 +119,23 @@ void census_take_record(struct census *census, struct bytes record)
 	} else if (moment > process->executed_at) {
 		process->executed_at = moment;
 		snprintf(process->program, sizeof(process->program), "%s", read_string(&reader));
+	}
+}
+
+void census_list_tasks(struct census *census, task_list *tasks)
+{
+	table_for_each(entry, &census->processes) {
+		const struct counted_process *process = entry->value;
+		task_list threads = {0};
+		char pid[16];
+
+		/* It may have ended a moment ago. */
+		snprintf(pid, sizeof(pid), "%" PRId32, process->pid);
+		if (process->threads > 0)
+			error_free(procfs_find_tasks(pid, NULL, &threads));
+		vector_for_each(thread, &threads)
+			census->out_of_memory |= !vector_push(tasks, *thread);
+		vector_free(&threads);
 	}
 }
 

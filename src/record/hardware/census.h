@@ -33,6 +33,9 @@ void census_begin(struct census *census, const task_list *tasks);
 /* Records can come in any order, as each CPU has its own ring. */
 void census_take_record(struct census *census, struct bytes record);
 
+/* The threads that the traced processes have now. */
+void census_list_tasks(struct census *census, task_list *tasks);
+
 /* Adds to `untraced`. What still runs is among them only if the command has ended by itself. */
 void census_finish(struct census *census, bool command_has_ended);
 

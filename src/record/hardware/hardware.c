@@ -7,6 +7,7 @@
 
 #include "record/control.h"
 #include "record/hardware/events.h"
+#include "record/hardware/hotplug.h"
 #include "record/hardware/procfs.h"
 #include "record/workload.h"
 
@@ -23,7 +24,7 @@ struct recorder {
 	struct control control;
 	task_list tasks;
 	struct event_set events;
-	struct written_event descriptions[PLAN_MAX_EVENTS];
+	struct hotplug hotplug;
 	struct perf_writer *writer;
 	struct census census;
 
@@ -82,31 +83,28 @@ static struct hwt_error *open_events(struct recorder *recorder)
 					  : NULL;
 	if (!error)
 		error = find_tasks(recorder->plan, recorder->workload.pid, &recorder->tasks);
+	recorder->hotplug = (struct hotplug){.events = &recorder->events,
+					     .census = &recorder->census,
+					     .tasks = &recorder->tasks};
+	if (!error)
+		error = hotplug_begin(&recorder->hotplug, &recorder->plan->online_cpus);
 	return error ? error : event_set_open(&recorder->events, recorder->plan, &recorder->tasks);
 }
 
 static struct hwt_error *open_writer(struct recorder *recorder)
 {
 	const struct record_plan *plan = recorder->plan;
-	for (size_t kind = 0; kind < plan->event_count; kind++)
-		recorder->descriptions[kind] = (struct written_event){
-			.attr = recorder->events.kinds[kind].attr,
-			.name = plan->events[kind].name,
-			.ids = recorder->events.ids[kind].items,
-			.id_count = recorder->events.ids[kind].count,
-		};
-	const struct perf_writer_options options = {
+	struct perf_writer_options options = {
 		.path = plan->request->output,
 		.keep_old = true,
 		.with_kcore = plan->request->kcore,
 		.compression = plan->request->compression,
-		.events = recorder->descriptions,
-		.event_count = plan->event_count,
 		.command_line = plan->request->command_line,
 		.build_id_directory = plan->request->build_id_directory,
 		.must_not_wait = true,
 	};
-	return perf_writer_open(&options, &recorder->writer);
+	struct hwt_error *error = event_set_describe(&recorder->events, &options);
+	return error ? error : perf_writer_open(&options, &recorder->writer);
 }
 
 static struct hwt_error *describe_trace(struct recorder *recorder)
@@ -178,11 +176,14 @@ static struct hwt_error *start(struct recorder *recorder, plan_listener *on_read
 	recorder->census.event_id = recorder->events.ids[PLAN_TRACE_EVENT].items[0].id;
 	census_begin(&recorder->census, &recorder->tasks);
 	for (size_t kind = PLAN_TRACKING_EVENT; kind < recorder->plan->event_count; kind++)
-		start_event(recorder, kind);
+		if (!recorder->plan->events[kind].takes_samples)
+			start_event(recorder, kind);
 	error = describe_tasks(recorder);
 	if (error)
 		return error;
 	start_event(recorder, PLAN_TRACE_EVENT);
+	if (!follows_command(recorder))
+		event_set_switch_samplers(&recorder->events, true);
 	recorder->tracing = true;
 	return recorder->workload.running ? workload_release(&recorder->workload) : NULL;
 }
@@ -213,17 +214,14 @@ static void keep_tracing(struct event_ring *shared, bool made_room, bool was_ful
 static void drain_ring(struct recorder *recorder, struct event_ring *shared)
 {
 	struct ring *ring = &shared->ring;
-	bool streams = ring->aux && !recorder->plan->snapshot_size;
+	bool streams = ring->aux && !record_plan_overwrites(recorder->plan);
 	struct written_trace trace = streams ? ring_take_trace(ring) : (struct written_trace){0};
-	uint64_t truncations = recorder->losses.truncations;
+	uint64_t alarms = recorder->losses.alarms;
 	ring_copy_records(ring, recorder->writer, &recorder->losses, &recorder->census);
 
 	bool made_room = write_trace(recorder, &trace);
-	if (made_room)
-		ring_release_trace(ring);
-	bool was_full =
-		recorder->losses.truncations > truncations ||
-		(made_room && trace.pieces[0].size + trace.pieces[1].size >= ring->aux_size - 1);
+	bool was_full = made_room && ring_release_trace(ring, &recorder->losses);
+	was_full |= recorder->losses.alarms > alarms;
 	if (recorder->tracing)
 		keep_tracing(shared, made_room, was_full);
 }
@@ -267,12 +265,14 @@ static void take_snapshot(struct recorder *recorder)
 static void obey_control(struct recorder *recorder)
 {
 	enum control_command command = control_next(&recorder->control);
-	if (command == CONTROL_ENABLE || command == CONTROL_DISABLE)
+	if (command == CONTROL_ENABLE || command == CONTROL_DISABLE) {
 		set_tracing(recorder, command == CONTROL_ENABLE);
-	else if (command == CONTROL_SNAPSHOT)
+		event_set_switch_samplers(&recorder->events, command == CONTROL_ENABLE);
+	} else if (command == CONTROL_SNAPSHOT) {
 		take_snapshot(recorder);
-	else if (command == CONTROL_STOP)
+	} else if (command == CONTROL_STOP) {
 		recorder->done = true;
+	}
 	if (command)
 		control_acknowledge(&recorder->control);
 }
@@ -337,6 +337,7 @@ static struct hwt_error *run(struct recorder *recorder)
 		uint64_t changes = recorder->census.changes;
 		drain(recorder);
 		pace(recorder, recorder->census.changes > changes);
+		hotplug_look(&recorder->hotplug, false);
 		if (fds[POLL_SIGNALS].revents)
 			obey_signals(recorder);
 		if (fds[POLL_CONTROL].revents)
@@ -354,17 +355,21 @@ static struct hwt_error *finish(struct recorder *recorder, struct record_outcome
 		event_set_switch(&recorder->events, kind, false);
 	take_snapshot(recorder);
 	drain(recorder);
+	hotplug_look(&recorder->hotplug, true);
+	event_set_write_losses(&recorder->events, recorder->writer, &recorder->losses);
 	census_finish(&recorder->census, recorder->command_has_ended);
 	if (recorder->census.out_of_memory && !outcome->cut_short)
 		outcome->cut_short = error_no_memory();
 
 	struct perf_writer_totals totals;
 	struct hwt_error *error = perf_writer_finish(recorder->writer, &totals);
-	outcome->trace_bytes = totals.trace_bytes;
+	outcome->trace_bytes = totals.trace_bytes + recorder->losses.sampled_trace;
 	outcome->file_bytes = totals.file_bytes;
 	outcome->unverified = totals.unverified;
 	outcome->snapshots = recorder->snapshots;
 	outcome->truncations = recorder->losses.truncations;
+	outcome->samples = recorder->losses.samples;
+	outcome->throttles = recorder->losses.throttles;
 	outcome->lost_records = recorder->losses.lost_records;
 	if (outcome->cut_short)
 		error_free(totals.cut_short);
@@ -389,6 +394,7 @@ struct hwt_error *hardware_record(struct record_plan *plan, plan_listener *on_re
 		}
 		event_set_close(&recorder.events);
 		perf_writer_free(recorder.writer);
+		hotplug_free(&recorder.hotplug);
 		census_free(&recorder.census);
 		vector_free(&recorder.tasks);
 		workload_close(&recorder.workload);

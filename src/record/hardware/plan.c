@@ -3,13 +3,12 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "input/perf/format.h"
 #include "record/doctor.h"
 #include "record/hardware/procfs.h"
 
 enum {
 	KIB = 1024,
-	/* A sync point comes at the first packet boundary after its period. */
-	SYNC_SLACK = 256,
 };
 
 /* A process that is not there is no error yet, as the recorder will report it. */
@@ -32,8 +31,12 @@ static struct ring_demand demand_of(const struct record_plan *plan)
 		.asked = {request->data_size,
 			  request->aux_size ? request->aux_size : request->snapshot_size},
 	};
+	if (!demand.asked.aux && plan->aux_sample_size)
+		demand.asked.aux = MAX(plan->aux_sample_size, ring_least_aux_size());
 	if (plan->per_thread) {
-		bool also_on_cpus = plan->events[plan->event_count - 1].system_wide;
+		bool also_on_cpus = false;
+		for (size_t i = 0; i < plan->event_count; i++)
+			also_on_cpus |= plan->events[i].system_wide;
 		demand.aux_rings = count_threads(request);
 		demand.data_rings = demand.aux_rings + (also_on_cpus ? plan->online_cpus.count : 0);
 	}
@@ -49,7 +52,7 @@ static void size_rings(struct record_plan *plan, uint64_t allowance)
 	plan->aux_size = sizes.aux;
 	if (request->snapshots)
 		plan->snapshot_size = request->snapshot_size ? request->snapshot_size : sizes.aux;
-	else if (plan->ops->uses_watermark)
+	else if (plan->ops->uses_watermark && !plan->aux_sample_size)
 		plan->events[PLAN_TRACE_EVENT].attr.aux_watermark =
 			(uint32_t)MIN(sizes.aux / 4, UINT32_MAX);
 }
@@ -96,7 +99,12 @@ static struct hwt_error *plan_rings(struct record_plan *plan)
 				 "a snapshot of %" PRIu64
 				 " bytes is larger than the AUX ring of %" PRIu64 " (see -m)",
 				 plan->snapshot_size, plan->aux_size);
-	if (plan->ops->uses_watermark && !plan->snapshot_size &&
+	if (plan->aux_sample_size > MIN(plan->aux_size, plan->data_size / 2))
+		return error_new(HWT_ERROR_USAGE,
+				 "-m: samples of %" PRIu64 " bytes need an AUX ring of that size, "
+				 "and a data ring of twice as much",
+				 plan->aux_sample_size);
+	if (plan->ops->uses_watermark && !record_plan_overwrites(plan) &&
 	    plan->aux_size < ring_least_aux_size())
 		return error_new(HWT_ERROR_USAGE,
 				 "-m: %s needs an AUX ring of at least %" PRIu64 " KiB",
@@ -105,32 +113,38 @@ static struct hwt_error *plan_rings(struct record_plan *plan)
 }
 
 /* Without -e, the kernel is traced only if its code is kept too. */
+static struct hwt_error *choose_usual_event(struct record_plan *plan)
+{
+	const struct protocol *present;
+	struct hwt_error *obstacle = doctor_check_hardware(&present);
+	char event[32];
+
+	if (obstacle)
+		return obstacle;
+	snprintf(event, sizeof(event), "%s//%s", present->recording->pmu,
+		 plan->request->kcore ? "" : "u");
+	return event_list_add(&plan->usual_event, event);
+}
+
 static struct hwt_error *choose_event(struct record_plan *plan)
 {
-	const struct record_request *request = plan->request;
-	const char *event = request->event;
+	const struct event_list *given = &plan->request->events;
 	const struct protocol *present;
+	const struct event_spec *trace;
+	struct hwt_error *error = given->specs.count ? NULL : choose_usual_event(plan);
 
-	if (!event) {
-		struct hwt_error *obstacle = doctor_check_hardware(&present);
-		if (obstacle)
-			return obstacle;
-		snprintf(plan->usual_event, sizeof(plan->usual_event), "%s//%s",
-			 present->recording->pmu, request->kcore ? "" : "u");
-		event = plan->usual_event;
-	}
-	struct hwt_error *error = event_spec_parse(event, &plan->spec);
-	if (error)
+	if (error || (error = event_list_find_trace(given->specs.count ? given : &plan->usual_event,
+						    &trace)))
 		return error;
-
-	plan->ops = plan->spec.protocol->recording;
-	plan->events[PLAN_TRACE_EVENT].name = plan->spec.name ? plan->spec.name : event;
+	plan->spec = *trace;
+	plan->ops = trace->protocol->recording;
+	plan->events[PLAN_TRACE_EVENT].name = trace->name ? trace->name : trace->text;
 	if (!pmu_find(plan->ops->pmu, &plan->pmu))
 		return error_new(ERROR_NO_HARDWARE,
 				 "this machine has no %s: `hwtrace doctor` says why, and --emulate "
 				 "records without it",
 				 plan->ops->pmu);
-	return request->event ? doctor_check_hardware(&present) : NULL;
+	return given->specs.count ? doctor_check_hardware(&present) : NULL;
 }
 
 static void choose_levels(struct record_plan *plan)
@@ -160,6 +174,8 @@ static struct hwt_error *choose_target(struct record_plan *plan)
 				 "--per-thread needs a command, -p or -t, and excludes -a and -C");
 
 	struct hwt_error *error = cpu_list_online(&plan->online_cpus);
+	if (!error)
+		error = cpu_list_offline(&plan->online_cpus, &plan->offline_cpus);
 	return error ? error : cpu_list_choose(request->cpus, &plan->online_cpus, &plan->cpus);
 }
 
@@ -208,13 +224,33 @@ static struct perf_event_attr basic_attr(const struct record_plan *plan)
 		.sample_period = 1,
 		.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_IDENTIFIER |
 			       (timed ? PERF_SAMPLE_TIME : 0) | (with_cpu ? PERF_SAMPLE_CPU : 0),
-		.read_format = PERF_FORMAT_ID,
+		.read_format = PERF_FORMAT_ID | READ_FORMAT_LOST,
 		.sample_id_all = 1,
 		.disabled = 1,
 		.enable_on_exec = !plan->cpu_wide && !request->pids && !request->tids,
 		/* The kernel maps no ring of an event that is inherited and on any CPU. */
 		.inherit = !plan->per_thread && !request->tids,
 	};
+}
+
+struct hwt_error *record_plan_add_event(struct record_plan *plan, const char *name,
+					struct planned_event **event)
+{
+	if (plan->event_count == PLAN_MAX_EVENTS)
+		return error_new(HWT_ERROR_USAGE, "a recording has at most %d events",
+				 PLAN_MAX_EVENTS);
+	*event = &plan->events[plan->event_count++];
+	**event = (struct planned_event){.name = name};
+	return NULL;
+}
+
+void planned_event_configure(struct planned_event *event, const struct pmu *pmu)
+{
+	event->attr.type = pmu->type;
+	event->attr.config = pmu->config[0];
+	event->attr.config1 = pmu->config[1];
+	event->attr.config2 = pmu->config[2];
+	event->config3 = pmu->config[3];
 }
 
 static void plan_trace_event(struct record_plan *plan)
@@ -227,11 +263,8 @@ static void plan_trace_event(struct record_plan *plan)
 	*attr = basic_attr(plan);
 	if (period)
 		attr->sample_period = period->value;
-	attr->type = plan->pmu.type;
-	attr->config = plan->pmu.config[0];
-	attr->config1 = plan->pmu.config[1];
-	attr->config2 = plan->pmu.config[2];
-	event->config3 = plan->pmu.config[3];
+	planned_event_configure(event, &plan->pmu);
+	event->filter = plan->filters.text;
 	attr->exclude_user = !spec->user;
 	attr->exclude_kernel = !spec->kernel;
 	attr->exclude_hv = !spec->hypervisor;
@@ -290,11 +323,10 @@ static void plan_sideband(struct record_plan *plan)
 
 struct hwt_error *record_plan_make(const struct record_request *request, struct record_plan *plan)
 {
-	*plan = (struct record_plan){.request = request};
-	const struct sampling_request *sampling = &request->sampling;
-	if (sampling->period || sampling->frequency || sampling->call_graph || sampling->aux_size)
-		return error_new(HWT_ERROR_USAGE,
-				 "-c, -F, -g and --aux-sample need an event beside the trace");
+	*plan = (struct record_plan){.request = request,
+				     .events = calloc(PLAN_MAX_EVENTS, sizeof(*plan->events))};
+	if (!plan->events)
+		return error_no_memory();
 	machine_rights_gather(&plan->rights);
 	struct hwt_error *error = choose_event(plan);
 	if (error)
@@ -307,12 +339,22 @@ struct hwt_error *record_plan_make(const struct record_request *request, struct 
 
 	plan_trace_event(plan);
 	plan_sideband(plan);
+	struct perf_event_attr usual = basic_attr(plan);
+	if ((error = sampling_plan(plan, &usual)))
+		return error;
 	return plan->warnings.failed ? error_no_memory() : plan_rings(plan);
 }
 
 void record_plan_free(struct record_plan *plan)
 {
-	event_spec_free(&plan->spec);
+	for (size_t i = 0; i < plan->event_count; i++)
+		vector_free(&plan->events[i].cpus);
+	free(plan->events);
+	arena_free(&plan->names);
+	tracepoints_free(&plan->tracepoints);
+	text_free(&plan->tracing_data);
+	event_list_free(&plan->usual_event);
+	vector_free(&plan->offline_cpus);
 	address_filters_free(&plan->filters);
 	vector_free(&plan->cpus);
 	vector_free(&plan->online_cpus);

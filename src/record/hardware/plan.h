@@ -10,8 +10,16 @@
 
 #include "record/hardware/pmu.h"
 #include "record/hardware/ring_sizes.h"
+#include "record/hardware/tracefs.h"
 #include "record/recording_ops.h"
 #include "record/request.h"
+
+/* The bits of the attribute's `aux_action`. */
+enum {
+	AUX_START_PAUSED = 1 << 0,
+	AUX_PAUSE = 1 << 1,
+	AUX_RESUME = 1 << 2,
+};
 
 struct planned_event {
 	const char *name;
@@ -22,6 +30,18 @@ struct planned_event {
 	struct perf_event_attr attr;
 	/* Linux 6.3 added this to the attribute, but we may be built with older headers. */
 	uint64_t config3;
+	/* And 6.13 this. The file goes without it, as an older perf would refuse the file. */
+	uint32_t aux_action;
+	/* The earlier event of the plan whose group it is in, or NULL. It runs when that does. */
+	const struct planned_event *leader;
+	/* For PERF_EVENT_IOC_SET_FILTER, or NULL. */
+	const char *filter;
+	/* If only some CPUs have its PMU: those. */
+	cpu_list cpus;
+	/* It is one of -e beside the trace. */
+	bool takes_samples;
+	/* The modifier P: `precise_ip` is lowered until the kernel takes it. */
+	bool takes_any_precision;
 	/* Open it with pid -1 on each of `online_cpus`, whatever is traced. */
 	bool system_wide;
 };
@@ -31,26 +51,39 @@ enum {
 	PLAN_TRACE_EVENT,
 	/* A dummy that reports mappings, names, forks and exits. */
 	PLAN_TRACKING_EVENT,
-	/* After these may come a dummy for CPU-wide switches and changes to the kernel's text. */
-	PLAN_MAX_EVENTS = 3,
+	/*
+	 * After these may come a dummy for CPU-wide switches and changes to the kernel's text, and
+	 * then the events that take samples.
+	 */
+	PLAN_MAX_EVENTS = 4096,
+};
+
+enum {
+	/* A sync point comes at the first packet boundary after its period. */
+	SYNC_SLACK = 256,
 };
 
 struct record_plan {
 	const struct record_request *request;
 	struct machine_facts rights;
-	/* The event of -e, or else the usual one, which `usual_event` then spells out. */
+	/* The trace of -e, or else the usual one, which `usual_event` then holds. */
 	struct event_spec spec;
-	char usual_event[32];
+	struct event_list usual_event;
 	/* Those of the event's protocol. */
 	const struct recording_ops *ops;
 	struct pmu pmu;
 	/* Their text is for PERF_EVENT_IOC_SET_FILTER. */
 	struct address_filters filters;
-	struct planned_event events[PLAN_MAX_EVENTS];
+	/* There is room for PLAN_MAX_EVENTS, so they never move. */
+	struct planned_event *events;
 	size_t event_count;
+	struct arena names;
+	/* Those among the events, and what the file is to say of them. */
+	struct tracepoints tracepoints;
+	struct text tracing_data;
 
 	/* `cpus` are the traced ones. In per-thread mode that is all that are online. */
-	cpu_list cpus, online_cpus;
+	cpu_list cpus, online_cpus, offline_cpus;
 	/* A ring for each thread, opened with CPU -1, and not one for each CPU. */
 	bool per_thread;
 	/* Whatever runs on `cpus` is traced (pid -1), and not the command, -p or -t. */
@@ -65,6 +98,8 @@ struct record_plan {
 	bool has_shrunk;
 	/* The most that a snapshot takes of a ring. 0 if this is not snapshot mode. */
 	uint64_t snapshot_size;
+	/* The most that a sample takes of a ring. If it is not 0, only samples hold trace. */
+	uint64_t aux_sample_size;
 	/* Lines for the user about what may not turn out as hoped. Each ends in a newline. */
 	struct text warnings;
 
@@ -82,6 +117,25 @@ struct record_plan {
 MUST_CHECK struct hwt_error *record_plan_make(const struct record_request *request,
 					      struct record_plan *plan);
 
+/* Adds an event that has nothing but its name. */
+MUST_CHECK struct hwt_error *record_plan_add_event(struct record_plan *plan, const char *name,
+						   struct planned_event **event);
+
+/* Gives it the PMU's type and config. */
+void planned_event_configure(struct planned_event *event, const struct pmu *pmu);
+
+/* Whether the trace rings are overwritten, and not emptied as they fill. */
+static inline bool record_plan_overwrites(const struct record_plan *plan)
+{
+	return plan->snapshot_size || plan->aux_sample_size;
+}
+
+/* Whether a CPU that comes online is to be traced too. */
+static inline bool record_plan_takes_all_cpus(const struct record_plan *plan)
+{
+	return !plan->request->cpus || !strcmp(plan->request->cpus, "all");
+}
+
 /* The bytes that all the rings lock. */
 uint64_t record_plan_locked_size(const struct record_plan *plan);
 
@@ -96,3 +150,12 @@ MUST_CHECK struct hwt_error *record_plan_refuse_rings(const struct record_plan *
 bool record_plan_may_miss_sync(const struct record_plan *plan);
 
 void record_plan_free(struct record_plan *plan);
+
+/* sampling.c */
+
+/* Whether the trace is to be kept only in samples. A protocol's defaults can depend on that. */
+bool sampling_takes_trace(const struct record_request *request);
+
+/* A step of record_plan_make(). `usual` is what all the plan's events have in common. */
+MUST_CHECK struct hwt_error *sampling_plan(struct record_plan *plan,
+					   const struct perf_event_attr *usual);

@@ -181,6 +181,17 @@ static struct hwt_error *choose_term(struct pmu *pmu, const struct event_term *t
 	return NULL;
 }
 
+bool is_general_term(const char *name)
+{
+	for (const char *term = GENERAL_TERMS; *term; term += *term == ' ') {
+		size_t length = strcspn(term, " ");
+		if (strlen(name) == length && !strncmp(term, name, length))
+			return true;
+		term += length;
+	}
+	return false;
+}
+
 /* As in perf, whole words come first wherever they stand, and the other terms change them. */
 struct hwt_error *pmu_choose_terms(struct pmu *pmu, const struct event_spec *spec)
 {
@@ -192,9 +203,8 @@ struct hwt_error *pmu_choose_terms(struct pmu *pmu, const struct event_spec *spe
 		}
 	}
 	vector_for_each(term, &spec->terms) {
-		/* perf's own term `period` is no field of a PMU. */
-		bool is_of_pmu = word_named(term->name) == PMU_CONFIG_WORDS &&
-				 strcmp(term->name, "period") != 0;
+		bool is_of_pmu =
+			word_named(term->name) == PMU_CONFIG_WORDS && !is_general_term(term->name);
 		struct hwt_error *error = is_of_pmu ? choose_term(pmu, term) : NULL;
 		if (error)
 			return error;

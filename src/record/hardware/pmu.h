@@ -52,5 +52,12 @@ bool pmu_is_chosen(const struct pmu *pmu, const char *term);
 /* Does nothing if the PMU has no such term. */
 void pmu_set(struct pmu *pmu, const char *term, uint64_t value);
 
-/* Puts the user's terms into the config, over any defaults. */
+/* perf's own terms, which any event can have and which are no fields of a PMU. */
+#define GENERAL_TERMS                                                                                 \
+	"period freq time call-graph max-stack stack-size branch_type inherit no-inherit aux-output " \
+	"aux-sample-size aux-action nr overwrite no-overwrite percore metric-id"
+
+bool is_general_term(const char *name);
+
+/* Puts the user's other terms into the config, over any defaults. */
 MUST_CHECK struct hwt_error *pmu_choose_terms(struct pmu *pmu, const struct event_spec *spec);

@@ -5,7 +5,9 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "input/perf/queues.h"
 #include "record/doctor.h"
+#include "writer/perf_bytes.h"
 
 enum {
 	MIN_FINGERPRINT_SIZE = 4096,
@@ -58,8 +60,9 @@ static struct hwt_error *map_aux(struct ring *ring, int fd, const struct record_
 {
 	ring->control->aux_offset = getpagesize() + ring->data_size;
 	ring->control->aux_size = plan->aux_size;
-	void *aux = mmap(NULL, plan->aux_size, PROT_READ | (plan->snapshot_size ? 0 : PROT_WRITE),
-			 MAP_SHARED, fd, (off_t)ring->control->aux_offset);
+	void *aux = mmap(NULL, plan->aux_size,
+			 PROT_READ | (record_plan_overwrites(plan) ? 0 : PROT_WRITE), MAP_SHARED,
+			 fd, (off_t)ring->control->aux_offset);
 	if (aux == MAP_FAILED)
 		return explain_mapping(ring, plan);
 	ring->aux = aux;
@@ -73,7 +76,7 @@ struct hwt_error *ring_map(struct ring *ring, int fd, const struct record_plan *
 			   MAP_SHARED, fd, 0);
 	if (start == MAP_FAILED)
 		return explain_mapping(ring, plan);
-	ring->ops = plan->ops;
+	ring->plan = plan;
 	ring->control = start;
 	ring->data = (uint8_t *)start + getpagesize();
 	ring->data_size = plan->data_size;
@@ -86,6 +89,8 @@ void ring_unmap(struct ring *ring)
 		munmap(ring->aux, ring->aux_size);
 	if (ring->control)
 		munmap(ring->control, getpagesize() + ring->data_size);
+	vector_free(&ring->aliases);
+	*ring = (struct ring){.index = ring->index, .cpu = ring->cpu, .tid = ring->tid};
 }
 
 bool ring_timebase(const struct ring *ring, struct timebase *timebase)
@@ -109,47 +114,150 @@ bool ring_timebase(const struct ring *ring, struct timebase *timebase)
 	}
 }
 
-static void count_losses(struct bytes record, struct ring_losses *losses)
+/* The trace ends a sample, behind its size. The kernel gives all that was asked for, or none. */
+static uint64_t trace_in_sample(const struct record_plan *plan, struct bytes sample)
 {
-	struct reader reader = reader_of(record);
-	uint32_t type = read_u32(&reader);
-	/* The rest of the header, and then LOST has an id and AUX an offset. */
-	read_bytes(&reader, 12);
-	uint64_t count = read_u64(&reader);
-	if (type == PERF_RECORD_LOST)
-		losses->lost_records += count;
-	else if (type == PERF_RECORD_AUX && read_u64(&reader) & PERF_AUX_FLAG_TRUNCATED)
-		losses->truncations++;
+	for (size_t i = 0; plan->aux_sample_size && i < plan->event_count; i++) {
+		uint64_t size = padded_size(plan->events[i].attr.aux_sample_size);
+		if (size && size + sizeof(size) < sample.size &&
+		    load_le(sample.data + sample.size - size - sizeof(size), sizeof(size)) == size)
+			return size;
+	}
+	return 0;
 }
 
-/* `joined` is room for a record that spans the ring's edge. A header never does. */
+static void count_record(struct ring *ring, struct bytes record, struct ring_losses *losses)
+{
+	struct reader body = perf_record_body(record);
+	/* LOST has an id and a count, and AUX an offset, a size and flags. */
+	uint64_t first = read_u64(&body), second = read_u64(&body), flags = read_u64(&body);
+
+	switch (load_le(record.data, sizeof(uint32_t))) {
+	case PERF_RECORD_LOST:
+		ring->lost_records += second;
+		losses->lost_records += second;
+		break;
+	case PERF_RECORD_LOST_SAMPLES:
+		losses->lost_records += first;
+		break;
+	case PERF_RECORD_THROTTLE:
+		losses->throttles++;
+		break;
+	case PERF_RECORD_AUX:
+		losses->alarms += !!(flags & PERF_AUX_FLAG_TRUNCATED);
+		losses->truncations += !!(perf_aux_news(&ring->standing_flags, second, flags) &
+					  PERF_AUX_FLAG_TRUNCATED);
+		break;
+	case PERF_RECORD_SAMPLE:
+		losses->samples++;
+		losses->sampled_trace += trace_in_sample(ring->plan, record);
+		break;
+	default:
+		break;
+	}
+}
+
+/* Gives the alias, or NULL if the id at that place needs none. */
+static const struct id_alias *rename_at(const struct ring *ring, uint8_t *record, size_t offset)
+{
+	if (offset + sizeof(uint64_t) > perf_record_at(record).size)
+		return NULL;
+	vector_for_each(alias, &ring->aliases) {
+		if (alias->id == load_le(record + offset, sizeof(uint64_t))) {
+			memcpy(record + offset, &alias->known_id, sizeof(uint64_t));
+			return alias;
+		}
+	}
+	return NULL;
+}
+
+/* Each count is a value, an id and perhaps a number of lost records. */
+static void rename_counts(const struct ring *ring, uint8_t *sample,
+			  const struct perf_event_attr *attr)
+{
+	const size_t word = sizeof(uint64_t), size = perf_record_at(sample).size;
+	const uint64_t before = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID |
+				PERF_SAMPLE_TIME | PERF_SAMPLE_CPU | PERF_SAMPLE_PERIOD;
+	size_t at = word * (1 + __builtin_popcountll(attr->sample_type & before));
+	uint64_t count = 1;
+
+	if (attr->read_format & PERF_FORMAT_GROUP && at + word <= size) {
+		count = load_le(sample + at, word);
+		at += word;
+	}
+	for (; count && at < size; count--) {
+		rename_at(ring, sample, at + word);
+		at += word * (attr->read_format & READ_FORMAT_LOST ? 3 : 2);
+	}
+}
+
+/* Readers give up at an id that the file's header lacks. */
+static void rename_events(const struct ring *ring, uint8_t *record)
+{
+	const size_t word = sizeof(uint64_t);
+	uint32_t type = (uint32_t)load_le(record, sizeof(type));
+
+	if (type == PERF_RECORD_SAMPLE) {
+		const struct id_alias *alias = rename_at(ring, record, word);
+		if (alias && alias->attr->sample_type & PERF_SAMPLE_READ)
+			rename_counts(ring, record, alias->attr);
+		return;
+	}
+	rename_at(ring, record, perf_record_at(record).size - word);
+	if (type == PERF_RECORD_LOST)
+		rename_at(ring, record, word);
+	else if (type == PERF_RECORD_THROTTLE || type == PERF_RECORD_UNTHROTTLE)
+		rename_at(ring, record, 2 * word);
+}
+
+/* `joined` is room for a record that is changed or spans the ring's edge. A header never does. */
 static struct bytes record_at(const struct ring *ring, uint64_t tail, uint8_t *joined)
 {
 	const struct perf_event_header *header =
 		(const void *)(ring->data + (tail & (ring->data_size - 1)));
 	struct bytes pieces[2];
 	slice(ring->data, ring->data_size, tail + header->size, header->size, pieces);
-	if (!pieces[1].size)
+	if (!pieces[1].size && (!ring->aliases.count || header->size < sizeof(*header)))
 		return pieces[0];
 	memcpy(mempcpy(joined, pieces[0].data, pieces[0].size), pieces[1].data, pieces[1].size);
+	if (ring->aliases.count)
+		rename_events(ring, joined);
 	return (struct bytes){joined, header->size};
 }
 
 void ring_copy_records(struct ring *ring, struct perf_writer *writer, struct ring_losses *losses,
 		       struct census *census)
 {
+	if (!ring->control)
+		return;
 	uint64_t head = load_head(&ring->control->data_head);
 	for (uint64_t tail = ring->control->data_tail; tail < head;) {
 		uint8_t joined[UINT16_MAX];
 		struct bytes record = record_at(ring, tail, joined);
 		if (record.size < sizeof(struct perf_event_header))
 			break;
-		count_losses(record, losses);
+		count_record(ring, record, losses);
 		perf_writer_record(writer, record);
 		census_take_record(census, record);
 		tail += record.size;
 	}
 	__atomic_store_n(&ring->control->data_tail, head, __ATOMIC_RELEASE);
+}
+
+void ring_write_losses(struct ring *ring, uint64_t lost, struct perf_writer *writer,
+		       struct ring_losses *losses)
+{
+	if (lost <= ring->lost_records)
+		return;
+
+	struct sample_id stamp = {.sample_type =
+					  ring->plan->events[PLAN_TRACE_EVENT].attr.sample_type,
+				  .pid = -1,
+				  .tid = -1,
+				  .cpu = ring->cpu};
+	perf_write_lost(writer, &stamp, lost - ring->lost_records);
+	losses->lost_records += lost - ring->lost_records;
+	ring->lost_records = lost;
 }
 
 static uint64_t read_reference(const struct recording_ops *ops)
@@ -169,7 +277,7 @@ static struct written_trace advance(struct ring *ring, uint64_t gained, uint64_t
 	ring->position += gained;
 	struct written_trace trace = {
 		.offset = ring->position - size,
-		.reference = read_reference(ring->ops),
+		.reference = read_reference(ring->plan->ops),
 		.ring = ring->index,
 		.cpu = ring->cpu,
 		.tid = ring->tid,
@@ -184,9 +292,16 @@ struct written_trace ring_take_trace(struct ring *ring)
 	return advance(ring, load_head(&ring->control->aux_head) - ring->position, ring->aux_size);
 }
 
-void ring_release_trace(struct ring *ring)
+bool ring_release_trace(struct ring *ring, struct ring_losses *losses)
 {
-	__atomic_store_n(&ring->control->aux_tail, ring->position, __ATOMIC_RELEASE);
+	uint64_t used = ring->position - ring->control->aux_tail;
+	uint64_t grain = ring->plan->ops->stops_at_pages ? getpagesize() : 1;
+
+	/* If a driver overruns the ring all the same, it may not know. */
+	losses->truncations +=
+		used > ring->aux_size && !(ring->standing_flags & PERF_AUX_FLAG_TRUNCATED);
+	__atomic_store_n(&ring->control->aux_tail, ring->position & -grain, __ATOMIC_RELEASE);
+	return used >= ring->aux_size - 1;
 }
 
 /*

@@ -9,10 +9,17 @@
 #include "record/hardware/plan.h"
 #include "writer/perf_writer.h"
 
+/* An event that was opened too late for the file's header, and the id that it goes by there. */
+struct id_alias {
+	uint64_t id, known_id;
+	const struct perf_event_attr *attr;
+};
+
 struct ring {
 	/* As AUXTRACE records name it. A CPU's ring has the first thread that it traces, or -1. */
 	int32_t index, cpu, tid;
-	const struct recording_ops *ops;
+	const struct record_plan *plan;
+	/* NULL while its CPU has not been online. */
 	struct perf_event_mmap_page *control;
 	uint8_t *data, *aux;
 	uint64_t data_size, aux_size;
@@ -20,12 +27,21 @@ struct ring {
 	uint64_t position;
 	/* With `head_wraps`: a hash of the bytes before `position`, at the last snapshot. */
 	uint64_t fingerprint;
+	/* See perf_aux_news(). */
+	uint64_t standing_flags;
+	/* How many records the kernel has reported as lost. */
+	uint64_t lost_records;
+	VECTOR(struct id_alias) aliases;
 	/* The kernel has refused it for a reason that a smaller one may not meet. */
 	bool is_too_large;
 };
 
 struct ring_losses {
-	uint64_t truncations, lost_records;
+	uint64_t truncations, lost_records, throttles;
+	/* Records that say that a ring is full. There can be many for one truncation. */
+	uint64_t alarms;
+	/* No losses: the samples of other events, and the bytes of trace in them. */
+	uint64_t samples, sampled_trace;
 };
 
 /* The ring needs unmapping even if this fails. */
@@ -41,10 +57,15 @@ bool ring_timebase(const struct ring *ring, struct timebase *timebase);
 void ring_copy_records(struct ring *ring, struct perf_writer *writer, struct ring_losses *losses,
 		       struct census *census);
 
+/* Writes a LOST record for as many of the `lost` as the kernel has not reported. */
+void ring_write_losses(struct ring *ring, uint64_t lost, struct perf_writer *writer,
+		       struct ring_losses *losses);
+
 /* The trace that is new. It stays in place until ring_release_trace(). */
 struct written_trace ring_take_trace(struct ring *ring);
 
-void ring_release_trace(struct ring *ring);
+/* True if it had filled the ring. */
+bool ring_release_trace(struct ring *ring, struct ring_losses *losses);
 
 /* The newest of what an overwriting ring has gained. Its events must be disabled. */
 struct written_trace ring_take_snapshot(struct ring *ring, const struct record_plan *plan);
