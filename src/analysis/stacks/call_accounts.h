@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "analysis/stacks/call_tree.h"
+#include "analysis/stacks/call_figures.h"
 
 /* One thread's use of a function, or of a binary. */
 struct account {

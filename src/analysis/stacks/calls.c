@@ -488,13 +488,17 @@ struct hwt_error *calls_follow(struct calls *calls, struct session *session,
 	struct follower follower = {
 		.calls = calls,
 		.session = session,
-		.arrivals = {session->graph, PTHREAD_MUTEX_INITIALIZER, &calls->functions},
+		.arrivals = {.graph = session->graph,
+			     .lock = PTHREAD_MUTEX_INITIALIZER,
+			     .functions = &calls->functions},
 		.model = {.thread.watch_from = UINT64_MAX,
 			  .observer = observer,
 			  .arrivals = &follower.arrivals,
 			  .is_timed = calls_are_timed(session),
 			  .counts_system_calls = calls->clock == CLOCK_OF_SYSTEM_CALLS},
-		.excerpts = {session, &follower.arrivals, &follower.model},
+		.excerpts = {.session = session,
+			     .arrivals = &follower.arrivals,
+			     .model = &follower.model},
 	};
 	struct stream_merge *merge = &follower.merge;
 	struct hwt_error *error =
