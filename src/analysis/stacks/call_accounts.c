@@ -1,7 +1,5 @@
 #include "analysis/stacks/call_accounts.h"
 
-#include "analysis/stacks/call_sums.h"
-
 /* The slots of a frame's notes. */
 enum {
 	NOTE_ACCOUNT,
@@ -261,7 +259,8 @@ static ALWAYS_INLINE bool is_among_slowest(const struct function_figures *functi
 	       duration > function->slowest[SLOWEST_CALLS - 1].duration;
 }
 
-static void keep_slow_call(struct function_figures *function, struct slow_call call)
+static void keep_slow_call(struct builder *builder, struct function_figures *function,
+			   struct slow_call call)
 {
 	function->slowest_count += function->slowest_count < SLOWEST_CALLS;
 
@@ -269,6 +268,11 @@ static void keep_slow_call(struct function_figures *function, struct slow_call c
 	for (; place && function->slowest[place - 1].duration < call.duration; place--)
 		function->slowest[place] = function->slowest[place - 1];
 	function->slowest[place] = call;
+
+	size_t id = function->function->id;
+	if (function->slowest_count == SLOWEST_CALLS &&
+	    vector_extend_to(&builder->slow_bounds, id + 1))
+		builder->slow_bounds.items[id] = function->slowest[SLOWEST_CALLS - 1].duration + 1;
 }
 
 static NEVER_INLINE void count_duration(struct builder *builder, const struct call_thread *thread,
@@ -280,8 +284,9 @@ static NEVER_INLINE void count_duration(struct builder *builder, const struct ca
 	if (unlikely(!durations_add(&function->durations, duration, 1, &builder->tree->arena)))
 		builder->observer.failed = true;
 	if (unlikely(is_among_slowest(function, duration)))
-		keep_slow_call(function, (struct slow_call){duration, thread, window,
-							    thread->now.instructions});
+		keep_slow_call(
+			builder, function,
+			(struct slow_call){duration, thread, window, thread->now.instructions});
 }
 
 static bool is_unfinished(const struct frame *frame, enum call_end end)
@@ -421,8 +426,8 @@ static struct call_observer *make_digest(const struct call_observer *observer)
 {
 	const struct builder *builder = (const struct builder *)observer;
 
-	return call_sums_new(observer->digest_ops, builder->counts_instructions,
-			     builder->max_depth);
+	return call_sums_new(observer->digest_ops, builder->counts_instructions, builder->max_depth,
+			     &builder->slow_bounds);
 }
 
 /* Only what no open frame is around adds to a total. */
@@ -475,7 +480,7 @@ static void join_durations(struct builder *builder, const struct call_thread *th
 
 		if (is_among_slowest(function, call->duration))
 			keep_slow_call(
-				function,
+				builder, function,
 				(struct slow_call){call->duration, thread, window,
 						   call->ended_at + seam.offset.instructions});
 	}
@@ -558,6 +563,7 @@ void builder_init(struct builder *builder, struct call_tree *tree, const struct 
 void builder_free(struct builder *builder)
 {
 	vector_free(&builder->recent);
+	vector_free(&builder->slow_bounds);
 	table_free(&builder->function_accounts);
 	table_free(&builder->binary_accounts);
 	table_free(&builder->binaries);

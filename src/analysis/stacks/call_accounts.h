@@ -5,6 +5,7 @@
 #pragma once
 
 #include "analysis/stacks/call_figures.h"
+#include "analysis/stacks/call_sums.h"
 
 /* One thread's use of a function, or of a binary. */
 struct account {
@@ -47,6 +48,7 @@ struct builder {
 	size_t max_depth;
 	/* By the function's id: the account that was last used, or NULL. */
 	VECTOR(struct account *) recent;
+	slow_bounds_t slow_bounds;
 	struct table function_accounts, binary_accounts, binaries;
 };
 

@@ -24,6 +24,7 @@ static struct sum_places list_ends(const struct call_sums *sums)
 static bool add_function(struct call_sums *sums, const struct function *function)
 {
 	uint32_t place = sums->functions.count, binary = sums->current.first.binaries;
+	uint64_t bound = function->id < sums->bounds.count ? sums->bounds.items[function->id] : 0;
 
 	while (binary < sums->binaries.count &&
 	       sums->binaries.items[binary].image != function->image)
@@ -31,8 +32,9 @@ static bool add_function(struct call_sums *sums, const struct function *function
 	if ((binary == sums->binaries.count &&
 	     !vector_push(&sums->binaries,
 			  (struct binary_sum){.image = function->image, .function = place})) ||
-	    !vector_push(&sums->functions,
-			 (struct function_sum){.function = function, .binary = binary}) ||
+	    !vector_push(&sums->functions, (struct function_sum){.function = function,
+								 .binary = binary,
+								 .bound = bound}) ||
 	    (function->id >= sums->places.count &&
 	     !vector_extend_to(&sums->places, function->id + (size_t)1)))
 		return false;
@@ -102,12 +104,10 @@ static NEVER_INLINE void add_candidate(struct call_sums *sums, const struct call
 {
 	struct function_sum *sum = sum_of(sums, frame);
 
-	sum->slowest_count += sum->slowest_count < SLOWEST_CALLS;
-
-	size_t rank = sum->slowest_count - 1;
-	for (; rank && sum->slowest[rank - 1] < duration; rank--)
-		sum->slowest[rank] = sum->slowest[rank - 1];
-	sum->slowest[rank] = duration;
+	/* The bound rises with each few, as so many calls before any later one were no quicker. */
+	sum->quickest = sum->candidates % SLOWEST_CALLS ? MIN(sum->quickest, duration) : duration;
+	if (++sum->candidates % SLOWEST_CALLS == 0)
+		sum->bound = sum->quickest + 1;
 	sums->observer.failed |= !vector_push(
 		&sums->candidates,
 		(struct slow_candidate){frame->notes[NOTE_PLACE], duration, frame->window_start,
@@ -136,8 +136,7 @@ static NEVER_INLINE void count_duration(struct call_sums *sums, const struct cal
 {
 	struct function_sum *sum = sum_of(sums, frame);
 
-	if (unlikely(sum->slowest_count < SLOWEST_CALLS ||
-		     duration > sum->slowest[SLOWEST_CALLS - 1]))
+	if (unlikely(duration >= sum->bound))
 		add_candidate(sums, thread, frame, duration);
 	tally(sums, frame->notes[NOTE_PLACE], duration);
 }
@@ -163,7 +162,7 @@ static void leave(struct call_observer *digest, struct call_thread *thread, stru
 		return;
 
 	uint64_t duration = spent.ns + (sums->counts_instructions ? spent.instructions : 0);
-	if (!duration && likely(sum->slowest_count == SLOWEST_CALLS))
+	if (!duration && likely(sum->bound))
 		sum->zeros++;
 	else
 		count_duration(sums, thread, frame, duration);
@@ -207,7 +206,7 @@ static void leave_path(struct call_observer *digest, struct call_thread *thread,
 }
 
 struct call_observer *call_sums_new(const struct digest_ops *ops, bool counts_instructions,
-				    size_t max_depth)
+				    size_t max_depth, const slow_bounds_t *bounds)
 {
 	struct call_sums *sums = calloc(1, sizeof(*sums));
 	if (!sums)
@@ -218,6 +217,7 @@ struct call_observer *call_sums_new(const struct digest_ops *ops, bool counts_in
 						.digest_ops = ops};
 	sums->counts_instructions = counts_instructions;
 	sums->max_depth = max_depth;
+	sums->true_bounds = bounds;
 	return &sums->observer;
 }
 
@@ -255,6 +255,9 @@ void call_sums_clear(struct call_observer *digest)
 	sums->tallies.count = sums->candidates.count = 0;
 	arena_free(&sums->nodes.arena);
 	sums->nodes = (struct call_nodes){0};
+	if (sums->true_bounds->count && vector_extend_to(&sums->bounds, sums->true_bounds->count))
+		memcpy(sums->bounds.items, sums->true_bounds->items,
+		       sums->bounds.count * sizeof(uint64_t));
 }
 
 void call_sums_free(struct call_observer *digest)
@@ -267,6 +270,7 @@ void call_sums_free(struct call_observer *digest)
 	vector_free(&sums->tallies);
 	vector_free(&sums->candidates);
 	vector_free(&sums->places);
+	vector_free(&sums->bounds);
 	arena_free(&sums->nodes.arena);
 	free(sums);
 }

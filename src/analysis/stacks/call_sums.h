@@ -18,9 +18,10 @@ struct function_sum {
 	struct clocks self, total;
 
 	uint32_t open, binary;
-	/* The longest durations so far, the longest first. */
-	uint32_t slowest_count;
-	uint64_t slowest[SLOWEST_CALLS];
+	/* The least duration of a candidate, how many there have been, and the least of the last
+	 * few. */
+	uint32_t candidates;
+	uint64_t bound, quickest;
 };
 
 struct binary_sum {
@@ -56,6 +57,9 @@ struct excerpt_sums {
 	struct call_node *root;
 };
 
+/* By a function's id: the least duration that can still be among its slowest. It never falls. */
+typedef VECTOR(uint64_t) slow_bounds_t;
+
 enum {
 	RECENT_TALLY_BITS = 11
 };
@@ -76,6 +80,9 @@ struct call_sums {
 	size_t max_depth;
 	struct call_nodes nodes;
 	struct call_node *node;
+	/* The reader's, and a copy from when the digest was cleared. */
+	const slow_bounds_t *true_bounds;
+	slow_bounds_t bounds;
 	/* Where a function's sum, by its id, and a tally, by a hash, were last put. */
 	VECTOR(uint32_t) places;
 	uint32_t recent_tallies[1 << RECENT_TALLY_BITS];
@@ -83,7 +90,7 @@ struct call_sums {
 
 /* A call's duration is its time, plus its instructions if they count. NULL without memory. */
 struct call_observer *call_sums_new(const struct digest_ops *ops, bool counts_instructions,
-				    size_t max_depth);
+				    size_t max_depth, const slow_bounds_t *bounds);
 
 /* For struct digest_ops. */
 void call_sums_begin(struct call_observer *digest, struct call_thread *thread);

@@ -24,7 +24,7 @@ struct excerpts {
 
 	VECTOR(struct excerpt_job *) jobs;
 	struct excerpt_job *spare;
-	size_t live_streams;
+	size_t live_streams, jobs_added;
 };
 
 /* A cursor whose flow is read ahead and given to jobs. */
