@@ -40,15 +40,6 @@ static const struct cli_option inject_options[] = {
 	{0},
 };
 
-static void warn_of_lost_events(const struct recording *recording)
-{
-	vector_for_each(event, &recording->events)
-		if (inject_loses_event(event))
-			fprintf(stderr,
-				"hwtrace: warning: the samples of the tracepoint %s are left out\n",
-				event->name);
-}
-
 static struct hwt_error *inject(struct input *input, const struct inject_arguments *arguments)
 {
 	const struct inject_options *options = &arguments->options;
@@ -60,11 +51,7 @@ static struct hwt_error *inject(struct input *input, const struct inject_argumen
 	struct hwt_error *error = input_check_output(input, options->path);
 	if (!error)
 		error = input_open_session(input, &decode);
-	if (error)
-		return error;
-	if (!options->strip)
-		warn_of_lost_events(input->recording);
-	return inject_write(&input->session, options);
+	return error ? error : inject_write(&input->session, options);
 }
 
 static struct hwt_error *run(int argc, char **argv, const struct global_options *global)

@@ -155,7 +155,7 @@ static const struct cli_option script_options[] = {
 	 "  T  take Arm's timestamps for the kernel's clock",
 	 take_itrace, 0},
 	{"fields", 'F', "FIELD,...",
-	 "comm pid tid cpu misc time period event flags synth\n"
+	 "comm pid tid cpu misc time period event flags synth trace\n"
 	 "ip addr sym symoff dso dsoff callindent ipc\n"
 	 "insn insnlen disasm srcline srccode brstack\n"
 	 "brstack{sym,off,insn,insnlen,disasm}\n"

@@ -17,7 +17,7 @@ from kit.opencsd import OpenCsd
 from kit.script import Script
 from kit.snapshot import Snapshot
 from kit.tools import (ROOT, Result, Tool, build_peer, example_path, hwtrace_path,
-                       reference_perf_path)
+                       reference_perf_path, tracepoint_perf_path)
 
 
 def pytest_configure(config):
@@ -75,6 +75,15 @@ def perf612(home, request):
     path = reference_perf_path()
     if not path:
         pytest.skip(f"{request.node.name} needs perf 6.12: set HWTRACE_PERF")
+    return Tool(path, home)
+
+
+@pytest.fixture
+def system_perf(home):
+    """For tracepoints. Its columns can differ from those of perf 6.12."""
+    path = tracepoint_perf_path()
+    if not path:
+        pytest.skip("needs the system's perf, for tracepoints")
     return Tool(path, home)
 
 

@@ -13,6 +13,9 @@ struct event {
 	struct perf_event_attr attr;
 	/* As `perf script` prints it. Never NULL. */
 	const char *name;
+	/* Of a tracepoint: the text of its format file in tracefs, if the file has that. */
+	struct bytes format;
+	const char *system;
 	/* For sched:sched_switch, where its raw data holds next_pid. 0 for any other event. */
 	uint32_t next_pid_offset;
 	/* By which records refer to it, 64 bits each. */

@@ -1,7 +1,7 @@
 #include "perf/inject.h"
 
 #include "input/perf/deferred_chains.h"
-#include "input/perf/format.h"
+#include "input/perf/file.h"
 #include "perf/sample_raw.h"
 #include "perf/sequence.h"
 #include "perf/synthesized.h"
@@ -32,18 +32,12 @@ struct injector {
 	struct hwt_error *error;
 };
 
-/* A reader needs a tracepoint's format, from a section that we do not write. */
-bool inject_loses_event(const struct event *event)
-{
-	return event->attr.type == PERF_TYPE_TRACEPOINT;
-}
-
 static bool has_own_samples(const struct event *event, const struct recording *recording)
 {
 	const struct perf_event_attr *attr = &event->attr;
 	bool is_dummy = attr->type == PERF_TYPE_SOFTWARE && attr->config == PERF_COUNT_SW_DUMMY;
 
-	return event != recording->trace_event && !is_dummy && !inject_loses_event(event);
+	return event != recording->trace_event && !is_dummy;
 }
 
 static uint64_t first_free_id(const struct recording *recording)
@@ -302,6 +296,16 @@ static void take_record(struct sink *sink, moment_t index)
 		copy_sideband(injector, &record);
 }
 
+/* Readers need the formats of the tracepoints that are kept. */
+static struct bytes tracing_data(const struct injector *injector)
+{
+	vector_for_each(event, &injector->events)
+		if (event->attr.type == PERF_TYPE_TRACEPOINT)
+			return injector->session->recording->perf_file
+				->features[FEATURE_TRACING_DATA];
+	return (struct bytes){0};
+}
+
 static struct hwt_error *open_writer(struct injector *injector, const char *path)
 {
 	const struct recording *recording = injector->session->recording;
@@ -309,6 +313,7 @@ static struct hwt_error *open_writer(struct injector *injector, const char *path
 		.path = path,
 		.events = injector->events.items,
 		.event_count = injector->events.count,
+		.tracing_data = tracing_data(injector),
 		.architecture = recording->origin.architecture,
 		.cpu_description = recording->origin.cpu_description,
 		.cpu_id = recording->origin.cpu_id,

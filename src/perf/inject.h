@@ -17,6 +17,3 @@ struct inject_options {
 /* The file appears whole or not at all. */
 MUST_CHECK struct hwt_error *inject_write(struct session *session,
 					  const struct inject_options *options);
-
-/* Whether there are samples of this event that only `strip` should lose, and that are lost. */
-bool inject_loses_event(const struct event *event);

@@ -21,6 +21,13 @@ CAPABILITIES, TIME_SHIFT = 40, 50
 DATA_HEAD, DATA_TAIL, AUX_HEAD, AUX_TAIL, AUX_OFFSET, AUX_SIZE = 1024, 1032, 1056, 1064, 1072, 1080
 CAP_USER_TIME_ZERO = 1 << 4
 TRUNCATED, OVERWRITE = 1, 2
+SOFTWARE, READ_FORMAT_LOST = 1, 1 << 4
+_MEMBERS = """type config sample_period sample_type read_format flags bp_type config1 config2
+    branch_sample_type aux_watermark sample_max_stack aux_sample_size aux_action"""
+_FLAGS = {"disabled": 0, "inherit": 1, "pinned": 2, "exclusive": 3, "exclude_user": 4,
+          "exclude_kernel": 5, "exclude_hv": 6, "exclude_idle": 7, "freq": 10, "enable_on_exec": 12,
+          "exclude_host": 19, "exclude_guest": 20, "context_switch": 26, "ksymbol": 29,
+          "aux_output": 31, "text_poke": 33}
 
 
 def build_stand_in(folder: Path) -> Path:
@@ -72,13 +79,25 @@ class Ring:
         self._store(PAGE, self.data_size, self[DATA_HEAD], record)
         self[DATA_HEAD] += len(record)
 
-    def has_room(self, size: int) -> bool:
-        return self.overwrites or self.written + size - self[AUX_TAIL] < self.aux_size
+    def has_room(self, size: int, *, stops_at_pages: bool) -> bool:
+        room = self.aux_size - (self.written - self[AUX_TAIL]) - 1
+        # Here Intel PT's driver takes the page before for its stop, which is a lap ahead.
+        if stops_at_pages and PAGE - self.written % PAGE <= room < PAGE:
+            room = self.aux_size - self.written % PAGE
+        return self.overwrites or size <= room
 
     def add_trace(self, trace: bytes, *, counts_laps: bool) -> None:
         self._store(PAGE + self.data_size, self.aux_size, self.written, trace)
         self.written += len(trace)
         self[AUX_HEAD] = self.written if counts_laps else self.written % self.aux_size
+
+
+def parse_attr(attr: bytes) -> dict[str, int]:
+    """The members of a perf_event_attr, and each of its flags, by name."""
+    members = dict(zip(_MEMBERS.split(), struct.unpack_from("<I4x5Q4xI3Q24xIH2x2I", attr)))
+    flags = members.pop("flags")
+    return members | {name: flags >> bit & 1 for name, bit in _FLAGS.items()} | {
+        "precise_ip": flags >> 15 & 3}
 
 
 @dataclass
@@ -93,6 +112,11 @@ class OpenEvent:
     cpu: int
     wakeups: int
     watermark: int
+    attr: dict[str, int]
+    # The id of its group's first event, or 0.
+    leader: int
+    # Its CPU has been offline, and it follows no task.
+    is_dead: bool = False
     is_open: bool = True
     locked: int = 0
     ring: Ring | None = None
@@ -120,6 +144,7 @@ class Kernel:
         self.lockable = lockable
         self.events: list[OpenEvent] = []
         self.time = 1000
+        self._offline: set[int] = set()
         self._held = False
         self._socket, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._socket.settimeout(PATIENCE)
@@ -136,18 +161,26 @@ class Kernel:
     @property
     def traces(self) -> list[OpenEvent]:
         return [event for event in self.events
-                if event.is_open and event.type in (sysfs.PT_TYPE, sysfs.ETM_TYPE)]
+                if event.is_open and not event.is_dead
+                and event.type in (sysfs.PT_TYPE, sysfs.ETM_TYPE)]
 
-    def _open(self, kind: int, config: int, sample_type: int, disabled: int, on_exec: int,
-              tid: int, cpu: int, ksymbol: int, text_poke: int, watermark: int) -> str:
-        if (ksymbol and self.release < (5, 1)) or (text_poke and self.release < (5, 9)):
+    def _open(self, attr: dict[str, int], tid: int, cpu: int, leader: int) -> str:
+        needs = {(5, 1): attr["ksymbol"], (5, 9): attr["text_poke"], (6, 13): attr["aux_action"],
+                 (6, 0): attr["read_format"] & READ_FORMAT_LOST}
+        if any(is_set and self.release < since for since, is_set in needs.items()):
             return str(-errno.EINVAL)
+        if attr["aux_action"] & 1 and attr["type"] == SOFTWARE or attr["precise_ip"] > 2:
+            return str(-errno.EOPNOTSUPP)
+        if tid < 0 and cpu in self._offline:
+            return str(-errno.ENODEV)
         number = len(self.events) + 1
         fifo = self.folder / f"event{number}"
         fifo.unlink(missing_ok=True)
         os.mkfifo(fifo)
-        self.events.append(OpenEvent(number, kind, config, sample_type, not disabled, bool(on_exec),
-                                     tid, cpu, os.open(fifo, os.O_RDWR), watermark))
+        self.events.append(OpenEvent(
+            number, attr["type"], attr["config"], attr["sample_type"], not attr["disabled"],
+            bool(attr["enable_on_exec"]), tid, cpu, os.open(fifo, os.O_RDWR), attr["aux_watermark"],
+            attr, leader))
         return f"{number} {fifo}"
 
     def _map(self, event: OpenEvent, size: int, offset: int, writable: int) -> str:
@@ -174,7 +207,7 @@ class Kernel:
         if call in self.failures:
             return str(-self.failures[call])
         if call == "open":
-            return self._open(*map(int, words))
+            return self._open(parse_attr(bytes.fromhex(words[0])), *map(int, words[1:]))
         event = self.events[int(words[0]) - 1]
         if call == "map":
             return self._map(event, *map(int, words[1:]))
@@ -227,7 +260,7 @@ class Kernel:
         assert ring
         if not event.enabled or event.stalled:
             return False
-        event.stalled = not ring.has_room(len(data))
+        event.stalled = not ring.has_room(len(data), stops_at_pages=event.type == sysfs.PT_TYPE)
         data = b"" if event.stalled else data
         start = ring.written
         ring.add_trace(data, counts_laps=not ring.overwrites or event.type == sysfs.ETM_TYPE)
@@ -237,6 +270,20 @@ class Kernel:
                     time=self.time)
         self.send(builder, index)
         return not event.stalled
+
+    def unplug(self, cpu: int) -> None:
+        """Takes a CPU offline. Which CPUs sysfs lists is left to the caller."""
+        self._offline.add(cpu)
+        for event in self.events:
+            event.is_dead |= event.cpu == cpu and event.tid < 0
+
+    def plug(self, cpu: int) -> None:
+        self._offline.discard(cpu)
+        # The old folder is kept, so that the new one has another inode, as in sysfs.
+        folder = self.folder / f"devices/system/cpu/cpu{cpu}/topology"
+        if folder.exists():
+            folder.rename(folder.with_name(f"was{folder.stat().st_ino}"))
+        folder.mkdir(parents=True)
 
     def lose_records(self, count: int) -> None:
         builder = self.records()

@@ -77,6 +77,7 @@ class Sample(IntFlag):
     CPU = 1 << 7
     PERIOD = 1 << 8
     STREAM_ID = 1 << 9
+    BRANCH_STACK = 1 << 11
     REGS_USER = 1 << 12
     IDENTIFIER = 1 << 16
     REGS_INTR = 1 << 18

@@ -84,13 +84,14 @@ __attribute__((format(printf, 2, 3))) static long ask(int open_flags, const char
 	return fd;
 }
 
-static long open_event(struct perf_event_attr *attr, int pid, int cpu)
+static long open_event(struct perf_event_attr *attr, int pid, int cpu, int leader)
 {
+	char bytes[2 * PERF_ATTR_SIZE_VER7 + 1];
+
+	for (size_t i = 0; i < PERF_ATTR_SIZE_VER7; i++)
+		snprintf(bytes + 2 * i, sizeof("00"), "%02x", ((const unsigned char *)attr)[i]);
 	if (kernel >= 0)
-		return ask(O_RDONLY | O_NONBLOCK, "open %u %llu %llu %d %d %d %d %d %d %u\n",
-			   attr->type, attr->config, attr->sample_type, attr->disabled,
-			   attr->enable_on_exec, pid, cpu, attr->ksymbol, attr->text_poke,
-			   attr->aux_watermark);
+		return ask(O_RDONLY | O_NONBLOCK, "open %s %d %d %ld\n", bytes, pid, cpu, id_of(leader));
 	struct perf_event_attr dummy = *attr;
 	dummy.size = sizeof(dummy);
 	dummy.type = PERF_TYPE_SOFTWARE;
@@ -111,7 +112,7 @@ long syscall(long number, ...)
 		rest[i] = va_arg(list, long);
 	va_end(list);
 	if (number == SYS_perf_event_open && first)
-		return open_event(first, (int)rest[0], (int)rest[1]);
+		return open_event(first, (int)rest[0], (int)rest[1], (int)rest[2]);
 	return REAL(syscall)(number, first, rest[0], rest[1], rest[2], rest[3], rest[4]);
 }
 

@@ -106,3 +106,9 @@ def refusal(hwtrace: Tool, *arguments: object) -> str:
     result = hwtrace.run(*arguments)
     assert result.status in (1, 2) and len(result.stderr.splitlines()) == 1, result.stderr
     return result.stderr
+
+
+def tracepoint_perf_path() -> Path | None:
+    """The system's perf, as ours is built without libtraceevent."""
+    found = shutil.which("perf")
+    return Path(found) if found else None

@@ -59,6 +59,9 @@ struct perf_file {
 	size_t gathered_size;
 	/* By enum perf_feature. Empty where the file has none. */
 	struct bytes features[FEATURE_COUNT];
+	/* From the tracing data: the strings that tracepoints can point to, a line each. */
+	struct bytes kernel_strings;
+	uint8_t size_of_long;
 	/* The body of TIME_CONV. */
 	struct bytes time_conversion;
 	/* Whether the header says that there are data.N files. */

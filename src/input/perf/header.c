@@ -12,7 +12,8 @@
 /* The tracing data of a perf.data: the kernel's descriptions of the tracepoints recorded. */
 
 struct tracepoint {
-	const char *name;
+	const char *name, *system;
+	struct bytes format;
 	uint32_t next_pid_offset;
 };
 
@@ -49,6 +50,8 @@ static bool add_tracepoint(struct recording *recording, struct table *by_id, con
 	struct tracepoint *tracepoint = arena_alloc(&recording->arena, sizeof(*tracepoint));
 	if (!tracepoint)
 		return false;
+	tracepoint->system = system;
+	tracepoint->format = format;
 	tracepoint->name = opening_format(recording, "%.255s:%.*s", system,
 					  (int)MIN(name.size, 255), (const char *)name.data);
 	if (!tracepoint->name)
@@ -69,11 +72,14 @@ static bool read_system(struct recording *recording, struct table *by_id, const 
 	return true;
 }
 
-static void skip_preamble(struct reader *reader)
+static void read_preamble(struct perf_file *file, struct reader *reader)
 {
 	/* The magic and the version; then the byte order, and the sizes of a long and a page. */
 	read_string(reader);
-	read_bytes(reader, 6);
+	read_u8(reader);
+	file->size_of_long =
+		read_u8(reader) == sizeof(uint32_t) ? sizeof(uint32_t) : sizeof(uint64_t);
+	read_u32(reader);
 	/* The named descriptions of ftrace's page header and event header. */
 	for (int i = 0; i < 2; i++) {
 		read_string(reader);
@@ -87,6 +93,8 @@ static void describe_events(struct recording *recording, const struct table *by_
 		const struct tracepoint *tracepoint = table_get(by_id, event->attr.config, 0);
 		if (event->attr.type != PERF_TYPE_TRACEPOINT || !tracepoint)
 			continue;
+		event->system = tracepoint->system;
+		event->format = tracepoint->format;
 		event->next_pid_offset = tracepoint->next_pid_offset;
 		if (!event->name)
 			event->name = tracepoint->name;
@@ -94,16 +102,19 @@ static void describe_events(struct recording *recording, const struct table *by_
 }
 
 /*
- * Names the tracepoint events that have no name, and finds next_pid in sched:sched_switch.
- * Damage sets the reader's `overrun`.
+ * Gives the tracepoint events their formats and any missing names, and finds next_pid in
+ * sched:sched_switch. Damage sets the reader's `overrun`.
  */
 static struct hwt_error *tracepoints_read(struct recording *recording, struct reader *reader)
 {
-	skip_preamble(reader);
+	read_preamble(recording->perf_file, reader);
 	struct table by_id = {0};
 	bool enough_memory = read_system(recording, &by_id, "ftrace", reader);
 	for (uint32_t count = read_u32(reader); count && enough_memory && !reader->overrun; count--)
 		enough_memory = read_system(recording, &by_id, read_string(reader), reader);
+	/* The kernel's symbols, which perf has long left out. */
+	read_bytes(reader, read_u32(reader));
+	recording->perf_file->kernel_strings = read_bytes(reader, read_u32(reader));
 	describe_events(recording, &by_id);
 	table_free(&by_id);
 	return enough_memory ? NULL : error_no_memory();

@@ -7,14 +7,14 @@
 
 /* In the order of their bits in enum field. */
 static const char *const field_names[] = {
-	"comm",		"pid",	      "tid",	     "cpu",
-	"time",		"period",     "event",	     "ip",
-	"addr",		"sym",	      "symoff",	     "dso",
-	"synth",	"flags",      "dsoff",	     "misc",
-	"callindent",	"insn",	      "insnlen",     "disasm",
-	"srcline",	"srccode",    "ipc",	     "brstack",
-	"brstacksym",	"brstackoff", "brstackinsn", "brstackinsnlen",
-	"brstackdisasm"};
+	"comm",		 "pid",	       "tid",	      "cpu",
+	"time",		 "period",     "event",	      "ip",
+	"addr",		 "sym",	       "symoff",      "dso",
+	"synth",	 "flags",      "dsoff",	      "misc",
+	"callindent",	 "insn",       "insnlen",     "disasm",
+	"srcline",	 "srccode",    "ipc",	      "brstack",
+	"brstacksym",	 "brstackoff", "brstackinsn", "brstackinsnlen",
+	"brstackdisasm", "trace"};
 
 static const char *const class_names[CLASS_COUNT] = {
 	[PERF_TYPE_HARDWARE] = "hw",	  [PERF_TYPE_SOFTWARE] = "sw",
@@ -30,7 +30,7 @@ struct fields fields_default(void)
 
 	for (size_t i = 0; i < CLASS_COUNT; i++)
 		fields.classes[i].shown = header | FIELD_PERIOD | place;
-	fields.classes[PERF_TYPE_TRACEPOINT].shown = header;
+	fields.classes[PERF_TYPE_TRACEPOINT].shown = header | FIELD_TRACE;
 	fields.classes[PERF_TYPE_RAW].shown |= FIELD_ADDR;
 	fields.classes[CLASS_SYNTH].shown = header | FIELD_SYNTH | place;
 	return fields;
@@ -124,10 +124,16 @@ struct hwt_error *fields_parse(const char *argument, struct fields *fields)
 	if (error)
 		return error;
 
+	if (colon && class != PERF_TYPE_TRACEPOINT && (edit.add | edit.remove) & FIELD_TRACE)
+		return error_new(HWT_ERROR_USAGE, "only tracepoints have the field trace");
+
 	edit.is_for_one_class = colon;
+	struct edit for_others = edit;
+	for_others.add &= ~FIELD_TRACE;
+	for_others.remove &= ~FIELD_TRACE;
 	for (int i = 0; i < CLASS_COUNT; i++)
 		if (!colon || class == i)
-			apply(&fields->classes[i], &edit);
+			apply(&fields->classes[i], i == PERF_TYPE_TRACEPOINT ? &edit : &for_others);
 	fields->flags = (fields->flags || edit.add & FIELD_FLAGS) && !(edit.remove & FIELD_FLAGS);
 	return NULL;
 }

@@ -41,11 +41,14 @@ enum field {
 	FIELD_BRSTACKINSN = 1 << 26,
 	FIELD_BRSTACKINSNLEN = 1 << 27,
 	FIELD_BRSTACKDISASM = 1 << 28,
+	/* Only tracepoints have it. */
+	FIELD_TRACE = 1 << 29,
 	/* No field of its own: dso has a fixed width. */
-	FIELD_PADDED_DSO = 1 << 29,
-	/* Nor this: names are for a terminal. */
-	FIELD_PLAIN_NAMES = 1 << 30,
+	FIELD_PADDED_DSO = 1 << 30,
 };
+
+/* Nor this: names are for a terminal. It is too large for an enum. */
+#define FIELD_PLAIN_NAMES (1U << 31)
 
 enum {
 	INSTRUCTION_FIELDS = FIELD_INSN | FIELD_INSNLEN | FIELD_DISASM,

@@ -232,6 +232,12 @@ static void print_other_fields(struct printer *printer, const struct line *line)
 {
 	uint32_t fields = line->layout->fields;
 
+	if (fields & FIELD_TRACE && printer->tracepoints) {
+		size_t start = printer->out.size;
+		tracepoint_printer_put(printer->tracepoints, line->record,
+				       line->sample->context->task.space, &printer->out);
+		line_end_name(&printer->out, fields, start);
+	}
 	if (fields & FIELD_SYNTH)
 		put_payload(&printer->out, line, printer->session->recording);
 	if (fields & FIELD_ADDR)

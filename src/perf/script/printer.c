@@ -27,6 +27,7 @@ void printer_free(struct printer *printer)
 	table_free(&printer->last_shown);
 	table_free(&printer->graph_states);
 	source_files_free(&printer->files);
+	tracepoint_printer_free(printer->tracepoints);
 	lines_free(&printer->lines);
 	arena_free(&printer->arena);
 }

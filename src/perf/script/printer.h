@@ -16,6 +16,7 @@
 #include "image/dwarf/source_files.h"
 #include "perf/script/layouts.h"
 #include "perf/script/text_cache.h"
+#include "perf/script/tracepoints.h"
 
 enum {
 	/* How far branches.c may read past the end of a text, as it copies fixed amounts. */
@@ -83,6 +84,7 @@ struct printer {
 	struct text scratch;
 
 	/* Only the reader's printer uses the rest. */
+	struct tracepoint_printer *tracepoints;
 	struct lines lines;
 	struct source_files files;
 	/* By thread: the source line that it showed last, and its struct graph_state. */

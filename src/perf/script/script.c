@@ -26,6 +26,9 @@ struct script {
 	moment_t next_record;
 	/* The call chain of the current recorded sample, if it had deferred frames to join. */
 	struct text call_chain;
+	/* By id and thread: the counts that samples have read, up to this record. */
+	struct table counts;
+	moment_t next_to_count;
 };
 
 static void write_all(struct script *script)
@@ -354,6 +357,49 @@ static void take_fault(struct sink *sink, const struct fault_report *report)
 	end_lines(script);
 }
 
+/* What a count has gained since it was last read. Each thread has its own of an inherited event. */
+static uint64_t take_gain(struct script *script, const struct record *record,
+			  struct counter_reading reading)
+{
+	uint64_t *last =
+		printer_entry(&script->printer, &script->counts, reading.id,
+			      record->event->attr.inherit ? record->tid : 0, sizeof(*last));
+	if (!last)
+		return 0;
+	uint64_t gain = reading.value - *last;
+	*last = reading.value;
+	return gain;
+}
+
+/* A sample that has read counts is shown once for each that has gained, with that as its period. */
+static void take_counts(struct script *script, const struct record *record, moment_t index,
+			moment_t moment)
+{
+	const struct recording *recording = script->printer.session->recording;
+	struct record other;
+
+	/* Those outside --time have not come by. */
+	for (;
+	     recording_find(recording, 1U << PERF_RECORD_SAMPLE, &script->next_to_count, &other) &&
+	     script->next_to_count < index;
+	     script->next_to_count++)
+		for (size_t i = 0; i < other.sample.counter_count; i++)
+			take_gain(script, &other, record_counter(recording, &other, i));
+	script->next_to_count = index + 1;
+
+	for (size_t i = 0; i < record->sample.counter_count; i++) {
+		struct counter_reading reading = record_counter(recording, record, i);
+		other = *record;
+		other.event = reading.event;
+		other.id = reading.id;
+		other.sample.period = take_gain(script, record, reading);
+		if (reading.event != record->event)
+			other.sample.raw = (struct bytes){0};
+		if (other.event && other.sample.period)
+			take_recorded(&script->sink, &other, moment);
+	}
+}
+
 static void take_record(struct sink *sink, moment_t index)
 {
 	struct script *script = (struct script *)sink;
@@ -371,7 +417,9 @@ static void take_record(struct sink *sink, moment_t index)
 	/* An exec can lie between a sample and its frames, which are then the new program's. */
 	moment_t moment = deferred_chains_join(recording, &record, index, &script->call_chain);
 	printer->out.failed |= script->call_chain.failed;
-	if (record.event)
+	if (record.event && record.event->attr.sample_type & PERF_SAMPLE_READ)
+		take_counts(script, &record, index, moment);
+	else if (record.event)
 		take_recorded(sink, &record, moment);
 }
 
@@ -381,10 +429,22 @@ static void script_free(struct script *script)
 	dlfilter_close(script->plugin);
 	printer_free(&script->printer);
 	text_free(&script->call_chain);
+	table_free(&script->counts);
 	line_layouts_free(&script->shared.layouts);
 	text_cache_free(&script->shared.cache);
 	disassembler_free(&script->shared.disassembler);
 	pthread_mutex_destroy(&script->shared.disassembler_lock);
+}
+
+static bool shows_tracepoints(const struct script *script)
+{
+	const struct recording *recording = script->printer.session->recording;
+
+	for (size_t i = 0; i < recording->events.count; i++)
+		if (recording->events.items[i].format.size &&
+		    script->shared.layouts.recorded[i].fields & FIELD_TRACE)
+			return true;
+	return false;
 }
 
 struct hwt_error *script_print(struct session *session, const struct script_options *options,
@@ -413,6 +473,9 @@ struct hwt_error *script_print(struct session *session, const struct script_opti
 	script.sink.tracks_stacks =
 		options->graph_functions ||
 		(options->fields.classes[PERF_TYPE_HARDWARE].shown & FIELD_CALLINDENT);
+	if (!error && shows_tracepoints(&script))
+		error = tracepoint_printer_open(session->recording, session->history,
+						&script.printer.tracepoints);
 	if (!error && options->plugin.path) {
 		error = dlfilter_open(&options->plugin, session, &script.plugin);
 		script.sink.time_grain = 1;

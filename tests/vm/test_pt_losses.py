@@ -1,0 +1,78 @@
+"""What a recording misses when its reader stalls or a CPU comes online, and how that is told."""
+
+import re
+
+import pytest
+
+from kit.script import assert_same_output, lines
+
+CPU1 = "/sys/devices/system/cpu/cpu1/online"
+ROUNDS = 20
+# The command stops its recorder, and lets it go on.
+STALL = "kill -STOP $PPID; {}; kill -CONT $PPID"
+
+
+@pytest.fixture
+def program(build):
+    return build("evented").path
+
+
+@pytest.fixture
+def hotplug(vm):
+    yield
+    vm(f"echo 1 >{CPU1}")
+
+
+def record(vm, options, script):
+    result = vm.run(f"hwtrace record {options} -- busybox sh -c '{script}'")
+    assert result.status == 0, result.stderr
+    return result.stderr
+
+
+def calls_on_cpu1(hwtrace):
+    calls = lines(hwtrace("script", "--itrace=c", "-C", 1, "-F", "addr,sym"))
+    return sum(line.endswith(" inside") for line in calls)
+
+
+def test_a_stall_is_one_loss_and_spares_the_unread_trace(vm, hwtrace, perf612, program):
+    runs = f"for n in 1 2 3 4 5 6; do {program}; done"
+    closing = record(vm, "-e intel_pt//u -C 1 -m 128,16",
+                     "; busybox sleep 0.2; ".join(
+                         STALL.format(f'busybox taskset 2 busybox sh -c "{runs}"')
+                         for _ in range(3)))
+    records = [(int(size, 16), "T" in flags) for size, flags in
+               re.findall(r"RECORD_AUX offset: \w+ size: (\w+) flags: \w+ \[(\w*)", hwtrace("dump"))]
+    filled = sum(bool(size) and is_full for size, is_full in records)
+    assert 3 <= filled < sum(is_full for _, is_full in records)
+    losses = hwtrace.json("stat", "--json")
+    assert f"trace was lost {losses['truncated_buffers']} times" in closing
+    assert losses["truncated_buffers"] <= filled + 1
+    assert not losses.get("unsaved_buffers")
+    assert_same_output(hwtrace, perf612, "script", "--itrace=be", "--ns")
+
+
+def test_records_that_are_lost_at_the_very_end(vm, hwtrace, program):
+    result = vm.run(f"""
+        hwtrace record -e intel_pt//u,page-faults/period=1/ -m 1,1024 -- busybox sh -c \\
+            'kill -STOP $PPID; {program}; touch /tmp/ended' &
+        until rm /tmp/ended; do sleep 0.1; done 2>/dev/null
+        sleep 0.5; kill -CONT $!; wait""")
+    lost = int(re.search(r"(\d+) sideband records were lost", result.stderr)[1])
+    assert lost > ROUNDS and hwtrace.json("stat", "--json")["lost_records"] == lost
+
+
+@pytest.mark.parametrize("target", ["-a", ""], ids=["all", "command"])
+@pytest.mark.parametrize("before, change", [
+    (1, STALL.format(f"echo 0 >{CPU1}; echo 1 >{CPU1}")),
+    (0, f"echo 1 >{CPU1}"),
+], ids=["returns unseen", "comes late"])
+def test_a_cpu_that_comes_online(vm, hotplug, hwtrace, perf612, program, target, before, change):
+    vm(f"echo {before} >{CPU1}")
+    closing = record(vm, f"{target} -m 512,4096 -e intel_pt//u,page-faults/period=1/u",
+                     f"{change}; busybox sleep 1; busybox taskset 2 {program}")
+    assert re.search(r"untraced 1 time: CPU 1, for up to \d+ ms after it came online", closing)
+    assert calls_on_cpu1(hwtrace) == ROUNDS
+    faults = lines(hwtrace("script", "--itrace=e", "-C", 1, "-F", "ip,sym"))
+    assert sum(line.endswith(" inside") for line in faults) == ROUNDS
+    assert hwtrace.run("stat", "--strict").status == 3
+    assert_same_output(hwtrace, perf612, "script", "--itrace=be", "--ns", "-F", "cpu,tid,time,ip")
