@@ -91,7 +91,8 @@ static long open_event(struct perf_event_attr *attr, int pid, int cpu, int leade
 	for (size_t i = 0; i < PERF_ATTR_SIZE_VER7; i++)
 		snprintf(bytes + 2 * i, sizeof("00"), "%02x", ((const unsigned char *)attr)[i]);
 	if (kernel >= 0)
-		return ask(O_RDONLY | O_NONBLOCK, "open %s %d %d %ld\n", bytes, pid, cpu, id_of(leader));
+		return ask(O_RDONLY | O_NONBLOCK, "open %s %d %d %ld\n", bytes, pid, cpu,
+			   id_of(leader));
 	struct perf_event_attr dummy = *attr;
 	dummy.size = sizeof(dummy);
 	dummy.type = PERF_TYPE_SOFTWARE;

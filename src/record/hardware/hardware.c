@@ -132,10 +132,17 @@ static struct sample_id blank_stamp(const struct record_plan *plan)
 static struct hwt_error *describe_kernel(struct recorder *recorder)
 {
 	const char *kcore_directory = perf_writer_kcore_directory(recorder->writer);
-	if (recorder->plan->events[PLAN_TRACE_EVENT].attr.exclude_kernel && !kcore_directory)
+	bool needs_code =
+		!recorder->plan->events[PLAN_TRACE_EVENT].attr.exclude_kernel || kcore_directory;
+	if (!needs_code && !record_plan_samples_kernel(recorder->plan))
 		return NULL;
 	struct sample_id stamp = blank_stamp(recorder->plan);
 	struct hwt_error *error = procfs_describe_kernel(recorder->writer, &stamp);
+	/* Samples are of use even where the kernel hides its addresses. */
+	if (!needs_code) {
+		error_free(error);
+		return NULL;
+	}
 	return error || !kcore_directory ? error : procfs_copy_kernel(kcore_directory);
 }
 

@@ -156,6 +156,9 @@ void record_plan_free(struct record_plan *plan);
 /* Whether the trace is to be kept only in samples. A protocol's defaults can depend on that. */
 bool sampling_takes_trace(const struct record_request *request);
 
+/* Whether an event beside the trace can take samples in the kernel. */
+bool record_plan_samples_kernel(const struct record_plan *plan);
+
 /* A step of record_plan_make(). `usual` is what all the plan's events have in common. */
 MUST_CHECK struct hwt_error *sampling_plan(struct record_plan *plan,
 					   const struct perf_event_attr *usual);

@@ -23,6 +23,14 @@ bool sampling_takes_trace(const struct record_request *request)
 	return request->sampling.aux_size;
 }
 
+bool record_plan_samples_kernel(const struct record_plan *plan)
+{
+	for (size_t i = 0; i < plan->event_count; i++)
+		if (plan->events[i].takes_samples && !plan->events[i].attr.exclude_kernel)
+			return true;
+	return false;
+}
+
 static void set_fields(struct perf_event_attr *attr, uint64_t fields, bool on)
 {
 	attr->sample_type = on ? attr->sample_type | fields : attr->sample_type & ~fields;
