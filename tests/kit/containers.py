@@ -9,6 +9,8 @@ from kit.perfdata import Feature, PerfData, Record, record, u32, u64
 DATA_SECTION_AT = 40
 TRACING_DATA_FEATURE = 1
 TRACING_DATA_RECORD = 66
+HEADER_PAGE = ("\tfield: u64 timestamp;\toffset:0;\tsize:8;\tsigned:0;\n"
+               "\tfield: local_t commit;\toffset:8;\tsize:8;\tsigned:1;\n")
 
 
 def data_section(contents: bytes) -> tuple[int, int]:
@@ -77,6 +79,6 @@ def tracing_data(system: str, formats: Sequence[str]) -> bytes:
 
     little_endian, long_size, page_size = b"\0", b"\x08", u32(4096)
     return b"".join([b"\x17\x08Dtracing0.6\0", little_endian, long_size, page_size,
-                     b"header_page\0", sized(""), b"header_event\0", sized(""), u32(0),
+                     b"header_page\0", sized(HEADER_PAGE), b"header_event\0", sized(""), u32(0),
                      u32(1), system.encode() + b"\0", u32(len(formats)), *map(sized, formats),
                      u32(0, 0), u64(0)])

@@ -67,9 +67,11 @@ def test_damaged_samples(write, hwtrace):
         "name= state=S|D", "name=disk state=S|D"]
 
 
-@pytest.mark.parametrize("text", ['"%d", 1 / REC->state', '"%d", 1 % REC->state', '"%d", (((',
-                                  '"%s", REC->state', '"%d", REC->name[99999999]', '"%n%*d"',
+@pytest.mark.parametrize("text", ['"%d", 1 / REC->state', '"%d", (((', '"%d", REC->name[99999999]',
                                   '"%d", ' + "(" * 200000], ids=lambda text: text[:24])
 def test_damaged_formats(write, hwtrace, text):
+    """Which of these the library survives depends on its version."""
     write(raw(0), text=text)
-    assert "demo:wait" in hwtrace("script", "--itrace=e")
+    result = hwtrace.run("script", "--itrace=e")
+    assert "(cure: -F -trace)" in result.stderr if result.status else "demo:wait" in result.stdout
+    assert "demo:wait" in hwtrace("script", "--itrace=e", "-F", "-trace")

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from kit import sysfs
+from kit.containers import HEADER_PAGE
 from kit.hardware import succeeds
 from kit.perfdata import Sample
 from kit.tools import Tool, refusal
@@ -24,7 +25,7 @@ def box(machine, tmp_path):
     made = machine(cpus=(0, 1))
     sysfs.write(tmp_path / "sys" / sysfs.DEVICES / "cpu", CPU_PMU)
     events = tmp_path / "sys/kernel/tracing/events"
-    sysfs.write(events, {"header_page": "", "header_event": "", "sched/enable": 0})
+    sysfs.write(events, {"header_page": HEADER_PAGE, "header_event": "", "sched/enable": 0})
     for path, number in TRACEPOINTS.items():
         sysfs.write(events / path, {"id": number, "format": (
             f"name: {Path(path).name}\nID: {number}\nformat:\n"
@@ -70,7 +71,8 @@ def test_attributes_are_those_of_perf(box, perf612, tmp_path, options):
     assert fields - {"CPU", "IDENTIFIER"} == set(theirs["sample_type"].split("|")) - {
         "ID", "IDENTIFIER"}
     theirs |= {"config1": theirs.get("bp_addr", "0"), "config2": theirs.get("bp_len", "0"),
-               "branch_sample_type": "16" if theirs.get("branch_sample_type") == "ANY_CALL" else "0"}
+               "branch_sample_type": theirs.get("branch_sample_type", "0").replace(
+                   "ANY_CALL", "16")}
     for name in event.attr.keys() - {"sample_type", "read_format", "ksymbol"}:
         assert event.attr[name] == int(theirs.get(name, "0"), 0), name
 
@@ -82,8 +84,8 @@ def test_groups_and_names(box, script):
         member, alone, first, second = others(kernel, cpu)
         assert [event.leader for event in (member, alone, first, second)] == [
             trace.id, 0, 0, first.id]
-        assert [event.attr["exclude_kernel"] for event in (trace, member, alone, first, second)] == [
-            1, 1, 0, 1, 0]
+        assert [event.attr["exclude_kernel"]
+                for event in (trace, member, alone, first, second)] == [1, 1, 0, 1, 0]
     succeeds(kernel.finish())
     assert re.findall(r"name = (\S+),", script.tool("script", "--header-only"))[:5] == [
         "intel_pt//", "branches", "cs", "a,b", "instructions:k"]
@@ -94,8 +96,8 @@ def test_groups_and_names(box, script):
 
 @pytest.mark.parametrize("output", ["perf.data", "-"])
 def test_tracepoints_are_described(box, system_perf, hwtrace, home, output):
-    kernel = record(box, f"-o {output} -e sched:* --filter cpu==1 --filter cpu>0 -e irq:softirq_entry"
-                         " -e sched:sched_wakeup/period=3/")
+    kernel = record(box, f"-o {output} -e sched:* --filter cpu==1 --filter cpu>0 "
+                         "-e irq:softirq_entry -e sched:sched_wakeup/period=3/")
     assert [(event.config, event.filter, event.attr["sample_period"],
              bool(event.sample_type & Sample.PERIOD)) for event in others(kernel)] == [
         (316, "(cpu==1) && (cpu>0)", 1, True), (317, "(cpu==1) && (cpu>0)", 1, True),

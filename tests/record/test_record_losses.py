@@ -161,7 +161,8 @@ def test_a_cpu_that_was_offline_at_the_start(machine, script, tmp_path, target):
     ("pt", "0", {}, "not there at the start"),
     ("pt", "0-1", {"lockable": 8 << 12}, "cannot lock"),
 ])
-def test_a_new_cpu_that_cannot_be_traced(machine, hwtrace, tmp_path, unit, present, settings, cause):
+def test_a_new_cpu_that_cannot_be_traced(machine, hwtrace, tmp_path, unit, present, settings,
+                                         cause):
     box = machine(unit, cpus=(0,))
     sysfs.machine(tmp_path / "sys", online="0", present=present)
     kernel = box.record("-a", "-N", per_thread=False, **settings)

@@ -40,8 +40,8 @@ def test_a_stall_is_one_loss_and_spares_the_unread_trace(vm, hwtrace, perf612, p
                      "; busybox sleep 0.2; ".join(
                          STALL.format(f'busybox taskset 2 busybox sh -c "{runs}"')
                          for _ in range(3)))
-    records = [(int(size, 16), "T" in flags) for size, flags in
-               re.findall(r"RECORD_AUX offset: \w+ size: (\w+) flags: \w+ \[(\w*)", hwtrace("dump"))]
+    found = re.findall(r"RECORD_AUX offset: \w+ size: (\w+) flags: \w+ \[(\w*)", hwtrace("dump"))
+    records = [(int(size, 16), "T" in flags) for size, flags in found]
     filled = sum(bool(size) and is_full for size, is_full in records)
     assert 3 <= filled < sum(is_full for _, is_full in records)
     losses = hwtrace.json("stat", "--json")

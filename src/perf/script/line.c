@@ -234,8 +234,10 @@ static void print_other_fields(struct printer *printer, const struct line *line)
 
 	if (fields & FIELD_TRACE && printer->tracepoints) {
 		size_t start = printer->out.size;
-		tracepoint_printer_put(printer->tracepoints, line->record,
-				       line->sample->context->task.space, &printer->out);
+		struct hwt_error *error =
+			tracepoint_printer_put(printer->tracepoints, line->record, &printer->out);
+		if (error)
+			printer_fail(printer, error);
 		line_end_name(&printer->out, fields, start);
 	}
 	if (fields & FIELD_SYNTH)

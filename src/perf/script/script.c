@@ -474,8 +474,7 @@ struct hwt_error *script_print(struct session *session, const struct script_opti
 		options->graph_functions ||
 		(options->fields.classes[PERF_TYPE_HARDWARE].shown & FIELD_CALLINDENT);
 	if (!error && shows_tracepoints(&script))
-		error = tracepoint_printer_open(session->recording, session->history,
-						&script.printer.tracepoints);
+		error = tracepoint_printer_open(session, &script.printer.tracepoints);
 	if (!error && options->plugin.path) {
 		error = dlfilter_open(&options->plugin, session, &script.plugin);
 		script.sink.time_grain = 1;
