@@ -99,3 +99,13 @@ def coresight(
         (pmu / f"cpu{cpu}").symlink_to(f"../../../../devices/platform/etm{cpu}")
     present = ",".join(map(str, sorted(units)))
     return machine(root, online or present, present)
+
+
+def wire(root: Path, outputs: Mapping[str, str]) -> None:
+    """Connects CoreSight's devices, as in {"etm0": "funnel0", "funnel0": "tmc_etf0 tmc_etr0"}."""
+    for device, targets in outputs.items():
+        connections = root / "devices/platform" / device / "connections"
+        write(connections, {"nr_links": len(targets.split())})
+        for port, target in enumerate(targets.split()):
+            (root / "devices/platform" / target).mkdir(exist_ok=True)
+            (connections / f"out:{port}").symlink_to(f"../../{target}")

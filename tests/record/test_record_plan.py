@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import struct
 from pathlib import Path
 
@@ -262,9 +263,9 @@ def test_coresight_config(machine, formats, options, config, register):
 
 @pytest.mark.parametrize("options, message", [
     ("-e cs_etm/@etr9/ -C 0", "no sink 'etr9' (sinks: tmc_etf0, tmc_etr0)"),
-    ("-e cs_etm/@tmc_etr0,sinkid=1/", "both name the sink"),
+    ("-e cs_etm/@tmc_etr0,sinkid=1/ -C 0", "both name the sink"),
     ("-e cs_etm/contextid/ -C 0-1", "CPU 1's ETMv3 does not support contextid"),
-    ("-e cs_etm/contextid2/ -C 0", "CPU 0's ETMv4 does not support contextid2"),
+    ("-e cs_etm/contextid2/ -C 0", "contextid2, as the kernel does not run at EL2"),
     ("-C 2", "cannot read trcidr/trcidr2 of CPU 2"),
     ("-C 0,3", "CPU 3 has no trace unit"),
     ("-e intel_pt// true", "no intel_pt: `hwtrace doctor` says why"),
@@ -272,6 +273,57 @@ def test_coresight_config(machine, formats, options, config, register):
 def test_coresight_refusals(machine, options, message):
     machine.etm({0: ETM4, 1: ETM3, 2: ETM4 | {"trcidr/trcidr2": None}}, online="0-3")
     assert message in machine.refusal(options)
+
+
+@pytest.mark.parametrize("unit, options, message", [
+    ({"trcidr/trcidr0": "0x28000e81"}, "-e cs_etm/branch_broadcast/", "support branch_broadcast"),
+    ({"nr_cntr": 0}, "-e cs_etm/timestamp/", "support timestamp, as it has no counter"),
+    ({"nr_addr_cmp": 0}, "-e cs_etm// --filter 'filter 0x10/4'", "needs 2 address comparators"),
+    ({"nr_addr_cmp": 1}, "-e cs_etm// --filter 'start 1,start 2,stop 3'", "ETMv4 has 2"),
+])
+def test_what_would_keep_a_unit_from_starting_is_refused(machine, unit, options, message):
+    machine.etm({0: ETM4, 1: ETM4 | unit})
+    assert machine.run("--dry-run", "-C", "0", *shlex.split(options)).status == 0
+    result = machine.run("--dry-run", *shlex.split(options), "true")
+    assert result.status and "CPU 1's" in result.stderr and message in result.stderr
+
+
+def test_no_default_keeps_a_unit_from_starting(machine):
+    machine.etm({0: ETM4 | {"nr_cntr": "0x2"}, 1: ETM4 | {"nr_cntr": "0x0"}})
+    assert machine.plan("true", "CPU 1's ETMv4 does not support timestamp")["config"] == "0x4000"
+    assert machine.plan("-C 0")["config"] == "0x10004000"
+
+
+SHARED = {"etm0": "funnel0", "etm1": "funnel0", "funnel0": "tmc_etf0", "tmc_etf0": "tmc_etr0"}
+APART = {"etm0": "tmc_etf0", "etm1": "replicator0", "replicator0": "tpiu0 tmc_etr0"}
+TRBE = {"sinks/trbe1": "0x77"}
+
+
+@pytest.mark.parametrize("wiring, changes, options, sink, warning", [
+    (SHARED, {}, "--per-thread", None, None),
+    (SHARED, TRBE, "", None, None),
+    (SHARED, TRBE, "--per-thread", "tmc_etr0", None),
+    (SHARED, TRBE, "--per-thread -e cs_etm/@tmc_etf0/", "tmc_etf0", None),
+    (APART, {}, "", None, None),
+    (APART, {}, "-C 1 -e cs_etm/@tmc_etr0/", "tmc_etr0", None),
+    (APART, {}, "--per-thread", None, "CPU 1 cannot reach the others' kind of sink"),
+    (APART, {}, "--per-thread -e cs_etm/@tmc_etr0/", "tmc_etr0", "CPU 0 cannot reach tmc_etr0"),
+])
+def test_a_thread_gets_a_sink_that_every_cpu_reaches(machine, wiring, changes, options, sink,
+                                                     warning):
+    sysfs.wire(machine.etm({0: ETM4, 1: ETE}, changes=changes).sys, wiring)
+    assert int(machine.plan(f"{options} true", warning)["config2"], 16) == sysfs.SINKS.get(sink, 0)
+
+
+@pytest.mark.parametrize("wiring, event, message", [
+    (APART, "@tmc_etf0", "CPU 1 cannot reach tmc_etf0"),
+    (APART, f"sinkid={sysfs.SINKS['tmc_etr0']}", "CPU 0 cannot reach tmc_etr0"),
+    (SHARED, "@trbe1", "CPU 0 cannot reach trbe1"),
+    ({"etm0": "funnel0", "funnel0": "etm0", "etm1": ""}, "", "CPU 0 cannot reach any sink"),
+])
+def test_a_cpu_without_a_way_to_its_sink_is_named(machine, wiring, event, message):
+    sysfs.wire(machine.etm({0: ETM4, 1: ETE}, changes=TRBE).sys, wiring)
+    assert message in machine.refusal(f"-e cs_etm/{event}/ true")
 
 
 @pytest.mark.parametrize("options, message", [

@@ -1,13 +1,14 @@
 /*
- * How CoreSight is recorded on hardware: its sink, its defaults, what each CPU's trace unit can do,
+ * How CoreSight is recorded on hardware: its defaults, what each CPU's trace unit can do,
  * and why a machine may lack it. The recorders reach all this through etm_recording_ops.
  */
-#include <limits.h>
+#include <inttypes.h>
 #include <stdio.h>
 
 #include "protocol/coresight/encoder.h"
 #include "protocol/coresight/metadata.h"
 #include "protocol/coresight/protocol.h"
+#include "protocol/coresight/sinks.h"
 #include "record/hardware/plan.h"
 
 enum {
@@ -175,11 +176,43 @@ static enum feature_id context_feature(const struct pmu *pmu)
 										  : CONTEXT_EL1;
 }
 
+/*
+ * Why the driver for ETMv4 and ETE will not start the unit if this is asked for, or NULL. It opens
+ * the event all the same, and then each start gives an empty AUX record and no trace.
+ */
+static const char *objection_to(const struct pmu *pmu, const struct etm_source *unit,
+				enum feature_id feature)
+{
+	uint64_t counters;
+
+	if (unit->protocol == ETM_V3)
+		return NULL;
+	if (feature == BRANCH_BROADCAST && !supports(unit, feature))
+		return "the hardware lacks that";
+	if (feature == CONTEXT_EL2 && context_feature(pmu) != CONTEXT_EL2)
+		return "the kernel does not run at EL2";
+	if (feature == TIMESTAMPS && read_register(pmu, unit->cpu, "nr_cntr", 16, &counters) &&
+	    !counters)
+		return "it has no counter to trigger one";
+	return NULL;
+}
+
 static void turn_on_by_default(struct record_plan *plan, const unit_list *units, const char *term,
 			       enum feature_id feature)
 {
 	if (pmu_is_chosen(&plan->pmu, term))
 		return;
+	vector_for_each(unit, units) {
+		const char *objection = objection_to(&plan->pmu, unit, feature);
+		if (objection) {
+			text_printf(
+				&plan->warnings,
+				"CPU %d's %s does not support %s, as %s, so the whole trace goes "
+				"without\n",
+				unit->cpu, name_of(unit), term, objection);
+			return;
+		}
+	}
 	vector_for_each(unit, units) {
 		if (supports(unit, feature)) {
 			pmu_set(&plan->pmu, term, 1);
@@ -197,8 +230,16 @@ static struct hwt_error *check_feature(struct record_plan *plan, const unit_list
 	const char *term = feature == context_feature(pmu) ? "contextid" : features[feature].term;
 	uint64_t asked = pmu->config[0] & feature_mask(pmu, feature);
 
+	if (!asked)
+		return NULL;
 	vector_for_each(unit, units) {
-		if (!asked || supports(unit, feature))
+		const char *objection = objection_to(pmu, unit, feature);
+		if (objection)
+			return error_new(HWT_ERROR_USAGE, "CPU %d's %s does not support %s, as %s",
+					 unit->cpu, name_of(unit), term, objection);
+	}
+	vector_for_each(unit, units) {
+		if (supports(unit, feature))
 			continue;
 		if (features[feature].vital && asked & pmu->chosen[0])
 			return error_new(HWT_ERROR_USAGE, "CPU %d's %s does not support %s",
@@ -211,35 +252,21 @@ static struct hwt_error *check_feature(struct record_plan *plan, const unit_list
 	return NULL;
 }
 
-static struct hwt_error *unknown_sink(const struct pmu *pmu, const char *sink)
+/* A range takes a pair of comparators. The PMU claims to have eight, whatever its units have. */
+static struct hwt_error *check_filters(const struct record_plan *plan,
+				       const struct etm_source *unit)
 {
-	struct text names = {0};
-	pmu_list(pmu, "sinks", &names);
-	struct hwt_error *error =
-		names.failed ? error_no_memory()
-			     : error_new(HWT_ERROR_USAGE,
-					 "there is no sink '%s' (sinks: %s); without @, the kernel "
-					 "picks one",
-					 sink, names.data);
-	text_free(&names);
-	return error;
-}
+	uint64_t pairs, needed = 0;
 
-/* The sink's number is the low half of config2. */
-static struct hwt_error *choose_sink(struct pmu *pmu, const char *sink)
-{
-	char file[PATH_MAX];
-	uint64_t number;
-
-	if (!sink)
+	vector_for_each(filter, &plan->filters.list)
+		needed += filter->size ? 2 : 1;
+	if (!needed || !read_register(&plan->pmu, unit->cpu, "nr_addr_cmp", 16, &pairs) ||
+	    needed <= 2 * pairs)
 		return NULL;
-	if ((uint32_t)pmu->config[2])
-		return error_new(HWT_ERROR_USAGE, "@%s and sinkid both name the sink", sink);
-	snprintf(file, sizeof(file), "sinks/%s", sink);
-	if (!pmu_read_number(pmu, file, 16, &number))
-		return unknown_sink(pmu, sink);
-	pmu->config[2] |= (uint32_t)number;
-	return NULL;
+	return error_new(pairs ? HWT_ERROR_USAGE : ERROR_NO_HARDWARE,
+			 "--filter needs %" PRIu64
+			 " address comparators, and CPU %d's %s has %" PRIu64,
+			 needed, unit->cpu, name_of(unit), 2 * pairs);
 }
 
 static struct hwt_error *settle_config(struct record_plan *plan, const unit_list *units)
@@ -253,6 +280,8 @@ static struct hwt_error *settle_config(struct record_plan *plan, const unit_list
 	struct hwt_error *error = NULL;
 	for (enum feature_id feature = 0; feature < FEATURE_COUNT && !error; feature++)
 		error = check_feature(plan, units, feature);
+	vector_for_each(unit, units)
+		error = error ? error : check_filters(plan, unit);
 	return error;
 }
 
@@ -288,9 +317,9 @@ static struct hwt_error *complete_plan(struct record_plan *plan)
 	unit_list units = {0};
 	struct hwt_error *error = pmu_choose_terms(&plan->pmu, &plan->spec);
 	if (!error)
-		error = choose_sink(&plan->pmu, plan->spec.sink);
-	if (!error)
 		error = read_units(plan, &units);
+	if (!error)
+		error = etm_choose_sink(plan);
 	if (!error)
 		error = settle_config(plan, &units);
 	plan->switches = plan->cpu_wide ? SWITCH_CPU_WIDE : SWITCH_PER_TASK;

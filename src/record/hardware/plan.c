@@ -357,6 +357,7 @@ void record_plan_free(struct record_plan *plan)
 	vector_free(&plan->offline_cpus);
 	address_filters_free(&plan->filters);
 	vector_free(&plan->cpus);
+	vector_free(&plan->untraced_cpus);
 	vector_free(&plan->online_cpus);
 	text_free(&plan->warnings);
 }

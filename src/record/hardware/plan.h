@@ -105,6 +105,8 @@ struct record_plan {
 
 	/* The rest is the protocol's to fill in. */
 	enum switch_source switches;
+	/* Those on which a thread's event starts, and yet gives no trace. */
+	cpu_list untraced_cpus;
 	/* The bytes between two sync points, or 0 if that is not known. */
 	uint64_t sync_period;
 	/* Virtual machines are left out of the trace. */
