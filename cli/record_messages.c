@@ -198,8 +198,9 @@ static const char *plural(uint64_t count)
 /* Advises rings four times the size of those that overflowed. */
 static void print_cure(const struct record_plan *plan, const struct record_outcome *outcome)
 {
+	bool lacks_trace = outcome->truncations || outcome->collisions;
 	const struct ring_sizes larger = {plan->data_size * (outcome->lost_records ? 4 : 1),
-					  plan->aux_size * (outcome->truncations ? 4 : 1)};
+					  plan->aux_size * (lacks_trace ? 4 : 1)};
 
 	fprintf(stderr, ". To lose less, try -m %" PRIu64 "K,%" PRIu64 "K", larger.data / 1024,
 		larger.aux / 1024);
@@ -216,6 +217,9 @@ static void print_losses(const struct record_outcome *outcome)
 	if (outcome->truncations)
 		fprintf(stderr, "; trace was lost %" PRIu64 " time%s", outcome->truncations,
 			plural(outcome->truncations));
+	if (outcome->collisions)
+		fprintf(stderr, "; the trace stopped %" PRIu64 " time%s where its buffer wrapped",
+			outcome->collisions, plural(outcome->collisions));
 	if (outcome->lost_records)
 		fprintf(stderr, "; %" PRIu64 " sideband record%s lost", outcome->lost_records,
 			outcome->lost_records == 1 ? " was" : "s were");
@@ -265,9 +269,12 @@ void report_outcome(const struct record_request *request, const struct record_pl
 			"; the kernel throttled an event %" PRIu64
 			" time%s, as it was sampled too often",
 			outcome->throttles, plural(outcome->throttles));
-	if (outcome->truncations || outcome->lost_records) {
+	if (outcome->truncations || outcome->collisions || outcome->lost_records) {
 		print_losses(outcome);
-		if (plan)
+		if (outcome->was_refused)
+			fputs(". The driver would not start it: another recording may hold the hardware",
+			      stderr);
+		else if (plan)
 			print_cure(plan, outcome);
 	} else if (!outcome->cut_short && !outcome->untraced.count && !outcome->throttles &&
 		   !outcome->unverified.unread.count) {

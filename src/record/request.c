@@ -13,6 +13,7 @@ static const char *const causes[UNTRACED_CAUSES] = {
 	[UNTRACED_NOT_STARTED] = "did not start under QEMU",
 	[UNTRACED_TOO_MANY] = "is one thread too many",
 	[UNTRACED_NOT_FOLLOWED] = "is new, and --per-thread follows nothing new",
+	[UNTRACED_ON_CPU] = "ran on a CPU that has no sink for it, or was offline at first",
 };
 
 static void add(struct untraced *untraced, struct perf_writer *writer, uint64_t event_id,

@@ -18,6 +18,7 @@ enum untraced_cause {
 	UNTRACED_NOT_STARTED,
 	UNTRACED_TOO_MANY,
 	UNTRACED_NOT_FOLLOWED,
+	UNTRACED_ON_CPU,
 	UNTRACED_CAUSES,
 };
 
@@ -91,6 +92,10 @@ struct record_outcome {
 	uint64_t snapshots;
 	/* Times that the AUX ring was full, and sideband records that did not fit. */
 	uint64_t truncations, lost_records;
+	/* Short stops of the trace, where the hardware's buffer wrapped. */
+	uint64_t collisions;
+	/* The driver would not start the trace, which counts among the truncations. */
+	bool was_refused;
 	/* Samples of other events, and the times that the kernel held those back. */
 	uint64_t samples, throttles;
 	struct untraced untraced;

@@ -20,7 +20,7 @@ PATIENCE = 60
 CAPABILITIES, TIME_SHIFT = 40, 50
 DATA_HEAD, DATA_TAIL, AUX_HEAD, AUX_TAIL, AUX_OFFSET, AUX_SIZE = 1024, 1032, 1056, 1064, 1072, 1080
 CAP_USER_TIME_ZERO = 1 << 4
-TRUNCATED, OVERWRITE = 1, 2
+TRUNCATED, OVERWRITE, COLLISION = 1, 2, 8
 SOFTWARE, READ_FORMAT_LOST = 1, 1 << 4
 _MEMBERS = """type config sample_period sample_type read_format flags bp_type config1 config2
     branch_sample_type aux_watermark sample_max_stack aux_sample_size aux_action"""

@@ -15,7 +15,8 @@ import pytest
 
 from kit import sysfs
 from kit.hardware import BOTH, STEPS, succeeds
-from kit.kernel import environment
+from kit.kernel import COLLISION, Kernel, environment
+from kit.perfdata import Record
 from kit.script import lines
 
 
@@ -56,6 +57,35 @@ def test_tracing_resumes_after_a_full_ring(machine, script, unit):
     closing = succeeds(kernel.finish()).stderr
     assert "37" in closing and "-m" in closing
     assert box.decoded(script) == [0, 1, 2, 3, 4, 8, 9]
+
+
+def test_a_stop_where_the_buffer_wraps_is_a_loss(machine):
+    kernel = machine().record()
+    records = kernel.records()
+    records.aux(kernel.traces[0].tid, 0, 64, COLLISION)
+    kernel.send(records)
+    assert "stopped 1 time where its buffer wrapped. To lose" in succeeds(kernel.finish()).stderr
+
+
+def test_a_driver_that_will_not_start_is_not_blamed_on_the_ring(machine):
+    kernel = machine().record()
+    assert not kernel.trace(bytes(1 << 20))
+    closing = succeeds(kernel.finish()).stderr
+    assert "another recording may hold the hardware" in closing and "-m" not in closing
+
+
+@pytest.mark.parametrize("cpu, is_lost", [(0, False), (1, True), (2, True)])
+def test_a_thread_on_a_cpu_that_cannot_trace_it(hwtrace, stand_in, tmp_path, cpu, is_lost):
+    tree = sysfs.coresight(tmp_path / "sys", dict.fromkeys(range(3), sysfs.ETM4), online="0-1")
+    sysfs.wire(tree, {"etm0": "tmc_etr0", "etm1": "tmc_etf0"})
+    kernel = Kernel(hwtrace, stand_in, tree, "-e", "cs_etm/@tmc_etr0/u", "--per-thread", "cat")
+    records, tid = kernel.records(), kernel.traces[0].tid
+    for _ in range(2):
+        records.sideband(Record.ITRACE_START, struct.pack("<II", tid, tid), tid, cpu=cpu)
+    kernel.send(records)
+    closing = succeeds(kernel.finish()).stderr
+    assert ("1 program or thread went untraced" in closing) == is_lost
+    assert ("nothing was lost" in closing) != is_lost
 
 
 def test_tracing_resumes_when_the_kernel_disables_it_late(machine):

@@ -7,7 +7,7 @@ struct counted_process {
 	int32_t pid;
 	/* Those that are traced. While records are out of order it can be below 0. */
 	int64_t threads;
-	bool has_forked;
+	bool has_forked, has_strayed;
 	/* When it last began a program, and last mapped code. 0 for never. */
 	uint64_t executed_at, mapped_at;
 	char program[16];
@@ -87,6 +87,29 @@ static uint64_t moment_of(const struct census *census, struct bytes record)
 		       : census->changes;
 }
 
+/* The kernel tells of a start even where it gives no trace. The record ends with the CPU and an id.
+ */
+static void take_start(struct census *census, struct bytes record)
+{
+	struct reader reader = reader_of(record);
+
+	read_bytes(&reader, sizeof(struct perf_event_header) + sizeof(uint32_t));
+	int32_t tid = (int32_t)read_u32(&reader);
+	read_bytes(&reader, reader.left - 2 * sizeof(uint64_t));
+	int cpu = (int)read_u32(&reader);
+	const struct record_plan *plan = census->plan;
+	if (!cpu_list_has(&plan->untraced_cpus, cpu) &&
+	    !(plan->per_thread && plan->ops->describes_each_cpu && !cpu_list_has(&plan->cpus, cpu)))
+		return;
+
+	struct counted_process *thread = process_of(census, tid);
+	if (thread && !thread->has_strayed) {
+		struct process_state state = procfs_state(tid);
+		thread->has_strayed = true;
+		report(census, tid, state.exists ? state.name : "a thread", UNTRACED_ON_CPU);
+	}
+}
+
 void census_take_record(struct census *census, struct bytes record)
 {
 	struct reader reader = reader_of(record);
@@ -94,6 +117,8 @@ void census_take_record(struct census *census, struct bytes record)
 	bool is_exec = read_u16(&reader) & PERF_RECORD_MISC_COMM_EXEC && type == PERF_RECORD_COMM;
 
 	census->has_lost_records |= type == PERF_RECORD_LOST;
+	if (type == PERF_RECORD_ITRACE_START)
+		take_start(census, record);
 	if (!is_exec && type != PERF_RECORD_MMAP2 && type != PERF_RECORD_FORK &&
 	    type != PERF_RECORD_EXIT)
 		return;

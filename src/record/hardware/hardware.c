@@ -375,6 +375,8 @@ static struct hwt_error *finish(struct recorder *recorder, struct record_outcome
 	outcome->unverified = totals.unverified;
 	outcome->snapshots = recorder->snapshots;
 	outcome->truncations = recorder->losses.truncations;
+	outcome->collisions = recorder->losses.collisions;
+	outcome->was_refused = recorder->losses.was_refused;
 	outcome->samples = recorder->losses.samples;
 	outcome->throttles = recorder->losses.throttles;
 	outcome->lost_records = recorder->losses.lost_records;

@@ -145,6 +145,8 @@ static void count_record(struct ring *ring, struct bytes record, struct ring_los
 		break;
 	case PERF_RECORD_AUX:
 		losses->alarms += !!(flags & PERF_AUX_FLAG_TRUNCATED);
+		losses->collisions += flags & PERF_AUX_FLAG_COLLISION && second;
+		losses->was_refused |= flags & PERF_AUX_FLAG_TRUNCATED && !first && !second;
 		losses->truncations += !!(perf_aux_news(&ring->standing_flags, second, flags) &
 					  PERF_AUX_FLAG_TRUNCATED);
 		break;

@@ -40,6 +40,10 @@ struct ring_losses {
 	uint64_t truncations, lost_records, throttles;
 	/* Records that say that a ring is full. There can be many for one truncation. */
 	uint64_t alarms;
+	/* Times that the hardware dropped trace until its driver had given it more of the ring. */
+	uint64_t collisions;
+	/* Some ring was called full before it had any trace, so its driver would not start. */
+	bool was_refused;
 	/* No losses: the samples of other events, and the bytes of trace in them. */
 	uint64_t samples, sampled_trace;
 };
