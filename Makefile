@@ -22,7 +22,7 @@ AARCH64_TESTS := $(foreach subject,flow time errors random, \
 		tests/protocol/pt/test_pt_$(subject).py tests/protocol/coresight/test_etm_$(subject).py) \
 	tests/unit tests/input/test_input.py tests/decode/test_threads.py tests/api/test_library.py
 # The guests of `make test-vm`, by Debian's names.
-VM_ARCHITECTURES ?= amd64
+VM_ARCHITECTURES ?= amd64 arm64
 # Debian 12 and 13.
 DISTROS ?= bookworm trixie
 
@@ -65,8 +65,12 @@ test-quick: emulators
 		$(PYTHON) -m pytest -n $(JOBS) -p kit.quick $(PYTEST_ARGS)
 
 # Recording against a real kernel, in virtual machines. See tests/vm/guest.py.
-test-vm: all
+test-vm: emulators
 	@scripts/install-packages vm
+ifneq ($(filter arm64,$(VM_ARCHITECTURES)),)
+	@scripts/install-packages vm-arm64
+	@scripts/build-aarch64 build-aarch64 $(BUILD)/hwtrace $(JOBS)
+endif
 	@for guest in $(VM_ARCHITECTURES); do scripts/guest-kernel $$guest >/dev/null || exit; done
 	@perf=$$(scripts/reference-perf) && HWTRACE=$(abspath $(BUILD))/hwtrace HWTRACE_PERF=$$perf \
 		$(PYTHON) -m pytest -m vm $(PYTEST_ARGS)

@@ -47,10 +47,11 @@ class Executable:
         [address] = re.findall(rf"^(\w+) . {symbol}$", table, re.MULTILINE)
         return int(address, 16) & (~1 if self.target.qemu == "qemu-arm" else ~0)
 
-    def single_step(self, log: Path) -> list[int]:
+    def single_step(self, log: Path, *options: str) -> list[int]:
         """The instructions that it runs, by QEMU's own log. One with REP counts once."""
         # The option that these stand for has another name from QEMU 8.1 on.
-        subprocess.run([qemu_path(self.target.qemu), "-d", "exec,nochain", "-D", log, self.path],
+        subprocess.run([qemu_path(self.target.qemu), *options, "-d", "exec,nochain", "-D", log,
+                        self.path],
                        env={"QEMU_SINGLESTEP": "1", "QEMU_ONE_INSN_PER_TB": "1"}, check=True)
         steps = re.findall(r"^Trace .*?\[\w+/(\w+)/", log.read_text(), re.MULTILINE)
         return [int(step, 16) for step, last in zip(steps, [None, *steps]) if step != last]

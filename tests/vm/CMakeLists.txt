@@ -9,4 +9,9 @@ foreach(api 1 2)
   target_compile_definitions(vm-pt-${api} PRIVATE DECLARED_API=${api})
   set_target_properties(vm-pt-${api} PROPERTIES PREFIX ""
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/vm)
+
+  add_library(vm-coresight-${api} MODULE coresight/plugin.c coresight/sinks.c coresight/unit.c)
+  target_compile_definitions(vm-coresight-${api} PRIVATE DECLARED_API=${api})
+  set_target_properties(vm-coresight-${api} PROPERTIES PREFIX ""
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/vm)
 endforeach()
