@@ -42,7 +42,7 @@ def real(request, tmp_path_factory, run_folder):
 
 
 @pytest.mark.parametrize("view", [*VIEWS, "export --format sqlite --min-duration 200 -o out",
-                                  "report --json --time 20%-40%,60%-99%"])
+                                  "report --json --time 0%-40%,60%-100%"])
 def test_a_real_program(hwtrace, real, view):
     assert_same(hwtrace, view, "-i", real)
 
