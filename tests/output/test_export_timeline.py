@@ -152,6 +152,9 @@ def test_a_trace_with_no_time_an_error_and_odd_names(hwtrace, form, code, tmp_pa
     assert timeline.gaps == [(5, 5, "Failed to get instruction")]
     assert (timeline.threads, timeline.unit) == ([(PID, name)], "instructions")
     assert "counts its instructions" in timeline.stderr
+    if form == "sqlite":
+        assert sql(hwtrace.home / form, "SELECT value FROM metadata WHERE key = 'errors'") == [
+            [(1,)]]
 
 
 @pytest.mark.parametrize("target", ["x86_64", "aarch64"])

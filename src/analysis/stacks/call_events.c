@@ -90,6 +90,18 @@ const struct call_event *call_events_of(const struct call_observer *digest, size
 	return *count ? &list->events.items[first] : NULL;
 }
 
+struct call_observer *call_events_of_none(const struct call_observer *observer)
+{
+	return call_events_new(observer->digest_ops,
+			       (struct call_filter){.min_duration = UINT64_MAX});
+}
+
+void call_events_ignore(struct call_observer *observer, struct call_thread *thread,
+			const struct call_observer *digest, size_t number, struct seam seam)
+{
+	(void)observer, (void)thread, (void)digest, (void)number, (void)seam;
+}
+
 void call_events_begin(struct call_observer *digest, struct call_thread *thread)
 {
 	(void)digest, (void)thread;

@@ -32,6 +32,11 @@ struct call_observer *call_events_new(const struct digest_ops *ops, struct call_
 const struct call_event *call_events_of(const struct call_observer *digest, size_t number,
 					size_t *count);
 
+/* The `make` and the `join` of an observer that needs nothing of excerpts. */
+struct call_observer *call_events_of_none(const struct call_observer *observer);
+void call_events_ignore(struct call_observer *observer, struct call_thread *thread,
+			const struct call_observer *digest, size_t number, struct seam seam);
+
 void call_events_begin(struct call_observer *digest, struct call_thread *thread);
 size_t call_events_end(struct call_observer *digest, struct call_thread *thread);
 void call_events_clear(struct call_observer *digest);

@@ -66,28 +66,6 @@ static bool begins_run(struct thread_lane *lane)
 	return !lane->run_goes_on;
 }
 
-static struct call_observer *digest_from(const struct call_observer *observer,
-					 uint64_t min_duration)
-{
-	const struct call_timeline *timeline = ((const struct pass *)observer)->timeline;
-
-	return call_events_new(
-		observer->digest_ops,
-		(struct call_filter){min_duration, timeline->is_timed, timeline->max_depth, NULL});
-}
-
-/* The survey cares only for outermost frames, and an excerpt has none. */
-static struct call_observer *survey_digest(const struct call_observer *observer)
-{
-	return digest_from(observer, UINT64_MAX);
-}
-
-static void survey_join(struct call_observer *observer, struct call_thread *thread,
-			const struct call_observer *digest, size_t number, struct seam seam)
-{
-	(void)observer, (void)thread, (void)digest, (void)number, (void)seam;
-}
-
 static void survey_enter(struct call_observer *observer, struct call_thread *thread,
 			 struct frame *frame, bool is_resumed)
 {
@@ -135,7 +113,9 @@ static struct hwt_error *take_error(struct call_timeline *timeline, struct hwt_e
 
 struct hwt_error *call_timeline_survey(struct call_timeline *timeline, struct session *session)
 {
-	static const struct digest_ops ops = CALL_EVENTS_OPS(survey_digest, survey_join);
+	/* It cares only for outermost frames, and an excerpt has none. */
+	static const struct digest_ops ops =
+		CALL_EVENTS_OPS(call_events_of_none, call_events_ignore);
 	struct pass pass = {
 		{survey_enter, survey_leave, survey_enclose, .digest_ops = &ops}, timeline, 0};
 
@@ -155,7 +135,7 @@ struct hwt_error *call_timeline_survey(struct call_timeline *timeline, struct se
 				 "--min-duration leaves out every call: the longest takes %llu %s",
 				 (unsigned long long)pass.longest,
 				 timeline->is_timed ? "ns" : "instructions");
-	return session_rewind(session);
+	return NULL;
 }
 
 /* All of these are known to be long enough. */
@@ -237,7 +217,11 @@ static void leave(struct call_observer *observer, struct call_thread *thread, st
 
 static struct call_observer *make_digest(const struct call_observer *observer)
 {
-	return digest_from(observer, ((const struct pass *)observer)->timeline->min_duration);
+	const struct call_timeline *timeline = ((const struct pass *)observer)->timeline;
+
+	return call_events_new(observer->digest_ops,
+			       (struct call_filter){timeline->min_duration, timeline->is_timed,
+						    timeline->max_depth, NULL});
 }
 
 static void join(struct call_observer *observer, struct call_thread *thread,
@@ -280,18 +264,12 @@ struct hwt_error *call_timeline_follow(struct call_timeline *timeline, struct se
 {
 	static const struct digest_ops ops = CALL_EVENTS_OPS(make_digest, join);
 	struct pass pass = {{enter, leave, enclose, gap, .digest_ops = &ops}, timeline, 0};
-	/* The functions keep their indices. */
-	struct calls again = {.functions = timeline->calls.functions};
 
 	vector_for_each(lane, &timeline->lanes) {
 		lane->run = 0;
 		lane->run_goes_on = false;
 	}
-	struct hwt_error *error = calls_follow(&again, session, &pass.observer);
-	timeline->calls.functions = again.functions;
-	again.functions = (struct functions){0};
-	calls_free(&again);
-	return take_error(timeline, error);
+	return take_error(timeline, calls_follow_again(&timeline->calls, session, &pass.observer));
 }
 
 void call_timeline_free(struct call_timeline *timeline)

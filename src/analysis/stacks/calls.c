@@ -527,6 +527,20 @@ struct hwt_error *calls_follow(struct calls *calls, struct session *session,
 	return error || !follower.out_of_memory ? error : error_no_memory();
 }
 
+struct hwt_error *calls_follow_again(struct calls *earlier, struct session *session,
+				     struct call_observer *observer)
+{
+	struct calls again = {.clock = earlier->clock, .functions = earlier->functions};
+	struct hwt_error *error = session_rewind(session);
+
+	if (!error)
+		error = calls_follow(&again, session, observer);
+	earlier->functions = again.functions;
+	again.functions = (struct functions){0};
+	calls_free(&again);
+	return error;
+}
+
 void calls_free(struct calls *calls)
 {
 	vector_for_each(thread, &calls->threads) {

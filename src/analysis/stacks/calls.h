@@ -61,4 +61,8 @@ static inline uint64_t calls_window_slack(const struct session *session)
 MUST_CHECK struct hwt_error *calls_follow(struct calls *calls, struct session *session,
 					  struct call_observer *observer);
 
+/* One more pass, from the start. Its threads and functions have the same indices. */
+MUST_CHECK struct hwt_error *calls_follow_again(struct calls *earlier, struct session *session,
+						struct call_observer *observer);
+
 void calls_free(struct calls *calls);
