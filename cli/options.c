@@ -152,8 +152,15 @@ struct hwt_error *options_parse(const struct usage *usage, int argc, char **argv
 	list_options(usage, &list);
 
 	optind = 0;
-	for (int code, at = 1;
-	     (code = getopt_long(argc, argv, list.letters, list.longs, NULL)) != -1; at = optind) {
+	size_t operands = 0;
+	for (int at = 1; at < argc; at = optind) {
+		int code = getopt_long(argc, argv, list.letters, list.longs, NULL);
+		if (code == -1 && optind < argc && operands < usage->operand_count) {
+			usage->operands[operands++] = argv[optind++];
+			continue;
+		}
+		if (code == -1)
+			break;
 		if (code == 'h') {
 			print_help(usage);
 			exit_after_output();
@@ -166,6 +173,7 @@ struct hwt_error *options_parse(const struct usage *usage, int argc, char **argv
 		if (error)
 			return error;
 	}
+	optind = MAX(optind, 1);
 	if (optind < argc && !usage->has_operands)
 		return error_new(HWT_ERROR_USAGE,
 				 "unexpected argument '%s' (the input is named with -i)",

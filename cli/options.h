@@ -34,6 +34,9 @@ struct usage {
 	size_t group_count;
 	/* Arguments that are no options are allowed, and the first of them ends the options. */
 	bool has_operands;
+	/* Or else: where up to so many of them are stored, which can stand among the options. */
+	const char **operands;
+	size_t operand_count;
 };
 
 /* For --help, prints that and exits. `optind` is then the index of the first operand. */

@@ -250,6 +250,24 @@ HWT_API struct hwt_symbol hwt_find_symbol(struct hwt_trace *trace, const struct 
 HWT_API struct hwt_line hwt_find_line(struct hwt_trace *trace, const struct hwt_thread *thread,
 				      uint64_t address);
 
+/*
+ * Answers. Each of these decodes what hwt_select() has chosen, and goes back to its start. It gives
+ * the JSON that the command of the same name prints with --json, for the caller to free(). Names
+ * are as the command takes them. `*json` is NULL on failure.
+ */
+
+struct hwt_explain_options {
+	size_t size;
+	/* One of the two. A call is NAME#N, NAME#slowest or NAME#median. */
+	const char *function, *call;
+	/* The most slow calls of a function. Default: up to 32. No more than 256 are given. */
+	uint32_t limit;
+};
+
+/* Why a function's slowest calls, or one call, took longer than typical ones. */
+HWT_API struct hwt_error *hwt_explain(struct hwt_trace *trace,
+				      const struct hwt_explain_options *options, char **json);
+
 #ifdef __cplusplus
 }
 #endif

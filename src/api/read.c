@@ -47,7 +47,7 @@ static void stop_reading(struct hwt_trace *trace)
 	trace->reader = NULL;
 }
 
-static struct hwt_error *go_to_start(struct hwt_trace *trace)
+struct hwt_error *trace_go_to_start(struct hwt_trace *trace)
 {
 	const struct hwt_selection *selection = &trace->selection;
 	struct window window = {selection->first_time,
@@ -81,7 +81,7 @@ struct hwt_error *hwt_select(struct hwt_trace *trace, const struct hwt_selection
 	if (!error)
 		error = check_selection(&trace->selection);
 	if (!error)
-		error = go_to_start(trace);
+		error = trace_go_to_start(trace);
 	if (error)
 		trace->selection = (struct hwt_selection){0};
 	return error;
@@ -90,7 +90,7 @@ struct hwt_error *hwt_select(struct hwt_trace *trace, const struct hwt_selection
 static struct hwt_error *start_reading(struct hwt_trace *trace)
 {
 	uint32_t kinds = trace->selection.kinds ? trace->selection.kinds : USUAL_KINDS;
-	struct hwt_error *error = go_to_start(trace);
+	struct hwt_error *error = trace_go_to_start(trace);
 
 	if (!error)
 		error = event_reader_new(&trace->session, &trace->threads, kinds, &trace->reader);
@@ -130,7 +130,7 @@ struct hwt_error *hwt_count(struct hwt_trace *trace, struct hwt_counts *counts)
 	if (own.size < sizeof(own.size))
 		return error_new(HWT_ERROR_USAGE, "the counts' size is not set");
 
-	struct hwt_error *error = go_to_start(trace);
+	struct hwt_error *error = trace_go_to_start(trace);
 	if (!error)
 		error = count_session(&trace->session, &own);
 	memset(counts, 0, own.size);

@@ -26,3 +26,6 @@ struct hwt_trace {
  * header. `own` is zeroed, and `given` can be NULL.
  */
 MUST_CHECK struct hwt_error *take_options(void *own, size_t own_size, const void *given);
+
+/* Begins a pass over what hwt_select() has chosen. */
+MUST_CHECK struct hwt_error *trace_go_to_start(struct hwt_trace *trace);

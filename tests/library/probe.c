@@ -26,6 +26,8 @@ struct probe {
 		struct hwt_selection known;
 		uint64_t unknown;
 	} selection;
+	/* For the answers. */
+	const char *function, *call;
 	struct file raw, code;
 	uint64_t code_address;
 	struct hwt_trace *trace;
@@ -161,6 +163,25 @@ static bool open_trace(struct probe *probe)
 	return report(error);
 }
 
+static void print_answer(struct probe *probe, const char *command)
+{
+	struct hwt_error *error;
+	char *json;
+
+	if (!strcmp(command, "explain"))
+		error = hwt_explain(
+			probe->trace,
+			&(struct hwt_explain_options){.size = sizeof(struct hwt_explain_options),
+						      .function = probe->function,
+						      .call = probe->call},
+			&json);
+	else
+		abort();
+	if (report(error))
+		puts(json);
+	free(json);
+}
+
 static bool act(struct probe *probe, const char *action)
 {
 	if (!strcmp(action, "open"))
@@ -178,7 +199,7 @@ static bool act(struct probe *probe, const char *action)
 	else if (!strcmp(action, "threads"))
 		sum_on_threads(probe);
 	else
-		abort();
+		print_answer(probe, action);
 	return true;
 }
 
@@ -191,6 +212,10 @@ static void set(struct probe *probe, const char *name, const char *value)
 		probe->path = value;
 	else if (!strcmp(name, "image"))
 		set_image(probe, value);
+	else if (!strcmp(name, "function"))
+		probe->function = value;
+	else if (!strcmp(name, "call"))
+		probe->call = value;
 	else if (!strcmp(name, "symfs"))
 		probe->open.symfs = value;
 	else if (!strcmp(name, "vmlinux"))

@@ -19,7 +19,7 @@ static uint64_t start_of_bucket(size_t index)
 	return octave ? (uint64_t)(DURATION_STEPS + index % DURATION_STEPS) << (octave - 1) : index;
 }
 
-static size_t bucket_holding(uint64_t duration)
+size_t durations_bucket_of(uint64_t duration)
 {
 	unsigned shift = 63 - DURATION_STEP_BITS - __builtin_clzll(duration | DURATION_STEPS);
 	return (size_t)shift * DURATION_STEPS + (duration >> shift);
@@ -29,7 +29,7 @@ uint64_t durations_percentile(const struct durations *durations, unsigned percen
 {
 	uint64_t rank = (durations->count * percent + 99) / 100, seen = 0;
 
-	for (size_t i = bucket_holding(durations->least); rank && i < BUCKETS; i++) {
+	for (size_t i = durations_bucket_of(durations->least); rank && i < BUCKETS; i++) {
 		seen += bucket_at(durations, i).count;
 		if (seen >= rank)
 			return bucket_at(durations, i).longest;
@@ -40,8 +40,8 @@ uint64_t durations_percentile(const struct durations *durations, unsigned percen
 struct histogram durations_histogram(const struct durations *durations)
 {
 	struct histogram histogram = {0};
-	size_t first = bucket_holding(durations->least);
-	size_t end = bucket_holding(durations->longest) + 1;
+	size_t first = durations_bucket_of(durations->least);
+	size_t end = durations_bucket_of(durations->longest) + 1;
 	size_t width = (end - first + HISTOGRAM_BARS - 1) / HISTOGRAM_BARS;
 
 	for (size_t index = first; durations->count && index < end;) {

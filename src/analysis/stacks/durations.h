@@ -68,6 +68,9 @@ static inline bool durations_add(struct durations *durations, uint64_t duration,
 	return true;
 }
 
+/* Durations that share a bucket have the same. */
+size_t durations_bucket_of(uint64_t duration);
+
 /* By nearest rank. It is some call's real duration: exact below 128, else at most 1.6% high. */
 uint64_t durations_percentile(const struct durations *durations, unsigned percent);
 

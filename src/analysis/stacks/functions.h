@@ -82,6 +82,11 @@ static inline const char *function_binary(const struct function *function)
 	return function->image ? image_name(function->image) : "[unknown]";
 }
 
+static inline bool functions_are_namesakes(const struct function *a, const struct function *b)
+{
+	return a == b || (a->image == b->image && !strcmp(a->name, b->name));
+}
+
 /* How well it matches what a user has typed, which can end with `@` and the name of its file. */
 enum name_match function_is_named(const struct function *function, const char *typed);
 

@@ -40,8 +40,7 @@ static struct namesakes *judge(struct pass *pass, const struct function *functio
 	if (!function_is_named(function, named->name))
 		return &pass->none;
 	vector_for_each(match, &named->matches)
-		if ((*match)->function->image == function->image &&
-		    !strcmp((*match)->function->name, function->name))
+		if (functions_are_namesakes((*match)->function, function))
 			return *match;
 
 	struct namesakes *match = calloc(1, sizeof(*match));

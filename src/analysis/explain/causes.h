@@ -1,0 +1,55 @@
+/*
+ * Why one call took longer than typical ones. causes_find() compares their profiles, and shares the
+ * difference out among causes, so that they add up to it. A cause can be negative.
+ */
+#pragma once
+
+#include "analysis/explain/call_profile.h"
+
+enum cause_kind {
+	/* No typical call ran it under the same path. */
+	CAUSE_NEW_CODE,
+	CAUSE_MORE_OFTEN,
+	CAUSE_SLOWER,
+	CAUSE_SYSTEM_CALL,
+	CAUSE_OFF_CPU,
+	/* Signal handlers too. */
+	CAUSE_INTERRUPTS,
+	CAUSE_LOST_TRACE,
+	CAUSE_UNTRACED,
+	/* Those that are too small to be listed. */
+	CAUSE_OTHER,
+};
+
+enum {
+	CAUSE_CALLEES = 3
+};
+
+struct cause {
+	enum cause_kind kind;
+	/* Where it is: the function with the branch or the loop, the wrapper or the handler. */
+	const struct function *function;
+	/* The branch that led to new code, or the one whose count rose most. NULL for other kinds.
+	 */
+	const struct block *block;
+	uint64_t place;
+	/* As calls_duration() has it. */
+	double amount;
+	/* The runs of that branch, the instructions that were slower, or the times of an absence.
+	 */
+	double count, typical_count;
+	/* Of new code: the chain of calls that holds most of it. The rest are NULL. */
+	const struct function *callees[CAUSE_CALLEES];
+};
+
+typedef VECTOR(struct cause) cause_list;
+
+/* Adds them to an empty list, the largest first. False when memory runs out. */
+bool causes_find(cause_list *causes, const struct call_profiles *profiles,
+		 const struct call_profile *slow, const struct call_profile *typical);
+
+/* Whether two calls' causes are one and the same. */
+bool causes_are_alike(const struct cause *a, const struct cause *b);
+
+/* Makes those that are alike one, and puts the largest first. */
+void causes_merge(cause_list *causes);
