@@ -18,13 +18,13 @@ __attribute__((noinline)) static void spin(void)
 		;
 }
 
-__attribute__((noinline)) void outside(void)
+__attribute__((noinline, used)) static void outside(void)
 {
 	spin();
 	watched = watched + 1;
 }
 
-__attribute__((noinline)) void inside(char *page)
+__attribute__((noinline, used)) static void inside(char *page)
 {
 	spin();
 	*page = 1;

@@ -121,3 +121,17 @@ def test_what_the_kernel_refuses(vm, home, options, message):
     result = vm.run(f"hwtrace record -e {TRACE} {options} -- touch ran")
     assert result.status in (1, 2) and message in result.stderr
     assert not list(home.iterdir())
+
+
+def test_an_ordinary_user(vm, hwtrace, perf612):
+    user = "setpriv --reuid=65534 --regid=65534 --clear-groups /tmp/hwtrace record -N -o /tmp/own"
+    level = "/proc/sys/kernel/perf_event_paranoid"
+    result = vm.run(f"""
+        cp $(which hwtrace) /tmp; before=$(cat {level}); echo 2 >{level}
+        {user} -e {TRACE},sched:sched_switch -- true
+        {user} -g -e {TRACE},page-faults/period=1/ -- gzip --version
+        echo $before >{level}; mv /tmp/own perf.data; rm /tmp/hwtrace""")
+    assert "only root may read the tracepoints" in result.stderr
+    assert "page-faults/period=1/ is sampled only in user space" in result.stderr
+    assert "page-faults" in hwtrace("script", "--itrace=e")
+    assert_same_output(hwtrace, perf612, "script", "--itrace=eG", "-F", "event,time,ip,dso")

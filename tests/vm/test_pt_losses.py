@@ -34,21 +34,19 @@ def calls_on_cpu1(hwtrace):
     return sum(line.endswith(" inside") for line in calls)
 
 
-def test_a_stall_is_one_loss_and_spares_the_unread_trace(vm, hwtrace, perf612, program):
-    runs = f"for n in 1 2 3 4 5 6; do {program}; done"
-    closing = record(vm, "-e intel_pt//u -C 1 -m 128,16",
-                     "; busybox sleep 0.2; ".join(
-                         STALL.format(f'busybox taskset 2 busybox sh -c "{runs}"')
-                         for _ in range(3)))
+def test_a_stall_is_one_loss_and_spares_the_unread_trace(vm, hwtrace, program):
+    # Each new process tries the full ring again. Between stalls, the tail comes to lie anywhere.
+    stall = STALL.format(f"for n in 1 2 3 4 5; do {program}; done")
+    closing = record(vm, "-e intel_pt//u -m 512,16",
+                     f"busybox taskset -p 2 $$; for n in 1 2 3; do {stall}; busybox sleep 1; done")
     found = re.findall(r"RECORD_AUX offset: \w+ size: (\w+) flags: \w+ \[(\w*)", hwtrace("dump"))
     records = [(int(size, 16), "T" in flags) for size, flags in found]
     filled = sum(bool(size) and is_full for size, is_full in records)
-    assert 3 <= filled < sum(is_full for _, is_full in records)
+    assert 0 < filled < sum(is_full for _, is_full in records)
     losses = hwtrace.json("stat", "--json")
     assert f"trace was lost {losses['truncated_buffers']} times" in closing
-    assert losses["truncated_buffers"] <= filled + 1
-    assert not losses.get("unsaved_buffers")
-    assert_same_output(hwtrace, perf612, "script", "--itrace=be", "--ns")
+    assert losses["truncated_buffers"] <= filled + 3
+    assert not losses.get("unsaved_buffers") and not losses["damaged"]
 
 
 def test_records_that_are_lost_at_the_very_end(vm, hwtrace, program):

@@ -229,14 +229,15 @@ static struct hwt_error *start_child(struct tracepoint_printer *printer,
 struct hwt_error *tracepoint_printer_open(const struct session *session,
 					  struct tracepoint_printer **printer)
 {
-	struct formatter *formatter = calloc(1, sizeof(*formatter));
 	*printer = calloc(1, sizeof(**printer));
-	struct hwt_error *error = formatter && *printer ? load(formatter) : error_no_memory();
+	struct formatter *formatter = *printer ? calloc(1, sizeof(*formatter)) : NULL;
+	if (!formatter)
+		return error_no_memory();
 
-	if (!error) {
-		(*printer)->recording = session->recording;
+	(*printer)->recording = session->recording;
+	struct hwt_error *error = load(formatter);
+	if (!error)
 		error = start_child(*printer, formatter, session);
-	}
 	free(formatter);
 	return error;
 }

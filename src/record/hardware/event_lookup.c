@@ -11,9 +11,10 @@
 static const char *const hybrid_pmus[] = {"cpu_atom", "cpu_core"};
 
 /* Its name is made of the two parts, if there are any, and is otherwise as the user wrote it. */
-static struct hwt_error *add(struct record_plan *plan, const struct event_spec *spec,
-			     const char *prefix, const char *rest, struct planned_event **event)
+static struct planned_event *add(struct record_plan *plan, const struct event_spec *spec,
+				 const char *prefix, const char *rest, struct hwt_error **error)
 {
+	struct planned_event *event = NULL;
 	struct text name = {0};
 
 	if (spec->name || !prefix)
@@ -24,7 +25,8 @@ static struct hwt_error *add(struct record_plan *plan, const struct event_spec *
 		text_printf(&name, "%s/%s/", prefix, rest);
 	const char *kept = name.failed ? NULL : arena_string(&plan->names, name.data, name.size);
 	text_free(&name);
-	return kept ? record_plan_add_event(plan, kept, event) : error_no_memory();
+	*error = kept ? record_plan_add_event(plan, kept, &event) : error_no_memory();
+	return event;
 }
 
 static struct hwt_error *refuse_pmu_terms(const struct event_spec *spec)
@@ -44,8 +46,9 @@ static struct hwt_error *add_tracepoints(struct record_plan *plan, const struct 
 
 	for (size_t i = first; !error && i < plan->tracepoints.list.count; i++) {
 		const struct tracepoint *tracepoint = &plan->tracepoints.list.items[i];
-		struct planned_event *event;
-		if ((error = add(plan, spec, tracepoint->system, tracepoint->name, &event)))
+		struct planned_event *event =
+			add(plan, spec, tracepoint->system, tracepoint->name, &error);
+		if (!event)
 			break;
 		event->attr.type = PERF_TYPE_TRACEPOINT;
 		event->attr.config = tracepoint->id;
@@ -56,11 +59,11 @@ static struct hwt_error *add_tracepoints(struct record_plan *plan, const struct 
 
 static struct hwt_error *add_breakpoint(struct record_plan *plan, const struct event_spec *spec)
 {
-	struct planned_event *event;
+	struct hwt_error *error;
 	uint64_t usual_length =
 		spec->access == HW_BREAKPOINT_X ? sizeof(long) : HW_BREAKPOINT_LEN_4;
-	struct hwt_error *error = add(plan, spec, NULL, NULL, &event);
-	if (error)
+	struct planned_event *event = add(plan, spec, NULL, NULL, &error);
+	if (!event)
 		return error;
 
 	event->attr.type = PERF_TYPE_BREAKPOINT;
@@ -95,9 +98,9 @@ static struct hwt_error *add_common(struct record_plan *plan, const struct event
 				    struct event_code code, const struct pmu *pmu)
 {
 	const unsigned pmu_shift = 32;
-	struct planned_event *event;
-	struct hwt_error *error = add(plan, spec, pmu ? pmu->name : NULL, spec->base, &event);
-	if (error)
+	struct hwt_error *error;
+	struct planned_event *event = add(plan, spec, pmu ? pmu->name : NULL, spec->base, &error);
+	if (!event)
 		return error;
 
 	event->attr.type = code.type;
@@ -164,9 +167,10 @@ static struct hwt_error *configure(struct pmu *pmu, const struct event_spec *spe
 static struct hwt_error *add_of_pmu(struct record_plan *plan, const struct event_spec *spec,
 				    struct pmu *pmu, bool names_pmu)
 {
-	struct planned_event *event;
 	struct hwt_error *error = configure(pmu, spec);
-	if (error || (error = add(plan, spec, names_pmu ? pmu->name : NULL, spec->base, &event)))
+	struct planned_event *event =
+		error ? NULL : add(plan, spec, names_pmu ? pmu->name : NULL, spec->base, &error);
+	if (!event)
 		return error;
 	planned_event_configure(event, pmu);
 	return keep_to_cpus(pmu, event);
