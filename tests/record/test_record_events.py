@@ -173,6 +173,7 @@ def test_switch_events(machine):
     for options, count in (([], 0), (["--switch-events"], 1)):
         kernel = machine().record(*options)
         assert sum(event.attr["context_switch"] for event in kernel.events) == count
+        assert bool(kernel.traces[0].sample_type & Sample.CPU) == bool(count)
         succeeds(kernel.finish())
 
 

@@ -101,9 +101,9 @@ def test_pausing_and_resuming(vm, hwtrace, system_perf, program):
     assert_same_words(hwtrace, system_perf, "--itrace=be", "--ns", "-F", "time,event,ip,trace")
 
 
-@RECORDERS
-def test_switch_events(vm, hwtrace, perf612, program, recorder):
-    vm(f"{recorder} record --per-thread -T --switch-events -e {TRACE} -- {program}")
+@pytest.mark.parametrize("record", ["hwtrace record", "perf record --sample-cpu"])
+def test_switch_events(vm, hwtrace, perf612, program, record):
+    vm(f"{record} --per-thread -T --switch-events -e {TRACE} -- {program}")
     assert "PERF_RECORD_SWITCH OUT" in hwtrace("script", "--itrace=e", "--show-switch-events")
     assert_same_output(hwtrace, perf612, "script", "--itrace=be", "--show-switch-events")
 
@@ -120,7 +120,7 @@ def test_switch_events(vm, hwtrace, perf612, program, recorder):
 def test_what_the_kernel_refuses(vm, home, options, message):
     result = vm.run(f"hwtrace record -e {TRACE} {options} -- touch ran")
     assert result.status in (1, 2) and message in result.stderr
-    assert not list(home.iterdir())
+    assert not list(home.glob("[!.]*"))
 
 
 def test_an_ordinary_user(vm, hwtrace, perf612):

@@ -217,7 +217,9 @@ static struct perf_event_attr basic_attr(const struct record_plan *plan)
 {
 	const struct record_request *request = plan->request;
 	bool timed = !plan->per_thread || request->timestamp;
-	bool with_cpu = !plan->per_thread || plan->ops->needs_cpu_in_records;
+	/* perf gives up at a switch that does not name its CPU. */
+	bool with_cpu =
+		!plan->per_thread || plan->ops->needs_cpu_in_records || request->switch_events;
 
 	return (struct perf_event_attr){
 		.size = sizeof(struct perf_event_attr),
