@@ -139,7 +139,7 @@ def test_the_readme_lists_every_page():
 
 def assert_parses(reader, example):
     """Wrong usage has status 2. Nothing is recorded, and a file that is not there gives 1."""
-    for call in re.findall(r"(?:^|&& )(hwtrace [^|&>]*)", example):
+    for call in re.findall(r"(?:^|&& )(hwtrace (?:'[^']*'|[^|&>])*)", example):
         words = shlex.split(call)
         if words[1] == "record":
             words.insert(2, "--dry-run")
