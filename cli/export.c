@@ -38,12 +38,7 @@ static struct hwt_error *take_weight(void *target, const char *argument)
 	struct export_request *request = target;
 
 	request->given |= EXPORT_WEIGHT;
-	request->weigh_instructions = !strcmp(argument, "instructions");
-	if (!request->weigh_instructions && strcmp(argument, "time") != 0)
-		return suggest_among(
-			"time instructions", argument,
-			error_new(HWT_ERROR_USAGE, "the weight is time or instructions"));
-	return NULL;
+	return weight_parse(argument, &request->weight);
 }
 
 static struct hwt_error *take_min_duration(void *target, const char *argument)
@@ -82,7 +77,8 @@ static const struct cli_option export_options[] = {
 	{"output", 'o', "FILE", "the file to write, or -", take_string,
 	 offsetof(struct export_arguments, request.path)},
 	{"binary", 0, "FILE", "the program or library that a profile is of", take_binary, REQUEST},
-	{"weight", 0, "time|instructions", "what folded stacks add up", take_weight, REQUEST},
+	{"weight", 0, "WHAT", "what folded stacks add up: time, instructions or cycles",
+	 take_weight, REQUEST},
 	{"min-duration", 0, "N[ns|us|ms|s]", "leave out shorter calls", take_min_duration, REQUEST},
 	{"max-depth", 0, "N", "leave out deeper calls", take_max_depth, REQUEST},
 	{0},
@@ -116,7 +112,9 @@ static struct hwt_error *export(struct input *input, const struct export_argumen
 		error = input_check_output(&(struct input){.path = arguments->request.binary},
 					   arguments->request.path);
 	if (!error)
-		error = input_open_session(input, &(struct decode_options){0});
+		error = input_open_session(
+			input, &(struct decode_options){.cycle_marks = arguments->request.weight ==
+								       WEIGHT_CYCLES});
 	if (error)
 		return error;
 

@@ -4,6 +4,7 @@
 #include "analysis/stacks/call_paths.h"
 #include "analysis/stacks/calls.h"
 #include "analysis/stacks/durations.h"
+#include "analysis/weight.h"
 
 struct slow_call {
 	/* In the tree's measure, and without the time that its coroutine was suspended. */
@@ -42,7 +43,9 @@ struct thread_figures {
 struct call_tree {
 	/* Can be set beforehand. Deeper calls then count as their callers' own in the paths. */
 	uint32_t max_depth;
-	/* If so, its measure is nanoseconds, and otherwise instructions. */
+	/* Can be set beforehand too. Once it is built, it is not the usual one. */
+	enum weight weight;
+	/* If so, its measure is the clocks' `ns`, which can be cycles. If not, instructions. */
 	bool is_timed;
 	/* Its nanoseconds are then the model that MODELLED_TIME_NOTICE describes. */
 	bool is_emulated;
@@ -77,5 +80,5 @@ static inline uint64_t call_tree_measure(const struct call_tree *tree, struct cl
 
 static inline bool call_tree_is_modelled(const struct call_tree *tree)
 {
-	return tree->is_timed && tree->is_emulated;
+	return tree->weight == WEIGHT_TIME && tree->is_emulated;
 }

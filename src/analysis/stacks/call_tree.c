@@ -110,26 +110,39 @@ static struct hwt_error *finish(struct builder *builder, enum call_tree_detail d
 	vector_sort(&tree->threads, compare_threads);
 	if (!finish_paths(builder, detail))
 		return error_no_memory();
-	return tree->whole.instructions ? NULL : call_tree_explain_emptiness(tree);
+	if (!tree->whole.instructions)
+		return call_tree_explain_emptiness(tree);
+	return tree->weight == WEIGHT_CYCLES && !tree->whole.ns ? weight_lacks_cycles() : NULL;
 }
 
-void call_tree_describe(struct call_tree *tree, const struct session *session)
+struct hwt_error *call_tree_describe(struct call_tree *tree, const struct session *session)
 {
+	struct hwt_error *error = weight_settle(&tree->weight, session);
+
 	tree->losses = session_count_losses(session);
-	tree->is_timed = calls_are_timed(session);
+	tree->is_timed = tree->weight != WEIGHT_INSTRUCTIONS;
 	tree->is_emulated = recording_is_emulated(session->recording);
+	return error;
+}
+
+static enum call_clock clock_for(const struct call_tree *tree, const struct session *session)
+{
+	if (tree->weight == WEIGHT_TIME)
+		return calls_clock_of_durations(session);
+	return tree->weight == WEIGHT_CYCLES ? CLOCK_OF_CYCLES : CLOCK_STOPPED;
 }
 
 struct hwt_error *call_tree_build(struct call_tree *tree, struct session *session,
 				  enum call_tree_detail detail)
 {
 	struct builder builder;
+	struct hwt_error *error = call_tree_describe(tree, session);
+	if (error)
+		return error;
 
-	call_tree_describe(tree, session);
-	tree->calls.clock = calls_clock_of_durations(session);
+	tree->calls.clock = clock_for(tree, session);
 	builder_init(&builder, tree, session, detail);
-
-	struct hwt_error *error = calls_follow(&tree->calls, session, &builder.observer);
+	error = calls_follow(&tree->calls, session, &builder.observer);
 	tree->losses = session_count_losses(session);
 	if (!error)
 		error = finish(&builder, detail);

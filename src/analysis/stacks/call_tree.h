@@ -12,7 +12,8 @@ MUST_CHECK struct hwt_error *call_tree_build(struct call_tree *tree, struct sess
 					     enum call_tree_detail detail);
 
 /* Two parts of that, for a view that counts without following calls. */
-void call_tree_describe(struct call_tree *tree, const struct session *session);
+MUST_CHECK struct hwt_error *call_tree_describe(struct call_tree *tree,
+						const struct session *session);
 MUST_CHECK struct hwt_error *call_tree_explain_emptiness(const struct call_tree *tree);
 
 void call_tree_free(struct call_tree *tree);

@@ -82,6 +82,8 @@ struct stream {
 	bool is_switching;
 	/* When the trace last began. The time can have moved on before any code is seen to run. */
 	uint64_t began_ns;
+	/* The stream's last count. */
+	uint64_t cycles;
 };
 
 struct follower {
@@ -438,6 +440,8 @@ static void take_mark(struct follower *follower, struct stream *stream, const st
 		take_fault(follower, stream, mark);
 	else if (mark->kind == MARK_BRANCH)
 		take_branch_mark(follower, stream, mark);
+	else if (mark->kind == MARK_CYCLES)
+		take_cycles(stream->has_arrived ? stream->stack : NULL, &stream->cycles, mark);
 	else if (mark->kind == MARK_GAP)
 		take_gap(stream);
 	else if (mark->kind == MARK_MOVE && mark_bears_on_stack(&stream->flow.cursor))
@@ -495,6 +499,8 @@ struct hwt_error *calls_follow(struct calls *calls, struct session *session,
 			  .observer = observer,
 			  .arrivals = &follower.arrivals,
 			  .is_timed = calls_are_timed(session),
+			  .follows_trace = calls->clock == CLOCK_OF_TRACE,
+			  .counts_cycles = calls->clock == CLOCK_OF_CYCLES,
 			  .counts_system_calls = calls->clock == CLOCK_OF_SYSTEM_CALLS},
 		.excerpts = {.session = session,
 			     .arrivals = &follower.arrivals,

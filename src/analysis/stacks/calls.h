@@ -17,6 +17,10 @@ enum call_clock {
 	CLOCK_OF_TRACE,
 	/* Only the time in system calls, for the model of an emulated trace. It starts at 0. */
 	CLOCK_OF_SYSTEM_CALLS,
+	/* No nanoseconds, but the cycles that the trace counts while the thread is seen to run. */
+	CLOCK_OF_CYCLES,
+	/* They stay 0. */
+	CLOCK_STOPPED,
 };
 
 /* What is left after a run. A zeroed one is ready for it. */

@@ -84,6 +84,8 @@ struct preview {
 	size_t settling;
 	/* Steps that end an excerpt come in bursts, so surveys begin short. */
 	size_t reach;
+	/* The last count, or 0 until the job has met one. */
+	uint64_t cycles;
 	bool is_open;
 	struct excerpt excerpt;
 };
@@ -196,6 +198,11 @@ static void preview_mark(struct preview *preview)
 	if (preview->step > preview->job->first_step && mark_bears_on_stack(cursor)) {
 		end_excerpt(preview);
 		settle(preview);
+	}
+	if (mark->kind == MARK_CYCLES) {
+		if (!preview->cycles)
+			end_excerpt(preview);
+		take_cycles(stack, &preview->cycles, mark);
 	}
 	if (mark->kind == MARK_CONTEXT && mark->context.task.tid != cursor->context.task.tid)
 		stack->thread.trace_ns = stack->thread.now.ns = 0;

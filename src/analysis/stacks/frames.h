@@ -36,8 +36,8 @@ struct stack {
 	struct arrivals *arrivals;
 	/* NULL unless it is an excerpt's. */
 	struct excerpt_notes *notes;
-	/* As calls_are_timed() and CLOCK_OF_SYSTEM_CALLS have it. */
-	bool is_timed, counts_system_calls;
+	/* As calls_are_timed() and enum call_clock have it. */
+	bool is_timed, follows_trace, counts_system_calls, counts_cycles;
 	/* What cursor_window_start() gave at `thread.trace_ns`. New frames get it. */
 	uint64_t window_start;
 	/* When the stack in use was begun or resumed. */
@@ -73,7 +73,7 @@ static ALWAYS_INLINE void stack_set_time(struct stack *stack, uint64_t ns, uint6
 {
 	if (ns > stack->thread.trace_ns && stack->is_timed) {
 		stack->thread.trace_ns = ns;
-		if (!stack->counts_system_calls)
+		if (stack->follows_trace)
 			stack->thread.now.ns = ns;
 		stack->window_start = window_start;
 	}

@@ -51,6 +51,14 @@ static inline void pass_taken_steps(struct stack *stack, struct cursor *cursor, 
 		bring_up_to_time(stack, cursor);
 }
 
+/* The stack is NULL if no thread is seen to run. `*last` is the stream's count before this one. */
+static inline void take_cycles(struct stack *stack, uint64_t *last, const struct mark *mark)
+{
+	if (stack && stack->counts_cycles && mark->payload > *last)
+		stack->thread.now.ns += mark->payload - *last;
+	*last = mark->payload;
+}
+
 /* If not, all that the next mark does to a stack is to let time and instructions pass. */
 static inline bool mark_bears_on_stack(const struct cursor *cursor)
 {

@@ -95,15 +95,15 @@ static struct hwt_error *write_tree(const struct call_tree *tree, const char *pa
 
 struct hwt_error *folded_write(struct session *session, const struct export_request *request)
 {
-	struct call_tree tree = {.max_depth = request->max_depth};
+	struct call_tree tree = {.max_depth = request->max_depth, .weight = request->weight};
 	struct hwt_error *error = call_tree_build(&tree, session, CALL_TREE_THREAD_PATHS);
-	bool weighs_time = !request->weigh_instructions && tree.whole.ns;
+	/* A short trace can lie between two timestamps. */
+	bool weighs_time = tree.whole.ns;
 
-	if (!error && !weighs_time && !request->weigh_instructions &&
-	    (request->given & EXPORT_WEIGHT))
+	if (!error && !weighs_time && request->weight == WEIGHT_TIME)
 		error = error_new(HWT_ERROR_UNSUPPORTED,
 				  "the trace has no fine time to weigh: use --weight instructions");
-	if (!error && !request->weigh_instructions)
+	if (!error && request->weight != WEIGHT_INSTRUCTIONS)
 		note_measure(&tree, request->warn);
 	if (!error) {
 		note_losses(&tree, request->warn);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "analysis/counts.h"
+#include "analysis/weight.h"
 
 /* A format's row in the table has the bits of the options that it accepts. */
 enum export_option {
@@ -22,7 +23,7 @@ struct export_request {
 	/* A bit for each of these that the user gave. */
 	unsigned given;
 	const char *binary;
-	bool weigh_instructions;
+	enum weight weight;
 	/* In nanoseconds, or in instructions where calls are not timed. */
 	uint64_t min_duration;
 	uint32_t max_depth;

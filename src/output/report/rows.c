@@ -187,8 +187,9 @@ static struct hwt_error *add_rows_of_lines(struct report *report, struct session
 	if (error)
 		return error;
 
-	call_tree_describe(tree, session);
-	tree->is_timed = false;
+	tree->weight = WEIGHT_INSTRUCTIONS;
+	if ((error = call_tree_describe(tree, session)))
+		return error;
 	vector_for_each(count, &report->lines.all) {
 		struct row row =
 			make_row(report, count->source.file,
