@@ -536,7 +536,10 @@ struct hwt_error *calls_follow(struct calls *calls, struct session *session,
 struct hwt_error *calls_follow_again(struct calls *earlier, struct session *session,
 				     struct call_observer *observer)
 {
-	struct calls again = {.clock = earlier->clock, .functions = earlier->functions};
+	struct calls again = {.clock = earlier->clock,
+			      .inlines_all = earlier->inlines_all,
+			      .inlines_named = earlier->inlines_named,
+			      .functions = earlier->functions};
 	struct hwt_error *error = session_rewind(session);
 
 	if (!error)

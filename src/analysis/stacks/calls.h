@@ -26,6 +26,9 @@ enum call_clock {
 /* What is left after a run. A zeroed one is ready for it. */
 struct calls {
 	enum call_clock clock;
+	/* Inlined calls get frames too: all of them, or else those that function_is_named() so. */
+	bool inlines_all;
+	const char *inlines_named;
 	struct functions functions;
 	VECTOR(struct call_thread *) threads;
 	struct table threads_by_id;

@@ -37,6 +37,8 @@ struct function {
 	/* From 0, in the order in which they were made. */
 	uint32_t id;
 	bool has_symbol;
+	/* It stands for all the inlined copies of that name in its image, and has no place. */
+	bool is_inlined;
 	_Atomic bool is_met;
 	enum role role;
 	/* Without a symbol, the offset where it was entered, as "0x1a30", or else "[unknown]". */

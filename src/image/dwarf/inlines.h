@@ -1,0 +1,31 @@
+/*
+ * Tells which inlined calls an address lies in. Keep one `struct inlines` and ask inlines_find().
+ * The debug information of a unit is read when an address in it is first asked for.
+ */
+#pragma once
+
+#include "image/dwarf/lines.h"
+
+/* One copy of a function's body, which stands for a call. It lives as long as its `inlines`. */
+struct inlined_call {
+	/* Demangled, and as the function's symbol would have it. */
+	const char *name;
+	/* Of the call, in the caller's source. */
+	struct source_line called;
+	/* NULL if the caller is the function that has the symbol. */
+	const struct inlined_call *caller;
+};
+
+/* A zeroed one is empty. It is for one thread at a time, and must not outlive the images. */
+struct inlines {
+	/* Its owner can use this too. lines_find() gives the line in the innermost call. */
+	struct lines lines;
+	struct table units;
+	bool out_of_memory;
+};
+
+/* The innermost. NULL if the code there is not inlined, or has no debug information. */
+const struct inlined_call *inlines_find(struct inlines *inlines, const struct mapping *mapping,
+					uint64_t address);
+
+void inlines_free(struct inlines *inlines);
