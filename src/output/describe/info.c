@@ -318,6 +318,23 @@ static void print_sideband(const struct recording *recording, FILE *out)
 	print_losses(&counts, out);
 }
 
+static struct hwt_error *print_triggers(const struct recording *recording, FILE *out)
+{
+	struct text line = {0};
+
+	if (recording->triggers.count)
+		fputs("\nTriggers\n", out);
+	vector_for_each(trigger, &recording->triggers) {
+		line.size = 0;
+		trigger_describe(trigger, &line);
+		fprintf(out, "  %" PRIu64 ".%09" PRIu64 " s: %.*s\n", trigger->time / 1000000000,
+			trigger->time % 1000000000, (int)line.size, line.data);
+	}
+	bool failed = line.failed;
+	text_free(&line);
+	return failed ? error_no_memory() : NULL;
+}
+
 static void print_code(const struct recording *recording, FILE *out)
 {
 	if (recording->binaries.count)
@@ -345,7 +362,7 @@ struct hwt_error *info_print(const struct recording *recording, FILE *out)
 
 	const struct info_ops *ops = &protocol_of(recording->kind)->info;
 	struct hwt_error *error = ops->print_sections ? ops->print_sections(recording, out) : NULL;
-	if (error)
+	if (error || (error = print_triggers(recording, out)))
 		return error;
 	print_sideband(recording, out);
 	print_code(recording, out);

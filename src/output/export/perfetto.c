@@ -68,6 +68,9 @@ enum {
 	NOTES_TRACK = 1,
 };
 
+/* No thread's tracks come near it. */
+#define TRIGGER_TRACK (UINT64_C(1) << 48)
+
 enum {
 	/* A longer name is cut. */
 	MAX_NAME = 1 << 16,
@@ -348,7 +351,7 @@ static void write_event(struct perfetto *out, uint64_t track, uint64_t position,
 
 	at = protobuf_number(at, EVENT_TRACK, track);
 	if (name)
-		at = protobuf_string(at, EVENT_NAME, name);
+		at = put_name(out, at, EVENT_NAME, name);
 	if (address) {
 		char *body = protobuf_open(at, EVENT_ANNOTATION);
 		at = protobuf_string(body, ANNOTATION_NAME, "ip");
@@ -401,6 +404,28 @@ static void write_notes(struct perfetto *out, const struct session *session,
 	}
 }
 
+/* An axis of instructions has no place for them, so there they all stand at its start. */
+static void write_triggers(struct perfetto *out, const struct session *session)
+{
+	const struct call_timeline *timeline = &out->timeline;
+	struct text name = {0};
+
+	if (session->recording->triggers.count)
+		write_named_track(out, TRIGGER_TRACK, 0, "triggers");
+	vector_for_each(trigger, &session->recording->triggers) {
+		name.size = 0;
+		trigger_describe(trigger, &name);
+		if (name.failed)
+			run_out_of_memory(out);
+		else if (!session->windows.count ||
+			 windows_overlap(&session->windows, trigger->start, trigger->time + 1))
+			write_event(out, TRIGGER_TRACK,
+				    timeline->is_timed ? trigger->time : timeline->first_position,
+				    INSTANT, name.data, 0);
+	}
+	text_free(&name);
+}
+
 static void warn_of_size(const struct call_timeline *timeline, const struct export_request *request)
 {
 	char message[200];
@@ -424,6 +449,7 @@ static struct hwt_error *write_trace(struct perfetto *out, struct session *sessi
 		return error_no_memory();
 
 	write_notes(out, session, request);
+	write_triggers(out, session);
 	struct hwt_error *error = call_timeline_follow(&out->timeline, session);
 	if (!error)
 		error = output_file_write(&out->file, out->buffer, out->at - out->buffer);

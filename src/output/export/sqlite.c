@@ -297,7 +297,9 @@ static const char schema[] =
 	"  depth INTEGER, start INTEGER, end INTEGER, instructions INTEGER, ending TEXT,\n"
 	"  guessed INTEGER, resumed INTEGER);\n"
 	"CREATE TABLE gaps (thread_id INTEGER REFERENCES threads, start INTEGER, end INTEGER,\n"
-	"  ip INTEGER, error TEXT);\n";
+	"  ip INTEGER, error TEXT);\n"
+	"CREATE TABLE triggers (pid INTEGER, tid INTEGER, function TEXT, start INTEGER,\n"
+	"  end INTEGER, duration INTEGER, coverage TEXT);\n";
 
 enum table_name {
 	METADATA,
@@ -305,6 +307,7 @@ enum table_name {
 	SYMBOLS,
 	CALLS,
 	GAPS,
+	TRIGGERS,
 	TABLE_COUNT,
 };
 
@@ -314,6 +317,7 @@ static const char *const inserts[TABLE_COUNT] = {
 	[SYMBOLS] = "INSERT INTO symbols VALUES (?, ?, ?, ?)",
 	[CALLS] = "INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
 	[GAPS] = "INSERT INTO gaps VALUES (?, ?, ?, ?, ?)",
+	[TRIGGERS] = "INSERT INTO triggers VALUES (?, ?, ?, ?, ?, ?, ?)",
 };
 
 struct database {
@@ -436,6 +440,18 @@ static void add_threads_and_symbols(struct database *out)
 	}
 }
 
+/* An axis of instructions has no place for them. */
+static void add_triggers(struct database *out, const struct recording *recording)
+{
+	bool is_timed = out->timeline.is_timed;
+
+	vector_for_each(trigger, &recording->triggers)
+		INSERT(out, TRIGGERS, number(trigger->pid), number(trigger->tid),
+		       name(trigger->function), number_or_null(is_timed ? trigger->start : 0),
+		       number_or_null(is_timed ? trigger->time : 0),
+		       number_or_null(trigger->duration), word(trigger_coverage_name(trigger)));
+}
+
 static void add_metadata(struct database *out, const struct session *session,
 			 const struct export_request *request)
 {
@@ -482,6 +498,7 @@ struct hwt_error *sqlite_export(struct session *session, const struct export_req
 	if (!error) {
 		add_metadata(&out, session, request);
 		add_threads_and_symbols(&out);
+		add_triggers(&out, session->recording);
 		error = call_timeline_follow(&out.timeline, session);
 	}
 	if (!error)

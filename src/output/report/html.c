@@ -7,6 +7,7 @@
 #include "output/human_text.h"
 #include "output/plain_text.h"
 #include "output/report/report.h"
+#include "output/report/triggers.h"
 
 /* Which frames the flame graph leaves out, so that a browser can cope with it. */
 struct flame_cut {
@@ -218,12 +219,28 @@ static void print_losses(struct text *out, const struct loss_counts *losses)
 	text_puts(out, "]");
 }
 
-static void print_data(struct text *out, const struct call_tree *tree, const char *title)
+static void print_trigger(void *context, const char *line)
 {
-	print_string(out, "{\"title\":", short_file_name(title));
+	struct text *out = context;
+	print_string(out, out->data[out->size - 1] == '[' ? "" : ",", line);
+}
+
+static void print_triggers(struct text *out, const struct recording *recording, bool is_timed)
+{
+	text_puts(out, ",\"triggers\":[");
+	if (!out->failed && !triggers_note(recording, is_timed, print_trigger, out))
+		out->failed = true;
+	text_puts(out, "]");
+}
+
+static void print_data(struct text *out, const struct call_tree *tree,
+		       const struct recording *recording)
+{
+	print_string(out, "{\"title\":", short_file_name(recording->path));
 	print_number(out, "timed", tree->is_timed);
 	print_number(out, "emulated", tree->is_emulated);
 	print_losses(out, &tree->losses);
+	print_triggers(out, recording, tree->is_timed);
 	print_functions(out, tree);
 	print_threads(out, tree);
 	text_puts(out, "}");
@@ -237,12 +254,13 @@ static const char *copy_until(struct text *out, const char *template, const char
 	return found + strlen(slot);
 }
 
-static void print_page(struct text *out, const struct call_tree *tree, const char *title)
+static void print_page(struct text *out, const struct call_tree *tree,
+		       const struct recording *recording)
 {
 	const char *rest = copy_until(out, report_page_html, "{{style}}");
 	text_puts(out, report_page_css);
 	rest = copy_until(out, rest, "{{data}}");
-	print_data(out, tree, title);
+	print_data(out, tree, recording);
 	rest = copy_until(out, rest, "{{script}}");
 	text_puts(out, report_flame_js);
 	text_puts(out, report_page_js);
@@ -256,7 +274,7 @@ struct hwt_error *report_html_write(struct session *session, const char *path)
 	struct hwt_error *error = call_tree_build(&tree, session, CALL_TREE_THREAD_PATHS);
 
 	if (!error) {
-		print_page(&page, &tree, session->recording->path);
+		print_page(&page, &tree, session->recording);
 		error = page.failed ? error_no_memory()
 				    : output_file_save(path, 0, page.data, page.size);
 	}

@@ -72,6 +72,8 @@ function showSummary() {
 
 function showNotices() {
 	const notice = (text, kind = "") => byId("notices").append(element("p", `notice ${kind}`, text));
+	for (const line of report.triggers)
+		notice(`${line[0].toUpperCase()}${line.slice(1)}`);
 	if (report.emulated && report.timed)
 		notice("The trace is emulated: its times are 1 ns an instruction, plus the time in system calls.");
 	if (!report.timed)

@@ -6,6 +6,7 @@
 #include "output/loss_summary.h"
 #include "output/plain_text.h"
 #include "output/report/table.h"
+#include "output/report/triggers.h"
 
 /* JSON and CSV have the same fields under the same names. */
 static const char *const value_keys[ROW_VALUES] = {
@@ -122,11 +123,31 @@ static void print_json_summary(const struct report *report)
 	printf("  \"rows_left_out\": %zu,\n", report->left_out);
 }
 
+static void print_json_triggers(const struct report *report, struct text *line)
+{
+	const struct recording *recording = report->recording;
+	if (!recording->triggers.count)
+		return;
+
+	puts("  \"triggers\": [");
+	vector_for_each(trigger, &recording->triggers) {
+		json_t *object = trigger_json(trigger, report->tree.is_timed);
+		char *text = object ? json_dumps(object, JSON_ENSURE_ASCII) : NULL;
+		line->failed |= !text;
+		printf("    %s%s\n", text ? text : "null",
+		       trigger == vector_last(&recording->triggers) ? "" : ",");
+		free(text);
+		json_decref(object);
+	}
+	puts("  ],");
+}
+
 /* A row at a time, as a tree can have millions. */
 static void report_print_json(const struct report *report, struct text *line)
 {
 	puts("{");
 	print_json_summary(report);
+	print_json_triggers(report, line);
 	puts("  \"rows\": [");
 	vector_for_each(row, &report->rows) {
 		put_json_row(line, report, row);
@@ -185,6 +206,12 @@ static void print_note(const char *line)
 	printf("(%s)\n", line);
 }
 
+static void print_trigger(void *context, const char *line)
+{
+	(void)context;
+	print_note(line);
+}
+
 static struct hwt_error *print_rows(const struct report *report)
 {
 	struct text line = {0};
@@ -197,6 +224,9 @@ static struct hwt_error *print_rows(const struct report *report)
 		report_print_functions(report, &line);
 	else
 		report_print_table(report, &line);
+	if (report->request->format == REPORT_TEXT)
+		line.failed |= !triggers_note(report->recording, report->tree.is_timed,
+					      print_trigger, NULL);
 
 	struct hwt_error *error = line.failed ? error_no_memory() : NULL;
 	text_free(&line);
@@ -218,7 +248,7 @@ static void print_notes(const struct report *report)
 
 struct hwt_error *report_print(struct session *session, const struct report_request *request)
 {
-	struct report report = {.request = request};
+	struct report report = {.request = request, .recording = session->recording};
 	struct hwt_error *error = report_build(&report, session);
 
 	if (!error)

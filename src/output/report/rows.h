@@ -90,6 +90,7 @@ struct row {
 
 struct report {
 	const struct report_request *request;
+	const struct recording *recording;
 	struct call_tree tree;
 	VECTOR(struct row) rows;
 	/* Rows that the limit has cut. */
@@ -97,7 +98,7 @@ struct report {
 	struct line_counts lines;
 };
 
-/* The report is zeroed but for its request, and needs freeing even if this fails. */
+/* The report is zeroed but for its first two members, and needs freeing even if this fails. */
 MUST_CHECK struct hwt_error *report_build(struct report *report, struct session *session);
 
 /* VALUE_SELF_WAITING or VALUE_TOTAL_WAITING, whichever goes with the rows' share. */
