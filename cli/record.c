@@ -25,7 +25,7 @@ enum {
 struct record_arguments {
 	struct record_request request;
 	struct text filter;
-	bool emulate, dry_run, json, quiet, no_cache;
+	bool emulate, dry_run, json, quiet, no_cache, has_trigger_count;
 };
 
 static struct hwt_error *take_event(void *target, const char *argument)
@@ -122,6 +122,29 @@ static struct hwt_error *take_level(void *target, const char *argument)
 	return error;
 }
 
+/* A recording has one of each. */
+static struct hwt_error *take_function(void *target, const char *argument)
+{
+	return *(const char **)target ? error_new(HWT_ERROR_USAGE, "it can be given only once")
+				      : take_string(target, argument);
+}
+
+static struct hwt_error *take_trigger_count(void *target, const char *argument)
+{
+	struct record_arguments *arguments = target;
+
+	arguments->has_trigger_count = true;
+	return take_u64(&arguments->request.trigger_count, argument);
+}
+
+/* As in perf, 0 is no limit. */
+static struct hwt_error *take_max_size(void *target, const char *argument)
+{
+	*(uint64_t *)target = 0;
+	return strcmp(argument, "0") ? parse_size(argument, argument + strlen(argument), 1, target)
+				     : NULL;
+}
+
 static struct hwt_error *refuse(void *target, const char *argument)
 {
 	(void)target;
@@ -151,6 +174,23 @@ static const struct cli_option trace_options[] = {
 	 take_string, REQUEST(control)},
 	{"mmap-pages", 'm', "DATA[,AUX]", "the rings' sizes, in pages or with B, K, M or G",
 	 take_ring_sizes, ARGUMENT(request)},
+	{0},
+};
+
+static const struct cli_option capture_options[] = {
+	{"trigger", 0, "FUNCTION",
+	 "save a snapshot when it is called, or with\n'FUNCTION>1ms' when a call has taken that long;\n"
+	 "FUNCTION@FILE says where it is. Implies -S",
+	 take_function, REQUEST(trigger)},
+	{"trigger-count", 0, "N", "end the recording after so many (default: 1;\n0 for no limit)",
+	 take_trigger_count, 0},
+	{"during", 0, "FUNCTION", "trace only while it runs, with all that it calls", take_function,
+	 REQUEST(during)},
+	{"delay", 'D', "MS",
+	 "start after so many milliseconds; -1 waits for\n--control, and 10-20,30-40 traces those ranges",
+	 take_string, REQUEST(delay)},
+	{"max-size", 0, "SIZE", "stop once the file has this size, with B, K, M or G",
+	 take_max_size, REQUEST(max_size)},
 	{0},
 };
 
@@ -200,6 +240,7 @@ static const struct cli_option output_options[] = {
 static struct hwt_error *parse_arguments(int argc, char **argv, struct record_arguments *arguments)
 {
 	const struct option_group groups[] = {{"Trace", trace_options, arguments},
+					      {"When", capture_options, arguments},
 					      {"Other events", sampling_options, arguments},
 					      {"Instead of the command", target_options, arguments},
 					      {"Output", output_options, arguments}};
@@ -211,7 +252,8 @@ static struct hwt_error *parse_arguments(int argc, char **argv, struct record_ar
 		.examples =
 			"  hwtrace record -- ls -l\n"
 			"  hwtrace record -e intel_pt/cyc/u --filter 'filter main @ ./app' ./app\n"
-			"  hwtrace record -e cs_etm/@tmc_etr0/u -S -p 1234\n",
+			"  hwtrace record -e cs_etm/@tmc_etr0/u -S -p 1234\n"
+			"  hwtrace record -S --trigger 'handle>1ms' -p 1234\n",
 		.groups = groups,
 		.group_count = ARRAY_SIZE(groups),
 		.has_operands = true,
@@ -222,7 +264,12 @@ static struct hwt_error *parse_arguments(int argc, char **argv, struct record_ar
 		return error;
 	if (arguments->json && !arguments->dry_run)
 		return error_new(HWT_ERROR_USAGE, "--json needs --dry-run");
+	if (arguments->has_trigger_count && !arguments->request.trigger)
+		return error_new(HWT_ERROR_USAGE, "--trigger-count needs --trigger");
 
+	arguments->request.snapshots |= arguments->request.trigger != NULL;
+	arguments->request.on_trigger = arguments->quiet ? NULL : report_trigger;
+	arguments->request.on_detach = arguments->quiet ? NULL : report_detach;
 	arguments->request.command = optind < argc ? argv + optind : NULL;
 	arguments->request.filter = arguments->filter.data;
 	if (arguments->no_cache)
@@ -253,6 +300,8 @@ static struct hwt_error *record_on_hardware(const struct record_arguments *argum
 		error = hardware_record(&plan, arguments->quiet ? NULL : report_warnings, outcome);
 	if (!error && !arguments->dry_run && !arguments->quiet)
 		report_outcome(&arguments->request, &plan, outcome);
+	if (!error && *outcome->lack)
+		fprintf(stderr, "hwtrace: %s\n", outcome->lack);
 	record_plan_free(&plan);
 	return error;
 }
@@ -266,6 +315,8 @@ static struct hwt_error *record_emulated(const struct record_arguments *argument
 
 	if (obstacle)
 		error = error_wrap(error, "%s, and emulation cannot stand in", obstacle);
+	if (!error)
+		error = emulation_plan_capture(&plan);
 	if (!error && obstacle && !arguments->quiet)
 		fprintf(stderr, "hwtrace: %s, so the command is emulated\n", obstacle);
 	if (!error)
@@ -325,6 +376,7 @@ static struct hwt_error *run(int argc, char **argv, const struct global_options 
 {
 	struct record_arguments arguments = {
 		.request = {.output = "perf.data",
+			    .trigger_count = 1,
 			    .build_id_directory = global->build_id_directory}};
 	struct record_outcome outcome = {.wait_status = -1};
 	struct hwt_error *error = record(argc, argv, &arguments, &outcome);

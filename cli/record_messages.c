@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/duration.h"
 #include "output/plain_text.h"
 
 struct size_text {
@@ -113,6 +114,40 @@ static json_t *hardware_json(const struct record_plan *plan, const struct text *
 			 (json_int_t)plan->snapshot_size, "events", events, "auxtrace_info", info);
 }
 
+/* The members "trigger" and "during" are there only if the options are. Consumes the object. */
+static json_t *with_functions(json_t *object, const struct capture_plan *plan)
+{
+	for (enum watch_role role = 0; object && role < WATCH_ROLES; role++) {
+		const struct found_function *function = &plan->functions[role];
+		if (function->name &&
+		    json_object_set_new(object, watch_role_option(role) + strlen("--"),
+					json_pack("{so so so}", "function",
+						  string_json(function->name), "file",
+						  string_json(function->path), "offset",
+						  hex_json(function->place.offset)))) {
+			json_decref(object);
+			return NULL;
+		}
+	}
+	return object;
+}
+
+static void print_functions(const struct capture_plan *plan)
+{
+	for (enum watch_role role = 0; role < WATCH_ROLES; role++) {
+		const struct found_function *function = &plan->functions[role];
+		if (!function->name)
+			continue;
+		fputs(role == WATCH_TRIGGER ? "trigger:   " : "during:    ", stdout);
+		plain_text_print(function->name, stdout);
+		printf(" at %#" PRIx64 " in ", function->place.offset);
+		plain_text_print(function->path, stdout);
+		if (plan->specs[role].is_timed)
+			printf(", from %s", duration_text(plan->specs[role].least_ns).text);
+		putchar('\n');
+	}
+}
+
 static void print_basics(const char *pmu, uint64_t config, const char *filter)
 {
 	printf("pmu:       %s\nconfig:    0x%" PRIx64 "\nfilter:    %s\n", pmu, config,
@@ -135,6 +170,7 @@ static struct hwt_error *print_hardware_plan(const struct record_plan *plan)
 	if (plan->snapshot_size)
 		printf("snapshots: %s\n", size_text(plan->snapshot_size).text);
 
+	print_functions(&plan->capture);
 	cpu_list_format(&plan->cpus, &text);
 	printf("cpus:      %.*s\n", (int)text.size, text.data);
 	for (size_t i = 0; i < plan->event_count; i++) {
@@ -155,7 +191,9 @@ struct hwt_error *report_hardware_plan(const struct record_plan *plan, bool json
 	struct text body = {0};
 	struct hwt_error *error = plan->ops->describe(plan, NULL, &body);
 	if (!error)
-		error = print_json(body.failed ? NULL : hardware_json(plan, &body));
+		error = print_json(
+			body.failed ? NULL
+				    : with_functions(hardware_json(plan, &body), &plan->capture));
 	text_free(&body);
 	return error;
 }
@@ -163,11 +201,14 @@ struct hwt_error *report_hardware_plan(const struct record_plan *plan, bool json
 struct hwt_error *report_emulation_plan(const struct emulation_plan *plan, bool json)
 {
 	if (json)
-		return print_json(json_pack("{ss so s[] so sb so}", "pmu", plan->ops->pmu, "config",
-					    hex_json(plan->config), "cpus", "filter",
-					    string_json(plan->filters.text), "emulated", true,
-					    "qemu", string_json(emulation_plan_qemu(plan))));
+		return print_json(
+			with_functions(json_pack("{ss so s[] so sb so}", "pmu", plan->ops->pmu,
+						 "config", hex_json(plan->config), "cpus", "filter",
+						 string_json(plan->filters.text), "emulated", true,
+						 "qemu", string_json(emulation_plan_qemu(plan))),
+				       &plan->capture));
 	print_basics(plan->ops->pmu, plan->config, plan->filters.text);
+	print_functions(&plan->capture);
 	printf("emulator:  %s\n", emulation_plan_qemu(plan));
 	return NULL;
 }
@@ -241,6 +282,51 @@ static void print_unverified(const struct file_count *files, const char *trouble
 	fprintf(stderr, ": %s\n", trouble);
 }
 
+void report_trigger(const struct trigger *trigger, uint64_t number)
+{
+	struct text text = {0};
+
+	trigger_describe(trigger, &text);
+	fprintf(stderr, "hwtrace: trigger %" PRIu64 ": %.*s\n", number, (int)text.size, text.data);
+	text_free(&text);
+}
+
+void report_detach(const struct record_request *request)
+{
+	fprintf(stderr, "hwtrace: %s is complete, and the command runs on untraced\n",
+		request->output);
+}
+
+static void print_watch_warnings(const struct record_request *request,
+				 const struct record_outcome *outcome)
+{
+	if (request->trigger && !outcome->triggers && outcome->timed_calls)
+		fprintf(stderr,
+			"hwtrace: warning: the trigger never fired: the longest of %" PRIu64
+			" call%s took %s\n",
+			outcome->timed_calls, plural(outcome->timed_calls),
+			duration_text(outcome->longest_call).text);
+	else if (request->trigger && !outcome->triggers)
+		fputs("hwtrace: warning: the trigger never fired: no call of its function was seen "
+		      "to its end, or while the trace was on\n",
+		      stderr);
+	if (outcome->may_miss_first_calls)
+		fputs("hwtrace: warning: ptrace is forbidden, so calls in the command's first "
+		      "milliseconds may have been missed\n",
+		      stderr);
+	if (outcome->untimed_calls)
+		fprintf(stderr,
+			"hwtrace: warning: the trigger missed the end of %" PRIu64 " call%s\n",
+			outcome->untimed_calls, plural(outcome->untimed_calls));
+	if (request->during && !outcome->traced_calls)
+		fputs("hwtrace: warning: the function of --during was never called\n", stderr);
+	if (outcome->overrun_calls)
+		fprintf(stderr,
+			"hwtrace: warning: --during missed the end of %" PRIu64
+			" call%s, so the trace has more than was asked for\n",
+			outcome->overrun_calls, plural(outcome->overrun_calls));
+}
+
 void report_outcome(const struct record_request *request, const struct record_plan *plan,
 		    const struct record_outcome *outcome)
 {
@@ -250,6 +336,7 @@ void report_outcome(const struct record_request *request, const struct record_pl
 	print_unverified(
 		&outcome->unverified.jit_files,
 		"what a JIT writes in a container stays there: keep it, and name its root with --symfs");
+	print_watch_warnings(request, outcome);
 	fprintf(stderr, "hwtrace: recorded %s of %strace", size_text(outcome->trace_bytes).text,
 		plan ? "" : "emulated ");
 	if (request->snapshots)
@@ -259,6 +346,8 @@ void report_outcome(const struct record_request *request, const struct record_pl
 		fprintf(stderr, " and %" PRIu64 " sample%s", outcome->samples,
 			plural(outcome->samples));
 	fprintf(stderr, " to %s (%s)", request->output, size_text(outcome->file_bytes).text);
+	if (outcome->has_reached_max_size)
+		fputs("; it stopped at --max-size", stderr);
 	if (outcome->unverified.unread.count) {
 		fputs("; the code of ", stderr);
 		print_files(&outcome->unverified.unread);

@@ -9,6 +9,7 @@
 #include "input/perf/event_name.h"
 #include "perf/itrace.h"
 #include "perf/script/fields.h"
+#include "record/capture.h"
 #include "record/event_spec.h"
 #include "record/filter.h"
 
@@ -82,6 +83,26 @@ static void parse_event(const char *text)
 	event_list_free(&list);
 }
 
+static void parse_trigger(const char *text)
+{
+	struct function_spec spec;
+
+	if (fuzz_passed(function_spec_parse(text, &spec)) &&
+	    (!*spec.name || (spec.file && !*spec.file) || (spec.least_ns && !spec.is_timed)))
+		abort();
+	function_spec_free(&spec);
+}
+
+static void parse_delay(const char *text)
+{
+	struct delay delay;
+
+	if (fuzz_passed(delay_parse(text, &delay)) && delay.switches.count > 1 &&
+	    (delay.switches.count % 2 || delay.switches.items[0] >= *vector_last(&delay.switches)))
+		abort();
+	vector_free(&delay.switches);
+}
+
 static void parse_fields(const char *text)
 {
 	struct fields fields = fields_default();
@@ -130,8 +151,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		char letter;
 		void (*parse)(const char *text);
 	} grammars[] = {
-		{'i', parse_itrace}, {'t', parse_time},	  {'f', parse_filters},
-		{'e', parse_event},  {'F', parse_fields}, {'C', parse_ids},
+		{'i', parse_itrace}, {'t', parse_time}, {'f', parse_filters}, {'e', parse_event},
+		{'F', parse_fields}, {'C', parse_ids},	{'T', parse_trigger}, {'D', parse_delay},
 	};
 
 	struct reader input = reader_of((struct bytes){data, size});

@@ -87,6 +87,8 @@ def grammars_seeds(hwtrace: Tool) -> Iterator[bytes]:
               "mem:0x1000/8:rw/period=2/u,mem:16:x:k,cpu/event=0x3c,branch_type=any/"],
         "F": ["comm,pid,tid,cpu,time,ip,sym,symoff,dso,flags", "hw:+addr,-period", "synth:"],
         "C": ["0-3,8"],
+        "T": ["handle>1.5ms", "a::f<int> #2 @ ./lib.so > 10us", "operator> >1s@libc"],
+        "D": ["-1", "500", "0-20,30-40"],
     }
     for letter, examples in texts.items():
         yield from (f"{letter}{text}".encode() for text in examples)

@@ -109,11 +109,6 @@ static void meet_program(uint64_t entry)
 	mappings_announce_vdso();
 }
 
-static void *as_callback_data(uintptr_t number)
-{
-	return (void *)number; /* NOLINT(performance-no-int-to-ptr) */
-}
-
 void blocks_translate(struct qemu_block *block)
 {
 	struct {
@@ -156,6 +151,7 @@ void blocks_translate(struct qemu_block *block)
 		size += length;
 	}
 	note->block.cost = cost_of(message.rest + count, size - count, count);
+	watch_block(block);
 	qemu_plugin_register_vcpu_tb_exec_cb(
 		block, feed_visit, QEMU_CALLBACK_READS_NO_REGISTERS,
 		as_callback_data(note->block.id | first_progress << VISIT_PROGRESS_SHIFT |

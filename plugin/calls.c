@@ -176,6 +176,8 @@ void calls_leave(int64_t number, int64_t result)
 		note_new_mapping(call, as_word(result));
 	else if (succeeded && call == CALL_PRCTL && arguments[0] == PR_SET_NAME)
 		names_note_own();
+	else if (succeeded && call == CALL_SIGALTSTACK && arguments[0])
+		watch_note_signal_stack(arguments[0]);
 	else if (succeeded && call == CALL_WRITE)
 		names_note_write((int)arguments[0], in_host(arguments[1]), as_word(result));
 	else if (is_exec(call))

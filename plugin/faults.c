@@ -40,11 +40,6 @@ static _Thread_local struct {
 	uint64_t sp, pc;
 } running_frame;
 
-static uint64_t register_at(const void *cpu_state, size_t offset)
-{
-	return load_le((const uint8_t *)cpu_state + offset, word_size());
-}
-
 static bool is_fault(uint64_t signal)
 {
 	return signal == SIGSEGV || signal == SIGBUS || signal == SIGFPE || signal == SIGILL ||
@@ -71,7 +66,7 @@ static ssize_t overhear(void *cookie, const char *text, size_t size)
 	(void)cookie;
 	if (pc_offset && cpu_state && size > sizeof(death) && !memcmp(text, death, strlen(death)))
 		note_signal(strtoul(text + strlen(death), NULL, 10),
-			    register_at(cpu_state, pc_offset));
+			    guest_register(cpu_state, pc_offset));
 	ssize_t written = write(STDERR_FILENO, text, size);
 	return MAX(written, 0);
 }
@@ -92,7 +87,7 @@ static void find_program_counter(const void *cpu_state)
 
 	for (size_t at = plugin.guest->sp_offset; !pc_offset && at + word_size() <= size;
 	     at += word_size())
-		if (register_at(state, at) == entry_point)
+		if (guest_register(state, at) == entry_point)
 			pc_offset = at;
 }
 
@@ -124,14 +119,14 @@ bool faults_watch(uint64_t address)
 /* A handler is about to run, either for a signal or because the program has called it. */
 static void inspect_frame(const void *cpu_state)
 {
-	uint64_t sp = register_at(cpu_state, plugin.guest->sp_offset);
+	uint64_t sp = guest_register(cpu_state, plugin.guest->sp_offset);
 	const struct frame_layout *layout = plugin.guest->frames;
 	uint8_t frame[FRAME_SIZE] = {0};
 
 	memory_read(in_host(sp), frame, sizeof(frame));
 	uint32_t signal = plugin.guest->has_arguments_on_stack
 				  ? load_le(frame + 4, 4)
-				  : register_at(cpu_state, plugin.guest->argument_offset);
+				  : guest_register(cpu_state, plugin.guest->argument_offset);
 	layout += layout[1].pc && !handlers[signal % MOST_HANDLERS].wants_info;
 	if (!signal || signal >= MOST_HANDLERS ||
 	    load_le(frame + layout->mark_offset, 2) != layout->mark) {
@@ -159,4 +154,9 @@ void faults_inspect(const void *cpu_state)
 void faults_end_handler(void)
 {
 	running_frame.sp = 0;
+}
+
+bool faults_know_registers(void)
+{
+	return pc_offset;
 }

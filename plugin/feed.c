@@ -253,6 +253,13 @@ static ALWAYS_INLINE void add_visit(uint64_t data)
 	feed.now += (uint16_t)(data >> VISIT_COST_SHIFT);
 }
 
+void feed_mark(uint32_t mark)
+{
+	if (feed.visit == feed.last_visit)
+		feed_end_chunk(CHUNK_GOES_ON, 0);
+	add_visit(FIRST_MARK + mark);
+}
+
 /* It does all of the work, so that the usual visit calls nothing and saves no registers. */
 static NEVER_INLINE void visit_with_care(uint64_t data, const void *cpu_state)
 {

@@ -78,6 +78,8 @@ char **memory_strings(uint64_t address)
 struct known_mapping {
 	uint64_t start, end;
 	uint32_t id;
+	/* Where each watched function begins, or 0. */
+	uint64_t entries[WATCHES];
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -103,8 +105,10 @@ void mappings_will_change(void)
 }
 
 /* Without memory to keep it in, it is announced again the next time. */
-static void remember(struct known_mapping mapping)
+static void remember(struct known_mapping mapping, uint64_t start, uint64_t end)
 {
+	mapping.start = start;
+	mapping.end = end;
 	(void)vector_push(&known, mapping);
 }
 
@@ -120,9 +124,9 @@ void mappings_forget(uint64_t start, uint64_t size)
 			continue;
 		known.items[i] = known.items[--known.count];
 		if (old.start < start)
-			remember((struct known_mapping){old.start, start, old.id});
+			remember(old, old.start, start);
 		if (end < old.end)
-			remember((struct known_mapping){end, old.end, old.id});
+			remember(old, end, old.end);
 	}
 	mappings_unlock();
 }
@@ -209,7 +213,18 @@ static uint32_t announce(struct mapping_message *message, enum note_kind kind, s
 	note->ns = changed_ns;
 	note->mapping.id = ++plugin.ids->mappings;
 	feed_note(note, extra);
-	remember((struct known_mapping){note->mapping.start, note->mapping.end, note->mapping.id});
+
+	struct known_mapping mapping = {.id = note->mapping.id};
+	const struct mapped_code code = {note->mapping.start,
+					 note->mapping.end - note->mapping.start,
+					 note->mapping.offset,
+					 note->mapping.major,
+					 note->mapping.minor,
+					 note->mapping.inode,
+					 kind == NOTE_MAPPING ? message->path : ""};
+	for (size_t watch = 0; watch < WATCHES; watch++)
+		mapping.entries[watch] = code_place_address(&plugin.channel->watched[watch], &code);
+	remember(mapping, note->mapping.start, note->mapping.end);
 	return note->mapping.id;
 }
 
@@ -258,4 +273,18 @@ uint32_t mappings_find(uint64_t address)
 		id = announce_around(address);
 	mappings_unlock();
 	return id;
+}
+
+unsigned mappings_entries_at(uint64_t address)
+{
+	unsigned entries = 0;
+
+	mappings_lock();
+	vector_for_each(mapping, &known)
+		for (size_t watch = 0; watch < WATCHES; watch++)
+			if (mapping->entries[watch] == address && mapping->start <= address &&
+			    address < mapping->end)
+				entries |= 1U << watch;
+	mappings_unlock();
+	return entries;
 }

@@ -23,6 +23,7 @@ static void in_child(void)
 {
 	mappings_unlock();
 	feed_begin_thread(NOTE_FORK, feed_thread_id());
+	watch_begin_fork();
 	/* A mapping that seemed older than the fork would be written over by the parent's. */
 	mappings_will_change();
 }

@@ -9,11 +9,13 @@
  *   mappings.c  reads the guest's memory, and tells which file a block's code comes from;
  *   calls.c     watches system calls, and tells of threads that are renamed;
  *   faults.c    finds where a signal or a crash stopped a thread;
+ *   watch.c     marks the calls of the functions of --trigger and --during;
  *   exec.c      runs a new program under QEMU again;
  *   reach.c     gets at the recorder and its /proc from wherever the program has gone.
  */
 #pragma once
 
+#include "base/reader.h"
 #include "record/emulate/channel.h"
 #include "record/emulate/launch.h"
 
@@ -44,6 +46,11 @@ uint64_t qemu_plugin_insn_vaddr(const struct qemu_instruction *instruction);
 void *qemu_plugin_insn_haddr(const struct qemu_instruction *instruction);
 /* The caller frees it. */
 char *qemu_plugin_insn_disas(const struct qemu_instruction *instruction);
+
+static inline void *as_callback_data(uintptr_t number)
+{
+	return (void *)number; /* NOLINT(performance-no-int-to-ptr) */
+}
 
 /* Copies an instruction's first bytes. `size` is at most its own. */
 void qemu_copy_instruction(const struct qemu_instruction *instruction, uint8_t *bytes, size_t size);
@@ -108,6 +115,8 @@ void feed_begin_thread(enum note_kind kind, struct thread_id parent);
 /* QEMU tells of a new thread in its parent, so it begins when we first see it. */
 void feed_meet_thread(void);
 qemu_run_callback feed_visit, feed_progress;
+/* Takes an enum visit_mark, plus its watch. A true visit must follow. */
+void feed_mark(uint32_t mark);
 /* QEMU's state of the thread, which begins with its registers. It can be any pointer. */
 const void *feed_cpu_state(void);
 /* `address` is for the endings that have one. */
@@ -124,6 +133,8 @@ void blocks_translate(struct qemu_block *block);
 
 /* The id of the mapping at a guest's address, which the recorder has been told of. 0 if none. */
 uint32_t mappings_find(uint64_t address);
+/* A bit for each watched function that begins at an address that mappings_find() has had. */
+unsigned mappings_entries_at(uint64_t address);
 /* From QEMU 8.2 on, a program has a vDSO of QEMU's own. Call this before the program runs. */
 void mappings_announce_vdso(void);
 /* The address space is about to change. */
@@ -140,6 +151,11 @@ static inline char *in_host(uint64_t address)
 static inline size_t word_size(void)
 {
 	return plugin.guest->word_size;
+}
+
+static inline uint64_t guest_register(const void *cpu_state, size_t offset)
+{
+	return load_le((const uint8_t *)cpu_state + offset, word_size());
 }
 
 /* Returns how many bytes could be read. A bad pointer of the program's must not crash us. */
@@ -165,6 +181,17 @@ void faults_note_handler(uint32_t signal, uint64_t address, uint64_t flags);
 bool faults_watch(uint64_t address);
 void faults_inspect(const void *cpu_state);
 void faults_end_handler(void);
+/* Whether feed_cpu_state() has proved to be what it should. */
+bool faults_know_registers(void);
+
+/* watch.c */
+
+/* Call it before the block gets its other callback, as marks precede their visit. */
+void watch_block(struct qemu_block *block);
+/* Takes the first argument of a sigaltstack() that has succeeded. */
+void watch_note_signal_stack(uint64_t description);
+/* The new process is inside the calls that its parent was in. */
+void watch_begin_fork(void);
 
 /* exec.c */
 

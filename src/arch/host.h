@@ -27,3 +27,21 @@ struct host host_describe(void);
 #elif defined(__aarch64__)
 #define PASS_QEMU_STATE_TO(function) "hint 34; mov x2, x19; b " function
 #endif
+
+/*
+ * For the kernel's breakpoints: the bits of `sample_regs_user` that ask for the stack pointer and
+ * the link register, or 0, and the `bp_len` of a breakpoint on an instruction.
+ */
+#if defined(__x86_64__) || defined(__i386__)
+#define HOST_STACK_REGISTER (UINT64_C(1) << 7)
+#define HOST_LINK_REGISTER 0
+#define HOST_BREAKPOINT_LENGTH sizeof(long)
+#elif defined(__aarch64__)
+#define HOST_STACK_REGISTER (UINT64_C(1) << 31)
+#define HOST_LINK_REGISTER (UINT64_C(1) << 30)
+#define HOST_BREAKPOINT_LENGTH 4
+#else
+#define HOST_STACK_REGISTER 0
+#define HOST_LINK_REGISTER 0
+#define HOST_BREAKPOINT_LENGTH 0
+#endif

@@ -38,6 +38,11 @@ struct recording_ops {
 				      struct text *body);
 	/* Reads the counter for the `reference` of an AUXTRACE record. NULL to use the time. */
 	uint64_t (*read_counter)(void);
+	/*
+	 * That counter at the first sync point of a trace, given a later reading. 0 if it has none.
+	 * The function is NULL if only a decoder can tell.
+	 */
+	uint64_t (*first_count)(struct bytes trace, uint64_t reference);
 
 	/* If set, a filter that the driver will not take gets the warning "Linux takes ...". */
 	const char *filter_warning;

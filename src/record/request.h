@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "input/trigger.h"
 #include "record/event_spec.h"
 #include "writer/binary_cache.h"
 
@@ -19,6 +20,9 @@ enum untraced_cause {
 	UNTRACED_TOO_MANY,
 	UNTRACED_NOT_FOLLOWED,
 	UNTRACED_ON_CPU,
+	UNTRACED_UNWATCHED,
+	UNTRACED_MOVED,
+	UNTRACED_PAUSED_EARLY,
 	UNTRACED_CAUSES,
 };
 
@@ -83,13 +87,24 @@ struct record_request {
 	const char *trigger, *during, *delay;
 	/* 0 for no limit. */
 	uint64_t trigger_count, max_size;
+	/* Told of each trigger as it is saved, from number 1. Can be NULL. */
+	void (*on_trigger)(const struct trigger *trigger, uint64_t number);
+	/* Told that the file is whole while the command runs on untraced. Can be NULL. */
+	void (*on_detach)(const struct record_request *request);
 	/* hwtrace --buildid-dir: where copies of the binaries are kept. */
 	const char *build_id_directory;
 };
 
 struct record_outcome {
 	uint64_t trace_bytes, file_bytes;
-	uint64_t snapshots;
+	uint64_t snapshots, triggers;
+	/* Of the trigger's function: the calls that were timed, and those that could not be. */
+	uint64_t timed_calls, longest_call, untimed_calls;
+	/* Of the function of --during: its calls, and those after which the trace went on. */
+	uint64_t traced_calls, overrun_calls;
+	/* The command could not be held until it had its breakpoints. */
+	bool may_miss_first_calls;
+	bool has_reached_max_size;
 	/* Times that the AUX ring was full, and sideband records that did not fit. */
 	uint64_t truncations, lost_records;
 	/* Short stops of the trace, where the hardware's buffer wrapped. */
@@ -99,7 +114,7 @@ struct record_outcome {
 	/* Samples of other events, and the times that the kernel held those back. */
 	uint64_t samples, throttles;
 	struct untraced untraced;
-	/* If the command failed: what the emulator lacked, or nothing. */
+	/* What the emulator lacked if the command failed, or why a process got no breakpoints. */
 	char lack[384];
 	struct unverified_files unverified;
 	/* The command's, as waitpid() gives it. -1 if there was none, or it was still running. */

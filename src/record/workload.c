@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <string.h>
+#include <sys/ptrace.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -101,10 +102,53 @@ static void close_gate(struct workload *workload)
 
 static bool reap(struct workload *workload, int options)
 {
-	if (!workload->running || waitpid(workload->pid, &workload->wait_status, options) == 0)
+	int status = -1;
+
+	if (!workload->running || waitpid(workload->pid, &status, options) == 0)
 		return false;
-	workload->running = false;
+	workload->is_held = WIFSTOPPED(status);
+	if (workload->is_held) {
+		workload->held_status = status;
+		return false;
+	}
+	workload->wait_status = status;
+	workload->running = workload->is_hooked = false;
 	return true;
+}
+
+bool workload_hook(struct workload *workload)
+{
+	workload->is_hooked = ptrace(PTRACE_SEIZE, workload->pid, NULL,
+				     (long)(PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD)) == 0;
+	return workload->is_hooked;
+}
+
+static int held_event(const struct workload *workload)
+{
+	return workload->held_status >> 16;
+}
+
+/* A command that job control has stopped is let go, and then stays stopped as any other would. */
+void workload_step(struct workload *workload, bool unhook)
+{
+	const int at_system_call = SIGTRAP | 0x80;
+	int number = WSTOPSIG(workload->held_status);
+	long to_deliver = held_event(workload) || number == at_system_call ? 0 : number;
+
+	if (!workload->is_held)
+		return;
+	workload->is_held = false;
+	workload->is_hooked = !unhook && held_event(workload) != PTRACE_EVENT_STOP;
+	ptrace(workload->is_hooked ? PTRACE_SYSCALL : PTRACE_DETACH, workload->pid, NULL,
+	       to_deliver);
+}
+
+/* A signal that came before it would hold the command for ever, as we wait at the gate. */
+static void step_to_exec(struct workload *workload)
+{
+	while (workload->is_hooked && !reap(workload, 0) &&
+	       held_event(workload) != PTRACE_EVENT_EXEC)
+		workload_step(workload, false);
 }
 
 struct hwt_error *workload_release(struct workload *workload)
@@ -112,7 +156,8 @@ struct hwt_error *workload_release(struct workload *workload)
 	int cause = 0;
 	if (send(workload->gate, "", 1, MSG_NOSIGNAL) < 0)
 		cause = errno;
-	else
+	step_to_exec(workload);
+	if (!cause)
 		recv(workload->gate, &cause, sizeof(cause), MSG_WAITALL);
 	close_gate(workload);
 	if (!cause)
@@ -187,9 +232,19 @@ unsigned workload_events(struct workload *workload)
 static void await_exit(struct workload *workload, int timeout_ms)
 {
 	struct pollfd signals = {.fd = workload->fd, .events = POLLIN};
-	while (workload->running && poll(&signals, 1, timeout_ms) > 0)
-		if (workload_events(workload) & WORKLOAD_INTERRUPTED)
-			return;
+	unsigned events = 0;
+
+	workload_step(workload, true);
+	while (workload->running && !(events & WORKLOAD_INTERRUPTED) &&
+	       poll(&signals, 1, timeout_ms) > 0) {
+		events = workload_events(workload);
+		workload_step(workload, true);
+	}
+}
+
+void workload_await(struct workload *workload)
+{
+	await_exit(workload, -1);
 }
 
 /*

@@ -38,6 +38,10 @@ struct workload {
 	/* A socket to the command while it is held, else -1. */
 	int gate;
 	bool interrupted;
+	/* It is followed with ptrace, and waits for workload_step(). The status is that of its
+	 * stop. */
+	bool is_hooked, is_held;
+	int held_status;
 	bool had_terminal, has_had_ctrl_c;
 	sigset_t original_mask;
 	struct sigaction original_child_action;
@@ -54,11 +58,23 @@ MUST_CHECK struct hwt_error *workload_open(struct workload *workload);
 MUST_CHECK struct hwt_error *workload_start(struct workload *workload, char *const *command,
 					    char *const *environment, const char *output);
 
+/*
+ * Call this before the release, to have the command's first thread held at each exec and system
+ * call. So a recorder can act on a new mapping before its code runs. False if ptrace is forbidden.
+ */
+bool workload_hook(struct workload *workload);
+
+/* If the command is held, it goes on to its next system call, or for good. */
+void workload_step(struct workload *workload, bool unhook);
+
 /* Returns when the command has been executed, or with the reason why it cannot be. */
 MUST_CHECK struct hwt_error *workload_release(struct workload *workload);
 
 /* The set of workload_event that has happened since the last call. It does not block. */
 unsigned workload_events(struct workload *workload);
+
+/* Returns when the command has ended, or we have been interrupted. */
+void workload_await(struct workload *workload);
 
 /* Ends the command, and restores the signals. `wait_status` stays. */
 void workload_close(struct workload *workload);

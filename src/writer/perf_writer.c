@@ -468,6 +468,11 @@ const char *perf_writer_kcore_directory(const struct perf_writer *writer)
 	return writer->folder.temporary ? writer->folder.kcore : NULL;
 }
 
+uint64_t perf_writer_size(const struct perf_writer *writer)
+{
+	return writer->flushed + writer->buffer.size;
+}
+
 bool perf_writer_has_stopped(const struct perf_writer *writer)
 {
 	return writer->stopped_by;

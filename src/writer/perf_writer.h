@@ -110,6 +110,9 @@ void perf_writer_vdso(struct perf_writer *writer, struct bytes contents);
 /* Where kcore_dir is until the writer finishes. NULL without `with_kcore`. */
 const char *perf_writer_kcore_directory(const struct perf_writer *writer);
 
+/* The bytes so far, without records that wait to be compressed. */
+uint64_t perf_writer_size(const struct perf_writer *writer);
+
 bool perf_writer_has_stopped(const struct perf_writer *writer);
 
 struct perf_writer_totals {

@@ -93,6 +93,9 @@ static long open_event(struct perf_event_attr *attr, int pid, int cpu, int leade
 	if (kernel >= 0)
 		return ask(O_RDONLY | O_NONBLOCK, "open %s %d %d %ld\n", bytes, pid, cpu,
 			   id_of(leader));
+	if (attr->type == PERF_TYPE_BREAKPOINT)
+		return REAL(syscall)(SYS_perf_event_open, attr, pid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+
 	struct perf_event_attr dummy = *attr;
 	dummy.size = sizeof(dummy);
 	dummy.type = PERF_TYPE_SOFTWARE;

@@ -7,6 +7,7 @@
 
 #include "protocol/pt/encoder.h"
 #include "protocol/pt/metadata.h"
+#include "protocol/pt/packet.h"
 #include "protocol/pt/protocol.h"
 #include "record/hardware/plan.h"
 
@@ -234,6 +235,23 @@ static uint64_t read_tsc(void)
 #define read_tsc NULL
 #endif
 
+static uint64_t first_tsc(struct bytes trace, uint64_t reference)
+{
+	const uint64_t tsc_bits = (UINT64_C(1) << 56) - 1;
+	const uint8_t *end = trace.data + trace.size;
+	uint8_t item_size = 0;
+
+	for (const uint8_t *at = trace.size ? pt_find_psb(trace) : NULL; at && at < end;) {
+		struct pt_packet packet = pt_parse_packet((struct bytes){at, end - at}, &item_size);
+		if (packet.type == PT_TSC)
+			return reference - ((reference - packet.payload) & tsc_bits);
+		if (packet.type == PT_PSBEND || !packet.size)
+			break;
+		at += packet.size;
+	}
+	return 0;
+}
+
 const struct recording_ops pt_recording_ops = {
 	.pmu = "intel_pt",
 	.takes_filter = takes_filter,
@@ -243,6 +261,7 @@ const struct recording_ops pt_recording_ops = {
 	.plan = complete_plan,
 	.describe = describe,
 	.read_counter = read_tsc,
+	.first_count = first_tsc,
 	.filter_warning = "only filter and tracestop ranges for Intel PT",
 	.frame_size = 1,
 	.needs_early_switches = true,

@@ -15,11 +15,12 @@
 #include <time.h>
 
 #include "base/error.h"
+#include "record/code_place.h"
 #include "record/emulate/launch.h"
 #include "record/request.h"
 
 enum {
-	CHANNEL_VERSION = 4,
+	CHANNEL_VERSION = 5,
 	CHANNEL_LANES = 4096,
 	CHUNKS_A_LANE = 256,
 	VISITS_A_CHUNK = 251,
@@ -28,6 +29,19 @@ enum {
 	COMM_SIZE = 16,
 	VDSO_SIZE = 4096,
 	DOOR_SECRET_SIZE = 16,
+	/* Functions whose calls the plugin can mark. */
+	WATCHES = 2,
+};
+
+/* A visit to FIRST_MARK, plus one of these, plus a watch, is news of the next true visit. */
+#define FIRST_MARK (UINT32_MAX - MARKS)
+
+enum visit_mark {
+	MARK_ENTER = 0,
+	MARK_LEAVE = WATCHES,
+	/* A forked process begins inside a call. */
+	MARK_INHERIT = 2 * WATCHES,
+	MARKS = 3 * WATCHES,
 };
 
 struct visit {
@@ -190,6 +204,8 @@ struct channel {
 	struct emulators emulators;
 	/* Nobody reads the notes, and the plugin is to fill in its emulator's files. */
 	bool is_trial;
+	/* Where the watched functions begin. */
+	struct code_place watched[WATCHES];
 
 	/* The two ways by which a process finds this memory again, to pass it to a new QEMU. */
 	char path[64];

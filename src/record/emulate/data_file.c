@@ -186,15 +186,20 @@ static void keep_piece(struct emulated_thread *thread, struct bytes piece)
 	uint64_t room = snapshot_size(thread->file->plan->request);
 	size_t dropped = 0, dropped_size = 0;
 
-	while (dropped < thread->kept_sizes.count && kept->size - dropped_size + piece.size > room)
+	/* The short piece that ends a snapshot must not push out all the rest. */
+	size_t spared = thread->kept_sizes.count && piece.size < room / 2;
+	while (dropped + spared < thread->kept_sizes.count &&
+	       kept->size - dropped_size + piece.size > room)
 		dropped_size += thread->kept_sizes.items[dropped++];
 	if (dropped) {
+		thread->timer.dropped_up_to = thread->timer.delivered - kept->size + dropped_size;
 		thread->kept_sizes.count -= dropped;
 		memmove(thread->kept_sizes.items, thread->kept_sizes.items + dropped,
 			thread->kept_sizes.count * sizeof(size_t));
 		kept->size -= dropped_size;
 		memmove(kept->data, kept->data + dropped_size, kept->size);
 	}
+	thread->timer.delivered += piece.size;
 	text_append(kept, (const char *)piece.data, piece.size);
 	thread->file->out_of_memory |=
 		kept->failed || !vector_push(&thread->kept_sizes, piece.size);

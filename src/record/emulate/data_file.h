@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "record/emulate/call_timer.h"
 #include "record/emulate/plan.h"
 #include "record/emulate/tracer.h"
 #include "writer/perf_writer.h"
@@ -24,6 +25,7 @@ struct emulated_thread {
 	/* In snapshot mode, the latest pieces of trace and their sizes. */
 	struct text kept;
 	VECTOR(size_t) kept_sizes;
+	struct call_timer timer;
 
 	struct lane *lane;
 	struct catalog *catalog;

@@ -75,7 +75,7 @@ const struct guest guests[GUESTS] = {
 		.isa = ISA_X86_64, .has_any_size = true,
 		.cannot_fault = x86_64_cannot_fault, .repeats = x86_repeats,
 		.exit_code = "\xb8\x3c\x00\x00\x00\x31\xff\x0f\x05",
-		.calls = {9, 25, 13, -1, 15, -1, 59, 322, 157, 1, 56, 272, 308, 273, 334},
+		.calls = {9, 25, 13, -1, 15, -1, 59, 322, 157, 1, 56, 272, 308, 273, 334, 131},
 		.vdso_calls = {228, 96, 309, 201, -1},
 		.sp_offset = 32, .argument_offset = 56,
 		.frames = {{176, 192, 0x33}},
@@ -87,7 +87,7 @@ const struct guest guests[GUESTS] = {
 		.isa = ISA_X86_32, .has_any_size = true,
 		.cannot_fault = i386_cannot_fault, .repeats = x86_repeats,
 		.exit_code = "\xb8\x01\x00\x00\x00\x31\xdb\xcd\x80",
-		.calls = {192, 163, 174, 67, 173, 119, 11, 358, 172, 4, 120, 310, 346, 311, 386},
+		.calls = {192, 163, 174, 67, 173, 119, 11, 358, 172, 4, 120, 310, 346, 311, 386, 186},
 		.vdso_calls = {265, 78, 318, 13, 403},
 		.sp_offset = 16, .has_arguments_on_stack = true,
 		.frames = {{220, 224, 0x23}, {64, 68, 0x23}},
@@ -100,9 +100,9 @@ const struct guest guests[GUESTS] = {
 		.isa = ISA_A64,
 		.cannot_fault = a64_cannot_fault,
 		.exit_code = "\xa8\x0b\x80\xd2\x00\x00\x80\xd2\x01\x00\x00\xd4",
-		.calls = {222, 216, 134, -1, 139, -1, 221, 281, 167, 64, 220, 97, 268, 99, 293},
+		.calls = {222, 216, 134, -1, 139, -1, 221, 281, 167, 64, 220, 97, 268, 99, 293, 132},
 		.vdso_calls = {113, 169, -1, -1, -1},
-		.sp_offset = 312, .argument_offset = 64,
+		.sp_offset = 312, .argument_offset = 64, .link_offset = 304,
 		.frames = {{568, 592, 0x8001}},
 		.signal_returns = {CODE("\x68\x11\x80\xd2\x01\x00\x00\xd4")},
 	},
@@ -112,9 +112,9 @@ const struct guest guests[GUESTS] = {
 		.isa = ISA_A32, .has_compact_isa = true,
 		.cannot_fault = arm_cannot_fault,
 		.exit_code = "\x01\x70\xa0\xe3\x00\x00\xa0\xe3\x00\x00\x00\xef",
-		.calls = {192, 163, 174, 67, 173, 119, 11, 387, 172, 4, 120, 337, 375, 338, 398},
+		.calls = {192, 163, 174, 67, 173, 119, 11, 387, 172, 4, 120, 337, 375, 338, 398, 186},
 		.vdso_calls = {263, 78, -1, -1, 403},
-		.sp_offset = 52, .argument_offset = 0,
+		.sp_offset = 52, .argument_offset = 0, .link_offset = 56,
 		.frames = {{220, 360, 0x5001}, {92, 232, 0x5001}},
 		.signal_returns = {CODE("\x77\x70\xa0\xe3"), CODE("\xad\x70\xa0\xe3"),
 				   CODE("\x77\x27\x00\xdf"), CODE("\xad\x27\x00\xdf")},
@@ -154,10 +154,10 @@ static void read_loader(int fd, const union elf_header *header, char *loader, si
 
 static void find_sysroot(int fd, const union elf_header *header, struct program *program)
 {
-	char loader[PROGRAM_MAX_LINE], path[2 * PROGRAM_MAX_LINE];
+	char *loader = program->loader, path[2 * PROGRAM_MAX_LINE];
 	const char *sysroot = guests[program->guest].sysroot;
 
-	read_loader(fd, header, loader, sizeof(loader));
+	read_loader(fd, header, loader, sizeof(program->loader));
 	snprintf(path, sizeof(path), "%s%s", sysroot, loader);
 	if (*loader && access(loader, F_OK) != 0 && access(path, F_OK) == 0)
 		snprintf(program->sysroot, sizeof(program->sysroot), "%s", sysroot);

@@ -35,6 +35,7 @@ enum call {
 	CALL_SETNS,
 	CALL_ROBUST_LIST,
 	CALL_RSEQ,
+	CALL_SIGALTSTACK,
 	CALL_OTHER,
 };
 
@@ -86,6 +87,8 @@ struct guest {
 
 	/* Where QEMU's state of a thread has its stack pointer and a function's first argument. */
 	uint16_t sp_offset, argument_offset;
+	/* The same for the link register. 0 if a call leaves its return address on the stack. */
+	uint16_t link_offset;
 	bool has_arguments_on_stack;
 	/* With SA_SIGINFO, and without if that differs. */
 	struct frame_layout frames[2];
@@ -120,6 +123,8 @@ struct program {
 	const char *words[2 * PROGRAM_MAX_INTERPRETERS];
 	size_t word_count;
 	char lines[PROGRAM_MAX_INTERPRETERS][PROGRAM_MAX_LINE];
+	/* The ELF file's, or "". */
+	char loader[PROGRAM_MAX_LINE];
 	/* Where a cross compiler keeps the program's loader, if this machine lacks it, or "". */
 	char sysroot[PROGRAM_MAX_LINE];
 };

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "arch/host.h"
 #include "record/emulate/qemu.h"
 
 enum {
@@ -178,10 +179,22 @@ struct hwt_error *emulation_plan(const struct record_request *request, struct em
 	if (error || (error = find_program(plan)) || (error = plan_event(plan)) ||
 	    (error = plan_filters(plan)))
 		return error;
+#ifndef PASS_QEMU_STATE_TO
+	if (request->trigger || request->during)
+		return error_new(HWT_ERROR_UNSUPPORTED,
+				 "--trigger and --during need the program's registers, which "
+				 "emulation cannot read on this kind of machine");
+#endif
 	return qemu_require_emulator(plan->program.guest, &plan->emulator);
+}
+
+struct hwt_error *emulation_plan_capture(struct emulation_plan *plan)
+{
+	return capture_plan_make(plan->request, plan->emulator.qemu, &plan->capture);
 }
 
 void emulation_plan_free(struct emulation_plan *plan)
 {
 	address_filters_free(&plan->filters);
+	capture_plan_free(&plan->capture);
 }

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "record/capture.h"
 #include "record/emulate/encoder.h"
 #include "record/emulate/launch.h"
 #include "record/event_spec.h"
@@ -23,11 +24,15 @@ struct emulation_plan {
 	const struct recording_ops *ops;
 	uint64_t config;
 	struct address_filters filters;
+	struct capture_plan capture;
 };
 
 /* Refuses what emulation cannot honour. The plan needs freeing even if this fails. */
 MUST_CHECK struct hwt_error *emulation_plan(const struct record_request *request,
 					    struct emulation_plan *plan);
+
+/* Completes the plan. Its errors are the request's, and would be the same on hardware. */
+MUST_CHECK struct hwt_error *emulation_plan_capture(struct emulation_plan *plan);
 
 /* The path of the QEMU that runs the command. */
 static inline const char *emulation_plan_qemu(const struct emulation_plan *plan)

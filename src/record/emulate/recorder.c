@@ -154,6 +154,7 @@ struct recorder {
 	struct workload workload;
 	struct control control;
 	struct data_file file;
+	struct capture capture;
 
 	threads_t threads, dead_threads;
 	VECTOR(struct catalog *) catalogs;
@@ -203,8 +204,11 @@ static void free_thread(struct emulated_thread *thread)
 	encoder_free(thread->encoder);
 	text_free(&thread->kept);
 	vector_free(&thread->kept_sizes);
+	call_timer_free(&thread->timer);
 	free(thread);
 }
+
+static void save_trigger(void *owner, struct trigger trigger);
 
 static bool add_thread(struct recorder *recorder, struct catalog *catalog, const struct note *note)
 {
@@ -239,7 +243,14 @@ static bool add_thread(struct recorder *recorder, struct catalog *catalog, const
 		return false;
 	}
 	tracer_init(&thread->tracer, catalog, thread->encoder);
+	thread->tracer.waits_for_call = recorder->plan->request->during;
 	tracer_pause(&thread->tracer, recorder->is_paused);
+	thread->timer = (struct call_timer){.capture = &recorder->capture,
+					    .save = save_trigger,
+					    .owner = recorder,
+					    .pid = thread->pid,
+					    .tid = thread->tid};
+	call_timer_attach(&thread->timer, &thread->tracer);
 	recorder->threads_seen++;
 	return true;
 }
@@ -371,6 +382,12 @@ static void read_lane(struct emulated_thread *thread)
 		thread->is_in_exec = chunk->ending == CHUNK_EXEC;
 		atomic_store_explicit(&lane->tail, ++tail, memory_order_release);
 	}
+	if (!thread->lives) {
+		const struct chunk *unfinished = &lane->chunks[thread->head % CHUNKS_A_LANE];
+		if (unfinished->resumed_at)
+			data_file_resume(thread, unfinished);
+		tracer_end(&thread->tracer, unfinished);
+	}
 	thread->file->out_of_memory |= thread->encoder->out.failed;
 }
 
@@ -389,12 +406,10 @@ static void keep_dead_thread(struct recorder *recorder, struct emulated_thread *
 static void end_thread(struct recorder *recorder, struct emulated_thread *thread)
 {
 	struct lane *lane = thread->lane;
-	const struct chunk *unfinished =
-		thread->lives ? NULL : &lane->chunks[thread->head % CHUNKS_A_LANE];
 
-	if (unfinished && unfinished->resumed_at)
-		data_file_resume(thread, unfinished);
-	tracer_end(&thread->tracer, unfinished);
+	if (thread->lives)
+		tracer_end(&thread->tracer, NULL);
+	recorder->outcome->traced_calls += thread->tracer.outermost_calls;
 	data_file_end_thread(thread);
 	if (!thread->lives) {
 		execs_end_thread(&recorder->execs, thread);
@@ -416,8 +431,10 @@ static void read_channel(struct recorder *recorder)
 		(*thread)->head = (*thread)->lane->head;
 	}
 	read_notes(recorder);
-	vector_for_each(thread, threads) {
+	/* A trigger saves all threads from here, so none is taken off the list meanwhile. */
+	vector_for_each(thread, threads)
 		read_lane(*thread);
+	vector_for_each(thread, threads) {
 		if ((*thread)->lives)
 			threads->items[kept++] = *thread;
 		else
@@ -450,18 +467,30 @@ static void take_snapshot(struct recorder *recorder)
 	recorder->outcome->snapshots++;
 }
 
+static void save_trigger(void *owner, struct trigger trigger)
+{
+	struct recorder *recorder = owner;
+
+	take_snapshot(recorder);
+	capture_fire(&recorder->capture, trigger);
+	data_file_write_log(&recorder->file);
+	perf_writer_flush(recorder->file.writer);
+}
+
 static void obey(struct recorder *recorder, enum control_command command)
 {
 	catch_up(recorder);
-	if (command == CONTROL_SNAPSHOT)
+	if (command == CONTROL_SNAPSHOT && !capture_is_complete(&recorder->capture))
 		take_snapshot(recorder);
 	recorder->is_done |= command == CONTROL_STOP;
 	if (command != CONTROL_ENABLE && command != CONTROL_DISABLE)
 		return;
 
 	recorder->is_paused = command == CONTROL_DISABLE;
-	vector_for_each(thread, &recorder->threads)
+	vector_for_each(thread, &recorder->threads) {
+		(*thread)->timer.pauses += recorder->is_paused;
 		tracer_pause(&(*thread)->tracer, recorder->is_paused);
+	}
 }
 
 /* Whether the command has ended, and what it has started has too, or has had its time. */
@@ -484,9 +513,13 @@ static void take_orders(struct recorder *recorder)
 		obey(recorder, command);
 		control_acknowledge(&recorder->control);
 	}
+	for (enum control_command command;
+	     !recorder->is_done && (command = capture_next(&recorder->capture));)
+		obey(recorder, command);
 	if (events & WORKLOAD_EXITED)
 		recorder->command_ended_at = channel_real_ns();
 	recorder->is_done |= (events & WORKLOAD_INTERRUPTED) || has_run_out(recorder) ||
+			     capture_is_complete(&recorder->capture) ||
 			     recorder->file.out_of_memory ||
 			     perf_writer_has_stopped(recorder->file.writer);
 }
@@ -521,6 +554,7 @@ static void follow_command(struct recorder *recorder)
 	struct channel *channel = recorder->end.channel;
 
 	recorder->flushed_at = channel_real_ns();
+	capture_begin(&recorder->capture);
 	while (!recorder->is_done) {
 		uint32_t rings = channel->doorbell;
 		read_channel(recorder);
@@ -532,13 +566,27 @@ static void follow_command(struct recorder *recorder)
 				&(struct timespec){.tv_nsec = NAP_NS}, NULL, 0);
 	}
 	catch_up(recorder);
-	if (recorder->command_ended_at)
+	if (recorder->command_ended_at && !capture_is_complete(&recorder->capture))
 		note_survivors(recorder);
 	vector_for_each(thread, &recorder->threads)
 		end_thread(recorder, *thread);
 	recorder->threads.count = 0;
-	take_snapshot(recorder);
+	if (capture_wants_last_snapshot(&recorder->capture))
+		take_snapshot(recorder);
 	data_file_write_log(&recorder->file);
+	recorder->file.out_of_memory |= recorder->capture.out_of_memory;
+}
+
+static void prepare_capture(struct recorder *recorder)
+{
+	const struct emulation_plan *plan = recorder->plan;
+
+	recorder->capture =
+		(struct capture){&plan->capture, plan->request, recorder->outcome,
+				 recorder->file.writer, .event_id = recorder->file.id.id};
+	recorder->is_paused = plan->capture.delay.starts_disabled;
+	for (enum watch_role role = 0; role < WATCH_ROLES; role++)
+		recorder->end.channel->watched[role] = plan->capture.functions[role].place;
 }
 
 static struct hwt_error *start_command(struct recorder *recorder)
@@ -595,8 +643,10 @@ static struct hwt_error *record(struct recorder *recorder, const struct emulatio
 		error = channel_open(&recorder->end, &recorder->emulators);
 	if (!error)
 		error = channel_post_warden(&recorder->end);
-	if (!error)
+	if (!error) {
+		prepare_capture(recorder);
 		error = start_command(recorder);
+	}
 	if (!error) {
 		follow_command(recorder);
 		/* A thread that waits for room in its lane must not wait for ever. */
@@ -604,6 +654,8 @@ static struct hwt_error *record(struct recorder *recorder, const struct emulatio
 		error = finish_file(recorder);
 	}
 	control_close(&recorder->control);
+	if (!error)
+		capture_let_run(&recorder->capture, &recorder->workload);
 	return error;
 }
 
@@ -632,6 +684,8 @@ struct hwt_error *emulation_record(const struct emulation_plan *plan,
 	vector_free(&recorder.catalogs);
 	vector_free(&recorder.execs);
 	vector_free(&recorder.threads);
+	vector_for_each(thread, &recorder.dead_threads)
+		free_thread(*thread);
 	vector_free(&recorder.dead_threads);
 	return error;
 }

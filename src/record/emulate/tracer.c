@@ -15,7 +15,8 @@ static bool is_handler(const struct tracer *tracer, const struct guest_block *bl
 
 static bool may_trace(const struct tracer *tracer, const struct guest_block *block)
 {
-	return !block->is_hidden && tracer->is_started && !tracer->is_halted && !tracer->is_paused;
+	return !block->is_hidden && tracer->is_started && !tracer->is_halted &&
+	       !tracer->is_paused && (tracer->open_calls || !tracer->waits_for_call);
 }
 
 /* A decoder must know that the code's mapping is there by now. */
@@ -97,7 +98,8 @@ static void follow(struct tracer *tracer, const struct guest_block *next)
 	struct turning turning = turning_to(block, next->start);
 
 	if (!tracer->is_on) {
-		if (turning.taken || next->starts_trace)
+		if (turning.taken || next->starts_trace ||
+		    (tracer->is_marked && tracer->open_calls))
 			begin_at(tracer, next, next->start);
 	} else if (may_trace(tracer, next) || (!turning.taken && !block->stops_trace)) {
 		wait_for_mapping(tracer, next);
@@ -205,7 +207,7 @@ static size_t take_usual_visits(struct tracer *tracer, const struct visit *visit
 	uint64_t ns = *now;
 	size_t taken = 0;
 
-	if (!tracer->is_on || !block->is_ordinary)
+	if (!tracer->is_on || !block->is_ordinary || tracer->is_marked)
 		return 0;
 	for (; taken < count; taken++) {
 		const struct guest_block *next = block_of(tracer->catalog, visits[taken]);
@@ -227,26 +229,56 @@ static size_t take_usual_visits(struct tracer *tracer, const struct visit *visit
 	return taken;
 }
 
+static void take_mark(struct tracer *tracer, uint32_t mark)
+{
+	enum watch_role role = mark % WATCHES;
+	enum visit_mark kind = mark - role;
+
+	_Static_assert((int)WATCHES == (int)WATCH_ROLES, "the plugin has a watch for each role");
+	tracer->is_marked = true;
+	if (role == WATCH_TRIGGER)
+		tracer->will_fire |= tracer->listener->take_mark(tracer->listener, kind);
+	else if (kind == MARK_LEAVE)
+		tracer->open_calls -= !!tracer->open_calls;
+	else
+		tracer->outermost_calls += !tracer->open_calls++;
+}
+
 static void take_visits(struct tracer *tracer, const struct chunk *chunk)
 {
 	struct encoder *encoder = tracer->encoder;
 	const size_t count = MIN(chunk->count, VISITS_A_CHUNK);
-	uint64_t now = chunk->start_ns;
+	uint64_t now = chunk->start_ns, spent = tracer->spent_ns;
 
+	if (chunk->resumed_at && tracer->chunk_end_ns)
+		spent += now - MIN(now, tracer->chunk_end_ns) + chunk->hidden_ns;
 	for (size_t i = 0; i < count; i++) {
 		i += take_usual_visits(tracer, chunk->visits + i, count - i, &now);
+		if (i == count)
+			break;
 
-		const struct guest_block *next =
-			i < count ? block_of(tracer->catalog, chunk->visits[i]) : NULL;
-		if (!next)
-			continue;
+		const struct visit visit = chunk->visits[i];
+		const struct guest_block *next = block_of(tracer->catalog, visit);
 		encoder->now = MAX(encoder->now, now);
+		if (!next) {
+			tracer->spent_ns = spent + (now - chunk->start_ns);
+			if (visit.block - FIRST_MARK < MARKS)
+				take_mark(tracer, visit.block - FIRST_MARK);
+			continue;
+		}
 		now += next->cost;
 		take_any_visit(tracer, next);
 		tracer->block = next;
-		tracer->progress = chunk->visits[i].progress;
+		tracer->progress = visit.progress;
+		tracer->is_marked = false;
+		if (unlikely(tracer->will_fire)) {
+			tracer->will_fire = false;
+			tracer->listener->fire(tracer->listener);
+		}
 	}
 	encoder->now = MAX(encoder->now, now);
+	tracer->spent_ns = spent + (now - chunk->start_ns);
+	tracer->chunk_end_ns = now;
 }
 
 static void return_from_signal(struct tracer *tracer)

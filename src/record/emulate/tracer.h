@@ -5,10 +5,19 @@
  */
 #pragma once
 
+#include "record/capture.h"
 #include "record/emulate/catalog.h"
 
 enum {
 	TRACER_SIGNAL_DEPTH = 32
+};
+
+/* Hears of the calls of the trigger's function. Its owner's struct begins with it. */
+struct call_listener {
+	/* Takes MARK_ENTER, MARK_LEAVE or MARK_INHERIT. True if it wants `fire` called. */
+	bool (*take_mark)(struct call_listener *listener, enum visit_mark mark);
+	/* Called once the trace has the branch that the mark was about. */
+	void (*fire)(struct call_listener *listener);
 };
 
 struct tracer {
@@ -21,6 +30,16 @@ struct tracer {
 	bool is_on;
 	/* The state of the start and stop filters, of tracestop, and of --control. */
 	bool is_started, is_halted, is_paused;
+	/* With --during: only the inside of its function is traced, and the depth of its calls. */
+	bool waits_for_call;
+	uint64_t open_calls, outermost_calls;
+	/* A mark has come since the last visit, and the listener wants to fire after the next. */
+	bool is_marked, will_fire;
+	struct call_listener *listener;
+	/* The time that reports give the thread so far: its instructions and its system calls. */
+	uint64_t spent_ns;
+	/* By the trace's clock, when its last chunk ended. */
+	uint64_t chunk_end_ns;
 	/* The program itself calls the handler that comes next. */
 	bool is_no_signal;
 	/* It is in a system call whose beginning the trace has. */

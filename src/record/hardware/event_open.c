@@ -15,20 +15,36 @@ enum {
 };
 
 /* A kernel takes zeros past the end of its own attribute. */
-static int open_descriptor(const struct planned_event *event, struct place place, int leader)
+union full_attr {
+	struct perf_event_attr attr;
+	uint8_t bytes[CONFIG3_OFFSET + sizeof(uint64_t)];
+};
+
+static union full_attr full_attr_of(const struct planned_event *event)
 {
-	union {
-		struct perf_event_attr attr;
-		uint8_t bytes[CONFIG3_OFFSET + sizeof(uint64_t)];
-	} full;
+	union full_attr full;
 
 	memset(&full, 0, sizeof(full));
 	full.attr = event->attr;
 	full.attr.size = sizeof(full);
 	memcpy(full.bytes + CONFIG3_OFFSET, &event->config3, sizeof(event->config3));
 	memcpy(full.bytes + AUX_ACTION_OFFSET, &event->aux_action, sizeof(event->aux_action));
+	return full;
+}
+
+static int open_descriptor(const struct planned_event *event, struct place place, int leader)
+{
+	union full_attr full = full_attr_of(event);
+
 	return (int)syscall(SYS_perf_event_open, &full, place.tid, place.cpu, leader,
 			    PERF_FLAG_FD_CLOEXEC);
+}
+
+bool event_modify(const struct planned_event *event, int fd)
+{
+	union full_attr full = full_attr_of(event);
+
+	return ioctl(fd, PERF_EVENT_IOC_MODIFY_ATTRIBUTES, &full) == 0;
 }
 
 /*

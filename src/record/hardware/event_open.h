@@ -17,6 +17,9 @@ struct place {
  */
 int event_open(struct planned_event *event, struct place place, int leader);
 
+/* Gives an open breakpoint and its inherited copies a new address, or turns them on or off. */
+bool event_modify(const struct planned_event *event, int fd);
+
 /* For the errno that event_open() has left. */
 MUST_CHECK struct hwt_error *event_explain_refusal(const struct record_plan *plan,
 						   const struct planned_event *event);

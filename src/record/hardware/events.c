@@ -105,6 +105,11 @@ static int find_event(struct event_set *set, size_t kind, struct place place)
 	return -1;
 }
 
+int event_set_find(struct event_set *set, size_t kind, int cpu, int tid)
+{
+	return find_event(set, kind, (struct place){cpu, tid});
+}
+
 static struct hwt_error *open_one(struct event_set *set, size_t kind, struct place place)
 {
 	struct planned_event *event = &set->kinds[kind], late = *event;

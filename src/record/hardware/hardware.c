@@ -9,12 +9,14 @@
 #include "record/hardware/events.h"
 #include "record/hardware/hotplug.h"
 #include "record/hardware/procfs.h"
+#include "record/hardware/watch.h"
 #include "record/workload.h"
 
 /* The first entries of the poll set. One for each ring follows. */
 enum {
 	POLL_SIGNALS,
 	POLL_CONTROL,
+	POLL_TRIGGER,
 	POLL_RINGS,
 };
 
@@ -27,6 +29,8 @@ struct recorder {
 	struct hotplug hotplug;
 	struct perf_writer *writer;
 	struct census census;
+	struct capture capture;
+	struct watch watches[WATCH_ROLES];
 
 	/* Whether the user wants the trace on. The kernel turns it off when a ring is full. */
 	bool tracing;
@@ -45,7 +49,7 @@ static bool attaches(const struct record_request *request)
 
 static bool follows_command(const struct recorder *recorder)
 {
-	return recorder->plan->events[PLAN_TRACE_EVENT].attr.enable_on_exec;
+	return !recorder->plan->cpu_wide && !attaches(recorder->plan->request);
 }
 
 /* Beside -p, -t or -a, a command only sets how long the recording lasts. */
@@ -58,17 +62,40 @@ static struct hwt_error *find_tasks(const struct record_plan *plan, pid_t comman
 	return vector_push(tasks, (struct live_task){command, command}) ? NULL : error_no_memory();
 }
 
+static struct hwt_error *open_watches(struct watch watches[WATCH_ROLES], struct capture *capture,
+				      struct event_set *events, const task_list *tasks)
+{
+	struct hwt_error *error = NULL;
+
+	for (enum watch_role role = 0; !error && role < WATCH_ROLES; role++) {
+		watches[role] =
+			(struct watch){.capture = capture, .events = events, .tasks = tasks};
+		error = watch_open(&watches[role], events->plan, role);
+	}
+	return error;
+}
+
+static void close_watches(struct watch watches[WATCH_ROLES])
+{
+	for (enum watch_role role = 0; role < WATCH_ROLES; role++)
+		watch_close(&watches[role]);
+}
+
 struct hwt_error *hardware_try(struct record_plan *plan)
 {
 	if (!sysfs_is_live())
 		return event_set_foresee(plan);
 
 	struct event_set events = {0};
+	struct watch watches[WATCH_ROLES] = {0};
 	task_list tasks = {0};
 	/* We stand in for the command, whose trace would start only with an exec. */
 	struct hwt_error *error = find_tasks(plan, getpid(), &tasks);
 	if (!error)
 		error = event_set_open(&events, plan, &tasks);
+	if (!error)
+		error = open_watches(watches, NULL, &events, &tasks);
+	close_watches(watches);
 	event_set_close(&events);
 	vector_free(&tasks);
 	return error;
@@ -88,7 +115,11 @@ static struct hwt_error *open_events(struct recorder *recorder)
 					     .tasks = &recorder->tasks};
 	if (!error)
 		error = hotplug_begin(&recorder->hotplug, &recorder->plan->online_cpus);
-	return error ? error : event_set_open(&recorder->events, recorder->plan, &recorder->tasks);
+	if (!error)
+		error = event_set_open(&recorder->events, recorder->plan, &recorder->tasks);
+	return error ? error
+		     : open_watches(recorder->watches, &recorder->capture, &recorder->events,
+				    &recorder->tasks);
 }
 
 static struct hwt_error *open_writer(struct recorder *recorder)
@@ -168,6 +199,37 @@ static void start_event(struct recorder *recorder, size_t kind)
 		event_set_switch(&recorder->events, kind, true);
 }
 
+/* Whether a function is still to be mapped for the first time. */
+static bool awaits_function(const struct recorder *recorder)
+{
+	for (enum watch_role role = 0; role < WATCH_ROLES; role++)
+		if (recorder->plan->capture.functions[role].name &&
+		    !recorder->watches[role].has_found)
+			return true;
+	return false;
+}
+
+/* A breakpoint needs an address, so a command is held until it has mapped the function. */
+static struct hwt_error *start_capture(struct recorder *recorder)
+{
+	struct hwt_error *error = NULL;
+
+	recorder->capture.writer = recorder->writer;
+	recorder->capture.event_id = recorder->census.event_id;
+	for (enum watch_role role = 0; !error && role < WATCH_ROLES; role++) {
+		watch_note_tracing(&recorder->watches[role], recorder->tracing);
+		if (!follows_command(recorder))
+			error = watch_begin(&recorder->watches[role]);
+	}
+	/* Under ptrace, only root's programs gain rights. -a would have traced such a one. */
+	bool may_hook = follows_command(recorder) || (recorder->plan->cpu_wide && !geteuid());
+	if (recorder->workload.running && may_hook && awaits_function(recorder))
+		recorder->capture.outcome->may_miss_first_calls =
+			!workload_hook(&recorder->workload);
+	capture_begin(&recorder->capture);
+	return error;
+}
+
 /* The sideband is on before /proc is read, so that no mapping falls between the two. */
 static struct hwt_error *start(struct recorder *recorder, plan_listener *on_ready)
 {
@@ -188,11 +250,13 @@ static struct hwt_error *start(struct recorder *recorder, plan_listener *on_read
 	error = describe_tasks(recorder);
 	if (error)
 		return error;
-	start_event(recorder, PLAN_TRACE_EVENT);
-	if (!follows_command(recorder))
+	recorder->tracing = !recorder->plan->capture.delay.starts_disabled;
+	if (recorder->tracing && !follows_command(recorder)) {
+		start_event(recorder, PLAN_TRACE_EVENT);
 		event_set_switch_samplers(&recorder->events, true);
-	recorder->tracing = true;
-	return recorder->workload.running ? workload_release(&recorder->workload) : NULL;
+	}
+	error = start_capture(recorder);
+	return error || !recorder->workload.running ? error : workload_release(&recorder->workload);
 }
 
 /* False if there is nothing in it. */
@@ -247,39 +311,129 @@ static void set_tracing(struct recorder *recorder, bool on)
 	event_set_switch(&recorder->events, PLAN_TRACE_EVENT, on);
 }
 
+/* Whether the ring has trace of the call. */
+static bool has_part_in(const struct recorder *recorder, const struct ring *ring,
+			const struct trigger *trigger)
+{
+	return ring->cpu < 0 ? ring->tid == trigger->tid
+			     : watch_ran_on(&recorder->watches[WATCH_TRIGGER], trigger, ring->cpu);
+}
+
+/* The time of the first sync point past an offset in the snapshot. 0 if that is not known. */
+static uint64_t time_in(const struct recording_ops *ops, const struct ring *ring,
+			const struct written_trace *trace, size_t offset)
+{
+	struct timebase timebase;
+	uint64_t count = 0;
+
+	for (size_t i = 0; ops->first_count && !count && i < ARRAY_SIZE(trace->pieces); i++) {
+		struct bytes piece = trace->pieces[i];
+		size_t skipped = MIN(offset, piece.size);
+		count = ops->first_count((struct bytes){piece.data + skipped, piece.size - skipped},
+					 trace->reference);
+		offset -= skipped;
+	}
+	return count && ring_timebase(ring, &timebase) ? timebase_ns(&timebase, count) : 0;
+}
+
+/*
+ * A ring has lost its oldest trace, so this checks whether what is left reaches back to the calls.
+ * The hardware does not count what it overwrites. So the size that would do supposes that all of
+ * that was as dense as the densest part of the rest.
+ */
+static void judge_snapshot(struct recorder *recorder, const struct ring *ring,
+			   const struct written_trace *trace)
+{
+	const size_t parts = 4, size = trace->pieces[0].size + trace->pieces[1].size;
+	uint64_t first = time_in(recorder->plan->ops, ring, trace, 0), last = first;
+	double density = 0;
+
+	for (size_t part = 1, last_part = 0; first && part < parts; part++) {
+		uint64_t time = time_in(recorder->plan->ops, ring, trace, size / parts * part);
+		if (time <= last)
+			continue;
+		size_t bytes = size / parts * (part - last_part);
+		density = MAX(density, (double)bytes / (double)(time - last));
+		last = time;
+		last_part = part;
+	}
+	vector_for_each(trigger, &recorder->watches[WATCH_TRIGGER].fired) {
+		if (!has_part_in(recorder, ring, trigger) || (first && first <= trigger->start))
+			continue;
+		if (first) {
+			uint64_t lost = (uint64_t)(density * (double)(first - trigger->start));
+			trigger->coverage = COVERAGE_RING_TOO_SMALL;
+			trigger->needed_size = MAX(trigger->needed_size, size + MAX(lost, size));
+		} else if (trigger->duration && !trigger->coverage) {
+			trigger->coverage = COVERAGE_UNKNOWN;
+		}
+	}
+}
+
+static bool save_ring(struct recorder *recorder, struct ring *ring)
+{
+	uint64_t saved_up_to = ring->position;
+	struct written_trace trace = ring_take_snapshot(ring, recorder->plan);
+
+	if (trace.offset > saved_up_to)
+		judge_snapshot(recorder, ring, &trace);
+	return write_trace(recorder, &trace);
+}
+
 static void take_snapshot(struct recorder *recorder)
 {
 	if (!recorder->plan->snapshot_size)
 		return;
 	bool was_tracing = recorder->tracing;
+	struct watch *watch = &recorder->watches[WATCH_TRIGGER];
 	set_tracing(recorder, false);
+	/* Any call that has ended by now is in this snapshot. */
+	watch_look(watch);
 	bool has_trace = false;
 	vector_for_each(shared, &recorder->events.rings) {
 		ring_copy_records(&shared->ring, recorder->writer, &recorder->losses,
 				  &recorder->census);
-		if (shared->ring.aux) {
-			struct written_trace trace =
-				ring_take_snapshot(&shared->ring, recorder->plan);
-			has_trace |= write_trace(recorder, &trace);
-		}
+		has_trace |= shared->ring.aux && save_ring(recorder, &shared->ring);
 	}
 	recorder->snapshots += has_trace;
-	if (was_tracing)
+
+	vector_for_each(trigger, &watch->fired)
+		capture_fire(&recorder->capture, *trigger);
+	watch->fired.count = 0;
+	recorder->done |= capture_is_complete(&recorder->capture);
+	if (was_tracing && !recorder->done)
 		set_tracing(recorder, true);
+	watch_note_break(watch);
 	perf_writer_flush(recorder->writer);
 }
 
-static void obey_control(struct recorder *recorder)
+/* Triggers that have come together share a snapshot. */
+static void look_at_functions(struct recorder *recorder)
 {
-	enum control_command command = control_next(&recorder->control);
+	for (enum watch_role role = 0; role < WATCH_ROLES; role++)
+		watch_look(&recorder->watches[role]);
+	if (recorder->watches[WATCH_TRIGGER].fired.count)
+		take_snapshot(recorder);
+}
+
+static void obey(struct recorder *recorder, enum control_command command)
+{
 	if (command == CONTROL_ENABLE || command == CONTROL_DISABLE) {
 		set_tracing(recorder, command == CONTROL_ENABLE);
 		event_set_switch_samplers(&recorder->events, command == CONTROL_ENABLE);
+		watch_note_tracing(&recorder->watches[WATCH_TRIGGER], command == CONTROL_ENABLE);
 	} else if (command == CONTROL_SNAPSHOT) {
 		take_snapshot(recorder);
 	} else if (command == CONTROL_STOP) {
 		recorder->done = true;
 	}
+}
+
+static void obey_control(struct recorder *recorder)
+{
+	enum control_command command = control_next(&recorder->control);
+
+	obey(recorder, command);
 	if (command)
 		control_acknowledge(&recorder->control);
 }
@@ -302,7 +456,10 @@ static void obey_signals(struct recorder *recorder)
 static void pace(struct recorder *recorder, bool saw_changes)
 {
 	const int longest_wait_ms = 10;
-	recorder->wait_ms = saw_changes ? 1 : MIN(recorder->wait_ms + 1, longest_wait_ms);
+	const struct record_request *request = recorder->plan->request;
+	bool is_urgent = saw_changes || request->trigger || request->during;
+
+	recorder->wait_ms = is_urgent ? 1 : MIN(recorder->wait_ms + 1, longest_wait_ms);
 }
 
 static struct hwt_error *await_news(struct recorder *recorder, struct pollfd *fds)
@@ -310,10 +467,16 @@ static struct hwt_error *await_news(struct recorder *recorder, struct pollfd *fd
 	struct event_set *events = &recorder->events;
 	fds[POLL_SIGNALS] = (struct pollfd){.fd = recorder->workload.fd, .events = POLLIN};
 	fds[POLL_CONTROL] = (struct pollfd){.fd = recorder->control.fd, .events = POLLIN};
+	const struct listener *listener = &recorder->watches[WATCH_TRIGGER].listener;
+	int wait_ms = recorder->workload.is_held
+			      ? 0
+			      : capture_wait_ms(&recorder->capture, recorder->wait_ms);
+	fds[POLL_TRIGGER] =
+		(struct pollfd){.fd = listener->plan ? listener->fd : -1, .events = POLLIN};
 	for (size_t i = 0; i < events->rings.count; i++)
 		fds[POLL_RINGS + i] = (struct pollfd){.fd = event_ring_fd(&events->rings.items[i]),
 						      .events = POLLIN};
-	if (poll(fds, POLL_RINGS + events->rings.count, recorder->wait_ms) < 0 && errno != EINTR)
+	if (poll(fds, POLL_RINGS + events->rings.count, wait_ms) < 0 && errno != EINTR)
 		return error_os("cannot wait for the trace");
 
 	for (size_t i = 0; i < events->rings.count; i++)
@@ -342,13 +505,19 @@ static struct hwt_error *run(struct recorder *recorder)
 	while (!recorder->done && !perf_writer_has_stopped(recorder->writer) &&
 	       !(error = await_news(recorder, fds))) {
 		uint64_t changes = recorder->census.changes;
+		/* What a command has mapped before it was held is in the rings by now. */
+		bool was_held = recorder->workload.is_held;
+		look_at_functions(recorder);
 		drain(recorder);
+		if (was_held)
+			workload_step(&recorder->workload, !awaits_function(recorder));
 		pace(recorder, recorder->census.changes > changes);
 		hotplug_look(&recorder->hotplug, false);
 		if (fds[POLL_SIGNALS].revents)
 			obey_signals(recorder);
 		if (fds[POLL_CONTROL].revents)
 			obey_control(recorder);
+		obey(recorder, capture_next(&recorder->capture));
 		flush_each_second(recorder);
 	}
 	free(fds);
@@ -357,15 +526,21 @@ static struct hwt_error *run(struct recorder *recorder)
 
 static struct hwt_error *finish(struct recorder *recorder, struct record_outcome *outcome)
 {
+	if (!capture_is_complete(&recorder->capture))
+		look_at_functions(recorder);
 	set_tracing(recorder, false);
+	watch_end_threads(&recorder->watches[WATCH_DURING]);
+	close_watches(recorder->watches);
 	for (size_t kind = PLAN_TRACKING_EVENT; kind < recorder->plan->event_count; kind++)
 		event_set_switch(&recorder->events, kind, false);
-	take_snapshot(recorder);
+	if (capture_wants_last_snapshot(&recorder->capture))
+		take_snapshot(recorder);
 	drain(recorder);
 	hotplug_look(&recorder->hotplug, true);
 	event_set_write_losses(&recorder->events, recorder->writer, &recorder->losses);
 	census_finish(&recorder->census, recorder->command_has_ended);
-	if (recorder->census.out_of_memory && !outcome->cut_short)
+	if ((recorder->census.out_of_memory || recorder->capture.out_of_memory) &&
+	    !outcome->cut_short)
 		outcome->cut_short = error_no_memory();
 
 	struct perf_writer_totals totals;
@@ -391,8 +566,10 @@ struct hwt_error *hardware_record(struct record_plan *plan, plan_listener *on_re
 				  struct record_outcome *outcome)
 {
 	*outcome = (struct record_outcome){.wait_status = -1};
-	struct recorder recorder = {.plan = plan,
-				    .census = {.plan = plan, .untraced = &outcome->untraced}};
+	struct recorder recorder = {
+		.plan = plan,
+		.capture = {.plan = &plan->capture, .request = plan->request, .outcome = outcome},
+		.census = {.plan = plan, .untraced = &outcome->untraced}};
 	/* First, so that it cannot mistake a descriptor of ours for one that we were handed. */
 	struct hwt_error *error = control_open(&recorder.control, plan->request->control);
 	if (!error) {
@@ -401,11 +578,14 @@ struct hwt_error *hardware_record(struct record_plan *plan, plan_listener *on_re
 			outcome->cut_short = run(&recorder);
 			error = finish(&recorder, outcome);
 		}
+		close_watches(recorder.watches);
 		event_set_close(&recorder.events);
 		perf_writer_free(recorder.writer);
 		hotplug_free(&recorder.hotplug);
 		census_free(&recorder.census);
 		vector_free(&recorder.tasks);
+		if (!error && !attaches(plan->request))
+			capture_let_run(&recorder.capture, &recorder.workload);
 		workload_close(&recorder.workload);
 		outcome->wait_status = recorder.workload.wait_status;
 	}

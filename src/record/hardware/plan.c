@@ -5,6 +5,7 @@
 
 #include "input/perf/format.h"
 #include "record/doctor.h"
+#include "record/hardware/breakpoints.h"
 #include "record/hardware/procfs.h"
 
 enum {
@@ -93,6 +94,9 @@ static struct hwt_error *plan_rings(struct record_plan *plan)
 {
 	plan->demand = demand_of(plan);
 	plan->allowance = ring_allowance(&plan->rights, plan->online_cpus.count);
+	uint64_t listeners = !!plan->request->trigger + !!plan->request->during;
+	size_t rings = plan->per_thread ? plan->demand.aux_rings : plan->online_cpus.count;
+	plan->allowance -= MIN(plan->allowance, listeners * listener_locked_size(rings));
 	size_rings(plan, plan->allowance);
 	if (plan->snapshot_size > plan->aux_size)
 		return error_new(HWT_ERROR_USAGE,
@@ -162,7 +166,8 @@ static struct hwt_error *choose_target(struct record_plan *plan)
 	const struct record_request *request = plan->request;
 	bool tasks = request->pids || request->tids;
 
-	plan->per_thread = request->per_thread;
+	/* A pause holds for one ring, so only a thread's own ring keeps it across CPUs. */
+	plan->per_thread = request->per_thread || (request->during && request->tids);
 	plan->cpu_wide = request->all_cpus || request->cpus || (!tasks && !request->command);
 	if (request->pids && request->tids)
 		return error_new(HWT_ERROR_USAGE, "-p and -t exclude each other");
@@ -216,7 +221,7 @@ static struct hwt_error *resolve_filter(struct record_plan *plan)
 static struct perf_event_attr basic_attr(const struct record_plan *plan)
 {
 	const struct record_request *request = plan->request;
-	bool timed = !plan->per_thread || request->timestamp;
+	bool timed = !request->per_thread || request->timestamp || request->trigger;
 	/* perf gives up at a switch that does not name its CPU. */
 	bool with_cpu =
 		!plan->per_thread || plan->ops->needs_cpu_in_records || request->switch_events;
@@ -323,6 +328,21 @@ static void plan_sideband(struct record_plan *plan)
 		plan_system_event(plan, all_switches, text_changes);
 }
 
+static struct hwt_error *plan_capture(struct record_plan *plan)
+{
+	if (plan->request->during && plan->cpu_wide)
+		return error_new(HWT_ERROR_USAGE,
+				 "--during needs a command, -p or -t, and excludes -a and -C");
+	if (plan->request->during)
+		plan->events[PLAN_TRACE_EVENT].aux_action |= AUX_START_PAUSED;
+
+	struct hwt_error *error = capture_plan_make(plan->request, NULL, &plan->capture);
+	for (size_t i = 0; plan->capture.delay.starts_disabled && i < plan->event_count; i++)
+		if (i == PLAN_TRACE_EVENT || plan->events[i].takes_samples)
+			plan->events[i].attr.enable_on_exec = 0;
+	return error;
+}
+
 struct hwt_error *record_plan_make(const struct record_request *request, struct record_plan *plan)
 {
 	*plan = (struct record_plan){.request = request,
@@ -342,7 +362,7 @@ struct hwt_error *record_plan_make(const struct record_request *request, struct 
 	plan_trace_event(plan);
 	plan_sideband(plan);
 	struct perf_event_attr usual = basic_attr(plan);
-	if ((error = sampling_plan(plan, &usual)))
+	if ((error = sampling_plan(plan, &usual)) || (error = plan_capture(plan)))
 		return error;
 	return plan->warnings.failed ? error_no_memory() : plan_rings(plan);
 }
@@ -358,6 +378,7 @@ void record_plan_free(struct record_plan *plan)
 	event_list_free(&plan->usual_event);
 	vector_free(&plan->offline_cpus);
 	address_filters_free(&plan->filters);
+	capture_plan_free(&plan->capture);
 	vector_free(&plan->cpus);
 	vector_free(&plan->untraced_cpus);
 	vector_free(&plan->online_cpus);

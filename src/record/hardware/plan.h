@@ -8,6 +8,7 @@
 
 #include <linux/perf_event.h>
 
+#include "record/capture.h"
 #include "record/hardware/pmu.h"
 #include "record/hardware/ring_sizes.h"
 #include "record/hardware/tracefs.h"
@@ -74,6 +75,7 @@ struct record_plan {
 	struct pmu pmu;
 	/* Their text is for PERF_EVENT_IOC_SET_FILTER. */
 	struct address_filters filters;
+	struct capture_plan capture;
 	/* There is room for PLAN_MAX_EVENTS, so they never move. */
 	struct planned_event *events;
 	size_t event_count;

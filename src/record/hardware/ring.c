@@ -212,8 +212,8 @@ static void rename_events(const struct ring *ring, uint8_t *record)
 		rename_at(ring, record, 2 * word);
 }
 
-/* `joined` is room for a record that is changed or spans the ring's edge. A header never does. */
-static struct bytes record_at(const struct ring *ring, uint64_t tail, uint8_t *joined)
+/* A header never spans the ring's edge. */
+struct bytes ring_record_at(const struct ring *ring, uint64_t tail, uint8_t *joined)
 {
 	const struct perf_event_header *header =
 		(const void *)(ring->data + (tail & (ring->data_size - 1)));
@@ -235,7 +235,7 @@ void ring_copy_records(struct ring *ring, struct perf_writer *writer, struct rin
 	uint64_t head = load_head(&ring->control->data_head);
 	for (uint64_t tail = ring->control->data_tail; tail < head;) {
 		uint8_t joined[UINT16_MAX];
-		struct bytes record = record_at(ring, tail, joined);
+		struct bytes record = ring_record_at(ring, tail, joined);
 		if (record.size < sizeof(struct perf_event_header))
 			break;
 		count_record(ring, record, losses);

@@ -57,6 +57,9 @@ void ring_unmap(struct ring *ring);
 /* False if the kernel does not tell how the hardware's counter converts to its clock. */
 bool ring_timebase(const struct ring *ring, struct timebase *timebase);
 
+/* A record of the data ring. `joined` is room for one that is changed or spans the ring's edge. */
+struct bytes ring_record_at(const struct ring *ring, uint64_t tail, uint8_t *joined);
+
 /* Copies the new records, adds up the losses that they report, and frees their room. */
 void ring_copy_records(struct ring *ring, struct perf_writer *writer, struct ring_losses *losses,
 		       struct census *census);

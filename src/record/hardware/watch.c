@@ -1,0 +1,332 @@
+#include "record/hardware/watch.h"
+
+#include <inttypes.h>
+#include <unistd.h>
+
+struct watched_process {
+	/* NULL if it has none. */
+	struct watched_space *space;
+};
+
+static const struct record_plan *plan_of(const struct watch *watch)
+{
+	return watch->listener.plan;
+}
+
+struct watched_space *watch_space_of(const struct watch *watch, int32_t pid)
+{
+	const struct watched_process *process = table_get(&watch->processes, (uint32_t)pid, 0);
+	return process ? process->space : NULL;
+}
+
+static void close_space(struct watch *watch, struct watched_space *space)
+{
+	vector_for_each(entry, &watch->spaces)
+		if (*entry == space)
+			*entry = *vector_last(&watch->spaces);
+	watch->spaces.count--;
+	breakpoints_close(&space->breakpoints);
+	free(space);
+}
+
+/* Those of --during are in the trace's groups from the start, and so stay for the next program. */
+static void release_space(struct watch *watch, struct watched_space *space)
+{
+	if (--space->users)
+		return;
+	if (watch->listener.role == WATCH_TRIGGER) {
+		close_space(watch, space);
+		return;
+	}
+	for (size_t i = 0; i < space->breakpoints.count; i++)
+		breakpoints_aim(&space->breakpoints, i, 0);
+	space->entry = 0;
+}
+
+static void set_space(struct watch *watch, int32_t pid, struct watched_space *space)
+{
+	struct watched_process *process = table_get(&watch->processes, (uint32_t)pid, 0);
+
+	if (!process && !space)
+		return;
+	if (!process && (!(process = arena_alloc(&watch->process_arena, sizeof(*process))) ||
+			 !table_put(&watch->processes, (uint32_t)pid, 0, process))) {
+		watch->out_of_memory = true;
+		return;
+	}
+	if (space)
+		space->users++;
+	if (process->space)
+		release_space(watch, process->space);
+	process->space = space;
+}
+
+/* Where new threads are followed, so are all that a process has by now. */
+static struct hwt_error *find_threads(const struct watch *watch, int32_t pid, task_list *threads)
+{
+	char number[16];
+
+	if (watch->listener.role == WATCH_TRIGGER &&
+	    plan_of(watch)->events[PLAN_TRACE_EVENT].attr.inherit) {
+		snprintf(number, sizeof(number), "%" PRId32, pid);
+		return procfs_find_tasks(number, NULL, threads);
+	}
+	vector_for_each(task, watch->tasks)
+		if (task->pid == pid && !vector_push(threads, *task))
+			return error_no_memory();
+	return NULL;
+}
+
+/* The new space is the last. */
+static struct hwt_error *open_space(struct watch *watch, int32_t pid)
+{
+	struct watched_space *space = calloc(1, sizeof(*space));
+	if (!space || !vector_push(&watch->spaces, space)) {
+		free(space);
+		return error_no_memory();
+	}
+
+	task_list threads = {0};
+	struct hwt_error *error = find_threads(watch, pid, &threads);
+	space->pid = pid;
+	if (!error)
+		error = breakpoints_open(&space->breakpoints, 1 + watch->end_count,
+					 &watch->listener, watch->events, &threads);
+	if (error)
+		close_space(watch, space);
+	vector_free(&threads);
+	return error;
+}
+
+void watch_aim_end(struct watch *watch, struct watched_space *space, size_t index, uint64_t address)
+{
+	bool is_aimed = breakpoints_aim(&space->breakpoints, 1 + index, address);
+
+	listener_gather(&watch->listener);
+	space->ends[index] = (struct watched_end){.address = is_aimed ? address : 0,
+						  .since = watch->listener.latest};
+}
+
+/* The ends come first, so that no call is seen to begin that cannot be seen to end. */
+static struct hwt_error *aim_space(struct watch *watch, struct watched_space *space, uint64_t entry)
+{
+	const struct call_ends *ends = &watch->ends;
+
+	space->entry = entry;
+	space->watches_exits = ends->are_exits;
+	for (size_t i = 0; i < watch->end_count; i++)
+		watch_aim_end(watch, space, i, i < ends->count ? entry + ends->distances[i] : 0);
+	watch->has_found = true;
+	return breakpoints_aim(&space->breakpoints, 0, entry)
+		       ? NULL
+		       : error_os("cannot put a breakpoint at %#" PRIx64, entry);
+}
+
+/* A process that we have not opened them on has inherited the breakpoints of one that we have. */
+static struct watched_space *find_idle_space(const struct watch *watch, int32_t pid)
+{
+	struct watched_space *found = NULL;
+
+	vector_for_each(space, &watch->spaces)
+		if (!(*space)->users && ((*space)->pid == pid || watch->spaces.count == 1))
+			found = *space;
+	return found;
+}
+
+static struct hwt_error *meet_function(struct watch *watch, int32_t pid, uint64_t entry)
+{
+	struct watched_space *space = watch_space_of(watch, pid);
+
+	if (pid == getpid() || (space && space->entry == entry))
+		return NULL;
+	if (!space && watch->listener.role == WATCH_TRIGGER) {
+		struct hwt_error *error = open_space(watch, pid);
+		if (error)
+			return error;
+	}
+	if (!space && (space = find_idle_space(watch, pid)))
+		set_space(watch, pid, space);
+	if (!space || space->users > 1)
+		return error_new(HWT_ERROR_UNSUPPORTED,
+				 "process %" PRId32 " has the function at another address than one "
+				 "with which it shares its breakpoints",
+				 pid);
+	return aim_space(watch, space, entry);
+}
+
+static void take_mapping(struct watch *watch, int32_t pid, uint64_t entry)
+{
+	struct capture *capture = watch->capture;
+	struct hwt_error *error = meet_function(watch, pid, entry);
+	if (!error)
+		return;
+
+	struct process_state state = procfs_state(pid);
+	untraced_add(&capture->outcome->untraced, capture->writer, capture->event_id, pid,
+		     state.exists ? state.name : "a process", UNTRACED_UNWATCHED);
+	if (watch->refusal) {
+		error_free(error);
+		return;
+	}
+	watch->refusal = error;
+	snprintf(capture->outcome->lack, sizeof(capture->outcome->lack), "%s: %s",
+		 watch_role_option(watch->listener.role), error->message);
+}
+
+static void take_exit(struct watch *watch, const struct news *news)
+{
+	watch_end_thread(watch, news);
+	if (news->pid == news->tid && watch_space_of(watch, news->pid) &&
+	    procfs_state(news->pid).threads <= 1)
+		set_space(watch, news->pid, NULL);
+}
+
+static void take_news(struct watch *watch, struct news news)
+{
+	struct watched_space *space = watch_space_of(watch, news.pid);
+
+	switch (news.kind) {
+	case NEWS_HIT:
+		news.return_address &= watch->ends.address_mask;
+		if (space)
+			watch_take_hit(watch, space, &news);
+		break;
+	case NEWS_MAPPING:
+		take_mapping(watch, news.pid, news.address);
+		break;
+	case NEWS_FORK:
+		if (plan_of(watch)->events[PLAN_TRACE_EVENT].attr.inherit)
+			set_space(watch, news.pid, watch_space_of(watch, news.parent_pid));
+		break;
+	case NEWS_EXEC:
+		set_space(watch, news.pid, NULL);
+		break;
+	case NEWS_EXIT:
+		take_exit(watch, &news);
+		break;
+	case NEWS_SWITCH:
+		watch_take_switch(watch, &news);
+		break;
+	case NEWS_LOST:
+		watch_forget_calls(watch);
+		break;
+	}
+}
+
+void watch_look(struct watch *watch)
+{
+	if (!plan_of(watch))
+		return;
+
+	size_t count = listener_settle(&watch->listener);
+	for (size_t i = 0; i < count; i++)
+		take_news(watch, watch->listener.news.items[i]);
+	listener_drop(&watch->listener, count);
+	watch_learn_ends(watch);
+	watch->capture->out_of_memory |= watch->out_of_memory || watch->listener.out_of_memory;
+}
+
+void watch_note_break(struct watch *watch)
+{
+	listener_gather(&watch->listener);
+	watch->traced_since = watch->listener.latest;
+}
+
+void watch_note_tracing(struct watch *watch, bool on)
+{
+	if (on && watch->is_disabled) {
+		watch_note_break(watch);
+		watch->enabled_since = watch->traced_since;
+	}
+	watch->is_disabled = !on;
+}
+
+/* The two options share the CPU's breakpoints. */
+static size_t count_ends(const struct capture_plan *plan, enum watch_role role)
+{
+	bool has_trigger = plan->functions[WATCH_TRIGGER].name;
+	bool is_timed = plan->specs[WATCH_TRIGGER].is_timed;
+
+	if (role == WATCH_TRIGGER && !is_timed)
+		return 0;
+	if (is_timed && plan->functions[WATCH_DURING].name)
+		return BREAKPOINTS / 2 - 1;
+	return MOST_ENDS - (role == WATCH_DURING && has_trigger);
+}
+
+/* A trigger's are opened only once the function is mapped, which is too late to refuse. */
+static struct hwt_error *try_breakpoints(struct watch *watch)
+{
+	int32_t pid = watch->tasks->count ? watch->tasks->items[0].pid : getpid();
+	struct hwt_error *error = open_space(watch, pid);
+
+	if (!error)
+		close_space(watch, *vector_last(&watch->spaces));
+	return error;
+}
+
+struct hwt_error *watch_open(struct watch *watch, const struct record_plan *plan,
+			     enum watch_role role)
+{
+	const struct found_function *function = &plan->capture.functions[role];
+	if (!function->name)
+		return NULL;
+
+	watch->end_count = count_ends(&plan->capture, role);
+	watch->ends = call_ends_find(function, watch->end_count, role == WATCH_DURING);
+	struct hwt_error *error = listener_open(&watch->listener, plan, role, watch->tasks);
+	if (!error && role == WATCH_TRIGGER)
+		error = try_breakpoints(watch);
+	vector_for_each(task, watch->tasks)
+		if (!error && role == WATCH_DURING &&
+		    (task == watch->tasks->items || task->pid != task[-1].pid))
+			error = open_space(watch, task->pid);
+	return error_wrap(error, "%s", watch_role_option(role));
+}
+
+static void visit_mapping(void *context, struct live_task task,
+			  const struct written_mapping *mapping)
+{
+	struct watch *watch = context;
+	const struct mapped_code code = {mapping->start, mapping->size,	 mapping->offset,
+					 mapping->major, mapping->minor, mapping->inode,
+					 mapping->path};
+	uint64_t entry = code_place_address(
+		&plan_of(watch)->capture.functions[watch->listener.role].place, &code);
+
+	if (entry)
+		take_mapping(watch, task.pid, entry);
+}
+
+struct hwt_error *watch_begin(struct watch *watch)
+{
+	int32_t last_pid = 0;
+
+	if (!plan_of(watch))
+		return NULL;
+	vector_for_each(task, watch->tasks)
+		if (task->pid != last_pid && procfs_visit_mappings(*task, visit_mapping, watch))
+			last_pid = task->pid;
+	if (plan_of(watch)->cpu_wide)
+		return NULL;
+
+	struct hwt_error *error = watch->refusal;
+	watch->refusal = NULL;
+	return error_wrap(error, "%s", watch_role_option(watch->listener.role));
+}
+
+void watch_close(struct watch *watch)
+{
+	while (watch->spaces.count)
+		close_space(watch, watch->spaces.items[0]);
+	listener_close(&watch->listener);
+	vector_free(&watch->spaces);
+	table_free(&watch->processes);
+	arena_free(&watch->process_arena);
+	table_free(&watch->known);
+	arena_free(&watch->known_arena);
+	vector_free(&watch->wanted);
+	vector_free(&watch->fired);
+	error_free(watch->refusal);
+	*watch = (struct watch){0};
+}

@@ -1,0 +1,152 @@
+/*
+ * Usage: watched SCENE [MILLISECONDS]
+ * Each scene has a function of its name, whose calls end in some awkward way. `inside` runs only
+ * within such a call, and `outside` only between them. The last call waits for so long.
+ */
+#include <pthread.h>
+#include <setjmp.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "marks.h"
+
+static volatile int sink;
+static int wait_ms;
+static jmp_buf landing;
+
+KEPT static void inside(int is_last)
+{
+	if (is_last && wait_ms)
+		usleep(wait_ms * 1000);
+	sink++;
+}
+
+KEPT static void outside(void)
+{
+	sink--;
+}
+
+KEPT static void plain(int is_last)
+{
+	inside(is_last);
+	sink++;
+}
+
+KEPT static void tail_call(int is_last)
+{
+	sink++;
+	inside(is_last);
+}
+
+KEPT static void recursive(int is_last, int depth)
+{
+	if (depth)
+		recursive(0, depth - 1);
+	inside(is_last);
+	sink++;
+}
+
+KEPT static void jumps_out(int is_last)
+{
+	inside(is_last);
+	if (!is_last)
+		longjmp(landing, 1);
+	sink++;
+}
+
+KEPT static void busy(int rounds)
+{
+	while (rounds--)
+		inside(0);
+	sink++;
+}
+
+static void on_signal(int number)
+{
+	inside(!number);
+	sink++;
+}
+
+KEPT static void signalled(int is_last)
+{
+	raise(SIGUSR1);
+	inside(is_last);
+	sink++;
+}
+
+KEPT static int forks(int is_last)
+{
+	int child = fork();
+
+	inside(is_last && !child);
+	return child;
+}
+
+/* It has more callers than there are breakpoints, and no return of its own. */
+KEPT static void popular(int is_last)
+{
+	sink++;
+	inside(is_last);
+}
+
+static void *run_thread(void *is_last)
+{
+	outside();
+	plain(is_last != NULL);
+	outside();
+	return NULL;
+}
+
+KEPT static void play(const char *scene, int is_last)
+{
+	pthread_t thread;
+
+	if (!strcmp(scene, "plain")) {
+		plain(is_last);
+	} else if (!strcmp(scene, "tail_call")) {
+		tail_call(is_last);
+	} else if (!strcmp(scene, "recursive")) {
+		recursive(is_last, 2);
+	} else if (!strcmp(scene, "jumps_out")) {
+		if (!setjmp(landing))
+			jumps_out(is_last);
+	} else if (!strcmp(scene, "busy")) {
+		busy(is_last ? 100000 : 1);
+	} else if (!strcmp(scene, "signalled")) {
+		signalled(is_last);
+	} else if (!strcmp(scene, "forks")) {
+		if (!forks(is_last))
+			_exit(0);
+		wait(NULL);
+	} else if (!strcmp(scene, "popular")) {
+		void (*volatile call)(int) = popular;
+		call(0);
+		call(0);
+		call(0);
+		call(0);
+		call(is_last);
+	} else if (!strcmp(scene, "threads")) {
+		pthread_create(&thread, NULL, run_thread, is_last ? &thread : NULL);
+		for (int i = 0; i < 100; i++)
+			outside();
+		pthread_join(thread, NULL);
+	}
+	outside();
+}
+
+int main(int argc, char **argv)
+{
+	/* It lies above the frames that the signal interrupts. */
+	char signal_stack[1 << 16];
+	const struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_ONSTACK};
+
+	sigaltstack(&(stack_t){.ss_sp = signal_stack, .ss_size = sizeof(signal_stack)}, NULL);
+	sigaction(SIGUSR1, &action, NULL);
+	wait_ms = argc > 2 ? (int)strtol(argv[2], NULL, 10) : 0;
+	for (int round = 0; argc > 1 && round < 3; round++)
+		play(argv[1], round == 2);
+	return 0;
+}
