@@ -89,6 +89,7 @@ void recording_close(struct recording *recording)
 	vector_free(&recording->emulation_log.waits);
 	vector_free(&recording->emulation_log.clocks);
 	vector_free(&recording->triggers);
+	vector_free(&recording->process_ends);
 	vector_free(&recording->warnings);
 	pager_free(recording->pager);
 	vector_for_each(file, &recording->mapped_files)

@@ -15,6 +15,7 @@
 #include "base/vector.h"
 #include "input/jitdump.h"
 #include "input/perf_record.h"
+#include "input/process_end.h"
 #include "input/trigger.h"
 
 /*
@@ -188,6 +189,8 @@ struct recording {
 	struct emulation_log emulation_log;
 	/* In the order in which their snapshots were saved. */
 	VECTOR(struct trigger) triggers;
+	/* In the order in which the recorder learnt of them. */
+	VECTOR(struct process_end) process_ends;
 
 	/* The file is cut, unfinished or damaged, so trace can end anywhere. A warning says so. */
 	bool is_partial;

@@ -328,6 +328,15 @@ static struct hwt_error *read_trigger(struct recording *recording, struct reader
 									      : error_no_memory();
 }
 
+static struct hwt_error *read_process_end(struct recording *recording, struct reader body)
+{
+	struct process_end end;
+
+	if (!process_end_read(body, &end))
+		return opening_warn(recording, "skipped the malformed record of a process's end");
+	return vector_push(&recording->process_ends, end) ? NULL : error_no_memory();
+}
+
 /* Takes the body of an EVENT_UPDATE record, and passes over those that are not ours. */
 static struct hwt_error *own_record_read(struct recording *recording, struct reader body)
 {
@@ -345,6 +354,8 @@ static struct hwt_error *own_record_read(struct recording *recording, struct rea
 		return read_clocks(&recording->emulation_log, body) ? NULL : error_no_memory();
 	case OWN_RECORD_TRIGGER:
 		return read_trigger(recording, body);
+	case OWN_RECORD_PROCESS_END:
+		return read_process_end(recording, body);
 	default:
 		return opening_warn(recording,
 				    "skipped a record of a later hwtrace (version %" PRIu32

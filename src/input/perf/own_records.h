@@ -18,4 +18,5 @@ enum own_record_kind {
 	OWN_RECORD_WAITS = 2,
 	OWN_RECORD_CLOCKS = 3,
 	OWN_RECORD_TRIGGER = 4,
+	OWN_RECORD_PROCESS_END = 5,
 };

@@ -152,6 +152,14 @@ static void print_own_record(struct reader *body, FILE *out)
 			", trigger: %s, time: %" PRIu64 ", duration: %" PRIu64 ", tid: %" PRId32,
 			trigger.function, trigger.time, trigger.duration, trigger.tid);
 	}
+
+	struct process_end end;
+	if (version == OWN_RECORD_VERSION && kind == OWN_RECORD_PROCESS_END &&
+	    process_end_read(*body, &end))
+		fprintf(out,
+			", end of pid: %" PRId32 ", signal: %" PRIu32 ", status: %" PRIu32
+			", tid: %" PRId32 ", address: %#" PRIx64,
+			end.pid, end.signal, end.status, end.tid, end.address);
 }
 
 static void print_event_update(struct reader *body, FILE *out)
