@@ -231,6 +231,11 @@ struct mark {
 			 * them.
 			 */
 			bool ends_fragment, ends_stream;
+			/*
+			 * For an exception that the trace tells to be the instruction's own doing:
+			 * the architecture's name for it, as "HardFault". Else NULL.
+			 */
+			const char *exception;
 		};
 		struct {
 			uint64_t ip;

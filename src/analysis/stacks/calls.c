@@ -363,6 +363,7 @@ static void take_trace_end(struct follower *follower, struct stream *stream,
 static void take_branch_mark(struct follower *follower, struct stream *stream,
 			     const struct mark *mark)
 {
+	struct call_observer *observer = follower->model.observer;
 	const struct arrival *arrival;
 
 	if (!stream->stack)
@@ -371,6 +372,8 @@ static void take_branch_mark(struct follower *follower, struct stream *stream,
 	if (stream->has_arrived || (!(mark->flags & (BRANCH_TRACE_BEGIN | BRANCH_TRACE_END)) &&
 				    stream->flow.cursor.block->address))
 		arrive(follower, stream);
+	if (unlikely(observer->divert))
+		observer->divert(observer, &stream->stack->thread, &stream->flow.cursor);
 	if (stream->has_arrived && (mark->flags & BRANCH_TRACE_END))
 		take_trace_end(follower, stream, mark);
 	else if (stream->has_arrived && (mark->flags & BRANCH_TRACE_BEGIN))

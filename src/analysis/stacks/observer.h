@@ -119,6 +119,8 @@ struct call_gap {
 	enum absence absence;
 };
 
+struct cursor;
+
 /* An output's own struct begins with this one. */
 struct call_observer {
 	void (*enter)(struct call_observer *observer, struct call_thread *thread,
@@ -145,6 +147,12 @@ struct call_observer {
 	 */
 	void (*run)(struct call_observer *observer, struct call_thread *thread,
 		    const struct block *block, unsigned first, unsigned end);
+	/* Optional. The cursor stands at a MARK_BRANCH, which the stack has yet to follow. */
+	void (*divert)(struct call_observer *observer, struct call_thread *thread,
+		       const struct cursor *cursor);
+	/* Optional. The top frame is about to return to this block, which no call has pushed. */
+	void (*stray)(struct call_observer *observer, struct call_thread *thread,
+		      const struct block *target);
 	const struct digest_ops *digest_ops;
 	/* Set by the output to end the decode. */
 	bool failed;

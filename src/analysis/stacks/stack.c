@@ -297,6 +297,16 @@ static void leave_retpoline(struct stack *stack, const struct arrival *arrival)
 		replace_top(stack, arrival);
 }
 
+static void take_stray_return(struct stack *stack, const struct arrival *arrival)
+{
+	const frames_t *frames = &stack->thread.frames;
+
+	if (stack->observer->stray && search(frames, 1, is_unwinder, arrival) == NOT_FOUND)
+		stack->observer->stray(stack->observer, &stack->thread, arrival->block);
+	if (!find_by_function(stack, arrival))
+		switch_to_new_stack(stack, arrival);
+}
+
 static NEVER_INLINE void take_odd_return(struct stack *stack, const struct arrival *arrival)
 {
 	struct frame *frame = top(stack);
@@ -318,8 +328,8 @@ static NEVER_INLINE void take_odd_return(struct stack *stack, const struct arriv
 		replace_top(stack, arrival);
 	else if (!is_call_known)
 		return_to_unseen_caller(stack, arrival);
-	else if (!find_by_function(stack, arrival))
-		switch_to_new_stack(stack, arrival);
+	else
+		take_stray_return(stack, arrival);
 }
 
 void stack_return(struct stack *stack, const struct arrival *arrival)

@@ -122,13 +122,29 @@ static enum exception_class classify_exception(const struct etm_source *source, 
 	return (is_m ? !(bit & M_SYNC) : bit & ASYNC) ? EXCEPTION_ASYNC : EXCEPTION_SYNC;
 }
 
+static const char *name_fault(const struct etm_source *source, uint32_t number)
+{
+	static const char *const names[][22] = {
+		{[9] = "undefined instruction", [11] = "prefetch abort", [12] = "data abort"},
+		{[9] = "UsageFault",
+		 [13] = "MemManage fault",
+		 [19] = "HardFault",
+		 [21] = "BusFault"},
+	};
+	return number < ARRAY_SIZE(*names) ? names[source->profile == ARM_PROFILE_M][number] : NULL;
+}
+
 static void take_exception(struct etm_path *path, const ocsd_generic_trace_elem *exception)
 {
+	const struct etm_source *source = path->fragment->source;
+	uint32_t number = exception->exception_number;
+
 	if (path->place == ETM_AWAITING_TARGET && exception->excep_ret_addr)
 		etm_path_go_to(path, exception->en_addr, path->flow.block->isa);
-	etm_path_take_exception(
-		path, classify_exception(path->fragment->source, exception->exception_number),
-		etm_path_address(path));
+	etm_path_take_exception(path,
+				(struct etm_exception){classify_exception(source, number),
+						       name_fault(source, number)},
+				etm_path_address(path));
 }
 
 static void take_missing_code(struct etm_path *path, uint64_t address)

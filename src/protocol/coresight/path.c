@@ -267,6 +267,7 @@ static void report_awaited(struct etm_path *path, struct block *next)
 					next ? next : graph_nowhere(flow->graph));
 	mark->subkind = path->awaited.is_exception ? BRANCH_BY_EXCEPTION : BRANCH_BY_INSTRUCTION;
 	mark->payload = path->awaited.return_address;
+	mark->exception = path->awaited.name;
 }
 
 /* Quick decoding keeps the place lost, so that all packets but addresses are ignored. */
@@ -324,6 +325,7 @@ static void await_target(struct etm_path *path, uint64_t from, uint32_t flags, b
 	path->awaited.flags = flags;
 	path->awaited.is_exception = is_exception;
 	path->awaited.return_address = 0;
+	path->awaited.name = NULL;
 }
 
 static struct block *successor(struct flow_writer *flow, const struct block *block, bool taken)
@@ -375,7 +377,7 @@ bool etm_path_run_to(struct etm_path *path, uint64_t address, bool past_branches
 	return true;
 }
 
-void etm_path_take_exception(struct etm_path *path, enum exception_class class,
+void etm_path_take_exception(struct etm_path *path, struct etm_exception exception,
 			     uint64_t return_address)
 {
 	const struct block *block = path->flow.block;
@@ -384,15 +386,16 @@ void etm_path_take_exception(struct etm_path *path, enum exception_class class,
 
 	/* Samples show the instruction at the return address. If there is none, none was lost. */
 	flow_read(&path->flow);
-	if (class == EXCEPTION_CALL && follows_svc(block, return_address))
+	if (exception.class == EXCEPTION_CALL && follows_svc(block, return_address))
 		await_target(path, return_address - arm_svc_size(block->isa),
 			     BRANCH | BRANCH_CALL | BRANCH_SYSTEM, true);
 	else
 		await_target(path, return_address,
 			     BRANCH | BRANCH_CALL | BRANCH_INTERRUPT |
-				     (class == EXCEPTION_ASYNC ? BRANCH_ASYNC : 0),
+				     (exception.class == EXCEPTION_ASYNC ? BRANCH_ASYNC : 0),
 			     true);
 	path->awaited.return_address = return_address;
+	path->awaited.name = exception.name;
 }
 
 void etm_path_return_from_exception(struct etm_path *path)

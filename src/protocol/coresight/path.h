@@ -49,6 +49,12 @@ enum exception_class {
 	EXCEPTION_CALL,
 };
 
+struct etm_exception {
+	enum exception_class class;
+	/* If it is a fault or an abort: its name. */
+	const char *name;
+};
+
 struct etm_path {
 	const struct etm_setup *setup;
 	const struct etm_stream *stream;
@@ -62,6 +68,7 @@ struct etm_path {
 		uint64_t from, return_address;
 		uint32_t flags;
 		bool is_exception;
+		const char *name;
 	} awaited;
 
 	struct fragment_time time;
@@ -105,7 +112,7 @@ void etm_path_finish_block(struct etm_path *path, bool taken);
 bool etm_path_run_to(struct etm_path *path, uint64_t address, bool past_branches);
 
 /* Takes an exception at the place that has been reached, or at none if it is lost. */
-void etm_path_take_exception(struct etm_path *path, enum exception_class class,
+void etm_path_take_exception(struct etm_path *path, struct etm_exception exception,
 			     uint64_t return_address);
 
 /* The branch under way is a return from an exception. */

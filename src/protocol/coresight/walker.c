@@ -324,6 +324,15 @@ static enum exception_class classify_exception(const struct etm_source *source, 
 						      : EXCEPTION_SYNC;
 }
 
+static const char *name_fault(const struct etm_source *source, uint32_t number)
+{
+	static const char *const names[][13] = {
+		{[3] = "trap", [10] = "alignment fault", "instruction abort", "data abort"},
+		{[3] = "HardFault", "MemManage fault", "BusFault", "UsageFault", "SecureFault"},
+	};
+	return number < ARRAY_SIZE(*names) ? names[source->profile == ARM_PROFILE_M][number] : NULL;
+}
+
 /* An instruction that an exception cuts short can give it a return address in its middle. */
 static uint64_t start_of_instruction(struct flow_writer *flow, uint64_t address)
 {
@@ -368,7 +377,8 @@ static void take_exception(struct etm_walker *walker, const struct etm_packet *p
 {
 	struct etm_path *path = walker->path;
 	const struct etm_source *source = path->fragment->source;
-	enum exception_class class = classify_exception(source, packet->count);
+	struct etm_exception exception = {classify_exception(source, packet->count),
+					  name_fault(source, packet->count)};
 
 	take_context(walker, packet);
 	if (source->profile == ARM_PROFILE_M && (uint32_t)packet->value == TAIL_CHAINED)
@@ -379,7 +389,7 @@ static void take_exception(struct etm_walker *walker, const struct etm_packet *p
 	if (packet->at_target || etm_path_awaits_exception_target(path))
 		go_to(walker, address, packet->thumb);
 	if (run_to_exception(walker, address, packet->thumb))
-		etm_path_take_exception(path, class, etm_path_address(path));
+		etm_path_take_exception(path, exception, etm_path_address(path));
 }
 
 /* The branch at the address was taken, and none before it. */
