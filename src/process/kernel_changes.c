@@ -153,11 +153,15 @@ static const struct mapping *plain_mapping(const struct replay *replay, uint64_t
 			   timeline_at(replay->plain, replay->now, LAYOUT_EMPTY), address);
 }
 
-/* A copy of the kernel's memory that was taken after the recording can have other code there. */
+/*
+ * A copy of the kernel's memory is from before or after the recording, and can have other code
+ * there. A trampoline's own pokes put that right.
+ */
 static bool is_still_there(const struct replay *replay, const struct mapping *memory,
 			   const struct record *record)
 {
-	if (replay->images->recording->kcore_directory)
+	if (replay->images->recording->kcore_directory &&
+	    record->ksymbol.type != PERF_RECORD_KSYMBOL_TYPE_BPF)
 		return true;
 	struct symbol symbol = mapping_symbol(memory, record->ksymbol.address);
 	return symbol.name && !symbol.offset && !strcmp(symbol.name, record->ksymbol.name);
@@ -220,19 +224,20 @@ static bool collect(struct replay *replay, const struct recording *recording)
  * A copy of the code can be from any time, so the old bytes of the pokes to come are put back.
  * That also cuts the mapping once and for all, and the parts between pokes keep their blocks.
  */
-static bool place(struct replay *replay, struct mapping mapping)
+static bool undo_later_pokes(struct replay *replay, struct mapping mapping)
 {
-	if (!layout_map(replay->patcher.layouts, &replay->layout, mapping))
-		return false;
-	if (!replay->knows_pokes)
-		return true;
-
 	const struct change *poke = table_get(&replay->last_pokes, (uintptr_t)mapping.image, 0);
 	for (; poke && poke->since > replay->now; poke = poke->earlier)
 		if (poke->place.start >= mapping.start && poke->place.start < mapping.end &&
 		    !patch(&replay->patcher, &replay->layout, poke->place.start, poke->old_bytes))
 			return false;
 	return true;
+}
+
+static bool place(struct replay *replay, struct mapping mapping)
+{
+	return layout_map(replay->patcher.layouts, &replay->layout, mapping) &&
+	       (!replay->knows_pokes || undo_later_pokes(replay, mapping));
 }
 
 /* Places what a plain layout has and the one before it lacks. Older nodes are common to both. */
@@ -281,15 +286,30 @@ static bool note_poke(struct replay *replay, struct change *poke)
 	return table_put(&replay->last_pokes, (uintptr_t)mapping->image, 0, poke);
 }
 
+/* `record` puts in a function's code as it finds it, which can be after pokes that are to come. */
+static bool apply_poke(struct replay *replay, const struct change *poke)
+{
+	uint64_t address = poke->place.start;
+	const struct mapping *found = layout_find(replay->patcher.layouts, replay->layout, address);
+	struct mapping whole = {.image = found ? found->image : NULL};
+
+	if (found) {
+		whole.start = found->start - found->offset;
+		whole.end = whole.start + image_generated_size(found->image);
+	}
+	bool completes = found && whole.end > whole.start && !poke->old_bytes.size &&
+			 address + poke->new_bytes.size == whole.end;
+	return patch(&replay->patcher, &replay->layout, address, poke->new_bytes) &&
+	       (!completes || undo_later_pokes(replay, whole));
+}
+
 static bool apply(struct replay *replay, struct change *change)
 {
 	if (change->kind == REGISTER)
 		return place(replay, change->place);
 	if (change->kind == UNREGISTER)
 		return unregister(replay, change->place.start);
-	if (!replay->knows_pokes)
-		return note_poke(replay, change);
-	return patch(&replay->patcher, &replay->layout, change->place.start, change->new_bytes);
+	return replay->knows_pokes ? apply_poke(replay, change) : note_poke(replay, change);
 }
 
 /* Merges the changes with those of the plain timeline. */

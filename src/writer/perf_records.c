@@ -134,6 +134,31 @@ void perf_write_kernel_mmap(struct perf_writer *writer, const struct sample_id *
 	send(writer, &draft, at, PERF_RECORD_MMAP, PERF_RECORD_MISC_KERNEL);
 }
 
+void perf_write_ksymbol(struct perf_writer *writer, const struct sample_id *at, uint64_t address,
+			uint32_t size, const char *name, uint16_t flags)
+{
+	struct draft draft;
+	add_word(begin(&draft), address);
+	add(&draft, &size, sizeof(size));
+	add(&draft, (uint16_t[]){PERF_RECORD_KSYMBOL_TYPE_OOL, flags}, 2 * sizeof(uint16_t));
+	add_string(&draft, name);
+	send(writer, &draft, at, PERF_RECORD_KSYMBOL, PERF_RECORD_MISC_KERNEL);
+}
+
+void perf_write_new_text(struct perf_writer *writer, const struct sample_id *at, uint64_t address,
+			 struct bytes code)
+{
+	for (size_t done = 0; done < code.size; done += PATH_MAX) {
+		uint16_t size = MIN(code.size - done, PATH_MAX);
+		struct draft draft;
+		add_word(begin(&draft), address + done);
+		add(&draft, (uint16_t[]){0, size}, 2 * sizeof(uint16_t));
+		add(&draft, code.data + done, size);
+		add(&draft, &(uint64_t){0}, padded_size(draft.size) - draft.size);
+		send(writer, &draft, at, PERF_RECORD_TEXT_POKE, PERF_RECORD_MISC_KERNEL);
+	}
+}
+
 void perf_write_itrace_start(struct perf_writer *writer, const struct sample_id *at)
 {
 	struct draft draft;

@@ -48,6 +48,14 @@ void perf_write_mmap2(struct perf_writer *writer, const struct sample_id *at,
 void perf_write_kernel_mmap(struct perf_writer *writer, const struct sample_id *at,
 			    const struct written_mapping *mapping);
 
+/* For code that lies outside the kernel's text. `flags` are PERF_RECORD_KSYMBOL_FLAGS_*. */
+void perf_write_ksymbol(struct perf_writer *writer, const struct sample_id *at, uint64_t address,
+			uint32_t size, const char *name, uint16_t flags);
+
+/* TEXT_POKE records that put code where there was none. */
+void perf_write_new_text(struct perf_writer *writer, const struct sample_id *at, uint64_t address,
+			 struct bytes code);
+
 void perf_write_itrace_start(struct perf_writer *writer, const struct sample_id *at);
 
 /* `flags` are PERF_AUX_FLAG_*. */

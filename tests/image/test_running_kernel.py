@@ -1,6 +1,7 @@
 """The running kernel's vDSO, symbols and code serve its own recordings, and no others."""
 
 import os
+import re
 import struct
 import subprocess
 from dataclasses import dataclass
@@ -148,6 +149,35 @@ def test_symbols_outlast_a_boot_unless_their_module_has_moved(machine, boot, nam
     recording = describe(Probes())
     recording.probe(KERNEL + 16, MODULE + 16)
     assert symbols(machine, recording) == names
+
+
+def test_record_saves_programs_from_before_and_modules_that_come(machine, really_record, stand_in,
+                                                                 home):
+    late, page = MODULE + 0x8000, 4096
+    before = (f"{KERNEL:x} T _text\n{KERNEL + page:x} T _etext\n{MODULE:x} t probe\t[driver]\n"
+              f"{BPF:x} t bpf_prog_1\t[bpf]\n")
+
+    def core(late_code):
+        return core_file({KERNEL: CODE, BPF: CODE.ljust(32, b"\x90") + b"\xcc" * 64 + CODE,
+                          MODULE: CODE.ljust(late - MODULE, b"\0") + late_code.ljust(page, b"\0")})
+
+    machine.tell("proc/kallsyms", before)
+    machine.tell("proc/kcore", core(b""))
+    machine.tell("next/kcore", core(CODE * 2))
+    machine.tell("next/kallsyms", f"{before}{late:x} t one\t[late]\n{late + 3:x} t two\t[late]\n")
+    machine.tell("next/modules", f"driver 4096 0 - Live {MODULE:#x}\nlate 1 0 - Live {late:#x}\n")
+    really_record("--kcore", "-N", "--", "sh", "-c",
+                  "cp machine/next/* machine/proc && mkdir machine/sys/module/late",
+                  LD_PRELOAD=f"{stand_in} {machine.library}", OTHER_KERNEL=str(home / "machine"))
+
+    saved = re.findall(r"KSYMBOL addr (\w+) len (\d+) type 2 flags 0x0 name (one|two|bpf_prog_1)\b",
+                       machine("dump"))
+    assert saved == [(f"{BPF:x}", "32", "bpf_prog_1"), (f"{late:x}", "3", "one"),
+                     (f"{late + 3:x}", str(page - 3), "two")]
+    # The copy has the kernel, the first module and the program, and no blank page.
+    listing = subprocess.check_output(["readelf", "-lW", home / "perf.data/kcore_dir/kcore"])
+    sizes = [int(size, 16) for size in re.findall(rb"LOAD +\w+ \w+ \w+ (\w+)", listing)]
+    assert sorted(sizes) == [len(CODE), 32 + 64 + len(CODE), page]
 
 
 def test_the_running_kernels_code_travels_in_an_archive(machine, hwtrace, home):

@@ -106,6 +106,26 @@ def test_bpf_code_comes_from_the_recorded_program(hwtrace, tmp_path):
     assert exits(hwtrace, kernel.save(tmp_path / "k")) == [f"{name}+0x5 ({name})"]
 
 
+def test_a_bpf_program_is_not_taken_from_a_copy_that_lacks_its_name(hwtrace, tmp_path):
+    kernel = Kernel(b"")
+    kernel.symbol("bpf_prog_0001020304050607_late", 64, BPF, 100)
+    kernel.run(GENERATED, 1000)
+    folder = kernel.save(tmp_path / "k", {GENERATED: NOP5 + JUMP_RAX})
+    counts = hwtrace.json("stat", "--json", "-i", folder)
+    assert (counts["missing_code"], counts["instructions"]) == (1, 0)
+
+
+def test_pokes_are_undone_in_a_function_that_was_saved_after_them(hwtrace, tmp_path):
+    kernel = Kernel(b"")
+    code = jump(2) + JUMP_RAX * 2
+    kernel.symbol("probe", len(code), OUT_OF_LINE, 100)
+    kernel.poke(GENERATED, b"", code, 101)
+    kernel.poke(GENERATED, NOP5, jump(2), 2000)
+    for time in (1000, 3000):
+        kernel.run(GENERATED, time)
+    assert exits(hwtrace, kernel.save(tmp_path / "k")) == ["probe+0x5 (probe)", "probe+0x7 (probe)"]
+
+
 def test_generated_code_comes_from_kcore(hwtrace, tmp_path):
     kernel = Kernel(b"")
     kernel.symbol("ftrace_trampoline", 64, OUT_OF_LINE, 100)

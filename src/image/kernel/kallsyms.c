@@ -4,18 +4,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "base/line_reader.h"
 #include "base/path.h"
-
-/* Reads lines of the form "ffffffffc0a01000 t name\t[module]". */
-struct kallsyms {
-	struct line_reader lines;
-	uint64_t address;
-	char type;
-	const char *name;
-	/* NULL for the kernel itself. */
-	const char *module;
-};
 
 static bool parse_symbol(struct kallsyms *list, char *line)
 {
@@ -31,7 +20,7 @@ static bool parse_symbol(struct kallsyms *list, char *line)
 	return true;
 }
 
-static bool next_symbol(struct kallsyms *list)
+bool kallsyms_next(struct kallsyms *list)
 {
 	for (char *line; (line = line_reader_next(&list->lines));) {
 		if (parse_symbol(list, line))
@@ -44,6 +33,11 @@ static bool next_symbol(struct kallsyms *list)
 	return false;
 }
 
+bool kallsyms_is_function(const struct kallsyms *list)
+{
+	return list->address && strchr("TtWw", list->type);
+}
+
 /* `flaw` is what was wrong with the lines up to it, or NULL. */
 static bool find_address(const char *path, const char *name, uint64_t *address,
 			 struct hwt_error **flaw)
@@ -52,7 +46,7 @@ static bool find_address(const char *path, const char *name, uint64_t *address,
 	bool found = false;
 
 	line_reader_open(&list.lines, path);
-	while (!found && next_symbol(&list))
+	while (!found && kallsyms_next(&list))
 		found = !list.module && strchr("TtWwA", list.type) && strcmp(list.name, name) == 0;
 	*flaw = line_reader_close(&list.lines);
 	*address = list.address;
@@ -92,7 +86,7 @@ struct hwt_error *kallsyms_list(const char *path, struct symbol_list *symbols)
 	bool fits = true;
 
 	line_reader_open(&list.lines, path);
-	while (fits && next_symbol(&list))
+	while (fits && kallsyms_next(&list))
 		fits = list_symbol(&list, symbols);
 
 	struct hwt_error *flaw = line_reader_close(&list.lines);
@@ -119,7 +113,7 @@ static bool read_symbols(struct kallsyms *list, uint64_t shift, struct image *ke
 {
 	struct symbol_table *table = &kernel->symbols;
 	const char *module = "";
-	while (next_symbol(list)) {
+	while (kallsyms_next(list)) {
 		if (!is_wanted(list))
 			continue;
 		if (list->module && strcmp(list->module, module) != 0)

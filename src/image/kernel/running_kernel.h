@@ -5,9 +5,6 @@
  *
  * The same build is enough for the running kernel's vDSO and symbols. But its code is rewritten as
  * it boots, to suit the processor and the address, and so holds only for the boot that recorded.
- *
- * An excerpt is the running kernel's code, cut out of the terabytes that /proc/kcore spans. `record
- * --kcore` saves the result, and decoding on the recording machine uses it directly.
  */
 #pragma once
 
@@ -15,12 +12,6 @@
 #include "base/reader.h"
 #include "image/elf_file.h"
 #include "image/image_set.h"
-
-/*
- * An ELF core with the code of the kernel, its modules and its BPF programs, as it is now.
- * file_unmap() releases it.
- */
-MUST_CHECK struct hwt_error *kcore_excerpt_read(struct bytes *core);
 
 typedef VECTOR(struct mapping) kcore_segments_t;
 

@@ -116,6 +116,7 @@ void census_take_record(struct census *census, struct bytes record)
 	uint32_t type = read_u32(&reader);
 	bool is_exec = read_u16(&reader) & PERF_RECORD_MISC_COMM_EXEC && type == PERF_RECORD_COMM;
 
+	kernel_watch_take_record(census->kernel, record);
 	census->has_lost_records |= type == PERF_RECORD_LOST;
 	if (type == PERF_RECORD_ITRACE_START)
 		take_start(census, record);

@@ -8,16 +8,18 @@
 
 #include "base/memory.h"
 #include "base/table.h"
+#include "record/hardware/kernel_watch.h"
 #include "record/hardware/plan.h"
-#include "record/hardware/procfs.h"
 #include "record/request.h"
 
-/* It needs no more setting up than its first four members. */
+/* It needs no more setting up than its first five members. */
 struct census {
 	const struct record_plan *plan;
 	struct perf_writer *writer;
 	uint64_t event_id;
 	struct untraced *untraced;
+	/* It is shown each record too. */
+	struct kernel_watch *kernel;
 
 	/* How many mappings, execs, forks and exits there have been. */
 	uint64_t changes;

@@ -8,6 +8,7 @@
 #include "record/control.h"
 #include "record/hardware/events.h"
 #include "record/hardware/hotplug.h"
+#include "record/hardware/kernel_code.h"
 #include "record/hardware/procfs.h"
 #include "record/hardware/watch.h"
 #include "record/workload.h"
@@ -29,6 +30,7 @@ struct recorder {
 	struct hotplug hotplug;
 	struct perf_writer *writer;
 	struct census census;
+	struct kernel_watch kernel;
 	struct capture capture;
 	struct watch watches[WATCH_ROLES];
 
@@ -160,6 +162,33 @@ static struct sample_id blank_stamp(const struct record_plan *plan)
 	return (struct sample_id){.sample_type = plan->events[PLAN_TRACE_EVENT].attr.sample_type};
 }
 
+static void drain_ring(struct recorder *recorder, struct event_ring *shared);
+
+/* No round ends here, as the job that has stopped for this has older records still to write. */
+static void keep_up(void *owner)
+{
+	struct recorder *recorder = owner;
+	vector_for_each(shared, &recorder->events.rings)
+		drain_ring(recorder, shared);
+}
+
+/* The watch's records must sort among the kernel's own, even if the trace has no times. */
+static void set_up_watch(struct recorder *recorder)
+{
+	struct kernel_watch *watch = &recorder->kernel;
+
+	watch->writer = recorder->writer;
+	watch->keep_up = (struct chore){keep_up, recorder};
+	watch->stamp = blank_stamp(recorder->plan);
+	watch->all_have_times = watch->stamp.sample_type & PERF_SAMPLE_TIME;
+	for (size_t kind = PLAN_TRACKING_EVENT; kind < recorder->plan->event_count; kind++) {
+		if (recorder->events.kinds[kind].attr.ksymbol) {
+			watch->stamp.sample_type = recorder->events.kinds[kind].attr.sample_type;
+			watch->stamp.id = recorder->events.ids[kind].items[0].id;
+		}
+	}
+}
+
 static struct hwt_error *describe_kernel(struct recorder *recorder)
 {
 	const char *kcore_directory = perf_writer_kcore_directory(recorder->writer);
@@ -168,13 +197,15 @@ static struct hwt_error *describe_kernel(struct recorder *recorder)
 	if (!needs_code && !record_plan_samples_kernel(recorder->plan))
 		return NULL;
 	struct sample_id stamp = blank_stamp(recorder->plan);
-	struct hwt_error *error = procfs_describe_kernel(recorder->writer, &stamp);
+	set_up_watch(recorder);
+	recorder->kernel.saves_code = needs_code;
+	struct hwt_error *error = kernel_code_describe(&recorder->kernel, &stamp, kcore_directory);
 	/* Samples are of use even where the kernel hides its addresses. */
 	if (!needs_code) {
 		error_free(error);
 		return NULL;
 	}
-	return error || !kcore_directory ? error : procfs_copy_kernel(kcore_directory);
+	return error;
 }
 
 static struct hwt_error *describe_tasks(struct recorder *recorder)
@@ -189,7 +220,8 @@ static struct hwt_error *describe_tasks(struct recorder *recorder)
 	struct hwt_error *error =
 		recorder->plan->cpu_wide ? procfs_all_tasks(&recorder->tasks) : NULL;
 	if (!error)
-		procfs_describe_tasks(&recorder->tasks, recorder->writer, &stamp);
+		procfs_describe_tasks(&recorder->tasks, recorder->writer, &stamp,
+				      (struct chore){keep_up, recorder});
 	return error;
 }
 
@@ -238,12 +270,14 @@ static struct hwt_error *start(struct recorder *recorder, plan_listener *on_read
 		return error;
 	if (on_ready)
 		on_ready(recorder->plan);
-	if ((error = open_writer(recorder)) || (error = describe_trace(recorder)) ||
-	    (error = describe_kernel(recorder)))
+	if ((error = open_writer(recorder)) || (error = describe_trace(recorder)))
 		return error;
 	recorder->census.writer = recorder->writer;
 	recorder->census.event_id = recorder->events.ids[PLAN_TRACE_EVENT].items[0].id;
+	recorder->census.kernel = &recorder->kernel;
 	census_begin(&recorder->census, &recorder->tasks);
+	if ((error = describe_kernel(recorder)))
+		return error;
 	for (size_t kind = PLAN_TRACKING_EVENT; kind < recorder->plan->event_count; kind++)
 		if (!recorder->plan->events[kind].takes_samples)
 			start_event(recorder, kind);
@@ -301,6 +335,7 @@ static void drain(struct recorder *recorder)
 {
 	vector_for_each(shared, &recorder->events.rings)
 		drain_ring(recorder, shared);
+	kernel_watch_look(&recorder->kernel);
 	perf_writer_finish_round(recorder->writer);
 }
 
@@ -539,7 +574,8 @@ static struct hwt_error *finish(struct recorder *recorder, struct record_outcome
 	hotplug_look(&recorder->hotplug, true);
 	event_set_write_losses(&recorder->events, recorder->writer, &recorder->losses);
 	census_finish(&recorder->census, recorder->command_has_ended);
-	if ((recorder->census.out_of_memory || recorder->capture.out_of_memory) &&
+	if ((recorder->census.out_of_memory || recorder->kernel.out_of_memory ||
+	     recorder->capture.out_of_memory) &&
 	    !outcome->cut_short)
 		outcome->cut_short = error_no_memory();
 
@@ -583,6 +619,7 @@ struct hwt_error *hardware_record(struct record_plan *plan, plan_listener *on_re
 		perf_writer_free(recorder.writer);
 		hotplug_free(&recorder.hotplug);
 		census_free(&recorder.census);
+		kernel_watch_free(&recorder.kernel);
 		vector_free(&recorder.tasks);
 		if (!error && !attaches(plan->request))
 			capture_let_run(&recorder.capture, &recorder.workload);

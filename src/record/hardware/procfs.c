@@ -5,185 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/utsname.h>
 #include <unistd.h>
-
-#include "base/file.h"
-#include "base/output_file.h"
-#include "base/path.h"
-#include "image/kernel/running_kernel.h"
-
-static const char kernel_name[] = "[kernel.kallsyms]";
-
-struct kernel_code {
-	/* The symbol at `start`, by which a reader tells how far the kernel has been moved. */
-	const char *anchor;
-	uint64_t start, end;
-};
-
-/* A line reads "address type name", and then for a module a tab and its name. */
-static void note_symbol(struct kernel_code *code, char *line)
-{
-	char *rest;
-	uint64_t address = strtoull(line, &rest, 16);
-	if (!address || strlen(rest) < strlen(" T "))
-		return;
-	const char *name = rest + strlen(" T ");
-	if (strcmp(name, "_text\n") == 0 || (!code->anchor && strcmp(name, "_stext\n") == 0)) {
-		code->anchor = name[1] == 't' ? "_text" : "_stext";
-		code->start = address;
-	} else if (strcmp(name, "_etext\n") == 0) {
-		code->end = address;
-	}
-}
-
-static struct hwt_error *kernel_code_read(struct kernel_code *code)
-{
-	*code = (struct kernel_code){0};
-	FILE *kallsyms = fopen("/proc/kallsyms", "re");
-	if (!kallsyms)
-		return error_os("cannot trace the kernel: /proc/kallsyms");
-	for (char line[1024]; fgets(line, sizeof(line), kallsyms);)
-		note_symbol(code, line);
-	fclose(kallsyms);
-	if (!code->anchor || code->end <= code->start)
-		return error_new(
-			HWT_ERROR_OS,
-			"/proc/kallsyms hides the kernel's addresses, so its trace could not be "
-			"decoded: set kernel.kptr_restrict to 0, or trace user space alone with /u");
-	return NULL;
-}
-
-/* A module's name has underscores where its file's may have dashes. */
-static bool is_file_of(const char *path, const char *module)
-{
-	const char *slash = strrchr(path, '/');
-	const char *file = slash ? slash + 1 : path;
-	for (; *module; module++, file++)
-		if (*file != *module && !(*file == '-' && *module == '_'))
-			return false;
-	return strncmp(file, ".ko", strlen(".ko")) == 0;
-}
-
-/* Each line of modules.dep begins with a module's file and a colon. */
-static bool find_module_file(const char *module, char path[PATH_MAX])
-{
-	struct utsname system;
-	if (uname(&system) < 0 || !path_format(path, "/lib/modules/%s/modules.dep", system.release))
-		return false;
-	FILE *list = fopen(path, "re");
-	if (!list)
-		return false;
-	char *line = NULL;
-	bool found = false;
-	for (size_t capacity = 0; !found && getline(&line, &capacity, list) > 0;) {
-		line[strcspn(line, ":")] = 0;
-		found = is_file_of(line, module) &&
-			path_format(path, "/lib/modules/%s/%s", system.release, line);
-	}
-	free(line);
-	fclose(list);
-	return found;
-}
-
-/* A line reads "name size users dependents state 0xaddress". */
-static void describe_module(char *line, struct perf_writer *writer, const struct sample_id *at)
-{
-	const char *address = strstr(line, " 0x");
-	const char *name = strsep(&line, " ");
-	char path[PATH_MAX], notes[PATH_MAX];
-	if (!address || !path_format(notes, "/sys/module/%s/notes/.note.gnu.build-id", name))
-		return;
-	if (!find_module_file(name, path))
-		path_format(path, "[%s]", name);
-	struct written_mapping mapping = {
-		.start = strtoull(address + 1, NULL, 16),
-		.size = strtoull(line, NULL, 10),
-		.path = path,
-	};
-	perf_write_kernel_mmap(writer, at, &mapping);
-	struct build_id id = running_build_id(notes);
-	perf_writer_kernel_binary(writer, path, &id);
-}
-
-static void describe_modules(struct perf_writer *writer, const struct sample_id *at)
-{
-	FILE *modules = fopen("/proc/modules", "re");
-	if (!modules)
-		return;
-	char *line = NULL;
-	for (size_t capacity = 0; getline(&line, &capacity, modules) > 0;)
-		describe_module(line, writer, at);
-	free(line);
-	fclose(modules);
-}
-
-struct hwt_error *procfs_describe_kernel(struct perf_writer *writer, const struct sample_id *stamp)
-{
-	struct kernel_code code;
-	struct hwt_error *error = kernel_code_read(&code);
-	if (error)
-		return error;
-
-	struct sample_id at = *stamp;
-	at.pid = -1;
-	at.tid = 0;
-	char name[32];
-	snprintf(name, sizeof(name), "%s%s", kernel_name, code.anchor);
-	struct written_mapping mapping = {
-		.start = code.start,
-		.size = code.end - code.start,
-		/* For the kernel, this field holds the anchor's address. */
-		.offset = code.start,
-		.path = name,
-	};
-	perf_write_kernel_mmap(writer, &at, &mapping);
-	struct build_id id = running_build_id("/sys/kernel/notes");
-	perf_writer_kernel_binary(writer, kernel_name, &id);
-	describe_modules(writer, &at);
-	return NULL;
-}
-
-static struct hwt_error *save(const char *folder, const char *name, struct bytes contents)
-{
-	char path[PATH_MAX];
-	if (!path_format(path, "%s/%s", folder, name))
-		return error_new(HWT_ERROR_USAGE, "the name of the output is too long");
-	struct output_file copy;
-	struct hwt_error *error = output_file_open(&copy, path, OUTPUT_PRIVATE);
-	if (!error)
-		error = output_file_write(&copy, contents.data, contents.size);
-	if (!error)
-		error = output_file_commit(&copy);
-	output_file_close(&copy);
-	return error;
-}
-
-/* A kernel without modules has no list of them, and the copy is then empty. */
-static struct hwt_error *copy_list(const char *original, const char *folder)
-{
-	struct text list = {0};
-	struct hwt_error *error = access(original, F_OK) == 0 ? file_read(original, &list) : NULL;
-	if (!error)
-		error = save(folder, strrchr(original, '/') + 1,
-			     (struct bytes){(const uint8_t *)list.data, list.size});
-	text_free(&list);
-	return error;
-}
-
-struct hwt_error *procfs_copy_kernel(const char *folder)
-{
-	struct bytes core;
-	struct hwt_error *error = kcore_excerpt_read(&core);
-	if (!error)
-		error = save(folder, "kcore", core);
-	file_unmap(&core);
-	if (!error)
-		error = copy_list("/proc/kallsyms", folder);
-	if (!error)
-		error = copy_list("/proc/modules", folder);
-	return error_wrap(error, "--kcore");
-}
 
 struct task_status {
 	char name[64];
@@ -391,6 +213,7 @@ bool procfs_visit_mappings(struct live_task task, mapping_visitor *visit, void *
 struct describer {
 	struct perf_writer *writer;
 	const struct sample_id *at;
+	struct chore keep_up;
 };
 
 static void describe_mapping(void *context, struct live_task task,
@@ -400,6 +223,7 @@ static void describe_mapping(void *context, struct live_task task,
 
 	(void)task;
 	perf_write_mmap2(describer->writer, describer->at, mapping);
+	chore_do(describer->keep_up);
 }
 
 static void describe_thread(struct perf_writer *writer, const struct sample_id *at)
@@ -412,20 +236,23 @@ static void describe_thread(struct perf_writer *writer, const struct sample_id *
 }
 
 void procfs_describe_tasks(const task_list *tasks, struct perf_writer *writer,
-			   const struct sample_id *stamp)
+			   const struct sample_id *stamp, struct chore keep_up)
 {
+	const int tasks_between_chores = 16;
 	struct sample_id at = *stamp;
 	bool has_mappings = false;
 	vector_for_each(task, tasks) {
+		if ((task - tasks->items) % tasks_between_chores == 0)
+			chore_do(keep_up);
 		/* The mappings go by the main thread, even if it is not traced or has ended. */
 		at.pid = at.tid = task->pid;
 		if (task == tasks->items || task->pid != task[-1].pid) {
 			describe_thread(writer, &at);
 			has_mappings = false;
 		}
-		has_mappings =
-			has_mappings || procfs_visit_mappings(*task, describe_mapping,
-							      &(struct describer){writer, &at});
+		has_mappings = has_mappings ||
+			       procfs_visit_mappings(*task, describe_mapping,
+						     &(struct describer){writer, &at, keep_up});
 		at.tid = task->tid;
 		if (task->tid != task->pid)
 			describe_thread(writer, &at);

@@ -1,6 +1,6 @@
 /*
  * The kernel reports only what happens while its events are open. What was there before, such as
- * threads, their mappings and the kernel's own code, is read from /proc here. The recorder first
+ * threads and their mappings, is read from /proc here. The recorder first
  * finds the threads to open events on, and then has the rest written as the records that the kernel
  * would have sent.
  */
@@ -8,6 +8,18 @@
 
 #include "base/vector.h"
 #include "writer/perf_records.h"
+
+/* The kernel's records keep coming while /proc is read, so a long job stops now and then for this.
+ */
+struct chore {
+	void (*run)(void *owner);
+	void *owner;
+};
+
+static inline void chore_do(struct chore chore)
+{
+	chore.run(chore.owner);
+}
 
 struct live_task {
 	int32_t pid, tid;
@@ -40,14 +52,4 @@ bool procfs_visit_mappings(struct live_task task, mapping_visitor *visit, void *
 
 /* Writes their names and executable mappings. `stamp` gives the form of the records' trailer. */
 void procfs_describe_tasks(const task_list *tasks, struct perf_writer *writer,
-			   const struct sample_id *stamp);
-
-/* The same for the kernel and its modules, with their build ids. */
-MUST_CHECK struct hwt_error *procfs_describe_kernel(struct perf_writer *writer,
-						    const struct sample_id *stamp);
-
-/*
- * For --kcore: writes kcore, kallsyms and modules into the folder. The kernel patches its own code,
- * so no file on disk has what it runs.
- */
-MUST_CHECK struct hwt_error *procfs_copy_kernel(const char *folder);
+			   const struct sample_id *stamp, struct chore keep_up);
