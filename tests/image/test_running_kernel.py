@@ -155,11 +155,11 @@ def test_record_saves_programs_from_before_and_modules_that_come(machine, really
                                                                  home):
     late, page = MODULE + 0x8000, 4096
     before = (f"{KERNEL:x} T _text\n{KERNEL + page:x} T _etext\n{MODULE:x} t probe\t[driver]\n"
-              f"{BPF:x} t bpf_prog_1\t[bpf]\n")
+              f"{BPF:x} t bpf_prog_1\t[bpf]\n{late:x} t gone\t[driver]\n")
 
     def core(late_code):
         return core_file({KERNEL: CODE, BPF: CODE.ljust(32, b"\x90") + b"\xcc" * 64 + CODE,
-                          MODULE: CODE.ljust(late - MODULE, b"\0") + late_code.ljust(page, b"\0")})
+                          MODULE: CODE, late: late_code})
 
     machine.tell("proc/kallsyms", before)
     machine.tell("proc/kcore", core(b""))
@@ -174,10 +174,10 @@ def test_record_saves_programs_from_before_and_modules_that_come(machine, really
                        machine("dump"))
     assert saved == [(f"{BPF:x}", "32", "bpf_prog_1"), (f"{late:x}", "3", "one"),
                      (f"{late + 3:x}", str(page - 3), "two")]
-    # The copy has the kernel, the first module and the program, and no blank page.
+    # The copy lacks the page that was blank at first.
     listing = subprocess.check_output(["readelf", "-lW", home / "perf.data/kcore_dir/kcore"])
-    sizes = [int(size, 16) for size in re.findall(rb"LOAD +\w+ \w+ \w+ (\w+)", listing)]
-    assert sorted(sizes) == [len(CODE), 32 + 64 + len(CODE), page]
+    places = {int(address, 16) for address in re.findall(rb"LOAD +\w+ (\w+)", listing)}
+    assert places == {KERNEL, MODULE, BPF}
 
 
 def test_the_running_kernels_code_travels_in_an_archive(machine, hwtrace, home):

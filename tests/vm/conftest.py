@@ -8,6 +8,7 @@ import pytest
 
 from vm import pt_guest
 from vm.guest import HERE, Kernel, Shell, Unavailable
+from vm.recordings import Recording
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -56,3 +57,9 @@ def vm(shared_guest, home, run_folder):
     (run_folder / "build-ids").mkdir(exist_ok=True)
     (home / ".debug").symlink_to(run_folder / "build-ids")
     return Shell(shared_guest(pt_guest.boot, kernel), home)
+
+
+@pytest.fixture
+def recorded(hwtrace, perf612):
+    """The test's perf.data, once it has made one."""
+    return Recording(hwtrace, perf612)

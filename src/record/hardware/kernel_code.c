@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/utsname.h>
-#include <unistd.h>
 
 #include "base/file.h"
 #include "base/output_file.h"
@@ -219,7 +218,7 @@ struct hwt_error *kernel_code_describe(struct kernel_watch *watch, const struct 
 	error_free(error);
 
 	/* A kernel without modules has no list of them, and the copy is then empty. */
-	error = access(RUNNING_MODULES, F_OK) == 0 ? file_read(RUNNING_MODULES, &modules) : NULL;
+	error = file_is_regular(RUNNING_MODULES) ? file_read(RUNNING_MODULES, &modules) : NULL;
 	if (!error && !(error = read_symbols(&code, watch, folder))) {
 		describe_text(&code, watch->writer, &at);
 		describe_modules(bytes_in(&modules), watch, &at);

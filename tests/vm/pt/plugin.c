@@ -167,7 +167,8 @@ static enum branch two_byte_branch(const uint8_t *opcode)
 	if (opcode[1] == 0x22 && (opcode[2] >> 3 & 7) == 3)
 		return BRANCH_LOAD_CR3;
 	/* SYSCALL, SYSRET, SYSENTER and SYSEXIT. */
-	return memchr("\x05\x07\x34\x35", opcode[1], 4) ? BRANCH_FAR : NO_BRANCH;
+	static const uint8_t far[] = {0x05, 0x07, 0x34, 0x35};
+	return memchr(far, opcode[1], sizeof(far)) ? BRANCH_FAR : NO_BRANCH;
 }
 
 /* This is written apart from hwtrace's decoder, so that the two cannot share a mistake. */
