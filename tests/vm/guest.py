@@ -84,7 +84,7 @@ def plugin_path(name: str, qemu: str) -> Path:
 def _cpio(entries: Mapping[str, bytes | None]) -> bytes:
     """An archive in the `newc` format. None stands for a folder."""
     archive = bytearray()
-    for inode, (name, data) in enumerate({**entries, "TRAILER!!!": b""}.items(), 1):
+    for inode, (name, data) in enumerate([*entries.items(), ("TRAILER!!!", b"")], 1):
         mode = (stat.S_IFDIR if data is None else stat.S_IFREG) | 0o755
         fields = (inode, mode, 0, 0, 1, 0, len(data or b""), 0, 0, 0, 0, len(name) + 1, 0)
         header = "070701" + "".join(f"{field:08x}" for field in fields) + name + "\0"
