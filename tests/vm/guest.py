@@ -41,6 +41,7 @@ TIMEOUT = 500
 # Those that a kernel has built in are passed over.
 _MODULES_FOR_9P = ("virtio", "virtio_ring", "virtio_pci_legacy_dev", "virtio_pci_modern_dev",
                    "virtio_pci", "netfs", "9pnet", "9pnet_virtio", "9p")
+_DIES_WITH_US = ("setpriv", "--pdeathsig", "KILL")
 _KERNEL_FAULT = re.compile(r"\] (WARNING:|BUG:|Oops|kernel BUG|Kernel panic|Unable to handle)")
 
 
@@ -135,7 +136,8 @@ class Guest:
         arguments += " nowatchdog rcupdate.rcu_cpu_stall_suppress=1"
         arguments += " loglevel=5 panic=-1 cryptomgr.notests init_on_alloc=0"
         self._qemu = subprocess.Popen(
-            [*map(str, qemu), "-accel", "tcg,thread=single", "-nodefaults", "-nic", "none",
+            [*_DIES_WITH_US, *map(str, qemu),
+             "-accel", "tcg,thread=single", "-nodefaults", "-nic", "none",
              "-display", "none", "-serial", "stdio", "-no-reboot",
              "-kernel", kernel.folder / "vmlinuz", "-initrd", folder / "initramfs",
              "-append", arguments,
