@@ -173,7 +173,7 @@ static void keep_up(void *owner)
 }
 
 /* The watch's records must sort among the kernel's own, even if the trace has no times. */
-static void set_up_watch(struct recorder *recorder)
+static void set_up_kernel_watch(struct recorder *recorder)
 {
 	struct kernel_watch *watch = &recorder->kernel;
 
@@ -197,7 +197,7 @@ static struct hwt_error *describe_kernel(struct recorder *recorder)
 	if (!needs_code && !record_plan_samples_kernel(recorder->plan))
 		return NULL;
 	struct sample_id stamp = blank_stamp(recorder->plan);
-	set_up_watch(recorder);
+	set_up_kernel_watch(recorder);
 	recorder->kernel.saves_code = needs_code;
 	struct hwt_error *error = kernel_code_describe(&recorder->kernel, &stamp, kcore_directory);
 	/* Samples are of use even where the kernel hides its addresses. */
