@@ -253,7 +253,7 @@ static struct hwt_error *parse_arguments(int argc, char **argv, struct record_ar
 			"  hwtrace record -- ls -l\n"
 			"  hwtrace record -e intel_pt/cyc/u --filter 'filter main @ ./app' ./app\n"
 			"  hwtrace record -e cs_etm/@tmc_etr0/u -S -p 1234\n"
-			"  hwtrace record -S --trigger 'handle>1ms' -p 1234\n",
+			"  hwtrace record -e intel_pt//u -S --trigger 'handle>1ms' -p 1234\n",
 		.groups = groups,
 		.group_count = ARRAY_SIZE(groups),
 		.has_operands = true,

@@ -3,12 +3,17 @@
 #include "output/report/table.h"
 
 enum {
-	MOST_NOTED = 10
+	MOST_NOTED = 10,
+	/* A trace dates a branch by its last timestamp, so its call lies a little off the mark's.
+	 */
+	WINDOW_MARGIN_NS = 50000,
 };
 
 static struct short_text window_of(const struct trigger *trigger)
 {
-	return format_window((struct window){trigger->start, trigger->time});
+	return format_window(
+		(struct window){trigger->start - MIN(trigger->start, (uint64_t)WINDOW_MARGIN_NS),
+				trigger->time + MIN(~trigger->time, (uint64_t)WINDOW_MARGIN_NS)});
 }
 
 bool triggers_note(const struct recording *recording, bool is_timed, trigger_line_taker *take,

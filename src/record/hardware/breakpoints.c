@@ -11,22 +11,10 @@
 #include "record/hardware/event_open.h"
 
 enum {
-	/* It is emptied each millisecond, and a hit takes the CPU a microsecond or so. */
-	RING_SIZE = 128 << 10,
 	/* A breakpoint that is off needs an address all the same. */
 	NOWHERE = 4096,
 	STACK_SAMPLE_SIZE = 8,
 };
-
-static size_t ring_size(void)
-{
-	return MAX(RING_SIZE, getpagesize());
-}
-
-uint64_t listener_locked_size(size_t rings)
-{
-	return rings * (getpagesize() + ring_size());
-}
 
 static struct perf_event_attr basic_attr(const struct record_plan *plan)
 {
@@ -62,8 +50,8 @@ static struct hwt_error *add_ring(struct listener *listener, struct place place)
 	if ((ring.fd = event_open(&owner, place, -1)) < 0)
 		return errno == ESRCH ? NULL : event_explain_refusal(listener->plan, &owner);
 
-	ring.control = mmap(NULL, getpagesize() + ring_size(), PROT_READ | PROT_WRITE, MAP_SHARED,
-			    ring.fd, 0);
+	ring.control = mmap(NULL, getpagesize() + ring_size_for_hits(), PROT_READ | PROT_WRITE,
+			    MAP_SHARED, ring.fd, 0);
 	if (ring.control == MAP_FAILED) {
 		int cause = errno;
 		close(ring.fd);
@@ -160,7 +148,7 @@ void listener_close(struct listener *listener)
 	vector_for_each(fd, &listener->dummies)
 		close(*fd);
 	vector_for_each(ring, &listener->rings) {
-		munmap(ring->control, getpagesize() + ring_size());
+		munmap(ring->control, getpagesize() + ring_size_for_hits());
 		close(ring->fd);
 	}
 	if (listener->plan && listener->fd >= 0)
@@ -263,7 +251,7 @@ static bool read_news(const struct listener *listener, struct bytes record, stru
 static void gather_ring(struct listener *listener, const struct news_ring *from)
 {
 	const struct ring ring = {.data = (uint8_t *)from->control + getpagesize(),
-				  .data_size = ring_size()};
+				  .data_size = ring_size_for_hits()};
 	uint64_t head = __atomic_load_n(&from->control->data_head, __ATOMIC_ACQUIRE);
 
 	for (uint64_t tail = from->control->data_tail; tail < head;) {

@@ -55,9 +55,6 @@ struct listener {
 	bool out_of_memory;
 };
 
-/* The bytes that the rings of one listener lock, for so many CPUs or threads. */
-uint64_t listener_locked_size(size_t rings);
-
 /* It needs closing even if this fails. A zeroed one can be closed too. */
 MUST_CHECK struct hwt_error *listener_open(struct listener *listener,
 					   const struct record_plan *plan, enum watch_role role,

@@ -2,10 +2,10 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "input/perf/format.h"
 #include "record/doctor.h"
-#include "record/hardware/breakpoints.h"
 #include "record/hardware/procfs.h"
 
 enum {
@@ -96,7 +96,8 @@ static struct hwt_error *plan_rings(struct record_plan *plan)
 	plan->allowance = ring_allowance(&plan->rights, plan->online_cpus.count);
 	uint64_t listeners = !!plan->request->trigger + !!plan->request->during;
 	size_t rings = plan->per_thread ? plan->demand.aux_rings : plan->online_cpus.count;
-	plan->allowance -= MIN(plan->allowance, listeners * listener_locked_size(rings));
+	uint64_t for_hits = listeners * rings * (ring_size_for_hits() + sysconf(_SC_PAGESIZE));
+	plan->allowance -= MIN(plan->allowance, for_hits);
 	size_rings(plan, plan->allowance);
 	if (plan->snapshot_size > plan->aux_size)
 		return error_new(HWT_ERROR_USAGE,

@@ -72,3 +72,9 @@ struct ring_sizes ring_sizes_within(const struct ring_demand *demand, uint64_t a
 	}
 	return sizes;
 }
+
+/* It is emptied each millisecond, and a hit takes the CPU a microsecond or so. */
+uint64_t ring_size_for_hits(void)
+{
+	return MAX(UINT64_C(128) << 10, (uint64_t)sysconf(_SC_PAGESIZE));
+}

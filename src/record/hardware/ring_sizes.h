@@ -31,3 +31,6 @@ struct ring_sizes ring_sizes_within(const struct ring_demand *demand, uint64_t a
 
 /* Intel PT's driver fills one half while the other is read, and TRBE takes no less either. */
 uint64_t ring_least_aux_size(void);
+
+/* The size of a ring for the hits of breakpoints, without its control page. */
+uint64_t ring_size_for_hits(void);
