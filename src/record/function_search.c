@@ -16,7 +16,7 @@ static struct hwt_error *cut_duration(struct function_spec *spec)
 {
 	char *mark = strrchr(spec->text, '>');
 	const char *number = mark ? mark + 1 + strspn(mark + 1, " ") : "";
-	if (!isdigit((unsigned char)*number))
+	if (!mark || !isdigit((unsigned char)*number))
 		return NULL;
 
 	const char *rest = duration_parse(number, &spec->least_ns);
@@ -54,11 +54,16 @@ static struct hwt_error *cut_choice(struct function_spec *spec, char *name)
 struct hwt_error *function_spec_parse(const char *text, struct function_spec *spec)
 {
 	*spec = (struct function_spec){.text = strdup(text)};
-	struct hwt_error *error = spec->text ? cut_duration(spec) : error_no_memory();
+	if (!spec->text)
+		return error_no_memory();
+	struct hwt_error *error = cut_duration(spec);
 	if (error)
 		return error;
 
-	char *rest = spec->text, *name = trimmed(strsep(&rest, "@"));
+	char *rest = strchr(spec->text, '@');
+	if (rest)
+		*rest++ = '\0';
+	char *name = trimmed(spec->text);
 	error = cut_choice(spec, name);
 	spec->name = trimmed(name);
 	spec->file = rest ? trimmed(rest) : NULL;
@@ -125,9 +130,10 @@ static bool add_match(struct search *search, struct match match, enum name_match
 		search->matches.count = 0;
 	search->rank = rank;
 
-	const struct match *last = search->matches.count ? vector_last(&search->matches) : NULL;
-	return (last && last->file == match.file && last->symbol->start == match.symbol->start) ||
-	       vector_push(&search->matches, match);
+	if (search->matches.count && vector_last(&search->matches)->file == match.file &&
+	    vector_last(&search->matches)->symbol->start == match.symbol->start)
+		return true;
+	return vector_push(&search->matches, match);
 }
 
 static struct hwt_error *search_file(struct search *search, size_t index)

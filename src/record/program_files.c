@@ -104,7 +104,7 @@ static struct hwt_error *identify(const char *command, char path[PATH_MAX], stru
 struct hwt_error *program_files_add_command(program_files *files, const char *command)
 {
 	char path[PATH_MAX];
-	struct program program;
+	struct program program = {0};
 	struct hwt_error *error = identify(command, path, &program);
 
 	return error ? error : program_files_add(files, program.elf);
@@ -156,7 +156,7 @@ struct hwt_error *program_files_add_libraries(program_files *files, const char *
 					      const char *qemu)
 {
 	char path[PATH_MAX], elf[PATH_MAX], loader[PATH_MAX];
-	struct program program;
+	struct program program = {0};
 	struct hwt_error *error = identify(command, path, &program);
 	if (error || !*program.loader || !realpath(program.elf, elf))
 		return error;

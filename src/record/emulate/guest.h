@@ -66,6 +66,7 @@ struct guest {
 	bool has_compact_isa;
 	/* Only a decoder can tell an instruction's size, and any instruction can cross a page. */
 	bool has_any_size;
+	bool has_arguments_on_stack;
 	/*
 	 * A fault stops a block part way, and only a callback before each instruction tells where.
 	 * Those cost time, so the commonest instructions that cannot fault go without one. It is
@@ -89,7 +90,6 @@ struct guest {
 	uint16_t sp_offset, argument_offset;
 	/* The same for the link register. 0 if a call leaves its return address on the stack. */
 	uint16_t link_offset;
-	bool has_arguments_on_stack;
 	/* With SA_SIGINFO, and without if that differs. */
 	struct frame_layout frames[2];
 

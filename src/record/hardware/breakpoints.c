@@ -178,10 +178,10 @@ static bool read_hit(const struct listener *listener, struct reader body, struct
 	if (read_u64(&body) == PERF_SAMPLE_REGS_ABI_NONE)
 		return false;
 
-	if (HOST_LINK_REGISTER)
+	if (HOST_LINK_REGISTER != 0)
 		news->return_address = read_u64(&body);
 	news->sp = read_u64(&body);
-	if (!HOST_LINK_REGISTER && read_u64(&body))
+	if (HOST_LINK_REGISTER == 0 && read_u64(&body))
 		news->return_address = read_u64(&body);
 	return true;
 }
@@ -318,7 +318,7 @@ static struct planned_event breakpoint_event(const struct listener *listener, si
 	attr->disabled = 1;
 	attr->sample_type |= PERF_SAMPLE_IP | PERF_SAMPLE_REGS_USER;
 	attr->sample_regs_user = HOST_STACK_REGISTER | HOST_LINK_REGISTER;
-	if (!HOST_LINK_REGISTER) {
+	if (HOST_LINK_REGISTER == 0) {
 		attr->sample_type |= PERF_SAMPLE_STACK_USER;
 		attr->sample_stack_user = STACK_SAMPLE_SIZE;
 	}
@@ -369,7 +369,7 @@ struct hwt_error *breakpoints_open(struct breakpoint_set *set, size_t count,
 	struct hwt_error *error = NULL;
 
 	*set = (struct breakpoint_set){.count = count};
-	if (!HOST_STACK_REGISTER)
+	if (HOST_BREAKPOINT_LENGTH == 0)
 		return error_new(HWT_ERROR_UNSUPPORTED, "this machine's registers are not known");
 	for (size_t i = 0; i < count; i++)
 		set->events[i] = breakpoint_event(listener, i, count);

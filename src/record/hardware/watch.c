@@ -317,8 +317,10 @@ struct hwt_error *watch_begin(struct watch *watch)
 
 void watch_close(struct watch *watch)
 {
-	while (watch->spaces.count)
-		close_space(watch, watch->spaces.items[0]);
+	vector_for_each(space, &watch->spaces) {
+		breakpoints_close(&(*space)->breakpoints);
+		free(*space);
+	}
 	listener_close(&watch->listener);
 	vector_free(&watch->spaces);
 	table_free(&watch->processes);

@@ -46,8 +46,6 @@ struct watch {
 	/* By pid. */
 	struct table processes;
 	struct arena process_arena;
-	/* Some process has had the function. */
-	bool has_found;
 	/* Why the first process that got no breakpoints did not. */
 	struct hwt_error *refusal;
 
@@ -57,11 +55,13 @@ struct watch {
 	VECTOR(struct wanted_end) wanted;
 	/* When ends last had the chance to move from one address to another. */
 	uint64_t moved_at;
-	bool is_disabled;
 	/* When the trace was last enabled, and when it was last off, if only for a snapshot. */
 	uint64_t enabled_since, traced_since;
 	VECTOR(struct trigger) fired;
-	bool out_of_memory;
+
+	/* Some process has had the function. */
+	bool has_found;
+	bool is_disabled, out_of_memory;
 };
 
 /* Fill in `capture`, `events` and `tasks` first. It needs closing even if this fails. */

@@ -255,7 +255,7 @@ static bool is_exit(const struct watch *watch, const struct watched_space *space
 /* The size of a return address on the stack, or 0 if a register has that. */
 static size_t pushed_size(const struct watch *watch)
 {
-	return HOST_LINK_REGISTER ? 0 : __builtin_popcountll(watch->ends.address_mask) / 8;
+	return HOST_LINK_REGISTER != 0 ? 0 : __builtin_popcountll(watch->ends.address_mask) / 8;
 }
 
 static void take_end(struct watch *watch, struct watched_space *space, const struct news *hit)
