@@ -3,51 +3,18 @@
 #include <dwarf.h>
 #include <stdio.h>
 
-#include "image/dwarf/live_code.h"
-#include "image/dwarf/split_unit.h"
-
-enum {
-	/* Bounds the recursion, whatever the file says. */
-	MAX_DEPTH = 256
-};
+#include "image/dwarf/dwarf_file.h"
+#include "image/dwarf/unit_reader.h"
 
 struct loader {
 	struct scopes *scopes;
 	const struct binary_file *binary;
-	struct lines *lines;
 	const struct live_code *live;
-	struct live_unit *unit;
-	/* NULL unless the unit's DIEs are in a .dwo file. */
-	struct split_unit *split;
+	struct unit_reader reader;
 	/* The ranges of the DIE at hand. */
 	spans_t code;
 	bool out_of_memory;
 };
-
-/* A file's number is in the table of the unit that has the attribute, which may be another. */
-static const char *file_of(struct loader *loader, Dwarf_Die *die, unsigned name)
-{
-	Dwarf_Attribute attribute;
-	Dwarf_Word index;
-	Dwarf_Die unit;
-
-	if (dwarf_formudata(dwarf_attr_integrate(die, name, &attribute), &index) ||
-	    !dwarf_cu_die(attribute.cu, &unit, NULL, NULL, NULL, NULL, NULL, NULL))
-		return NULL;
-	return lines_file(loader->lines, loader->binary->image,
-			  loader->split ? &loader->unit->die : &unit, index);
-}
-
-static struct source_line line_of(struct loader *loader, Dwarf_Die *die, unsigned file_name,
-				  unsigned line_name)
-{
-	Dwarf_Attribute attribute;
-	Dwarf_Word line;
-
-	if (dwarf_formudata(dwarf_attr_integrate(die, line_name, &attribute), &line))
-		return (struct source_line){0};
-	return (struct source_line){file_of(loader, die, file_name), line};
-}
 
 static bool follow(Dwarf_Die *die, unsigned name, Dwarf_Die *result)
 {
@@ -71,12 +38,12 @@ static struct source_line line_of_lambda(struct loader *loader, Dwarf_Die *die)
 	    !follow(die, DW_AT_object_pointer, &self) || !type_of(&self, &pointer) ||
 	    !type_of(&pointer, &class))
 		return (struct source_line){0};
-	return line_of(loader, &class, DW_AT_decl_file, DW_AT_decl_line);
+	return unit_reader_line(&loader->reader, &class, DW_AT_decl_file, DW_AT_decl_line);
 }
 
 static bool offset_of(const struct loader *loader, Dwarf_Addr address, uint64_t *offset)
 {
-	return spans_find(&loader->unit->code, address) &&
+	return spans_find(&loader->reader.unit->code, address) &&
 	       elf_file_offset_of(&loader->binary->elf, address, offset) &&
 	       *offset < loader->scopes->size;
 }
@@ -84,23 +51,8 @@ static bool offset_of(const struct loader *loader, Dwarf_Addr address, uint64_t 
 /* Leaves the DIE's ranges in the loader, without the empty ones. False if there are none. */
 static bool find_code(struct loader *loader, Dwarf_Die *die)
 {
-	spans_t *code = &loader->code;
-	struct span span;
-	Dwarf_Addr base;
-	size_t kept = 0;
-
-	code->count = 0;
-	if (loader->split)
-		loader->out_of_memory |= !split_unit_ranges(loader->split, die, code);
-	else
-		for (ptrdiff_t next = 0;
-		     (next = dwarf_ranges(die, next, &base, &span.start, &span.end)) > 0;)
-			loader->out_of_memory |= !vector_push(code, span);
-	vector_for_each(range, code)
-		if (range->start < range->end)
-			code->items[kept++] = *range;
-	code->count = kept;
-	return kept;
+	loader->out_of_memory |= !unit_reader_code(&loader->reader, die, &loader->code);
+	return loader->code.count;
 }
 
 static void claim_code(struct loader *loader, uint32_t scope)
@@ -118,9 +70,7 @@ static void claim_code(struct loader *loader, uint32_t scope)
 static bool find_entry(const struct loader *loader, Dwarf_Die *die, uint64_t *entry)
 {
 	Dwarf_Addr address;
-	bool is_given = loader->split
-				? split_unit_address(loader->split, die, DW_AT_entry_pc, &address)
-				: !dwarf_entrypc(die, &address);
+	bool is_given = unit_reader_address(&loader->reader, die, DW_AT_entry_pc, &address);
 
 	return (is_given && offset_of(loader, address, entry)) ||
 	       offset_of(loader, loader->code.items[0].start, entry);
@@ -142,18 +92,18 @@ static uint32_t add_scope(struct loader *loader, Dwarf_Die *die, uint32_t parent
 	struct scope scope = {.parent = parent};
 
 	if (!find_code(loader, die) || !find_entry(loader, die, &scope.entry) ||
-	    (!parent &&
-	     !live_code_has_function(loader->live, loader->unit, die, loader->code.items[0])))
+	    (!parent && !live_code_has_function(loader->live, loader->reader.unit, die,
+						loader->code.items[0])))
 		return 0;
 	scope.name = dwarf_inherited_string(die, DW_AT_linkage_name);
 	scope.has_plain_name = !scope.name;
 	scope.name = scope.name ? scope.name : dwarf_inherited_string(die, DW_AT_name);
 	if (!parent && is_known(loader->scopes, &scope))
 		return 0;
-	scope.declared = line_of(loader, die, DW_AT_decl_file, DW_AT_decl_line);
+	scope.declared = unit_reader_line(&loader->reader, die, DW_AT_decl_file, DW_AT_decl_line);
 	if (!scope.declared.line)
 		scope.declared = line_of_lambda(loader, die);
-	scope.called = line_of(loader, die, DW_AT_call_file, DW_AT_call_line);
+	scope.called = unit_reader_line(&loader->reader, die, DW_AT_call_file, DW_AT_call_line);
 	if (!vector_push(&loader->scopes->all, scope)) {
 		loader->out_of_memory = true;
 		return 0;
@@ -167,7 +117,7 @@ static void add_children(struct loader *loader, Dwarf_Die *parent, uint32_t scop
 {
 	Dwarf_Die die;
 
-	if (depth == MAX_DEPTH || dwarf_child(parent, &die))
+	if (depth == MAX_DIE_DEPTH || dwarf_child(parent, &die))
 		return;
 	do {
 		int tag = dwarf_tag(&die);
@@ -183,17 +133,11 @@ static void add_children(struct loader *loader, Dwarf_Die *parent, uint32_t scop
 /* Fails if its functions are in a .dwo file that cannot be used. */
 static struct hwt_error *add_unit(struct loader *loader, struct live_unit *unit)
 {
-	struct hwt_error *error = NULL;
-	uint8_t type = 0;
+	loader->reader.unit = unit;
 
-	loader->unit = unit;
-	loader->split = NULL;
-	dwarf_cu_info(unit->die.cu, NULL, &type, NULL, NULL, NULL, NULL, NULL);
-	if (type == DW_UT_skeleton)
-		error = lines_split_unit(loader->lines, loader->binary->image, &unit->die,
-					 &loader->split);
+	struct hwt_error *error = unit_reader_open(&loader->reader);
 	if (!error)
-		add_children(loader, loader->split ? &loader->split->die : &unit->die, 0, 0);
+		add_children(loader, unit_reader_root(&loader->reader), 0, 0);
 	return error;
 }
 
@@ -235,7 +179,7 @@ bool scopes_load(struct scopes *scopes, const struct binary_file *binary, struct
 
 	struct loader loader = {.scopes = scopes,
 				.binary = binary,
-				.lines = lines,
+				.reader = {lines, binary->image},
 				.live = lines_live_code(lines, binary->image)};
 	add_units(&loader);
 	vector_free(&loader.code);

@@ -248,8 +248,7 @@ static char *demangle_ocaml(const char *name)
 	return result;
 }
 
-/* The caller frees the result. NULL if the name is not mangled, or if memory runs out. */
-static char *symbol_demangle(const char *name)
+char *symbol_demangle(const char *name)
 {
 	/*
 	 * perf asks the C++ runtime, which shows parameters. That also takes a C function `f` for
