@@ -26,8 +26,8 @@ _MEMBERS = """type config sample_period sample_type read_format flags bp_type co
     branch_sample_type aux_watermark sample_max_stack aux_sample_size aux_action"""
 _FLAGS = {"disabled": 0, "inherit": 1, "pinned": 2, "exclusive": 3, "exclude_user": 4,
           "exclude_kernel": 5, "exclude_hv": 6, "exclude_idle": 7, "freq": 10, "enable_on_exec": 12,
-          "exclude_host": 19, "exclude_guest": 20, "context_switch": 26, "ksymbol": 29,
-          "aux_output": 31, "text_poke": 33}
+          "exclude_host": 19, "exclude_guest": 20, "exclude_callchain_kernel": 21,
+          "context_switch": 26, "ksymbol": 29, "aux_output": 31, "text_poke": 33}
 
 
 def build_stand_in(folder: Path) -> Path:

@@ -120,6 +120,14 @@ def test_each_kind_of_core_has_its_own_counters(box, tmp_path):
         [(0, 4 << 32 | 1), (4, 0x3c)], [(0, 10 << 32 | 1), (10, 0x3c)]]
 
 
+def test_an_ordinary_user_samples_only_user_space(box, tmp_path):
+    sysfs.write(tmp_path / "proc", {"sys/kernel/perf_event_paranoid": 2})
+    kernel = record(box, "-g -e faults")
+    [event] = others(kernel)
+    assert event.attr["exclude_kernel"] and event.attr["exclude_callchain_kernel"]
+    assert "faults is sampled only in user space" in succeeds(kernel.finish()).stderr
+
+
 def test_the_most_precise_is_what_the_kernel_takes(box):
     assert others(record(box, "-e cycles:P"))[0].attr["precise_ip"] == 2
 

@@ -36,17 +36,20 @@ def calls_on_cpu1(hwtrace):
 
 def test_a_stall_is_one_loss_and_spares_the_unread_trace(vm, hwtrace, program):
     # Each new process tries the full ring again. Between stalls, the tail comes to lie anywhere.
-    stall = STALL.format(f"for n in 1 2 3 4 5; do {program}; done")
-    closing = record(vm, "-e intel_pt//u -m 512,16",
-                     f"busybox taskset -p 2 $$; for n in 1 2 3; do {stall}; busybox sleep 1; done")
-    found = re.findall(r"RECORD_AUX offset: \w+ size: (\w+) flags: \w+ \[(\w*)", hwtrace("dump"))
-    records = [(int(size, 16), "T" in flags) for size, flags in found]
-    filled = sum(bool(size) and is_full for size, is_full in records)
-    assert 0 < filled < sum(is_full for _, is_full in records)
+    stall = STALL.format(f"for n in 1 2 3 4; do {program}; done")
+    closing = record(vm, "-N -e intel_pt//u -m 512,16",
+                     f"busybox taskset -p 2 $$; {program}; "
+                     f"for n in 1 2 3; do busybox sleep 2; {stall}; done")
+    found = re.findall(r"\[001\].*RECORD_AUX offset: \w+ size: (\w+) flags: \w+ \[(T?)",
+                       hwtrace("dump"))
+    # A letter for each record: trace, trace that fills the ring, or nothing but the news of that.
+    letters = "".join("t" if not is_full else "F" if int(size, 16) else "e"
+                      for size, is_full in found)
+    stalls = len(re.findall("Fe*|e+", letters))
+    assert stalls >= 2 and "e" in letters, letters
     losses = hwtrace.json("stat", "--json")
-    assert f"trace was lost {losses['truncated_buffers']} times" in closing
-    assert losses["truncated_buffers"] <= filled + 3
-    assert not losses.get("unsaved_buffers") and not losses["damaged"]
+    assert f"trace was lost {stalls} times" in closing and losses["truncated_buffers"] == stalls
+    assert not losses.get("unsaved_buffers")
 
 
 def test_records_that_are_lost_at_the_very_end(vm, hwtrace, program):

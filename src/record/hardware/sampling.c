@@ -120,6 +120,8 @@ static struct hwt_error *choose_call_chains(const struct record_plan *plan,
 	if (depth > UINT16_MAX)
 		return error_new(HWT_ERROR_USAGE, "a call chain has at most %d frames", UINT16_MAX);
 	attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
+	/* Newer kernels want this said even of an event that never fires in the kernel. */
+	attr->exclude_callchain_kernel = !machine_allows(&plan->rights, PARANOID_KERNEL);
 	attr->sample_max_stack = (uint16_t)depth;
 	return NULL;
 }
