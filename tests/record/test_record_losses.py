@@ -68,14 +68,15 @@ def test_less_than_a_page_of_room_spares_the_unread_trace(machine, script):
     assert box.decoded(script) == [0, *kept] == list(range(5))
 
 
-def test_a_driver_that_overruns_the_ring_in_silence(machine, hwtrace):
+@pytest.mark.parametrize("steps", [4, 8], ids=["to its last byte", "twice over"])
+def test_a_ring_that_fills_in_silence(machine, hwtrace, steps):
     box = machine()
     kernel = box.record()
     box.load()
     kernel.traces[0].ring.has_room = lambda *_, **__: True
-    box.run(*range(8), size=4096)
+    box.run(*range(steps), size=4096)
     assert "trace was lost 1 time" in succeeds(kernel.finish()).stderr
-    assert counts(hwtrace)["instructions"] == 4
+    assert (counts(hwtrace)["instructions"], counts(hwtrace)["truncated_buffers"]) == (4, 1)
     assert hwtrace.run("stat", "--strict").status == 3
 
 

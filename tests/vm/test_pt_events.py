@@ -130,7 +130,7 @@ def test_an_ordinary_user(vm, hwtrace, perf612):
         cp $(which hwtrace) /tmp; before=$(cat {level}); echo 2 >{level}
         {user} -e {TRACE},sched:sched_switch -- true
         {user} -g -e {TRACE},page-faults/period=1/ -- gzip --version
-        echo $before >{level}; mv /tmp/own perf.data; rm /tmp/hwtrace""")
+        echo $before >{level}; cp /tmp/own perf.data; rm /tmp/hwtrace /tmp/own""")
     assert "only root may read the tracepoints" in result.stderr
     assert "page-faults/period=1/ is sampled only in user space" in result.stderr
     assert "page-faults" in hwtrace("script", "--itrace=e")

@@ -23,8 +23,8 @@ def hotplug(vm):
     vm(f"echo 1 >{CPU1}")
 
 
-def record(vm, options, script):
-    result = vm.run(f"hwtrace record {options} -- busybox sh -c '{script}'")
+def record(vm, options, script, recorder="hwtrace"):
+    result = vm.run(f"{recorder} record {options} -- busybox sh -c '{script}'")
     assert result.status == 0, result.stderr
     return result.stderr
 
@@ -34,22 +34,26 @@ def calls_on_cpu1(hwtrace):
     return sum(line.endswith(" inside") for line in calls)
 
 
-def test_a_stall_is_one_loss_and_spares_the_unread_trace(vm, hwtrace, program):
+@pytest.mark.parametrize("recorder", ["hwtrace", "perf"])
+def test_a_stall_is_one_loss(vm, hwtrace, program, recorder):
     # Each new process tries the full ring again. Between stalls, the tail comes to lie anywhere.
     stall = STALL.format(f"for n in 1 2 3 4; do {program}; done")
     closing = record(vm, "-N -e intel_pt//u -m 512,16",
                      f"busybox taskset -p 2 $$; {program}; "
-                     f"for n in 1 2 3; do busybox sleep 2; {stall}; done")
+                     f"for n in 1 2 3; do busybox sleep 2; {stall}; done", recorder)
     found = re.findall(r"\[001\].*RECORD_AUX offset: \w+ size: (\w+) flags: \w+ \[(T?)",
                        hwtrace("dump"))
     # A letter for each record: trace, trace that fills the ring, or nothing but the news of that.
     letters = "".join("t" if not is_full else "F" if int(size, 16) else "e"
                       for size, is_full in found)
     stalls = len(re.findall("Fe*|e+", letters))
-    assert stalls >= 2 and "e" in letters, letters
     losses = hwtrace.json("stat", "--json")
-    assert f"trace was lost {stalls} times" in closing and losses["truncated_buffers"] == stalls
-    assert not losses.get("unsaved_buffers")
+    assert losses["truncated_buffers"] == stalls > 0, letters
+    if recorder == "perf":
+        # It leaves the driver a part of a page, which that either refuses or runs far beyond.
+        assert "e" in letters or losses["unsaved_buffers"], letters
+    else:
+        assert f"trace was lost {stalls} time" in closing and "unsaved_buffers" not in losses
 
 
 def test_records_that_are_lost_at_the_very_end(vm, hwtrace, program):

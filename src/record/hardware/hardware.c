@@ -325,7 +325,7 @@ static void drain_ring(struct recorder *recorder, struct event_ring *shared)
 	ring_copy_records(ring, recorder->writer, &recorder->losses, &recorder->census);
 
 	bool made_room = write_trace(recorder, &trace);
-	bool was_full = made_room && ring_release_trace(ring, &recorder->losses);
+	bool was_full = made_room && ring_release_trace(ring, recorder->writer, &recorder->losses);
 	was_full |= recorder->losses.alarms > alarms;
 	if (recorder->tracing)
 		keep_tracing(shared, made_room, was_full);

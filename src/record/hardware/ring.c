@@ -144,6 +144,8 @@ static void count_record(struct ring *ring, struct bytes record, struct ring_los
 		losses->throttles++;
 		break;
 	case PERF_RECORD_AUX:
+		if (record.size <= sizeof(ring->last_aux))
+			memcpy(ring->last_aux, record.data, record.size);
 		losses->alarms += !!(flags & PERF_AUX_FLAG_TRUNCATED);
 		losses->collisions += flags & PERF_AUX_FLAG_COLLISION && second;
 		losses->was_refused |= flags & PERF_AUX_FLAG_TRUNCATED && !first && !second;
@@ -294,14 +296,27 @@ struct written_trace ring_take_trace(struct ring *ring)
 	return advance(ring, load_head(&ring->control->aux_head) - ring->position, ring->aux_size);
 }
 
-bool ring_release_trace(struct ring *ring, struct ring_losses *losses)
+/* The kernel says nothing of a ring that has no byte left, or that a driver has overrun. */
+static void report_full(struct ring *ring, struct perf_writer *writer, struct ring_losses *losses)
+{
+	const uint64_t fields[] = {ring->position, 0, PERF_AUX_FLAG_TRUNCATED};
+	struct bytes record = perf_record_at((const uint8_t *)ring->last_aux);
+
+	if (!record.size)
+		return;
+	memcpy(&ring->last_aux[1], fields, sizeof(fields));
+	perf_writer_record(writer, record);
+	losses->truncations++;
+	ring->standing_flags |= PERF_AUX_FLAG_TRUNCATED;
+}
+
+bool ring_release_trace(struct ring *ring, struct perf_writer *writer, struct ring_losses *losses)
 {
 	uint64_t used = ring->position - ring->control->aux_tail;
 	uint64_t grain = ring->plan->ops->stops_at_pages ? getpagesize() : 1;
 
-	/* If a driver overruns the ring all the same, it may not know. */
-	losses->truncations +=
-		used > ring->aux_size && !(ring->standing_flags & PERF_AUX_FLAG_TRUNCATED);
+	if (used >= ring->aux_size && !(ring->standing_flags & PERF_AUX_FLAG_TRUNCATED))
+		report_full(ring, writer, losses);
 	__atomic_store_n(&ring->control->aux_tail, ring->position & -grain, __ATOMIC_RELEASE);
 	return used >= ring->aux_size - 1;
 }

@@ -29,6 +29,8 @@ struct ring {
 	uint64_t fingerprint;
 	/* See perf_aux_news(). */
 	uint64_t standing_flags;
+	/* A copy of the latest AUX record, for its thread and time. */
+	uint64_t last_aux[8];
 	/* How many records the kernel has reported as lost. */
 	uint64_t lost_records;
 	VECTOR(struct id_alias) aliases;
@@ -72,7 +74,7 @@ void ring_write_losses(struct ring *ring, uint64_t lost, struct perf_writer *wri
 struct written_trace ring_take_trace(struct ring *ring);
 
 /* True if it had filled the ring. */
-bool ring_release_trace(struct ring *ring, struct ring_losses *losses);
+bool ring_release_trace(struct ring *ring, struct perf_writer *writer, struct ring_losses *losses);
 
 /* The newest of what an overwriting ring has gained. Its events must be disabled. */
 struct written_trace ring_take_snapshot(struct ring *ring, const struct record_plan *plan);
