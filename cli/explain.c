@@ -55,7 +55,7 @@ static struct hwt_error *run(int argc, char **argv, const struct global_options 
 	struct input input = input_default(global);
 	struct explain_arguments arguments = {0};
 	const struct option_group groups[] = {{"Output", explain_options, &arguments},
-					      DECODE_GROUPS(&input)};
+					      DECODE_GROUPS_BUT_CALL(&input)};
 	const struct usage usage = {
 		.synopsis = "explain [OPTIONS] FUNCTION",
 		.description =

@@ -262,6 +262,12 @@ const struct cli_option time_options[] = {
 	{0},
 };
 
+const struct cli_option call_options[] = {
+	{"call", 0, "NAME#N", "only this call of a function, from 1; or #slowest or #median",
+	 take_string, offsetof(struct input, call)},
+	{0},
+};
+
 const struct cli_option gap_options[] = {
 	{"strict", 0, NULL, "exit with status 3 if trace is lost or damaged, or code is missing",
 	 take_flag, offsetof(struct input, strict)},

@@ -31,6 +31,8 @@ struct input {
 	const char *buffer;
 	struct raw_trace raw;
 	struct selection selection;
+	/* NULL, or as call_select() takes it. */
+	const char *call;
 	bool strict;
 	/* The command's own output has put the summary on the terminal. */
 	bool has_shown_gaps;
@@ -49,7 +51,7 @@ struct input {
 };
 
 extern const struct cli_option input_options[], code_options[], selection_options[], time_options[],
-	gap_options[], work_options[], shard_options[];
+	call_options[], gap_options[], work_options[], shard_options[];
 
 /* Takes a name_list. */
 struct hwt_error *take_names(void *target, const char *argument);
@@ -66,7 +68,8 @@ struct option_group raw_options(struct input *input);
 	{                                                                                          \
 		"Sharing the work among machines", shard_options, &(input)->selection.work.shard   \
 	}
-#define DECODE_GROUPS(input)                                                                       \
+/* For a command whose --call has a meaning of its own. */
+#define DECODE_GROUPS_BUT_CALL(input)                                                              \
 	INPUT_GROUPS(input), {"Threads", work_options, &(input)->selection.work},                  \
 		{"Choosing times", time_options, input},                                           \
 		{"Choosing threads", selection_options, &(input)->selection},                      \
@@ -74,6 +77,7 @@ struct option_group raw_options(struct input *input);
 	{                                                                                          \
 		"Finding the code", code_options, input                                            \
 	}
+#define DECODE_GROUPS(input) {"Choosing a call", call_options, input}, DECODE_GROUPS_BUT_CALL(input)
 
 struct input input_default(const struct global_options *global);
 
@@ -84,7 +88,7 @@ MUST_CHECK struct hwt_error *input_open(struct input *input);
 MUST_CHECK struct hwt_error *input_open_session(struct input *input,
 						const struct decode_options *options);
 
-/* The last part of that: it gives the open session the windows, the filters and the threads. */
+/* The last part of that: it gives the open session the selection, the call and the threads. */
 MUST_CHECK struct hwt_error *input_select(struct input *input);
 
 /* Refuses an output that would destroy the input. */

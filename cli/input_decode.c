@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "analysis/stacks/call_select.h"
 #include "input.h"
 #include "output/loss_summary.h"
 
@@ -33,6 +34,17 @@ static void warn_of_times_outside(const struct input *input)
 		input->selection.times_are_relative ? " with --reltime" : "");
 }
 
+static struct hwt_error *select_times_and_threads(struct input *input)
+{
+	struct hwt_error *error = session_select(&input->session, &input->selection);
+
+	if (!input->selection.times)
+		return error;
+	if (!error)
+		warn_of_times_outside(input);
+	return error_wrap(error, "--time %s", input->selection.times);
+}
+
 struct hwt_error *input_select(struct input *input)
 {
 	const struct decoder *decoder = input->session.decoder;
@@ -47,12 +59,10 @@ struct hwt_error *input_select(struct input *input)
 	if (input->selection.times && input->selection.work.shard.count)
 		return error_new(HWT_ERROR_USAGE, "--shard does not go with --time");
 
-	struct hwt_error *error = session_select(&input->session, &input->selection);
-	if (!input->selection.times)
+	struct hwt_error *error = select_times_and_threads(input);
+	if (error || !input->call)
 		return error;
-	if (!error)
-		warn_of_times_outside(input);
-	return error_wrap(error, "--time %s", input->selection.times);
+	return error_wrap(call_select(&input->session, input->call), "--call %s", input->call);
 }
 
 static struct hwt_error *print_gaps(const struct losses *losses)

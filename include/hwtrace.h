@@ -201,6 +201,11 @@ struct hwt_selection {
 	uint32_t kinds;
 	/* The threads that decode, the caller's included. Any number gives the same events. */
 	uint32_t jobs;
+	/*
+	 * NULL, or one call: "NAME#N" with N from 1, "NAME#slowest" or "NAME#median". The calls are
+	 * those in the window. The text is needed only until hwt_select() returns.
+	 */
+	const char *call;
 };
 
 /* Chooses what is read from now on, and goes back to the start. A failure leaves the default. */

@@ -3,6 +3,7 @@
  * and looking up symbols and lines. hwtrace.h says how each is called.
  */
 #include "analysis/counts.h"
+#include "analysis/stacks/call_select.h"
 #include "api/trace.h"
 
 static const struct mapping *mapping_at(const struct hwt_trace *trace,
@@ -58,6 +59,9 @@ struct hwt_error *trace_go_to_start(struct hwt_trace *trace)
 	if (window.first || window.last != UINT64_MAX)
 		wanted.window = window;
 	stop_reading(trace);
+	/* Finding a call takes passes of its own, which one selection needs only once. */
+	if (trace->session.call.state == CALL_FOUND)
+		return session_rewind(&trace->session);
 	return session_select(&trace->session, &wanted);
 }
 
@@ -75,6 +79,7 @@ struct hwt_error *hwt_select(struct hwt_trace *trace, const struct hwt_selection
 {
 	stop_reading(trace);
 	trace->selection = (struct hwt_selection){0};
+	selected_call_free(&trace->session.call);
 
 	struct hwt_error *error =
 		take_options(&trace->selection, sizeof(trace->selection), selection);
@@ -82,6 +87,9 @@ struct hwt_error *hwt_select(struct hwt_trace *trace, const struct hwt_selection
 		error = check_selection(&trace->selection);
 	if (!error)
 		error = trace_go_to_start(trace);
+	if (!error && trace->selection.call)
+		error = error_for_library(call_select(&trace->session, trace->selection.call));
+	trace->selection.call = NULL;
 	if (error)
 		trace->selection = (struct hwt_selection){0};
 	return error;

@@ -18,6 +18,7 @@ void cursor_open_whole(struct cursor *cursor, struct session *session, size_t st
 	*cursor = (struct cursor){
 		.block = graph_nowhere(session->graph),
 		.span.first = UINT64_MAX,
+		.is_outside_call = session->call.state == CALL_FOUND,
 		.session = session,
 		.graph = session->graph,
 		.stream = stream,
@@ -252,6 +253,8 @@ void cursor_take_mark(struct cursor *cursor, const struct mark *mark)
 	} else if (mark->kind == MARK_CONTEXT) {
 		cursor->context = mark->context;
 		cursor->ran_at = cursor->time.order;
+	} else if (mark->kind == MARK_EDGE) {
+		cursor->is_outside_call = mark->subkind == EDGE_OUT;
 	}
 }
 

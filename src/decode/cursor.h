@@ -69,6 +69,8 @@ struct cursor {
 	uint64_t ran_at;
 	/* The earliest and the latest time that cursor_next() has passed. */
 	struct window span;
+	/* A call is selected, and this is none of its pieces. A clip's reader need not ask. */
+	bool is_outside_call;
 
 	struct session *session;
 	const struct graph *graph;

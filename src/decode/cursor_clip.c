@@ -1,7 +1,7 @@
 /*
- * Applies the session's windows and filters. A clip reads the whole flow through one cursor, and
- * writes what is selected as new flow for another. Around the rest, that flow moves to nowhere and
- * back, so its readers need to know nothing of the selection.
+ * Applies the session's windows, filters and call. A clip reads the whole flow through one cursor,
+ * and writes what is selected as new flow for another. Around the rest, that flow moves to nowhere
+ * and back, so its readers need to know nothing of the selection.
  */
 #include <stdlib.h>
 
@@ -21,6 +21,10 @@ struct clip {
 	uint64_t passed_ns;
 	/* The context changed outside the windows, and has yet to be passed on. */
 	bool owes_context;
+	bool keeps_to_call;
+	/* While a call is sought: what has not been passed on, and has yet to be told of. */
+	bool tells_left_out;
+	struct flow_place left_out;
 };
 
 /* Until a stream has given a time, its first one stands in. */
@@ -39,7 +43,8 @@ static void read_clock(struct clip *clip, unsigned instructions)
 static bool is_wanted(const struct clip *clip, uint64_t ns)
 {
 	const struct session *session = clip->whole.session;
-	return session_holds_time(session, ns) &&
+	return !(clip->keeps_to_call && clip->whole.is_outside_call) &&
+	       session_holds_time(session, ns) &&
 	       (selection_takes_all(&session->selection) ||
 		selection_takes(&session->selection, &clip->whole.context));
 }
@@ -56,11 +61,26 @@ static void pass_context(struct clip *clip, uint64_t ns)
 	clip->owes_context = false;
 }
 
+static void tell_left_out(struct clip *clip)
+{
+	if (flow_places_equal(clip->left_out, (struct flow_place){0}))
+		return;
+
+	struct mark *mark = flow_mark(&clip->flow, MARK_LEFT_OUT);
+	mark->from = clip->left_out.instructions;
+	mark->to = clip->left_out.marks;
+	clip->left_out = (struct flow_place){0};
+}
+
 /* Whether what happens at this time is passed on. If so, its context has been. */
 static bool admit(struct clip *clip, uint64_t ns)
 {
 	pass_context(clip, ns);
-	return is_wanted(clip, ns);
+	if (!is_wanted(clip, ns))
+		return false;
+	if (unlikely(clip->tells_left_out))
+		tell_left_out(clip);
+	return true;
 }
 
 /* The timestamps around a short window can all lie outside it. */
@@ -123,6 +143,8 @@ static void run_to(struct clip *clip, unsigned count)
 		go_inside(clip);
 	if (clip->is_inside)
 		clip->flow.ran = count - clip->skipped;
+	else
+		clip->left_out.instructions += count - clip->whole.ran;
 }
 
 /* `is_inside` says whether the flow that is passed on has come along to the new block. */
@@ -144,11 +166,14 @@ static void take_step(struct clip *clip)
 
 	struct block *next = (struct block *)clip->whole.block;
 	bool wanted = is_taken ? admit_branch(clip, 0) : clip->is_inside;
-	if (wanted && clip->is_inside)
+	if (wanted && clip->is_inside) {
 		flow_step(&clip->flow, next, is_taken);
-	else if (wanted)
+	} else if (wanted) {
 		flow_branch(&clip->flow, block_last_address(block), next->address,
 			    block_flags(block), next);
+		/* The whole flow has no such mark. */
+		clip->left_out.marks--;
+	}
 	enter_block(clip, wanted);
 }
 
@@ -184,14 +209,18 @@ static bool take_run(struct clip *clip, size_t count)
 
 	const step_t *steps = whole->steps;
 	uint64_t instructions = whole->block->instructions;
-	for (size_t i = 0; (clip->is_inside || whole->interpolates) && i < count - 1; i++)
+	bool counts = clip->is_inside || whole->interpolates || clip->tells_left_out;
+	for (size_t i = 0; counts && i < count - 1; i++)
 		instructions += graph_block(whole->graph, step_block_id(steps[i]))->instructions;
 	if (whole->interpolates)
 		read_clock(clip, instructions);
 	cursor_pass_steps(whole, count);
-	if (!clip->is_inside)
+	if (!clip->is_inside) {
+		clip->left_out.instructions += instructions;
 		return true;
-
+	}
+	if (clip->tells_left_out)
+		tell_left_out(clip);
 	memcpy(flow->batch->steps.items + flow->batch->steps.count, steps, count * sizeof(*steps));
 	flow->batch->steps.count += count;
 	flow->instructions += instructions;
@@ -232,6 +261,8 @@ static void take_leave(struct clip *clip, const struct mark *mark)
 		flow->instructions += flow->ran;
 		flow->block = current_block(clip);
 		flow->ran = 0;
+	} else {
+		clip->left_out.marks += mark_has_place(mark);
 	}
 	enter_block(clip, wanted);
 }
@@ -267,8 +298,10 @@ static void take_mark(struct clip *clip)
 		clip->flow.space = mark->context.task.space;
 		clip->owes_context = true;
 		pass_context(clip, clip->ns);
-	} else if (!mark_is_time(mark) && admit(clip, clip->ns)) {
+	} else if (!mark_is_time(mark) && mark->kind != MARK_EDGE && admit(clip, clip->ns)) {
 		copy_mark(clip, mark);
+	} else {
+		clip->left_out.marks += mark_has_place(mark);
 	}
 }
 
@@ -294,9 +327,11 @@ static struct hwt_error *read_clipped(struct cursor *cursor, struct batch *batch
 
 void cursor_open(struct cursor *cursor, struct session *session, size_t stream)
 {
+	bool keeps_to_call = session->call.state == CALL_FOUND && !session->call.needs_surroundings;
+
 	cursor_open_whole(cursor, session, stream);
 	cursor->is_whole = cursor->interpolates = false;
-	if (!session->windows.count && selection_takes_all(&session->selection))
+	if (!session->windows.count && selection_takes_all(&session->selection) && !keeps_to_call)
 		return;
 
 	cursor->read = read_clipped;
@@ -307,5 +342,7 @@ void cursor_open(struct cursor *cursor, struct session *session, size_t stream)
 	}
 	cursor_open_whole(&cursor->clip->whole, session, stream);
 	flow_writer_init(&cursor->clip->flow, session->graph);
+	cursor->clip->keeps_to_call = keeps_to_call;
+	cursor->clip->tells_left_out = session->call.state == CALL_SOUGHT;
 	cursor->clip->ns = or_first_time(cursor->clip, 0);
 }

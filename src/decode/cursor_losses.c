@@ -15,7 +15,7 @@ static bool may_be_selected(const struct cursor *cursor)
 {
 	const struct session *session = cursor->session;
 
-	return is_counting(cursor) &&
+	return is_counting(cursor) && !cursor->is_outside_call &&
 	       (!cursor->watch.ns || session_holds_time(session, cursor->watch.ns)) &&
 	       (!cursor->context.task.comm ||
 		selection_takes(&session->selection, &cursor->context));
@@ -36,7 +36,7 @@ static bool is_selected(const struct cursor *cursor)
 
 	if (!ns && session->windows.count)
 		ns = session->first_times[cursor->stream];
-	return session_holds_time(session, ns) &&
+	return !cursor->is_outside_call && session_holds_time(session, ns) &&
 	       selection_takes(&session->selection, &cursor->context);
 }
 
@@ -63,7 +63,7 @@ static void stay_lost(struct cursor *cursor, const struct mark *mark)
 	struct loss_watch *watch = &cursor->watch;
 
 	if (mark->ran || mark->kind == MARK_BRANCH || mark->kind == MARK_FAULT ||
-	    mark->kind == MARK_GAP || mark->kind == MARK_CLOCK_BREAK) {
+	    mark->kind == MARK_GAP || mark->kind == MARK_CLOCK_BREAK || mark->kind == MARK_EDGE) {
 		watch->is_lost = false;
 	} else if (watch->charged_ns && watch->ns > watch->charged_ns) {
 		uint64_t ns =

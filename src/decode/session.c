@@ -20,6 +20,7 @@ struct stream_progress {
 	bool is_cut;
 	/* For the meter: the bytes that the pass is yet to read. */
 	uint64_t start, end;
+	struct edge_finder edges;
 };
 
 static uint64_t idle_record_order(const struct decoder *decoder, moment_t record)
@@ -96,6 +97,7 @@ void session_close(struct session *session)
 	if (session->history)
 		history_free(session->history);
 	vector_free(&session->windows);
+	selected_call_free(&session->call);
 	free(session->first_times);
 }
 
@@ -275,6 +277,7 @@ struct hwt_error *session_rewind(struct session *session)
 struct hwt_error *session_select(struct session *session, const struct selection *selection)
 {
 	session->selection = *selection;
+	selected_call_free(&session->call);
 
 	struct hwt_error *error = set_windows(session);
 	return error ? error : session_rewind(session);
@@ -372,6 +375,24 @@ static struct hwt_error *decode_batch(struct session *session, size_t stream, st
 	return session->decoder->ops->next_batch(session->decoder, stream, batch);
 }
 
+static struct hwt_error *decode_batch_with_edges(struct session *session, size_t stream,
+						 struct batch *batch)
+{
+	struct edge_finder *finder = &session->progress[stream].edges;
+
+	if (selected_call_is_past(&session->call, stream, finder)) {
+		batch->steps.count = batch->marks.count = batch->times.base = 0;
+		if (session->workers)
+			workers_end_stream(session->workers, stream);
+		return NULL;
+	}
+	struct hwt_error *error = decode_batch(session, stream, batch);
+	if (!error && !selected_call_mark(&session->call, stream, finder, batch, session->graph,
+					  decoder_step_clock(session->decoder)))
+		return error_no_memory();
+	return error;
+}
+
 static bool begin_pass(struct session *session)
 {
 	const struct decoder *decoder = session->decoder;
@@ -419,7 +440,9 @@ struct hwt_error *session_next_batch(struct session *session, size_t stream, str
 	if (!session->progress && !begin_pass(session))
 		return error_no_memory();
 
-	struct hwt_error *error = decode_batch(session, stream, batch);
+	struct hwt_error *error = session->call.state == CALL_FOUND
+					  ? decode_batch_with_edges(session, stream, batch)
+					  : decode_batch(session, stream, batch);
 	if (error)
 		return error;
 
@@ -436,7 +459,11 @@ struct loss_counts session_count_losses(const struct session *session)
 
 	if (!session->decoder || session->idle || session->selection.work.shard.index)
 		return counts;
-	losses_count_sideband(&counts, session->recording, &session->windows);
+
+	struct window of_call = session->call.time;
+	losses_count_sideband(&counts, session->recording,
+			      of_call.last ? &(windows_t){.items = &of_call, .count = 1}
+					   : &session->windows);
 	for (enum loss loss = 0; loss < LOSS_KINDS; loss++)
 		counts.of[loss] += session->decoder->losses[loss];
 	return counts;

@@ -7,7 +7,7 @@
 
 #include "decode/debug_log.h"
 #include "decode/losses.h"
-#include "decode/selection.h"
+#include "decode/selected_call.h"
 
 /* Tells how much of a pass is done, after each batch and on the reader's thread. */
 struct meter {
@@ -32,6 +32,8 @@ struct session {
 	/* Its lists and its text are the caller's. */
 	struct selection selection;
 	windows_t windows;
+	/* It narrows the selection further. */
+	struct selected_call call;
 	/*
 	 * When the trace and each stream begin. They are found once windows or a reader need them.
 	 */
@@ -57,7 +59,7 @@ MUST_CHECK struct hwt_error *session_open(struct session *session,
 
 void session_close(struct session *session);
 
-/* Chooses what is read from now on, and goes back to the start. */
+/* Chooses what is read from now on, with no call selected, and goes back to the start. */
 MUST_CHECK struct hwt_error *session_select(struct session *session,
 					    const struct selection *selection);
 
@@ -69,6 +71,13 @@ static inline bool session_holds_time(const struct session *session, uint64_t ns
 {
 	return !session->windows.count ||
 	       windows_hold(&session->windows, ns ? ns : session->span.first);
+}
+
+/* For a sample that was recorded beside the trace. One without a time is in any window. */
+static inline bool session_holds_sample(const struct session *session, uint64_t ns, int32_t tid)
+{
+	return (!ns || session_holds_time(session, ns)) &&
+	       selected_call_holds(&session->call, ns, tid);
 }
 
 /* It is 0 only if the trace has no time. The first call decodes the ends of every stream. */

@@ -145,6 +145,18 @@ enum mark_kind {
 	 * clock to tell when. Only if the history has remaps.
 	 */
 	MARK_STRETCH,
+	/* A piece of the selected call begins or ends. The session adds these, not a decoder. */
+	MARK_EDGE,
+	/* A clip has left out `from` instructions and `to` marks. Only while a call is sought. */
+	MARK_LEFT_OUT,
+};
+
+/* The subkinds of an EDGE. */
+enum edge_kind {
+	/* Into the call's first piece. */
+	EDGE_BEGIN,
+	EDGE_IN,
+	EDGE_OUT,
 };
 
 enum cycles_flag {

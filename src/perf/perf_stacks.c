@@ -25,6 +25,8 @@ struct thread_stacks {
 	struct branch_ring ring;
 	/* Where an exception that ended the trace will return to. Only on Arm. */
 	uint64_t resumes_at;
+	/* The frames that perf_stacks_set_calls() gave, which are never forgotten. */
+	size_t known_depth;
 };
 
 static size_t ring_size(const struct session *session, const struct itrace *itrace)
@@ -136,7 +138,8 @@ static void add_to_backlog(struct perf_stacks *stacks, struct branch_ring *ring,
 static void forget(struct perf_stacks *stacks, struct thread_stacks *thread)
 {
 	perf_stacks_catch_up(stacks);
-	thread->frames.count = thread->ring.count = 0;
+	thread->frames.count = MIN(thread->frames.count, thread->known_depth);
+	thread->ring.count = 0;
 }
 
 void perf_stacks_forget(struct perf_stacks *stacks, const struct context *context)
@@ -172,10 +175,27 @@ static struct thread_stacks *follow_thread(struct perf_stacks *stacks, trace_num
 	struct thread_stacks *thread = find_thread(stacks, context);
 
 	if (thread && thread->trace != trace) {
+		size_t depth = thread->frames.count;
 		forget(stacks, thread);
+		thread->frames.count = thread->known_depth ? depth : 0;
 		thread->trace = trace;
 	}
 	return thread;
+}
+
+void perf_stacks_set_calls(struct perf_stacks *stacks, trace_number_t trace,
+			   const struct context *context, const uint64_t *return_addresses,
+			   size_t count)
+{
+	struct thread_stacks *thread = follow_thread(stacks, trace, context);
+	if (!thread)
+		return;
+
+	thread->frames.count = 0;
+	thread->known_depth = count;
+	for (size_t i = 0; i < count; i++)
+		stacks->out_of_memory |= !vector_push(
+			&thread->frames, (struct perf_frame){return_addresses[i], false});
 }
 
 /* A call of the next instruction only fetches its own address, and never returns. */

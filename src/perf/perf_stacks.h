@@ -75,6 +75,10 @@ bool perf_stacks_take_branch(struct perf_stacks *stacks, trace_number_t trace,
 void perf_stacks_take_run(struct perf_stacks *stacks, trace_number_t trace, struct branch_run *run,
 			  uint32_t flags);
 void perf_stacks_catch_up(struct perf_stacks *stacks);
+/* Replaces the thread's calls, outermost first. It keeps them from then on as it changes CPUs. */
+void perf_stacks_set_calls(struct perf_stacks *stacks, trace_number_t trace,
+			   const struct context *context, const uint64_t *return_addresses,
+			   size_t count);
 /* For when trace of the thread has been lost. */
 void perf_stacks_forget(struct perf_stacks *stacks, const struct context *context);
 

@@ -77,6 +77,8 @@ struct sample {
 	size_t depth;
 	/* Then also: it is a return, and not just flagged as one. */
 	bool leaves_frame;
+	/* As the cursor had it where the sample's instruction ran. No sink gets such a sample. */
+	bool is_outside_call;
 
 	enum event_kind event;
 	uint64_t payload;

@@ -45,7 +45,29 @@ struct sample sampler_sample(const struct sampler *sampler, enum sample_kind kin
 		.flags = flags,
 		.period = 1,
 		.isa = sampler->cursor.block->isa,
+		.is_outside_call = sampler->cursor.is_outside_call,
 	};
+}
+
+void sampler_begin_call(struct sampler *sampler)
+{
+	const struct selected_call *call = &sampler->cursor.session->call;
+
+	if (sampler->stacks)
+		perf_stacks_set_calls(sampler->stacks, sampler->trace_number,
+				      &sampler->cursor.context, call->return_addresses.items,
+				      call->return_addresses.count);
+}
+
+static bool is_selected(const struct sampler *sampler, uint64_t ns)
+{
+	return !sampler->cursor.is_outside_call && session_holds_time(sampler->cursor.session, ns);
+}
+
+static bool is_sample_selected(const struct sampler *sampler, const struct sample *sample)
+{
+	return !sample->is_outside_call &&
+	       session_holds_time(sampler->cursor.session, sample->time);
 }
 
 static void deliver(struct sampler *sampler, struct sample *sample)
@@ -55,7 +77,7 @@ static void deliver(struct sampler *sampler, struct sample *sample)
 			  sample->kind == SAMPLE_BRANCH ? 0 : sampler->played);
 	if (sampler->stacks)
 		perf_stacks_add_to_sample(sampler->stacks, sample);
-	if (session_holds_time(sampler->cursor.session, sample->time))
+	if (is_sample_selected(sampler, sample))
 		sampler->sink->sample(sampler->sink, sample);
 }
 
@@ -88,7 +110,7 @@ static bool skips(struct sampler *sampler, const struct sample *sample)
 	uint64_t *left = &sampler->shared->samples_to_skip;
 
 	/* How much is decoded outside the windows depends on where the sync points are. */
-	if (*left && !session_holds_time(sampler->cursor.session, sample->time))
+	if (*left && !is_sample_selected(sampler, sample))
 		return false;
 	if (sample->kind == SAMPLE_EVENT && sample->event == EVENT_CBR) {
 		sampler->held_frequency = *left > FREQUENCY_LEAD ? sample->payload : 0;
@@ -196,9 +218,9 @@ static void give_other(struct sampler *sampler, const struct mark *mark, const s
 
 	if (attr->sample_type & PERF_SAMPLE_ADDR)
 		record.sample.address = detail_or(sampler, OTHER_DATA_ADDRESS, 0);
-	if (sampler->shared->samples_to_skip && session_holds_time(session, ns))
+	if (sampler->shared->samples_to_skip && is_selected(sampler, ns))
 		sampler->shared->samples_to_skip--;
-	else if (session_holds_time(session, ns))
+	else if (is_selected(sampler, ns))
 		sampler->sink->other_sample(sampler->sink, &record, mark->payload);
 }
 
@@ -249,7 +271,8 @@ static bool sink_takes_runs(const struct sampler *sampler)
 
 	return sampler->branch_filter && sink->branch_run &&
 	       !(sink->tracks_stacks && (sampler->branch_filter & BRANCH)) &&
-	       !sampler->mode_flags && !is_skipping(sampler);
+	       !sampler->mode_flags && !is_skipping(sampler) &&
+	       !(sampler->cursor.is_outside_call && sampler->itrace->calls);
 }
 
 size_t sampler_run_length(const struct sampler *sampler, const step_t *steps, size_t count)
@@ -294,14 +317,13 @@ void sampler_give_run(struct sampler *sampler, const step_t *steps, size_t count
 	if (sampler->ring.size)
 		branch_ring_add_run(&sampler->ring, &sampler->shared->block_info, &run,
 				    ENTRY_PREDICTED);
-	if (sink_takes_runs(sampler) && session_holds_time(sampler->cursor.session, run.time))
+	if (sink_takes_runs(sampler) && is_selected(sampler, run.time))
 		sampler->sink->branch_run(sampler->sink, &run);
 }
 
 void sampler_report_fault(struct sampler *sampler, const struct mark *mark, uint64_t ns)
 {
-	if (itrace_wants_fault(sampler->itrace, mark->subkind) &&
-	    session_holds_time(sampler->cursor.session, ns)) {
+	if (itrace_wants_fault(sampler->itrace, mark->subkind) && is_selected(sampler, ns)) {
 		const struct context *context = &sampler->cursor.context;
 		struct fault_report report = {
 			.fault = mark->subkind,

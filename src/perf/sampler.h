@@ -116,6 +116,15 @@ static ALWAYS_INLINE void sampler_pass_steps(struct sampler *sampler, size_t cou
 	sampler_enter_block(sampler);
 }
 
+/* Whether the samples are a list of calls. That begins with the branch to the selected one. */
+static inline bool sampler_lists_call(const struct sampler *sampler, uint32_t flags)
+{
+	return sampler->itrace->calls && (flags & BRANCH_CALL);
+}
+
+/* Once the stacks have had the branch to the selected call. It gives them the true callers. */
+void sampler_begin_call(struct sampler *sampler);
+
 struct sample sampler_sample(const struct sampler *sampler, enum sample_kind kind, uint64_t ip,
 			     uint64_t target, uint32_t flags);
 /* Adds the stacks. False if --itrace=s leaves the sample out. */

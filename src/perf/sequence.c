@@ -65,26 +65,36 @@ static void report_lost_data(struct sequence *sequence, moment_t index)
 	struct record record;
 	recording_record(recording, index, &record);
 	if ((record.aux.flags & PERF_AUX_FLAG_TRUNCATED) &&
-	    session_holds_time(sequence->session, record.time)) {
+	    session_holds_time(sequence->session, record.time) &&
+	    selected_call_holds(&sequence->session->call, record.time, record.tid)) {
 		struct fault_report report = {FAULT_LOST_DATA, record.cpu,  record.pid,
 					      record.tid,      record.time, 0};
 		sequence->sink->fault(sequence->sink, &report);
 	}
 }
 
+static bool is_sample_selected(const struct session *session, moment_t index)
+{
+	struct record sample = {0};
+
+	if (session->call.state == CALL_FOUND)
+		recording_record(session->recording, index, &sample);
+	return session_holds_sample(session, session->recording->sideband.items[index].time,
+				    sample.tid);
+}
+
 static void give_record(struct sequence *sequence, moment_t record)
 {
 	struct session *session = sequence->session;
 	const struct recording *recording = session->recording;
-	uint64_t ns = recording->sideband.items[record].time;
 
 	if (session->log.lines && !(sequence->itrace->log_flags.minus & ITRACE_FLAG('a')))
 		debug_log_record(&session->log, recording, record);
 	report_lost_data(sequence, record);
 	perf_stacks_take_record(&sequence->shared.stacks, recording, record);
 	/* Records other than samples say how things are from then on, so all of them are needed. */
-	if (!ns || session_holds_time(session, ns) ||
-	    recording_record_type(recording, record) != PERF_RECORD_SAMPLE)
+	if (recording_record_type(recording, record) != PERF_RECORD_SAMPLE ||
+	    is_sample_selected(session, record))
 		sequence->sink->record(sequence->sink, record);
 }
 

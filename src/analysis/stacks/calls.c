@@ -1,5 +1,6 @@
 #include "analysis/stacks/calls.h"
 
+#include "analysis/stacks/call_gate.h"
 #include "analysis/stacks/excerpts.h"
 #include "analysis/stacks/stretch.h"
 #include "decode/merge.h"
@@ -93,6 +94,7 @@ struct follower {
 	/* What each new stack is a copy of. */
 	struct stack model;
 	struct excerpts excerpts;
+	struct call_gate gate;
 	forks_t forks;
 	bool out_of_memory;
 	struct stream_merge merge;
@@ -457,6 +459,8 @@ static bool follow_batch(struct follower *follower, struct stream *stream)
 	struct cursor *cursor = &stream->flow.cursor;
 
 	for (enum cursor_item item; !follower->out_of_memory && (item = cursor_peek(cursor));) {
+		if (call_gate_seeks(&follower->gate))
+			call_gate_turn_to(&follower->gate, cursor, stream->stack);
 		if (item == CURSOR_STEPS) {
 			follow_steps(follower, stream);
 			continue;
@@ -464,6 +468,8 @@ static bool follow_batch(struct follower *follower, struct stream *stream)
 		if (item == CURSOR_MARK && stream_merge_gives_way_to_thread(&follower->merge))
 			return false;
 		run_to_mark(follower, stream);
+		if (call_gate_seeks(&follower->gate))
+			call_gate_pass_mark(&follower->gate, cursor->mark);
 		if (item == CURSOR_MARK)
 			take_mark(follower, stream, cursor->mark);
 		cursor_pass_mark(cursor);
@@ -492,6 +498,8 @@ static bool take_turn(struct follower *follower, struct stream *stream)
 struct hwt_error *calls_follow(struct calls *calls, struct session *session,
 			       struct call_observer *observer)
 {
+	calls->inlines_all |= session->call.is_inlined;
+
 	struct follower follower = {
 		.calls = calls,
 		.session = session,
@@ -499,7 +507,6 @@ struct hwt_error *calls_follow(struct calls *calls, struct session *session,
 			     .lock = PTHREAD_MUTEX_INITIALIZER,
 			     .functions = &calls->functions},
 		.model = {.thread.watch_from = UINT64_MAX,
-			  .observer = observer,
 			  .arrivals = &follower.arrivals,
 			  .is_timed = calls_are_timed(session),
 			  .follows_trace = calls->clock == CLOCK_OF_TRACE,
@@ -509,6 +516,8 @@ struct hwt_error *calls_follow(struct calls *calls, struct session *session,
 			     .arrivals = &follower.arrivals,
 			     .model = &follower.model},
 	};
+	follower.model.observer = call_gate_init(&follower.gate, session, observer);
+
 	struct stream_merge *merge = &follower.merge;
 	struct hwt_error *error =
 		stream_merge_open(merge, session, sizeof(struct stream), cursor_open);
@@ -526,6 +535,7 @@ struct hwt_error *calls_follow(struct calls *calls, struct session *session,
 		stack_clear((struct stack *)*thread, CALL_UNFINISHED);
 		follower.out_of_memory |= ((struct stack *)*thread)->out_of_memory;
 	}
+	call_gate_finish(&follower.gate, calls->threads.items, calls->threads.count);
 	forks_free(&follower.forks);
 	for (size_t i = 0; i < merge->stream_count; i++)
 		excerpts_detach(stream_merge_at(merge, i));

@@ -64,7 +64,7 @@ static inline uint64_t calls_window_slack(const struct session *session)
 		       : 0;
 }
 
-/* Honours the session's windows and selection. Every frame that is entered is left in the end. */
+/* Honours the session's selection and call. Every frame that is entered is left in the end. */
 MUST_CHECK struct hwt_error *calls_follow(struct calls *calls, struct session *session,
 					  struct call_observer *observer);
 

@@ -20,6 +20,7 @@ struct open_call {
 	struct namesakes *function;
 	uint64_t number;
 	struct clocks start;
+	bool is_inlined;
 };
 
 struct pass {
@@ -106,7 +107,7 @@ static void leave(struct call_observer *observer, struct call_thread *thread, st
 		tell(pass, match_of(pass, frame->function),
 		     (struct named_call){notes[NOTE_NUMBER], thread, notes[NOTE_FIRST_INSTRUCTION],
 					 thread->now.instructions, notes[NOTE_EARLIER_DURATION],
-					 how});
+					 how, frame->function->is_inlined});
 }
 
 static struct call_observer *make_digest(const struct call_observer *observer)
@@ -122,16 +123,16 @@ static void take_event(struct pass *pass, const struct call_thread *thread, stru
 	if (event.function) {
 		struct namesakes *match = match_of(pass, event.function);
 		struct open_call call = {match, match && !event.is_guessed ? ++match->calls : 0,
-					 event.when};
+					 event.when, event.function->is_inlined};
 		pass->observer.failed |= !vector_push(&pass->open, call);
 		return;
 	}
 	struct open_call call = pass->open.items[--pass->open.count];
 	if (call.number)
 		tell(pass, call.function,
-		     (struct named_call){call.number, thread, call.start.instructions,
-					 event.when.instructions,
-					 duration(pass, call.start, event.when), event.how});
+		     (struct named_call){
+			     call.number, thread, call.start.instructions, event.when.instructions,
+			     duration(pass, call.start, event.when), event.how, call.is_inlined});
 }
 
 static void join(struct call_observer *observer, struct call_thread *thread,

@@ -27,6 +27,7 @@ struct named_call {
 	uint64_t duration;
 	/* If it is CALL_UNFINISHED, the duration is only of the part in the trace. */
 	enum call_end how;
+	bool is_inlined;
 };
 
 /* A listener's own struct begins with this one. Set the first two members, and zero the rest. */

@@ -47,6 +47,8 @@ struct frame_links {
 	bool came_by_stub;
 	/* It has run its destructors and passed the exception on. */
 	bool is_cleaned_up;
+	/* It is the call that is selected (call_gate.h). */
+	bool is_selected;
 };
 
 struct frame {

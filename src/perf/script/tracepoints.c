@@ -174,7 +174,7 @@ static bool send_texts(struct formatter *formatter, const struct session *sessio
 		uint64_t ns = recording->sideband.items[i].time;
 		if (++count % RECORDS_A_PATIENCE == 0)
 			renew_patience();
-		if (!has_text(&sample) || (ns && !session_holds_time(session, ns)))
+		if (!has_text(&sample) || !session_holds_sample(session, ns, sample.tid))
 			continue;
 
 		formatter->space = history_task(session->history, sample.pid, sample.tid, i).space;

@@ -27,6 +27,7 @@ struct range_exit {
 	uint32_t stack_flags;
 	uint64_t return_address;
 	bool leaves_frame;
+	bool is_outside_call;
 };
 
 struct etm_sampler {
@@ -47,6 +48,8 @@ struct etm_sampler {
 	struct range_exit last_range;
 	/* When the trace last ended, as against when it resumed. */
 	uint64_t end_ns;
+	/* The selected call begins with the next range. */
+	bool call_begins;
 };
 
 static struct etm_sampler *own(struct sampler *sampler)
@@ -131,6 +134,18 @@ static void follow_exit(struct sampler *sampler, uint64_t address)
 		perf_stacks_take_branch(sampler->stacks, sampler->trace_number, &branch);
 }
 
+static void begin_call_if_due(struct sampler *sampler)
+{
+	struct etm_sampler *etm = own(sampler);
+
+	if (likely(!etm->call_begins))
+		return;
+	etm->call_begins = false;
+	sampler_begin_call(sampler);
+	if (sampler_lists_call(sampler, etm->exit.flags))
+		etm->exit.is_outside_call = false;
+}
+
 static void add_exit_to_ring(struct sampler *sampler, uint64_t address)
 {
 	const struct etm_sampler *etm = own(sampler);
@@ -157,6 +172,7 @@ static void sample_exit(struct sampler *sampler, const struct block *target, uin
 	sample.instruction_size = exit->size;
 	sample.isa = exit->size ? exit->isa : sample.isa;
 	sample.leaves_frame = exit->leaves_frame;
+	sample.is_outside_call = exit->is_outside_call;
 	sampler_give(sampler, &sample);
 }
 
@@ -193,6 +209,7 @@ static void sample_last_range(struct sampler *sampler)
 	sample.mapping = last->mapping;
 	sample.instruction_size = last->size;
 	sample.isa = last->isa;
+	sample.is_outside_call = last->is_outside_call;
 	sampler->period.countdown = 0;
 	give_instruction(sampler, &sample);
 }
@@ -245,6 +262,7 @@ static void leave_range(struct sampler *sampler, const struct block *block, unsi
 		.isa = block->isa,
 		.stack_flags = whole && sampler->stacks ? stack_flags(block) : 0,
 		.return_address = block_end(block),
+		.is_outside_call = sampler->cursor.is_outside_call,
 	};
 }
 
@@ -262,6 +280,7 @@ static bool play_range(struct sampler *sampler, unsigned count)
 		follow_exit(sampler, address);
 		add_exit_to_ring(sampler, address);
 	}
+	begin_call_if_due(sampler);
 	if (sampler->itrace->instructions)
 		(samples_by_time(sampler) ? sample_by_time
 					  : sample_by_count)(sampler, count - sampler->played);
@@ -362,6 +381,7 @@ static void play_exception(struct sampler *sampler, const struct mark *mark)
 		follow_exit(sampler, block->address);
 		if (!(mark->flags & BRANCH_TRACE_END))
 			add_exit_to_ring(sampler, block->address);
+		begin_call_if_due(sampler);
 		sample_exit(sampler, block, block->address);
 		exit->context = sampler->cursor.context;
 	}
@@ -373,6 +393,7 @@ static void play_exception(struct sampler *sampler, const struct mark *mark)
 		exit->mapping = block->mapping;
 	}
 	exit->kind = EXIT_EXCEPTION;
+	exit->is_outside_call = sampler->cursor.is_outside_call;
 	exit->flags = exit->stack_flags = mark->flags & ~BRANCH_TRACE_END;
 	exit->return_address = mark->payload;
 }
@@ -437,8 +458,10 @@ static bool play_branch(struct sampler *sampler, const struct mark *mark)
 	struct range_exit *exit = &own(sampler)->exit;
 
 	if (mark->flags & BRANCH_TRACE_BEGIN) {
-		*exit = (struct range_exit){
-			.kind = EXIT_TRACE_BEGIN, .flags = mark->flags, .stack_flags = mark->flags};
+		*exit = (struct range_exit){.kind = EXIT_TRACE_BEGIN,
+					    .flags = mark->flags,
+					    .stack_flags = mark->flags,
+					    .is_outside_call = sampler->cursor.is_outside_call};
 	} else if (mark->subkind == BRANCH_BY_EXCEPTION) {
 		/* The end of the trace can have had to wait, with the exception played. */
 		if (!own(sampler)->is_due)
@@ -470,7 +493,7 @@ static void play_fault(struct sampler *sampler, const struct mark *mark)
 
 	/* Where no code is found, no range brings the time up to the clock. */
 	uint64_t ns = cursor_ns(&sampler->cursor);
-	if (session_holds_time(sampler->cursor.session, ns) &&
+	if (!sampler->cursor.is_outside_call && session_holds_time(sampler->cursor.session, ns) &&
 	    error_limits_admit(&sampler->shared->errors, mark))
 		sampler_report_fault(sampler, mark, ns);
 }
@@ -492,6 +515,7 @@ static void play_cycles(struct sampler *sampler, const struct mark *mark)
 	sample.mapping = exit->mapping;
 	sample.instruction_size = exit->size;
 	sample.isa = exit->isa;
+	sample.is_outside_call = exit->is_outside_call;
 	etm->cycle_periods = periods;
 	sampler_give_cycles(sampler, sample);
 }
@@ -517,6 +541,8 @@ static bool play_mark(struct sampler *sampler, const struct mark *mark)
 		sampler_give_event(sampler, mark);
 	else if (mark->kind == MARK_FAULT)
 		play_fault(sampler, mark);
+	else if (mark->kind == MARK_EDGE)
+		own(sampler)->call_begins = mark->subkind == EDGE_BEGIN;
 	return true;
 }
 

@@ -15,6 +15,9 @@ struct pt_sampler {
 	const struct block *ended_in;
 	/* For the sample of a CLI or an STI that is due next, else 0. */
 	uint32_t toggle_flags;
+	/* Outside a selected call: the last branch that had a sample, which may have led into it.
+	 */
+	struct sample entry;
 };
 
 static struct pt_sampler *own(struct sampler *sampler)
@@ -76,6 +79,7 @@ static void sample_branch(struct sampler *sampler, uint64_t from, uint64_t to, u
 	bool leaves_frame =
 		sampler->stacks &&
 		perf_stacks_take_branch(sampler->stacks, sampler->trace_number, &branch);
+	own(sampler)->entry.flags = 0;
 	if (!(flags & sampler->branch_filter))
 		return;
 
@@ -86,6 +90,8 @@ static void sample_branch(struct sampler *sampler, uint64_t from, uint64_t to, u
 	sample.target_mapping = to ? next->mapping : NULL;
 	if (from - sampler->cursor.block->address < sampler->cursor.block->size)
 		sample.mapping = sampler->cursor.block->mapping;
+	if (unlikely(sample.is_outside_call) && !(flags & (BRANCH_TRACE_BEGIN | BRANCH_TRACE_END)))
+		own(sampler)->entry = sample;
 	sampler_give(sampler, &sample);
 }
 
@@ -231,6 +237,7 @@ static size_t play_in_bulk(struct sampler *sampler, const step_t *steps, size_t 
 	if (step_is_taken(*steps))
 		ipc_arrive(&sampler->ipc);
 	sampler_give_run(sampler, steps, count, NULL);
+	own(sampler)->entry.flags = 0;
 	/* A sample is next. Its last branches are gathered while its blocks come. */
 	if (count < most) {
 		expect_block(sampler, steps[count - 1]);
@@ -308,6 +315,7 @@ static bool play_timed_steps(struct sampler *sampler)
 		if (sampled) {
 			arrive(sampler);
 			sampler_give_run(sampler, cursor->steps, count, NULL);
+			own(sampler)->entry.flags = 0;
 			take_step_time(sampler, times, sampled);
 			arrive(sampler);
 		}
@@ -376,7 +384,7 @@ static bool play_fault(struct sampler *sampler, const struct mark *mark)
 {
 	if (!sampler->limit)
 		return arrive(sampler);
-	if (!error_limits_admit(&sampler->shared->errors, mark))
+	if (!sampler->cursor.is_outside_call && !error_limits_admit(&sampler->shared->errors, mark))
 		return true;
 
 	if (mark->fault.time.order)
@@ -398,6 +406,16 @@ static bool play_event(struct sampler *sampler, const struct mark *mark)
 	    itrace_has_period(sampler->itrace) && period_countdown(&sampler->period) == 1)
 		own(sampler)->toggle_flags = mark->flags;
 	return true;
+}
+
+static void begin_call(struct sampler *sampler)
+{
+	struct sample *entry = &own(sampler)->entry;
+
+	sampler_begin_call(sampler);
+	entry->is_outside_call = false;
+	if (sampler_lists_call(sampler, entry->flags) && !sampler->cursor.mark->ran)
+		sampler_give(sampler, entry);
 }
 
 static bool play_mark(struct sampler *sampler, const struct mark *mark)
@@ -443,6 +461,10 @@ static bool play_mark(struct sampler *sampler, const struct mark *mark)
 		break;
 	case MARK_EVENT:
 		return play_event(sampler, mark);
+	case MARK_EDGE:
+		if (mark->subkind == EDGE_BEGIN)
+			begin_call(sampler);
+		break;
 	case MARK_CONTEXT:
 	case MARK_LOSS:
 	case MARK_STRETCH:
