@@ -33,6 +33,8 @@ def boot(folder: Path, share: Path, kernel: Kernel | None = None, cpus: int = 2,
         raise Unavailable("an x86-64 host, whose programs the guest runs")
     if not shutil.which(QEMU):
         raise Unavailable(f"{QEMU}: run scripts/install-packages vm")
+    if plugin_path("vm-pt", QEMU).name != "vm-pt-1.so":
+        raise Unavailable("Debian 12's QEMU: under QEMU 10 the plugin's trace is wrong in places")
     kernel = kernel or Kernel.of_debian("amd64")
     driver = _build_driver(kernel, folder / "driver")
     guest = Guest([QEMU, "-cpu", _CPU, "-smp", cpus, "-m", "2G",

@@ -185,10 +185,10 @@ def test_what_an_ordinary_user_may_not_do(vm, options, paranoid):
 def test_a_small_ring_is_emptied_as_it_fills(vm, recorded, program):
     vm(f"""{CONTROL} {phases(program('phases'))}
         hwtrace record -m ,64K $control -p $pid &
-        for round in {{1..20}}; do tell enable; phase aaaaaaaa; done
+        for round in {{1..60}}; do tell enable; phase aaaaaaaa; done
         tell stop; wait $!""")
     assert recorded.stat["trace_bytes"] > 3 * (64 << 10)
-    assert recorded.counts("phase_a") == [160_000]
+    assert recorded.counts("phase_a") == [480_000]
     recorded.assert_whole()
 
 
@@ -207,4 +207,6 @@ def test_a_full_ring_loses_trace_until_it_is_emptied(vm, recorded, program, reco
     assert recorded.stat["truncated_buffers"] > 0
     assert 0 < recorded.entries["phase_a"] < 400_000
     assert recorded.entries["phase_c"] == 1000 or recorder == "perf"
-    recorded.assert_as_perf()
+    # Where a trace has no times, perf gives a loss the time -1 and we give it 0.
+    if "--per-thread" not in options:
+        recorded.assert_as_perf()
