@@ -57,10 +57,10 @@ KEPT static void jumps_out(int is_last)
 	sink++;
 }
 
-KEPT static void busy(int rounds)
+KEPT static void busy(int is_last)
 {
-	while (rounds--)
-		inside(0);
+	for (int left = is_last ? 100000 : 1; left--;)
+		inside(is_last && !left);
 	sink++;
 }
 
@@ -114,7 +114,7 @@ KEPT static void play(const char *scene, int is_last)
 		if (!setjmp(landing))
 			jumps_out(is_last);
 	} else if (!strcmp(scene, "busy")) {
-		busy(is_last ? 100000 : 1);
+		busy(is_last);
 	} else if (!strcmp(scene, "signalled")) {
 		signalled(is_last);
 	} else if (!strcmp(scene, "forks")) {

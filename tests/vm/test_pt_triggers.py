@@ -82,12 +82,12 @@ def test_a_library_that_is_loaded_later(vm, hwtrace, build):
 
 
 def test_a_ring_that_is_too_small_says_what_would_do(vm, hwtrace, build):
-    command = f"--trigger 'busy>1us' --trigger-count 0 {build('watched', flags=DYNAMIC)} busy"
+    command = f"--trigger 'busy>{LIMIT}' {build('watched', flags=DYNAMIC)} busy {SLOW_MS}"
     said = vm(f"taskset 1 {RECORD.replace('//', '/psb_period=0/')} -S8K {command} 2>&1")
     [size] = re.findall(r"too small for the call, and (-S\w+) would do", said)
     vm(f"taskset 1 {RECORD} {size} {command}")
-    assert triggers_of(hwtrace)[-1]["coverage"] != "ring_too_small"
-    assert calls_in(hwtrace)["inside"] > 90_000
+    assert triggers_of(hwtrace)[0]["coverage"] == "whole"
+    assert calls_in(hwtrace)["inside"] == 100_002
 
 
 def test_redis(vm, hwtrace):
