@@ -58,6 +58,7 @@ struct guest {
 	uint32_t elf_flags;
 	uint16_t elf_machine;
 	uint8_t word_size;
+	bool has_arguments_on_stack;
 	/* Where a cross compiler keeps its libraries. */
 	const char *sysroot;
 
@@ -66,7 +67,9 @@ struct guest {
 	bool has_compact_isa;
 	/* Only a decoder can tell an instruction's size, and any instruction can cross a page. */
 	bool has_any_size;
-	bool has_arguments_on_stack;
+	/* As `sp_offset`, for the link register. 0 if a call leaves its return address on the
+	 * stack. */
+	uint16_t link_offset;
 	/*
 	 * A fault stops a block part way, and only a callback before each instruction tells where.
 	 * Those cost time, so the commonest instructions that cannot fault go without one. It is
@@ -88,8 +91,6 @@ struct guest {
 
 	/* Where QEMU's state of a thread has its stack pointer and a function's first argument. */
 	uint16_t sp_offset, argument_offset;
-	/* The same for the link register. 0 if a call leaves its return address on the stack. */
-	uint16_t link_offset;
 	/* With SA_SIGINFO, and without if that differs. */
 	struct frame_layout frames[2];
 
