@@ -118,13 +118,9 @@ def test_redis(vm, hwtrace):
     ("plain", "plain", 3), ("tail_call", "tail_call", 3), ("recursive", "recursive", 9),
     ("threads", "plain", 3)])
 def test_during(vm, hwtrace, build, scene, function, calls):
-    """Its success needs a later kernel than the usual one, from HWTRACE_VM_KERNEL."""
-    release = tuple(map(int, re.findall(r"\d+", vm("uname -r"))[:2]))
+    """Debian's Linux 6.12 can pause a trace, as 6.13 does."""
     result = vm.run(f"taskset 1 {RECORD} --during {function} {build('watched', flags=DYNAMIC)} "
                     f"{scene} 20")
-    if release < (6, 13):
-        assert result.status == 1 and "needs Linux 6.13" in result.stderr
-        return
     assert result.status == 0 and "nothing was lost" in result.stderr, result.stderr
     assert hwtrace("script", "--itrace=e") == ""
     found = calls_in(hwtrace)
