@@ -16,8 +16,10 @@ bool arrivals_grow(struct arrivals *arrivals)
 	struct arrival *items = calloc(capacity, sizeof(*items));
 	void *summaries = calloc(capacity, sizeof(struct block_summary));
 	void *entered = calloc(capacity, sizeof(struct function *));
+	void *parts = calloc(arrivals->inlined ? capacity : 1, sizeof(struct block_parts *));
 
-	if (!items || !summaries || !entered) {
+	if (!items || !summaries || !entered || !parts) {
+		free(parts);
 		free(items);
 		free(summaries);
 		free(entered);
@@ -29,11 +31,14 @@ bool arrivals_grow(struct arrivals *arrivals)
 		       count * sizeof(struct block_summary));
 		memcpy(entered, (void *)arrivals->entered, count * sizeof(struct function *));
 	}
+	if (count && arrivals->inlined)
+		memcpy(parts, arrivals->parts, count * sizeof(struct block_parts *));
 	arrivals_free(arrivals);
 	arrivals->capacity = capacity;
 	arrivals->items = items;
 	arrivals->summaries = summaries;
 	arrivals->entered = entered;
+	arrivals->parts = parts;
 	return true;
 }
 
@@ -42,6 +47,7 @@ void arrivals_free(struct arrivals *arrivals)
 	free((void *)arrivals->summaries);
 	free(arrivals->items);
 	free((void *)arrivals->entered);
+	free(arrivals->parts);
 }
 
 /*
@@ -65,10 +71,14 @@ static struct block_summary fill(struct arrivals *arrivals, uint32_t id, bool is
 	struct block_summary summary = {.key = (arrival->function->id + 1) << 1};
 	if (!block_is_read(block))
 		return summary;
+	if (arrivals->inlined && !inlined_code_divide(arrivals->inlined, arrivals->functions, block,
+						      &arrivals->parts[id]))
+		return (struct block_summary){0};
 	arrival->size = block->size;
 	arrival->kind = block->kind;
 	summary.instructions = block->instructions;
-	if (block_flags(block) & (BRANCH_CALL | BRANCH_RETURN))
+	if ((block_flags(block) & (BRANCH_CALL | BRANCH_RETURN)) ||
+	    (arrivals->inlined && arrivals->parts[id]))
 		summary.key |= SUMMARY_CALLS_OR_RETURNS;
 	atomic_store_explicit(&arrivals->summaries[id], summary, memory_order_release);
 	return summary;

@@ -7,7 +7,7 @@
 
 #include <pthread.h>
 
-#include "analysis/stacks/functions.h"
+#include "analysis/stacks/inlined_code.h"
 #include "flow/graph.h"
 
 /* Where control has come to. */
@@ -23,7 +23,7 @@ struct arrival {
 };
 
 enum {
-	/* The block ends in a call or a return. */
+	/* The block ends in a call or a return, or it has parts. */
 	SUMMARY_CALLS_OR_RETURNS = 1
 };
 
@@ -39,6 +39,8 @@ struct arrivals {
 	/* Guards the making of functions, and the filling of entries. */
 	pthread_mutex_t lock;
 	struct functions *functions;
+	/* NULL unless inlined calls are wanted. */
+	struct inlined_code *inlined;
 
 	size_t capacity;
 	_Atomic struct block_summary *summaries;
@@ -46,6 +48,8 @@ struct arrivals {
 	struct arrival *items;
 	/* What functions_entered_at() gave, as each call into a stripped library asks for it. */
 	const struct function *_Atomic *entered;
+	/* What inlined_code_divide() gave. A block's is valid once it has run and has a summary. */
+	const struct block_parts **parts;
 };
 
 static inline bool arrivals_cover_graph(const struct arrivals *arrivals)
@@ -72,6 +76,14 @@ static inline struct block_summary arrivals_summary(struct arrivals *arrivals, u
 {
 	struct block_summary summary = summary_if_known(arrivals->summaries, id);
 	return likely(summary.key) ? summary : arrivals_fill(arrivals, id, is_reader);
+}
+
+/* For the reader, and a block that has run. NULL if it has none. */
+static inline const struct block_parts *arrivals_parts(struct arrivals *arrivals, uint32_t id)
+{
+	return unlikely(arrivals->inlined) && arrivals_summary(arrivals, id, true).key
+		       ? arrivals->parts[id]
+		       : NULL;
 }
 
 const struct function *arrivals_fill_entered(struct arrivals *arrivals, const struct block *block);

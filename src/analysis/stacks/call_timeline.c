@@ -192,8 +192,12 @@ static ALWAYS_INLINE void close_span(struct call_timeline *timeline, struct thre
 				     uint32_t thread, struct clocks now, enum call_end how)
 {
 	const struct call_span *span = vector_last(&lane->open);
+	/* An inlined call can be resumed only to be ended. */
+	bool is_empty = unlikely(span->is_resumed) && span->function->is_inlined &&
+			span->start.instructions == now.instructions &&
+			lane->begun < lane->open.count;
 
-	if ((!timeline->max_depth || lane->open.count <= timeline->max_depth) &&
+	if (!is_empty && (!timeline->max_depth || lane->open.count <= timeline->max_depth) &&
 	    duration(timeline, span->start, now) >= timeline->min_duration) {
 		begin_open_spans(timeline, lane, thread);
 		timeline->end(timeline, thread, span, now, how);

@@ -2,6 +2,7 @@
 
 #include "analysis/stacks/call_gate.h"
 #include "analysis/stacks/excerpts.h"
+#include "analysis/stacks/inlined_frames.h"
 #include "analysis/stacks/stretch.h"
 #include "decode/merge.h"
 
@@ -90,6 +91,9 @@ struct stream {
 struct follower {
 	struct calls *calls;
 	struct session *session;
+	/* The stacks have the inliner in its place, if inlined calls are wanted. */
+	struct call_observer *observer;
+	struct inliner inliner;
 	struct arrivals arrivals;
 	/* What each new stack is a copy of. */
 	struct stack model;
@@ -164,26 +168,30 @@ static bool is_watched(const struct stack *stack, uint64_t more)
 	return stack->thread.now.instructions + more > stack->thread.watch_from;
 }
 
-/* Tells the observer of the current block up to `end`. The stack has yet to count that. */
-static void watch_block(struct stack *stack, const struct cursor *cursor, unsigned end)
+/* Tells the observer of some of a block's instructions. The stack has yet to count them. */
+static void watch_block(struct stack *stack, const struct block *block, unsigned first,
+			unsigned end)
 {
-	if (end <= cursor->ran)
+	if (end <= first)
 		return;
-	stack->thread.now.instructions += end - cursor->ran;
-	stack->observer->run(stack->observer, &stack->thread, cursor->block, cursor->ran, end);
-	stack->thread.now.instructions -= end - cursor->ran;
+	stack->thread.now.instructions += end - first;
+	stack->observer->run(stack->observer, &stack->thread, block, first, end);
+	stack->thread.now.instructions -= end - first;
 }
 
 static void watch_step(struct stack *stack, const struct cursor *cursor)
 {
 	struct step_times times = cursor_step_times(cursor);
 
+	/* The stretch tells of those part by part. */
+	if (arrivals_parts(stack->arrivals, cursor->block->id))
+		return;
 	if (times.base && *times.offsets)
 		stack_set_time(stack,
 			       timebase_ns(&cursor->session->decoder->timebase,
 					   times.base + *times.offsets),
 			       cursor_step_window_start(cursor, 1));
-	watch_block(stack, cursor, cursor->block->instructions);
+	watch_block(stack, cursor->block, cursor->ran, cursor->block->instructions);
 }
 
 /* Returns how many steps the stack has taken. 0 when memory runs out. */
@@ -427,14 +435,18 @@ static void take_gap(struct stream *stream)
 static ALWAYS_INLINE void run_to_mark(struct follower *follower, struct stream *stream)
 {
 	const struct cursor *cursor = &stream->flow.cursor;
+	unsigned first = cursor->ran, end = cursor->mark->ran;
 
-	if (cursor->mark->ran > cursor->ran) {
-		arrive(follower, stream);
-		if (unlikely(is_watched(stream->stack, cursor->mark->ran - cursor->ran)) &&
-		    !stream->joined.steps)
-			watch_block(stream->stack, cursor, cursor->mark->ran);
-		stream->stack->thread.now.instructions += cursor->mark->ran - cursor->ran;
-	}
+	if (end <= first)
+		return;
+	arrive(follower, stream);
+
+	const struct block_parts *parts = arrivals_parts(&follower->arrivals, cursor->block->id);
+	if (parts)
+		first = inlined_frames_run(stream->stack, cursor->block, parts, first, end);
+	if (unlikely(is_watched(stream->stack, end - first)) && !stream->joined.steps)
+		watch_block(stream->stack, cursor->block, first, end);
+	stream->stack->thread.now.instructions += end - first;
 }
 
 static void take_mark(struct follower *follower, struct stream *stream, const struct mark *mark)
@@ -482,7 +494,7 @@ static bool take_turn(struct follower *follower, struct stream *stream)
 {
 	while (follow_batch(follower, stream)) {
 		follower->out_of_memory |= stream->stack && stream->stack->out_of_memory;
-		if (follower->out_of_memory || follower->model.observer->failed)
+		if (follower->out_of_memory || follower->observer->failed)
 			return false;
 		if (!cursor_fill(&stream->flow.cursor)) {
 			if (stream->stack && stream->has_arrived)
@@ -495,10 +507,23 @@ static bool take_turn(struct follower *follower, struct stream *stream)
 	return !stream->flow.cursor.error;
 }
 
+static void take_in_inlined_calls(struct follower *follower)
+{
+	struct calls *calls = follower->calls;
+
+	inlined_code_choose(calls->inlined, calls->inlines_all ? NULL : calls->inlines_named);
+	inliner_init(&follower->inliner, follower->observer);
+	follower->model.observer = &follower->inliner.observer;
+	follower->arrivals.inlined = calls->inlined;
+}
+
 struct hwt_error *calls_follow(struct calls *calls, struct session *session,
 			       struct call_observer *observer)
 {
 	calls->inlines_all |= session->call.is_inlined;
+	bool has_inlined = calls->inlines_all || calls->inlines_named;
+	if (has_inlined && !calls->inlined && !(calls->inlined = calloc(1, sizeof(*calls->inlined))))
+		return error_no_memory();
 
 	struct follower follower = {
 		.calls = calls,
@@ -516,7 +541,10 @@ struct hwt_error *calls_follow(struct calls *calls, struct session *session,
 			     .arrivals = &follower.arrivals,
 			     .model = &follower.model},
 	};
-	follower.model.observer = call_gate_init(&follower.gate, session, observer);
+	follower.observer = call_gate_init(&follower.gate, session, observer);
+	follower.model.observer = follower.observer;
+	if (has_inlined)
+		take_in_inlined_calls(&follower);
 
 	struct stream_merge *merge = &follower.merge;
 	struct hwt_error *error =
@@ -552,13 +580,16 @@ struct hwt_error *calls_follow_again(struct calls *earlier, struct session *sess
 	struct calls again = {.clock = earlier->clock,
 			      .inlines_all = earlier->inlines_all,
 			      .inlines_named = earlier->inlines_named,
-			      .functions = earlier->functions};
+			      .functions = earlier->functions,
+			      .inlined = earlier->inlined};
 	struct hwt_error *error = session_rewind(session);
 
 	if (!error)
 		error = calls_follow(&again, session, observer);
 	earlier->functions = again.functions;
+	earlier->inlined = again.inlined;
 	again.functions = (struct functions){0};
+	again.inlined = NULL;
 	calls_free(&again);
 	return error;
 }
@@ -572,4 +603,7 @@ void calls_free(struct calls *calls)
 	vector_free(&calls->threads);
 	table_free(&calls->threads_by_id);
 	functions_free(&calls->functions);
+	if (calls->inlined)
+		inlined_code_free(calls->inlined);
+	free(calls->inlined);
 }

@@ -32,6 +32,7 @@ struct calls {
 	struct functions functions;
 	VECTOR(struct call_thread *) threads;
 	struct table threads_by_id;
+	struct inlined_code *inlined;
 };
 
 /* If not, the trace has no time or only the kernel's, and views measure in instructions. */

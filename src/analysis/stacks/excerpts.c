@@ -180,6 +180,10 @@ static void preview_steps(struct preview *preview)
 		preview->reach = MIN(2 * preview->reach, STRETCH_STEPS);
 	} else {
 		end_excerpt(preview);
+		/* Blocks with inlined calls are the reader's, and seldom come alone. */
+		if (is_surveyed && stack->arrivals->inlined &&
+		    stack->arrivals->parts[cursor->block->id])
+			settle(preview);
 		pass_steps(preview, 1);
 	}
 }

@@ -29,6 +29,27 @@ struct excerpt_notes {
 	uint32_t recent_landings[RECENT_NOTES];
 };
 
+/* An inlined call between two of its parts. */
+struct paused_call {
+	const struct inlined_copy *copy;
+	uint64_t began_at;
+	__typeof__(((struct frame *)NULL)->notes) notes;
+	bool is_guessed, is_selected;
+	/* A loop has turned since, so it has no further part. */
+	bool is_over;
+};
+
+/* For inlined_frames.h. */
+struct inlined_stack {
+	/* What the observer is shown. */
+	frames_t frames;
+	/* Those of outer real frames first. */
+	VECTOR(struct paused_call) paused;
+	/* Since code that has inlined calls last ran, flow was lost, or a real frame was unwound.
+	 */
+	bool is_lost, is_unwound;
+};
+
 struct stack {
 	/* First, so that either leads to the other. */
 	struct call_thread thread;
@@ -62,6 +83,7 @@ struct stack {
 	/* So many frames have been kept across a gap, and may no longer be the true ones. */
 	size_t doubtful_depth;
 	bool out_of_memory;
+	struct inlined_stack inlined;
 };
 
 enum {

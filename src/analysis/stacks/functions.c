@@ -97,6 +97,29 @@ static struct function *add_symbol(struct functions *functions, const struct blo
 	return function;
 }
 
+const struct function *functions_inlined(struct functions *functions, struct image *image,
+					 const char *name)
+{
+	/* No image has an odd address, so these keys are apart from those of places. */
+	uint64_t key = (uintptr_t)image + 1, hash = hash_name(name, strlen(name));
+	struct function *function;
+
+	for (; (function = table_get(&functions->by_place, key, hash)); hash++)
+		if (!strcmp(function->name, name))
+			return function;
+
+	function = arena_alloc(&functions->arena, sizeof(*function));
+	if (!function)
+		return NULL;
+	*function = (struct function){.id = functions->by_place.count,
+				      .has_symbol = true,
+				      .is_inlined = true,
+				      .name = arena_string(&functions->arena, name, strlen(name)),
+				      .image = image};
+	return function->name && table_put(&functions->by_place, key, hash, function) ? function
+										      : NULL;
+}
+
 bool functions_meet(struct functions *functions, const struct function *met,
 		    const struct block *block)
 {
@@ -105,11 +128,11 @@ bool functions_meet(struct functions *functions, const struct function *met,
 	function->index = functions->all.count;
 	function->mapping = block->mapping;
 	function->address = block->address;
-	if (function->has_symbol)
+	if (function->has_symbol && !function->is_inlined)
 		function->address -= place_of(block, block->address) - function->place;
 	atomic_store_explicit(&function->is_met, true, memory_order_relaxed);
 	return vector_push(&functions->all, function) &&
-	       (!function->has_symbol ||
+	       (!function->has_symbol || function->is_inlined ||
 		table_put(&functions->by_name, (uintptr_t)function->image,
 			  hash_name(function->name, strlen(function->name)), function));
 }

@@ -74,6 +74,10 @@ const struct function *functions_holding(struct functions *functions, const stru
 /* For code without a symbol that is entered as a function. */
 const struct function *functions_entered_at(struct functions *functions, const struct block *block);
 
+/* The one for all inlined copies of that name. */
+const struct function *functions_inlined(struct functions *functions, struct image *image,
+					 const char *name);
+
 /* The reader has come to a function for the first time, in that block. False without memory. */
 bool functions_meet(struct functions *functions, const struct function *function,
 		    const struct block *block);

@@ -208,6 +208,7 @@ struct hwt_error *named_calls_follow(struct named_calls *named, struct session *
 	};
 
 	named->calls.clock = calls_clock_of_durations(session);
+	named->calls.inlines_named = named->name;
 	struct hwt_error *error = calls_follow(&named->calls, session, &pass.observer);
 	vector_free(&pass.by_function);
 	vector_free(&pass.open);

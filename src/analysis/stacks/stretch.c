@@ -1,5 +1,7 @@
 #include "analysis/stacks/stretch.h"
 
+#include "analysis/stacks/inlined_frames.h"
+
 static bool step_can_change_stack(struct block_summary from, struct block_summary to)
 {
 	return from.key != (to.key & ~SUMMARY_CALLS_OR_RETURNS);
@@ -94,7 +96,7 @@ static ALWAYS_INLINE bool take_step_in_excerpt(struct stack *stack, const struct
 
 static ALWAYS_INLINE size_t take_crossings(const struct stretch *stretch, struct stack *stack,
 					   const struct cursor *cursor, uint64_t time_base,
-					   bool is_excerpt)
+					   bool is_excerpt, bool has_parts)
 {
 	const struct arrival *arrivals = stack->arrivals->items;
 	const struct timebase *timebase = &cursor->session->decoder->timebase;
@@ -108,7 +110,19 @@ static ALWAYS_INLINE size_t take_crossings(const struct stretch *stretch, struct
 			&arrivals[likely(count > 1) ? step_block_id(steps[count - 2])
 						    : cursor->block->id];
 		const struct arrival *to = &arrivals[step_block_id(step)];
+		const struct block_parts *parts =
+			has_parts ? stack->arrivals->parts[from - arrivals] : NULL;
+		unsigned first = count > 1 ? 0 : cursor->ran,
+			 size = parts ? from->block->instructions : 0;
 
+		if (parts && is_excerpt) {
+			stack->thread.now.instructions = start + *at % ONE_STEP - size;
+			return count - 1;
+		}
+		if (parts && first < size) {
+			stack->thread.now.instructions = start + *at % ONE_STEP - (size - first);
+			first = inlined_frames_run(stack, from->block, parts, first, size);
+		}
 		if (time_base && likely(stretch->times[at - stretch->crossings])) {
 			uint64_t ns = timebase_ns(
 				timebase, time_base + stretch->times[at - stretch->crossings]);
@@ -117,6 +131,12 @@ static ALWAYS_INLINE size_t take_crossings(const struct stretch *stretch, struct
 				       lags ? cursor_step_window_start(cursor, count) : ns);
 		}
 		stack->thread.now.instructions = start + *at % ONE_STEP;
+		if (parts && unlikely(stack->thread.now.instructions > stack->thread.watch_from) &&
+		    first < size)
+			stack->observer->run(stack->observer, &stack->thread, from->block, first,
+					     size);
+		if (parts && !parts->calls_or_returns && from->function == to->function)
+			continue;
 		stack_meet(stack, to->function, to->block);
 		if (!is_excerpt) {
 			take_step(stack, from, to, step_is_taken(step));
@@ -129,14 +149,24 @@ static ALWAYS_INLINE size_t take_crossings(const struct stretch *stretch, struct
 	return stretch_steps(stretch);
 }
 
+static NEVER_INLINE size_t take_crossings_and_parts(const struct stretch *stretch,
+						    struct stack *stack,
+						    const struct cursor *cursor, uint64_t time_base)
+{
+	return stack->notes ? take_crossings(stretch, stack, cursor, time_base, true, true)
+			    : take_crossings(stretch, stack, cursor, time_base, false, true);
+}
+
 size_t stretch_follow(const struct stretch *stretch, struct stack *stack,
 		      const struct cursor *cursor)
 {
 	uint64_t base = cursor_step_times(cursor).base;
 
+	if (unlikely(stack->arrivals->inlined))
+		return take_crossings_and_parts(stretch, stack, cursor, base);
 	if (stack->notes)
-		return base ? take_crossings(stretch, stack, cursor, base, true)
-			    : take_crossings(stretch, stack, cursor, 0, true);
-	return base ? take_crossings(stretch, stack, cursor, base, false)
-		    : take_crossings(stretch, stack, cursor, 0, false);
+		return base ? take_crossings(stretch, stack, cursor, base, true, false)
+			    : take_crossings(stretch, stack, cursor, 0, true, false);
+	return base ? take_crossings(stretch, stack, cursor, base, false, false)
+		    : take_crossings(stretch, stack, cursor, 0, false, false);
 }

@@ -126,6 +126,8 @@ void stack_free(struct stack *stack)
 		vector_free(frames);
 	vector_free(&stack->suspended);
 	vector_free(&stack->thread.frames);
+	vector_free(&stack->inlined.frames);
+	vector_free(&stack->inlined.paused);
 }
 
 static void drop(forks_t *forks, struct fork *fork)
