@@ -69,6 +69,13 @@ static struct hwt_error *take_max_depth(void *target, const char *argument)
 					   : error_new(HWT_ERROR_USAGE, "the least depth is 1");
 }
 
+static struct hwt_error *take_inline(void *target, const char *argument)
+{
+	(void)argument;
+	((struct export_request *)target)->given |= EXPORT_INLINE;
+	return NULL;
+}
+
 #define REQUEST offsetof(struct export_arguments, request)
 
 /* From the third on, they are in the order of enum export_option. */
@@ -81,6 +88,7 @@ static const struct cli_option export_options[] = {
 	 take_weight, REQUEST},
 	{"min-duration", 0, "N[ns|us|ms|s]", "leave out shorter calls", take_min_duration, REQUEST},
 	{"max-depth", 0, "N", "leave out deeper calls", take_max_depth, REQUEST},
+	{"inline", 0, NULL, "give inlined calls frames of their own", take_inline, REQUEST},
 	{0},
 };
 

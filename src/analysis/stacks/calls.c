@@ -522,7 +522,8 @@ struct hwt_error *calls_follow(struct calls *calls, struct session *session,
 {
 	calls->inlines_all |= session->call.is_inlined;
 	bool has_inlined = calls->inlines_all || calls->inlines_named;
-	if (has_inlined && !calls->inlined && !(calls->inlined = calloc(1, sizeof(*calls->inlined))))
+	if (has_inlined && !calls->inlined &&
+	    !(calls->inlined = calloc(1, sizeof(*calls->inlined))))
 		return error_no_memory();
 
 	struct follower follower = {

@@ -93,7 +93,8 @@ static ALWAYS_INLINE void pause_top(const struct visit *visit, const struct inli
 	const struct frame *frame = top(stack);
 	struct paused_call call = {.copy = copy,
 				   .began_at = frame->links.jump_address,
-				   .is_guessed = frame->is_guessed, .is_selected = frame->links.is_selected};
+				   .is_guessed = frame->is_guessed,
+				   .is_selected = frame->links.is_selected};
 
 	hide(visit, CALL_SUSPENDED);
 	memcpy(call.notes, frame->notes, sizeof(call.notes));

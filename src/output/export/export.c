@@ -20,12 +20,12 @@ static struct hwt_error *export_counts(struct session *session,
 }
 
 static const struct export_format formats[] = {
-	{"perfetto", "a timeline for the Perfetto UI", EXPORT_MIN_DURATION | EXPORT_MAX_DEPTH,
-	 perfetto_export},
+	{"perfetto", "a timeline for the Perfetto UI",
+	 EXPORT_MIN_DURATION | EXPORT_MAX_DEPTH | EXPORT_INLINE, perfetto_export},
 	{"sqlite", "a database of threads, symbols, calls and gaps",
-	 EXPORT_MIN_DURATION | EXPORT_MAX_DEPTH, sqlite_export},
-	{"folded", "stacks for flame graph tools and speedscope", EXPORT_WEIGHT | EXPORT_MAX_DEPTH,
-	 folded_write},
+	 EXPORT_MIN_DURATION | EXPORT_MAX_DEPTH | EXPORT_INLINE, sqlite_export},
+	{"folded", "stacks for flame graph tools and speedscope",
+	 EXPORT_WEIGHT | EXPORT_MAX_DEPTH | EXPORT_INLINE, folded_write},
 	{"bolt", "branch counts for perf2bolt --pa", EXPORT_BINARY | EXPORT_SHARD, export_bolt},
 	{"llvm", "counts for llvm-profgen --unsymbolized-profile", EXPORT_BINARY | EXPORT_SHARD,
 	 export_llvm},

@@ -17,7 +17,7 @@ struct folded_stacks {
 	VECTOR(size_t) ends;
 };
 
-static bool set_frame(struct folded_stacks *stacks, size_t depth, const char *name)
+static bool set_frame(struct folded_stacks *stacks, size_t depth, const char *name, bool is_inlined)
 {
 	struct text *path = &stacks->path;
 
@@ -31,6 +31,9 @@ static bool set_frame(struct folded_stacks *stacks, size_t depth, const char *na
 	for (size_t i = start; i < path->size; i++)
 		if (path->data[i] == ';')
 			path->data[i] = ':';
+	/* flamegraph.pl knows this suffix. */
+	if (is_inlined)
+		text_puts(path, "_[i]");
 	return !path->failed && vector_push(&stacks->ends, path->size);
 }
 
@@ -67,8 +70,9 @@ static struct hwt_error *write_thread(struct folded_stacks *stacks,
 		bool is_deepest = depth && depth == stacks->max_depth;
 		struct clocks weight = is_deepest ? node->figures.total : node->figures.self;
 		const char *name = depth ? node->function->name : thread->thread->context.task.comm;
-		error = set_frame(stacks, depth, name) ? write_line(stacks, weight)
-						       : error_no_memory();
+		error = set_frame(stacks, depth, name, depth && node->function->is_inlined)
+				? write_line(stacks, weight)
+				: error_no_memory();
 		node = (is_deepest ? call_node_skip : call_node_next)(node, &depth);
 	}
 	return error;
@@ -95,7 +99,9 @@ static struct hwt_error *write_tree(const struct call_tree *tree, const char *pa
 
 struct hwt_error *folded_write(struct session *session, const struct export_request *request)
 {
-	struct call_tree tree = {.max_depth = request->max_depth, .weight = request->weight};
+	struct call_tree tree = {.max_depth = request->max_depth,
+				 .weight = request->weight,
+				 .calls.inlines_all = request->given & EXPORT_INLINE};
 	struct hwt_error *error = call_tree_build(&tree, session, CALL_TREE_THREAD_PATHS);
 	/* A short trace can lie between two timestamps. */
 	bool weighs_time = tree.whole.ns;

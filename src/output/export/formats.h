@@ -13,8 +13,9 @@ enum export_option {
 	EXPORT_WEIGHT = 1 << 1,
 	EXPORT_MIN_DURATION = 1 << 2,
 	EXPORT_MAX_DEPTH = 1 << 3,
+	EXPORT_INLINE = 1 << 4,
 	/* The shard itself is in the session, not in the request. */
-	EXPORT_SHARD = 1 << 4,
+	EXPORT_SHARD = 1 << 5,
 };
 
 struct export_request {

@@ -322,6 +322,8 @@ static void begin_slice(struct call_timeline *timeline, uint32_t thread,
 	char *at = protobuf_number(packet.body, EVENT_TYPE, SLICE_BEGIN);
 	at = protobuf_number(at, EVENT_NAME_ID, function + 1);
 	at = protobuf_number(at, EVENT_CATEGORY_ID, function + 1);
+	if (unlikely(span->function->is_inlined))
+		at = put_annotation(at, "inlined", NULL);
 	if (unlikely(span->is_guessed))
 		at = put_annotation(at, "guessed", NULL);
 	if (unlikely(span->is_resumed))
@@ -466,7 +468,8 @@ struct hwt_error *perfetto_export(struct session *session, const struct export_r
 					    .end = end_slice,
 					    .gap = mark_gap,
 					    .min_duration = request->min_duration,
-					    .max_depth = request->max_depth}};
+					    .max_depth = request->max_depth,
+					    .calls.inlines_all = request->given & EXPORT_INLINE}};
 	struct hwt_error *error = output_file_open(&out.file, request->path, OUTPUT_PRIVATE);
 
 	if (!error && isatty(out.file.fd))

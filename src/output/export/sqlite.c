@@ -292,6 +292,7 @@ static const char schema[] =
 	"CREATE TABLE threads (id INTEGER PRIMARY KEY, pid INTEGER, tid INTEGER, name TEXT,\n"
 	"  instructions INTEGER);\n"
 	"CREATE TABLE symbols (id INTEGER PRIMARY KEY, name TEXT, binary TEXT, address INTEGER);\n"
+	"CREATE TABLE inlined (symbol_id INTEGER PRIMARY KEY REFERENCES symbols);\n"
 	"CREATE TABLE calls (id INTEGER PRIMARY KEY, parent_id INTEGER REFERENCES calls,\n"
 	"  thread_id INTEGER REFERENCES threads, symbol_id INTEGER REFERENCES symbols,\n"
 	"  depth INTEGER, start INTEGER, end INTEGER, instructions INTEGER, ending TEXT,\n"
@@ -305,6 +306,7 @@ enum table_name {
 	METADATA,
 	THREADS,
 	SYMBOLS,
+	INLINED,
 	CALLS,
 	GAPS,
 	TRIGGERS,
@@ -315,6 +317,7 @@ static const char *const inserts[TABLE_COUNT] = {
 	[METADATA] = "INSERT INTO metadata VALUES (?, ?)",
 	[THREADS] = "INSERT INTO threads VALUES (?, ?, ?, ?, ?)",
 	[SYMBOLS] = "INSERT INTO symbols VALUES (?, ?, ?, ?)",
+	[INLINED] = "INSERT INTO inlined VALUES (?)",
 	[CALLS] = "INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
 	[GAPS] = "INSERT INTO gaps VALUES (?, ?, ?, ?, ?)",
 	[TRIGGERS] = "INSERT INTO triggers VALUES (?, ?, ?, ?, ?, ?, ?)",
@@ -437,6 +440,8 @@ static void add_threads_and_symbols(struct database *out)
 		const struct function *function = *each;
 		INSERT(out, SYMBOLS, number(function->index + 1), name(function->name),
 		       name(function_binary(function)), number_or_null(function->address));
+		if (function->is_inlined)
+			INSERT(out, INLINED, number(function->index + 1));
 	}
 }
 
@@ -488,7 +493,8 @@ struct hwt_error *sqlite_export(struct session *session, const struct export_req
 	struct database out = {.timeline = {.end = add_call,
 					    .gap = add_gap,
 					    .min_duration = request->min_duration,
-					    .max_depth = request->max_depth}};
+					    .max_depth = request->max_depth,
+					    .calls.inlines_all = request->given & EXPORT_INLINE}};
 	struct hwt_error *error = sqlite_file_open(&out.file, request->path);
 
 	if (!error)
