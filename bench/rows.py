@@ -98,6 +98,8 @@ OPENCSD = Library("OpenCSD", "opencsd_count", "opencsd_c_api")
 SCRIPT = "script --itrace=b"
 INJECT = "inject --itrace=i1000il64 -o injected.data"
 IPC = "script --itrace=i10000i -F +ipc"
+# Both made cases have this function, whose calls are a sixth or more of all that they run.
+EXPLAIN = "explain regexec"
 LCOV = "export --format lcov -o profile"
 LARGE = (PT_LARGE, ETM_LARGE)
 COARSE: tuple[Case, ...] = (*LARGE, CC1)
@@ -168,6 +170,7 @@ ROWS = [
     *(Row("window-threads", case, Hwtrace(f"{SCRIPT} --time 90%-91% -j16"),
           Hwtrace(f"{SCRIPT} -j16"), Costs(0.05)) for case in LARGE),
     *(Row("report", case, Hwtrace("report"), STAT, Costs(4)) for case in LARGE),
+    *(Row("explain", case, Hwtrace(EXPLAIN), Hwtrace("report"), Costs(3)) for case in LARGE),
     *(Row("perfetto", case, Hwtrace("export --format perfetto -o run.pftrace"), STAT, Costs(10))
       for case in LARGE),
     *(Row(f"export-{name}", case, Hwtrace(f"export --format {name} -o profile"), STAT, Costs(2))

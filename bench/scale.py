@@ -12,7 +12,7 @@ from bench.commands import Workspace
 from bench.large_inputs import (EtmLoop, Input, Loop, PtLoop, many_cpus, many_threads, repeated,
                                 sparse)
 from bench.measure import Failure, Run, Timing, side_by_side, time_and_peak
-from bench.rows import MIB, PEAK_LIMIT
+from bench.rows import EXPLAIN, MIB, PEAK_LIMIT
 from bench.table import grid
 from kit.corpus import Corpus
 from kit.tools import hwtrace_path
@@ -51,6 +51,7 @@ def _scales(protocol: str, loop: Loop) -> list[Scale]:
     return [
         Scale(f"{protocol}-once", _made(case, 1), work=(SCRIPT,), limits_first_line=True),
         Scale(f"{protocol}-ten-times", _made(case, 10), _made(case, 1)),
+        Scale(f"{protocol}-answers", _made(case, 10), _made(case, 1), (EXPLAIN,)),
         Scale(f"{protocol}-past-4-gib", lambda _, path: sparse(loop, 1100, 4 * MIB, path),
               work=(SCRIPT,)),
         Scale(f"{protocol}-256-cpus", lambda _, path: many_cpus(loop, 256, 5, path)),
