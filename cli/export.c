@@ -33,7 +33,7 @@ static struct hwt_error *take_binary(void *target, const char *argument)
 	return NULL;
 }
 
-static struct hwt_error *take_weight(void *target, const char *argument)
+static struct hwt_error *take_export_weight(void *target, const char *argument)
 {
 	struct export_request *request = target;
 
@@ -85,7 +85,7 @@ static const struct cli_option export_options[] = {
 	 offsetof(struct export_arguments, request.path)},
 	{"binary", 0, "FILE", "the program or library that a profile is of", take_binary, REQUEST},
 	{"weight", 0, "WHAT", "what folded stacks add up: time, instructions or cycles",
-	 take_weight, REQUEST},
+	 take_export_weight, REQUEST},
 	{"min-duration", 0, "N[ns|us|ms|s]", "leave out shorter calls", take_min_duration, REQUEST},
 	{"max-depth", 0, "N", "leave out deeper calls", take_max_depth, REQUEST},
 	{"inline", 0, NULL, "give inlined calls frames of their own", take_inline, REQUEST},

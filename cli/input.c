@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "analysis/weight.h"
 #include "base/nearest.h"
 #include "terminal.h"
 
@@ -238,6 +239,11 @@ const struct cli_option code_options[] = {
 static struct hwt_error *take_ids(void *target, const char *argument)
 {
 	return id_list_parse(argument, target);
+}
+
+struct hwt_error *take_weight(void *target, const char *argument)
+{
+	return weight_parse(argument, target);
 }
 
 struct hwt_error *take_names(void *target, const char *argument)

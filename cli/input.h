@@ -56,6 +56,9 @@ extern const struct cli_option input_options[], code_options[], selection_option
 /* Takes a name_list. */
 struct hwt_error *take_names(void *target, const char *argument);
 
+/* Takes an enum weight. */
+struct hwt_error *take_weight(void *target, const char *argument);
+
 /* For --image. Takes a struct raw_trace. */
 struct hwt_error *take_image(void *target, const char *argument);
 

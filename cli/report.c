@@ -14,7 +14,8 @@ enum {
 
 struct report_arguments {
 	struct report_request request;
-	const char *html;
+	const char *html, *callers;
+	name_list binaries;
 	bool json, csv, has_sort, has_limit;
 };
 
@@ -74,8 +75,13 @@ static const struct cli_option report_options[] = {
 	{"group", 0, "KIND", "a row for each function, binary, thread or line", take_group,
 	 AT(request.group)},
 	{"tree", 0, NULL, "show who called whom", take_flag, AT(request.as_tree)},
-	{"function", 0, "NAME", "show its durations and its slowest calls", take_string,
-	 AT(request.function)},
+	{"function", 0, "NAME", "its durations and slowest calls, or its tree or lines",
+	 take_string, AT(request.focus.function)},
+	{"callers", 0, "NAME", "show who called it, and what those calls cost", take_string,
+	 AT(callers)},
+	{"dsos", 0, "FILE,...", "only the functions of these binaries", take_names, AT(binaries)},
+	{"weight", 0, "WHAT", "time (default, if the trace has it), instructions or cycles",
+	 take_weight, AT(request.weight)},
 	{"limit", 0, "N", "the most rows, or 0 for all (default: 30 in text)", take_limit, 0},
 	{"json", 0, NULL, "print one JSON object", take_flag, AT(json)},
 	{"csv", 0, NULL, "print comma-separated values", take_flag, AT(csv)},
@@ -98,7 +104,8 @@ static bool shapes_table(const struct report_arguments *arguments)
 	const struct report_request *request = &arguments->request;
 
 	return arguments->json || arguments->csv || arguments->has_sort || arguments->has_limit ||
-	       request->as_tree || request->function || request->group != GROUP_FUNCTION;
+	       request->as_tree || request->focus.function || arguments->callers ||
+	       request->group != GROUP_FUNCTION;
 }
 
 /* NULL if there is none. */
@@ -110,14 +117,19 @@ static const char *find_conflict(const struct report_arguments *arguments)
 		return "--html goes with no other option of output: sort and search in the page";
 	if (arguments->json && arguments->csv)
 		return "choose either --json or --csv";
-	if (request->function && (request->as_tree || request->group != GROUP_FUNCTION))
-		return "--function goes with neither --tree nor --group";
-	if (request->function && arguments->csv)
+	if (request->focus.function && !request->as_tree &&
+	    (request->group == GROUP_BINARY || request->group == GROUP_THREAD))
+		return "--function goes with --group line, and with --group thread in a --tree";
+	if (arguments->binaries.count && request->group == GROUP_THREAD && !request->as_tree)
+		return "--dsos goes with --group thread only in a --tree";
+	if (request->sort == SORT_WAITING && request->weight > WEIGHT_TIME)
+		return "only time has waiting to --sort by";
+	if (report_is_close_up(request) && arguments->csv)
 		return "a function's histogram does not fit in CSV: use --json";
 	if (request->as_tree && (request->group == GROUP_BINARY || request->group == GROUP_LINE))
-		return "--tree can be grouped only by thread";
+		return "--tree and --callers can be grouped only by thread";
 	if (request->as_tree && arguments->has_sort && request->sort != SORT_TOTAL)
-		return "--tree is always sorted by total";
+		return "--tree and --callers are always sorted by total";
 	return has_sort_column(request) ? NULL : "that --group has no such column to --sort by";
 }
 
@@ -136,6 +148,15 @@ static size_t terminal_width(void)
 static struct hwt_error *report(struct input *input, struct report_arguments *arguments)
 {
 	struct report_request *request = &arguments->request;
+	if (arguments->callers && request->focus.function)
+		return error_new(HWT_ERROR_USAGE, "choose either --function or --callers");
+	if (arguments->callers) {
+		request->focus =
+			(struct call_focus){.function = arguments->callers, .shows_callers = true};
+		request->as_tree = true;
+	}
+	request->focus.binaries = &arguments->binaries;
+
 	const char *conflict = find_conflict(arguments);
 	if (conflict)
 		return error_new(HWT_ERROR_USAGE, "%s", conflict);
@@ -149,10 +170,12 @@ static struct hwt_error *report(struct input *input, struct report_arguments *ar
 	struct hwt_error *error =
 		arguments->html ? input_check_output(input, arguments->html) : NULL;
 	if (!error)
-		error = input_open_session(input, &(struct decode_options){0});
+		error = input_open_session(
+			input,
+			&(struct decode_options){.cycle_marks = request->weight == WEIGHT_CYCLES});
 	if (error)
 		return error;
-	return arguments->html ? report_html_write(&input->session, arguments->html)
+	return arguments->html ? report_html_write(&input->session, request, arguments->html)
 			       : report_print(&input->session, request);
 }
 
@@ -167,6 +190,7 @@ static struct hwt_error *run(int argc, char **argv, const struct global_options 
 		.description = "Decodes a recording and shows where its time went, call by call.",
 		.examples = "  hwtrace report --sort p99\n"
 			    "  hwtrace report --function handle_request\n"
+			    "  hwtrace report --callers malloc --weight instructions\n"
 			    "  hwtrace report --html report.html\n"
 			    "  hwtrace report --tree --group thread --limit 100\n",
 		.groups = groups,
@@ -176,6 +200,7 @@ static struct hwt_error *run(int argc, char **argv, const struct global_options 
 	struct hwt_error *error = options_parse(&usage, argc, argv);
 	if (!error)
 		error = report(&input, &arguments);
+	name_list_free(&arguments.binaries);
 	return input_finish(&input, error);
 }
 

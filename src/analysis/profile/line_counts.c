@@ -2,54 +2,6 @@
 
 #include <string.h>
 
-#include "decode/cursor.h"
-
-struct block_count {
-	uint64_t whole_runs;
-	/* By instruction: the runs that stopped after it. NULL while there are none. */
-	uint64_t *stops;
-};
-
-struct counter {
-	struct run_listener listener;
-	VECTOR(struct block_count) blocks;
-	struct arena arena;
-	bool out_of_memory;
-};
-
-static void count_stop(struct counter *counter, const struct block *block, unsigned ran)
-{
-	uint64_t **stops = &counter->blocks.items[block->id].stops;
-
-	if (!*stops)
-		*stops = arena_alloc(&counter->arena, block->instructions * sizeof(**stops));
-	if (*stops)
-		(*stops)[ran - 1]++;
-	counter->out_of_memory |= !*stops;
-}
-
-static void count_run(struct run_listener *listener, const struct cursor *cursor,
-		      const struct run *run)
-{
-	struct counter *counter = (struct counter *)listener;
-
-	counter->out_of_memory |=
-		!vector_extend_to(&counter->blocks, graph_block_count(cursor->session->graph));
-	if (counter->out_of_memory || !counter->blocks.items)
-		return;
-	if (!run) {
-		if (cursor->ran)
-			count_stop(counter, cursor->block, cursor->ran);
-		return;
-	}
-
-	for (uint32_t i = 0, block = run->from->id; i < run->count;
-	     block = step_block_id(run->steps[i++]))
-		counter->blocks.items[block].whole_runs++;
-	if (run->mark && run->mark->ran && mark_leaves_block(run->mark))
-		count_stop(counter, cursor->block, run->mark->ran);
-}
-
 static int compare_places(const void *left, const void *right)
 {
 	const struct line_count *a = left, *b = right;
@@ -60,40 +12,36 @@ static int compare_places(const void *left, const void *right)
 	return order ? order : strcmp(a->binary, b->binary);
 }
 
+static void add_up(struct line_count *sum, const struct line_count *more)
+{
+	sum->instructions += more->instructions;
+	sum->amount += more->amount;
+}
+
 static bool add_count(struct line_counts *counts, struct line_count count)
 {
 	if (!counts->all.count || compare_places(vector_last(&counts->all), &count))
 		return vector_push(&counts->all, count);
-	vector_last(&counts->all)->instructions += count.instructions;
+	add_up(vector_last(&counts->all), &count);
 	return true;
 }
 
-static bool add_instruction(struct line_counts *counts, const struct mapping *mapping,
-			    uint64_t address, uint64_t runs)
+static bool add_instruction(void *context, const struct counted_instruction *instruction)
 {
-	struct line_count count = {.binary = "[unknown]", .instructions = runs};
+	struct line_counts *counts = context;
+	const struct mapping *mapping = instruction->block->mapping;
+	struct line_count count = {"[unknown]", {0}, instruction->runs, instruction->amount};
 
+	if (counts->named.name && !named_code_at(&counts->named, mapping, instruction->address))
+		return true;
 	if (mapping && mapping->image) {
 		count.binary = image_name(mapping->image);
-		count.source = lines_find(&counts->lines, mapping, address);
+		count.source =
+			lines_find(&counts->named.inlines.lines, mapping, instruction->address);
 	}
 	if (!count.source.file || !count.source.line)
 		count.source = (struct source_line){"[unknown]", 0};
 	return add_count(counts, count);
-}
-
-static bool add_block(struct line_counts *counts, const struct block *block,
-		      const struct block_count *count)
-{
-	uint64_t runs = count->whole_runs;
-
-	for (unsigned i = block->instructions; i--;) {
-		runs += count->stops ? count->stops[i] : 0;
-		if (runs &&
-		    !add_instruction(counts, block->mapping, block_address_of(block, i), runs))
-			return false;
-	}
-	return true;
 }
 
 static void merge_equal_places(struct line_counts *counts)
@@ -103,7 +51,7 @@ static void merge_equal_places(struct line_counts *counts)
 	vector_sort(&counts->all, compare_places);
 	vector_for_each(count, &counts->all) {
 		if (kept && !compare_places(&counts->all.items[kept - 1], count))
-			counts->all.items[kept - 1].instructions += count->instructions;
+			add_up(&counts->all.items[kept - 1], count);
 		else
 			counts->all.items[kept++] = *count;
 	}
@@ -112,22 +60,17 @@ static void merge_equal_places(struct line_counts *counts)
 
 struct hwt_error *line_counts_gather(struct line_counts *counts, struct session *session)
 {
-	struct counter counter = {.listener = {count_run}};
-	struct hwt_error *error = cursor_read_all(session, &counter.listener);
+	struct hwt_error *error = block_counts_gather(&counts->blocks, session);
 
-	if (!error && counter.out_of_memory)
+	if (!error && !block_counts_visit(&counts->blocks, add_instruction, counts))
 		error = error_no_memory();
-	for (size_t id = 0; !error && id < counter.blocks.count; id++)
-		if (!add_block(counts, graph_block(session->graph, id), &counter.blocks.items[id]))
-			error = error_no_memory();
 	merge_equal_places(counts);
-	vector_free(&counter.blocks);
-	arena_free(&counter.arena);
 	return error;
 }
 
 void line_counts_free(struct line_counts *counts)
 {
 	vector_free(&counts->all);
-	lines_free(&counts->lines);
+	named_code_free(&counts->named);
+	block_counts_free(&counts->blocks);
 }

@@ -11,7 +11,7 @@ struct slow_call {
 	uint64_t duration;
 	/* Its `context.task` has the ids and the name. */
 	const struct call_thread *thread;
-	/* The --time that shows it. It means nothing unless the tree is timed. */
+	/* The --time that shows it. It means nothing unless the tree has windows. */
 	struct window window;
 	/* How many instructions its thread had run when it ended. */
 	uint64_t ended_at;
@@ -47,6 +47,8 @@ struct call_tree {
 	enum weight weight;
 	/* If so, its measure is the clocks' `ns`, which can be cycles. If not, instructions. */
 	bool is_timed;
+	/* The trace has fine time, whatever is weighed. */
+	bool has_windows;
 	/* Its nanoseconds are then the model that MODELLED_TIME_NOTICE describes. */
 	bool is_emulated;
 	/* The sum of all self figures, and the nanoseconds of it in which threads waited. */

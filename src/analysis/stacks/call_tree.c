@@ -121,6 +121,7 @@ struct hwt_error *call_tree_describe(struct call_tree *tree, const struct sessio
 
 	tree->losses = session_count_losses(session);
 	tree->is_timed = tree->weight != WEIGHT_INSTRUCTIONS;
+	tree->has_windows = calls_are_timed(session);
 	tree->is_emulated = recording_is_emulated(session->recording);
 	return error;
 }

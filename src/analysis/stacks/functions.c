@@ -137,19 +137,12 @@ bool functions_meet(struct functions *functions, const struct function *met,
 			  hash_name(function->name, strlen(function->name)), function));
 }
 
-/* A compiler moves a function's rare paths apart, under its name and ".cold". */
-static const char *cold_suffix(const char *name)
-{
-	const char *suffix = strstr(name, " [clone .cold");
-	return suffix ? suffix : strstr(name, ".cold");
-}
-
 const struct function *functions_holding(struct functions *functions, const struct block *block,
 					 bool is_reader, bool *is_entry)
 {
 	struct symbol symbol = block->mapping ? mapping_function(block->mapping, block->address)
 					      : (struct symbol){0};
-	const char *suffix = symbol.name ? cold_suffix(symbol.name) : NULL;
+	const char *suffix = symbol.name ? function_name_cold_suffix(symbol.name) : NULL;
 	if (suffix && !is_reader)
 		return NULL;
 

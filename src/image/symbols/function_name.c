@@ -161,6 +161,12 @@ struct bytes function_name_base(const char *name)
 	return (struct bytes){(const uint8_t *)base, end - base};
 }
 
+const char *function_name_cold_suffix(const char *name)
+{
+	const char *suffix = strstr(name, " [clone .cold");
+	return suffix ? suffix : strstr(name, ".cold");
+}
+
 /* An instance of a template has one, and it ends at the last space before the function's name. */
 static const char *skip_return_type(const char *name)
 {

@@ -22,6 +22,9 @@ enum name_match function_name_match(const char *typed, const char *name);
 /* The last identifier, as `handle`, which is the part to offer to someone who has mistyped. */
 struct bytes function_name_base(const char *name);
 
+/* A compiler moves a function's rare paths apart, under its name and such a suffix. Or NULL. */
+const char *function_name_cold_suffix(const char *name);
+
 #define NAME_ELLIPSIS "\xe2\x80\xa6"
 
 enum name_detail {

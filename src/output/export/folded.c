@@ -109,7 +109,7 @@ struct hwt_error *folded_write(struct session *session, const struct export_requ
 	if (!error && !weighs_time && request->weight == WEIGHT_TIME)
 		error = error_new(HWT_ERROR_UNSUPPORTED,
 				  "the trace has no fine time to weigh: use --weight instructions");
-	if (!error && request->weight != WEIGHT_INSTRUCTIONS)
+	if (!error && request->weight <= WEIGHT_TIME)
 		note_measure(&tree, request->warn);
 	if (!error) {
 		note_losses(&tree, request->warn);

@@ -177,9 +177,9 @@ static void print_function(struct text *out, const struct function_figures *row,
 static void print_functions(struct text *out, const struct call_tree *tree)
 {
 	text_puts(out, ",\"functions\":[");
-	for (size_t i = 0; i < tree->functions.count; i++) {
-		text_puts(out, i ? ",\n" : "");
-		print_function(out, tree->functions.items[i], tree->is_timed);
+	vector_for_each(each, &tree->functions) {
+		text_puts(out, each != tree->functions.items ? ",\n" : "");
+		print_function(out, *each, tree->has_windows);
 	}
 	text_puts(out, "]");
 }
@@ -238,9 +238,11 @@ static void print_data(struct text *out, const struct call_tree *tree,
 {
 	print_string(out, "{\"title\":", short_file_name(recording->path));
 	print_number(out, "timed", tree->is_timed);
+	print_number(out, "cycles", tree->weight == WEIGHT_CYCLES);
+	print_number(out, "windows", tree->has_windows);
 	print_number(out, "emulated", tree->is_emulated);
 	print_losses(out, &tree->losses);
-	print_triggers(out, recording, tree->is_timed);
+	print_triggers(out, recording, tree->has_windows);
 	print_functions(out, tree);
 	print_threads(out, tree);
 	text_puts(out, "}");
@@ -267,12 +269,28 @@ static void print_page(struct text *out, const struct call_tree *tree,
 	text_puts(out, rest);
 }
 
-struct hwt_error *report_html_write(struct session *session, const char *path)
+static struct hwt_error *keep_binaries(struct call_tree *tree, const struct call_focus *focus)
 {
-	struct call_tree tree = {0};
+	size_t kept = 0;
+
+	if (!call_focus_apply(tree, focus))
+		return error_no_memory();
+	vector_for_each(each, &tree->functions)
+		if (call_focus_takes_binary(focus, function_binary((*each)->function)))
+			tree->functions.items[kept++] = *each;
+	tree->functions.count = kept;
+	return kept ? NULL : report_lacks_binaries();
+}
+
+struct hwt_error *report_html_write(struct session *session, const struct report_request *request,
+				    const char *path)
+{
+	struct call_tree tree = {.weight = request->weight};
 	struct text page = {0};
 	struct hwt_error *error = call_tree_build(&tree, session, CALL_TREE_THREAD_PATHS);
 
+	if (!error)
+		error = keep_binaries(&tree, &request->focus);
 	if (!error) {
 		print_page(&page, &tree, session->recording);
 		error = page.failed ? error_no_memory()

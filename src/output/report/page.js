@@ -25,6 +25,8 @@ const baseName = path => path.slice(path.lastIndexOf("/") + 1);
 const threadName = thread => `${thread.name} ${thread.tid}`;
 
 function time(ns) {
+	if (report.cycles)
+		return count(ns);
 	for (const [size, unit] of [[1e9, "s"], [1e6, "ms"], [1e3, "µs"]]) {
 		if (ns >= size * 0.9995)
 			return `${(ns / size).toFixed(ns < 10 * size ? 2 : ns < 100 * size ? 1 : 0)} ${unit}`;
@@ -32,6 +34,7 @@ function time(ns) {
 	return `${ns} ns`;
 }
 
+const weightName = () => report.cycles && flame.weight === "time" ? "cycles" : flame.weight;
 const duration = report.timed ? time : count;
 const total = key => report.threads.reduce((sum, thread) => sum + thread[key], 0);
 const breaks = report.losses.reduce((sum, loss) => sum + loss.count, 0);
@@ -63,7 +66,7 @@ function showSummary() {
 	byId("title").textContent = visible(report.title);
 	document.title = `${visible(report.title)} – hwtrace report`;
 	if (report.timed)
-		add("Time in threads", time(totals.time));
+		add(report.cycles ? "Cycles" : "Time in threads", time(totals.time));
 	add("Instructions", count(totals.instructions));
 	add("Calls", count(report.functions.reduce((sum, fn) => sum + fn.calls, 0)));
 	add("Threads", count(report.threads.length));
@@ -74,9 +77,9 @@ function showNotices() {
 	const notice = (text, kind = "") => byId("notices").append(element("p", `notice ${kind}`, text));
 	for (const line of report.triggers)
 		notice(`${line[0].toUpperCase()}${line.slice(1)}`);
-	if (report.emulated && report.timed)
+	if (report.emulated && report.timed && !report.cycles)
 		notice("The trace is emulated: its times are 1 ns an instruction, plus the time in system calls.");
-	if (!report.timed)
+	if (!report.timed && !report.windows)
 		notice("The trace has no time, or only the kernel's coarse time, so this is in instructions.");
 	if (breaks) {
 		const causes = report.losses.map(loss => `${loss.cause}: ${count(loss.count)}`).join("; ");
@@ -106,7 +109,7 @@ function describeFrame(node) {
 	return [
 		element("h3", "", node.fn ? node.fn.name : "all"),
 		node.fn && element("p", "quiet", `${baseName(node.fn.binary)}, ${counted(node.calls, "call")}`),
-		report.timed && line("time", time(node.time)),
+		report.timed && line(report.cycles ? "cycles" : "time", time(node.time)),
 		line("instructions", counted(node.instructions, "instruction")),
 		node.guessed && element("p", "warning", "Guessed: a call was not seen, and may have begun earlier."),
 	].filter(Boolean);
@@ -143,7 +146,7 @@ function showThread() {
 function showMatches() {
 	const matches = report.functions.filter(fn => fn.matches).length;
 	byId("matches").value = flame.isSearching ?
-		`${counted(matches, "function")}, ${percent(flame.matchedShare())} of ${flame.weight}` : "";
+		`${counted(matches, "function")}, ${percent(flame.matchedShare())} of ${weightName()}` : "";
 }
 
 function search() {
@@ -248,8 +251,8 @@ function makeSlowest(fn) {
 	const rows = fn.slowest.map(call => element("tr", "",
 		element("td", "", duration(call.duration)),
 		element("td", "", String(call.tid)),
-		element("td", "text window", report.timed ? `--time ${call.window}` : count(call.endedAt))));
-	const place = report.timed ? "To see it" : "Ended at the thread's instruction";
+		element("td", "text window", report.windows ? `--time ${call.window}` : count(call.endedAt))));
+	const place = report.windows ? "To see it" : "Ended at the thread's instruction";
 	return element("table", "", element("tr", "", element("th", "", "Slowest"),
 		element("th", "", "Thread"), element("th", "text", place)), ...rows);
 }
@@ -280,6 +283,8 @@ function setUpControls() {
 	report.threads.forEach((thread, index) => byId("thread").append(new Option(threadName(thread), index)));
 	if (!report.timed)
 		byId("weight").options[0].remove();
+	if (report.cycles)
+		byId("weight").options[0].text = "By cycles";
 	byId("thread").onchange = showThread;
 	byId("weight").onchange = () => showFlame(flame.nodes);
 	byId("reset").onclick = () => flame.zoom(flame.nodes[0]);

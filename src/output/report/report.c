@@ -29,6 +29,13 @@ static const char *const value_keys[ROW_VALUES] = {
 	[VALUE_TOTAL_WAITING] = "total_waiting_ns",
 };
 
+static const char *key_of(const struct report *report, enum row_value value)
+{
+	if (report->tree.weight == WEIGHT_CYCLES && value <= VALUE_TOTAL_NS)
+		return value == VALUE_SELF_NS ? "self_cycles" : "total_cycles";
+	return value_keys[value];
+}
+
 static bool has_binaries(const struct report *report)
 {
 	const struct report_request *request = report->request;
@@ -91,13 +98,13 @@ static void put_json_row(struct text *line, const struct report *report, const s
 		if (!report_has_value(report, i))
 			continue;
 		if (row->values[i] == NO_VALUE)
-			text_printf(line, ", \"%s\": null", value_keys[i]);
+			text_printf(line, ", \"%s\": null", key_of(report, i));
 		else
-			text_printf(line, ", \"%s\": %" PRId64, value_keys[i], row->values[i]);
+			text_printf(line, ", \"%s\": %" PRId64, key_of(report, i), row->values[i]);
 	}
-	if (report->request->function) {
+	if (report_is_close_up(report->request)) {
 		put_histogram(line, &row->function->durations);
-		put_slowest(line, row->function, report->tree.is_timed);
+		put_slowest(line, row->function, report->tree.has_windows);
 	}
 	text_puts(line, row == vector_last(&report->rows) ? "}" : "},");
 }
@@ -106,11 +113,12 @@ static void print_json_summary(const struct report *report)
 {
 	const struct call_tree *tree = &report->tree;
 
-	printf("  \"unit\": \"%s\",\n", tree->is_timed ? "ns" : "instructions");
+	printf("  \"unit\": \"%s\",\n", weight_unit(tree->weight));
 	printf("  \"instructions\": %" PRIu64 ",\n", tree->whole.instructions);
 	if (tree->is_timed)
-		printf("  \"ns\": %" PRIu64 ",\n  \"waiting_ns\": %" PRIu64 ",\n", tree->whole.ns,
-		       tree->waiting);
+		printf("  \"%s\": %" PRIu64 ",\n", weight_unit(tree->weight), tree->whole.ns);
+	if (report_has_value(report, VALUE_TOTAL_WAITING))
+		printf("  \"waiting_ns\": %" PRIu64 ",\n", tree->waiting);
 	printf("  \"emulated\": %s,\n", tree->is_emulated ? "true" : "false");
 	if (call_tree_is_modelled(tree))
 		puts("  \"times\": \"" MODELLED_TIME_NOTICE "\",");
@@ -131,7 +139,7 @@ static void print_json_triggers(const struct report *report, struct text *line)
 
 	puts("  \"triggers\": [");
 	vector_for_each(trigger, &recording->triggers) {
-		json_t *object = trigger_json(trigger, report->tree.is_timed);
+		json_t *object = trigger_json(trigger, report->tree.has_windows);
 		char *text = object ? json_dumps(object, JSON_ENSURE_ASCII) : NULL;
 		line->failed |= !text;
 		printf("    %s%s\n", text ? text : "null",
@@ -193,7 +201,7 @@ static void report_print_csv(const struct report *report, struct text *line)
 	text_puts(line, has_binaries(report) ? "name,binary" : "name");
 	for (size_t i = 0; i < ROW_VALUES; i++)
 		if (report_has_value(report, i))
-			text_printf(line, ",%s", value_keys[i]);
+			text_printf(line, ",%s", key_of(report, i));
 	print_line(line);
 	vector_for_each(row, &report->rows) {
 		put_csv_row(line, report, row);
@@ -220,12 +228,12 @@ static struct hwt_error *print_rows(const struct report *report)
 		report_print_json(report, &line);
 	else if (report->request->format == REPORT_CSV)
 		report_print_csv(report, &line);
-	else if (report->request->function)
+	else if (report_is_close_up(report->request))
 		report_print_functions(report, &line);
 	else
 		report_print_table(report, &line);
 	if (report->request->format == REPORT_TEXT)
-		line.failed |= !triggers_note(report->recording, report->tree.is_timed,
+		line.failed |= !triggers_note(report->recording, report->tree.has_windows,
 					      print_trigger, NULL);
 
 	struct hwt_error *error = line.failed ? error_no_memory() : NULL;
@@ -238,10 +246,10 @@ static void print_notes(const struct report *report)
 	const struct report_request *request = report->request;
 	note_taker *take = request->format == REPORT_TEXT ? print_note : request->warn;
 
-	/* JSON has members for all of this, and source lines have no times. */
+	/* JSON has members for all of this. */
 	if (request->format == REPORT_JSON)
 		return;
-	if (request->group != GROUP_LINE)
+	if (request->weight ? request->weight == WEIGHT_TIME : request->group != GROUP_LINE)
 		note_measure(&report->tree, take);
 	note_losses(&report->tree, take);
 }

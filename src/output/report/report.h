@@ -11,4 +11,5 @@ MUST_CHECK struct hwt_error *report_print(struct session *session,
 					  const struct report_request *request);
 
 /* Decodes the session. The file appears whole or not at all, and "-" is standard output. */
-MUST_CHECK struct hwt_error *report_html_write(struct session *session, const char *path);
+MUST_CHECK struct hwt_error *
+report_html_write(struct session *session, const struct report_request *request, const char *path);

@@ -49,10 +49,12 @@ static struct row function_row(const struct report *report, const struct functio
 
 static bool add_functions(struct report *report)
 {
-	const char *wanted = report->request->function;
+	const struct call_focus *focus = &report->request->focus;
 
 	vector_for_each(function, &report->tree.functions)
-		if ((!wanted || function_is_named((*function)->function, wanted)) &&
+		if ((!focus->function ||
+		     function_is_named((*function)->function, focus->function)) &&
+		    call_focus_takes_binary(focus, function_binary((*function)->function)) &&
 		    !vector_push(&report->rows, function_row(report, *function)))
 			return false;
 	return true;
@@ -61,7 +63,8 @@ static bool add_functions(struct report *report)
 static bool add_binaries(struct report *report)
 {
 	vector_for_each(binary, &report->tree.binaries)
-		if (!vector_push(&report->rows,
+		if (call_focus_takes_binary(&report->request->focus, (*binary)->name) &&
+		    !vector_push(&report->rows,
 				 make_row(report, (*binary)->name, &(*binary)->figures)))
 			return false;
 	return true;
@@ -91,7 +94,15 @@ static bool add_threads(struct report *report)
 {
 	vector_for_each(thread, &report->tree.threads) {
 		const struct task *task = &(*thread)->thread->context.task;
-		struct row row = make_row(report, task->comm, &(*thread)->figures);
+		struct figures figures = (*thread)->figures;
+		if (report->request->as_tree && !(*thread)->root.first_child)
+			continue;
+		if (report->request->as_tree) {
+			figures.total = (*thread)->root.figures.total;
+			figures.total_waiting = (*thread)->root.figures.total_waiting;
+		}
+
+		struct row row = make_row(report, task->comm, &figures);
 		row.values[VALUE_PID] = task->pid;
 		row.values[VALUE_TID] = task->tid;
 		if (report->request->as_tree) {
@@ -140,7 +151,7 @@ static enum row_value value_to_sort_by(const struct report *report)
 
 	if (sort == SORT_WAITING)
 		return report_waiting_value(report);
-	if (sort > SORT_TOTAL || report_has_value(report, VALUE_SELF_NS))
+	if (sort > SORT_TOTAL || report->tree.is_timed)
 		return (enum row_value)sort;
 	return sort == SORT_SELF ? VALUE_SELF_INSTRUCTIONS : VALUE_TOTAL_INSTRUCTIONS;
 }
@@ -164,43 +175,79 @@ static void choose_rows(struct report *report)
 		vector_sort(&report->rows, compare_positions);
 }
 
+struct hwt_error *report_lacks_binaries(void)
+{
+	return error_new(HWT_ERROR_FORMAT,
+			 "no such code ran in those --dsos (report --group binary lists them)");
+}
+
+static bool has_named_function(const struct report *report)
+{
+	vector_for_each(function, &report->tree.functions)
+		if (function_is_named((*function)->function, report->request->focus.function))
+			return true;
+	return false;
+}
+
 static struct hwt_error *add_rows_of_calls(struct report *report, struct session *session)
 {
 	const struct report_request *request = report->request;
+	struct call_tree *tree = &report->tree;
 	enum call_tree_detail paths =
 		request->group == GROUP_THREAD ? CALL_TREE_THREAD_PATHS : CALL_TREE_MERGED_PATHS;
-	struct hwt_error *error = call_tree_build(&report->tree, session,
-						  request->as_tree ? paths : CALL_TREE_NO_PATHS);
 
-	if (!error && !add_rows(report))
-		error = error_no_memory();
-	if (!error && !report->rows.count)
-		error = functions_none_named(&report->tree.calls.functions, request->function);
-	return error;
-}
-
-/* The trace's times are too far apart to be shared out among lines. */
-static struct hwt_error *add_rows_of_lines(struct report *report, struct session *session)
-{
-	struct call_tree *tree = &report->tree;
-	struct hwt_error *error = line_counts_gather(&report->lines, session);
+	tree->weight = request->weight;
+	struct hwt_error *error =
+		call_tree_build(tree, session, request->as_tree ? paths : CALL_TREE_NO_PATHS);
 	if (error)
 		return error;
+	if (request->focus.function && !has_named_function(report))
+		return functions_none_named(&tree->calls.functions, request->focus.function);
+	if ((request->as_tree && !call_focus_apply(tree, &request->focus)) || !add_rows(report))
+		return error_no_memory();
+	return report->rows.count ? NULL : report_lacks_binaries();
+}
 
-	tree->weight = WEIGHT_INSTRUCTIONS;
-	if ((error = call_tree_describe(tree, session)))
-		return error;
+static bool add_lines(struct report *report)
+{
 	vector_for_each(count, &report->lines.all) {
-		struct row row =
-			make_row(report, count->source.file,
-				 &(struct figures){.self.instructions = count->instructions});
+		struct figures figures = {
+			.self = {amount_in_units(count->amount), count->instructions}};
+		struct row row = make_row(report, count->source.file, &figures);
+
 		row.binary = count->binary;
 		row.values[VALUE_LINE] = count->source.line;
-		tree->whole.instructions += count->instructions;
-		if (!vector_push(&report->rows, row))
-			return error_no_memory();
+		if (call_focus_takes_binary(&report->request->focus, count->binary) &&
+		    !vector_push(&report->rows, row))
+			return false;
 	}
-	return report->rows.count ? NULL : call_tree_explain_emptiness(tree);
+	return true;
+}
+
+/* Most traces read the clock too seldom for lines, so these weigh instructions unless told. */
+static struct hwt_error *add_rows_of_lines(struct report *report, struct session *session)
+{
+	const struct report_request *request = report->request;
+	struct line_counts *lines = &report->lines;
+	struct call_tree *tree = &report->tree;
+
+	lines->named.name = request->focus.function;
+	lines->blocks.weight = tree->weight =
+		request->weight ? request->weight : WEIGHT_INSTRUCTIONS;
+	struct hwt_error *error = weight_settle(&tree->weight, session);
+	if (error || (error = line_counts_gather(lines, session)) ||
+	    (error = call_tree_describe(tree, session)))
+		return error;
+
+	tree->whole =
+		(struct clocks){amount_in_units(lines->blocks.amount), lines->blocks.instructions};
+	if (!tree->whole.instructions)
+		return call_tree_explain_emptiness(tree);
+	if (lines->named.name && (error = named_code_check(&lines->named)))
+		return error;
+	if (!add_lines(report))
+		return error_no_memory();
+	return report->rows.count ? NULL : report_lacks_binaries();
 }
 
 struct hwt_error *report_build(struct report *report, struct session *session)
@@ -227,12 +274,16 @@ bool report_has_value(const struct report *report, enum row_value value)
 
 	switch (value) {
 	case VALUE_SELF_INSTRUCTIONS:
-		return true;
+		return !request->focus.shows_callers;
 	case VALUE_SELF_NS:
+		return report->tree.is_timed && !request->focus.shows_callers;
 	case VALUE_TOTAL_NS:
+		return report->tree.is_timed && request->group != GROUP_LINE;
 	case VALUE_SELF_WAITING:
+		return report_has_value(report, VALUE_TOTAL_WAITING) &&
+		       !request->focus.shows_callers;
 	case VALUE_TOTAL_WAITING:
-		return report->tree.is_timed;
+		return report->tree.weight == WEIGHT_TIME && request->group != GROUP_LINE;
 	case VALUE_LEAST:
 	case VALUE_MEDIAN:
 	case VALUE_P99:

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "analysis/profile/line_counts.h"
+#include "analysis/stacks/call_focus.h"
 #include "analysis/stacks/call_tree.h"
 
 enum report_group {
@@ -40,13 +41,19 @@ struct report_request {
 	enum report_sort sort;
 	enum report_format format;
 	bool as_tree;
-	/* If given, the report is of the functions with this name alone. */
-	const char *function;
+	/* With a function but no tree or lines, it shows the functions of that name up close. */
+	struct call_focus focus;
+	enum weight weight;
 	/* The most rows, and the most characters in a line of text. 0 is no bound. */
 	size_t limit, width;
 	/* Takes the notes that a format has no room for. */
 	void (*warn)(const char *message);
 };
+
+static inline bool report_is_close_up(const struct report_request *request)
+{
+	return request->focus.function && !request->as_tree && request->group == GROUP_FUNCTION;
+}
 
 /*
  * The numbers of a row. Up to VALUE_LONGEST they are in the order of enum report_sort. The first
@@ -100,6 +107,9 @@ struct report {
 
 /* The report is zeroed but for its first two members, and needs freeing even if this fails. */
 MUST_CHECK struct hwt_error *report_build(struct report *report, struct session *session);
+
+/* The error for a focus that leaves no row. */
+MUST_CHECK struct hwt_error *report_lacks_binaries(void);
 
 /* VALUE_SELF_WAITING or VALUE_TOTAL_WAITING, whichever goes with the rows' share. */
 enum row_value report_waiting_value(const struct report *report);

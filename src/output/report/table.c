@@ -63,6 +63,11 @@ static double share_of(const struct report *report, const struct row *row)
 	       (double)MAX(call_tree_measure(tree, tree->whole) - tree->waiting, 1);
 }
 
+static struct short_text format_measure(const struct report *report, uint64_t value)
+{
+	return (report->tree.weight == WEIGHT_TIME ? format_time : format_count)(value);
+}
+
 static struct short_text format_number(const struct layout *layout, const struct column *column,
 				       const struct row *row)
 {
@@ -73,7 +78,7 @@ static struct short_text format_number(const struct layout *layout, const struct
 		return result;
 	if (column->kind == COLUMN_TIME ||
 	    (column->kind == COLUMN_DURATION && layout->report->tree.is_timed))
-		return format_time(value);
+		return format_measure(layout->report, value);
 	if (column->kind == COLUMN_SHARE)
 		snprintf(result.text, sizeof(result.text), "%.1f%%", share_of(layout->report, row));
 	else if (layout->rounds_counts && column->kind != COLUMN_ID)
@@ -142,11 +147,16 @@ static const char *name_title(const struct report *report)
 					     [GROUP_BINARY] = "binary",
 					     [GROUP_THREAD] = "thread",
 					     [GROUP_LINE] = "line"};
-	return titles[report->request->group];
+	return report->request->focus.shows_callers ? "function and callers"
+						    : titles[report->request->group];
 }
 
-static bool is_shown(const struct report *report, enum row_value value)
+static bool is_shown(const struct report *report, const struct column *column)
 {
+	enum row_value value = column->value;
+
+	if (column->kind == COLUMN_SHARE)
+		return true;
 	if (value == VALUE_SELF_WAITING || value == VALUE_TOTAL_WAITING)
 		return report->tree.waiting && value == report_waiting_value(report);
 	return report_has_value(report, value);
@@ -155,7 +165,7 @@ static bool is_shown(const struct report *report, enum row_value value)
 static void measure_numbers(struct layout *layout)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(columns); i++) {
-		if (!is_shown(layout->report, columns[i].value))
+		if (!is_shown(layout->report, &columns[i]))
 			continue;
 		layout->widths[i] = strlen(columns[i].title);
 		vector_for_each(row, &layout->report->rows) {
@@ -269,7 +279,8 @@ static void print_summary(const struct report *report)
 		has_marks |= *mark_of(row) != ' ';
 	printf("\n%" PRIu64 " instructions", report->tree.whole.instructions);
 	if (report->tree.is_timed)
-		printf(" and %s of thread time", format_time(report->tree.whole.ns).text);
+		printf(" and %s %s", format_measure(report, report->tree.whole.ns).text,
+		       report->tree.weight == WEIGHT_TIME ? "of thread time" : "cycles");
 	fputs(" in all", stdout);
 	if (report->tree.waiting)
 		printf(", of which %s is waiting", format_time(report->tree.waiting).text);
@@ -309,7 +320,7 @@ static struct short_text format_duration(const struct report *report, uint64_t d
 	struct short_text result;
 
 	if (report->tree.is_timed)
-		return format_time(duration);
+		return format_measure(report, duration);
 	snprintf(result.text, sizeof(result.text), "%" PRIu64, duration);
 	return result;
 }
@@ -326,9 +337,10 @@ static void print_figures(const struct report *report, const struct row *row)
 	printf("  instructions  %" PRIu64 " self, %" PRIu64 " total\n", figures->self.instructions,
 	       figures->total.instructions);
 	if (report->tree.is_timed)
-		printf("  time          %s self, %s total\n",
-		       format_time(row->values[VALUE_SELF_NS]).text,
-		       format_time(row->values[VALUE_TOTAL_NS]).text);
+		printf("  %-13s %s self, %s total\n",
+		       report->tree.weight == WEIGHT_TIME ? "time" : "cycles",
+		       format_measure(report, row->values[VALUE_SELF_NS]).text,
+		       format_measure(report, row->values[VALUE_TOTAL_NS]).text);
 	if (figures->total_waiting)
 		printf("  waiting       %s self, %s total\n",
 		       format_time(figures->self_waiting).text,
@@ -380,7 +392,7 @@ static void print_slowest(const struct report *report, const struct function_fig
 		text_printf(line, "  %9s  ", format_duration(report, call->duration).text);
 		if (task->tid >= 0)
 			text_printf(line, "--tid %d ", task->tid);
-		if (report->tree.is_timed)
+		if (report->tree.has_windows)
 			text_printf(line, "--time %s", format_window(call->window).text);
 		else
 			text_printf(line, "(ends at the thread's instruction %" PRIu64 ")",
