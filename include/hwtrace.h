@@ -273,6 +273,18 @@ struct hwt_explain_options {
 HWT_API struct hwt_error *hwt_explain(struct hwt_trace *trace,
 				      const struct hwt_explain_options *options, char **json);
 
+struct hwt_annotate_options {
+	size_t size;
+	/* Required. */
+	const char *function;
+	/* "time", "instructions" or "cycles". Default: time if the trace has it. */
+	const char *weight;
+};
+
+/* A function's instructions, with how often each ran and where its branch went. */
+HWT_API struct hwt_error *hwt_annotate(struct hwt_trace *trace,
+				       const struct hwt_annotate_options *options, char **json);
+
 #ifdef __cplusplus
 }
 #endif

@@ -1,6 +1,7 @@
 /* The public functions that give a command's answer, as the JSON that its --json prints. */
 #include "api/trace.h"
 #include "output/explanation.h"
+#include "output/listing.h"
 
 struct hwt_error *hwt_explain(struct hwt_trace *trace, const struct hwt_explain_options *options,
 			      char **json)
@@ -20,5 +21,41 @@ struct hwt_error *hwt_explain(struct hwt_trace *trace, const struct hwt_explain_
 	if (!error)
 		error = json_to_text(explanation_json(&explanation, &trace->session), json);
 	explanation_free(&explanation);
+	return error_for_library(error);
+}
+
+static struct hwt_error *annotate_as_json(struct session *session, const char *function,
+					  enum weight weight, char **json)
+{
+	struct annotation annotation = {0};
+	json_t *value;
+	struct hwt_error *error = annotate(&annotation, session, function, weight);
+
+	if (!error && !(error = listing_json(&annotation, session, &value)))
+		error = json_to_text(value, json);
+	annotation_free(&annotation);
+	return error;
+}
+
+struct hwt_error *hwt_annotate(struct hwt_trace *trace, const struct hwt_annotate_options *options,
+			       char **json)
+{
+	struct hwt_annotate_options own = {0};
+	enum weight weight = WEIGHT_USUAL;
+	struct hwt_error *error = take_options(&own, sizeof(own), options);
+
+	*json = NULL;
+	if (!error && !own.function)
+		error = error_new(HWT_ERROR_USAGE, "name a function");
+	if (!error && own.weight)
+		error = weight_parse(own.weight, &weight);
+	if (!error)
+		error = trace_go_to_start(trace);
+	if (!error && weight == WEIGHT_CYCLES)
+		error = session_mark_cycles(&trace->session, true);
+	if (!error)
+		error = annotate_as_json(&trace->session, own.function, weight, json);
+	if (weight == WEIGHT_CYCLES)
+		error_free(session_mark_cycles(&trace->session, false));
 	return error_for_library(error);
 }

@@ -258,20 +258,31 @@ static struct hwt_error *share_work(struct session *session)
 	return error;
 }
 
+static struct hwt_error *start_afresh(struct session *session)
+{
+	struct decoder *fresh = NULL;
+	struct hwt_error *error = decoder_open(&session->inputs, &fresh);
+	if (!fresh)
+		return error;
+
+	session->decoder->ops->close(session->decoder);
+	session->decoder = fresh;
+	return share_work(session);
+}
+
 struct hwt_error *session_rewind(struct session *session)
 {
 	bool has_begun = session->progress || session->workers;
 
 	end_pass(session);
-	if (has_begun) {
-		struct decoder *fresh = NULL;
-		struct hwt_error *error = decoder_open(&session->inputs, &fresh);
-		if (!fresh)
-			return error;
-		session->decoder->ops->close(session->decoder);
-		session->decoder = fresh;
-	}
-	return share_work(session);
+	return has_begun ? start_afresh(session) : share_work(session);
+}
+
+struct hwt_error *session_mark_cycles(struct session *session, bool wanted)
+{
+	end_pass(session);
+	session->inputs.options.cycle_marks = wanted;
+	return start_afresh(session);
 }
 
 struct hwt_error *session_select(struct session *session, const struct selection *selection)

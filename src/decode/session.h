@@ -66,6 +66,9 @@ MUST_CHECK struct hwt_error *session_select(struct session *session,
 /* Takes every stream back to its start, for one more pass. The graph keeps its blocks. */
 MUST_CHECK struct hwt_error *session_rewind(struct session *session);
 
+/* The same, and changes the option `cycle_marks` for the passes to come. */
+MUST_CHECK struct hwt_error *session_mark_cycles(struct session *session, bool wanted);
+
 /* Whether a time is in the windows. What came before the first timestamp was not at time 0. */
 static inline bool session_holds_time(const struct session *session, uint64_t ns)
 {

@@ -27,7 +27,7 @@ struct probe {
 		uint64_t unknown;
 	} selection;
 	/* For the answers. */
-	const char *function, *call;
+	const char *function, *call, *weight;
 	struct file raw, code;
 	uint64_t code_address;
 	struct hwt_trace *trace;
@@ -175,6 +175,12 @@ static void print_answer(struct probe *probe, const char *command)
 						      .function = probe->function,
 						      .call = probe->call},
 			&json);
+	else if (!strcmp(command, "annotate"))
+		error = hwt_annotate(
+			probe->trace,
+			&(struct hwt_annotate_options){sizeof(struct hwt_annotate_options),
+						       probe->function, probe->weight},
+			&json);
 	else
 		abort();
 	if (report(error))
@@ -216,6 +222,8 @@ static void set(struct probe *probe, const char *name, const char *value)
 		probe->function = value;
 	else if (!strcmp(name, "call"))
 		probe->call = value;
+	else if (!strcmp(name, "weight"))
+		probe->weight = value;
 	else if (!strcmp(name, "symfs"))
 		probe->open.symfs = value;
 	else if (!strcmp(name, "vmlinux"))
