@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "image/dwarf/lines.h"
+#include "analysis/stacks/inlined_code.h"
 #include "output/human_text.h"
 #include "output/plain_text.h"
 
@@ -21,7 +21,7 @@ static const char *const cause_keys[] = {
 
 struct writer {
 	const struct session *session;
-	struct lines lines;
+	struct inlines *inlines;
 	struct text line;
 };
 
@@ -30,6 +30,7 @@ struct branch_place {
 	struct source_line source;
 	/* As the binary's linker saw it. */
 	uint64_t address;
+	const struct inlined_call *call;
 };
 
 static struct branch_place place_of(struct writer *writer, const struct block *block)
@@ -38,8 +39,10 @@ static struct branch_place place_of(struct writer *writer, const struct block *b
 
 	if (!block->mapping)
 		return (struct branch_place){.address = address};
-	return (struct branch_place){lines_find(&writer->lines, block->mapping, address),
-				     lines_linked_address(&writer->lines, block->mapping, address)};
+	return (struct branch_place){
+		lines_find(&writer->inlines->lines, block->mapping, address),
+		lines_linked_address(&writer->inlines->lines, block->mapping, address),
+		inlines_find(writer->inlines, block->mapping, address)};
 }
 
 static bool is_modelled(const struct session *session)
@@ -68,6 +71,8 @@ static void put_function(struct writer *writer, const char *before, const struct
 		return;
 	text_puts(&writer->line, before);
 	put_function_name(&writer->line, function->name, SIZE_MAX);
+	if (function->is_inlined)
+		text_puts(&writer->line, " (inlined)");
 }
 
 static void put_branch(struct writer *writer, const struct cause *cause)
@@ -80,6 +85,11 @@ static void put_branch(struct writer *writer, const struct cause *cause)
 		text_printf(&writer->line, ":%" PRIu32, place.source.line);
 	} else {
 		text_printf(&writer->line, "%#" PRIx64, place.address);
+	}
+	if (place.call && strcmp(place.call->name, cause->function->name) != 0) {
+		text_puts(&writer->line, " in ");
+		put_function_name(&writer->line, place.call->name, SIZE_MAX);
+		text_puts(&writer->line, " (inlined)");
 	}
 }
 
@@ -188,9 +198,9 @@ struct hwt_error *explanation_print(const struct explanation *explanation,
 {
 	const struct namesakes *function = explanation->survey.function;
 	const struct durations *durations = &explanation->survey.calls->durations;
-	struct writer writer = {.session = session};
+	struct writer writer = {session, .inlines = &explanation->profiles.calls->inlined->inlines};
 
-	put_function(&writer, "", function->function);
+	put_function_name(&writer.line, function->function->name, SIZE_MAX);
 	text_puts(&writer.line, " in ");
 	plain_text_append(&writer.line, short_file_name(function_binary(function->function)));
 	text_printf(&writer.line,
@@ -211,7 +221,6 @@ struct hwt_error *explanation_print(const struct explanation *explanation,
 		puts("\n(the trace has no fine time, so calls are measured in instructions)");
 
 	struct hwt_error *error = writer.line.failed ? error_no_memory() : NULL;
-	lines_free(&writer.lines);
 	text_free(&writer.line);
 	return error;
 }
@@ -229,9 +238,14 @@ static json_t *branch_json(struct writer *writer, const struct block *block)
 	struct branch_place place = place_of(writer, block);
 	char address[sizeof("0x") + 16];
 	snprintf(address, sizeof(address), "%#" PRIx64, place.address);
-	return json_pack("{s:s, s:o, s:o}", "address", address, "file",
+
+	json_t *inlined = json_array();
+	for (const struct inlined_call *call = place.call; call; call = call->caller)
+		inlined = json_with_item(inlined, plain_text_json(call->name));
+	return json_pack("{s:s, s:o, s:o, s:o}", "address", address, "file",
 			 place.source.line ? plain_text_json(place.source.file) : json_null(),
-			 "line", place.source.line ? json_integer(place.source.line) : json_null());
+			 "line", place.source.line ? json_integer(place.source.line) : json_null(),
+			 "inlined", inlined);
 }
 
 static json_t *cause_json(struct writer *writer, const struct cause *cause)
@@ -269,13 +283,12 @@ json_t *explanation_json(const struct explanation *explanation, const struct ses
 {
 	const struct namesakes *function = explanation->survey.function;
 	const struct durations *durations = &explanation->survey.calls->durations;
-	struct writer writer = {.session = session};
+	struct writer writer = {session, .inlines = &explanation->profiles.calls->inlined->inlines};
 	struct loss_counts losses = session_count_losses(session);
 	json_t *groups = json_array();
 
 	vector_for_each(group, &explanation->groups)
 		groups = json_with_item(groups, group_json(&writer, group));
-	lines_free(&writer.lines);
 	return json_pack("{s:o, s:o, s:s, s:b, s:I, s:I, s:I, s:I, s:I, s:I, s:b, s:o}", "function",
 			 name_json(function->function), "binary",
 			 plain_text_json(function_binary(function->function)), "unit",

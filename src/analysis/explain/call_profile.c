@@ -55,7 +55,7 @@ static void *checked(struct pass *pass, void *allocated)
 /* The C library makes its system calls through a few functions that stand for all of them. */
 static bool can_be_wrapper(const struct function *function)
 {
-	return function->has_symbol && !(function->address >> 63) &&
+	return function->has_symbol && !function->is_inlined && !(function->address >> 63) &&
 	       !strstr(function->name, "syscall_cancel");
 }
 
@@ -70,7 +70,8 @@ static bool is_interrupt(const struct frame *frame, const struct level *caller)
 }
 
 static struct call_path *add_path(struct pass *pass, const struct call_path *parent,
-				  const struct function *function, bool interrupts)
+				  const struct function *function, const struct block_tally *site,
+				  bool interrupts)
 {
 	struct call_profiles *profiles = pass->profiles;
 	struct call_path *path = arena_alloc(&profiles->arena, sizeof(*path));
@@ -81,6 +82,7 @@ static struct call_path *add_path(struct pass *pass, const struct call_path *par
 		.id = profiles->paths.count - 1,
 		.parent = parent,
 		.function = function,
+		.site = site && !interrupts ? site->block : NULL,
 		.interrupt = parent && parent->interrupt ? parent->interrupt
 			     : interrupts		 ? path
 							 : NULL,
@@ -123,7 +125,7 @@ static const struct call_path *path_under(struct pass *pass, const struct level 
 	if (!path && !interrupts)
 		path = find_recursion(parent, frame->function);
 	if (!path)
-		path = add_path(pass, parent, frame->function, interrupts);
+		path = add_path(pass, parent, frame->function, caller->last, interrupts);
 	return path && table_put(&profiles->paths_by_site, key, site, (void *)path) ? path : NULL;
 }
 
@@ -348,9 +350,10 @@ struct hwt_error *call_profiles_gather(struct call_profiles *profiles, struct se
 	};
 	struct hwt_error *error = NULL;
 
+	profiles->calls = earlier;
 	vector_sort(&profiles->chosen, compare_chosen);
 	pass.observer.failed =
-		!pass.watches || !pass.has_begun || !add_path(&pass, NULL, function, false);
+		!pass.watches || !pass.has_begun || !add_path(&pass, NULL, function, NULL, false);
 	for (size_t i = 0; i < count && pass.watches; i++)
 		pass.watches[i].profile = profiles->chosen.items[i].profile;
 	if (!pass.observer.failed)

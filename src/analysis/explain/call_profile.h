@@ -14,6 +14,8 @@ struct call_path {
 	/* NULL for the chosen call itself. */
 	const struct call_path *parent;
 	const struct function *function;
+	/* The block that called it first. Can be NULL. */
+	const struct block *site;
 	/* The path's own, or the outermost above it, if that is the handler of one. Or else NULL.
 	 */
 	const struct call_path *interrupt;
@@ -60,6 +62,8 @@ struct call_profiles {
 	VECTOR(struct profiled_call) chosen;
 	VECTOR(struct call_path *) paths;
 	struct table paths_by_site;
+	/* That of the pass. */
+	struct calls *calls;
 	struct arena arena;
 };
 

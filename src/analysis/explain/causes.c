@@ -1,5 +1,7 @@
 #include "analysis/explain/causes.h"
 
+#include "analysis/stacks/inlined_code.h"
+
 enum {
 	/* Callees are named for so many of the causes, and no more are ever shown. */
 	NAMED_CAUSES = 8
@@ -17,6 +19,12 @@ struct common_code {
 	double new_amount;
 };
 
+/* An inlined call's part of the new code that is being named. */
+struct share {
+	const struct inlined_call *call;
+	double amount;
+};
+
 struct comparison {
 	const struct call_profiles *profiles;
 	const struct call_profile *slow, *typical;
@@ -24,6 +32,8 @@ struct comparison {
 	struct common_code *common;
 	/* By the index of the slow call's block: if it is new, the common one that led to it. */
 	const struct block_tally **gates;
+	/* By the call's index. */
+	VECTOR(struct share) shares;
 	cause_list *causes;
 	bool failed;
 };
@@ -167,32 +177,133 @@ static void take_common_code(struct comparison *comparison, const struct call_pa
 	add(comparison, cause);
 }
 
+static bool is_of_cause(const struct comparison *comparison, const struct block_tally *tally,
+			const struct cause *cause)
+{
+	const struct block_tally *gate = comparison->gates[tally->index];
+	return gate && gate->place == cause->place && gate->path->function == cause->function;
+}
+
 static void weigh_new_code(struct comparison *comparison, const struct cause *cause)
 {
 	for (size_t id = 0; id < comparison->profiles->paths.count; id++)
 		comparison->common[id].new_amount = 0;
-	vector_for_each(tally, &comparison->slow->blocks) {
-		const struct block_tally *gate = comparison->gates[(*tally)->index];
-		if (gate && gate->place == cause->place && gate->path->function == cause->function)
+	vector_for_each(tally, &comparison->slow->blocks)
+		if (is_of_cause(comparison, *tally, cause))
 			comparison->common[(*tally)->path->id].new_amount +=
 				(double)(*tally)->amount;
-	}
 	for (size_t id = comparison->profiles->paths.count; --id;)
 		comparison->common[comparison->profiles->paths.items[id]->parent->id].new_amount +=
 			comparison->common[id].new_amount;
 }
 
-/* The paths that hold more than half of it are a chain, in the order of their ids. */
-static void name_callees(struct comparison *comparison, struct cause *cause)
+/*
+ * Inlined calls have no paths, as to follow them all would take several times as long. So they are
+ * looked up for the new code alone.
+ */
+static const struct inlined_call *inlined_call_at(const struct comparison *comparison,
+						  const struct block *block, uint64_t address)
+{
+	return inlines_find(&comparison->profiles->calls->inlined->inlines, block->mapping,
+			    address);
+}
+
+static void add_share(struct comparison *comparison, const struct inlined_call *call, double amount)
+{
+	for (; call; call = call->caller) {
+		if (!vector_extend_to(&comparison->shares, call->index + (size_t)1)) {
+			comparison->failed = true;
+			return;
+		}
+		comparison->shares.items[call->index].call = call;
+		comparison->shares.items[call->index].amount += amount;
+	}
+}
+
+static void share_out(struct comparison *comparison, const struct cause *cause,
+		      const struct call_path *path)
+{
+	comparison->shares.count = 0;
+	vector_for_each(each, &comparison->slow->blocks) {
+		const struct block_tally *tally = *each;
+		const struct block *block = tally->block;
+		uint64_t address = block->address;
+
+		if (tally->path != path || !is_of_cause(comparison, tally, cause))
+			continue;
+		for (unsigned i = 0; i < block->instructions; i++) {
+			add_share(comparison, inlined_call_at(comparison, block, address),
+				  (double)tally->amount / block->instructions);
+			address += block->sizes[i];
+		}
+	}
+	vector_for_each(each, &comparison->profiles->paths) {
+		const struct block *site = (*each)->site;
+		double amount = comparison->common[(*each)->id].new_amount;
+
+		if ((*each)->parent == path && site && amount > 0)
+			add_share(comparison,
+				  inlined_call_at(comparison, site, block_last_address(site)),
+				  amount);
+	}
+}
+
+static void add_callee(struct cause *cause, const struct function *function)
 {
 	size_t count = 0;
 
+	while (count < CAUSE_CALLEES && cause->callees[count])
+		count++;
+	if (count < CAUSE_CALLEES &&
+	    !(count && functions_are_namesakes(cause->callees[count - 1], function)))
+		cause->callees[count] = function;
+}
+
+/* The calls that hold the cause's branch were made by typical calls too. */
+static void name_inlined_callees(struct comparison *comparison, struct cause *cause,
+				 const struct call_path *path, bool has_branch)
+{
+	const struct inlined_call *around =
+		has_branch ? inlined_call_at(comparison, cause->block,
+					     block_last_address(cause->block))
+			   : NULL;
+
+	share_out(comparison, cause, path);
+	vector_for_each(share, &comparison->shares) {
+		if (share->amount <= cause->amount / 2 || !share->call ||
+		    inlined_call_holds(share->call, around))
+			continue;
+
+		const struct function *function =
+			functions_inlined(&comparison->profiles->calls->functions,
+					  path->function->image, share->call->name);
+		comparison->failed |= !function;
+		if (function)
+			add_callee(cause, function);
+	}
+}
+
+/* The paths that hold more than half of it are a chain, in the order of their ids. */
+static void name_callees(struct comparison *comparison, struct cause *cause)
+{
+	const struct call_path *last_common = NULL;
+
 	weigh_new_code(comparison, cause);
 	vector_for_each(path, &comparison->profiles->paths)
-		if (count < CAUSE_CALLEES &&
-		    comparison->common[(*path)->id].new_amount > cause->amount / 2 &&
-		    !call_profile_entries(comparison->typical, *path))
-			cause->callees[count++] = (*path)->function;
+		if (comparison->common[(*path)->id].new_amount > cause->amount / 2 &&
+		    call_profile_entries(comparison->typical, *path))
+			last_common = *path;
+	if (last_common && last_common->function == cause->function)
+		name_inlined_callees(comparison, cause, last_common, true);
+	vector_for_each(path, &comparison->profiles->paths) {
+		if (comparison->common[(*path)->id].new_amount <= cause->amount / 2 ||
+		    call_profile_entries(comparison->typical, *path) ||
+		    cause->callees[CAUSE_CALLEES - 1])
+			continue;
+		add_callee(cause, (*path)->function);
+		if (!(*path)->function->is_inlined)
+			name_inlined_callees(comparison, cause, *path, false);
+	}
 }
 
 bool causes_find(cause_list *causes, const struct call_profiles *profiles,
@@ -222,6 +333,7 @@ bool causes_find(cause_list *causes, const struct call_profiles *profiles,
 	}
 	free(comparison.common);
 	free(comparison.gates);
+	vector_free(&comparison.shares);
 	return !comparison.failed;
 }
 

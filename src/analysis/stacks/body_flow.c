@@ -249,12 +249,6 @@ static bool gather_loop(struct finder *finder, const struct edge *turn)
 	return true;
 }
 
-/* NULL stands for the function itself. */
-static bool holds(const struct inlined_call *outer, const struct inlined_call *inner)
-{
-	return !outer || (inner && inner->index >= outer->index && inner->index < outer->end_index);
-}
-
 static const struct inlined_call *owner_of_loop(const struct finder *finder,
 						const struct edge *turn)
 {
@@ -266,7 +260,7 @@ static const struct inlined_call *owner_of_loop(const struct finder *finder,
 			continue;
 		owner = is_first ? (*node)->run->call : owner;
 		is_first = false;
-		while (!holds(owner, (*node)->run->call))
+		while (!inlined_call_holds(owner, (*node)->run->call))
 			owner = owner->caller;
 	}
 	/* An entry at the very head can as well be from before the loop. */
@@ -298,9 +292,9 @@ static bool add_turn(struct finder *finder, struct edge *edge)
 	const struct inlined_call *owner = owner_of_loop(finder, edge);
 	vector_for_each(node, &finder->work) {
 		const struct inlined_call *call = (*node)->run->call;
-		if (holds(call, owner) || call_set_has(ends, call->index))
+		if (inlined_call_holds(call, owner) || call_set_has(ends, call->index))
 			continue;
-		while (!holds(call->caller, owner))
+		while (!inlined_call_holds(call->caller, owner))
 			call = call->caller;
 		for (uint32_t i = call->index; i < call->end_index; i++)
 			set_add(ends, i);

@@ -21,6 +21,13 @@ struct inlined_call {
 	uint64_t entry;
 };
 
+/* A call holds itself. NULL stands for the function that they are in. */
+static inline bool inlined_call_holds(const struct inlined_call *outer,
+				      const struct inlined_call *inner)
+{
+	return !outer || (inner && inner->index >= outer->index && inner->index < outer->end_index);
+}
+
 struct inlined_span {
 	/* In linked addresses. */
 	struct span span;
