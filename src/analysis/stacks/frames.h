@@ -31,7 +31,7 @@ struct excerpt_notes {
 
 /* An inlined call between two of its parts. */
 struct paused_call {
-	const struct inlined_copy *copy;
+	const struct inlined_copy *copy, *caller;
 	uint64_t began_at;
 	__typeof__(((struct frame *)NULL)->notes) notes;
 	bool is_guessed, is_selected;

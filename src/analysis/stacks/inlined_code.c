@@ -49,7 +49,6 @@ static struct wanted_calls *find_wanted(struct inlined_code *code, struct functi
 static bool list_parts(struct inlined_code *code, const struct wanted_calls *wanted,
 		       const struct block *block, uint64_t address)
 {
-	unsigned fixed_size = arch_of_isa(block->isa)->fixed_size;
 	const struct code_run *run = spans_find(&wanted->flow->runs, address);
 
 	code->parts.count = 0;
@@ -61,7 +60,7 @@ static bool list_parts(struct inlined_code *code, const struct wanted_calls *wan
 		part.begins_run = address == run->span.start;
 		part.begins_loop = part.begins_run && run->turns;
 		do
-			address += fixed_size ? fixed_size : block->sizes[i];
+			address += block->sizes[i];
 		while (++i < block->instructions && (!here || address < run->span.end));
 		part.end = i;
 		if (!vector_push(&code->parts, part))

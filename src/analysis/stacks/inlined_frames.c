@@ -50,6 +50,13 @@ static ALWAYS_INLINE struct visit begin_visit(struct stack *stack, struct frame 
 	return (struct visit){stack, ((struct inliner *)stack->observer)->output, level_of(real)};
 }
 
+/* A wide load of words that have just been stored one by one would stall. */
+static ALWAYS_INLINE void copy_notes(struct paused_call *call, const struct frame *frame)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(call->notes); i++)
+		call->notes[i] = *(const volatile uint64_t *)&frame->notes[i];
+}
+
 /* With `paused`, it is resumed. */
 static ALWAYS_INLINE void show(const struct visit *visit, const struct function *function,
 			       struct frame_links links, bool is_guessed,
@@ -91,14 +98,20 @@ static ALWAYS_INLINE void pause_top(const struct visit *visit, const struct inli
 {
 	struct stack *stack = visit->stack;
 	const struct frame *frame = top(stack);
-	struct paused_call call = {.copy = copy,
-				   .began_at = frame->links.jump_address,
-				   .is_guessed = frame->is_guessed,
-				   .is_selected = frame->links.is_selected};
 
 	hide(visit, CALL_SUSPENDED);
-	memcpy(call.notes, frame->notes, sizeof(call.notes));
-	stack->out_of_memory |= !vector_push(&stack->inlined.paused, call);
+	if (unlikely(!vector_reserve(&stack->inlined.paused, 1))) {
+		stack->out_of_memory = true;
+		return;
+	}
+	struct paused_call *call = &stack->inlined.paused.items[stack->inlined.paused.count++];
+	call->copy = copy;
+	call->caller = copy ? copy->caller : NULL;
+	call->began_at = frame->links.jump_address;
+	call->is_guessed = frame->is_guessed;
+	call->is_selected = frame->links.is_selected;
+	call->is_over = false;
+	copy_notes(call, frame);
 }
 
 static ALWAYS_INLINE void pause_call(const struct visit *visit)
@@ -108,14 +121,15 @@ static ALWAYS_INLINE void pause_call(const struct visit *visit)
 }
 
 /* The last of the list takes its place there. */
-static void resume_call(const struct visit *visit, struct paused_call *paused)
+static ALWAYS_INLINE void resume_call(const struct visit *visit, struct paused_call *paused)
 {
 	struct inlined_stack *inlined = &visit->stack->inlined;
 
 	visit->level->copy = paused->copy;
 	show(visit, paused->copy->function, (struct frame_links){.jump_address = paused->began_at},
 	     paused->is_guessed, paused);
-	*paused = inlined->paused.items[--inlined->paused.count];
+	if (paused != &inlined->paused.items[--inlined->paused.count])
+		*paused = inlined->paused.items[inlined->paused.count];
 }
 
 static ALWAYS_INLINE bool has_paused(const struct stack *stack, const struct level *level)
@@ -132,7 +146,7 @@ static void end_paused(const struct visit *visit, call_set ahead, enum call_end 
 
 	for (size_t i = visit->level->first_paused; i < inlined->paused.count;) {
 		struct paused_call *paused = &inlined->paused.items[i++];
-		if (paused->copy->caller != caller ||
+		if (paused->caller != caller ||
 		    (!paused->is_over && call_set_has(ahead, paused->copy->index)))
 			continue;
 		resume_call(visit, paused);
@@ -200,15 +214,28 @@ static void note_calls_over(const struct visit *visit, const struct block_part *
 	}
 }
 
+/* Whether any suspended call, at whatever depth, has no further part. */
+static ALWAYS_INLINE bool has_spent_calls(const struct visit *visit, call_set ahead)
+{
+	const struct inlined_stack *inlined = &visit->stack->inlined;
+	bool has_any = false;
+
+	for (size_t i = visit->level->first_paused; i < inlined->paused.count; i++)
+		has_any |= inlined->paused.items[i].is_over |
+			   !call_set_has(ahead, inlined->paused.items[i].copy->index);
+	return has_any;
+}
+
 static ALWAYS_INLINE void enter_calls(const struct visit *visit, const struct block *block,
 				      const struct block_part *part, bool is_guessed)
 {
 	struct level *level = visit->level;
 	/* No rule sees a shown frame, so this link is free to tell where its call began. */
 	struct frame_links links = {.jump_address = part->run->span.start};
+	bool has_spent = has_spent_calls(visit, part->run->ahead);
 
 	for (;;) {
-		if (has_paused(visit->stack, level))
+		if (has_spent)
 			end_paused(visit, part->run->ahead, CALL_RETURNED);
 		if (level->copy == part->copy)
 			return;
