@@ -14,9 +14,16 @@
 
 #include "marks.h"
 
+/* With -DINLINED, the detours pass through inlined calls. */
+#ifdef INLINED
+#define FRAME_KIND inline
+#else
+#define FRAME_KIND KEPT
+#endif
+
 /* A function that makes no tail call. */
 #define FRAME(declaration, ...)                                                                    \
-	KEPT static void declaration                                                               \
+	FRAME_KIND static void declaration                                                         \
 	{                                                                                          \
 		__VA_ARGS__;                                                                       \
 		__asm__ volatile("");                                                              \

@@ -1,0 +1,36 @@
+/* Inlined functions to which GCC gives no linkage name, and one that has one. */
+#define INLINED inline __attribute__((always_inline))
+
+static volatile int sink;
+
+namespace app {
+struct Counter {
+	INLINED void add(int number)
+	{
+		sink = sink + number;
+	}
+};
+
+static INLINED void both(int number)
+{
+	sink = sink * number;
+}
+
+namespace {
+INLINED void hidden(int number)
+{
+	sink = sink - number;
+}
+} // namespace
+} // namespace app
+
+static void (*volatile both_apart)(int) = app::both;
+
+int main(int argc, char **)
+{
+	app::Counter().add(argc);
+	app::both(argc);
+	both_apart(argc);
+	app::hidden(argc);
+	return 0;
+}
