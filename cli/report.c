@@ -75,6 +75,8 @@ static const struct cli_option report_options[] = {
 	{"group", 0, "KIND", "a row for each function, binary, thread or line", take_group,
 	 AT(request.group)},
 	{"tree", 0, NULL, "show who called whom", take_flag, AT(request.as_tree)},
+	{"inline", 0, NULL, "give inlined calls frames of their own", take_flag,
+	 AT(request.shows_inlined)},
 	{"function", 0, "NAME", "its durations and slowest calls, or its tree or lines",
 	 take_string, AT(request.focus.function)},
 	{"callers", 0, "NAME", "show who called it, and what those calls cost", take_string,
@@ -122,6 +124,8 @@ static const char *find_conflict(const struct report_arguments *arguments)
 		return "--function goes with --group line, and with --group thread in a --tree";
 	if (arguments->binaries.count && request->group == GROUP_THREAD && !request->as_tree)
 		return "--dsos goes with --group thread only in a --tree";
+	if (request->shows_inlined && request->group != GROUP_FUNCTION && !request->as_tree)
+		return "--inline goes with rows of functions, or with a --tree";
 	if (request->sort == SORT_WAITING && request->weight > WEIGHT_TIME)
 		return "only time has waiting to --sort by";
 	if (report_is_close_up(request) && arguments->csv)

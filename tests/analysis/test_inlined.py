@@ -1,5 +1,6 @@
 """Inlined frames, against known counts, llvm-symbolizer, and the stacks without them."""
 
+import csv
 import json
 import re
 import sqlite3
@@ -91,6 +92,24 @@ def test_a_call_counts_once(hwtrace, shapes):
     else:
         assert counts.pop("mix") == CALLS["mix"]
     assert {**counts, "mix": CALLS["mix"]} == CALLS
+
+
+def test_report(hwtrace, shapes):
+    command = ("report", "-i", shapes[1])
+    rows = hwtrace.json(*command, "--inline", "--json")["rows"]
+    inlined = {row["name"]: row for row in rows if row["inlined"]}
+    assert all(inlined[name]["calls"] == CALLS[name] for name in CALLS if name != "mix")
+    assert sum(row["self_instructions"] for row in rows) == hwtrace.json(
+        "stat", "--json", "-i", shapes[1])["instructions"]
+
+    [named] = hwtrace.json(*command, "--function", "choose", "--json")["rows"]
+    for key in ("inlined", "calls", "total_instructions", "longest"):
+        assert named[key] == inlined["choose"][key]
+    table = csv.DictReader(hwtrace(*command, "--inline", "--csv").splitlines())
+    assert {row["name"] for row in table if row["inlined"] == "1"} == set(CALLS)
+    assert re.search(r" +scan \(inlined\)", hwtrace(*command, "--inline", "--tree", "--limit", 0))
+    hwtrace(*command, "--inline", "--html", "page.html")
+    assert (hwtrace.home / "page.html").read_text().count('"inlined":true') == len(CALLS)
 
 
 def test_instructions_are_llvm_symbolizers(hwtrace, shapes):

@@ -159,6 +159,8 @@ static void print_function(struct text *out, const struct function_figures *row,
 	print_string(out, "{\"name\":", row->function->name);
 	print_string(out, ",\"binary\":", function_binary(row->function));
 	print_number(out, "index", row->function->index);
+	if (row->function->is_inlined)
+		text_puts(out, ",\"inlined\":true");
 	print_number(out, "calls", row->figures.calls);
 	print_number(out, "selfTime", row->figures.self.ns);
 	print_number(out, "totalTime", row->figures.total.ns);
@@ -285,7 +287,8 @@ static struct hwt_error *keep_binaries(struct call_tree *tree, const struct call
 struct hwt_error *report_html_write(struct session *session, const struct report_request *request,
 				    const char *path)
 {
-	struct call_tree tree = {.weight = request->weight};
+	struct call_tree tree = {.weight = request->weight,
+				 .calls.inlines_all = request->shows_inlined};
 	struct text page = {0};
 	struct hwt_error *error = call_tree_build(&tree, session, CALL_TREE_THREAD_PATHS);
 

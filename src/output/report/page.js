@@ -51,7 +51,8 @@ function prepareNames() {
 	const work = new Map();
 	report.threads.forEach(thread => thread.name = visible(thread.name));
 	report.functions.forEach(fn => {
-		Object.assign(fn, {name: visible(fn.name), binary: visible(fn.binary)});
+		const mark = fn.inlined ? " (inlined)" : "";
+		Object.assign(fn, {name: visible(fn.name) + mark, binary: visible(fn.binary)});
 		work.set(fn.binary, (work.get(fn.binary) || 0) + fn.selfInstructions);
 	});
 	const ranked = [...work.keys()].sort((a, b) => work.get(b) - work.get(a));

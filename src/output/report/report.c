@@ -102,6 +102,8 @@ static void put_json_row(struct text *line, const struct report *report, const s
 		else
 			text_printf(line, ", \"%s\": %" PRId64, key_of(report, i), row->values[i]);
 	}
+	if (report->marks_inlined)
+		text_printf(line, ", \"inlined\": %s", row->is_inlined ? "true" : "false");
 	if (report_is_close_up(report->request)) {
 		put_histogram(line, &row->function->durations);
 		put_slowest(line, row->function, report->tree.has_windows);
@@ -194,6 +196,8 @@ static void put_csv_row(struct text *line, const struct report *report, const st
 		if (row->values[i] != NO_VALUE)
 			text_printf(line, "%" PRId64, row->values[i]);
 	}
+	if (report->marks_inlined)
+		text_puts(line, row->is_inlined ? ",1" : ",0");
 }
 
 static void report_print_csv(const struct report *report, struct text *line)
@@ -202,6 +206,8 @@ static void report_print_csv(const struct report *report, struct text *line)
 	for (size_t i = 0; i < ROW_VALUES; i++)
 		if (report_has_value(report, i))
 			text_printf(line, ",%s", key_of(report, i));
+	if (report->marks_inlined)
+		text_puts(line, ",inlined");
 	print_line(line);
 	vector_for_each(row, &report->rows) {
 		put_csv_row(line, report, row);

@@ -37,6 +37,7 @@ static struct row function_row(const struct report *report, const struct functio
 	const struct durations *durations = &function->durations;
 
 	row.binary = function_binary(function->function);
+	row.is_inlined = function->function->is_inlined;
 	row.function = function;
 	if (durations->count) {
 		row.values[VALUE_LEAST] = to_value(durations->least);
@@ -79,6 +80,7 @@ static bool add_paths(struct report *report, const struct call_node *root,
 	     node = call_node_next(node, &depth)) {
 		struct row row = make_row(report, node->function->name, &node->figures);
 		row.binary = function_binary(node->function);
+		row.is_inlined = node->function->is_inlined;
 		row.values[VALUE_DEPTH] = (int64_t)depth - !thread;
 		if (thread) {
 			row.values[VALUE_PID] = thread->thread->context.task.pid;
@@ -165,6 +167,7 @@ static void choose_rows(struct report *report)
 	vector_for_each(row, &report->rows) {
 		row->position = row - report->rows.items;
 		row->sort_key = row->values[key];
+		report->marks_inlined |= row->is_inlined || request->shows_inlined;
 	}
 	vector_sort(&report->rows, request->sort == SORT_NAME ? compare_names : compare_keys);
 	if (request->limit && report->rows.count > request->limit) {
@@ -197,6 +200,8 @@ static struct hwt_error *add_rows_of_calls(struct report *report, struct session
 		request->group == GROUP_THREAD ? CALL_TREE_THREAD_PATHS : CALL_TREE_MERGED_PATHS;
 
 	tree->weight = request->weight;
+	tree->calls.inlines_all = request->shows_inlined;
+	tree->calls.inlines_named = request->focus.function;
 	struct hwt_error *error =
 		call_tree_build(tree, session, request->as_tree ? paths : CALL_TREE_NO_PATHS);
 	if (error)

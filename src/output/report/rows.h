@@ -40,7 +40,7 @@ struct report_request {
 	enum report_group group;
 	enum report_sort sort;
 	enum report_format format;
-	bool as_tree;
+	bool as_tree, shows_inlined;
 	/* With a function but no tree or lines, it shows the functions of that name up close. */
 	struct call_focus focus;
 	enum weight weight;
@@ -88,6 +88,7 @@ struct row {
 	const char *name;
 	/* NULL for a thread or a binary. */
 	const char *binary;
+	bool is_inlined;
 	/* NULL unless it is all the calls of a function. */
 	const struct function_figures *function;
 	int64_t values[ROW_VALUES];
@@ -102,6 +103,8 @@ struct report {
 	VECTOR(struct row) rows;
 	/* Rows that the limit has cut. */
 	size_t left_out;
+	/* The rows say whether they are inlined, as some are, or as that was asked for. */
+	bool marks_inlined;
 	struct line_counts lines;
 };
 

@@ -103,15 +103,18 @@ static bool is_of_function(const struct row *row)
 static void set_name(struct text *cell, const struct row *row, size_t width)
 {
 	int64_t depth = MAX(row->values[VALUE_DEPTH], 0);
+	const char *mark = row->is_inlined ? " (inlined)" : "";
 
 	cell->size = 0;
 	text_pad(cell, 0, MIN(depth, MOST_INDENT));
 	if (depth > MOST_INDENT)
 		text_printf(cell, "[%" PRId64 "] ", depth);
+	size_t taken = cell->size + strlen(mark);
 	if (is_of_function(row))
-		put_function_name(cell, row->name, MAX(width, cell->size + 1) - cell->size);
+		put_function_name(cell, row->name, MAX(width, taken + 1) - taken);
 	else
 		plain_text_append(cell, row->name);
+	text_puts(cell, mark);
 	if (row->values[VALUE_LINE] > 0)
 		text_printf(cell, ":%" PRId64, row->values[VALUE_LINE]);
 }
@@ -405,7 +408,7 @@ void report_print_functions(const struct report *report, struct text *line)
 {
 	vector_for_each(row, &report->rows) {
 		plain_text_append(line, row->name);
-		text_puts(line, " in ");
+		text_puts(line, row->is_inlined ? " (inlined) in " : " in ");
 		plain_text_append(line, row->binary);
 		print_line(line);
 		print_figures(report, row);
