@@ -370,5 +370,6 @@ void report_outcome(const struct record_request *request, const struct record_pl
 		fputs("; nothing was lost", stderr);
 	}
 	untraced_print(&outcome->untraced, stderr);
+	process_ends_print(&outcome->ends, request->output, stderr);
 	fputc('\n', stderr);
 }

@@ -57,6 +57,16 @@ static void note_signal(uint64_t signal, uint64_t pc)
 	feed_note(&note, 0);
 }
 
+static void note_death(uint32_t signal, uint64_t pc)
+{
+	struct thread_id id = feed_thread_id();
+
+	note_signal(signal, pc);
+	feed_note(&(struct note){.kind = NOTE_DEATH,
+				 .death = {id.pid, id.tid, signal, .address = pc}},
+		  0);
+}
+
 /* QEMU 7 calls no plugin when the program dies. It only says so, on the thread that failed. */
 static ssize_t overhear(void *cookie, const char *text, size_t size)
 {
@@ -65,8 +75,8 @@ static ssize_t overhear(void *cookie, const char *text, size_t size)
 
 	(void)cookie;
 	if (pc_offset && cpu_state && size > sizeof(death) && !memcmp(text, death, strlen(death)))
-		note_signal(strtoul(text + strlen(death), NULL, 10),
-			    guest_register(cpu_state, pc_offset));
+		note_death(strtoul(text + strlen(death), NULL, 10),
+			   guest_register(cpu_state, pc_offset));
 	ssize_t written = write(STDERR_FILENO, text, size);
 	return MAX(written, 0);
 }

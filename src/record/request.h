@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "input/trigger.h"
 #include "record/event_spec.h"
+#include "record/process_ends.h"
 #include "writer/binary_cache.h"
 
 enum untraced_cause {
@@ -119,6 +120,7 @@ struct record_outcome {
 	struct unverified_files unverified;
 	/* The command's, as waitpid() gives it. -1 if there was none, or it was still running. */
 	int wait_status;
+	struct process_ends ends;
 	/* Why the recording stopped early, or NULL. The file is valid all the same. */
 	struct hwt_error *cut_short;
 };

@@ -20,7 +20,7 @@
 #include "record/request.h"
 
 enum {
-	CHANNEL_VERSION = 5,
+	CHANNEL_VERSION = 6,
 	CHANNEL_LANES = 4096,
 	CHUNKS_A_LANE = 256,
 	VISITS_A_CHUNK = 251,
@@ -108,6 +108,8 @@ enum note_kind {
 	/* QEMU has refused an instruction or a system call. */
 	NOTE_ILLEGAL,
 	NOTE_LACKS_CALL,
+	/* The sender has taken a signal that kills its process. */
+	NOTE_DEATH,
 };
 
 struct note {
@@ -160,6 +162,7 @@ struct note {
 			uint64_t address;
 			uint8_t size, code[15];
 		} illegal;
+		struct process_end death;
 		enum untraced_cause cause;
 		uint32_t call;
 		enum guest_id guest;

@@ -333,6 +333,10 @@ static bool take_note(struct recorder *recorder, const struct note *note)
 	case NOTE_LACKS_CALL:
 		note_lack(recorder, note);
 		return true;
+	case NOTE_DEATH:
+		process_ends_note(&recorder->outcome->ends, recorder->file.writer,
+				  recorder->file.id.id, &recorder->workload, note->death);
+		return true;
 	case NOTE_MAPPING:
 		data_file_mapping(&recorder->file, note);
 		return catalog_add(catalog, note);
@@ -623,6 +627,8 @@ static struct hwt_error *finish_file(struct recorder *recorder)
 		return error_new(HWT_ERROR_UNSUPPORTED, "%s did not start the program",
 				 emulation_plan_qemu(plan));
 
+	process_ends_finish(&outcome->ends, recorder->file.writer, recorder->file.id.id,
+			    &recorder->workload);
 	struct hwt_error *error = perf_writer_finish(recorder->file.writer, &totals);
 	outcome->trace_bytes = totals.trace_bytes;
 	outcome->file_bytes = totals.file_bytes;

@@ -574,6 +574,9 @@ static struct hwt_error *finish(struct recorder *recorder, struct record_outcome
 	hotplug_look(&recorder->hotplug, true);
 	event_set_write_losses(&recorder->events, recorder->writer, &recorder->losses);
 	census_finish(&recorder->census, recorder->command_has_ended);
+	if (recorder->command_has_ended)
+		process_ends_finish(&outcome->ends, recorder->writer, recorder->census.event_id,
+				    &recorder->workload);
 	if ((recorder->census.out_of_memory || recorder->kernel.out_of_memory ||
 	     recorder->capture.out_of_memory) &&
 	    !outcome->cut_short)
