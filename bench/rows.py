@@ -172,6 +172,7 @@ ROWS = [
     *(Row("report", case, Hwtrace("report"), STAT, Costs(4)) for case in LARGE),
     *(Row("explain", case, Hwtrace(EXPLAIN), Hwtrace("report"), Costs(3)) for case in LARGE),
     Row("report-inline", ITSELF, Hwtrace("report --inline"), Hwtrace("report"), Costs(2)),
+    *(Row("last", case, Hwtrace("last"), Hwtrace("report"), Costs(2.5)) for case in LARGE),
     *(Row("perfetto", case, Hwtrace("export --format perfetto -o run.pftrace"), STAT, Costs(10))
       for case in LARGE),
     *(Row(f"export-{name}", case, Hwtrace(f"export --format {name} -o profile"), STAT, Costs(2))

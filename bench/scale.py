@@ -51,7 +51,7 @@ def _scales(protocol: str, loop: Loop) -> list[Scale]:
     return [
         Scale(f"{protocol}-once", _made(case, 1), work=(SCRIPT,), limits_first_line=True),
         Scale(f"{protocol}-ten-times", _made(case, 10), _made(case, 1)),
-        Scale(f"{protocol}-answers", _made(case, 10), _made(case, 1), (EXPLAIN,)),
+        Scale(f"{protocol}-answers", _made(case, 10), _made(case, 1), (EXPLAIN, "last")),
         Scale(f"{protocol}-past-4-gib", lambda _, path: sparse(loop, 1100, 4 * MIB, path),
               work=(SCRIPT,)),
         Scale(f"{protocol}-256-cpus", lambda _, path: many_cpus(loop, 256, 5, path)),

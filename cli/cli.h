@@ -31,4 +31,5 @@ struct command {
 
 extern const struct command record_command, script_command, stat_command, report_command,
 	dump_command, info_command, doctor_command, inject_command, export_command,
-	buildid_list_command, archive_command, merge_command, explain_command, annotate_command;
+	buildid_list_command, archive_command, merge_command, explain_command, last_command,
+	annotate_command;

@@ -285,6 +285,16 @@ struct hwt_annotate_options {
 HWT_API struct hwt_error *hwt_annotate(struct hwt_trace *trace,
 				       const struct hwt_annotate_options *options, char **json);
 
+struct hwt_last_options {
+	size_t size;
+	/* The most calls and lines. Default: 10. No more than 1,000 are given. */
+	uint32_t limit;
+};
+
+/* How the run ended, and what led there. No times may be chosen, nor a perf.data's CPUs. */
+HWT_API struct hwt_error *hwt_last(struct hwt_trace *trace, const struct hwt_last_options *options,
+				   char **json);
+
 #ifdef __cplusplus
 }
 #endif

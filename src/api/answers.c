@@ -1,6 +1,7 @@
 /* The public functions that give a command's answer, as the JSON that its --json prints. */
 #include "api/trace.h"
 #include "output/explanation.h"
+#include "output/last.h"
 #include "output/listing.h"
 
 struct hwt_error *hwt_explain(struct hwt_trace *trace, const struct hwt_explain_options *options,
@@ -57,5 +58,23 @@ struct hwt_error *hwt_annotate(struct hwt_trace *trace, const struct hwt_annotat
 		error = annotate_as_json(&trace->session, own.function, weight, json);
 	if (weight == WEIGHT_CYCLES)
 		error_free(session_mark_cycles(&trace->session, false));
+	return error_for_library(error);
+}
+
+struct hwt_error *hwt_last(struct hwt_trace *trace, const struct hwt_last_options *options,
+			   char **json)
+{
+	struct hwt_last_options own = {0};
+	struct ending ending = {0};
+	struct hwt_error *error = take_options(&own, sizeof(own), options);
+
+	*json = NULL;
+	if (!error)
+		error = trace_go_to_start(trace);
+	if (!error)
+		error = ending_find(&ending, &trace->session, own.limit);
+	if (!error)
+		error = json_to_text(ending_json(&ending, &trace->session), json);
+	ending_free(&ending);
 	return error_for_library(error);
 }

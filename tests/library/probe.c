@@ -181,6 +181,8 @@ static void print_answer(struct probe *probe, const char *command)
 			&(struct hwt_annotate_options){sizeof(struct hwt_annotate_options),
 						       probe->function, probe->weight},
 			&json);
+	else if (!strcmp(command, "last"))
+		error = hwt_last(probe->trace, NULL, &json);
 	else
 		abort();
 	if (report(error))
