@@ -84,6 +84,8 @@ def test_the_recipes(reader, hwtrace, home):
         client(tool, home)
     shutil.copy(ROOT / "tests" / "programs" / "requests.c", home / "app.c")
     shutil.copy(ROOT / "tests" / "programs" / "marks.h", home)
+    subprocess.run(["gcc", "-g", "-o", home / "crashes", ROOT / "tests" / "programs" / "crash.c"],
+                   check=True)
 
     for command in commands(RECIPES):
         if "sbatch" in command:
@@ -97,6 +99,7 @@ def test_the_recipes(reader, hwtrace, home):
     # Which call is the slowest depends on the machine's load, but each of them spins.
     assert "spin" in reader.output("--tree") and "spin" in reader.output("--call-trace")
     assert "trigger 1: handle took" in reader.output("report -i slow.data")
+    assert re.search(r"killed by SIGSEGV.*main +crash.c:12", reader.output("hwtrace last"), re.S)
     assert int(reader.output("^sqlite3")) > 40
     assert " taken " in reader.output("annotate") and "stall" in reader.output("--callers")
     assert ";main;handle;stall;spin " in (home / "run.folded").read_text()
