@@ -201,7 +201,7 @@ static const struct cli_option sampling_options[] = {
 	 REQUEST(sampling.frequency)},
 	{"stacks", 'g', NULL, "add call chains to them, as --call-graph fp", take_frame_pointers,
 	 REQUEST(sampling.call_graph)},
-	{"call-graph", 0, "MODE", "fp[,DEPTH], dwarf[,BYTES] or lbr", take_string,
+	{"call-graph", 0, "MODE", "fp[,DEPTH] or lbr", take_string,
 	 REQUEST(sampling.call_graph)},
 	{"aux-sample", 0, "[SIZE]",
 	 "keep only the trace before each sample of the\ntrace's group (default: 4096 bytes)",
