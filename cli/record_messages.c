@@ -325,6 +325,11 @@ static void print_watch_warnings(const struct record_request *request,
 			"hwtrace: warning: --during missed the end of %" PRIu64
 			" call%s, so the trace has more than was asked for\n",
 			outcome->overrun_calls, plural(outcome->overrun_calls));
+	if (outcome->cut_calls)
+		fprintf(stderr,
+			"hwtrace: warning: --during lost a part of %" PRIu64 " of %" PRIu64
+			" call%s\n",
+			outcome->cut_calls, outcome->traced_calls, plural(outcome->traced_calls));
 }
 
 void report_outcome(const struct record_request *request, const struct record_plan *plan,

@@ -17,6 +17,7 @@ static const char *const causes[UNTRACED_CAUSES] = {
 	[UNTRACED_UNWATCHED] = "got no breakpoints on the function",
 	[UNTRACED_MOVED] = "changed CPU inside the function, which only --per-thread follows",
 	[UNTRACED_PAUSED_EARLY] = "was paused by an inner call's return, before the outer one's",
+	[UNTRACED_UNCHECKED] = "made calls too fast to check that each was traced whole",
 };
 
 static void add(struct untraced *untraced, struct perf_writer *writer, uint64_t event_id,

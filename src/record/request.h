@@ -24,6 +24,7 @@ enum untraced_cause {
 	UNTRACED_UNWATCHED,
 	UNTRACED_MOVED,
 	UNTRACED_PAUSED_EARLY,
+	UNTRACED_UNCHECKED,
 	UNTRACED_CAUSES,
 };
 
@@ -103,6 +104,8 @@ struct record_outcome {
 	uint64_t timed_calls, longest_call, untimed_calls;
 	/* Of the function of --during: its calls, and those after which the trace went on. */
 	uint64_t traced_calls, overrun_calls;
+	/* Those of which a part was not traced. */
+	uint64_t cut_calls;
 	/* The command could not be held until it had its breakpoints. */
 	bool may_miss_first_calls;
 	bool has_reached_max_size;

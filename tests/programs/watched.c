@@ -3,7 +3,11 @@
  * Each scene has a function of its name, whose calls end in some awkward way. `inside` runs only
  * within such a call, and `outside` only between them. The last call waits for so long.
  */
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
 #include <pthread.h>
+#include <sched.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -92,6 +96,41 @@ KEPT static void popular(int is_last)
 	inside(is_last);
 }
 
+static void move_to(int cpu)
+{
+	cpu_set_t cpus;
+
+	CPU_ZERO(&cpus);
+	CPU_SET(cpu, &cpus);
+	if (sched_setaffinity(0, sizeof(cpus), &cpus))
+		abort();
+}
+
+/* It is to be started on CPU 0. */
+KEPT static void moves(int is_last)
+{
+	if (is_last)
+		move_to(1);
+	inside(is_last);
+	sink++;
+}
+
+static void mutual(int is_last, int depth);
+
+KEPT static void go_between(int depth)
+{
+	mutual(0, depth);
+	sink++;
+}
+
+KEPT static void mutual(int is_last, int depth)
+{
+	if (depth)
+		go_between(depth - 1);
+	inside(is_last);
+	sink++;
+}
+
 static void *run_thread(void *is_last)
 {
 	outside();
@@ -128,6 +167,10 @@ KEPT static void play(const char *scene, int is_last)
 		call(0);
 		call(0);
 		call(is_last);
+	} else if (!strcmp(scene, "moves")) {
+		moves(is_last);
+	} else if (!strcmp(scene, "mutual")) {
+		mutual(is_last, is_last);
 	} else if (!strcmp(scene, "threads")) {
 		pthread_create(&thread, NULL, run_thread, is_last ? &thread : NULL);
 		for (int i = 0; i < 100; i++)

@@ -128,6 +128,43 @@ def test_during(vm, hwtrace, build, scene, function, calls):
     assert "outside" not in found
 
 
+def test_during_follows_a_thread_with_its_own_ring_to_another_cpu(vm, hwtrace, build):
+    said = vm(f"taskset 1 {RECORD} --per-thread --during moves {build('watched', flags=DYNAMIC)} "
+              "moves 20 2>&1")
+    assert "nothing was lost" in said
+    found = calls_in(hwtrace)
+    assert (found["moves"], found["inside"], found["usleep"]) == (3, 3, 1)
+    assert "outside" not in found
+    hwtrace("report", "--strict")
+
+
+@pytest.mark.parametrize("scene, cause", [
+    ("moves", "changed CPU inside the function"), ("mutual", "paused by an inner call")])
+def test_during_tells_of_a_call_that_it_has_cut(vm, hwtrace, build, scene, cause):
+    said = vm(f"taskset 1 {RECORD} --during {scene} {build('watched', flags=DYNAMIC)} "
+              f"{scene} 20 2>&1")
+    assert "--during lost a part of 1 of 3 calls" in said and cause in said
+    strict = hwtrace.run("report", "--strict")
+    assert strict.status != 0 and cause in strict.stderr
+
+
+def test_during_tells_of_calls_that_it_could_not_check(vm, hwtrace, build):
+    """The recorder is stopped while the calls fill its ring of hits, and until the program ends."""
+    said = vm(f"""
+        mkfifo /tmp/go
+        trap 'rm /tmp/go' EXIT
+        taskset 1 bash -c 'echo >/tmp/go; read </tmp/go; for i in {{1..1500}}; do cd .; done' &
+        pid=$!
+        read </tmp/go
+        mkfifo /tmp/control /tmp/ack
+        {RECORD} --during cd_builtin --control fifo:/tmp/control,/tmp/ack -p $pid 2>&1 & recorder=$!
+        echo enable >/tmp/control; read </tmp/ack; rm /tmp/control /tmp/ack
+        kill -STOP $recorder; echo >/tmp/go; wait $pid; kill -CONT $recorder
+        wait -f $recorder""")
+    assert "too fast to check" in said
+    assert hwtrace.run("report", "--strict").status != 0
+
+
 def test_delay_and_max_size(vm, hwtrace, build):
     vm(f"{RECORD} --delay 3000 {build('watched', flags=DYNAMIC)} plain 6000")
     calls = calls_in(hwtrace)

@@ -14,6 +14,8 @@ enum {
 	/* A breakpoint that is off needs an address all the same. */
 	NOWHERE = 4096,
 	STACK_SAMPLE_SIZE = 8,
+	/* No record of a hit or a switch is larger. */
+	LARGEST_HIT = 128,
 };
 
 static struct perf_event_attr basic_attr(const struct record_plan *plan)
@@ -253,17 +255,25 @@ static void gather_ring(struct listener *listener, const struct news_ring *from)
 	const struct ring ring = {.data = (uint8_t *)from->control + getpagesize(),
 				  .data_size = ring_size_for_hits()};
 	uint64_t head = __atomic_load_n(&from->control->data_head, __ATOMIC_ACQUIRE);
+	bool is_full = head - from->control->data_tail > ring.data_size - LARGEST_HIT;
+	struct news news = {0};
 
 	for (uint64_t tail = from->control->data_tail; tail < head;) {
 		uint8_t joined[UINT16_MAX];
 		struct bytes record = ring_record_at(&ring, tail, joined);
-		struct news news = {.serial = listener->serial++};
+		news = (struct news){.serial = listener->serial++};
 		if (record.size < sizeof(struct perf_event_header))
 			break;
 		if (read_news(listener, record, &news))
 			listener->out_of_memory |= !vector_push(&listener->news, news);
 		listener->latest = MAX(listener->latest, news.time);
 		tail += record.size;
+	}
+	/* The kernel tells of a loss only before the ring's next record, which may never come. */
+	if (is_full) {
+		news.kind = NEWS_LOST;
+		news.serial = listener->serial++;
+		listener->out_of_memory |= !vector_push(&listener->news, news);
 	}
 	__atomic_store_n(&from->control->data_tail, head, __ATOMIC_RELEASE);
 }

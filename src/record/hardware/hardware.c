@@ -564,6 +564,7 @@ static struct hwt_error *finish(struct recorder *recorder, struct record_outcome
 	if (!capture_is_complete(&recorder->capture))
 		look_at_functions(recorder);
 	set_tracing(recorder, false);
+	watch_look(&recorder->watches[WATCH_DURING]);
 	watch_end_threads(&recorder->watches[WATCH_DURING]);
 	close_watches(recorder->watches);
 	for (size_t kind = PLAN_TRACKING_EVENT; kind < recorder->plan->event_count; kind++)

@@ -199,6 +199,7 @@ static void take_news(struct watch *watch, struct news news)
 			set_space(watch, news.pid, watch_space_of(watch, news.parent_pid));
 		break;
 	case NEWS_EXEC:
+		watch_end_thread(watch, &news);
 		set_space(watch, news.pid, NULL);
 		break;
 	case NEWS_EXIT:
@@ -208,7 +209,7 @@ static void take_news(struct watch *watch, struct news news)
 		watch_take_switch(watch, &news);
 		break;
 	case NEWS_LOST:
-		watch_forget_calls(watch);
+		watch_forget_calls(watch, news.pid);
 		break;
 	}
 }

@@ -61,7 +61,7 @@ struct watch {
 
 	/* Some process has had the function. */
 	bool has_found;
-	bool is_disabled, out_of_memory;
+	bool has_forgotten, is_disabled, out_of_memory;
 };
 
 /* Fill in `capture`, `events` and `tasks` first. It needs closing even if this fails. */
@@ -98,8 +98,8 @@ void watch_end_thread(struct watch *watch, const struct news *news);
 void watch_end_threads(struct watch *watch);
 /* Puts breakpoints on the return addresses that calls have turned out to have. */
 void watch_learn_ends(struct watch *watch);
-/* For when hits have been lost. */
-void watch_forget_calls(struct watch *watch);
+/* For when hits have been lost, about the time of some news of that process. */
+void watch_forget_calls(struct watch *watch, int32_t pid);
 
 /* Whether the trigger's thread ran on that CPU during its call. */
 bool watch_ran_on(const struct watch *watch, const struct trigger *trigger, int32_t cpu);

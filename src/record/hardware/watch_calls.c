@@ -72,8 +72,21 @@ static bool is_trigger(const struct watch *watch)
 	return watch->listener.role == WATCH_TRIGGER;
 }
 
-void watch_forget_calls(struct watch *watch)
+static void report_gap(const struct watch *watch, int32_t pid, enum untraced_cause cause)
 {
+	struct capture *capture = watch->capture;
+
+	untraced_add(&capture->outcome->untraced, capture->writer, capture->event_id, pid,
+		     "a thread", cause);
+}
+
+void watch_forget_calls(struct watch *watch, int32_t pid)
+{
+	watch_end_threads(watch);
+	if (!is_trigger(watch) && !watch->has_forgotten)
+		report_gap(watch, pid, UNTRACED_UNCHECKED);
+	watch->has_forgotten = true;
+
 	table_for_each(entry, &watch->known)
 		if (entry->key[0] >> 32 == KNOWN_CALL && is_trigger(watch))
 			watch->capture->outcome->untimed_calls +=
@@ -150,15 +163,14 @@ static void close_call(const struct watch *watch, struct watched_space *space,
 /* The kernel pauses each CPU's trace by itself, and knows nothing of a call's depth. */
 static void close_outer_call(struct watch *watch, struct outer_call *outer)
 {
-	struct capture *capture = watch->capture;
+	bool is_cut = outer->has_moved || outer->was_paused;
 
-	if ((outer->has_moved || outer->was_paused) && !outer->is_reported) {
-		untraced_add(&capture->outcome->untraced, capture->writer, capture->event_id,
-			     outer->pid, "a thread",
-			     outer->has_moved ? UNTRACED_MOVED : UNTRACED_PAUSED_EARLY);
-		outer->is_reported = true;
-	}
-	outer->sp = 0;
+	if (is_cut && !outer->is_reported)
+		report_gap(watch, outer->pid,
+			   outer->has_moved ? UNTRACED_MOVED : UNTRACED_PAUSED_EARLY);
+	watch->capture->outcome->cut_calls += is_cut;
+	*outer =
+		(struct outer_call){.pid = outer->pid, .is_reported = outer->is_reported || is_cut};
 }
 
 void watch_end_thread(struct watch *watch, const struct news *news)
@@ -193,6 +205,7 @@ static bool enter_outermost(struct watch *watch, struct watched_space *space,
 	}
 	watch->capture->outcome->traced_calls++;
 	watch->capture->outcome->overrun_calls += outer->sp != 0;
+	close_outer_call(watch, outer);
 	*outer =
 		(struct outer_call){hit->sp, hit->pid, hit->cpu, .is_reported = outer->is_reported};
 	return true;
@@ -272,7 +285,11 @@ static void take_end(struct watch *watch, struct watched_space *space, const str
 
 	bool is_sure = at_exit || call->is_counted;
 	close_call(watch, space, call);
-	if (outer && outer->sp == sp)
+	/* A call on a higher stack, as in a signal handler, has taken this one's place and ended.
+	 */
+	if (outer && !outer->sp)
+		outer->was_paused = true;
+	if (outer && (outer->sp == sp || !outer->sp))
 		close_outer_call(watch, outer);
 	if (is_trigger(watch) && !is_sure)
 		watch->capture->outcome->untimed_calls++;
@@ -283,7 +300,7 @@ static void take_end(struct watch *watch, struct watched_space *space, const str
 void watch_take_hit(struct watch *watch, struct watched_space *space, const struct news *hit)
 {
 	if (watch->known.count > MOST_KNOWN)
-		watch_forget_calls(watch);
+		watch_forget_calls(watch, hit->pid);
 	note_visit(watch, hit);
 	if (hit->address != space->entry)
 		take_end(watch, space, hit);
