@@ -7,6 +7,7 @@ import pytest
 
 from kit.script import assert_same_output
 from kit.triggers import calls_in, slowest_call, triggers_of
+from vm.recordings import CONTROL
 
 # The guest is slow and its host can stall, so a slow call has to stand out by far.
 SLOW_MS, LIMIT = 900, "600ms"
@@ -145,7 +146,7 @@ def test_during_tells_of_a_call_that_it_has_cut(vm, hwtrace, build, scene, cause
               f"{scene} 20 2>&1")
     assert "--during lost a part of 1 of 3 calls" in said and cause in said
     strict = hwtrace.run("report", "--strict")
-    assert strict.status != 0 and cause in strict.stderr
+    assert strict.status == 3 and cause in strict.stderr
 
 
 def test_during_tells_of_calls_that_it_could_not_check(vm, hwtrace, build):
@@ -156,13 +157,14 @@ def test_during_tells_of_calls_that_it_could_not_check(vm, hwtrace, build):
         taskset 1 bash -c 'echo >/tmp/go; read </tmp/go; for i in {{1..1500}}; do cd .; done' &
         pid=$!
         read </tmp/go
-        mkfifo /tmp/control /tmp/ack
-        {RECORD} --during cd_builtin --control fifo:/tmp/control,/tmp/ack -p $pid 2>&1 & recorder=$!
-        echo enable >/tmp/control; read </tmp/ack; rm /tmp/control /tmp/ack
+        {CONTROL}
+        {RECORD} --during cd_builtin $control -p $pid 2>&1 & recorder=$!
+        tell enable
         kill -STOP $recorder; echo >/tmp/go; wait $pid; kill -CONT $recorder
         wait -f $recorder""")
     assert "too fast to check" in said
-    assert hwtrace.run("report", "--strict").status != 0
+    strict = hwtrace.run("report", "--strict")
+    assert strict.status == 3 and "too fast to check" in strict.stderr
 
 
 def test_delay_and_max_size(vm, hwtrace, build):
