@@ -224,6 +224,24 @@ static void run(struct call_observer *observer, struct call_thread *thread,
 		inner->run(inner, thread, block, first, end);
 }
 
+static void divert(struct call_observer *observer, struct call_thread *thread,
+		   const struct cursor *cursor)
+{
+	struct call_observer *inner = listener(observer, thread);
+
+	if (inner)
+		inner->divert(inner, thread, cursor);
+}
+
+static void stray(struct call_observer *observer, struct call_thread *thread,
+		  const struct block *target)
+{
+	struct call_observer *inner = listener(observer, thread);
+
+	if (inner)
+		inner->stray(inner, thread, target);
+}
+
 static struct call_observer *make_digest(const struct call_observer *observer)
 {
 	const struct call_observer *inner = ((const struct call_gate *)observer)->inner;
@@ -256,6 +274,8 @@ struct call_observer *call_gate_init(struct call_gate *gate, struct session *ses
 			     .gap = gap,
 			     .absent = absent,
 			     .run = run,
+			     .divert = inner->divert ? divert : NULL,
+			     .stray = inner->stray ? stray : NULL,
 			     .digest_ops = &gate->digest_ops},
 		.inner = inner,
 		.digest_ops = *inner->digest_ops,

@@ -327,6 +327,9 @@ struct database {
 	struct call_timeline timeline;
 	struct sqlite_file file;
 	sqlite3_stmt *inserts[TABLE_COUNT];
+	const struct selected_call *call;
+	/* By a function's index. Those that ran only outside a selected call are left out. */
+	bool *is_called;
 };
 
 struct value {
@@ -412,6 +415,7 @@ static void insert_row(struct database *out, enum table_name table, const struct
 static void add_call(struct call_timeline *timeline, uint32_t thread, const struct call_span *span,
 		     struct clocks now, enum call_end how)
 {
+	((struct database *)timeline)->is_called[span->function->index] = true;
 	INSERT((struct database *)timeline, CALLS, number(span->id), number_or_null(span->parent),
 	       number(thread + 1), number(span->function->index + 1), number(span->depth),
 	       number(call_timeline_position(timeline, span->start)),
@@ -428,18 +432,34 @@ static void add_gap(struct call_timeline *timeline, uint32_t thread, const struc
 	       word(gap->fault ? fault_message(gap->fault) : NULL));
 }
 
+static uint64_t instructions_of(const struct selected_call *call)
+{
+	uint64_t sum = 0;
+
+	vector_for_each(edges, &call->edges)
+		for (size_t i = 0; i < edges->count; i += 2)
+			sum += edges->items[i + 1].instructions - edges->items[i].instructions;
+	return sum;
+}
+
 static void add_threads_and_symbols(struct database *out)
 {
+	bool is_one_call = out->call->state == CALL_FOUND;
+
 	vector_for_each(each, &out->timeline.calls.threads) {
 		const struct call_thread *thread = *each;
 		const struct task *task = &thread->context.task;
-		INSERT(out, THREADS, number(thread->index + 1), number(task->pid),
-		       number(task->tid), name(task->comm), number(thread->now.instructions));
+		if (!is_one_call || thread->index == out->call->thread_index)
+			INSERT(out, THREADS, number(thread->index + 1), number(task->pid),
+			       number(task->tid), name(task->comm),
+			       number(is_one_call ? instructions_of(out->call)
+						  : thread->now.instructions));
 	}
 	vector_for_each(each, &out->timeline.calls.functions.all) {
 		const struct function *function = *each;
-		INSERT(out, SYMBOLS, number(function->index + 1), name(function->name),
-		       name(function_binary(function)), number_or_null(function->address));
+		if (!is_one_call || out->is_called[function->index])
+			INSERT(out, SYMBOLS, number(function->index + 1), name(function->name),
+			       name(function_binary(function)), number_or_null(function->address));
 		if (function->is_inlined)
 			INSERT(out, INLINED, number(function->index + 1));
 	}
@@ -494,22 +514,28 @@ struct hwt_error *sqlite_export(struct session *session, const struct export_req
 					    .gap = add_gap,
 					    .min_duration = request->min_duration,
 					    .max_depth = request->max_depth,
-					    .calls.inlines_all = request->given & EXPORT_INLINE}};
+					    .calls.inlines_all = request->given & EXPORT_INLINE},
+			       .call = &session->call};
 	struct hwt_error *error = sqlite_file_open(&out.file, request->path);
 
 	if (!error)
 		error = create_tables(&out);
 	if (!error)
 		error = call_timeline_survey(&out.timeline, session);
+	if (!error &&
+	    !(out.is_called = calloc(out.timeline.calls.functions.all.count, sizeof(bool))))
+		error = error_no_memory();
 	if (!error) {
 		add_metadata(&out, session, request);
-		add_threads_and_symbols(&out);
 		add_triggers(&out, session->recording);
 		error = call_timeline_follow(&out.timeline, session);
 	}
 	if (!error)
+		add_threads_and_symbols(&out);
+	if (!error)
 		error = sqlite_file_commit(&out.file);
 	sqlite_file_close(&out.file);
 	call_timeline_free(&out.timeline);
+	free(out.is_called);
 	return error;
 }
