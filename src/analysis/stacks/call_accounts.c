@@ -284,9 +284,9 @@ static NEVER_INLINE void count_duration(struct builder *builder, const struct ca
 	if (unlikely(!durations_add(&function->durations, duration, 1, &builder->tree->arena)))
 		builder->observer.failed = true;
 	if (unlikely(is_among_slowest(function, duration)))
-		keep_slow_call(
-			builder, function,
-			(struct slow_call){duration, thread, window, thread->now.instructions});
+		keep_slow_call(builder, function,
+			       (struct slow_call){duration, thread, window,
+						  thread->now.instructions, NULL, NULL, 0});
 }
 
 static bool is_unfinished(const struct frame *frame, enum call_end end)
@@ -479,10 +479,10 @@ static void join_durations(struct builder *builder, const struct call_thread *th
 		struct window window = {call->window_start, call->trace_ns + builder->window_slack};
 
 		if (is_among_slowest(function, call->duration))
-			keep_slow_call(
-				builder, function,
-				(struct slow_call){call->duration, thread, window,
-						   call->ended_at + seam.offset.instructions});
+			keep_slow_call(builder, function,
+				       (struct slow_call){call->duration, thread, window,
+							  call->ended_at + seam.offset.instructions,
+							  NULL, NULL, 0});
 	}
 }
 

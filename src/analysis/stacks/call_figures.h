@@ -15,6 +15,9 @@ struct slow_call {
 	struct window window;
 	/* How many instructions its thread had run when it ended. */
 	uint64_t ended_at;
+	/* NAME#N, and `--call 'NAME#N'` for a shell. All are zero until slow_calls_name(). */
+	const char *name, *option;
+	uint64_t number;
 };
 
 struct function_figures {
@@ -51,6 +54,8 @@ struct call_tree {
 	bool has_windows;
 	/* Its nanoseconds are then the model that MODELLED_TIME_NOTICE describes. */
 	bool is_emulated;
+	/* The numbers of its slow calls count within the times or threads that were chosen. */
+	bool is_narrowed;
 	/* The sum of all self figures, and the nanoseconds of it in which threads waited. */
 	struct clocks whole;
 	uint64_t waiting;

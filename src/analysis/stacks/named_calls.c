@@ -1,6 +1,7 @@
 #include "analysis/stacks/named_calls.h"
 
 #include "analysis/stacks/call_events.h"
+#include "base/digest.h"
 #include "base/path.h"
 #include "base/text.h"
 
@@ -34,15 +35,22 @@ struct pass {
 	VECTOR(struct open_call) open;
 };
 
+struct namesakes *named_calls_like(const struct named_calls *named, const char *name)
+{
+	return table_get(&named->by_name, digest_string(DIGEST_START, name), 0);
+}
+
 static struct namesakes *judge(struct pass *pass, const struct function *function)
 {
 	struct named_calls *named = pass->named;
 
-	if (!function_is_named(function, named->name))
+	if (named->name && !function_is_named(function, named->name))
 		return &pass->none;
-	vector_for_each(match, &named->matches)
-		if (functions_are_namesakes((*match)->function, function))
-			return *match;
+
+	struct namesakes *like = named_calls_like(named, function->name);
+	for (struct namesakes *match = like; match; match = match->next_like)
+		if (functions_are_namesakes(match->function, function))
+			return match;
 
 	struct namesakes *match = calloc(1, sizeof(*match));
 	if (!match || !vector_push(&named->matches, match)) {
@@ -51,6 +59,9 @@ static struct namesakes *judge(struct pass *pass, const struct function *functio
 		return &pass->none;
 	}
 	match->function = function;
+	match->next_like = like;
+	pass->observer.failed |=
+		!table_put(&named->by_name, digest_string(DIGEST_START, function->name), 0, match);
 	return match;
 }
 
@@ -208,13 +219,14 @@ struct hwt_error *named_calls_follow(struct named_calls *named, struct session *
 	};
 
 	named->calls.clock = calls_clock_of_durations(session);
+	named->calls.inlines_all |= !named->name;
 	named->calls.inlines_named = named->name;
 	struct hwt_error *error = calls_follow(&named->calls, session, &pass.observer);
 	vector_free(&pass.by_function);
 	vector_free(&pass.open);
 	if (!error && pass.observer.failed)
 		error = error_no_memory();
-	return error ? error : choose(named, chosen);
+	return error || !chosen ? error : choose(named, chosen);
 }
 
 void named_calls_free(struct named_calls *named)
@@ -222,5 +234,6 @@ void named_calls_free(struct named_calls *named)
 	vector_for_each(match, &named->matches)
 		free(*match);
 	vector_free(&named->matches);
+	table_free(&named->by_name);
 	calls_free(&named->calls);
 }

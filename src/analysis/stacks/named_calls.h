@@ -15,6 +15,8 @@ struct namesakes {
 	uint64_t calls;
 	/* The listener's own. NULL at first. */
 	void *data;
+	/* As named_calls_like() lists them. */
+	struct namesakes *next_like;
 };
 
 struct named_call {
@@ -32,7 +34,7 @@ struct named_call {
 
 /* A listener's own struct begins with this one. Set the first two members, and zero the rest. */
 struct named_calls {
-	/* As function_is_named() takes it. */
+	/* As function_is_named() takes it. NULL stands for all functions. */
 	const char *name;
 	/* Hears each call as it ends. False when memory runs out. */
 	bool (*hear)(struct named_calls *named, struct namesakes *function,
@@ -40,10 +42,17 @@ struct named_calls {
 
 	struct calls calls;
 	VECTOR(struct namesakes *) matches;
+	struct table by_name;
 };
 
-/* Fails with a list if several functions match equally well, and with a suggestion if none does. */
+/*
+ * Unless `chosen` is NULL, it fails with a list if several functions match equally well, and with a
+ * suggestion if none does.
+ */
 MUST_CHECK struct hwt_error *named_calls_follow(struct named_calls *named, struct session *session,
 						struct namesakes **chosen);
+
+/* The first of a list that has all matches of this very name, and perhaps others. Can be NULL. */
+struct namesakes *named_calls_like(const struct named_calls *named, const char *name);
 
 void named_calls_free(struct named_calls *named);

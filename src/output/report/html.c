@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "analysis/stacks/call_tree.h"
+#include "analysis/stacks/slow_calls.h"
 #include "base/output_file.h"
 #include "base/text.h"
 #include "output/human_text.h"
@@ -149,6 +150,8 @@ static void print_slow_call(struct text *out, const struct slow_call *call, bool
 	text_printf(out, "{\"tid\":%d", (int)call->thread->context.task.tid);
 	print_number(out, "duration", call->duration);
 	print_number(out, "endedAt", call->ended_at);
+	if (call->option)
+		print_string(out, ",\"option\":", call->option);
 	if (is_timed)
 		print_string(out, ",\"window\":", format_window(call->window).text);
 	text_puts(out, "}");
@@ -294,6 +297,8 @@ struct hwt_error *report_html_write(struct session *session, const struct report
 
 	if (!error)
 		error = keep_binaries(&tree, &request->focus);
+	if (!error)
+		error = slow_calls_name(&tree, session, NULL);
 	if (!error) {
 		print_page(&page, &tree, session->recording);
 		error = page.failed ? error_no_memory()

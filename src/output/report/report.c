@@ -78,6 +78,8 @@ static void put_slowest(struct text *line, const struct function_figures *functi
 			    "%s{\"duration\": %" PRIu64 ", \"pid\": %d, \"tid\": %d, \"comm\": ",
 			    i ? ", " : "", call->duration, task->pid, task->tid);
 		put_json_string(line, task->comm);
+		text_printf(line, ", \"number\": %" PRIu64 ", \"call\": ", call->number);
+		put_json_string(line, call->name);
 		text_printf(line,
 			    ", \"ended_at_instruction\": %" PRIu64 ", \"time\": ", call->ended_at);
 		put_json_string(line, is_timed ? format_window(call->window).text : NULL);

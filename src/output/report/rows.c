@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "analysis/stacks/slow_calls.h"
+
 static int64_t to_value(uint64_t number)
 {
 	return (int64_t)MIN(number, INT64_MAX);
@@ -208,6 +210,9 @@ static struct hwt_error *add_rows_of_calls(struct report *report, struct session
 		return error;
 	if (request->focus.function && !has_named_function(report))
 		return functions_none_named(&tree->calls.functions, request->focus.function);
+	if (report_is_close_up(request) &&
+	    (error = slow_calls_name(tree, session, request->focus.function)))
+		return error;
 	if ((request->as_tree && !call_focus_apply(tree, &request->focus)) || !add_rows(report))
 		return error_no_memory();
 	return report->rows.count ? NULL : report_lacks_binaries();

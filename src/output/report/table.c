@@ -387,12 +387,18 @@ static void print_histogram(const struct report *report, const struct durations 
 static void print_slowest(const struct report *report, const struct function_figures *function,
 			  struct text *line)
 {
-	puts("\n  The slowest calls:");
+	puts(report->tree.is_narrowed
+		     ? "\n  The slowest calls, numbered within the chosen times and threads:"
+		     : "\n  The slowest calls:");
 	for (size_t i = 0; i < function->slowest_count; i++) {
 		const struct slow_call *call = &function->slowest[i];
 		const struct task *task = &call->thread->context.task;
 
 		text_printf(line, "  %9s  ", format_duration(report, call->duration).text);
+		if (call->name) {
+			plain_text_append(line, call->option);
+			text_puts(line, report->tree.has_windows ? "  or " : "  ");
+		}
 		if (task->tid >= 0)
 			text_printf(line, "--tid %d ", task->tid);
 		if (report->tree.has_windows)
