@@ -220,6 +220,8 @@ static void set(struct probe *probe, const char *name, const char *value)
 		probe->path = value;
 	else if (!strcmp(name, "image"))
 		set_image(probe, value);
+	else if (!strcmp(name, "one_call"))
+		selection->call = value;
 	else if (!strcmp(name, "function"))
 		probe->function = value;
 	else if (!strcmp(name, "call"))

@@ -1,6 +1,7 @@
 """`report --html`, as a user sees it in Chromium."""
 
 import re
+import shlex
 import subprocess
 
 import pytest
@@ -148,6 +149,9 @@ def test_histogram_and_slowest_call(page, hwtrace):
     window = page.texts("#detail td.window")[0].split()
     functions = hwtrace("script", "--itrace=b", "-F", "ip,sym", *window).split()
     assert 999 <= functions.count("spin") < 39000
+    call = shlex.split(page.texts("#detail td.call")[0])
+    assert set(hwtrace("script", "--itrace=b", "-F", "ip,sym", *call).split()[1::2]) == {"spin"}
+    assert hwtrace.json("stat", "--json", *call)["branches"] >= 999
 
 
 def test_threads(view, emulate, build):
