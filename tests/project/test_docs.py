@@ -13,7 +13,6 @@ from kit.tools import ROOT
 
 README, RECIPES = ROOT / "README.md", ROOT / "docs" / "recipes.md"
 PAGES = [README, *sorted((ROOT / "docs").glob("*.md"))]
-WINDOW = r"--tid \d+ --time [\d.,]+"
 OUTPUT = r"(?:-o |--html |--output=|--gcov=)(\S+)"
 
 
@@ -91,13 +90,14 @@ def test_the_recipes(reader, hwtrace, home):
         if "sbatch" in command:
             subprocess.run(["bash", "-nc", command], check=True)
             continue
-        if re.search(WINDOW, command):
-            slowest = re.search(WINDOW, reader.output("--function")).group()
-            command = re.sub(WINDOW, slowest, command)
         reader.follow(command)
 
-    # Which call is the slowest depends on the machine's load, but each of them spins.
-    assert "spin" in reader.output("--tree") and "spin" in reader.output("--call-trace")
+    assert re.search(r"calls:\n +\S+ +--call 'handle#151'", reader.output("--function handle"))
+    assert "#151" in reader.output("explain handle") and "stall" in reader.output("explain handle")
+    assert "stall" in reader.output("--tree --call")
+    assert "descend" not in reader.output("--tree --call")
+    assert [line.split()[-1] for line in reader.output("--call-trace").splitlines()] == [
+        "handle", "spin", "stall", "spin"]
     assert "trigger 1: handle took" in reader.output("report -i slow.data")
     assert re.search(r"killed by SIGSEGV.*main +crash.c:12", reader.output("hwtrace last"), re.S)
     assert int(reader.output("^sqlite3")) > 40
