@@ -163,8 +163,9 @@ static void count_mark(struct counter *counter)
 	if (counts_cycles ? mark->kind == MARK_CYCLES : mark_has_time(mark))
 		take_reading(counter, counts_cycles ? mark->payload : cursor->time.ns,
 			     cursor->block->address);
-	/* Cycles are counted only while the trace is on. */
-	if (!counts_cycles && stops_the_clock(mark)) {
+	/* Cycles are counted only while the trace is on, but also in flow that is left out. */
+	if (counts_cycles ? cursor->clip && mark->kind == MARK_MOVE && !mark->block
+			  : stops_the_clock(mark)) {
 		price(counter, 0);
 		counter->reading = cursor->time.ns;
 		counter->has_reading =
@@ -179,7 +180,7 @@ static struct hwt_error *count_stream(struct counter *counter, struct session *s
 
 	cursor_open(cursor, session, stream);
 	cursor->takes_step_times = !counter->prices || counter->counts->weight == WEIGHT_CYCLES;
-	counter->has_reading = counter->counts->weight == WEIGHT_CYCLES && !session->windows.count;
+	counter->has_reading = counter->counts->weight == WEIGHT_CYCLES && !cursor->clip;
 	counter->reading = 0;
 	while (!counter->out_of_memory && cursor_fill(cursor)) {
 		counter->out_of_memory = !vector_extend_to(&counter->counts->blocks,
