@@ -137,8 +137,12 @@ static void close_gate(struct call_gate *gate, struct call_thread *thread, enum 
 	gate->end = thread->now;
 	gate->context = thread->context;
 	gate->trace_ns = thread->trace_ns;
-	if (how != CALL_SUSPENDED)
-		thread->watch_from = UINT64_MAX;
+	if (how == CALL_SUSPENDED)
+		return;
+	thread->watch_from = UINT64_MAX;
+	/* The rest of the flow can bring nothing but callers, which pieces have no need of. */
+	if (!gate->observer.failed && call_gate_seeks(gate))
+		gate->is_done = gate->observer.failed = true;
 }
 
 static void enter_outside(struct call_gate *gate, struct call_thread *thread, struct frame *frame,
@@ -296,7 +300,7 @@ void call_gate_finish(struct call_gate *gate, struct call_thread **threads, size
 	if (!gate->call)
 		return;
 	gate->call->needs_surroundings = false;
-	gate->inner->failed |= gate->observer.failed;
+	gate->inner->failed |= gate->observer.failed && !gate->is_done;
 	if (call_gate_seeks(gate))
 		gate->call->time.last = gate->trace_ns;
 	free(gate->places);

@@ -17,6 +17,8 @@ struct call_gate {
 	struct digest_ops digest_ops;
 	struct selected_call *call;
 	bool has_begun, is_open;
+	/* It has ended the decode, with nothing amiss. */
+	bool is_done;
 	/* The outermost frame that the call had, or what it has jumped to, is still running. */
 	bool awaits_callers, follows_tail_call;
 	/* The call's, once it has begun. */
