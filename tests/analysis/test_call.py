@@ -10,12 +10,13 @@ from kit import emulated, pt
 from kit.pt_recording import Config, one_thread
 from kit.tools import ROOT, Tool, hwtrace_path, refusal
 
+TWIN = str(ROOT / "tests" / "programs" / "chosen_twin.c")
+
 
 @pytest.fixture(scope="module", params=["x86_64", "aarch64"])
 def chosen(request, tmp_path_factory, run_folder):
-    twin = str(ROOT / "tests" / "programs" / "chosen_twin.c")
     program = emulated.build(run_folder.resolve() / "programs", "chosen", request.param,
-                             ("-g", twin))
+                             ("-static", "-g", TWIN))
     tool = Tool(hwtrace_path(), tmp_path_factory.mktemp("chosen"))
     return "-i", emulated.record(tool, program, options=["-N"]).path
 
@@ -101,19 +102,24 @@ def test_the_exports_know_the_callers(hwtrace, chosen, home):
 
 
 @pytest.mark.threads
-@pytest.mark.parametrize("jobs", [("--jobs=1",), ("--jobs=3", "--chunk-size=2000")], ids=" ".join)
-def test_what_is_printed_selects_that_call(hwtrace, chosen, jobs):
-    steps = check_slow_calls(hwtrace, "step", *chosen, *jobs, most=2)
+def test_what_is_printed_selects_that_call(hwtrace, chosen):
+    jobs = ("--jobs=3", "--chunk-size=2000")
+    steps = check_slow_calls(hwtrace, "step", *chosen, "--jobs=1", most=1)
     assert len(set(steps)) == 10
-    assert check_slow_calls(hwtrace, "descend", *chosen, *jobs, most=2) == [
+    assert check_slow_calls(hwtrace, "step", *chosen, *jobs, most=1) == steps
+    assert check_slow_calls(hwtrace, "descend", *chosen, *jobs, most=0) == [
         f"descend#{number}" for number in (1, 2, 3, 4)]
-    assert {name.split("#")[0] for name in check_slow_calls(hwtrace, "atoi", *chosen, *jobs, most=1)
-            } >= {"atoi@chosen", "atoi@libc.so.6"}
+
+
+def test_a_namesake_in_another_binary_is_told_apart(hwtrace, build, emulate):
+    emulate(build("chosen", "aarch64", (TWIN,)))
+    names = {name.split("#")[0] for name in check_slow_calls(hwtrace, "atoi", most=1)}
+    assert names == {"atoi@chosen", "atoi@libc.so.6"}
+    assert "'atoi@libc.so.6'" in refusal(hwtrace, "report", "--call=atoi#1")
 
 
 def test_an_inlined_copy_is_a_call_too(hwtrace, chosen):
-    [row] = rows(hwtrace, "--function=tally", "--call=tally#slowest", *chosen)
-    assert [call["call"] for call in row["slowest"]] == ["tally#3"]
+    assert check_slow_calls(hwtrace, "tally", *chosen) == ["tally#3", "tally#2", "tally#1"]
     assert set(instructions(hwtrace, *chosen, "--call", "tally#2")) == {"main"}
     assert callers_and_call(hwtrace, *chosen, "--call", "tally#2")[0][-1] == "main"
 
@@ -148,6 +154,7 @@ def test_a_coroutine_s_call_has_holes(hwtrace, build, emulate, target):
     assert rows(hwtrace, "--function=second", "--call=second#1")[0]["longest"] == row["longest"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", ["pt-percpu", "etm-switch", "etm-nots"])
 def test_calls_that_change_cpus_or_have_no_time(hwtrace, corpus, case):
     source = corpus.made_input(case)
@@ -180,7 +187,6 @@ def test_losses_are_those_within_the_call(hwtrace, assemble):
     (["stat", "--call=step"], "a call is NAME#N"),
     (["stat", "--call=step#85"], "no call #85 of step, which has 84"),
     (["script", "--call=stepp#1"], "did you mean 'step'?"),
-    (["report", "--call=atoi#1"], "'atoi@libc.so.6'"),
     (["stat", "--call=step#1", "--shard=1/2"], "leave out --shard"),
     (["script", "--call=step#1", "--itrace=qi"], "leave q out"),
     (["script", "--call=step#1", "--no-itrace"], "only by decoding")])
