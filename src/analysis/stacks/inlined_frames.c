@@ -298,7 +298,9 @@ unsigned inlined_frames_run(struct stack *stack, const struct block *block,
 					? body_flow_ends(level->run, part->run)
 					: NULL;
 
-		if (part->copy != level->copy || ends || has_paused(stack, level) ||
+		if (part->copy != level->copy || ends ||
+		    (has_paused(stack, level) &&
+		     (part->run->flow->is_guessed || has_spent_calls(&visit, part->run->ahead))) ||
 		    unlikely(stack->inlined.is_lost || stack->inlined.is_unwound))
 			move_to(&visit, real, block, part, ends);
 		level->run = part->run;
