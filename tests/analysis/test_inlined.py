@@ -146,9 +146,11 @@ def test_cplusplus_names(hwtrace, tmp_path, flags):
     subprocess.run(["x86_64-linux-gnu-g++", "-O2", "-g", "-static", *flags, "-o", "run",
                     ROOT / "tests" / "programs" / "inlined_names.cc"], cwd=tmp_path, check=True)
     stacks = folded(hwtrace, emulated.record(hwtrace, tmp_path / "run").path, "--inline")
+    answer = hwtrace.json("explain", "--json", "both")
+    assert (answer["function"], answer["calls"]) == ("app::both(int)", 2)
     assert {stack[-1] for stack in stacks if "main" in stack[:-1]} == {
         "app::Counter::add(int)" + MARK, "app::both(int)" + MARK, "app::both(int)",
-        "app::(anonymous namespace)::hidden" + MARK}
+        "app::(anonymous namespace)::hidden" + MARK, "other::both" + MARK}
 
 
 def test_perfetto_marks_them(hwtrace, build, emulate):

@@ -24,6 +24,13 @@ INLINED void hidden(int number)
 } // namespace
 } // namespace app
 
+namespace other {
+static INLINED void both(int number)
+{
+	sink = sink ^ number;
+}
+} // namespace other
+
 static void (*volatile both_apart)(int) = app::both;
 
 int main(int argc, char **)
@@ -32,5 +39,6 @@ int main(int argc, char **)
 	app::both(argc);
 	both_apart(argc);
 	app::hidden(argc);
+	other::both(argc);
 	return 0;
 }

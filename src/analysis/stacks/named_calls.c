@@ -74,8 +74,10 @@ static struct namesakes *match_of(struct pass *pass, const struct function *func
 		return NULL;
 	}
 	struct namesakes **match = &pass->by_function.items[function->id];
-	if (unlikely(!*match))
+	if (unlikely(!*match)) {
 		*match = judge(pass, function);
+		(*match)->is_out_of_line |= !function->is_inlined;
+	}
 	return *match == &pass->none ? NULL : *match;
 }
 
@@ -167,14 +169,20 @@ static void join(struct call_observer *observer, struct call_thread *thread,
 	}
 }
 
-static struct hwt_error *list_rivals(const struct named_calls *named, enum name_match rank)
+/* A wrapper that is only ever inlined, like the loader's malloc(), is no rival of the real one. */
+static unsigned rank_of(const struct named_calls *named, const struct namesakes *match)
+{
+	return 2 * function_is_named(match->function, named->name) + match->is_out_of_line;
+}
+
+static struct hwt_error *list_rivals(const struct named_calls *named, unsigned rank)
 {
 	struct text list = {0};
 	size_t count = 0;
 
 	vector_for_each(match, &named->matches) {
 		const struct function *function = (*match)->function;
-		if (function_is_named(function, named->name) == rank && ++count <= MOST_LISTED)
+		if (rank_of(named, *match) == rank && ++count <= MOST_LISTED)
 			text_printf(&list, "%s'%s@%s'", count > 1 ? ", " : "", function->name,
 				    path_last_part_anywhere(function_binary(function)));
 	}
@@ -190,11 +198,11 @@ static struct hwt_error *list_rivals(const struct named_calls *named, enum name_
 
 static struct hwt_error *choose(const struct named_calls *named, struct namesakes **chosen)
 {
-	enum name_match best = NAME_NO_MATCH;
+	unsigned best = 0;
 	size_t rivals = 0;
 
 	vector_for_each(match, &named->matches) {
-		enum name_match rank = function_is_named((*match)->function, named->name);
+		unsigned rank = rank_of(named, *match);
 		rivals = rank > best ? 0 : rivals + (rank == best);
 		if (rank > best)
 			*chosen = *match;

@@ -13,6 +13,8 @@ struct namesakes {
 	const struct function *function;
 	/* Those whose beginning was seen. */
 	uint64_t calls;
+	/* One of them is not inlined. */
+	bool is_out_of_line;
 	/* The listener's own. NULL at first. */
 	void *data;
 	/* As named_calls_like() lists them. */
