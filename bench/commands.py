@@ -53,6 +53,19 @@ class Released(Hwtrace):
 
 
 @dataclass(frozen=True)
+class Compared(Hwtrace):
+    """Compares the case with another, or else with itself."""
+
+    other: Case | None = None
+
+    def runs(self, workspace: Workspace, case: Case) -> list[Run]:
+        _, data, *options = case.options(workspace.corpus)
+        _, other, *_ = (self.other or case).options(workspace.corpus)
+        return [Run(f"hwtrace `{self.arguments}`", workspace.tool(hwtrace_path()),
+                    (*self.arguments.split(), data, other, *options), cpus=self.cpus)]
+
+
+@dataclass(frozen=True)
 class Recorder(Hwtrace):
     """Records the case's program anew."""
 

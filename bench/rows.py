@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bench.cases import Case, DenselyTimed, Emulated, Made, PageDump, Snapshot
-from bench.commands import (Command, Hwtrace, Library, Perf, PerfByBuildId, Puller, Qemu, Recorder,
-                            Released, WithLines)
+from bench.commands import (Command, Compared, Hwtrace, Library, Perf, PerfByBuildId, Puller, Qemu,
+                            Recorder, Released, WithLines)
 from kit import asm
 from kit.corpus import corpus_path
 from kit.tools import ROOT, hwtrace_path
@@ -87,6 +87,8 @@ CC1 = Emulated("cc1", ("-quiet", "-O2", "-imultiarch", "x86_64-linux-gnu", "-o",
                        str(ROOT / "tests" / "programs" / "paths.c")))
 # Runs long enough that QEMU's time goes into running code, not into translating it.
 GZIP = Emulated("gzip", ("-9", "-c", "/usr/bin/bash"))
+# It parts from that run at the very end, which is the most work for `diff --first`.
+GZIP_MORE = Emulated("gzip-more", (*GZIP.arguments, "/usr/bin/true"), Path("/usr/bin/gzip"))
 # A program with much debug information, which the made cases lack.
 ITSELF = Emulated("hwtrace", ("report", "-j1", "-i", str(corpus_path() / "arm" / "etm4-lwip")),
                   hwtrace_path())
@@ -181,6 +183,9 @@ ROWS = [
     Row("export-lcov", ETM_LARGE, WithLines(LCOV, target=asm.A64), STAT, Costs(2)),
     Row("export-lcov", ITSELF, Hwtrace(LCOV), STAT, Costs(3)),
     *(Row("library", case, Puller("hwt_read()"), STAT, Costs(3)) for case in LARGE),
+    # That is 3x `stat` of both files.
+    *(Row("diff-first", case, Compared("diff --first"), STAT, Costs(6)) for case in LARGE),
+    Row("diff-first", GZIP, Compared("diff --first", other=GZIP_MORE), STAT, Costs(6)),
     Row("record", GZIP, Recorder("record --emulate"), Qemu(), Rate(100)),
     # QEMU spends these runs on translating, which even an empty plugin slows.
     *(Row("record", case, Recorder("record --emulate"), Qemu(), Costs(4))

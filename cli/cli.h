@@ -13,6 +13,7 @@ enum exit_status {
 	EXIT_FAILED = 1,
 	EXIT_USAGE = 2,
 	EXIT_GAPS = 3,
+	EXIT_OVER_LIMIT = 4,
 };
 
 /* What comes before the subcommand. */
@@ -31,5 +32,5 @@ struct command {
 
 extern const struct command record_command, script_command, stat_command, report_command,
 	dump_command, info_command, doctor_command, inject_command, export_command,
-	buildid_list_command, archive_command, merge_command, explain_command, last_command,
-	annotate_command;
+	buildid_list_command, archive_command, merge_command, explain_command, diff_command,
+	last_command, annotate_command;

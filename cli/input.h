@@ -26,6 +26,8 @@ struct bound_option {
 
 struct input {
 	const char *path;
+	/* What the summary of gaps calls it, if a command has several. */
+	const char *label;
 	struct image_search search;
 	bool has_default_cache;
 	const char *buffer;

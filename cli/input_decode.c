@@ -65,15 +65,15 @@ struct hwt_error *input_select(struct input *input)
 	return error_wrap(call_select(&input->session, input->call), "--call %s", input->call);
 }
 
-static struct hwt_error *print_gaps(const struct losses *losses)
+static struct hwt_error *print_gaps(const struct losses *losses, const char *label)
 {
 	struct text text = {0};
 
 	loss_summary_text(losses, &text);
 	struct hwt_error *error = text.failed ? error_no_memory() : NULL;
 	if (!error)
-		fprintf(stderr, "hwtrace: warning: the trace has gaps\n%.*s", (int)text.size,
-			text.data);
+		fprintf(stderr, "hwtrace: warning: %s has gaps\n%.*s", label ? label : "the trace",
+			(int)text.size, text.data);
 	text_free(&text);
 	return error;
 }
@@ -100,7 +100,7 @@ static struct hwt_error *sum_up_gaps(const struct input *input)
 	bool has_gaps = !error && loss_counts_have_gaps(&losses.counts);
 	name_wrong_files(input);
 	if (has_gaps && !input->has_shown_gaps)
-		error = print_gaps(&losses);
+		error = print_gaps(&losses, input->label);
 	if (!error && has_gaps && input->strict)
 		error = error_new(ERROR_GAPS, "--strict: the trace has gaps");
 	if (!error && input->strict && input->recording && input->recording->is_partial)

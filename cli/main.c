@@ -93,10 +93,10 @@ static void faults_catch(void)
 }
 
 static const struct command *const commands[] = {
-	&record_command,  &script_command,	 &stat_command,	    &report_command,
-	&explain_command, &last_command,	 &annotate_command, &export_command,
-	&merge_command,	  &dump_command,	 &info_command,	    &inject_command,
-	&archive_command, &buildid_list_command, &doctor_command,
+	&record_command,  &script_command,  &stat_command,	   &report_command,
+	&explain_command, &diff_command,    &last_command,	   &annotate_command,
+	&export_command,  &merge_command,   &dump_command,	   &info_command,
+	&inject_command,  &archive_command, &buildid_list_command, &doctor_command,
 };
 
 struct main_arguments {
@@ -190,6 +190,8 @@ static enum exit_status status_of(const struct hwt_error *error)
 {
 	if (error->code == ERROR_GAPS)
 		return EXIT_GAPS;
+	if (error->code == ERROR_OVER_LIMIT)
+		return EXIT_OVER_LIMIT;
 	return error->code == HWT_ERROR_USAGE ? EXIT_USAGE : EXIT_FAILED;
 }
 

@@ -295,6 +295,18 @@ struct hwt_last_options {
 HWT_API struct hwt_error *hwt_last(struct hwt_trace *trace, const struct hwt_last_options *options,
 				   char **json);
 
+struct hwt_diff_options {
+	size_t size;
+	/* Not 0: where the runs first part, in place of each function's changes. */
+	uint32_t first;
+	/* With `first`: the binaries to compare, with commas between them. Default: the program. */
+	const char *dsos;
+};
+
+/* Compares what is selected of two traces. For two parts of one recording, open it twice. */
+HWT_API struct hwt_error *hwt_diff(struct hwt_trace *a, struct hwt_trace *b,
+				   const struct hwt_diff_options *options, char **json);
+
 #ifdef __cplusplus
 }
 #endif

@@ -10,6 +10,7 @@ EXIT_STATUSES = {
     "1": "It failed, and one line on the standard error says why.",
     "2": "The command line is wrong.",
     "3": "With --strict: the trace has gaps.",
+    "4": "With diff --fail-above: the instructions grew by more than that.",
 }
 
 

@@ -1,5 +1,7 @@
 /* The public functions that give a command's answer, as the JSON that its --json prints. */
 #include "api/trace.h"
+#include "output/diff/change_table.h"
+#include "output/diff/first_difference.h"
 #include "output/explanation.h"
 #include "output/last.h"
 #include "output/listing.h"
@@ -76,5 +78,54 @@ struct hwt_error *hwt_last(struct hwt_trace *trace, const struct hwt_last_option
 	if (!error)
 		error = json_to_text(ending_json(&ending, &trace->session), json);
 	ending_free(&ending);
+	return error_for_library(error);
+}
+
+static struct hwt_error *diff_functions(struct session *const sessions[SIDES], char **json)
+{
+	struct changes changes = {0};
+	struct hwt_error *error = changes_find(&changes, sessions);
+
+	if (!error)
+		error = json_to_text(change_table_json(&changes, sessions), json);
+	changes_free(&changes);
+	return error;
+}
+
+static struct hwt_error *diff_first(struct session *const sessions[SIDES], const char *dsos,
+				    char **json)
+{
+	struct first_difference first = {0};
+	name_list binaries = {0};
+	struct hwt_error *error = dsos ? name_list_parse(dsos, &binaries) : NULL;
+
+	if (!error)
+		error = first_difference_find(&first, sessions, &binaries);
+	if (!error)
+		error = json_to_text(first_difference_json(&first), json);
+	first_difference_free(&first);
+	name_list_free(&binaries);
+	return error;
+}
+
+struct hwt_error *hwt_diff(struct hwt_trace *a, struct hwt_trace *b,
+			   const struct hwt_diff_options *options, char **json)
+{
+	struct session *const sessions[SIDES] = {&a->session, &b->session};
+	struct hwt_diff_options own = {0};
+	struct hwt_error *error = take_options(&own, sizeof(own), options);
+
+	*json = NULL;
+	if (!error && a == b)
+		error = error_new(HWT_ERROR_USAGE, "the two traces are one: open it twice");
+	if (!error && own.dsos && !own.first)
+		error = error_new(HWT_ERROR_USAGE, "dsos goes only with first");
+	if (!error)
+		error = trace_go_to_start(a);
+	if (!error)
+		error = trace_go_to_start(b);
+	if (!error)
+		error = own.first ? diff_first(sessions, own.dsos, json)
+				  : diff_functions(sessions, json);
 	return error_for_library(error);
 }

@@ -11,6 +11,8 @@
 
 /* The program's own: the work is done, but the user wanted a trace without gaps. */
 #define ERROR_GAPS ((enum hwt_error_code)7)
+/* The same, but it has found more of a change than the user allows. */
+#define ERROR_OVER_LIMIT ((enum hwt_error_code)5)
 /* Also its own: the trace hardware cannot be used. The command has not run, nor is there a file. */
 #define ERROR_NO_HARDWARE ((enum hwt_error_code)6)
 

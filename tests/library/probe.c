@@ -31,6 +31,8 @@ struct probe {
 	struct file raw, code;
 	uint64_t code_address;
 	struct hwt_trace *trace;
+	/* For a comparison: the trace that was open before "keep". */
+	struct hwt_trace *kept;
 };
 
 static bool report(struct hwt_error *error)
@@ -183,6 +185,12 @@ static void print_answer(struct probe *probe, const char *command)
 			&json);
 	else if (!strcmp(command, "last"))
 		error = hwt_last(probe->trace, NULL, &json);
+	else if (!strcmp(command, "diff") || !strcmp(command, "diff-first"))
+		error = hwt_diff(
+			probe->kept ? probe->kept : probe->trace, probe->trace,
+			&(struct hwt_diff_options){.size = sizeof(struct hwt_diff_options),
+						   .first = !strcmp(command, "diff-first")},
+			&json);
 	else
 		abort();
 	if (report(error))
@@ -194,7 +202,9 @@ static bool act(struct probe *probe, const char *action)
 {
 	if (!strcmp(action, "open"))
 		return open_trace(probe);
-	if (!strcmp(action, "select"))
+	if (!strcmp(action, "keep"))
+		probe->kept = probe->trace;
+	else if (!strcmp(action, "select"))
 		report(hwt_select(probe->trace, &probe->selection.known));
 	else if (!strcmp(action, "read") || !strcmp(action, "peek"))
 		print_events(probe->trace, *action == 'p');
@@ -287,6 +297,7 @@ int main(int argc, char **argv)
 			break;
 	}
 	hwt_close(probe.trace);
+	hwt_close(probe.kept);
 	free(probe.raw.bytes);
 	free(probe.code.bytes);
 	return 0;

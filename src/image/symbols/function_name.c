@@ -167,6 +167,16 @@ const char *function_name_cold_suffix(const char *name)
 	return suffix ? suffix : strstr(name, ".cold");
 }
 
+size_t function_name_without_clone(const char *name)
+{
+	const char *at = name;
+
+	while (*at && !begins_with(at, " [clone .") &&
+	       (at == name || !is_clone_suffix(at) || has_inner_name(at)))
+		at = skip_part(at);
+	return at - name;
+}
+
 /* An instance of a template has one, and it ends at the last space before the function's name. */
 static const char *skip_return_type(const char *name)
 {

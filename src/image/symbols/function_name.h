@@ -25,6 +25,9 @@ struct bytes function_name_base(const char *name);
 /* A compiler moves a function's rare paths apart, under its name and such a suffix. Or NULL. */
 const char *function_name_cold_suffix(const char *name);
 
+/* The length of what all clones of the function have in common, which is all before the suffix. */
+size_t function_name_without_clone(const char *name);
+
 #define NAME_ELLIPSIS "\xe2\x80\xa6"
 
 enum name_detail {

@@ -1,0 +1,125 @@
+/*
+ * Runs that differ in known ways. The first argument names what it does, and the second is the
+ * item that goes another way, written with a fixed width so that parsing it takes one path.
+ */
+#include <pthread.h>
+#include <semaphore.h>
+#include <setjmp.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/time.h>
+#include <unistd.h>
+
+#ifndef ROUNDS
+#define ROUNDS 10
+#endif
+#ifndef MIX
+#define MIX __attribute__((always_inline)) inline
+#endif
+
+static volatile int sink, odd_item, first_thread, items = 100;
+static sem_t turns[2];
+static sigjmp_buf escape;
+
+static MIX void mix(int item)
+{
+#pragma GCC unroll 1
+	for (int i = 0; i < ROUNDS; i++)
+		sink += item;
+}
+
+__attribute__((noinline)) static void repair(int item)
+{
+	sink = item;
+}
+
+static __attribute__((always_inline)) inline void check(int item)
+{
+	if (item == odd_item) /* the fork */
+		repair(item);
+	sink++;
+}
+
+__attribute__((noipa)) void handle(int item)
+{
+	mix(item);
+	check(item); /* the check */
+	sink++;
+}
+
+/* The compiler makes a clone of it for its constant argument, unless it is told not to. */
+__attribute__((noinline)) static void scale(int item, int factor)
+{
+	sink = item * factor;
+}
+
+__attribute__((noipa)) void serve(int first)
+{
+	for (int item = first; item < first + items; item++) {
+		handle(item); /* the request */
+		scale(item, 3);
+	}
+}
+
+static void *work(void *argument)
+{
+	long number = (long)argument;
+
+	sem_wait(&turns[number]);
+	serve(1 + number * items);
+	sem_post(&turns[!number]);
+	return NULL;
+}
+
+static void run_threads(void)
+{
+	pthread_t threads[2];
+
+	for (long i = 0; i < 2; i++) {
+		sem_init(&turns[i], 0, 0);
+		pthread_create(&threads[i], NULL, work, (void *)i);
+	}
+	sem_post(&turns[first_thread]);
+	for (int i = 0; i < 2; i++)
+		pthread_join(threads[i], NULL);
+}
+
+static void on_tick(int number)
+{
+	handle(-number);
+}
+
+static void on_escape(int number)
+{
+	siglongjmp(escape, number);
+}
+
+int main(int argc, char **argv)
+{
+	int amount = atoi(argv[argc - 1]);
+
+	odd_item = atoi(argv[2]);
+	if (!strcmp(argv[1], "threads") || !strcmp(argv[1], "long")) {
+		items = *argv[1] == 'l' ? 120000 : 100;
+		first_thread = amount;
+		run_threads();
+		return 0;
+	}
+	if (!strcmp(argv[1], "ticks")) {
+		items = 20000;
+		signal(SIGALRM, on_tick);
+		setitimer(ITIMER_REAL, &(struct itimerval){{0, amount}, {0, amount}}, NULL);
+	} else if (!strcmp(argv[1], "escape")) {
+		signal(SIGUSR1, on_escape);
+		if (!sigsetjmp(escape, 1))
+			raise(SIGUSR1);
+	} else if (!strcmp(argv[1], "kill")) {
+		kill(getpid(), amount);
+	} else {
+		void *volatile memory = malloc(amount);
+		free(memory);
+	}
+	serve(1);
+	return 0;
+}
