@@ -100,6 +100,8 @@ def test_the_recipes(reader, hwtrace, home):
         "handle", "spin", "stall", "spin"]
     assert "trigger 1: handle took" in reader.output("report -i slow.data")
     assert re.search(r"killed by SIGSEGV.*main +crash.c:12", reader.output("hwtrace last"), re.S)
+    assert "(all)" in reader.output("diff --fail-above")
+    assert "  handle#2  app.c:" in reader.output("diff --first")
     assert int(reader.output("^sqlite3")) > 40
     assert " taken " in reader.output("annotate") and "stall" in reader.output("--callers")
     assert ";main;handle;stall;spin " in (home / "run.folded").read_text()
