@@ -267,4 +267,5 @@ def test_a_gap_is_no_difference_and_no_gain(hwtrace, assemble):
     result = hwtrace.run("diff", "--first", "--json", whole, lossy)
     [thread] = json.loads(result.stdout)["threads"]
     assert (thread["outcome"], thread["run"]) == ("gap", "b") and "B has gaps" in result.stderr
+    assert first(hwtrace, lossy, lossy)["outcome"] == "gap"
     assert hwtrace.run("diff", "--fail-above", "2%", whole, lossy).status == 3

@@ -1,8 +1,8 @@
 #include "analysis/diff/partings.h"
 
 enum {
-	/* The most pieces that wait with their moves, which is 32 MiB. */
-	KEPT_PIECES = 1024,
+	/* The most pieces that wait with their moves, which is 16 MiB. */
+	KEPT_PIECES = 512,
 };
 
 struct piece {
@@ -288,11 +288,10 @@ static void judge(struct parting *parting, const struct path *const paths[SIDES]
 					    : OUTCOME_SAME;
 	parting->side = a->to && b->to ? b->is_from_chosen && !a->is_from_chosen : !!a->to;
 
-	/* Paths that agree to the end despite lost trace have not been seen to differ. */
+	/* Even paths that agree to the end can have differed where the trace is lost. */
 	for (int side = 0; side < SIDES; side++) {
 		struct path_gap gap = paths[side]->gap;
 		if (!gap.kind || gap.moves > parting->moves ||
-		    (parting->outcome == OUTCOME_SAME && gap.moves < parting->moves) ||
 		    (parting->gap.kind && parting->gap.moves <= gap.moves))
 			continue;
 		parting->outcome = OUTCOME_GAP;

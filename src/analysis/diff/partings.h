@@ -13,7 +13,7 @@
 /* From the most telling to the least. */
 enum outcome {
 	OUTCOME_PARTED,
-	/* They differ, but only after a gap, which can be all that there is to it. */
+	/* They agree up to a gap, which can be the cause of any difference after it. */
 	OUTCOME_GAP,
 	/* One path is the beginning of the other. */
 	OUTCOME_ENDS_SOONER,
