@@ -67,7 +67,7 @@ static void depart(struct departures *departures, struct thread_departures *own,
 	if (departure.exception)
 		own->last_fault = departure;
 	own->has_left_user_code |=
-		!departures->is_bare && !is_kernel_code(departures, departure.functions[0]);
+		!departures->is_bare && !is_kernel_code(departures, frames[depth - 1].function);
 	if (departures->depart)
 		departures->depart(departures, own, depth);
 }

@@ -60,9 +60,9 @@ static bool add_line(struct inlines *inlines, struct site site, place_list *plac
 		return true;
 
 	struct source_line source = lines_find(&inlines->lines, site.mapping, site.address);
-	const struct source_line *later = places->count ? &vector_last(places)->source : NULL;
-	if (!source.line ||
-	    (later && later->line == source.line && !strcmp(later->file, source.file)))
+	struct source_line later =
+		places->count ? vector_last(places)->source : (struct source_line){0};
+	if (!source.line || (later.line == source.line && !strcmp(later.file, source.file)))
 		return true;
 	return vector_push(places, place_of_site(inlines, site));
 }

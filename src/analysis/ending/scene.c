@@ -208,14 +208,17 @@ static void enter(struct call_observer *observer, struct call_thread *thread, st
 static void end_call(struct witness *witness, const struct function *function, size_t depth)
 {
 	struct scene *scene = witness->scene;
-	struct scene_call *last;
+	struct scene_call last = {0};
 
-	while ((last = scene->calls.count > witness->earlier_calls ? vector_last(&scene->calls)
-								   : NULL) &&
-	       (last->depth > depth || (last->depth == depth && !last->has_ended)))
-		scene->calls.count--;
-	if (last && last->depth == depth && last->function == function)
-		last->count++;
+	for (; scene->calls.count > witness->earlier_calls; scene->calls.count--) {
+		const struct scene_call *call = vector_last(&scene->calls);
+		if (call->depth < depth || (call->depth == depth && call->has_ended)) {
+			last = *call;
+			break;
+		}
+	}
+	if (last.depth == depth && last.function == function)
+		vector_last(&scene->calls)->count++;
 	else if (is_worth_listing(function))
 		witness->departures.observer.failed |=
 			!vector_push(&scene->calls, (struct scene_call){function, depth, true, 1});
