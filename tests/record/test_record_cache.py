@@ -143,7 +143,6 @@ def test_outputs_with_code_or_addresses_are_private(hwtrace, build, emulate, hom
     assert len(os.listdir(home)) == len(commands) + 2
 
 
-@pytest.mark.threads
 def test_the_hardware_recorder_keeps_each_version_too(really_record, build, library, home):
     """It writes the cache on other threads."""
     versions = [library(times, "-Wl,--build-id=0x0123456789abcdef") for times in (3, 40, 500)]

@@ -19,5 +19,6 @@ def test_the_stacks_of_a_whole_machine(vm, hwtrace, recorded, build):
     for outer, inner in (("text_poke_bp_batch", "__text_poke"), ("__schedule", "__switch_to")):
         assert rows[outer]["total_instructions"] > rows[inner]["total_instructions"]
     callers = hwtrace.json("report", "--json", "--callers", "__text_poke")["rows"]
-    assert any(row["name"] == "vfs_write" and row["calls"] == callers[0]["calls"]
-               for row in callers)
+    # Turning the key on and turning it off are two paths, and both lead up to the write.
+    writes = [row["calls"] for row in callers if row["name"] == "vfs_write"]
+    assert len(writes) == 2 and sum(writes) == callers[0]["calls"]

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from kit.script import assert_same_output
-from kit.triggers import calls_in, slowest_call, triggers_of
+from kit.triggers import calls_in, triggers_of
 from vm.recordings import CONTROL
 
 # The guest is slow and its host can stall, so a slow call has to stand out by far.
@@ -16,12 +16,19 @@ AS_USER = "setpriv --reuid=65534 --regid=65534 --clear-groups"
 DYNAMIC = ()
 
 
+def span_of(call):
+    return [float(time) for time in call["time"].split(",")]
+
+
 def assert_holds(hwtrace, function, callee):
     """The one trigger's call is whole in the trace, and as long as the trigger says."""
     [trigger] = triggers_of(hwtrace)
     assert (trigger["function"], trigger["coverage"]) == (function, "whole")
     assert hwtrace("script", "--itrace=e") == ""
-    call = slowest_call(hwtrace, function)
+    # If the host stalls just outside the breakpoints, another call is longer in the trace.
+    [row] = hwtrace.json("report", "--json", "--function", function)["rows"]
+    middle = sum(span_of(trigger)) / 2
+    [call] = [each for each in row["slowest"] if span_of(each)[0] < middle < span_of(each)[1]]
     assert call["tid"] == trigger["tid"] and call["duration"] >= SLOW_MS * 10**6
     assert call["duration"] == pytest.approx(trigger["duration"], rel=0.02)
     assert calls_in(hwtrace, "--time", trigger["time"])[callee] >= 1
