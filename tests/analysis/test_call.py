@@ -200,3 +200,4 @@ def test_the_library_selects_the_same(hwtrace, probe, chosen):
     first, again = probe(*opening, "one_call=step#9", "select", "count", "count")[-2:]
     assert first == again and str(stat["instructions"]) in re.findall(r"\d+", first)
     assert "no call #99" in probe(*opening, "one_call=step#99", "select")[-1]
+    assert "none can be chosen" in probe(*opening, "one_call=step#9", "select", "last")[-1]

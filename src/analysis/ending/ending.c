@@ -44,6 +44,9 @@ struct hwt_error *ending_find(struct ending *ending, struct session *session, ui
 	struct departures *departures = &ending->departures;
 
 	departures_init(departures, session);
+	if (session->call.state != NO_CALL)
+		return error_new(HWT_ERROR_USAGE,
+				 "the run can end in any call, so none can be chosen");
 	if (session->windows.count || (session->selection.cpus.count && !departures->is_bare))
 		return error_new(HWT_ERROR_USAGE, "a thread's end can be at any time and on any "
 						  "CPU, so neither can be chosen");
