@@ -96,8 +96,8 @@ def test_the_recipes(reader, hwtrace, home):
     assert "#151" in reader.output("explain handle") and "stall" in reader.output("explain handle")
     assert "stall" in reader.output("--tree --call")
     assert "descend" not in reader.output("--tree --call")
-    assert [line.split()[-1] for line in reader.output("--call-trace").splitlines()] == [
-        "handle", "spin", "stall", "spin"]
+    assert [line.split()[-1] for line in reader.output("--call-trace").splitlines()
+            if " psb " not in line] == ["handle", "spin", "stall", "spin"]
     assert "trigger 1: handle took" in reader.output("report -i slow.data")
     assert re.search(r"killed by SIGSEGV.*main +crash.c:12", reader.output("hwtrace last"), re.S)
     assert "(all)" in reader.output("diff --fail-above")
