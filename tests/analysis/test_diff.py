@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from kit import emulated, pt
-from kit.pt_recording import PID, Config, PtRecording, one_thread
+from kit.pt_recording import PID, PtRecording, one_thread
 from kit.tools import ROOT, Tool, hwtrace_path, refusal
 
 SOURCE = (ROOT / "tests" / "programs" / "parting.c").read_text().splitlines()

@@ -430,10 +430,9 @@ static void take_mark(struct path_reader *reader, struct stream *stream, const s
 	} else if (mark->kind == MARK_FAULT) {
 		lose_sight(stream);
 		note_gap(stream->path, GAP_LOST, stream->path->last);
-	} else if (mark->kind == MARK_GAP || mark->kind == MARK_MISSTEP) {
-		lose_sight(stream);
-	} else if (mark->kind == MARK_MOVE && mark_bears_on_stack(&stream->cursor) &&
-		   stream->has_arrived) {
+	} else if (mark->kind == MARK_GAP || mark->kind == MARK_MISSTEP ||
+		   (mark->kind == MARK_MOVE && mark_bears_on_stack(&stream->cursor) &&
+		    stream->has_arrived)) {
 		lose_sight(stream);
 	}
 }
