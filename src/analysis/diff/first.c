@@ -8,7 +8,7 @@ static int compare_partings(const void *left, const void *right)
 	const struct parting *a = left, *b = right;
 	int order = COMPARE(a->outcome, b->outcome);
 
-	if (!order && a->outcome == OUTCOME_PARTED)
+	if (!order && a->outcome == PARTING_PARTED)
 		order = a->side != b->side ? COMPARE(a->side, b->side) : COMPARE(a->ns, b->ns);
 	return order ? order : COMPARE(a->thread, b->thread);
 }

@@ -184,7 +184,7 @@ struct hwt_error *parting_stacks_find(partings_t *partings, int side, struct cal
 
 	vector_for_each(parting, partings) {
 		const struct way *way = &parting->ways[side];
-		if (parting->outcome == OUTCOME_PARTED && parting->side == side &&
+		if (parting->outcome == PARTING_PARTED && parting->side == side &&
 		    !table_put(&finder.sought, way->task.tid,
 			       way->task.tid > 0 ? 0 : way->stream + 1, parting))
 			run_out_of_memory(&finder);

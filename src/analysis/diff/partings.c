@@ -279,13 +279,13 @@ static void judge(struct parting *parting, const struct path *const paths[SIDES]
 	const struct way *a = &parting->ways[0], *b = &parting->ways[1];
 
 	if (!a->has_thread || !b->has_thread) {
-		parting->outcome = OUTCOME_UNPAIRED;
+		parting->outcome = PARTING_UNPAIRED;
 		parting->side = b->has_thread;
 		return;
 	}
-	parting->outcome = a->to && b->to   ? OUTCOME_PARTED
-			   : a->to || b->to ? OUTCOME_ENDS_SOONER
-					    : OUTCOME_SAME;
+	parting->outcome = a->to && b->to   ? PARTING_PARTED
+			   : a->to || b->to ? PARTING_ENDS_SOONER
+					    : PARTING_SAME;
 	parting->side = a->to && b->to ? b->is_from_chosen && !a->is_from_chosen : !!a->to;
 
 	/* Even paths that agree to the end can have differed where the trace is lost. */
@@ -294,7 +294,7 @@ static void judge(struct parting *parting, const struct path *const paths[SIDES]
 		if (!gap.kind || gap.moves > parting->moves ||
 		    (parting->gap.kind && parting->gap.moves <= gap.moves))
 			continue;
-		parting->outcome = OUTCOME_GAP;
+		parting->outcome = PARTING_GAP;
 		parting->side = side;
 		parting->gap = gap;
 	}

@@ -11,15 +11,15 @@
 #include "analysis/diff/paths.h"
 
 /* From the most telling to the least. */
-enum outcome {
-	OUTCOME_PARTED,
+enum parting_outcome {
+	PARTING_PARTED,
 	/* They agree up to a gap, which can be the cause of any difference after it. */
-	OUTCOME_GAP,
+	PARTING_GAP,
 	/* One path is the beginning of the other. */
-	OUTCOME_ENDS_SOONER,
+	PARTING_ENDS_SOONER,
 	/* Only one of the runs has this thread. */
-	OUTCOME_UNPAIRED,
-	OUTCOME_SAME,
+	PARTING_UNPAIRED,
+	PARTING_SAME,
 };
 
 /* One run's part in a parting. */
@@ -46,7 +46,7 @@ struct parting_frame {
 };
 
 struct parting {
-	enum outcome outcome;
+	enum parting_outcome outcome;
 	/* That of its thread_pair. */
 	uint32_t thread;
 	/* How many moves the two have in common. */

@@ -189,7 +189,7 @@ static void take_branch(struct path_reader *reader, struct path *path, const str
 		&path->moves, (struct move){kind.place, from ? from->id : 0, path->instructions});
 }
 
-static void depart(struct path *path, struct departure departure)
+static void depart(struct path *path, struct path_departure departure)
 {
 	if (!is_hidden(path)) {
 		path->has_hidden_moves = false;
@@ -205,7 +205,7 @@ static bool come_back(struct path_reader *reader, struct path *path, const struc
 		      uint64_t address)
 {
 	for (size_t i = path->depth; i--;) {
-		struct departure departure = path->departures[i];
+		struct path_departure departure = path->departures[i];
 		if (departure.address - address > SYSTEM_CALL_SIZE)
 			continue;
 		path->depth = i;
@@ -264,7 +264,7 @@ static void take_careful_step(struct path_reader *reader, struct path *path,
 {
 	path->last = from;
 	if (is_trap(from->kind) && to->address != block_end(from))
-		depart(path, (struct departure){.address = block_end(from)});
+		depart(path, (struct path_departure){.address = block_end(from)});
 	else if (is_trap_return(from->kind))
 		turn_up(reader, path, to, to->address);
 	else
@@ -410,11 +410,11 @@ static void take_branch_mark(struct path_reader *reader, struct stream *stream,
 		return;
 	}
 	if (is_exception || (mark->flags & BRANCH_ASYNC) || (ends && !has_branched))
-		depart(path, (struct departure){.address = is_exception ? mark->payload
-							   : is_whole	? block_end(block)
-									: mark->from,
-						.branch = has_branched ? block : NULL,
-						.hides = !ends && !has_trapped});
+		depart(path, (struct path_departure){.address = is_exception ? mark->payload
+								: is_whole   ? block_end(block)
+									     : mark->from,
+						     .branch = has_branched ? block : NULL,
+						     .hides = !ends && !has_trapped});
 	else if (!ends)
 		take_careful_step(reader, path, block, to);
 	else if (!is_trap_return(block->kind))

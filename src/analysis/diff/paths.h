@@ -31,7 +31,7 @@ struct move {
 typedef VECTOR(struct move) moves_t;
 
 /* A trap, or an end of the trace, from which a thread has yet to come back. */
-struct departure {
+struct path_departure {
 	uint64_t address;
 	/* The block whose branch leads to that address and is no move yet, or NULL. */
 	const struct block *branch;
@@ -75,7 +75,7 @@ struct path {
 	bool is_away, is_lost;
 	const struct block *branch;
 	size_t depth;
-	struct departure departures[MOST_DEPARTURES];
+	struct path_departure departures[MOST_DEPARTURES];
 };
 
 /* What the readers of a comparison share. Set `choice`, and zero the rest. */

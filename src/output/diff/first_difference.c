@@ -12,11 +12,11 @@ enum {
 };
 
 static const char *const outcome_keys[] = {
-	[OUTCOME_PARTED] = "parted",
-	[OUTCOME_GAP] = "gap",
-	[OUTCOME_ENDS_SOONER] = "ends_sooner",
-	[OUTCOME_UNPAIRED] = "unpaired",
-	[OUTCOME_SAME] = "same",
+	[PARTING_PARTED] = "parted",
+	[PARTING_GAP] = "gap",
+	[PARTING_ENDS_SOONER] = "ends_sooner",
+	[PARTING_UNPAIRED] = "unpaired",
+	[PARTING_SAME] = "same",
 };
 
 /* What a run did at the branch. */
@@ -163,20 +163,20 @@ static void put_outcome(struct writer *writer, const struct parting *parting)
 	struct text *line = &writer->line;
 
 	put_thread(writer, parting);
-	if (parting->outcome == OUTCOME_UNPAIRED) {
+	if (parting->outcome == PARTING_UNPAIRED) {
 		text_printf(line, " is only in %c.", letter);
 		return;
 	}
 	text_printf(line, " is the same for %" PRIu64 " branch%s", parting->moves,
 		    parting->moves == 1 ? "" : "es");
-	if (parting->outcome == OUTCOME_PARTED && !way->from) {
+	if (parting->outcome == PARTING_PARTED && !way->from) {
 		text_puts(line, ": it begins in two places");
-	} else if (parting->outcome == OUTCOME_PARTED) {
+	} else if (parting->outcome == PARTING_PARTED) {
 		put_place(writer,
 			  parts_elsewhere(parting) ? ", and parts in other code, by "
 						   : ", and parts at ",
 			  end_of(writer, way->from));
-	} else if (parting->outcome == OUTCOME_GAP) {
+	} else if (parting->outcome == PARTING_GAP) {
 		text_printf(line,
 			    parting->gap.kind == GAP_LOST
 				    ? ". Then %c has a gap"
@@ -184,7 +184,7 @@ static void put_outcome(struct writer *writer, const struct parting *parting)
 			    letter);
 		if (parting->gap.block)
 			put_place(writer, ", after ", end_of(writer, parting->gap.block));
-	} else if (parting->outcome == OUTCOME_ENDS_SOONER) {
+	} else if (parting->outcome == PARTING_ENDS_SOONER) {
 		text_printf(line, ". Then %c ends, and %c goes on", letter, other);
 		put_place(writer, " to ", start_of(writer, parting->ways[!parting->side].to));
 	}
@@ -226,7 +226,7 @@ static void print_stack(struct writer *writer, const struct parting *parting)
 
 static void print_others(struct writer *writer, const partings_t *partings, size_t first)
 {
-	size_t end = vector_count_leading(parting, partings, parting->outcome != OUTCOME_SAME);
+	size_t end = vector_count_leading(parting, partings, parting->outcome != PARTING_SAME);
 
 	if (first && end > first)
 		puts("\nOther threads:");
@@ -263,19 +263,19 @@ struct hwt_error *first_difference_print(const struct first_difference *first)
 	const struct parting *parting = first->partings.items;
 	struct writer writer = {0};
 
-	if (parting->outcome == OUTCOME_PARTED) {
+	if (parting->outcome == PARTING_PARTED) {
 		put_outcome(&writer, parting);
 		print_line(&writer.line);
 		print_ways(&writer, parting);
 		print_stack(&writer, parting);
-	} else if (parting->outcome == OUTCOME_SAME) {
+	} else if (parting->outcome == PARTING_SAME) {
 		print_sameness(&first->partings);
 	} else {
-		puts(parting->outcome == OUTCOME_GAP
+		puts(parting->outcome == PARTING_GAP
 			     ? "The runs do not part as far as they can be compared."
 			     : "The runs never part, but one has more than the other.");
 	}
-	print_others(&writer, &first->partings, parting->outcome == OUTCOME_PARTED);
+	print_others(&writer, &first->partings, parting->outcome == PARTING_PARTED);
 	return finish(&writer);
 }
 
@@ -304,13 +304,13 @@ static json_t *frame_json(struct writer *writer, const struct parting *parting,
 static json_t *way_json(struct writer *writer, const struct parting *parting, const struct way *way)
 {
 	bool goes = way->to &&
-		    (parting->outcome == OUTCOME_PARTED || parting->outcome == OUTCOME_ENDS_SOONER);
+		    (parting->outcome == PARTING_PARTED || parting->outcome == PARTING_ENDS_SOONER);
 
 	if (!way->has_thread)
 		return json_null();
 	return json_pack("{s:i, s:i, s:o, s:s?, s:o}", "pid", way->task.pid, "tid", way->task.tid,
 			 "comm", plain_text_json(way->task.comm), "way",
-			 goes && parting->outcome == OUTCOME_PARTED
+			 goes && parting->outcome == PARTING_PARTED
 				 ? way_names[way_kind_of(parting, way)].key
 				 : NULL,
 			 "to", goes ? place_json(start_of(writer, way->to)) : json_null());
@@ -318,7 +318,7 @@ static json_t *way_json(struct writer *writer, const struct parting *parting, co
 
 static json_t *parting_json(struct writer *writer, const struct parting *parting)
 {
-	const struct block *at = parting->outcome == OUTCOME_PARTED
+	const struct block *at = parting->outcome == PARTING_PARTED
 					 ? parting->ways[parting->side].from
 					 : parting->gap.block;
 	const char *side = parting->side ? "b" : "a";
@@ -329,7 +329,7 @@ static json_t *parting_json(struct writer *writer, const struct parting *parting
 				       frame_json(writer, parting, &parting->stack.items[i]));
 	return json_pack(
 		"{s:s, s:s?, s:I, s:o, s:o, s:o, s:o}", "outcome", outcome_keys[parting->outcome],
-		"run", parting->outcome == OUTCOME_SAME ? NULL : side, "branches",
+		"run", parting->outcome == PARTING_SAME ? NULL : side, "branches",
 		(json_int_t)parting->moves, "at", at ? place_json(end_of(writer, at)) : json_null(),
 		"a", way_json(writer, parting, &parting->ways[0]), "b",
 		way_json(writer, parting, &parting->ways[1]), "stack", stack);
