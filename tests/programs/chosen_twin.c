@@ -16,9 +16,11 @@ KEPT static void atoi(int number)
 	sink = number;
 }
 
+void twin(int times);
+
 void twin(int times)
 {
 	step(times);
-	atoi(times);
+	atoi(times); /* NOLINT(cert-err34-c) */
 	sink = 0;
 }

@@ -1,5 +1,7 @@
 /* Ends in the way that its argument names. Tests find lines by their comments. */
+#ifndef _GNU_SOURCE
 #define _GNU_SOURCE
+#endif
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>

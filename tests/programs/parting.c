@@ -11,6 +11,11 @@
 #include <sys/time.h>
 #include <unistd.h>
 
+#include "marks.h"
+
+void handle(int item);
+void serve(int first);
+
 #ifndef ROUNDS
 #define ROUNDS 10
 #endif
@@ -41,7 +46,7 @@ static __attribute__((always_inline)) inline void check(int item)
 	sink++;
 }
 
-__attribute__((noipa)) void handle(int item)
+KEPT void handle(int item)
 {
 	mix(item);
 	check(item); /* the check */
@@ -54,7 +59,7 @@ __attribute__((noinline)) static void scale(int item, int factor)
 	sink = item * factor;
 }
 
-__attribute__((noipa)) void serve(int first)
+KEPT void serve(int first)
 {
 	for (int item = first; item < first + items; item++) {
 		handle(item); /* the request */
@@ -78,6 +83,7 @@ static void run_threads(void)
 
 	for (long i = 0; i < 2; i++) {
 		sem_init(&turns[i], 0, 0);
+		/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
 		pthread_create(&threads[i], NULL, work, (void *)i);
 	}
 	sem_post(&turns[first_thread]);
@@ -97,9 +103,9 @@ static void on_escape(int number)
 
 int main(int argc, char **argv)
 {
-	int amount = atoi(argv[argc - 1]);
+	int amount = (int)strtol(argv[argc - 1], NULL, 10);
 
-	odd_item = atoi(argv[2]);
+	odd_item = (int)strtol(argv[2], NULL, 10);
 	if (!strcmp(argv[1], "threads") || !strcmp(argv[1], "long")) {
 		items = *argv[1] == 'l' ? 120000 : 100;
 		first_thread = amount;

@@ -179,7 +179,7 @@ bool scopes_load(struct scopes *scopes, const struct binary_file *binary, struct
 
 	struct loader loader = {.scopes = scopes,
 				.binary = binary,
-				.reader = {lines, binary->image},
+				.reader = {.lines = lines, .image = binary->image},
 				.live = lines_live_code(lines, binary->image)};
 	add_units(&loader);
 	vector_free(&loader.code);
