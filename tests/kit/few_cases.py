@@ -4,6 +4,9 @@ from collections import defaultdict
 
 import pytest
 
+# Damaged input is what the sanitizers are run for.
+WHOLE_FILES = {"test_mutations.py", "test_fuzz.py"}
+
 
 @pytest.hookimpl(trylast=True)  # type: ignore[misc]
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
@@ -11,4 +14,5 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
     for item in items:
         cases[item.nodeid.partition("[")[0]].append(item)
     kept = {item for own in cases.values() for item in (own[0], own[-1])}
-    items[:] = [item for item in items if item in kept or item.get_closest_marker("every_case")]
+    items[:] = [item for item in items if item in kept or item.path.name in WHOLE_FILES
+                or item.get_closest_marker("every_case")]
