@@ -124,14 +124,15 @@ def test_snapshots_hold_the_latest_trace(vm, recorded, program, recorder, option
 
 
 def test_a_snapshot_on_a_signal(vm, recorded, program):
-    said = vm(f"""{CONTROL} {phases(program('phases'))}
+    """On one CPU, the second snapshot's new trace has no sync point of its own."""
+    said = vm(f"""{CONTROL} {phases(f"taskset -c 1 {program('phases')}")}
         hwtrace record -S $control -p $pid 2>&1 &
         tell enable; phase a
         kill -USR2 $!; tell enable; phase b
         tell stop; wait $!""")
     assert "2 snapshots" in said
     assert recorded.counts(*PHASES) == [1000, 1000, 0]
-    recorded.assert_as_perf()
+    recorded.assert_whole()
 
 
 @pytest.mark.parametrize("recorder, filters, expected", [

@@ -322,6 +322,18 @@ bool ring_release_trace(struct ring *ring, struct perf_writer *writer, struct ri
 }
 
 /*
+ * A trace that is enabled again has no sync point until the next is due. So a snapshot reaches
+ * back to the last one in the snapshot before it, and decoders leave out what they have seen.
+ */
+static struct written_trace advance_with_overlap(struct ring *ring, uint64_t gained, uint64_t limit)
+{
+	uint64_t overlap = gained ? MIN(ring->position, 2 * ring->plan->sync_period) : 0;
+
+	ring->position -= overlap;
+	return advance(ring, gained + overlap, limit);
+}
+
+/*
  * Where the head does not count laps, there has been one if the bytes that were newest last time
  * have changed. At first those are the zeros at the ring's end.
  */
@@ -331,7 +343,7 @@ static struct written_trace take_wrapped(struct ring *ring, const struct record_
 	uint64_t gained = (head - ring->position) & (ring->aux_size - 1);
 	if (fingerprint_of(ring, plan) != ring->fingerprint)
 		gained += ring->aux_size;
-	struct written_trace trace = advance(ring, gained, limit);
+	struct written_trace trace = advance_with_overlap(ring, gained, limit);
 	ring->fingerprint = fingerprint_of(ring, plan);
 	return trace;
 }
@@ -343,5 +355,5 @@ struct written_trace ring_take_snapshot(struct ring *ring, const struct record_p
 
 	limit -= limit % plan->ops->frame_size;
 	return plan->ops->head_wraps ? take_wrapped(ring, plan, head, limit)
-				     : advance(ring, head - ring->position, limit);
+				     : advance_with_overlap(ring, head - ring->position, limit);
 }
