@@ -1,10 +1,7 @@
 #include "writer/binary_cache.h"
 
 #include <fcntl.h>
-#include <stdatomic.h>
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -16,10 +13,8 @@
 #include "image/locate/locate.h"
 
 enum {
-	/* A file of this size is read in about a millisecond. */
+	/* A file of this size is copied in about a millisecond. */
 	LARGEST_QUICK_COPY = 1 << 20,
-	/* With this many jobs waiting, small files get no more threads and memory. */
-	LONGEST_QUEUE = 64,
 };
 
 struct cache_job {
@@ -33,8 +28,7 @@ struct cache_job {
 	/* Each job's thread waits for that of the job before, so the jobs are a queue. */
 	struct cache_job *previous;
 	pthread_t thread;
-	bool is_stored;
-	atomic_bool is_done;
+	struct file_count failures;
 };
 
 static bool entry_path(char entry[PATH_MAX], const char *cache, const struct build_id *id)
@@ -205,71 +199,35 @@ static bool store(const struct cache_job *job)
 	return stored;
 }
 
+/* Frees the job. It takes NULL too. */
+static void await_job(struct cache_job *job, struct file_count *failures)
+{
+	if (!job)
+		return;
+	pthread_join(job->thread, NULL);
+	file_count_add(failures, job->failures.first, job->failures.count);
+	free(job);
+}
+
 static void *run_job(void *argument)
 {
 	struct cache_job *job = argument;
 
-	if (job->previous)
-		pthread_join(job->previous->thread, NULL);
-	job->is_stored = store(job);
-	job->is_done = true;
+	await_job(job->previous, &job->failures);
+	file_count_add(&job->failures, job->name, !store(job));
+	close(job->fd);
 	return NULL;
-}
-
-/* Frees the job and those before it, whose threads must all have been joined. */
-static void retire_jobs(struct binary_cache *cache, struct cache_job *job)
-{
-	while (job) {
-		struct cache_job *previous = job->previous;
-		file_count_add(&cache->failures, job->name, !job->is_stored);
-		close(job->fd);
-		free(job);
-		job = previous;
-	}
-}
-
-/* Gives the number of jobs that are still to be done. */
-static size_t trim_queue(struct binary_cache *cache)
-{
-	struct cache_job *job = cache->last_job;
-	size_t waiting = 0;
-
-	for (; job && !job->is_done; job = job->previous)
-		waiting++;
-	if (job) {
-		retire_jobs(cache, job->previous);
-		job->previous = NULL;
-	}
-	return waiting;
-}
-
-/* A copy in memory, which stays as it is if the file is rewritten before its turn. Or else -1. */
-static int hold_contents(int source, const struct stat *status)
-{
-	int fd = memfd_create("binary", MFD_CLOEXEC);
-
-	if (fd < 0 || (sendfile(fd, source, &(off_t){0}, status->st_size) == status->st_size &&
-		       is_same_version(source, status) &&
-		       futimens(fd, (struct timespec[]){status->st_atim, status->st_mtim}) == 0))
-		return fd;
-	close(fd);
-	return -1;
 }
 
 static bool start_job(struct binary_cache *cache, const struct cache_job *model)
 {
-	bool is_small = model->status.st_size <= LARGEST_QUICK_COPY;
-	if (trim_queue(cache) >= LONGEST_QUEUE && is_small)
-		return false;
-
 	struct cache_job *job = malloc(sizeof(*job));
 	if (!job)
 		return false;
 
 	*job = *model;
 	job->previous = cache->last_job;
-	job->fd = is_small ? hold_contents(model->fd, &model->status)
-			   : fcntl(model->fd, F_DUPFD_CLOEXEC, 0);
+	job->fd = fcntl(model->fd, F_DUPFD_CLOEXEC, 0);
 	if (job->fd >= 0 && thread_start(&job->thread, run_job, job)) {
 		cache->last_job = job;
 		return true;
@@ -288,7 +246,8 @@ void binary_cache_add(struct binary_cache *cache, const char *name, const struct
 	if (!cache->directory)
 		return;
 	bool is_known = path_format(job.name, "%s", name) && fstat(fd, &job.status) == 0;
-	if (is_known && cache->must_not_wait && start_job(cache, &job))
+	if (is_known && cache->must_not_wait && job.status.st_size > LARGEST_QUICK_COPY &&
+	    start_job(cache, &job))
 		return;
 	file_count_add(&cache->failures, name, !is_known || !store(&job));
 }
@@ -296,10 +255,6 @@ void binary_cache_add(struct binary_cache *cache, const char *name, const struct
 bool binary_cache_has_other_code(const struct binary_cache *cache, const struct build_id *id,
 				 int fd)
 {
-	for (struct cache_job *job = cache->last_job; job && !job->is_done; job = job->previous)
-		if (build_id_matches(&job->id, id))
-			return !binary_has_code_of(job->fd, fd);
-
 	char entry[PATH_MAX];
 	int copy = cache->directory && entry_path(entry, cache->directory, id)
 			   ? open_entry(entry, "elf")
@@ -314,8 +269,6 @@ bool binary_cache_has_other_code(const struct binary_cache *cache, const struct 
 
 void binary_cache_finish(struct binary_cache *cache)
 {
-	if (cache->last_job)
-		pthread_join(cache->last_job->thread, NULL);
-	retire_jobs(cache, cache->last_job);
+	await_job(cache->last_job, &cache->failures);
 	cache->last_job = NULL;
 }

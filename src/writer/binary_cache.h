@@ -39,7 +39,7 @@ struct cache_job;
 struct binary_cache {
 	/* NULL if nothing is to be kept. */
 	const char *directory;
-	/* The cache is written on another thread, for a caller whose rings would overflow. */
+	/* Large files are copied on another thread, for a caller whose rings would overflow. */
 	bool must_not_wait;
 
 	struct cache_job *last_job;
@@ -54,7 +54,7 @@ struct binary_cache {
 void binary_cache_add(struct binary_cache *cache, const char *name, const struct build_id *id,
 		      int fd);
 
-/* Whether the entry for this id, made or queued, has other instructions than the open file. */
+/* Whether the entry for this id has other instructions than the open file. */
 bool binary_cache_has_other_code(const struct binary_cache *cache, const struct build_id *id,
 				 int fd);
 
