@@ -208,6 +208,8 @@ def test_a_full_ring_loses_trace_until_it_is_emptied(vm, recorded, program, reco
     assert recorded.stat["truncated_buffers"] > 0
     assert 0 < recorded.entries["phase_a"] < 400_000
     assert recorded.entries["phase_c"] == 1000 or recorder == "perf"
-    # Where a trace has no times, perf gives a loss the time -1 and we give it 0.
-    if "--per-thread" not in options:
-        recorded.assert_as_perf()
+    # perf reads on across the cut, so only the text before the first error is sure to agree.
+    ours, theirs = (tool("script", "--itrace=be", "--ns").partition(" instruction trace error")[0]
+                    for tool in (recorded.hwtrace, recorded.perf))
+    assert len(theirs) > 100_000 or "--per-thread" in options
+    assert [ours == theirs] == [True]

@@ -381,11 +381,12 @@ static struct hwt_error *open_streams(struct pt_decoder *decoder)
 	pt_aux_ends_t ends = {0};
 
 	setup->has_stretches = !setup->timed && !recording->aux_samples && remaps->all.count;
-	bool ok = !setup->has_stretches || pt_find_aux_ends(recording, &ends);
+	bool ok = pt_find_aux_ends(recording, &ends);
 	for (size_t i = 0; ok && i < recording->queues.count; i++) {
 		struct pt_stream *stream = &decoder->streams[i];
 		const struct trace_queue *queue = &recording->queues.items[i];
 		ok = pt_find_segments(recording, queue, &stream->segments);
+		pt_mark_full_rings(&ends, queue, &stream->segments);
 		decoder->base.losses[LOSS_UNSYNCED] +=
 			pt_count_unsynced(recording, queue, &stream->segments);
 		decoder->base.losses[LOSS_UNSURE_THREAD] += may_mix_threads(setup, queue);

@@ -339,13 +339,13 @@ static void mark_pebs(struct pt_walker *walker)
 }
 
 /* Where events happened, as their samples show it. */
-struct place {
+struct event_place {
 	uint64_t from, to;
 	uint32_t flags;
 	bool at_branch;
 };
 
-static void mark_event(struct pt_walker *walker, enum event_kind kind, struct place place)
+static void mark_event(struct pt_walker *walker, enum event_kind kind, struct event_place place)
 {
 	struct pt_events *events = &walker->events;
 
@@ -364,7 +364,7 @@ static void mark_event(struct pt_walker *walker, enum event_kind kind, struct pl
 	mark->exact_ip = events->located;
 }
 
-static void mark_events(struct pt_walker *walker, struct place place)
+static void mark_events(struct pt_walker *walker, struct event_place place)
 {
 	struct pt_events *events = &walker->events;
 
@@ -400,7 +400,7 @@ void pt_report_events(struct pt_walker *walker, uint64_t from, uint64_t to)
 		flags &= ~BRANCH_IN_TX;
 	if (!walker->events.kinds)
 		pt_add_event(walker, EVENT_NONE, 0);
-	mark_events(walker, (struct place){from, to, flags, false});
+	mark_events(walker, (struct event_place){from, to, flags, false});
 	/* A trace can start at a PSB, and the hot loop does not tell of the branches after it. */
 	if (walker->enabled && pt_ip(walker))
 		note_target(walker, pt_ip(walker));
@@ -421,7 +421,7 @@ void pt_report_emulated_ptwrite(struct pt_walker *walker, uint64_t payload)
 {
 	walker->events.payloads[EVENT_PTWRITE] = payload;
 	mark_event(walker, EVENT_PTWRITE,
-		   (struct place){pt_ip(walker), 0, walker->last_flags, false});
+		   (struct event_place){pt_ip(walker), 0, walker->last_flags, false});
 }
 
 /* `own` is 1 if the branch is the current block's last instruction, and else 0. */
@@ -437,7 +437,7 @@ static void report_branch(struct pt_walker *walker, uint64_t from, uint64_t to, 
 	pt_report_branch_time(walker);
 	estimate_on_entering_user(walker, from, to, flow_instructions(flow) + own);
 	flags |= transition_flags(walker) & (own ? ~0U : ~(uint32_t)BRANCH_IN_TX);
-	mark_events(walker, (struct place){from, to, flags, true});
+	mark_events(walker, (struct event_place){from, to, flags, true});
 
 	/* Without a target we stay at the source, which later events then show. */
 	struct block *next = find_in_next_mode(walker, to ? to : from);

@@ -193,7 +193,7 @@ static void read_across(struct pt_cursor *cursor, struct pt_packet *packet)
 
 	cursor->next = cursor->end;
 	/* After lost data the stream starts afresh with a PSB, which is no packet's tail. */
-	if (!is_continued(cursor) ||
+	if (!is_continued(cursor) || following->follows_full_ring ||
 	    pt_find_psb(
 		    (struct bytes){following->bytes.data, MIN(following->bytes.size, PT_PSB_SIZE)}))
 		return;
@@ -287,7 +287,8 @@ bool pt_find_aux_ends(const struct recording *recording, pt_aux_ends_t *ends)
 	     !recording->snapshots && recording_find(recording, 1U << PERF_RECORD_AUX, &i, &aux);
 	     i++) {
 		struct pt_aux_end end = {perf_queue_of_aux(recording, &aux),
-					 aux.aux.offset + aux.aux.size, i};
+					 aux.aux.offset + aux.aux.size, i,
+					 aux.aux.flags & PERF_AUX_FLAG_TRUNCATED};
 		if (end.queue && aux.aux.size && !vector_push(ends, end))
 			return false;
 	}
@@ -299,10 +300,23 @@ bool pt_find_aux_ends(const struct recording *recording, pt_aux_ends_t *ends)
 static const struct pt_aux_end *end_after(const pt_aux_ends_t *ends,
 					  const struct trace_queue *queue, uint64_t ring_offset)
 {
-	struct pt_aux_end wanted = {queue, ring_offset, UINT32_MAX};
+	struct pt_aux_end wanted = {queue, ring_offset, UINT32_MAX, false};
 	size_t low = vector_count_leading(item, ends, compare_ends(item, &wanted) <= 0);
 
 	return low < ends->count && ends->items[low].queue == queue ? &ends->items[low] : NULL;
+}
+
+void pt_mark_full_rings(const pt_aux_ends_t *ends, const struct trace_queue *queue,
+			pt_segments_t *segments)
+{
+	for (size_t i = 1; i < segments->count; i++) {
+		const struct trace_buffer *before = segments->items[i - 1].buffer;
+		uint64_t seam = before->ring_offset + before->bytes.size;
+		const struct pt_aux_end *end = end_after(ends, queue, seam - 1);
+
+		segments->items[i].follows_full_ring =
+			end && end->ring_offset == seam && end->is_truncated;
+	}
 }
 
 /* With no AUX record there is still the place in the file, if the sideband has kept that order. */
@@ -356,6 +370,7 @@ bool pt_date_segments(const struct recording *recording, const struct remaps *re
 			piece.bytes = (struct bytes){segment->bytes.data + at, size};
 			piece.stream_offset += at;
 			piece.continues |= at > 0;
+			piece.follows_full_ring &= !at;
 			piece.since = since;
 			piece.until = until;
 			if (!add_piece(&pieces, remaps, piece)) {

@@ -17,6 +17,9 @@ struct pt_segment {
 	uint64_t stream_offset;
 	/* It goes on where the one before stopped, so the walker's state holds. */
 	bool continues;
+	/* The ring was full at the end of the one before, so a packet that is cut there has no
+	 * rest. */
+	bool follows_full_ring;
 	struct pager *pager;
 	/* Without time, and if any code was replaced: the moments between which it ran. */
 	moment_t since, until;
@@ -73,13 +76,17 @@ struct pt_aux_end {
 	const struct trace_queue *queue;
 	uint64_t ring_offset;
 	moment_t record;
+	bool is_truncated;
 };
 
 /* By queue, then by offset. */
 typedef VECTOR(struct pt_aux_end) pt_aux_ends_t;
 
-/* This and the next are false when memory runs out. */
+/* This and pt_date_segments() are false when memory runs out. */
 MUST_CHECK bool pt_find_aux_ends(const struct recording *recording, pt_aux_ends_t *ends);
+
+void pt_mark_full_rings(const pt_aux_ends_t *ends, const struct trace_queue *queue,
+			pt_segments_t *segments);
 
 /* Sets each segment's `since` and `until`, and splits those in which code was replaced. */
 MUST_CHECK bool pt_date_segments(const struct recording *recording, const struct remaps *remaps,

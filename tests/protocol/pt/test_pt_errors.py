@@ -7,7 +7,7 @@ import pytest
 from kit import pt
 from kit.pt_random import RandomProgram, random_run
 from kit.pt_recording import PID, Config, PtRecording, one_thread
-from kit.script import lines
+from kit.script import Script, lines
 
 NOW = pt.tsc(5000)
 NO_CODE, MISMATCH, OVERFLOW, LOST, BAD_PACKET, ENDLESS = 5, 6, 7, 8, 3, 10
@@ -33,6 +33,21 @@ def test_overflow_resumes_at_its_fup(script, assemble):
         tr strt     0 > out
         tr end syscall out > 0
     """)
+
+
+@pytest.mark.parametrize("is_full", [False, True])
+def test_a_packet_that_a_full_ring_has_cut_gets_no_rest(hwtrace, assemble, is_full):
+    code = assemble(CODE)
+    jump, start = pt.tip(code.out), pt.begin(code.jump, NOW)
+    first = bytes(-(len(start) + 2) % 8) + start + jump[:2]
+    recording = PtRecording()
+    recording.start(code)
+    recording.aux(PID, 0, len(first), int(is_full))
+    recording.auxtrace(first, tid=PID)
+    recording.auxtrace(jump[2:] + pt.pgd(), tid=PID)
+    found = Script(hwtrace, None).branches(recording, code)
+    assert (f"error {BAD_PACKET} at jump" in found) == is_full
+    assert any("jump > out" in line for line in found) != is_full
 
 
 def test_overflow_that_ends_while_tracing_is_off(script, assemble):
