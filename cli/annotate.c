@@ -11,8 +11,8 @@ struct annotate_arguments {
 #define AT(member) offsetof(struct annotate_arguments, member)
 
 static const struct cli_option annotate_options[] = {
-	{"weight", 0, "WHAT", "time (default, if the trace has it), cycles or instructions",
-	 take_weight, AT(weight)},
+	{"weight", 0, "time|instructions|cycles",
+	 "what is added up (default: time, if the trace has it)", take_weight, AT(weight)},
 	{"json", 0, NULL, "print one JSON object", take_flag, AT(json)},
 	{0},
 };

@@ -29,7 +29,7 @@ enum {
 	FIRST_INDEX_SIZE = TUNED(1 << 15, 1 << 7),
 	INDEX_GROWTH = 4,
 	/* A thread takes so many ids, and so many bytes for sizes, from the store at a time. */
-	IDS_A_SHARE = TUNED(256, 4),
+	IDS_A_SHARE = LIMIT_BLOCKS < 1 << 12 ? 1 : TUNED(256, 4),
 	SIZES_A_SHARE = TUNED(8 << 10, BLOCK_MAX_INSTRUCTIONS),
 	CACHE_LINE = 64,
 	SLAB_SIZE = BLOCKS_A_SLAB * CACHE_LINE,

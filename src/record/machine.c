@@ -413,7 +413,7 @@ struct hwt_error *machine_facts_gather(struct machine_facts *facts)
 	return error;
 }
 
-struct finding finding_new(enum verdict verdict, const char *cure, const char *format, ...)
+struct finding finding_new(enum machine_verdict verdict, const char *cure, const char *format, ...)
 {
 	struct finding finding = {.verdict = verdict, .cure = cure};
 	va_list arguments;

@@ -107,7 +107,7 @@ bool machine_kills_for_events(void);
 
 #define CURE_FOR_CPU "use an Intel CPU, or an Arm one with CoreSight"
 
-enum verdict {
+enum machine_verdict {
 	VERDICT_FINE,
 	/* Some ways of recording are closed. */
 	VERDICT_LIMITED,
@@ -117,14 +117,14 @@ enum verdict {
 
 struct finding {
 	const char *topic;
-	enum verdict verdict;
+	enum machine_verdict verdict;
 	char text[768];
 	/* NULL if all is fine. */
 	const char *cure;
 };
 
 PRINTF_LIKE(3)
-struct finding finding_new(enum verdict verdict, const char *cure, const char *format, ...);
+struct finding finding_new(enum machine_verdict verdict, const char *cure, const char *format, ...);
 
 /* The finding that a hypervisor withholds the trace hardware of this name. */
 struct finding finding_of_hypervisor(const char *hardware);

@@ -173,7 +173,7 @@ def test_stack_depth(capped, assemble):
     last = capped("script", "--itrace=i100000ig3", "-F", "ip,sym").split()[-6:]
     assert last[1::2] == ["down"] * 3
     [down] = [row for row in capped("report", "--csv").splitlines() if row.startswith('"down"')]
-    assert ",2100001," in down and down.endswith(f",{2**20}"), "all calls, and those left open"
+    assert ",2100001," in down and f",{2**20}," in down, "all calls, and those left open"
 
 
 @pytest.mark.slow

@@ -32,7 +32,7 @@ static struct perf_event_attr basic_attr(const struct record_plan *plan)
 	};
 }
 
-static const struct news_ring *ring_at(const struct listener *listener, struct place place)
+static const struct news_ring *ring_at(const struct listener *listener, struct event_place place)
 {
 	vector_for_each(ring, &listener->rings)
 		if (ring->cpu == place.cpu && (place.cpu >= 0 || ring->tid == place.tid))
@@ -41,7 +41,7 @@ static const struct news_ring *ring_at(const struct listener *listener, struct p
 }
 
 /* A CPU's ring belongs to an event of our own thread, which outlives all that are traced. */
-static struct hwt_error *add_ring(struct listener *listener, struct place place)
+static struct hwt_error *add_ring(struct listener *listener, struct event_place place)
 {
 	struct planned_event owner = {.attr = basic_attr(listener->plan)};
 	struct news_ring ring = {.cpu = place.cpu, .tid = place.tid};
@@ -71,8 +71,8 @@ static struct hwt_error *add_ring(struct listener *listener, struct place place)
 
 /* Leaves -1 in `fd` if the thread has ended. */
 static struct hwt_error *open_onto_ring(const struct listener *listener,
-					struct planned_event *event, struct place place, int leader,
-					int *fd)
+					struct planned_event *event, struct event_place place,
+					int leader, int *fd)
 {
 	const struct news_ring *ring = ring_at(listener, place);
 
@@ -97,7 +97,7 @@ static struct hwt_error *open_onto_ring(const struct listener *listener,
 	return event_explain_refusal(listener->plan, event);
 }
 
-static struct hwt_error *add_dummy(struct listener *listener, struct place place)
+static struct hwt_error *add_dummy(struct listener *listener, struct event_place place)
 {
 	struct planned_event dummy = {.attr = basic_attr(listener->plan)};
 	struct perf_event_attr *attr = &dummy.attr;
@@ -109,7 +109,7 @@ static struct hwt_error *add_dummy(struct listener *listener, struct place place
 		return error_no_memory();
 	if (!ring_at(listener, place))
 		error = add_ring(listener,
-				 (struct place){place.cpu, place.cpu < 0 ? place.tid : 0});
+				 (struct event_place){place.cpu, place.cpu < 0 ? place.tid : 0});
 	if (!error)
 		error = open_onto_ring(listener, &dummy, place, -1, &fd);
 	if (fd >= 0)
@@ -140,7 +140,8 @@ struct hwt_error *listener_open(struct listener *listener, const struct record_p
 		for (size_t task = 0; !error && task < (plan->cpu_wide ? 1 : tasks->count); task++)
 			error = add_dummy(
 				listener,
-				(struct place){cpu, plan->cpu_wide ? -1 : tasks->items[task].tid});
+				(struct event_place){cpu,
+						     plan->cpu_wide ? -1 : tasks->items[task].tid});
 	}
 	return error;
 }
@@ -351,7 +352,7 @@ static struct planned_event breakpoint_event(const struct listener *listener, si
 }
 
 static struct hwt_error *open_at(struct breakpoint_set *set, const struct listener *listener,
-				 struct event_set *events, struct place place)
+				 struct event_set *events, struct event_place place)
 {
 	int leader = -1;
 
@@ -385,8 +386,9 @@ struct hwt_error *breakpoints_open(struct breakpoint_set *set, size_t count,
 		set->events[i] = breakpoint_event(listener, i, count);
 	vector_for_each(task, tasks)
 		for (size_t i = 0; !error && i < cpu_count(plan, &plan->cpus); i++)
-			error = open_at(set, listener, events,
-					(struct place){cpu_at(plan, &plan->cpus, i), task->tid});
+			error = open_at(
+				set, listener, events,
+				(struct event_place){cpu_at(plan, &plan->cpus, i), task->tid});
 	return error;
 }
 

@@ -32,7 +32,7 @@ static union full_attr full_attr_of(const struct planned_event *event)
 	return full;
 }
 
-static int open_descriptor(const struct planned_event *event, struct place place, int leader)
+static int open_descriptor(const struct planned_event *event, struct event_place place, int leader)
 {
 	union full_attr full = full_attr_of(event);
 
@@ -68,7 +68,7 @@ static bool drop_newest_flag(struct planned_event *event)
 	return true;
 }
 
-static int open_as_supported(struct planned_event *event, struct place place, int leader)
+static int open_as_supported(struct planned_event *event, struct event_place place, int leader)
 {
 	struct planned_event tried = *event;
 	int fd;
@@ -81,7 +81,7 @@ static int open_as_supported(struct planned_event *event, struct place place, in
 	return fd;
 }
 
-int event_open(struct planned_event *event, struct place place, int leader)
+int event_open(struct planned_event *event, struct event_place place, int leader)
 {
 	int fd;
 
@@ -112,7 +112,7 @@ static bool kernel_can_pause(void)
 			 .exclude_hv = 1},
 		.aux_action = AUX_START_PAUSED,
 	};
-	int fd = open_descriptor(&dummy, (struct place){-1, 0}, -1);
+	int fd = open_descriptor(&dummy, (struct event_place){-1, 0}, -1);
 
 	if (fd >= 0)
 		close(fd);

@@ -7,7 +7,7 @@
 #include "record/hardware/plan.h"
 
 /* Where an event is opened. Either can be -1, for any. */
-struct place {
+struct event_place {
 	int cpu, tid;
 };
 
@@ -15,7 +15,7 @@ struct place {
  * `leader` is a descriptor, or -1. It changes `event` to what the kernel took. Gives a descriptor,
  * or else -1 and errno.
  */
-int event_open(struct planned_event *event, struct place place, int leader);
+int event_open(struct planned_event *event, struct event_place place, int leader);
 
 /* Gives an open breakpoint and its inherited copies a new address, or turns them on or off. */
 bool event_modify(const struct planned_event *event, int fd);

@@ -34,7 +34,7 @@ static bool belongs_on(const struct record_plan *plan, const struct planned_even
 	return record_plan_takes_all_cpus(plan) && !(is_trace && plan->ops->describes_each_cpu);
 }
 
-static struct event_ring *find_ring(struct event_set *set, struct place place)
+static struct event_ring *find_ring(struct event_set *set, struct event_place place)
 {
 	vector_for_each(shared, &set->rings)
 		if (shared->ring.cpu == place.cpu &&
@@ -44,7 +44,7 @@ static struct event_ring *find_ring(struct event_set *set, struct place place)
 }
 
 /* A CPU's ring has the CPU's number, by which perf's CoreSight decoder looks it up. */
-static struct event_ring *ring_at(struct event_set *set, struct place place)
+static struct event_ring *ring_at(struct event_set *set, struct event_place place)
 {
 	struct event_ring *found = find_ring(set, place);
 	if (found)
@@ -71,7 +71,8 @@ static bool note_id(struct event_set *set, struct event_ring *shared,
 }
 
 /* Takes over the descriptor. */
-static struct hwt_error *attach(struct event_set *set, struct open_event event, struct place place)
+static struct hwt_error *attach(struct event_set *set, struct open_event event,
+				struct event_place place)
 {
 	struct event_ring *shared = ring_at(set, place);
 	if (!shared || !vector_push(&shared->events, event)) {
@@ -93,7 +94,7 @@ static struct hwt_error *attach(struct event_set *set, struct open_event event, 
 }
 
 /* The descriptor of the event of that kind in that place, or -1. */
-static int find_event(struct event_set *set, size_t kind, struct place place)
+static int find_event(struct event_set *set, size_t kind, struct event_place place)
 {
 	const struct event_ring *shared = find_ring(set, place);
 
@@ -107,10 +108,10 @@ static int find_event(struct event_set *set, size_t kind, struct place place)
 
 int event_set_find(struct event_set *set, size_t kind, int cpu, int tid)
 {
-	return find_event(set, kind, (struct place){cpu, tid});
+	return find_event(set, kind, (struct event_place){cpu, tid});
 }
 
-static struct hwt_error *open_one(struct event_set *set, size_t kind, struct place place)
+static struct hwt_error *open_one(struct event_set *set, size_t kind, struct event_place place)
 {
 	struct planned_event *event = &set->kinds[kind], late = *event;
 	int leader = event->leader ? find_event(set, event->leader - set->plan->events, place) : -1;
@@ -134,9 +135,9 @@ static struct hwt_error *open_on_cpu(struct event_set *set, size_t kind, int cpu
 				     const task_list *tasks)
 {
 	if (is_cpu_wide(set->plan, kind))
-		return open_one(set, kind, (struct place){cpu, -1});
+		return open_one(set, kind, (struct event_place){cpu, -1});
 	vector_for_each(task, tasks) {
-		struct hwt_error *error = open_one(set, kind, (struct place){cpu, task->tid});
+		struct hwt_error *error = open_one(set, kind, (struct event_place){cpu, task->tid});
 		if (error)
 			return error;
 	}
@@ -229,7 +230,7 @@ static bool reserve_for(struct event_set *set, int cpu)
 	for (size_t kind = 0; kind < plan->event_count; kind++) {
 		if (!is_per_cpu(plan, kind) || !belongs_on(plan, &plan->events[kind], cpu))
 			continue;
-		const struct event_ring *shared = ring_at(set, (struct place){cpu, -1});
+		const struct event_ring *shared = ring_at(set, (struct event_place){cpu, -1});
 		uint64_t id = FIRST_RESERVED_ID + (uint64_t)cpu * plan->event_count + kind;
 		if (!shared || !vector_push(&set->ids[kind],
 					    (struct written_id){id, shared->ring.index, cpu, -1}))
@@ -333,7 +334,7 @@ struct hwt_error *event_set_renew(struct event_set *set, int cpu, const task_lis
 				  struct renewal *renewal)
 {
 	const struct record_plan *plan = set->plan;
-	struct event_ring *shared = find_ring(set, (struct place){cpu, -1});
+	struct event_ring *shared = find_ring(set, (struct event_place){cpu, -1});
 	struct hwt_error *error = NULL;
 
 	if (shared) {
