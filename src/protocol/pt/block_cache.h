@@ -91,6 +91,12 @@ static inline enum entry_kind entry_kind(const struct cache_entry *entry)
 	return link_is_place(link) ? ENTRY_CONDITIONAL : link;
 }
 
+/* Until it is, another thread can be writing the rest of it. */
+static inline bool entry_is_planned(const struct cache_entry *entry)
+{
+	return atomic_load_explicit(&entry->links[false], memory_order_acquire) > ENTRY_IN_PLANNING;
+}
+
 static inline bool entry_takes_tip(const struct cache_entry *entry)
 {
 	uint32_t link = atomic_load_explicit(&entry->links[false], memory_order_acquire);

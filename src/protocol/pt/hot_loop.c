@@ -236,7 +236,8 @@ void pt_run_counted_packets(struct fast_path *state, struct pt_walker *walker,
 			/* If an overflow has cut this CYC, no TNT or TIP follows it. */
 			size_t goes_on = header >> 2 & 1, high = fast.next[1] & -goes_on;
 			cycles += (header >> 3) + (high << 4);
-			if (unlikely(high & 1) || unlikely(cycles >= most_cycles))
+			if (unlikely(high & 1) || unlikely(cycles >= most_cycles) ||
+			    unlikely(!entry_is_planned(entry_ahead(&fast))))
 				break;
 			stamped = fast.out + entry_ahead(&fast)->jump_count;
 			*reading++ =
