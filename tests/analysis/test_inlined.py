@@ -117,6 +117,7 @@ def test_instructions_are_llvm_symbolizers(hwtrace, shapes):
     assert chains == symbolizer_chains(hwtrace, shapes[1]) and chains["sum", "choose", "mix"]
 
 
+@pytest.mark.slow
 def test_every_instruction_of_hwtrace_itself(hwtrace):
     image = hwtrace_path().read_bytes()
     if b"__asan_init" in image or b"__tsan_init" in image or b".debug_info" not in image:
