@@ -252,7 +252,7 @@ function makeSlowest(fn) {
 	const rows = fn.slowest.map(call => element("tr", "",
 		element("td", "", duration(call.duration)),
 		element("td", "", String(call.tid)),
-		element("td", "text call", call.option ?? ""),
+		element("td", "text call", call.option || ""),
 		element("td", "text window", report.windows ? `--time ${call.window}` : count(call.endedAt))));
 	const place = report.windows ? "Its window" : "Ended at the thread's instruction";
 	return element("table", "", element("tr", "", element("th", "", "Slowest"),
