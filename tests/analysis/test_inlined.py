@@ -11,6 +11,7 @@ import pytest
 
 from kit import emulated, perfetto
 from kit.clients import client
+from kit.stacks import folded
 from kit.tools import ROOT, Tool, hwtrace_path
 
 MARK = "_[i]"
@@ -18,18 +19,6 @@ ROUNDS, LENGTH = 50, 7
 CALLS = {"drain": ROUNDS, "sum": ROUNDS, "choose": ROUNDS * LENGTH, "dispatch": ROUNDS,
          "both": ROUNDS, "serve": ROUNDS, "scan": ROUNDS, "rebuild": 1,
          "mix": 2 * ROUNDS + ROUNDS * (LENGTH - 1)}
-
-
-def folded(hwtrace, path, *options):
-    """It is the same on one thread, and with all that can be followed in excerpts."""
-    command = ("export", "--format", "folded", "--weight", "instructions", "-i", path, "-o", "-")
-    text = hwtrace(*command, *options, "--jobs", 1)
-    assert [hwtrace(*command, *options, "--jobs", 3, "--chunk-size", 10**6) == text] == [True]
-    stacks = Counter()
-    for line in text.splitlines():
-        frames, weight = line.rsplit(" ", 1)
-        stacks[tuple(frames.split(";")[1:])] += int(weight)
-    return stacks
 
 
 def database(hwtrace, path, *options):

@@ -3,7 +3,6 @@
 import re
 import sqlite3
 import subprocess
-from collections import Counter
 
 import pytest
 
@@ -11,6 +10,7 @@ from kit import etm, etm_recording, pt
 from kit.asm import A64
 from kit.kcore import core_file
 from kit.pt_recording import PID, Config, PtRecording, one_thread
+from kit.stacks import folded
 from kit.tools import ROOT
 
 TARGETS = ["x86_64", "i386", "aarch64", "thumb"]
@@ -27,18 +27,6 @@ DETOURS = {
     "nested": ["nested * on_outer * on_inner", "nested * on_outer", "nested"],
     "escape": ["escape touch on_fatal leap", "escape"],
 }
-
-
-def folded(hwtrace, path, *options):
-    """On one thread, and with every call that can be followed in an excerpt."""
-    command = ("export", "--format", "folded", "--weight", "instructions", "-i", path, "-o", "-")
-    text = hwtrace(*command, *options, "--jobs", 1)
-    assert [hwtrace(*command, *options, "--jobs", 3, "--chunk-size", 10**6) == text] == [True]
-    stacks = Counter()
-    for line in text.splitlines():
-        frames, weight = line.rsplit(" ", 1)
-        stacks[tuple(frames.split(";")[1:])] += int(weight)
-    return stacks
 
 
 def marked(recording):
