@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/line_reader.h"
+#include "base/path.h"
 
 enum {
 	NS_DIGITS = 9
@@ -226,6 +227,12 @@ bool selection_takes(const struct selection *selection, const struct context *co
 	       id_list_takes(&selection->tids, task->tid) &&
 	       (!selection->comms.count ||
 		(task->comm && name_list_has(&selection->comms, task->comm)));
+}
+
+bool name_list_takes_file(const name_list *list, const char *path)
+{
+	return !list->count || name_list_has(list, path) ||
+	       name_list_has(list, path + path_directory_length(path));
 }
 
 void name_list_free(name_list *list)

@@ -103,4 +103,7 @@ MUST_CHECK struct hwt_error *name_list_parse(const char *text, name_list *list);
 
 bool name_list_has(const name_list *list, const char *name);
 
+/* An empty list takes every file. Otherwise a file is listed by its path, or by the last part. */
+bool name_list_takes_file(const name_list *list, const char *path);
+
 void name_list_free(name_list *list);

@@ -7,6 +7,12 @@
 #include <jansson.h>
 
 #include "base/error.h"
+#include "output/plain_text.h"
+
+static inline json_t *json_text_or_null(const char *text)
+{
+	return text ? plain_text_json(text) : json_null();
+}
 
 /* Consumes both, which can be NULL, and returns the array with the item at its end. */
 static inline json_t *json_with_item(json_t *array, json_t *item)

@@ -301,11 +301,6 @@ struct hwt_error *ending_print(const struct ending *ending, const struct session
 	return error;
 }
 
-static json_t *string_or_null(const char *string)
-{
-	return string ? plain_text_json(string) : json_null();
-}
-
 static json_t *integer_or_null(bool is_known, json_int_t value)
 {
 	return is_known ? json_integer(value) : json_null();
@@ -320,11 +315,11 @@ static json_t *place_json(const struct place *place)
 {
 	const struct image *image = image_of(place);
 
-	return json_pack("{s:o, s:b, s:o, s:o, s:o, s:o}", "function", string_or_null(place->name),
-			 "inlined", place->is_inlined, "address",
+	return json_pack("{s:o, s:b, s:o, s:o, s:o, s:o}", "function",
+			 json_text_or_null(place->name), "inlined", place->is_inlined, "address",
 			 address_or_null(place->site.has_address, place->site.address), "binary",
-			 string_or_null(image ? image_name(image) : NULL), "file",
-			 string_or_null(place->source.line ? place->source.file : NULL), "line",
+			 json_text_or_null(image ? image_name(image) : NULL), "file",
+			 json_text_or_null(place->source.line ? place->source.file : NULL), "line",
 			 integer_or_null(place->source.line, place->source.line));
 }
 
@@ -380,10 +375,10 @@ static json_t *process_json(const struct verdict *verdict)
 
 	return json_pack("{s:s, s:o, s:o, s:o, s:o, s:o, s:b}", "outcome",
 			 outcomes[verdict->outcome], "signal", integer_or_null(signal, signal),
-			 "signal_name", string_or_null(signal ? signal_name(signal).text : NULL),
+			 "signal_name", json_text_or_null(signal ? signal_name(signal).text : NULL),
 			 "status", integer_or_null(stored && !signal, stored ? stored->status : 0),
 			 "pid", integer_or_null(verdict->task.pid > 0, verdict->task.pid),
-			 "process", string_or_null(verdict->process_name), "is_command",
+			 "process", json_text_or_null(verdict->process_name), "is_command",
 			 verdict->is_command);
 }
 
@@ -399,7 +394,7 @@ static json_t *thread_json(const struct verdict *verdict)
 
 	return json_pack("{s:o, s:o, s:o, s:I, s:s}", "tid",
 			 integer_or_null(is_known, verdict->task.tid), "name",
-			 string_or_null(is_known ? verdict->task.comm : NULL), "cpu",
+			 json_text_or_null(is_known ? verdict->task.comm : NULL), "cpu",
 			 integer_or_null(cpu >= 0, cpu), "of", (json_int_t)verdict->threads,
 			 "basis", bases[verdict->basis]);
 }
@@ -426,10 +421,10 @@ static json_t *stop_json(const struct ending *ending)
 		"{s:s, s:o, s:o, s:o, s:I}", "kind",
 		scene->ends_before_handler ? "signal" : kinds[verdict->departure->kind], "address",
 		address_or_null(site->has_address, site->address), "instruction",
-		string_or_null(ending->instruction.size ? ending->instruction.data : NULL),
+		json_text_or_null(ending->instruction.size ? ending->instruction.data : NULL),
 		"exception",
-		string_or_null(verdict->outcome == OUTCOME_FAULT ? verdict->departure->exception
-								 : NULL),
+		json_text_or_null(verdict->outcome == OUTCOME_FAULT ? verdict->departure->exception
+								    : NULL),
 		"instructions_after", (json_int_t)instructions_after(verdict));
 }
 

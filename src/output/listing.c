@@ -270,11 +270,6 @@ static json_t *address_json(uint64_t address)
 	return json_sprintf("%#" PRIx64, address);
 }
 
-static json_t *text_or_null(const char *text)
-{
-	return text ? plain_text_json(text) : json_null();
-}
-
 static json_t *amount_json(const struct listing *listing, uint64_t amount)
 {
 	return listing->weight == WEIGHT_INSTRUCTIONS ? json_null()
@@ -294,9 +289,10 @@ static json_t *targets_json(struct listing *listing, const struct annotated_inst
 			json_pack("{s:o, s:o, s:o, s:I}", "address",
 				  address_json(
 					  linked_address(listing, block->mapping, block->address)),
-				  "function", text_or_null(symbol.name), "binary",
-				  text_or_null(block->mapping ? image_name(block->mapping->image)
-							      : NULL),
+				  "function", json_text_or_null(symbol.name), "binary",
+				  json_text_or_null(block->mapping
+							    ? image_name(block->mapping->image)
+							    : NULL),
 				  "count", (json_int_t)target->count));
 	}
 	return targets;
@@ -309,9 +305,9 @@ static json_t *instruction_json(struct listing *listing, const struct annotated_
 	return json_pack("{s:o, s:o, s:o, s:o, s:o, s:I, s:o, s:o, s:o, s:o}", "address",
 			 address_json(linked_address(listing, at->mapping, at->address)), "code",
 			 plain_text_json(code_of(listing, at)), "file",
-			 text_or_null(origin.source.line ? origin.source.file : NULL), "line",
+			 json_text_or_null(origin.source.line ? origin.source.file : NULL), "line",
 			 origin.source.line ? json_integer(origin.source.line) : json_null(),
-			 "inlined", text_or_null(origin.inlined), "runs", (json_int_t)at->runs,
+			 "inlined", json_text_or_null(origin.inlined), "runs", (json_int_t)at->runs,
 			 "amount", amount_json(listing, at->amount), "taken",
 			 is_conditional(at) ? json_integer((json_int_t)at->taken) : json_null(),
 			 "targets", targets_json(listing, at), "loop_entries",

@@ -55,7 +55,7 @@ static void *checked(struct pass *pass, void *allocated)
 /* The C library makes its system calls through a few functions that stand for all of them. */
 static bool can_be_wrapper(const struct function *function)
 {
-	return function->has_symbol && !function->is_inlined && !(function->address >> 63) &&
+	return function->has_symbol && !function->is_inlined && !is_in_kernel(function->address) &&
 	       !strstr(function->name, "syscall_cancel");
 }
 

@@ -1,7 +1,5 @@
 #include "analysis/stacks/call_focus.h"
 
-#include "base/path.h"
-
 struct narrowing {
 	const struct call_focus *focus;
 	struct call_nodes *nodes;
@@ -11,10 +9,7 @@ struct narrowing {
 
 bool call_focus_takes_binary(const struct call_focus *focus, const char *path)
 {
-	const name_list *names = focus->binaries;
-
-	return !names || !names->count || name_list_has(names, path) ||
-	       name_list_has(names, path + path_directory_length(path));
+	return !focus->binaries || name_list_takes_file(focus->binaries, path);
 }
 
 static void add_own_code(struct figures *sum, const struct figures *more)

@@ -101,11 +101,6 @@ static ALWAYS_INLINE void stack_set_time(struct stack *stack, uint64_t ns, uint6
 	}
 }
 
-static inline bool is_in_kernel(uint64_t address)
-{
-	return address >> 63;
-}
-
 static inline size_t depth_of(const struct stack *stack)
 {
 	return stack->thread.frames.count;

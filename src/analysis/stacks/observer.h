@@ -26,6 +26,11 @@ static inline struct clocks clocks_between(struct clocks start, struct clocks en
 	return (struct clocks){end.ns - start.ns, end.instructions - start.instructions};
 }
 
+static inline bool is_in_kernel(uint64_t address)
+{
+	return address >> 63;
+}
+
 enum frame_origin {
 	ORIGIN_PLAIN,
 	/* An interrupt or a system call. */

@@ -1,13 +1,5 @@
 #include "perf/script/options.h"
 
-#include "base/path.h"
-
-static bool takes_file(const name_list *files, const char *path)
-{
-	return !files->count || name_list_has(files, path) ||
-	       name_list_has(files, path + path_directory_length(path));
-}
-
 static bool names_address(const char *item, uint32_t range, uint64_t address)
 {
 	char *end;
@@ -31,7 +23,7 @@ bool place_filter_takes(const struct place_filter *filter, const struct mapping 
 {
 	if (!mapping)
 		return place_filter_takes_all(filter);
-	return takes_file(&filter->files, image_name(mapping->image)) &&
+	return name_list_takes_file(&filter->files, image_name(mapping->image)) &&
 	       (!filter->symbols.count || takes_symbol(filter, mapping, address));
 }
 
